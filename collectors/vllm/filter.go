@@ -1,0 +1,120 @@
+package vllm
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"sync"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// Limits on a reply. One engine's page has about 55 kB, of which 13 kB are kept.
+const (
+	maxPageBytes = 64 << 20
+	maxKeptBytes = 16 << 20
+	maxLineBytes = 64 << 10
+)
+
+var (
+	byteOrderMark = []byte("\xef\xbb\xbf")
+	lineReaders   = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, maxLineBytes) }}
+)
+
+// filtered is the part of a page that is worth parsing, with prefixes removed.
+type filtered struct {
+	lines     bytes.Buffer
+	vllm, ray bool
+	// connectorSamples are the names kept only to show that a connector is there.
+	connectorSamples map[string]bool
+}
+
+// filter drops comments and unused families, which are most of a page.
+func filter(body io.Reader) (*filtered, error) {
+	limited := &io.LimitedReader{R: body, N: maxPageBytes + 1}
+	reader := lineReaders.Get().(*bufio.Reader)
+	reader.Reset(limited)
+	defer func() {
+		reader.Reset(nil)
+		lineReaders.Put(reader)
+	}()
+
+	page := &filtered{connectorSamples: map[string]bool{}}
+	for {
+		line, err := nextLine(reader)
+		if limited.N <= 0 || page.lines.Len() > maxKeptBytes {
+			return nil, model.Failf(model.ReasonTooLarge,
+				"the page is over the limit of %d MiB, or of %d MiB in the series that kvscope reads", maxPageBytes>>20, maxKeptBytes>>20)
+		}
+		line = bytes.TrimSpace(bytes.TrimPrefix(line, byteOrderMark))
+		switch {
+		case err == nil:
+			page.keep(line)
+		case !errors.Is(err, io.EOF):
+			return nil, err
+		case len(line) > 0 && line[0] != '#' && page.vllm:
+			return nil, model.Failf(model.ReasonTruncated, "the page ends in the middle of a line")
+		default:
+			return page, nil
+		}
+	}
+}
+
+// nextLine returns one line. A line over the limit is skipped, unless it is needed.
+func nextLine(reader *bufio.Reader) ([]byte, error) {
+	line, err := reader.ReadSlice('\n')
+	if !errors.Is(err, bufio.ErrBufferFull) {
+		return line, err
+	}
+	if sample, _, ok := cutPrefix(line); ok && wantedSamples[string(sampleName(sample))] {
+		return nil, model.Failf(model.ReasonTooLarge, "a line of %s is longer than %d KiB", sampleName(line), maxLineBytes>>10)
+	}
+	for errors.Is(err, bufio.ErrBufferFull) {
+		_, err = reader.ReadSlice('\n')
+	}
+	return nil, err
+}
+
+func (f *filtered) keep(line []byte) {
+	sample, ray, ok := cutPrefix(line)
+	name := sampleName(sample)
+	if ok {
+		f.vllm, f.ray = true, f.ray || ray
+	}
+	if ok && (wantedSamples[string(name)] || f.showsConnector(name)) || string(name) == startTimeFamily {
+		f.lines.Write(sample)
+		f.lines.WriteByte('\n')
+	}
+}
+
+// showsConnector picks one sample name per connector, so that a connector is
+// noticed even when all of its series have been renamed.
+func (f *filtered) showsConnector(name []byte) bool {
+	if f.connectorSamples[string(name)] {
+		return true
+	}
+	for _, families := range []string{nixlFamilies, offloadFamilies} {
+		if bytes.HasPrefix(name, []byte(families)) && !f.connectorSamples[families] {
+			f.connectorSamples[families], f.connectorSamples[string(name)] = true, true
+			return true
+		}
+	}
+	return false
+}
+
+func cutPrefix(line []byte) (sample []byte, ray, ok bool) {
+	for _, prefix := range []string{plainPrefix, rayPrefix, oldRayPrefix} {
+		if sample, ok := bytes.CutPrefix(line, []byte(prefix)); ok {
+			return sample, prefix != plainPrefix, true
+		}
+	}
+	return line, false, false
+}
+
+func sampleName(line []byte) []byte {
+	if end := bytes.IndexAny(line, "{ \t"); end >= 0 {
+		return line[:end]
+	}
+	return line
+}

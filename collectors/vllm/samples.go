@@ -1,0 +1,147 @@
+package vllm
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	dto "github.com/prometheus/client_model/go"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+const (
+	maxBuckets = 64
+	// maxValue is far above any real count, and keeps every sum of them finite.
+	maxValue = 1 << 63
+)
+
+// samples are one engine's samples by name.
+type samples map[string][]*dto.Metric
+
+func (s samples) metrics(key engineKey, ray bool) (model.Metrics, error) {
+	metrics := model.Metrics{
+		Replica: key.replica, Rank: key.rank, Lazy: ray,
+		Counters:   map[model.Series]float64{},
+		Gauges:     map[model.Series]float64{},
+		Histograms: map[model.Series]model.Histogram{},
+	}
+	for name, series := range s {
+		metrics.NIXL = metrics.NIXL || strings.HasPrefix(name, nixlFamilies)
+		metrics.Offload = metrics.Offload || strings.HasPrefix(name, offloadFamilies)
+		for _, sample := range series {
+			served := label(sample, "model_name")
+			if served != "" && metrics.Model != "" && served != metrics.Model {
+				return model.Metrics{}, model.Failf(model.ReasonMalformed,
+					"the page mixes engines of several models under engine=%q: name each engine's own address", key.rank)
+			}
+			metrics.Model = cmp.Or(metrics.Model, served)
+		}
+	}
+	metrics.Model = model.CleanLabel(metrics.Model)
+
+	for _, spelled := range spellings {
+		switch spelled.shape {
+		case counter:
+			s.readNumber(spelled, metrics.Counters)
+		case gauge:
+			s.readNumber(spelled, metrics.Gauges)
+		case histogram:
+			if h, ok := s.histogram(spelled.family); ok {
+				metrics.Histograms[spelled.series] = h
+			}
+		}
+	}
+	s.readCacheSize(metrics.Gauges)
+	return metrics, nil
+}
+
+func (s samples) readNumber(spelled spelling, into map[model.Series]float64) {
+	for _, suffix := range spelled.shape.suffixes() {
+		if _, done := into[spelled.series]; done {
+			return
+		}
+		if total, ok := s.sum(spelled.family+suffix, spelled.label, spelled.value); ok {
+			into[spelled.series] = total
+		}
+	}
+}
+
+// sum adds a name's samples over the labels that kvscope does not know.
+func (s samples) sum(name, labelName, labelValue string) (total float64, found bool) {
+	for _, sample := range s[name] {
+		if label(sample, labelName) != labelValue {
+			continue
+		}
+		if !usable(value(sample)) {
+			return 0, false
+		}
+		total, found = total+value(sample), true
+	}
+	return total, found
+}
+
+// histogram returns a histogram only if it is whole and consistent.
+func (s samples) histogram(family string) (model.Histogram, bool) {
+	counts := map[float64]float64{}
+	for _, sample := range s[family+"_bucket"] {
+		bound, err := strconv.ParseFloat(label(sample, "le"), 64)
+		if err != nil || math.IsNaN(bound) || !usable(value(sample)) {
+			return model.Histogram{}, false
+		}
+		counts[bound] += value(sample)
+	}
+	delete(counts, math.Inf(1))
+
+	count, hasCount := s.sum(family+"_count", "", "")
+	sum, hasSum := s.sum(family+"_sum", "", "")
+	if !hasCount || !hasSum || len(counts) > maxBuckets {
+		return model.Histogram{}, false
+	}
+	h := model.Histogram{Count: count, Sum: sum, Buckets: make([]model.Bucket, 0, len(counts))}
+	for bound, count := range counts {
+		h.Buckets = append(h.Buckets, model.Bucket{Bound: bound, Count: count})
+	}
+	slices.SortFunc(h.Buckets, func(a, b model.Bucket) int { return cmp.Compare(a.Bound, b.Bound) })
+	for i, bucket := range h.Buckets {
+		if bucket.Count > count || i > 0 && bucket.Count < h.Buckets[i-1].Count {
+			return model.Histogram{}, false
+		}
+	}
+	return h, true
+}
+
+// readCacheSize reads the settings that cache_config_info carries as labels.
+func (s samples) readCacheSize(gauges map[model.Series]float64) {
+	for _, info := range s[cacheInfoFamily] {
+		number := func(name string) float64 {
+			if n, err := strconv.ParseFloat(label(info, name), 64); err == nil && usable(n) {
+				return n
+			}
+			return 0 // such as "None"
+		}
+		if size := number("block_size"); size > 0 {
+			gauges[model.BlockTokens] = size
+		}
+		if tokens := cmp.Or(number("kv_cache_size_tokens"), number("block_size")*number("num_gpu_blocks")); tokens > 0 {
+			gauges[model.CacheTokens] = tokens
+		}
+	}
+}
+
+// usable is false for NaN, infinities and negatives: none is a count of anything.
+func usable(n float64) bool { return n >= 0 && n < maxValue }
+
+// value relies on filter having dropped the TYPE lines.
+func value(sample *dto.Metric) float64 { return sample.GetUntyped().GetValue() }
+
+func label(sample *dto.Metric, name string) string {
+	for _, pair := range sample.GetLabel() {
+		if pair.GetName() == name {
+			return pair.GetValue()
+		}
+	}
+	return ""
+}

@@ -1,0 +1,140 @@
+// Package config reads the --config.file, which sets role, pool, thresholds and
+// mutes for chosen engines.
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// Config is a checked config file. The zero value sets nothing.
+type Config struct {
+	Thresholds thresholds `yaml:"thresholds"`
+	Mute       []mute     `yaml:"mute"`
+	Engines    []rule     `yaml:"engines"`
+}
+
+type rule struct {
+	Match      selector   `yaml:"match"`
+	Role       role       `yaml:"role"`
+	Pool       string     `yaml:"pool"`
+	Thresholds thresholds `yaml:"thresholds"`
+	Mute       []mute     `yaml:"mute"`
+}
+
+type selector struct {
+	Name  *glob `yaml:"name"`
+	Model *glob `yaml:"model"`
+	Pool  *glob `yaml:"pool"`
+}
+
+type thresholds struct {
+	MinRequests       *requestCount `yaml:"min_requests"`
+	ShortPromptTokens *tokenCount   `yaml:"short_prompt_tokens"`
+	PartialShare      *share        `yaml:"partial_share"`
+	FailedShare       *share        `yaml:"failed_share"`
+	ExpiredShare      *share        `yaml:"expired_share"`
+}
+
+// Parse checks a config file strictly: an unknown key or value is an error.
+func Parse(content []byte) (*Config, error) {
+	decoder := yaml.NewDecoder(bytes.NewReader(content))
+	decoder.KnownFields(true)
+	config := &Config{}
+	if err := decoder.Decode(config); err != nil && !errors.Is(err, io.EOF) {
+		return nil, plainError(err)
+	}
+	var more any
+	if err := decoder.Decode(&more); more != nil || err != nil && !errors.Is(err, io.EOF) {
+		return nil, errors.New("there is a second YAML document after ---; put all settings in one")
+	}
+	for i, rule := range config.Engines {
+		if rule.Match == (selector{}) {
+			return nil, fmt.Errorf(`engines: entry %d has no match: give name, model or pool (name: "*" matches all)`, i+1)
+		}
+	}
+	return config, nil
+}
+
+var (
+	unknownKey = regexp.MustCompile(`field (.*) not found in type (\S+)`)
+	wrongShape = regexp.MustCompile(`cannot unmarshal .* into (\[\])?(\S+)`)
+	knownKeys  = map[string]string{
+		"config.Config":     "thresholds, mute and engines",
+		"config.rule":       "match, role, pool, thresholds and mute",
+		"config.selector":   "name, model and pool",
+		"config.thresholds": "min_requests, short_prompt_tokens, partial_share, failed_share and expired_share",
+	}
+)
+
+// plainError rewords the YAML library's messages, which speak of Go types.
+func plainError(err error) error {
+	typeErr, ok := errors.AsType[*yaml.TypeError](err)
+	if !ok {
+		return fmt.Errorf("not valid YAML (indent with spaces, and quote a value that starts with *): %w", err)
+	}
+	messages := slices.Clone(typeErr.Errors)
+	for i, message := range messages {
+		if m := unknownKey.FindStringSubmatch(message); m != nil {
+			messages[i] = strings.Replace(message, m[0], fmt.Sprintf("unknown key %q: the keys here are %s", m[1], knownKeys[m[2]]), 1)
+		} else if m := wrongShape.FindStringSubmatch(message); m != nil {
+			wanted := "a single value"
+			if m[1] != "" {
+				wanted = "a list, with - before each entry"
+			} else if keys, isMapping := knownKeys[m[2]]; isMapping {
+				wanted = "a mapping with the keys " + keys
+			}
+			messages[i] = strings.Replace(message, m[0], "expected "+wanted, 1)
+		}
+	}
+	return errors.New(strings.Join(messages, "; "))
+}
+
+// Apply sets the engine's policy, and its role and pool where a rule gives
+// them. server is the engine's name without its suffix. Later rules win.
+func (c *Config) Apply(engine *model.Engine, server string) {
+	engine.Policy = model.Policy{Thresholds: model.DefaultThresholds()}
+	extend(&engine.Policy, c.Thresholds, c.Mute)
+	for _, rule := range c.Engines {
+		match := rule.Match
+		if !match.Name.matches(engine.Name) && !match.Name.matches(server) ||
+			!match.Model.matches(engine.Model) || !match.Pool.matches(engine.Pool) {
+			continue
+		}
+		if rule.Role != "" {
+			engine.Role = model.Role(rule.Role)
+		}
+		if rule.Pool != "" {
+			engine.Pool = model.CleanLabel(rule.Pool)
+		}
+		extend(&engine.Policy, rule.Thresholds, rule.Mute)
+	}
+}
+
+func extend(policy *model.Policy, set thresholds, mutes []mute) {
+	into := &policy.Thresholds
+	override(&into.MinRequests, set.MinRequests)
+	override(&into.ShortPromptTokens, set.ShortPromptTokens)
+	override(&into.PartialShare, set.PartialShare)
+	override(&into.FailedShare, set.FailedShare)
+	override(&into.ExpiredShare, set.ExpiredShare)
+	into.ShortPromptSet = into.ShortPromptSet || set.ShortPromptTokens != nil
+	for _, m := range mutes {
+		policy.Mutes = append(policy.Mutes, model.Mute(m))
+	}
+}
+
+func override[T ~float64](target *float64, value *T) {
+	if value != nil {
+		*target = float64(*value)
+	}
+}

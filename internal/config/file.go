@@ -1,0 +1,83 @@
+package config
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+)
+
+const maxFileBytes = 1 << 20
+
+// File is a config file that can be reloaded. It is safe for concurrent use.
+type File struct {
+	path string
+
+	mu      sync.Mutex
+	content []byte
+	config  *Config
+	err     error
+}
+
+// Open loads the file at path. With no path, the File sets nothing.
+func Open(path string) (*File, error) {
+	file := &File{path: path, config: &Config{}}
+	if _, err := file.Reload(); err != nil {
+		return nil, err
+	}
+	return file, nil
+}
+
+// Reload reads the file again, and reports whether the outcome differs from
+// the last one. After an error the last good config stays in force.
+func (f *File) Reload() (changed bool, err error) {
+	if f.path == "" {
+		return false, nil
+	}
+	content, err := readBounded(f.path)
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if err == nil && f.err == nil && bytes.Equal(content, f.content) {
+		return false, nil
+	}
+	var config *Config
+	if err == nil {
+		config, err = Parse(content)
+	}
+	if err != nil {
+		err = fmt.Errorf("config file %s: %w", f.path, err)
+		changed, f.err = f.err == nil || f.err.Error() != err.Error(), err
+		return changed, err
+	}
+	f.content, f.config, f.err = content, config, nil
+	return true, nil
+}
+
+// Current returns the config in force.
+func (f *File) Current() *Config {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.config
+}
+
+// Loaded reports whether the last reload succeeded.
+func (f *File) Loaded() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.err == nil
+}
+
+func readBounded(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if len(content) > maxFileBytes {
+		return nil, fmt.Errorf("larger than %d MiB", maxFileBytes>>20)
+	}
+	return content, err
+}

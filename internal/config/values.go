@@ -1,0 +1,111 @@
+package config
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// Each value checks itself as it is decoded, so that its error has a line number.
+type (
+	requestCount float64
+	tokenCount   float64
+	share        float64
+	role         model.Role
+	mute         model.Mute
+	// glob matches whole texts, with * for any run of characters.
+	glob struct{ pattern *regexp.Regexp }
+)
+
+func invalid(node *yaml.Node, wanted string) error {
+	found := strconv.Quote(node.Value)
+	if node.Kind != yaml.ScalarNode {
+		found = "a list or mapping"
+	}
+	return &yaml.TypeError{Errors: []string{fmt.Sprintf("line %d: expected %s, not %s", node.Line, wanted, found)}}
+}
+
+func wholeNumber(node *yaml.Node, least, most float64) (float64, error) {
+	n, err := strconv.ParseFloat(strings.ReplaceAll(node.Value, "_", ""), 64)
+	if err != nil || n != math.Trunc(n) || n < least || n > most {
+		return 0, invalid(node, fmt.Sprintf("a whole number from %.0f to %.0f", least, most))
+	}
+	return n, nil
+}
+
+func (c *requestCount) UnmarshalYAML(node *yaml.Node) error {
+	n, err := wholeNumber(node, 2, 1e6)
+	*c = requestCount(n)
+	return err
+}
+
+func (c *tokenCount) UnmarshalYAML(node *yaml.Node) error {
+	n, err := wholeNumber(node, 0, 1e7)
+	*c = tokenCount(n)
+	return err
+}
+
+func (s *share) UnmarshalYAML(node *yaml.Node) error {
+	text, percent := strings.CutSuffix(node.Value, "%")
+	n, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
+	if percent {
+		n /= 100
+	}
+	if inRange := n > 0 && n < 1; err != nil || !inRange {
+		return invalid(node, "a share above 0 and below 1, such as 0.2 or 20%")
+	}
+	*s = share(n)
+	return nil
+}
+
+func (r *role) UnmarshalYAML(node *yaml.Node) error {
+	parsed, err := model.ParseRole(node.Value)
+	if err != nil {
+		return invalid(node, "prefill, decode or aggregated")
+	}
+	*r = role(parsed)
+	return nil
+}
+
+// UnmarshalYAML takes a kind, a cause, or kind/cause.
+func (m *mute) UnmarshalYAML(node *yaml.Node) error {
+	var names []string
+	for _, kind := range model.Catalogue {
+		names = append(names, string(kind.Kind))
+		for _, cause := range kind.Causes {
+			names = append(names, string(cause.Cause))
+			switch node.Value {
+			case string(kind.Kind):
+				*m = mute{Kind: kind.Kind}
+			case string(cause.Cause):
+				*m = mute{Cause: cause.Cause}
+			case string(kind.Kind) + "/" + string(cause.Cause):
+				*m = mute{Kind: kind.Kind, Cause: cause.Cause}
+			}
+		}
+	}
+	if *m != (mute{}) {
+		return nil
+	}
+	slices.Sort(names)
+	return invalid(node, "a kind, a cause or kind/cause ("+strings.Join(slices.Compact(names), ", ")+")")
+}
+
+func (g *glob) UnmarshalYAML(node *yaml.Node) error {
+	var err error
+	g.pattern, err = regexp.Compile("^" + strings.ReplaceAll(regexp.QuoteMeta(node.Value), `\*`, ".*") + "$")
+	if err != nil || node.Value == "" {
+		return invalid(node, "one name, with * for any text")
+	}
+	return nil
+}
+
+// matches is true for a glob that was not given.
+func (g *glob) matches(text string) bool { return g == nil || g.pattern.MatchString(text) }

@@ -1,0 +1,70 @@
+// Package join turns what the collectors saw into a snapshot. It is pure, so a
+// live node and a recording of it give the same snapshots.
+package join
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/kvscope/kvscope/internal/config"
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// unknownPool is the pool of an engine whose model has not been seen yet.
+const unknownPool = "unknown"
+
+// Snapshot splits each server into its engines and applies the config to them.
+func Snapshot(at time.Time, servers []model.Server, cfg *config.Config) model.Snapshot {
+	snapshot := model.Snapshot{Time: at}
+	for _, server := range servers {
+		page := server.Metrics.Value
+		if len(page) == 0 {
+			page = expectedPage(server.Settings)
+		}
+		for _, metrics := range page {
+			engine := model.Engine{
+				Identity: server.Identity,
+				Model:    metrics.Model,
+				Metrics:  model.Reading[model.Metrics]{Value: metrics, Time: server.Metrics.Time, Failure: server.Metrics.Failure},
+			}
+			engine.Name += suffix(metrics, page, server.Settings)
+			if server.Settings != nil {
+				engine.Model = cmp.Or(engine.Model, server.Settings.Model)
+			}
+			engine.Pool = cmp.Or(engine.Pool, engine.Model, unknownPool)
+			cfg.Apply(&engine, server.Name)
+			snapshot.Engines = append(snapshot.Engines, engine)
+		}
+	}
+	// Of engines that clash in name the first stays: two would corrupt /metrics.
+	slices.SortStableFunc(snapshot.Engines, func(a, b model.Engine) int { return cmp.Compare(a.Name, b.Name) })
+	snapshot.Engines = slices.CompactFunc(snapshot.Engines, func(a, b model.Engine) bool { return a.Name == b.Name })
+	return snapshot
+}
+
+// expectedPage names a server's engines before it has served a page, so that
+// they keep their names, and their findings, while a model loads.
+func expectedPage(settings *model.Settings) model.Page {
+	if settings == nil || len(settings.DataParallelRanks) == 0 {
+		return model.Page{{Rank: "0"}}
+	}
+	var page model.Page
+	for _, rank := range settings.DataParallelRanks {
+		page = append(page, model.Metrics{Rank: strconv.Itoa(rank)})
+	}
+	return page
+}
+
+func suffix(metrics model.Metrics, page model.Page, settings *model.Settings) string {
+	var suffix string
+	if metrics.Replica != "" {
+		suffix = "/" + metrics.Replica
+	}
+	otherRank := func(other model.Metrics) bool { return other.Replica == metrics.Replica && other.Rank != "0" }
+	if slices.ContainsFunc(page, otherRank) || settings != nil && settings.DataParallel > 1 {
+		suffix += "/dp" + metrics.Rank
+	}
+	return suffix
+}

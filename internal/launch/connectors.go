@@ -1,0 +1,127 @@
+package launch
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// connectorKinds says what each known connector does. The short names are those
+// of Dynamo's --connector.
+var connectorKinds = map[string]model.ConnectorKind{
+	"NixlConnector":     model.ConnectorPull,
+	"NixlPullConnector": model.ConnectorPull,
+	"nixl":              model.ConnectorPull,
+	"NixlPushConnector": model.ConnectorPush,
+
+	"OffloadingConnector":       model.ConnectorCache,
+	"SimpleCPUOffloadConnector": model.ConnectorCache,
+	"LMCacheConnectorV1":        model.ConnectorCache,
+	"LMCacheConnectorV1Dynamic": model.ConnectorCache,
+	"LMCacheMPConnector":        model.ConnectorCache,
+	"MooncakeStoreConnector":    model.ConnectorCache,
+	"FlexKVConnectorV1":         model.ConnectorCache,
+	"HF3FSKVConnector":          model.ConnectorCache,
+	"DynamoConnector":           model.ConnectorCache,
+	"lmcache":                   model.ConnectorCache,
+	"kvbm":                      model.ConnectorCache,
+	"flexkv":                    model.ConnectorCache,
+}
+
+var declaredRoles = map[string]model.Role{
+	"kv_producer": model.RolePrefill,
+	"kv_consumer": model.RoleDecode,
+	"prefill":     model.RolePrefill,
+	"decode":      model.RoleDecode,
+	"agg":         model.RoleAggregated,
+}
+
+const (
+	maxConnectors = 16
+	maxLease      = 24 * time.Hour
+)
+
+// kvConfig is the named part of --kv-transfer-config.
+type kvConfig struct {
+	Connector string `json:"kv_connector,omitempty"`
+	Role      string `json:"kv_role,omitempty"`
+	Policy    string `json:"kv_load_failure_policy,omitempty"`
+	Extra     struct {
+		Connectors []kvConfig `json:"connectors,omitempty"`
+		// vLLM converts these two itself, so they come as numbers, booleans or text.
+		Lease         any `json:"kv_lease_duration,omitempty"`
+		Bidirectional any `json:"bidirectional_kv_xfer,omitempty"`
+	} `json:"kv_connector_extra_config,omitzero"`
+}
+
+func (c *Command) kvConfig() (kvConfig, error) {
+	var config kvConfig
+	if c.options.has(flagKVConfig) && json.Unmarshal([]byte(c.options.text(flagKVConfig)), &config) != nil {
+		return kvConfig{}, errors.New("its --kv-transfer-config is not the JSON that vLLM takes")
+	}
+	return config, nil
+}
+
+func (c *Command) namedKVConfig() string {
+	config, err := c.kvConfig()
+	if err != nil {
+		return "invalid"
+	}
+	text, _ := json.Marshal(config) // it was just decoded from JSON
+	return string(text)
+}
+
+func (c *Command) readConnectors(settings *model.Settings) {
+	config, err := c.kvConfig()
+	// Older Dynamo adds NIXL without any flag, and an unread file may add anything.
+	settings.ConnectorsKnown = err == nil &&
+		(c.options.has(flagKVConfig) || c.options.has(flagDynamoConnect) || !c.dynamo && !c.options.has(flagConfig))
+	addConnector(settings, config)
+	for _, name := range c.options[flagDynamoConnect] {
+		if name != "none" && name != "null" {
+			addConnector(settings, kvConfig{Connector: name})
+		}
+	}
+
+	switch {
+	case c.options.has(flagDynamoMode):
+		settings.Role = declaredRoles[c.options.text(flagDynamoMode)]
+	case c.options.has(flagDynamoPrefill):
+		settings.Role = model.RolePrefill
+	case c.options.has(flagDynamoDecode):
+		settings.Role = model.RoleDecode
+	}
+}
+
+func addConnector(settings *model.Settings, config kvConfig) {
+	kind, known := connectorKinds[config.Connector]
+	// A cache's kv_role says whether it stores or loads, not what the engine is.
+	if settings.Role == "" && kind != model.ConnectorCache {
+		settings.Role = declaredRoles[config.Role]
+	}
+	for _, child := range config.Extra.Connectors {
+		addConnector(settings, child)
+	}
+	if config.Connector == "" || len(config.Extra.Connectors) > 0 || len(settings.Connectors) == maxConnectors {
+		return
+	}
+	if !known {
+		kind = model.ConnectorUnknown
+	}
+	settings.Connectors = append(settings.Connectors, model.Connector{Name: model.CleanLabel(config.Connector), Kind: kind})
+	if kind == model.ConnectorPull || kind == model.ConnectorPush {
+		settings.Lease = seconds(fmt.Sprint(config.Extra.Lease))
+		settings.Bidirectional, _ = strconv.ParseBool(fmt.Sprint(config.Extra.Bidirectional))
+	}
+}
+
+func seconds(text string) time.Duration {
+	if n, err := strconv.ParseFloat(text, 64); err == nil && n > 0 {
+		return time.Duration(min(n, maxLease.Seconds()) * float64(time.Second))
+	}
+	return 0
+}

@@ -1,0 +1,233 @@
+// Package launch reads the settings of a vLLM server from the arguments and
+// environment of the process that launched it. It keeps only named settings.
+package launch
+
+import (
+	"cmp"
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+const (
+	defaultPort = 8000
+	// maxParallel is above any real degree of parallelism.
+	maxParallel = 1024
+)
+
+// Names of the environment variables that are kept.
+const (
+	envAbortTimeout = "VLLM_NIXL_ABORT_REQUEST_TIMEOUT"
+	envTitlePrefix  = "VLLM_PROCESS_NAME_PREFIX"
+	envDynamoPort   = "DYN_SYSTEM_PORT"
+)
+
+var keptVariables = []string{
+	envAbortTimeout, envTitlePrefix, envDynamoPort, "VLLM_NIXL_SIDE_CHANNEL_HOST", "VLLM_NIXL_SIDE_CHANNEL_PORT",
+}
+
+// Command is the named settings of one launcher.
+type Command struct {
+	dynamo  bool
+	options options
+	env     map[string]string
+	// Problem says why some settings could not be read, if so.
+	Problem error
+}
+
+// IsLauncher reports whether argv starts a vLLM server. Shells and other
+// wrappers that only pass the command on do not.
+func IsLauncher(argv []string) bool {
+	_, _, ok := serverArguments(argv)
+	return ok
+}
+
+// Parse reads a launcher's arguments and environment. For any other program it
+// takes the vLLM flags that are there. readFile opens the server's --config.
+func Parse(argv, environ []string, readFile func(path string) ([]byte, error)) *Command {
+	args, dynamo, launcher := serverArguments(argv)
+	if !launcher && len(argv) > 0 {
+		args = argv[1:]
+	}
+	c := &Command{dynamo: dynamo, options: parseOptions(args), env: map[string]string{}}
+	if launcher && !dynamo && len(args) > 0 && !strings.HasPrefix(args[0], "-") {
+		c.options[flagModel] = args[:1]
+	}
+	if file := c.options.text(flagConfig); file != "" {
+		if c.Problem = c.options.addFile(file, readFile); c.Problem == nil {
+			delete(c.options, flagConfig)
+		}
+	}
+	if !launcher && !c.options.has(flagKVConfig) {
+		c.options[flagConfig] = nil // it may be configured anywhere
+	}
+	if _, err := c.kvConfig(); err != nil {
+		c.Problem = err
+	}
+	for _, variable := range environ {
+		if name, value, _ := strings.Cut(variable, "="); slices.Contains(keptVariables, name) {
+			c.env[name] = value
+		}
+	}
+	return c
+}
+
+// serverArguments returns what follows the program and its subcommand.
+func serverArguments(argv []string) (args []string, dynamo, ok bool) {
+	if len(argv) == 0 {
+		return nil, false, false
+	}
+	program, args := argv[0], argv[1:]
+	if strings.HasPrefix(path.Base(program), "python") {
+		program, args = pythonProgram(args)
+	}
+	module := strings.ReplaceAll(strings.TrimSuffix(program, ".py"), "/", ".")
+	is := func(name string) bool { return module == name || strings.HasSuffix(module, "."+name) }
+	switch {
+	case is("dynamo.vllm"), is("dynamo.vllm.main"):
+		return args, true, true
+	case is("vllm.entrypoints.openai.api_server"):
+		return args, false, true
+	case (is("vllm") || is("vllm.entrypoints.cli.main")) && len(args) > 0 && args[0] == "serve":
+		return args[1:], false, true
+	default:
+		return nil, false, false
+	}
+}
+
+// pythonProgram returns the script or module that an interpreter runs.
+func pythonProgram(args []string) (program string, rest []string) {
+	for i := 0; i < len(args); i++ {
+		switch arg := args[i]; {
+		case arg == "-c":
+			return "", nil
+		case arg == "-X", arg == "-W":
+			i++
+		case strings.HasPrefix(arg, "-m") && arg != "-m":
+			return arg[2:], args[i+1:]
+		case !strings.HasPrefix(arg, "-"):
+			return arg, args[i+1:]
+		}
+	}
+	return "", nil
+}
+
+// Settings returns what the detectors need to know of the server.
+func (c *Command) Settings() *model.Settings {
+	settings := &model.Settings{
+		Model:            model.CleanLabel(cmp.Or(c.options.text(flagServedName), c.options.text(flagModel))),
+		TensorParallel:   c.size(flagTP),
+		PipelineParallel: c.size(flagPP),
+		DataParallel:     c.size(flagDP),
+		AbortTimeout:     seconds(c.env[envAbortTimeout]),
+	}
+	settings.DataParallelRanks = c.dataParallelRanks()
+	c.readConnectors(settings)
+	return settings
+}
+
+// size reads a degree of parallelism; zero where it cannot be known.
+func (c *Command) size(flag string) int {
+	if n := c.options.number(flag, 0); n >= 1 && n <= maxParallel {
+		return n
+	}
+	if c.options.has(flag) || c.options.has(flagConfig) {
+		return 0
+	}
+	return 1
+}
+
+func (c *Command) dataParallelRanks() []int {
+	first, count := 0, c.size(flagDP)
+	switch {
+	case count <= 1:
+		return nil
+	case c.options.has(flagDPRank):
+		first, count = c.options.number(flagDPRank, 0), 1
+	case c.options.has(flagDPStartRank), c.options.has(flagDPHybrid), c.options.has(flagDPMultiPort):
+		count = min(count, c.options.number(flagDPLocal, count))
+		first = c.options.number(flagDPStartRank, c.options.number(flagNodeRank, 0)*count)
+	}
+	var ranks []int
+	for i := range count {
+		ranks = append(ranks, first+i)
+	}
+	return ranks
+}
+
+// Listener is a place where the arguments say that metrics are served.
+type Listener struct {
+	Port       int
+	UnixSocket string
+	TLS        bool
+}
+
+// Listeners returns where the server serves metrics: one place, or one for
+// each of Settings().DataParallelRanks. Where there is none, it says why.
+func (c *Command) Listeners() ([]Listener, *model.Failure) {
+	switch {
+	case c.options.has(flagHeadless):
+		return nil, model.Failf(model.ReasonNoHTTP, "a --headless node serves no metrics: its leader reports for it")
+	case c.options.has(flagGRPC):
+		return nil, model.Failf(model.ReasonNoHTTP, "with --grpc there is no metrics page")
+	case c.dynamo:
+		port, err := strconv.Atoi(c.env[envDynamoPort])
+		if err != nil || port <= 0 {
+			return nil, model.Failf(model.ReasonHidden, "this Dynamo worker shows no metrics port: set %s", envDynamoPort)
+		}
+		return []Listener{{Port: port}}, nil
+	}
+
+	first := Listener{
+		Port:       c.options.number(flagPort, defaultPort),
+		UnixSocket: c.options.text(flagUDS),
+		TLS:        c.options.has(flagCertFile),
+	}
+	listeners := []Listener{first}
+	for i := 1; c.options.has(flagDPMultiPort) && i < len(c.dataParallelRanks()); i++ {
+		listeners = append(listeners, Listener{Port: first.Port + i, TLS: first.TLS})
+	}
+	return listeners, nil
+}
+
+// HasVersionPage is false for a Dynamo worker, which has none of vLLM's API.
+func (c *Command) HasVersionPage() bool { return !c.dynamo }
+
+// TitlePrefix is how the titles of the server's processes begin.
+func (c *Command) TitlePrefix() string { return cmp.Or(c.env[envTitlePrefix], "VLLM") + "::" }
+
+// Argv returns a command line of only the named settings, fit to be published.
+// Parse reads the same settings from it.
+func (c *Command) Argv() []string {
+	argv := []string{"vllm", "serve"}
+	if c.dynamo {
+		argv = []string{"python3", "-m", "dynamo.vllm"}
+	}
+	for _, flag := range slices.Sorted(maps.Keys(c.options)) {
+		argv = append(argv, "--"+flag)
+		switch flag {
+		case flagKVConfig:
+			argv = append(argv, c.namedKVConfig())
+		case flagConfig, flagCertFile, flagUDS:
+			argv = append(argv, "redacted")
+		default:
+			for _, value := range c.options[flag] {
+				argv = append(argv, model.CleanLabel(value))
+			}
+		}
+	}
+	return argv
+}
+
+// Environ returns the named variables.
+func (c *Command) Environ() []string {
+	var environ []string
+	for _, name := range slices.Sorted(maps.Keys(c.env)) {
+		environ = append(environ, name+"="+model.CleanLabel(c.env[name]))
+	}
+	return environ
+}

@@ -1,0 +1,60 @@
+package model
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// Severity says what to do about a finding.
+type Severity string
+
+// Severities: page, queue, or neither.
+const (
+	Critical Severity = "critical"
+	Warning  Severity = "warning"
+	Info     Severity = "info"
+)
+
+var severityOrder = []Severity{Info, Warning, Critical}
+
+// Compare orders severities from info to critical.
+func (s Severity) Compare(other Severity) int {
+	return cmp.Compare(slices.Index(severityOrder, s), slices.Index(severityOrder, other))
+}
+
+// Finding is one fault on one engine. Its JSON form is a fixed interface.
+type Finding struct {
+	Engine    string     `json:"engine"`
+	Pool      string     `json:"pool"`
+	Kind      Kind       `json:"kind"`
+	Cause     Cause      `json:"cause"`
+	Severity  Severity   `json:"severity"`
+	Summary   string     `json:"summary"`
+	Evidence  []string   `json:"evidence"`
+	Remedy    string     `json:"remedy"`
+	RaisedAt  time.Time  `json:"raised_at"`
+	ClearedAt *time.Time `json:"cleared_at"`
+	// Muted findings have the severity Info.
+	Muted bool `json:"muted,omitempty"`
+}
+
+// SortFindings puts the most important first: active before cleared, then by
+// severity, then causes before their symptoms, then the oldest.
+func SortFindings(findings []Finding) {
+	cleared := func(f Finding) int {
+		if f.ClearedAt != nil {
+			return 1
+		}
+		return 0
+	}
+	slices.SortStableFunc(findings, func(a, b Finding) int {
+		return cmp.Or(
+			cmp.Compare(cleared(a), cleared(b)),
+			b.Severity.Compare(a.Severity),
+			cmp.Compare(kindIndex(a.Kind), kindIndex(b.Kind)),
+			a.RaisedAt.Compare(b.RaisedAt),
+			cmp.Compare(a.Engine, b.Engine),
+		)
+	})
+}

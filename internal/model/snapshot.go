@@ -1,0 +1,73 @@
+package model
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Role is an engine's part in disaggregated serving.
+type Role string
+
+// Roles. The zero value means that none is declared.
+const (
+	RolePrefill    Role = "prefill"
+	RoleDecode     Role = "decode"
+	RoleAggregated Role = "aggregated"
+	RoleUnknown    Role = "unknown"
+)
+
+// ParseRole reads a role as an operator declares it.
+func ParseRole(text string) (Role, error) {
+	switch role := Role(strings.ToLower(strings.TrimSpace(text))); role {
+	case RolePrefill, RoleDecode, RoleAggregated:
+		return role, nil
+	default:
+		return "", fmt.Errorf("unknown role %q: use prefill, decode or aggregated", text)
+	}
+}
+
+// Identity is what is known of a server, or of an engine, besides its readings.
+type Identity struct {
+	Name string
+	// Role and Pool are as the operator gave them, and may be empty.
+	Role    Role
+	Pool    string
+	Version string
+	Address string
+	// PID is the launcher; zero when the process is not visible.
+	PID     int
+	Workers []Worker
+	// Settings is nil when the arguments are not visible.
+	Settings *Settings
+}
+
+// Worker is a process that vLLM started for an engine.
+type Worker struct {
+	PID   int    `json:"pid"`
+	Title string `json:"title"`
+}
+
+// Server is one launcher or metrics endpoint, as the collectors see it. It
+// holds one engine, or several under data parallelism or Ray.
+type Server struct {
+	Identity
+	Metrics Reading[Page]
+}
+
+// Engine is one scheduler with its KV cache: the unit that detectors judge.
+// Its Pool is never empty.
+type Engine struct {
+	Identity
+	Model   string
+	Policy  Policy
+	Metrics Reading[Metrics]
+}
+
+// Snapshot is everything that is known of a node at one time.
+type Snapshot struct {
+	Time    time.Time
+	Engines []Engine
+	// Sources are the node's own sources by name; nil where one is up.
+	Sources map[string]*Failure
+}

@@ -1,0 +1,55 @@
+package model
+
+import "time"
+
+// Judgement is a detector's opinion of one engine.
+type Judgement int
+
+// Judgements. Only Faulty raises a finding, and only Healthy clears one.
+const (
+	// Undecided means that the detector can see, but traffic has not told.
+	Undecided Judgement = iota
+	Healthy
+	Faulty
+	// Blind means that the detector cannot tell, however much traffic comes.
+	Blind
+)
+
+// Verdict is what the detector of one kind says of one engine.
+type Verdict struct {
+	Kind      Kind
+	Judgement Judgement
+	// Cause, Severity and Evidence are set when Faulty.
+	Cause    Cause
+	Severity Severity
+	Evidence []string
+	// Missing says what the detector lacks, when Blind.
+	Missing string
+}
+
+// Intake is how an engine stands with the KV that it is owed.
+type Intake struct {
+	// Owed is true for engines that are, or may be, decode engines.
+	Owed bool
+	// Ever is true once any KV has arrived.
+	Ever bool
+	// Confirmed is true once enough KV has arrived since the last fault or restart.
+	Confirmed bool
+}
+
+// Assessment is an engine with what the detectors made of it.
+type Assessment struct {
+	Engine Engine
+	// Role is the declared role, or else the one that behaviour shows.
+	Role     Role
+	Intake   Intake
+	Verdicts []Verdict
+}
+
+// Status is the outcome of one snapshot. It is never changed once made.
+type Status struct {
+	Time     time.Time
+	Sources  map[string]*Failure
+	Engines  []Assessment
+	Findings []Finding
+}
