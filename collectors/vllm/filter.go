@@ -24,8 +24,8 @@ var (
 
 // filtered is the part of a page that is worth parsing, with prefixes removed.
 type filtered struct {
-	lines     bytes.Buffer
-	vllm, ray bool
+	lines              bytes.Buffer
+	vllm, ray, lmcache bool
 	// connectorSamples are the names kept only to show that a connector is there.
 	connectorSamples map[string]bool
 }
@@ -82,6 +82,7 @@ func (f *filtered) keep(line []byte) {
 	if ok {
 		f.vllm, f.ray = true, f.ray || ray
 	}
+	f.lmcache = f.lmcache || bytes.HasPrefix(line, []byte(lmcacheFamilies))
 	if ok && (wantedSamples[string(name)] || f.showsConnector(name)) || string(name) == startTimeFamily {
 		f.lines.Write(sample)
 		f.lines.WriteByte('\n')

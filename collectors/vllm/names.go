@@ -12,6 +12,7 @@ const (
 const (
 	nixlFamilies    = "nixl_"
 	offloadFamilies = "kv_offload_"
+	lmcacheFamilies = "lmcache:"
 	cacheInfoFamily = "cache_config_info"
 	startTimeFamily = string(model.StartTime)
 )

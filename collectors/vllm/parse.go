@@ -50,6 +50,7 @@ func Parse(body io.Reader) (model.Page, error) {
 		if err != nil {
 			return nil, err
 		}
+		metrics.Cache = metrics.Cache || kept.lmcache
 		// Under Ray the process that serves the page is not the engine's.
 		if len(startTimes) == 1 && !kept.ray && usable(value(startTimes[0])) {
 			metrics.Gauges[model.StartTime] = value(startTimes[0])

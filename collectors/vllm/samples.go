@@ -30,7 +30,7 @@ func (s samples) metrics(key engineKey, ray bool) (model.Metrics, error) {
 	}
 	for name, series := range s {
 		metrics.NIXL = metrics.NIXL || strings.HasPrefix(name, nixlFamilies)
-		metrics.Offload = metrics.Offload || strings.HasPrefix(name, offloadFamilies)
+		metrics.Cache = metrics.Cache || strings.HasPrefix(name, offloadFamilies)
 		for _, sample := range series {
 			served := label(sample, "model_name")
 			if served != "" && metrics.Model != "" && served != metrics.Model {

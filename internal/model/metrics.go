@@ -64,9 +64,9 @@ type Metrics struct {
 	Gauges     map[Series]float64
 	Histograms map[Series]Histogram
 
-	// NIXL and Offload say that the page has series of that connector, under
-	// any name.
-	NIXL, Offload bool
+	// NIXL and Cache say that the page has series, under any name, of the NIXL
+	// connector and of an offload or LMCache connector.
+	NIXL, Cache bool
 	// Lazy says that a series appears only once it is first recorded, as under Ray.
 	Lazy bool
 }

@@ -7,12 +7,11 @@ type Judgement int
 
 // Judgements. Only Faulty raises a finding, and only Healthy clears one.
 const (
-	// Undecided means that the detector can see, but traffic has not told.
-	Undecided Judgement = iota
+	// Blind means that the detector cannot tell, however much traffic comes.
+	Blind Judgement = iota
+	// Healthy means that no fault was shown, or that traffic has shown its end.
 	Healthy
 	Faulty
-	// Blind means that the detector cannot tell, however much traffic comes.
-	Blind
 )
 
 // Verdict is what the detector of one kind says of one engine.
@@ -23,6 +22,8 @@ type Verdict struct {
 	Cause    Cause
 	Severity Severity
 	Evidence []string
+	// CauseEvidence is the part that speaks for Cause, and goes with it.
+	CauseEvidence string
 	// Missing says what the detector lacks, when Blind.
 	Missing string
 }

@@ -1,0 +1,53 @@
+package detect
+
+import (
+	"fmt"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// cause says why a decode missed requests in a span; total means all of them.
+func (p *pool) cause(span *traffic, missed float64, total bool, thresholds model.Thresholds) (model.Cause, string) {
+	others, now := span.pool, p.now
+	undetermined := func(format string, args ...any) (model.Cause, string) {
+		return model.Undetermined, fmt.Sprintf(format, args...)
+	}
+	switch {
+	case total && askedInVain(span):
+		return undetermined("Decode did ask for the KV, so the transfers themselves fail: search its log for 'NIXL transfer failure' and 'Handshake'.")
+	case now.prefills == 0:
+		return undetermined("No prefill engine of this pool is visible on this node, so the cause cannot be told from here.")
+	case now.silentPrefill != "":
+		return undetermined("The metrics of the prefill engine %s cannot be read.", now.silentPrefill)
+	case missed < thresholds.MinRequests/2 || others.snapshots == 0:
+		return model.Undetermined, ""
+	}
+
+	// surplus is what prefill finished beyond what has arrived anywhere on this node.
+	surplus := others.handedOff - others.arrived
+	worked := fmt.Sprintf("Prefill on this node finished %s meanwhile", requests(others.handedOff))
+	lease := now.lease.Seconds()
+	switch {
+	case others.expired >= max(thresholds.MinRequests/2, missed/4, surplus/10):
+		return model.ParamsNotForwarded, fmt.Sprintf("%s, and the blocks of %s expired unfetched.", worked, number(others.expired))
+	case surplus > -missed/2 && surplus < missed/4 && others.blindSnapshots <= others.snapshots/10:
+		return model.PrefillBypassed, fmt.Sprintf("%s, and the KV of %s arrived, so it never saw the rest.", worked, number(others.arrived))
+	case surplus < missed/2:
+		return undetermined("%s; other prefill engines must have had the rest.", worked)
+	case total && now.heldTokens >= max(span.computedTokens*min(1, lease/span.seconds)/2, 3*span.computedTokens/missed):
+		return model.ParamsNotForwarded, fmt.Sprintf("%s, and holds %s tokens of KV with nothing running.", worked, number(now.heldTokens))
+	case total && now.justHandedOff && !now.mayHold && others.expired == 0:
+		return model.ParamsNotIssued, worked + ", and its cache is empty: it keeps no blocks for decode."
+	case now.countsExpiries && span.seconds > 2*lease && others.expired < missed/10:
+		return model.ParamsNotIssued, worked + ", and hardly any expired: it keeps no blocks for decode."
+	default:
+		return undetermined("%s. Whether they expire will tell the cause.", worked)
+	}
+}
+
+// askedInVain recognises failed transfers that vLLM did not count, as it does
+// not count failed handshakes before 0.21.
+func askedInVain(span *traffic) bool {
+	promisedButMissing := span.askedTokens - span.receivedTokens + span.unmovedTokens
+	return !span.otherConnector && promisedButMissing > span.computedTokens/2 && promisedButMissing > span.receivedTokens/2
+}

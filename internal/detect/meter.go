@@ -1,0 +1,179 @@
+package detect
+
+import (
+	"math"
+	"time"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// meter turns an engine's readings into steps of traffic. It hides restarts,
+// versions, ranks, and the difference between pull and push.
+type meter struct {
+	// readAt is the time of the last reading seen, countedAt that of the last one used.
+	readAt, countedAt time.Time
+	model             string
+	totals            totals
+	lazy              bool
+	// lost says which series has vanished from the page, if one has.
+	lost  string
+	ranks ranks
+
+	// pulled is set once the engine itself has made a transfer.
+	pulled bool
+	// backlog is how many waiting requests may have had their transfer already.
+	backlog float64
+	// owedTokens were promised to requests that have not yet reached their first token.
+	owedTokens float64
+}
+
+// read returns the traffic since the last reading, or nil if there is nothing
+// new to count. The first step is the engine's whole life so far.
+func (m *meter) read(e model.Engine, role model.Role) *traffic {
+	at := e.Metrics.Time
+	if at.Equal(m.readAt) {
+		return nil
+	}
+	m.readAt, m.model, m.lazy, m.lost = at, e.Model, e.Metrics.Value.Lazy, ""
+	last, now := m.totals, totalsOf(e.Metrics.Value, &m.totals)
+
+	first, restarted := m.countedAt.IsZero(), now.restartedSince(&last)
+	if series, lost := now.lostSince(&last); lost && !restarted && last.started > 0 {
+		m.lost = missingSeries(series)
+		return nil // its traffic is counted when the series is back
+	}
+	if restarted {
+		now = totalsOf(e.Metrics.Value, &totals{})
+		m.backlog, m.owedTokens, m.pulled = now.waiting, 0, false
+	}
+	// After a restart, or once a series appears, differences mean nothing.
+	if _, gained := last.lostSince(&now); restarted || gained && !first && !m.lazy && last.started > 0 {
+		last = now
+	}
+
+	step := now.traffic
+	step.addScaled(&last.traffic, -1)
+	step.from, step.to, step.inherited, step.restarted = m.countedAt, at, first, restarted
+	if first {
+		step.from = startOfLife(now.startTime, at)
+	}
+	step.seconds, step.runningBefore = max(0, at.Sub(step.from).Seconds()), last.running
+	m.totals, m.countedAt = now, at
+
+	m.settleTokens(&step)
+	m.ranks.observe(&now, e.Settings, role)
+	m.ranks.toRequests(&step, now.transfers-last.transfers)
+	m.countArrivals(&step, e, now.peerTokens-last.peerTokens)
+	return &step
+}
+
+// assumedAge stands in for the age of an engine that does not tell it.
+const assumedAge = 24 * time.Hour
+
+func startOfLife(startTime float64, now time.Time) time.Time {
+	if start := time.Unix(int64(startTime), 0); startTime > 0 && start.Before(now) {
+		return start
+	}
+	return now.Add(-assumedAge)
+}
+
+// settleTokens removes what is only an effect of when each counter moves.
+func (m *meter) settleTokens(step *traffic) {
+	if !m.totals.bySource() {
+		// Hits are counted at scheduling, and the prompt only at its first token.
+		step.computedTokens -= m.owedTokens
+		m.owedTokens = max(0, -step.computedTokens)
+		if m.totals.waiting == 0 {
+			m.owedTokens = 0 // what is left belonged to cancelled requests
+		}
+	}
+	step.started -= step.errored
+	for _, count := range step.counts() {
+		*count = max(0, *count)
+	}
+}
+
+// countArrivals works out how many requests had their KV brought by NIXL.
+func (m *meter) countArrivals(step *traffic, e model.Engine, peerTokens float64) {
+	m.pulled = m.pulled || m.totals.transfers > 0
+	step.otherConnector = step.offloadBytes > 0 || e.Settings.Has(model.ConnectorCache)
+	if !m.pulls(e) {
+		step.arrived = max(0, m.pushedArrivals(step, peerTokens)-step.failed)
+		return
+	}
+
+	step.arrived = step.moved
+	switch {
+	case step.moved > 0:
+		m.backlog = m.totals.waiting
+	case m.backlog > 0:
+		m.backlog = max(0, min(m.backlog-step.started, m.totals.waiting))
+	case !cacheIsAskedFirst(e.Settings):
+		step.unmovedTokens = step.receivedTokens
+		if m.totals.askedTokens > 0 {
+			step.unmovedTokens = min(step.receivedTokens, step.askedTokens)
+		}
+	}
+}
+
+// cacheIsAskedFirst reports whether a cache hit rightly keeps NIXL idle: under
+// MultiConnector, the first child that offers any tokens takes the request.
+func cacheIsAskedFirst(settings *model.Settings) bool {
+	return settings.Has(model.ConnectorPull) && settings.Connectors[0].Kind != model.ConnectorPull
+}
+
+// pulls reports whether the engine's own count of transfers shows its arrivals.
+// In push mode that count moves on prefill, and only tokens show them.
+func (m *meter) pulls(e model.Engine) bool {
+	life := &m.totals
+	switch {
+	case e.Settings.Has(model.ConnectorPush), !life.has(model.TransferBytes):
+		return false
+	case e.Settings.Has(model.ConnectorPull), m.pulled, !life.bySource():
+		return true
+	case life.offloadBytes > 0:
+		return !mostlyLoaded(&life.traffic)
+	default:
+		return false
+	}
+}
+
+// mostlyLoaded tells transfers from offload hits, which come in whole blocks and
+// so leave a single token to compute only once in a block's length.
+func mostlyLoaded(t *traffic) bool { return t.loaded >= 2 && t.loaded > t.finished/4 }
+
+func (m *meter) pushedArrivals(step *traffic, peerTokens float64) float64 {
+	tokens := step.receivedTokens
+	switch {
+	case m.totals.peerTokens > 0:
+		tokens = peerTokens
+	case step.offloadBytes > 0 && mostlyLoaded(step):
+		return step.loaded
+	case step.offloadBytes > 0:
+		return 0
+	}
+	if tokens <= 0 {
+		return 0
+	}
+	return math.Ceil(step.started * tokens / (tokens + step.computedTokens))
+}
+
+// lazyRequests is how many requests Ray may take to show all of an engine's series.
+const lazyRequests = 1000
+
+// lacksForIntake names what transfer_stopped and transfer_partial need and lack.
+func (m *meter) lacksForIntake() string {
+	life := &m.totals
+	if m.lost != "" || m.lazy && life.started+life.finished < lazyRequests {
+		return m.lost
+	}
+	for _, series := range []model.Series{model.FirstTokenSeconds, model.PromptSizes, model.PromptTokens, model.MaxTokens} {
+		if !life.has(series) {
+			return missingSeries(series)
+		}
+	}
+	if !life.bySource() && !life.has(model.PromisedTokens) {
+		return missingSeries(model.ExternalTokens)
+	}
+	return ""
+}

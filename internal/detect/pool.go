@@ -1,0 +1,96 @@
+package detect
+
+import (
+	"time"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// pool is what this node shows of the engines that hand KV to each other. Its
+// prefill engines tell why a decode gets none.
+type pool struct {
+	seen   time.Time
+	totals poolTotals
+	// prefilled is all the traffic of its prefill engines.
+	prefilled traffic
+	now       presence
+}
+
+// poolTotals only ever rise, so any engine can take their difference over a span.
+type poolTotals struct {
+	handedOff, expired, arrived float64
+	// blindSnapshots counts the times that a prefill engine could not be read.
+	snapshots, blindSnapshots float64
+}
+
+func (t poolTotals) plus(other poolTotals) poolTotals  { return t.addScaled(other, 1) }
+func (t poolTotals) minus(other poolTotals) poolTotals { return t.addScaled(other, -1) }
+
+func (t poolTotals) addScaled(other poolTotals, factor float64) poolTotals {
+	return poolTotals{
+		handedOff: t.handedOff + factor*other.handedOff, expired: t.expired + factor*other.expired, arrived: t.arrived + factor*other.arrived,
+		snapshots: t.snapshots + factor*other.snapshots, blindSnapshots: t.blindSnapshots + factor*other.blindSnapshots,
+	}
+}
+
+// presence is the pool as the current snapshot shows it.
+type presence struct {
+	prefills int
+	// silentPrefill names one whose metrics cannot be read.
+	silentPrefill string
+	lease         time.Duration
+	// heldTokens are in the caches of prefill engines that have nothing running.
+	heldTokens float64
+	// justHandedOff is set if one has finished a request since its last reading,
+	// and mayHold if any has something in its cache.
+	justHandedOff, mayHold bool
+	countsExpiries         bool
+
+	receiving, neverReceived int
+}
+
+func (p *pool) add(e *engine) {
+	if e.role != model.RolePrefill {
+		if e.step != nil && !e.step.inherited {
+			p.totals.arrived += e.step.arrived
+		}
+		return
+	}
+	p.now.prefills++
+	p.totals.snapshots++
+	if !e.Metrics.Up() || e.meter.lost != "" || !e.meter.totals.has(model.PromptSizes) && !e.meter.lazy {
+		p.now.silentPrefill, p.now.mayHold = e.Name, true
+		p.totals.blindSnapshots++
+		return
+	}
+	p.now.lease = max(p.now.lease, e.lease())
+	p.now.countsExpiries = p.now.countsExpiries || e.lacks(model.ExpiredRequests) == ""
+
+	gauges := e.Metrics.Value.Gauges
+	usage, known := gauges[model.CacheUsage]
+	held := usage * gauges[model.CacheTokens]
+	// Some versions count one reserved block as used.
+	p.now.mayHold = p.now.mayHold || !known || usage > 0 && (held == 0 || held > 1.5*gauges[model.BlockTokens])
+	if e.meter.totals.running == 0 && e.meter.totals.waiting == 0 {
+		p.now.heldTokens += held
+	}
+
+	if e.step == nil {
+		return
+	}
+	p.prefilled.add(*e.step)
+	if handedOff := e.step.prompts.above[tinyPrompt]; !e.step.inherited {
+		p.totals.handedOff += handedOff
+		p.totals.expired += e.step.expired
+		p.now.justHandedOff = p.now.justHandedOff || handedOff > 0
+	}
+}
+
+func (p *pool) countIntake(e *engine) {
+	switch in := &e.intake; {
+	case in.stopped.raised && !in.everArrived:
+		p.now.neverReceived++
+	case !in.stopped.raised && in.everArrived && e.Metrics.Up():
+		p.now.receiving++
+	}
+}

@@ -1,0 +1,169 @@
+package detect
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// stoppedDetector raises transfer_stopped when enough requests in a row were
+// owed a transfer, and none came.
+type stoppedDetector struct {
+	// run holds the steps since KV last arrived.
+	run []traffic
+	// lastArrival is the step before the run, in which a fault would have begun.
+	lastArrival traffic
+	// lossBefore is the share that was being missed even then.
+	lossBefore float64
+
+	raised bool
+	// incident is all traffic since the first miss; witnessed is kvscope's part of it.
+	incident, witnessed traffic
+	missed, recovery    float64
+}
+
+const (
+	maxRunSteps = 32
+	// An engine that computed fewer of its long prompts than this computed none.
+	cleanShare = 0.02
+)
+
+func (d *stoppedDetector) observe(step traffic, arriving bool, in *intake) {
+	if arriving {
+		d.run, d.lastArrival, d.lossBefore = d.run[:0], step, in.partial.recentShare(in.thresholds)
+		return
+	}
+	if step.idle() {
+		return
+	}
+	if d.run = append(d.run, step); len(d.run) > maxRunSteps {
+		d.run[0].add(d.run[1])
+		d.run = slices.Delete(d.run, 1, 2)
+	}
+
+	usual := usualMisses(in)
+	span, missed := d.worstSpan(&in.profile, usual, in.thresholds)
+	needed := max(in.thresholds.MinRequests, unlikelyRun(d.lossBefore))
+	if missed < needed-roundingSlack || usual.total > 0 && !differs(tally{missed, missed}, usual.tally) {
+		return
+	}
+	*d = stoppedDetector{raised: true, incident: span, missed: missed}
+	if !span.inherited {
+		d.witnessed = span
+	}
+}
+
+// roundingSlack keeps a count of 7.9, as estimates give, from waiting for a ninth request.
+const roundingSlack = 0.25
+
+// worstSpan returns the latest part of the run that has the most misses. Trying
+// each start keeps an hour of short prompts from diluting the long ones after it.
+func (d *stoppedDetector) worstSpan(p *profile, usual baseline, thresholds model.Thresholds) (worst traffic, most float64) {
+	var span traffic
+	extend := func(earlier traffic, limit float64) {
+		if !span.to.IsZero() {
+			earlier.add(span)
+		}
+		span = earlier
+		if missed := min(limit, unusualMisses(p, &span, usual)); missed > most+roundingSlack {
+			worst, most = span, missed
+		}
+	}
+	for _, step := range slices.Backward(d.run) {
+		extend(step, math.Inf(1))
+	}
+	// The order within a step is unknown, so misses beside arrivals never suffice alone.
+	if most >= 1-roundingSlack && !d.lastArrival.to.IsZero() {
+		extend(d.lastArrival, most+thresholds.MinRequests-1)
+	}
+	return worst, most
+}
+
+// unusualMisses leaves out health checks, and the misses that good health explains.
+func unusualMisses(p *profile, span *traffic, usual baseline) float64 {
+	missed := p.missed(span, usual.total > 0 && usual.share() < cleanShare)
+	if !usual.oneToken {
+		missed = min(missed, span.generations+span.running)
+	}
+	besideArrivals := 3 * usual.share() * span.finishedArrivals()
+	return missed - max(besideArrivals, usual.probes(span))
+}
+
+// recover follows a raised fault, and reports whether enough KV has arrived to end it.
+func (d *stoppedDetector) recover(step traffic, missed float64, thresholds model.Thresholds) bool {
+	d.incident.add(step)
+	d.witnessed.add(step)
+	// It takes two steps, and more than a trickle beside the misses.
+	d.recovery = max(0, d.recovery+min(step.arrived-missed/4, thresholds.MinRequests/2))
+	if d.recovery < thresholds.MinRequests {
+		return false
+	}
+	*d = stoppedDetector{}
+	return true
+}
+
+// reconsider withdraws a finding that new thresholds would not have raised.
+func (d *stoppedDetector) reconsider(in *intake) {
+	span := d.incident
+	span.longSteps = 0
+	if d.raised && in.profile.missed(&span, true) < in.thresholds.MinRequests-roundingSlack {
+		*d = stoppedDetector{}
+	}
+}
+
+func (e *engine) stoppedVerdict(p *pool) model.Verdict {
+	in := &e.intake
+	d := &in.stopped
+	if !d.raised {
+		return model.Verdict{Judgement: model.Healthy}
+	}
+	incident := &d.incident
+	d.missed = max(d.missed, in.profile.missed(incident, true))
+	cause, causeEvidence := p.cause(&d.witnessed, in.profile.missed(&d.witnessed, true), true, in.thresholds)
+
+	verdict := model.Verdict{Judgement: model.Faulty, Cause: cause, CauseEvidence: causeEvidence, Severity: model.Critical}
+	say := func(format string, args ...any) {
+		verdict.Evidence = append(verdict.Evidence, fmt.Sprintf(format, args...))
+	}
+	say("%s with prompts over %s tokens got no KV from prefill %s.", requests(d.missed), number(edges[in.profile.floor]), since(incident))
+	say("Decode computed %s prompt tokens itself in that time.", number(incident.computedTokens))
+	if hidden := incident.receivedTokens; hidden > 0 && incident.arrived == 0 {
+		say("external_kv_transfer still rose by %s tokens, but NIXL moved none of them.", number(hidden))
+	}
+	if usual := usualMisses(in); usual.total > 0 && in.witnessed {
+		say("Before that, %s of such prompts arrived by transfer.", percent(1-usual.share()))
+	}
+	if !e.Metrics.Value.NIXL && !e.Metrics.Value.Lazy {
+		say("The engine shows no NIXL series: check that it has a --kv-transfer-config, and no --kv-offloading-size, which replaces it.")
+	}
+	if !in.everArrived {
+		say("It has never received KV, so what counts as long is a guess: set short_prompt_tokens if the router skips prefill for larger prompts.")
+	}
+	if doubt := e.reasonNotToPage(p); doubt != "" {
+		verdict.Severity = model.Warning
+		verdict.Evidence = append(verdict.Evidence, doubt)
+	}
+	return verdict
+}
+
+// reasonNotToPage says why a stop is not certain, or not harmful, enough to wake anyone.
+func (e *engine) reasonNotToPage(p *pool) string {
+	in := &e.intake
+	incident, enough := &in.stopped.incident, in.thresholds.MinRequests
+	busyPrefill := in.stopped.witnessed.pool.handedOff >= enough/2
+	switch {
+	case incident.otherConnector && incident.unmovedTokens > 0 && max(in.profile.missedAtEnd(incident), incident.longSteps) < enough/2:
+		return "Its cache connector supplied nearly all of these prompts, so little was recomputed."
+	case in.everArrived:
+		return ""
+	case e.declaredRole() == "" && !busyPrefill:
+		return "Its role is not declared. If it is a decode engine, give it kv_role kv_consumer, or role: decode in kvscope's config file, " +
+			"and this will page. If it serves alone, set role: aggregated."
+	case p.now.neverReceived <= p.now.receiving:
+		return "Other engines of its pool on this node do receive KV."
+	default:
+		return ""
+	}
+}

@@ -1,0 +1,122 @@
+package detect
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// Change is what happened to a finding.
+type Change string
+
+// Changes. A finding is updated when its cause or severity changes.
+const (
+	Raised  Change = "raised"
+	Updated Change = "updated"
+	Cleared Change = "cleared"
+)
+
+// Event is one change, with the finding as it then stood.
+type Event struct {
+	Change  Change
+	Finding model.Finding
+}
+
+type findingKey struct {
+	engine string
+	kind   model.Kind
+}
+
+type tracked struct {
+	finding model.Finding
+	// severity is the highest so far, whether or not the finding is muted.
+	severity model.Severity
+	// causeEvidence is kept for when a later verdict can no longer tell the cause.
+	causeEvidence string
+	seen          time.Time
+}
+
+// tracker turns verdicts into findings, one per engine and kind.
+type tracker struct {
+	active map[findingKey]*tracked
+}
+
+func (t *tracker) update(now time.Time, assessments []model.Assessment) []Event {
+	var events []Event
+	for _, assessment := range assessments {
+		for _, verdict := range assessment.Verdicts {
+			if event, changed := t.apply(now, assessment.Engine, verdict); changed {
+				events = append(events, event)
+			}
+		}
+	}
+
+	var departed []Event
+	for key, known := range t.active {
+		if now.Sub(known.seen) > departedFor {
+			known.finding.Evidence = append(slices.Clip(known.finding.Evidence), "The engine was last seen at "+clock(known.seen)+".")
+			departed = append(departed, t.clear(now, key))
+		}
+	}
+	slices.SortFunc(departed, func(a, b Event) int {
+		return cmp.Or(cmp.Compare(a.Finding.Engine, b.Finding.Engine), cmp.Compare(a.Finding.Kind, b.Finding.Kind))
+	})
+	return append(events, departed...)
+}
+
+func (t *tracker) apply(now time.Time, engine model.Engine, verdict model.Verdict) (Event, bool) {
+	key := findingKey{engine.Name, verdict.Kind}
+	known, change := t.active[key], Updated
+	switch {
+	case known == nil && verdict.Judgement != model.Faulty:
+		return Event{}, false
+	case known == nil:
+		known, change = &tracked{finding: model.Finding{Engine: engine.Name, Kind: verdict.Kind, RaisedAt: timestamp(now)}}, Raised
+		t.active[key] = known
+	case verdict.Judgement == model.Healthy:
+		return t.clear(now, key), true
+	}
+
+	finding := &known.finding
+	before := *finding
+	if verdict.Judgement == model.Faulty {
+		if verdict.Cause != model.Undetermined || change == Raised || finding.Cause == model.Undetermined {
+			finding.Cause, known.causeEvidence = verdict.Cause, verdict.CauseEvidence
+		}
+		if verdict.Severity.Compare(known.severity) > 0 {
+			known.severity = verdict.Severity
+		}
+		finding.Evidence = verdict.Evidence
+		if known.causeEvidence != "" {
+			finding.Evidence = append(slices.Clip(finding.Evidence), known.causeEvidence)
+		}
+		finding.Summary, finding.Remedy = model.Describe(finding.Kind, finding.Cause)
+	}
+	known.seen, finding.Pool = now, engine.Pool
+	finding.Severity, finding.Muted = known.severity, engine.Policy.Muted(finding.Kind, finding.Cause)
+	if finding.Muted {
+		finding.Severity = model.Info
+	}
+	return Event{change, *finding}, finding.Cause != before.Cause || finding.Severity != before.Severity
+}
+
+func (t *tracker) clear(now time.Time, key findingKey) Event {
+	finding := t.active[key].finding
+	finding.ClearedAt = new(timestamp(now))
+	delete(t.active, key)
+	return Event{Cleared, finding}
+}
+
+func (t *tracker) findings() []model.Finding {
+	findings := make([]model.Finding, 0, len(t.active))
+	for _, known := range t.active {
+		findings = append(findings, known.finding)
+	}
+	model.SortFindings(findings)
+	return findings
+}
+
+// timestamp drops the zone and what a recording's milliseconds cannot hold.
+func timestamp(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }

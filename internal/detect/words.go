@@ -1,0 +1,37 @@
+package detect
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"time"
+)
+
+// This file words the numbers in evidence.
+
+// number rounds, and groups thousands.
+func number(n float64) string {
+	digits := strconv.FormatFloat(math.Round(max(0, n)), 'f', 0, 64)
+	for i := len(digits) - 3; i > 0; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	return digits
+}
+
+func requests(n float64) string {
+	if math.Round(n) == 1 {
+		return "1 request"
+	}
+	return number(n) + " requests"
+}
+
+func percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }
+
+func clock(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" }
+
+func since(span *traffic) string {
+	if span.inherited {
+		return "since the engine started"
+	}
+	return "since " + clock(span.from)
+}

@@ -1,0 +1,227 @@
+package recording
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/kvscope/kvscope/collectors/vllm"
+	"github.com/kvscope/kvscope/internal/launch"
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+const (
+	// maxPages is a day of 28 engines at the default interval. Each takes about 3 kB of memory.
+	maxPages        = 500_000
+	maxSettingBytes = 1 << 20
+	// Times outside the years 2001 to 2286 are not Unix milliseconds.
+	minMillis, maxMillis = 1e12, 1e13
+)
+
+// Recording is a recording, read into memory.
+type Recording struct {
+	servers []*server
+	// Damage has a line for each part that could not be read.
+	Damage []string
+	// Incomplete is set if the damage may hide a finding altogether.
+	Incomplete bool
+}
+
+type server struct {
+	folder        string
+	facts         serverFacts
+	argv, environ []string
+	scrapes       []scrape
+	// The first damaged page speaks for the rest.
+	damaged     int
+	firstDamage string
+}
+
+type scrape struct {
+	at      time.Time
+	page    model.Page
+	failure *model.Failure
+}
+
+type reader struct {
+	Recording
+	byFolder map[string]*server
+	pages    int
+	fatal    error
+}
+
+// Open reads the recording at location. What can be read of a damaged one is returned.
+func Open(location string) (*Recording, error) {
+	r := &reader{byFolder: map[string]*server{}}
+	err := walk(location, r.readFile)
+	switch {
+	case r.fatal != nil:
+		return nil, fmt.Errorf("%s: %w", location, r.fatal)
+	case len(r.byFolder) == 0 && err != nil:
+		return nil, fmt.Errorf("%s: %w", location, err)
+	case len(r.byFolder) == 0:
+		return nil, fmt.Errorf("%s is not a recording: no folder in it has %s/<unix_ms>%s or %s", location, metricsFolder, metricsSuffix, argumentsFile)
+	case err != nil:
+		r.Damage, r.Incomplete = append(r.Damage, err.Error()), true
+	}
+
+	names := map[string]string{}
+	for _, folder := range slices.Sorted(maps.Keys(r.byFolder)) {
+		s := r.byFolder[folder]
+		if other, clash := names[s.name()]; clash {
+			return nil, fmt.Errorf("%s holds several recordings (%s and %s): replay one at a time", location, other, folder)
+		}
+		names[s.name()] = folder
+		slices.SortStableFunc(s.scrapes, func(a, b scrape) int { return a.at.Compare(b.at) })
+		if s.damaged > 0 {
+			r.Damage = append(r.Damage, fmt.Sprintf("%s: %d of its pages cannot be read; the first is %s", s.name(), s.damaged, s.firstDamage))
+			r.Incomplete = r.Incomplete || !slices.ContainsFunc(s.scrapes, func(s scrape) bool { return s.failure == nil })
+		}
+		r.servers = append(r.servers, s)
+	}
+	return &r.Recording, nil
+}
+
+func (s *server) name() string { return serverName(path.Base(s.folder)) }
+
+func (r *reader) readFile(name string, open func() (io.ReadCloser, error)) {
+	folder, file := path.Dir(name), path.Base(name)
+	isPage := path.Base(folder) == metricsFolder && strings.HasSuffix(file, metricsSuffix)
+	if isPage {
+		folder = path.Dir(folder)
+	}
+	// macOS adds a hidden twin for each file that it packs.
+	if r.fatal != nil || strings.HasPrefix(file, ".") || path.Base(folder) == nodeFolder {
+		return
+	}
+
+	var err error
+	switch {
+	case isPage:
+		r.readPage(r.server(folder), file, open)
+	case file == manifestFile:
+		var m manifest
+		if err = readJSON(open, &m); err == nil && m.Format > formatVersion {
+			r.fatal = fmt.Errorf("it has format %d, and this kvscope reads up to %d: use a newer kvscope", m.Format, formatVersion)
+		}
+	case file == serverFile:
+		err = r.server(folder).readFacts(open)
+	case file == argumentsFile:
+		r.server(folder).argv, err = readLines(open)
+	case file == environFile:
+		r.server(folder).environ, err = readLines(open)
+	}
+	if err != nil {
+		r.Damage = append(r.Damage, model.CleanLabel(fmt.Sprintf("%s/%s is left out: %v", path.Base(folder), file, err)))
+	}
+}
+
+func (r *reader) server(folder string) *server {
+	r.byFolder[folder] = cmp.Or(r.byFolder[folder], &server{folder: folder})
+	return r.byFolder[folder]
+}
+
+func (r *reader) readPage(s *server, file string, open func() (io.ReadCloser, error)) {
+	if r.pages++; r.pages > maxPages {
+		r.fatal = fmt.Errorf("it has more than %d pages: replay a part of it", maxPages)
+		return
+	}
+	millis, err := strconv.ParseInt(strings.TrimSuffix(file, metricsSuffix), 10, 64)
+	if err != nil || millis < minMillis || millis >= maxMillis {
+		s.noteDamage(file, "its name is not a Unix time in milliseconds")
+		return
+	}
+
+	read := scrape{at: time.UnixMilli(millis)}
+	content, err := open()
+	if err == nil {
+		defer content.Close()
+		read.page, err = vllm.Parse(decoded(content))
+	}
+	if err != nil {
+		read.failure = model.AsFailure(err, model.ReasonTruncated)
+		s.noteDamage(file, read.failure.Detail)
+	}
+	s.scrapes = append(s.scrapes, read)
+}
+
+func (s *server) noteDamage(file, why string) {
+	s.damaged++
+	s.firstDamage = cmp.Or(s.firstDamage, model.CleanLabel(file)+": "+why)
+}
+
+func (s *server) readFacts(open func() (io.ReadCloser, error)) error {
+	var facts serverFacts
+	err := readJSON(open, &facts)
+	if err == nil && facts.Role != "" {
+		facts.Role, err = model.ParseRole(string(facts.Role))
+	}
+	if err == nil {
+		facts.Pool, facts.Version = model.CleanLabel(facts.Pool), model.CleanLabel(facts.Version)
+		s.facts = facts
+	}
+	return err
+}
+
+func (s *server) identity() model.Identity {
+	identity := model.Identity{Name: s.name(), Role: s.facts.Role, Pool: s.facts.Pool, Version: s.facts.Version}
+	if len(s.argv) > 0 {
+		notRecorded := func(string) ([]byte, error) { return nil, errors.New("it is not in the recording") }
+		identity.Settings = launch.Parse(s.argv, s.environ, notRecorded).Settings()
+	}
+	return identity
+}
+
+// decoded takes text as editors and Windows shells save it, with a byte order mark.
+func decoded(text io.Reader) io.Reader {
+	return transform.NewReader(text, unicode.BOMOverride(transform.Nop))
+}
+
+func readSetting(open func() (io.ReadCloser, error)) ([]byte, error) {
+	file, err := open()
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(decoded(file), maxSettingBytes+1))
+	if len(content) > maxSettingBytes {
+		return nil, fmt.Errorf("it is larger than %d MiB", maxSettingBytes>>20)
+	}
+	return content, err
+}
+
+func readJSON(open func() (io.ReadCloser, error), into any) error {
+	content, err := readSetting(open)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(content, into)
+}
+
+// readLines also takes a plain copy of the /proc file, with NULs between entries.
+func readLines(open func() (io.ReadCloser, error)) ([]string, error) {
+	content, err := readSetting(open)
+	separators := "\r\n"
+	if bytes.ContainsRune(content, 0) {
+		separators = "\x00"
+	}
+	var lines []string
+	for line := range strings.FieldsFuncSeq(string(content), func(r rune) bool { return strings.ContainsRune(separators, r) }) {
+		if line = strings.TrimSpace(line); line != "" {
+			lines = append(lines, line)
+		}
+	}
+	return lines, err
+}

@@ -1,0 +1,119 @@
+package recording
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/prometheus/common/version"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// Writer saves a recording. Each file appears whole or not at all, so what has
+// been written stays readable if kvscope is killed.
+type Writer struct {
+	folder string
+	// archive is where Close packs the folder; empty if it stays a folder.
+	archive string
+	// facts and written are what the disk holds, by server and by path.
+	facts   map[string]serverFacts
+	written map[string]string
+	pages   int
+}
+
+// Create starts a recording in a new or empty folder, or in a new .tar.gz.
+func Create(location string) (*Writer, error) {
+	w := &Writer{folder: location, facts: map[string]serverFacts{}, written: map[string]string{}}
+	if strings.HasSuffix(location, ".tar.gz") || strings.HasSuffix(location, ".tgz") {
+		if _, err := os.Lstat(location); err == nil {
+			return nil, fmt.Errorf("%s exists already: give another name", location)
+		}
+		w.archive, w.folder = location, location+".partial"
+	}
+	switch entries, err := os.ReadDir(w.folder); {
+	case len(entries) > 0:
+		return nil, fmt.Errorf("%s is not empty: give another name", w.folder)
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return nil, err
+	}
+	return w, w.writeJSON(manifestFile, manifest{Format: formatVersion, Kvscope: version.Version})
+}
+
+// Server saves what is known of a server. argv and environ hold only named settings.
+func (w *Writer) Server(identity model.Identity, argv, environ []string) error {
+	folder := folderName(identity.Name)
+	facts := serverFacts{Role: identity.Role, Pool: identity.Pool, Version: identity.Version}
+	w.facts[identity.Name] = facts
+	err := w.writeJSON(filepath.Join(folder, serverFile), facts)
+	if len(argv) == 0 {
+		return err
+	}
+	return errors.Join(err, w.writeLines(filepath.Join(folder, argumentsFile), argv), w.writeLines(filepath.Join(folder, environFile), environ))
+}
+
+// Left notes that a server's process has ended.
+func (w *Writer) Left(server string, at time.Time) error {
+	facts := w.facts[server]
+	facts.LeftAt = at.UTC()
+	return w.writeJSON(filepath.Join(folderName(server), serverFile), facts)
+}
+
+// Page saves one reply of a server's metrics endpoint.
+func (w *Writer) Page(server string, at time.Time, body []byte) error {
+	err := w.write(filepath.Join(folderName(server), metricsFolder, strconv.FormatInt(at.UnixMilli(), 10)+metricsSuffix), body)
+	if err == nil {
+		w.pages++
+	}
+	return err
+}
+
+// Saved returns how many servers and pages have been saved.
+func (w *Writer) Saved() (servers, pages int) { return len(w.facts), w.pages }
+
+// Close packs the recording, if it is to be an archive. If that fails, the folder stays.
+func (w *Writer) Close() error {
+	if w.archive == "" {
+		return nil
+	}
+	if err := pack(w.folder, w.archive); err != nil {
+		return fmt.Errorf("packing %s failed, so the recording stays in %s: %w", w.archive, w.folder, err)
+	}
+	return os.RemoveAll(w.folder)
+}
+
+func (w *Writer) writeJSON(name string, value any) error {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return w.writeLines(name, []string{string(text)})
+}
+
+// writeLines leaves the file alone if it has these lines already.
+func (w *Writer) writeLines(name string, lines []string) error {
+	text := strings.Join(lines, "\n") + "\n"
+	if w.written[name] == text {
+		return nil
+	}
+	w.written[name] = text
+	return w.write(name, []byte(text))
+}
+
+func (w *Writer) write(name string, content []byte) error {
+	target := filepath.Join(w.folder, name)
+	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
+		return err
+	}
+	partial := filepath.Join(filepath.Dir(target), ".partial")
+	if err := os.WriteFile(partial, content, 0o644); err != nil {
+		return err
+	}
+	return os.Rename(partial, target)
+}
