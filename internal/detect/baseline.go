@@ -1,7 +1,10 @@
 package detect
 
-// maxProbeRate, per second, bounds the long prompts that are put down to monitoring.
-const maxProbeRate = 0.1
+const (
+	cleanShare = 0.02
+	// maxProbeRate, per second, bounds the long prompts that are put down to monitoring.
+	maxProbeRate = 0.1
+)
 
 // baseline is how often long prompts were computed in good health, as direct
 // calls and monitoring make them.
@@ -12,21 +15,27 @@ type baseline struct {
 	oneToken bool
 }
 
-func usualMisses(in *intake) baseline {
-	arrivals := in.profile.arrivals
+func baselineOf(history *traffic, p *profile, witnessed bool) baseline {
+	arrivals := p.arrivals
 	if arrivals == 0 {
 		return baseline{}
 	}
-	missed := in.profile.missedAtEnd(&in.history)
-	usual := baseline{oneToken: in.history.generations < arrivals/2}
-	if in.witnessed {
-		usual.perSecond = min(maxProbeRate, missed/max(1, in.history.seconds))
+	missed := p.missedAtEnd(history)
+	if !history.sized {
+		missed, _ = p.owedAtEnd(history)
+	}
+	usual := baseline{oneToken: history.generations < arrivals/2}
+	if witnessed {
+		usual.perSecond = min(maxProbeRate, missed/max(1, history.seconds))
 	} else {
 		missed = min(missed, arrivals)
 	}
 	usual.tally = tally{missed, missed + arrivals}
 	return usual
 }
+
+// clean reports whether every long prompt, or as good as every one, used to arrive.
+func (b baseline) clean() bool { return b.total > 0 && b.share() < cleanShare }
 
 // probes is how many misses monitoring may cause in a span: it keeps its pace
 // when real traffic falls away.

@@ -48,6 +48,5 @@ func (p *pool) cause(span *traffic, missed float64, total bool, thresholds model
 // askedInVain recognises failed transfers that vLLM did not count, as it does
 // not count failed handshakes before 0.21.
 func askedInVain(span *traffic) bool {
-	promisedButMissing := span.askedTokens - span.receivedTokens + span.unmovedTokens
-	return !span.otherConnector && promisedButMissing > span.computedTokens/2 && promisedButMissing > span.receivedTokens/2
+	return !span.otherConnector && span.promisedInVain() > max(span.computedTokens, span.receivedTokens)/2
 }

@@ -13,6 +13,7 @@ type intake struct {
 	// pending is traffic that joins the history once it proves healthy.
 	pending traffic
 	profile profile
+	usual   baseline
 	// witnessed is false while all that is known to have arrived did so before
 	// kvscope looked. The history may then include a fault that still lasts.
 	everArrived, witnessed bool
@@ -52,11 +53,14 @@ func (in *intake) observe(step traffic, thresholds model.Thresholds, p *pool) {
 		in.learn(p)
 		return
 	}
-	if in.profile.meanIsLong(&step, edges[in.profile.sure]) {
+	if step.inherited && step.otherConnector && step.loaded > 0 && step.unmovedTokens == 0 {
+		return // pushed KV and offload hits cannot be told apart in hindsight
+	}
+	if in.profile.meanIsLong(&step, edges[in.profile.computed.sure]) {
 		step.longSteps = 1
 	}
 
-	missed := in.profile.missed(&step, false)
+	missed := in.profile.missed(&step, in.usual.clean())
 	arriving := step.arrived > trickleShare*missed
 	if in.stopped.raised {
 		if in.stopped.recover(step, missed, thresholds) {
@@ -117,11 +121,12 @@ func (in *intake) learn(p *pool) {
 func (in *intake) updateProfile(p *pool) {
 	if in.everArrived && in.history.receivedTokens > 0 {
 		in.profile = learnProfile(&in.history, in.thresholds)
+		in.usual = baselineOf(&in.history, &in.profile, in.witnessed)
 		return
 	}
 	in.profile = coldProfile(in.thresholds.ShortPromptTokens)
 	if p.prefilled.prompts.above[tinyPrompt] >= in.thresholds.MinRequests {
-		if borrowed := borrowedProfile(p.prefilled, in.thresholds); borrowed.computedCeiling < in.profile.computedCeiling {
+		if borrowed := borrowedProfile(p.prefilled, in.thresholds); borrowed.computed.ceiling() < in.profile.computed.ceiling() {
 			in.profile = borrowed
 		}
 	}

@@ -1,7 +1,6 @@
 package detect
 
 import (
-	"math"
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
@@ -19,12 +18,17 @@ type meter struct {
 	lost  string
 	ranks ranks
 
-	// pulled is set once the engine itself has made a transfer.
-	pulled bool
+	// pulled is set once the engine itself has made a transfer, and pushed once
+	// KV has clearly come without one.
+	pulled, pushed bool
+	// offloaded is set if the last step loaded from the offload tier: the tokens may show in this one.
+	offloaded bool
 	// backlog is how many waiting requests may have had their transfer already.
 	backlog float64
 	// owedTokens were promised to requests that have not yet reached their first token.
 	owedTokens float64
+	// lastPromise is the tokens promised in the last step, if NIXL moved nothing in it.
+	lastPromise float64
 }
 
 // read returns the traffic since the last reading, or nil if there is nothing
@@ -44,7 +48,7 @@ func (m *meter) read(e model.Engine, role model.Role) *traffic {
 	}
 	if restarted {
 		now = totalsOf(e.Metrics.Value, &totals{})
-		m.backlog, m.owedTokens, m.pulled = now.waiting, 0, false
+		m.backlog, m.owedTokens, m.lastPromise, m.pulled = 0, 0, 0, false
 	}
 	// After a restart, or once a series appears, differences mean nothing.
 	if _, gained := last.lostSince(&now); restarted || gained && !first && !m.lazy && last.started > 0 {
@@ -96,23 +100,48 @@ func (m *meter) settleTokens(step *traffic) {
 // countArrivals works out how many requests had their KV brought by NIXL.
 func (m *meter) countArrivals(step *traffic, e model.Engine, peerTokens float64) {
 	m.pulled = m.pulled || m.totals.transfers > 0
-	step.otherConnector = step.offloadBytes > 0 || e.Settings.Has(model.ConnectorCache)
+	offloading := step.offloadBytes > 0 || m.offloaded
+	m.offloaded = step.offloadBytes > 0
+	step.otherConnector = offloading || e.Settings.Has(model.ConnectorCache)
 	if !m.pulls(e) {
-		step.arrived = max(0, m.pushedArrivals(step, peerTokens)-step.failed)
+		step.arrived = max(0, m.pushedArrivals(step, peerTokens, offloading)-step.failed)
 		return
 	}
 
-	step.arrived = step.moved
-	switch {
-	case step.moved > 0:
-		m.backlog = m.totals.waiting
-	case m.backlog > 0:
-		m.backlog = max(0, min(m.backlog-step.started, m.totals.waiting))
-	case !cacheIsAskedFirst(e.Settings):
-		step.unmovedTokens = step.receivedTokens
-		if m.totals.askedTokens > 0 {
-			step.unmovedTokens = min(step.receivedTokens, step.askedTokens)
+	// In a long queue, a request's KV comes well before its first token.
+	queued, external := min(m.backlog, step.started), step.receivedTokens
+	if m.totals.bySource() {
+		if withExternal := step.startedWith(external); queued < withExternal {
+			external *= 1 - queued/withExternal
+		} else {
+			queued, external = withExternal, 0
 		}
+		m.backlog = min(m.backlog+step.moved-queued, m.totals.waiting)
+		if m.totals.askedTokens > 0 {
+			external = min(external, step.askedTokens)
+		}
+	} else {
+		// Any waiting request may be one of them, and the tokens come with the promise.
+		if m.backlog = min(m.backlog-queued/2, m.totals.waiting); step.moved > 0 {
+			m.backlog = m.totals.waiting
+		}
+		m.discountQueued(step, queued)
+		if external, m.lastPromise = m.lastPromise, 0; step.moved == 0 {
+			m.lastPromise = step.askedTokens
+		}
+	}
+	step.arrived = max(step.moved, queued)
+	if step.moved == 0 && !cacheIsAskedFirst(e.Settings) {
+		step.unmovedTokens = external
+	}
+}
+
+// discountQueued is for versions that count hits at scheduling. As their queue
+// drains, prompts that were transferred long ago would pass for computed.
+func (m *meter) discountQueued(step *traffic, queued float64) {
+	if life := &m.totals; queued > step.moved {
+		meanPrompt := (life.askedTokens + life.localHitTokens) * max(1, m.ranks.perTransfer) / max(1, life.transfers)
+		step.computedTokens = max(0, step.computedTokens-1.5*(queued-step.moved)*meanPrompt)
 	}
 }
 
@@ -123,39 +152,32 @@ func cacheIsAskedFirst(settings *model.Settings) bool {
 }
 
 // pulls reports whether the engine's own count of transfers shows its arrivals.
-// In push mode that count moves on prefill, and only tokens show them.
+// In push mode, which is newer than tokens by source, that count moves on prefill.
 func (m *meter) pulls(e model.Engine) bool {
-	life := &m.totals
+	return m.totals.has(model.TransferBytes) && !e.Settings.Has(model.ConnectorPush) &&
+		(m.pulled || e.Settings.Has(model.ConnectorPull) || !m.totals.bySource())
+}
+
+// pushedArrivals goes by external tokens, unless offload hits are among them.
+func (m *meter) pushedArrivals(step *traffic, peerTokens float64, offloading bool) float64 {
+	m.pushed = m.pushed || m.totals.loaded >= minRatioRequests && mostlyLoaded(&m.totals.traffic)
 	switch {
-	case e.Settings.Has(model.ConnectorPush), !life.has(model.TransferBytes):
-		return false
-	case e.Settings.Has(model.ConnectorPull), m.pulled, !life.bySource():
-		return true
-	case life.offloadBytes > 0:
-		return !mostlyLoaded(&life.traffic)
+	case m.totals.peerTokens > 0:
+		return step.startedWith(peerTokens)
+	case !offloading:
+		return step.startedWith(step.receivedTokens)
+	case m.pushed && mostlyLoaded(step):
+		return step.loaded
 	default:
-		return false
+		return 0
 	}
 }
 
-// mostlyLoaded tells transfers from offload hits, which come in whole blocks and
-// so leave a single token to compute only once in a block's length.
-func mostlyLoaded(t *traffic) bool { return t.loaded >= 2 && t.loaded > t.finished/4 }
-
-func (m *meter) pushedArrivals(step *traffic, peerTokens float64) float64 {
-	tokens := step.receivedTokens
-	switch {
-	case m.totals.peerTokens > 0:
-		tokens = peerTokens
-	case step.offloadBytes > 0 && mostlyLoaded(step):
-		return step.loaded
-	case step.offloadBytes > 0:
-		return 0
-	}
-	if tokens <= 0 {
-		return 0
-	}
-	return math.Ceil(step.started * tokens / (tokens + step.computedTokens))
+// mostlyLoaded tells transfers from cache hits. Those come in whole blocks, and
+// so leave several tokens to compute far more often than one.
+func mostlyLoaded(t *traffic) bool {
+	leftovers := notComputedAbove(t, tinyPrompt) - t.loaded
+	return t.loaded > leftovers/4
 }
 
 // lazyRequests is how many requests Ray may take to show all of an engine's series.

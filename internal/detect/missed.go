@@ -3,15 +3,31 @@ package detect
 // This file counts misses: requests that were owed a transfer and got none.
 
 // missed is the best count for traffic in which little or no KV arrived. It
-// extrapolates only if long prompts were hardly ever computed before.
+// may extrapolate only if long prompts were hardly ever computed before.
 func (p *profile) missed(t *traffic, extrapolate bool) float64 {
-	recomputed := max(p.missedAtEnd(t), t.longSteps)
+	missed := p.missedAtEnd(t)
 	if extrapolate {
-		recomputed = max(recomputed, p.missedAtFirstToken(t))
+		missed = max(missed+min(missed, p.longButCached(t)), p.missedAtFirstToken(t))
 	}
-	// A failed transfer has its own finding. Those that ended in an error never started.
-	explained := max(0, t.failed-t.errored)
-	return max(0, min(recomputed+p.missedBehindExternal(t), t.started)-explained)
+	missed = min(max(missed, t.longSteps, p.missedBehindExternal(t)), t.started)
+	// Requests that failed, or still wait for their KV, show that the router does its part.
+	awaiting := min(t.waiting, t.promisedInVain()/p.computed.ceiling())
+	return max(0, missed-t.failed-awaiting)
+}
+
+// longButCached counts the long prompts without a transfer that a cache mostly
+// supplied. Some routers skip prefill for these, so they only back up other misses.
+func (p *profile) longButCached(t *traffic) float64 {
+	if !t.sized {
+		return 0
+	}
+	return max(0, p.longPrompts(t)-t.computed.above[p.computed.floor])
+}
+
+// longPrompts counts the finished requests that were long and did not arrive.
+func (p *profile) longPrompts(t *traffic) float64 {
+	arrivals := t.finishedArrivals()
+	return p.prompts.long(&t.prompts, portion{arrivals, arrivals * p.meanPrompt})
 }
 
 // missedAtEnd counts misses among the finished requests, by their sizes.
@@ -19,56 +35,43 @@ func (p *profile) missedAtEnd(t *traffic) float64 {
 	if onlyCacheLeftovers(t) {
 		return 0
 	}
-	computed, earlier := &t.computed, 0.0
-	if !t.sized {
-		// Where nothing arrived, each prompt was computed, unless it began earlier.
-		computed, earlier = &t.prompts, t.arrived+t.runningBefore
+	missed, computed, floor := p.longPrompts(t), &t.computed, p.computed.floor
+	if t.sized {
+		missed = min(missed, p.computed.long(computed, portion{}))
+	} else {
+		// Any of those that were already running may have arrived earlier.
+		missed, computed, floor = missed-t.runningBefore, &t.prompts, p.prompts.floor
 	}
-	candidates, sure := computed.above[p.floor], computed.above[p.sure]
-	if candidates <= 0 {
+	if missed <= 0 {
 		return 0
 	}
-
-	missed, tokens := sure, p.tokensAboveFloor(t, computed)
-	if tokens > candidates*p.computedCeiling {
-		// The doubtful bucket may hold twice its usual share, and no more.
-		usual := (sure + 1) * (1 - p.sureShare) / max(p.sureShare, 1e-9)
-		missed += min(candidates-sure, 2+2*usual)
-	}
-	missed = min(missed-earlier, t.prompts.above[p.promptFloor]-t.finishedArrivals())
-
-	// Tokens that were not computed within t belong to requests from before it.
-	before := max(0, computed.tokens-t.loaded-t.computedTokens)
-	return max(0, missed) * max(0, 1-before/tokens)
+	return missed * begunWithin(t, computed, floor)
 }
 
-// tokensAboveFloor estimates, from below, the tokens of the requests above the floor.
-func (p *profile) tokensAboveFloor(t *traffic, computed *sizes) float64 {
-	// Short prompts that reach up to the floor may well reach over it, so they
-	// are taken at their largest. Those that end well short of it cannot.
-	short := edge(0)
-	if computed.bucket(p.floor-1) > 0 {
-		short = 1
+// begunWithin is the share of the requests above floor that were computed within
+// t. If more tokens ended than were computed, the rest are leftovers from before.
+func begunWithin(t *traffic, computed *sizes, floor edge) float64 {
+	long, ended := computed.leastTokensAbove(floor), computed.tokens-computed.single
+	// Short prompts that have begun and not ended must not stand in for them.
+	var piledUp float64
+	if short := computed.above[oneToken] - computed.above[floor]; short > 0 {
+		piledUp = max(0, t.running-t.runningBefore) * min(edges[floor], max(0, ended-long)/short) * short / t.finished
 	}
-	bySum, byCount := computed.tokens-t.loaded, 0.0
-	for e := range topEdge + 1 {
-		if e < p.floor {
-			bySum -= computed.bucket(e) * edges[e+short]
-		} else {
-			byCount += computed.bucket(e) * edges[e]
-		}
+	share := 1 - max(0, ended+piledUp-t.computedTokens)/long
+	if share < 0.25 {
+		return 0 // within the error of the estimate
 	}
-	return max(bySum, byCount)
+	return share
 }
 
 // missedAtFirstToken estimates misses from sums of tokens, so that long
 // generations do not delay a finding.
 func (p *profile) missedAtFirstToken(t *traffic) float64 {
-	if !p.meanIsLong(t, p.computedCeiling) {
+	if !p.meanIsLong(t, p.computed.ceiling()) {
 		return 0
 	}
 	usual := t.started*p.arrivingShare - t.arrived
-	possible := t.prompts.above[p.promptFloor] + t.running
+	possible := t.prompts.above[p.prompts.floor] + t.running
 	// Sizes have a long tail, so most samples fall short of the mean.
 	return max(0, min(usual, possible, 2*p.missedByTokens(t)))
 }
@@ -76,7 +79,7 @@ func (p *profile) missedAtFirstToken(t *traffic) float64 {
 // missedByTokens is how many arrivals the unusual part of the computed tokens is worth.
 func (p *profile) missedByTokens(t *traffic) float64 {
 	skipped := min(p.meanSkipped, p.meanReceived/2)
-	unusual := t.computedTokens - max(0, t.started-t.arrived)*skipped
+	unusual := t.localTokens() - max(0, t.started-t.arrived)*skipped
 	return max(0, min(unusual/max(1, p.meanReceived-skipped), t.started))
 }
 
@@ -84,23 +87,23 @@ func (p *profile) missedByTokens(t *traffic) float64 {
 // computed tokens than ceiling, which short ones alone cannot do.
 func (p *profile) meanIsLong(t *traffic, ceiling float64) bool {
 	local := t.started - t.arrived
-	return local >= 1 && t.computedTokens > local*ceiling &&
-		t.promptTokens-t.receivedTokens > local*p.promptCeiling && !onlyCacheLeftovers(t)
+	return local >= 1 && t.localTokens() > local*ceiling &&
+		t.promptTokens-t.receivedTokens+t.unmovedTokens > local*p.prompts.ceiling() && !onlyCacheLeftovers(t)
 }
 
-// missedBehindExternal counts the long prompts that vLLM reports as external
-// while NIXL moves nothing.
+// missedBehindExternal counts the prompts that vLLM reports as external though
+// NIXL, its only connector, moved nothing. Their size does not matter.
 func (p *profile) missedBehindExternal(t *traffic) float64 {
-	if t.unmovedTokens <= 0 || t.started <= 0 {
+	if t.otherConnector {
 		return 0
 	}
-	return min(t.unmovedTokens/max(p.meanReceived, p.computedCeiling), t.prompts.above[p.promptFloor]+t.running)
+	return min(t.unmovedTokens/max(p.meanReceived, p.computed.ceiling()), t.prompts.above[p.prompts.floor]+t.running)
 }
 
 // onlyCacheLeftovers recognises prefix-cache hits, which leave up to a block to compute.
 func onlyCacheLeftovers(t *traffic) bool {
 	cached := t.promptTokens - t.receivedTokens - t.computedTokens
-	return cached > t.computedTokens && t.computedTokens <= (t.started-t.arrived)*t.blockTokens
+	return cached > t.localTokens() && t.localTokens() <= (t.started-t.arrived)*t.blockTokens
 }
 
 // owedAtEnd counts, without the guards of missedAtEnd, the finished requests
@@ -109,13 +112,13 @@ func onlyCacheLeftovers(t *traffic) bool {
 func (p *profile) owedAtEnd(t *traffic) (computed, owed float64) {
 	arrivals := t.finishedArrivals()
 	if !t.sized {
-		computed = p.missedByTokens(t)
+		computed = t.computedTokens / max(1, p.meanReceived)
 		return computed, computed + arrivals
 	}
-	from, share := p.floor, 1.0
-	if p.sureShare >= 0.75 {
-		from, share = p.sure, p.sureShare
+	from, share := p.computed.floor, 1.0
+	if p.computed.sureShare >= 0.75 {
+		from, share = p.computed.sure, p.computed.sureShare
 	}
-	computed = max(0, min(t.computed.above[from], t.prompts.above[p.promptFloor]-arrivals))
+	computed = max(0, min(t.computed.above[from], t.prompts.above[p.prompts.floor]-arrivals))
 	return computed, computed + arrivals*share
 }

@@ -23,11 +23,14 @@ const (
 
 func (d *partialDetector) observe(step traffic, arriving bool, in *intake) {
 	usual := usualShare(in)
-	if usual.total < minBaseline && !d.raised {
+	if (usual.total < minBaseline || in.lacksSizes()) && !d.raised {
 		*d = partialDetector{}
 		return
 	}
 	tolerated := usual.share() + in.thresholds.PartialShare*(1-usual.share())
+	if !step.sized {
+		tolerated = min(2*tolerated, (1+tolerated)/2) // sums of tokens are a noisy count
+	}
 	var seen tally
 	seen.bad, seen.total = in.profile.owedAtEnd(&step)
 
@@ -57,20 +60,29 @@ func (d *partialDetector) proven(in *intake, usual tally, tolerated float64) boo
 	p, missed := &in.profile, 0.0
 	if d.episode.sized {
 		missed = p.missedAtEnd(&d.episode)
-	} else if p.meanIsLong(&d.episode, p.computedCeiling) {
-		missed = p.missedByTokens(&d.episode)
+	} else if p.meanIsLong(&d.episode, p.computed.ceiling()) {
+		missed = d.episode.started - d.episode.arrived
 	}
 	missed = min(missed, d.bad)
 	seen := tally{missed, missed + d.total - d.bad}
-	allowed := max(tolerated*seen.total, usualMisses(in).probes(&d.episode))
+	allowed := max(tolerated*seen.total, in.usual.probes(&d.episode))
 	return missed-allowed >= in.thresholds.MinRequests-roundingSlack && differs(seen, usual)
 }
 
 func usualShare(in *intake) (usual tally) {
 	if in.everArrived {
 		usual.bad, usual.total = in.profile.owedAtEnd(&in.history)
+		// Some long prompts that came without a transfer were spared only by the cache.
+		spared := min(in.profile.longButCached(&in.history), in.thresholds.PartialShare*usual.total-usual.bad)
+		usual.bad, usual.total = usual.bad+max(0, spared), usual.total+max(0, spared)
 	}
 	return usual
+}
+
+// lacksSizes reports whether a partial loss would hide among the prompts that
+// the engine computes anyway, for want of the histogram that tells them apart.
+func (in *intake) lacksSizes() bool {
+	return in.usual.total > 0 && !in.history.sized && !in.usual.clean()
 }
 
 // recentShare is the share being missed now, held low while it rests on few requests.
@@ -81,6 +93,9 @@ func (d *partialDetector) recentShare(thresholds model.Thresholds) float64 {
 func (e *engine) partialVerdict(p *pool) model.Verdict {
 	in := &e.intake
 	d := &in.partial
+	if !d.raised && in.lacksSizes() {
+		return model.Verdict{Missing: missingSeries(model.ComputedSizes)}
+	}
 	if !d.raised {
 		return model.Verdict{Judgement: model.Healthy}
 	}

@@ -6,25 +6,14 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// profile says which requests are owed a transfer.
-//
-// A router may skip prefill below some size, which lies at or under the smallest
-// size ever transferred. Histograms place that size only within a bucket. So a
-// computed prompt above that bucket is surely a miss, and one inside it is a
-// miss only if the mean size rules out that it was a short one.
+// profile says which requests are owed a transfer: those that are long both in
+// their prompt and in the part of it that no cache has, since routers go by either.
 type profile struct {
-	// floor and sure bound that bucket, in computed tokens.
-	floor, sure edge
-	// promptFloor is floor for whole prompts, cached or not.
-	promptFloor edge
-	// Requests whose mean size is above these cannot all be short.
-	computedCeiling, promptCeiling float64
-	// sureShare is the share of the arrivals that were larger than sure.
-	sureShare float64
+	prompts, computed band
 
 	// The rest is zero for an engine without history.
-	arrivals, arrivingShare   float64
-	meanReceived, meanSkipped float64
+	arrivals, arrivingShare               float64
+	meanPrompt, meanReceived, meanSkipped float64
 }
 
 const (
@@ -36,9 +25,7 @@ const (
 
 // coldProfile is for an engine without history, which goes by the setting.
 func coldProfile(shortTokens float64) profile {
-	shortTokens = max(shortTokens, edges[tinyPrompt])
-	floor := edgeAtMost(shortTokens)
-	return profile{floor: floor, sure: edgeAtLeast(shortTokens), promptFloor: floor, computedCeiling: shortTokens, promptCeiling: shortTokens}
+	return profile{prompts: bandAbove(shortTokens), computed: bandAbove(shortTokens)}
 }
 
 // learnProfile reads a history in which some KV has arrived.
@@ -58,30 +45,38 @@ func learnProfile(history *traffic, thresholds model.Thresholds) profile {
 	if history.promptTokens > 0 {
 		uncached = min(1, max(1e-6, (history.receivedTokens+history.computedTokens)/history.promptTokens))
 	}
-	meanPrompt := p.meanReceived / uncached
-	p.promptFloor = max(tinyPrompt, edgeAtLeast(meanPrompt)-1)
-	if p.arrivals >= 1 {
-		p.promptFloor = smallestArrivals(history, p.arrivals)
-	}
-	promptSure := min(p.promptFloor+1, topEdge)
-	p.promptCeiling = min(edges[promptSure], max(edges[p.promptFloor], typicalShare*meanPrompt))
-	p.computedCeiling = max(edges[tinyPrompt], min(p.promptCeiling, typicalShare*p.meanReceived))
-
-	// With prefix caching, less than the whole prompt would be computed. The 1.5
-	// rounds to the nearer edge.
-	p.sure = min(promptSure, max(tinyPrompt, edgeAtLeast(p.meanReceived)))
-	p.floor = min(p.sure, p.promptFloor, max(tinyPrompt, edgeAtMost(1.5*uncached*edges[p.promptFloor])))
-	for p.floor+1 < p.sure && history.computed.bucket(p.floor) > p.arrivals/20 {
-		p.floor++
-	}
-	p.sureShare = 0.5
-	if p.sure == promptSure {
-		p.sureShare = min(1, notComputedAbove(history, p.sure)/max(1, p.arrivals))
-	}
+	p.meanPrompt = p.meanReceived / uncached
+	p.learnBands(history, uncached)
 	if thresholds.ShortPromptSet {
-		p.raiseTo(coldProfile(thresholds.ShortPromptTokens))
+		p.prompts.raiseTo(bandAbove(thresholds.ShortPromptTokens))
+		p.computed.raiseTo(bandAbove(thresholds.ShortPromptTokens))
 	}
+	p.prompts.learnSpill(&history.prompts, p.arrivals*(1-p.prompts.sureShare))
+	p.computed.learnSpill(&history.computed, 0)
 	return p
+}
+
+func (p *profile) learnBands(history *traffic, uncached float64) {
+	floor := max(tinyPrompt, edgeAtLeast(p.meanPrompt)-1)
+	if p.arrivals >= 1 {
+		floor = smallestArrivals(history, p.arrivals)
+	}
+	sure := min(floor+1, topEdge)
+	p.prompts = band{floor: floor, sure: sure, typical: typicalShare * p.meanPrompt}
+	p.prompts.sureShare = min(1, notComputedAbove(history, sure)/max(1, p.arrivals))
+
+	// With prefix caching, less than the whole prompt would be computed. Only the
+	// mean of that part is known, so about half lies above it.
+	c := &p.computed
+	*c = band{sure: min(sure, max(tinyPrompt, edgeAtLeast(p.meanReceived))), typical: typicalShare * p.meanReceived, sureShare: 0.5}
+	if c.sure == sure {
+		c.sureShare = p.prompts.sureShare
+	}
+	const toNearerEdge = 1.5
+	c.floor = min(c.sure, floor, max(tinyPrompt, edgeAtMost(toNearerEdge*uncached*edges[floor])))
+	for c.floor+1 < c.sure && history.computed.bucket(c.floor) > p.arrivals/20 {
+		c.floor++
+	}
 }
 
 // smallestArrivals returns the edge just below the prompts that were transferred.
@@ -101,15 +96,6 @@ func smallestArrivals(history *traffic, arrivals float64) edge {
 
 func notComputedAbove(t *traffic, e edge) float64 {
 	return math.Max(0, t.prompts.above[e]-t.computed.above[e])
-}
-
-// raiseTo leaves out the sizes that the operator has called short.
-func (p *profile) raiseTo(least profile) {
-	if least.sure > p.sure {
-		p.sureShare = 0
-	}
-	p.floor, p.sure, p.promptFloor = max(p.floor, least.floor), max(p.sure, least.sure), max(p.promptFloor, least.promptFloor)
-	p.computedCeiling, p.promptCeiling = max(p.computedCeiling, least.computedCeiling), max(p.promptCeiling, least.promptCeiling)
 }
 
 // borrowedProfile is for an engine without history beside a busy prefill, whose

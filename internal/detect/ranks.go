@@ -15,8 +15,12 @@ type ranks struct {
 	transfers, expiries    divisor
 }
 
-// minRatioRequests is the fewest requests from which a ratio is taken.
-const minRatioRequests = 4
+const (
+	// minRatioRequests is the fewest requests from which a ratio is taken.
+	minRatioRequests = 4
+	// minGuessChanges is the fewest readings on which a guess may overrule the settings.
+	minGuessChanges = 12
+)
 
 func (r *ranks) observe(life *totals, settings *model.Settings, role model.Role) {
 	r.transfers.observe(life.transfers)
@@ -26,14 +30,18 @@ func (r *ranks) observe(life *totals, settings *model.Settings, role model.Role)
 	if role == model.RolePrefill {
 		requests = life.finished
 	}
+	guessed := life.transfers > 0 && role != model.RolePrefill && (requests < minRatioRequests || !mostlyLoaded(&life.traffic))
 	switch {
-	case !life.sized && r.transfers.changes >= minRatioRequests:
+	case guessed:
 		r.perTransfer = r.transfers.guess()
 	case requests >= minRatioRequests && life.transfers > 0 && life.failed <= life.transfers/20:
 		r.perTransfer = max(1, math.Round(life.transfers/(requests+life.running+life.waiting)))
 	}
 	r.perExpiry = r.expiries.guess()
 	if settings != nil && settings.TensorParallel > 0 {
+		if guessed && r.transfers.changes < minGuessChanges {
+			r.perTransfer = 0
+		}
 		r.perTransfer = max(r.perTransfer, float64(settings.TensorParallel))
 		r.perExpiry = float64(settings.TensorParallel * max(1, settings.PipelineParallel))
 	}

@@ -38,12 +38,13 @@ func edgeAtMost(tokens float64) edge {
 // edges, so that they add up whatever the model's length or custom buckets.
 type sizes struct {
 	// above counts the requests with more tokens than each edge.
-	above  [len(edges)]float64
-	tokens float64
+	above [len(edges)]float64
+	// single counts the requests with one token or none.
+	single, tokens float64
 }
 
 func sizesOf(h model.Histogram) sizes {
-	s := sizes{tokens: h.Sum}
+	s := sizes{single: h.Count - h.Above(1), tokens: h.Sum}
 	for i, bound := range edges {
 		s.above[i] = h.Above(bound)
 	}
@@ -58,9 +59,29 @@ func (s *sizes) bucket(e edge) float64 {
 	return s.above[e] - s.above[e+1]
 }
 
+// tokensAbove estimates the tokens of the requests above floor, taking each of
+// the others to lie this far, from 0 to 1, up its bucket.
+func (s *sizes) tokensAbove(floor edge, fill float64) float64 {
+	tokens := s.tokens - s.single*fill
+	for e := range floor {
+		tokens -= s.bucket(e) * (edges[e] + fill*(edges[e+1]-edges[e]))
+	}
+	return tokens
+}
+
+// leastTokensAbove is the fewest tokens that the requests above floor can have.
+func (s *sizes) leastTokensAbove(floor edge) float64 {
+	var byCount float64
+	for e := floor; e <= topEdge; e++ {
+		byCount += s.bucket(e) * edges[e]
+	}
+	return max(byCount, s.tokensAbove(floor, 1))
+}
+
 func (s *sizes) addScaled(other *sizes, factor float64) {
 	for i := range s.above {
 		s.above[i] += factor * other.above[i]
 	}
+	s.single += factor * other.single
 	s.tokens += factor * other.tokens
 }

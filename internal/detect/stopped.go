@@ -24,11 +24,7 @@ type stoppedDetector struct {
 	missed, recovery    float64
 }
 
-const (
-	maxRunSteps = 32
-	// An engine that computed fewer of its long prompts than this computed none.
-	cleanShare = 0.02
-)
+const maxRunSteps = 32
 
 func (d *stoppedDetector) observe(step traffic, arriving bool, in *intake) {
 	if arriving {
@@ -43,7 +39,7 @@ func (d *stoppedDetector) observe(step traffic, arriving bool, in *intake) {
 		d.run = slices.Delete(d.run, 1, 2)
 	}
 
-	usual := usualMisses(in)
+	usual := in.usual
 	span, missed := d.worstSpan(&in.profile, usual, in.thresholds)
 	needed := max(in.thresholds.MinRequests, unlikelyRun(d.lossBefore))
 	if missed < needed-roundingSlack || usual.total > 0 && !differs(tally{missed, missed}, usual.tally) {
@@ -83,7 +79,7 @@ func (d *stoppedDetector) worstSpan(p *profile, usual baseline, thresholds model
 
 // unusualMisses leaves out health checks, and the misses that good health explains.
 func unusualMisses(p *profile, span *traffic, usual baseline) float64 {
-	missed := p.missed(span, usual.total > 0 && usual.share() < cleanShare)
+	missed := p.missed(span, usual.clean())
 	if !usual.oneToken {
 		missed = min(missed, span.generations+span.running)
 	}
@@ -127,12 +123,12 @@ func (e *engine) stoppedVerdict(p *pool) model.Verdict {
 	say := func(format string, args ...any) {
 		verdict.Evidence = append(verdict.Evidence, fmt.Sprintf(format, args...))
 	}
-	say("%s with prompts over %s tokens got no KV from prefill %s.", requests(d.missed), number(edges[in.profile.floor]), since(incident))
+	say("%s with prompts over %s tokens got no KV from prefill %s.", requests(d.missed), number(edges[in.profile.prompts.floor]), since(incident))
 	say("Decode computed %s prompt tokens itself in that time.", number(incident.computedTokens))
 	if hidden := incident.receivedTokens; hidden > 0 && incident.arrived == 0 {
 		say("external_kv_transfer still rose by %s tokens, but NIXL moved none of them.", number(hidden))
 	}
-	if usual := usualMisses(in); usual.total > 0 && in.witnessed {
+	if usual := in.usual; usual.total > 0 && in.witnessed {
 		say("Before that, %s of such prompts arrived by transfer.", percent(1-usual.share()))
 	}
 	if !e.Metrics.Value.NIXL && !e.Metrics.Value.Lazy {
@@ -154,7 +150,7 @@ func (e *engine) reasonNotToPage(p *pool) string {
 	incident, enough := &in.stopped.incident, in.thresholds.MinRequests
 	busyPrefill := in.stopped.witnessed.pool.handedOff >= enough/2
 	switch {
-	case incident.otherConnector && incident.unmovedTokens > 0 && max(in.profile.missedAtEnd(incident), incident.longSteps) < enough/2:
+	case incident.otherConnector && incident.computedTokens < incident.unmovedTokens/4:
 		return "Its cache connector supplied nearly all of these prompts, so little was recomputed."
 	case in.everArrived:
 		return ""

@@ -12,7 +12,7 @@ import (
 type totals struct {
 	traffic
 	transfers, localHitTokens, peerTokens float64
-	waiting, startTime                    float64
+	startTime                             float64
 	// present lists the judged series that the page had.
 	present []model.Series
 }

@@ -1,6 +1,9 @@
 package detect
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // traffic is what an engine did over a span of time: one step between two
 // readings, or many added up. Counts are of requests, never of ranks.
@@ -40,7 +43,7 @@ type traffic struct {
 	otherConnector bool
 
 	// Requests in flight at either end, and the size of a cache block.
-	runningBefore, running, blockTokens float64
+	runningBefore, running, waiting, blockTokens float64
 
 	// pool is what the rest of the pool did meanwhile.
 	pool poolTotals
@@ -53,7 +56,7 @@ func (t *traffic) add(next traffic) {
 		return
 	}
 	t.addScaled(&next, 1)
-	t.to, t.running, t.blockTokens, t.sized = next.to, next.running, next.blockTokens, next.sized
+	t.to, t.running, t.waiting, t.blockTokens, t.sized = next.to, next.running, next.waiting, next.blockTokens, next.sized
 	t.inherited = t.inherited || next.inherited
 	t.otherConnector = t.otherConnector || next.otherConnector
 	t.pool = t.pool.plus(next.pool)
@@ -83,6 +86,25 @@ func (t *traffic) counts() [17]*float64 {
 }
 
 func (t *traffic) idle() bool { return t.started == 0 && t.finished == 0 && t.failed == 0 }
+
+// startedWith estimates how many of the started requests these external tokens belong to.
+func (t *traffic) startedWith(tokens float64) float64 {
+	if tokens <= 0 {
+		return 0
+	}
+	return math.Ceil(t.started * tokens / (tokens + t.computedTokens))
+}
+
+// localTokens are those that neither the GPU's cache nor NIXL supplied.
+func (t *traffic) localTokens() float64 { return t.computedTokens + t.unmovedTokens }
+
+// promisedInVain are the tokens that were asked of a connector and have not come.
+func (t *traffic) promisedInVain() float64 {
+	if t.otherConnector {
+		return max(0, t.askedTokens-t.receivedTokens)
+	}
+	return max(0, t.askedTokens-t.receivedTokens+t.unmovedTokens)
+}
 
 // finishedArrivals is how many of the finished requests had their KV transferred.
 func (t *traffic) finishedArrivals() float64 {

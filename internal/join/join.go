@@ -12,8 +12,8 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// unknownPool is the pool of an engine whose model has not been seen yet.
-const unknownPool = "unknown"
+// DefaultPool is the pool of an engine that was given none.
+func DefaultPool(servedModel string) string { return cmp.Or(servedModel, "unknown") }
 
 // Snapshot splits each server into its engines and applies the config to them.
 func Snapshot(at time.Time, servers []model.Server, cfg *config.Config) model.Snapshot {
@@ -33,7 +33,7 @@ func Snapshot(at time.Time, servers []model.Server, cfg *config.Config) model.Sn
 			if server.Settings != nil {
 				engine.Model = cmp.Or(engine.Model, server.Settings.Model)
 			}
-			engine.Pool = cmp.Or(engine.Pool, engine.Model, unknownPool)
+			engine.Pool = cmp.Or(engine.Pool, DefaultPool(engine.Model))
 			cfg.Apply(&engine, server.Name)
 			snapshot.Engines = append(snapshot.Engines, engine)
 		}

@@ -36,9 +36,6 @@ func (r *Recording) Play() iter.Seq2[time.Time, []model.Server] {
 	}
 }
 
-// Servers returns how many servers the recording holds.
-func (r *Recording) Servers() int { return len(r.servers) }
-
 func (r *Recording) times() []time.Time {
 	var times []time.Time
 	for _, s := range r.servers {

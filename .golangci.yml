@@ -1,0 +1,52 @@
+version: "2"
+
+linters:
+  enable:
+    - bodyclose
+    - depguard
+    - errorlint
+    - exhaustive
+    - forbidigo
+    - gocritic
+    - misspell
+    - modernize
+    - nolintlint
+    - revive
+    - sloglint
+    - unconvert
+    - unparam
+    - usestdlibvars
+  settings:
+    depguard:
+      rules:
+        detectors-do-no-io:
+          files: ["**/internal/detect/*.go", "**/internal/model/*.go", "!$test"]
+          list-mode: strict
+          allow: [cmp, errors, fmt, maps, math, slices, strconv, strings, time, unicode, github.com/kvscope/kvscope/internal/model]
+        simulator-stands-alone:
+          files: ["**/internal/simulate/*.go", "!$test"]
+          deny:
+            - pkg: github.com/kvscope/kvscope
+              desc: the simulator must not share a mistake with the detectors
+        product-starts-no-process:
+          files: ["!$test", "!**/internal/testenv/*.go"]
+          deny:
+            - pkg: os/exec
+              desc: kvscope is privileged, and runs nothing
+    exhaustive:
+      default-signifies-exhaustive: true
+    forbidigo:
+      forbid:
+        - pattern: ^time\.(Now|Since|Until)$
+          msg: detectors read no clock
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      - linters: [forbidigo]
+        path-except: internal/detect/
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/kvscope/kvscope]

@@ -1,0 +1,73 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/alecthomas/kingpin/v2"
+
+	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/watch"
+)
+
+const minInterval = 100 * time.Millisecond
+
+func configFlag(cmd *kingpin.CmdClause) *string {
+	return cmd.Flag("config.file", "YAML file that sets role, pool, thresholds and mutes for chosen engines.").PlaceHolder("FILE").String()
+}
+
+// watchFlags are shared by the commands that look at a live node.
+type watchFlags struct {
+	engines           *[]string
+	discover, vllm    *bool
+	interval, timeout *time.Duration
+	procPath          *string
+	configFile        *string
+}
+
+func addWatchFlags(cmd *kingpin.CmdClause) watchFlags {
+	flags := watchFlags{
+		engines: cmd.Flag("engine", "An engine to watch, as URL[,name=N][,role=prefill|decode|aggregated][,pool=P][,pid=PID]"+
+			"[,token-file=FILE][,ca-file=FILE]. Repeatable.").PlaceHolder("URL,...").Strings(),
+		discover:   cmd.Flag("discover", "Find the engines on this node through /proc.").Default("true").Bool(),
+		interval:   cmd.Flag("interval", "Time between looks at the engines.").Default("5s").Duration(),
+		configFile: configFlag(cmd),
+		procPath:   cmd.Flag("path.procfs", "Where the node's proc filesystem is mounted.").Default("/proc").String(),
+		vllm:       cmd.Flag("collector.vllm", "Read each engine's metrics page.").Default("true").Bool(),
+		timeout:    cmd.Flag("collector.vllm.timeout", "Longest wait for one metrics page.").Default("4s").Duration(),
+	}
+	cmd.Flag("path.sysfs", "Where the node's sys filesystem is mounted. No collector reads it.").Default("/sys").String()
+	return flags
+}
+
+func (f watchFlags) options(logger *slog.Logger) (watch.Options, error) {
+	host, err := os.Hostname()
+	options := watch.Options{
+		Discover: *f.discover, ProcPath: *f.procPath, Node: model.CleanLabel(host),
+		Interval: *f.interval, Timeout: *f.timeout, NoVLLM: !*f.vllm, Logger: logger,
+	}
+	switch {
+	case err != nil:
+		return options, fmt.Errorf("this node's name: %w", err)
+	case options.Interval < minInterval:
+		return options, fmt.Errorf("--interval must be at least %s", minInterval)
+	case options.Timeout <= 0:
+		return options, errors.New("--collector.vllm.timeout must be above zero")
+	case !options.Discover && len(*f.engines) == 0:
+		return options, errors.New("with --no-discover there is nothing to watch: give an --engine")
+	}
+	for _, text := range *f.engines {
+		spec, err := watch.ParseSpec(text, options.Node)
+		if err != nil {
+			return options, err
+		}
+		if spec.Log != "" {
+			logger.Warn("No collector reads logs, so log= has no effect", "engine", spec.Name)
+		}
+		options.Specs = append(options.Specs, spec)
+	}
+	return options, nil
+}

@@ -1,0 +1,75 @@
+// Command kvscope is a Prometheus exporter that watches KV-cache transfer
+// between vLLM's prefill and decode engines.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kingpin/v2"
+	"github.com/prometheus/common/promslog"
+	promslogflag "github.com/prometheus/common/promslog/flag"
+	"github.com/prometheus/common/version"
+)
+
+// Exit codes.
+const (
+	exitFindings = 1
+	exitFailed   = 2
+)
+
+// errFindings is how a command that judges says that it found something.
+var errFindings = errors.New("there are findings")
+
+// console is where a command writes.
+type console struct {
+	out, err io.Writer
+	log      *slog.Logger
+}
+
+// command runs once its flags are parsed.
+type command func(ctx context.Context, c console) error
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	if version.Version == "" {
+		version.Version = "devel"
+	}
+	app := kingpin.New("kvscope", "Watches KV-cache transfer between vLLM's prefill and decode engines.")
+	app.UsageWriter(stdout).ErrorWriter(stderr).Version(version.Print("kvscope")).HelpFlag.Short('h')
+	logConfig := &promslog.Config{Writer: stderr}
+	promslogflag.AddFlags(app, logConfig)
+
+	commands := map[string]command{
+		"serve":  serveCommand(app.Command("serve", "Run the exporter.").Default()),
+		"demo":   demoCommand(app.Command("demo", "Run the exporter against simulated engines that break and recover.")),
+		"record": recordCommand(app.Command("record", "Save what the collectors see, for replay or a bug report.")),
+		"replay": replayCommand(app.Command("replay", "Run the detectors on a recording.")),
+	}
+	chosen, err := app.Parse(args)
+	if err != nil {
+		fmt.Fprintf(stderr, "kvscope: %v (see kvscope --help)\n", err)
+		return exitFailed
+	}
+
+	switch err := commands[chosen](ctx, console{out: stdout, err: stderr, log: promslog.New(logConfig)}); {
+	case err == nil:
+		return 0
+	case errors.Is(err, errFindings):
+		return exitFindings
+	default:
+		fmt.Fprintf(stderr, "kvscope: %v\n", err)
+		return exitFailed
+	}
+}

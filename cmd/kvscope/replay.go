@@ -1,0 +1,107 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/alecthomas/kingpin/v2"
+
+	"github.com/kvscope/kvscope/internal/config"
+	"github.com/kvscope/kvscope/internal/detect"
+	"github.com/kvscope/kvscope/internal/join"
+	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/recording"
+	"github.com/kvscope/kvscope/internal/report"
+)
+
+func replayCommand(cmd *kingpin.CmdClause) command {
+	location := cmd.Arg("path", "The recording: a folder or a .tar.gz.").Required().String()
+	asJSON := cmd.Flag("json", "Print the findings as JSON.").Bool()
+	configFile := configFlag(cmd)
+
+	return func(ctx context.Context, c console) error {
+		cfg, err := config.Open(*configFile)
+		if err != nil {
+			return err
+		}
+		recorded, err := recording.Open(*location)
+		if err != nil {
+			return err
+		}
+		for _, damage := range recorded.Damage {
+			fmt.Fprintln(c.err, "kvscope: damaged recording:", damage)
+		}
+		outcome, err := replay(ctx, recorded, cfg.Current())
+		if err != nil {
+			return err
+		}
+
+		if *asJSON {
+			err = report.JSON(c.out, outcome.findings)
+		} else {
+			outcome.print(c)
+		}
+		switch {
+		case err != nil:
+			return err
+		case slices.ContainsFunc(outcome.findings, func(f model.Finding) bool { return f.Severity != model.Info }):
+			return errFindings
+		case recorded.Incomplete:
+			return errors.New("nothing was found, but too much of the recording is damaged to call it healthy")
+		default:
+			return nil
+		}
+	}
+}
+
+type replayOutcome struct {
+	// findings include the cleared ones.
+	findings []model.Finding
+	start    time.Time
+	last     *model.Status
+}
+
+func replay(ctx context.Context, recorded *recording.Recording, cfg *config.Config) (replayOutcome, error) {
+	outcome, judge := replayOutcome{last: &model.Status{}}, detect.New()
+	for at, servers := range recorded.Play() {
+		if ctx.Err() != nil {
+			return outcome, errors.New("interrupted")
+		}
+		if outcome.start.IsZero() {
+			outcome.start = at
+		}
+		var events []detect.Event
+		outcome.last, events = judge.Next(join.Snapshot(at, servers, cfg))
+		for _, event := range events {
+			if event.Change == detect.Cleared {
+				outcome.findings = append(outcome.findings, event.Finding)
+			}
+		}
+	}
+	outcome.findings = append(outcome.findings, outcome.last.Findings...)
+	model.SortFindings(outcome.findings)
+	return outcome, nil
+}
+
+func (o replayOutcome) print(c console) {
+	if o.start.IsZero() {
+		fmt.Fprintln(c.out, "The recording has no metrics pages, so there is nothing to judge.")
+		return
+	}
+	fmt.Fprintf(c.out, "Replayed %s from %s UTC.\n", o.last.Time.Sub(o.start).Round(time.Second), o.start.UTC().Format(time.DateTime))
+	for _, assessment := range o.last.Engines {
+		fmt.Fprintf(c.out, "  %s: role %s, pool %s\n", assessment.Engine.Name, assessment.Role, assessment.Engine.Pool)
+		for _, blind := range report.BlindSpots(assessment) {
+			fmt.Fprintf(c.out, "    at the end, %s\n", blind)
+		}
+	}
+	if len(o.findings) == 0 {
+		fmt.Fprintln(c.out, "\nNothing found.")
+	}
+	for _, finding := range o.findings {
+		fmt.Fprint(c.out, "\n", report.Text(finding))
+	}
+}

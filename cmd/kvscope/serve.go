@@ -1,0 +1,60 @@
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kingpin/v2"
+	"github.com/prometheus/common/version"
+	"github.com/prometheus/exporter-toolkit/web/kingpinflag"
+
+	"github.com/kvscope/kvscope/internal/config"
+	"github.com/kvscope/kvscope/internal/exporter"
+	"github.com/kvscope/kvscope/internal/watch"
+)
+
+const defaultPort = ":10942"
+
+func serveCommand(cmd *kingpin.CmdClause) command {
+	flags := addWatchFlags(cmd)
+	webFlags := kingpinflag.AddFlags(cmd, defaultPort)
+	checkOnly := cmd.Flag("config.check", "Check the flags and the config file, and exit.").Bool()
+
+	return func(ctx context.Context, c console) error {
+		options, err := flags.options(c.log)
+		if err != nil {
+			return err
+		}
+		e := &exporter.Exporter{Logger: c.log, Description: "Watches KV-cache transfer between vLLM's prefill and decode engines."}
+		if e.Config, err = config.Open(*flags.configFile); err != nil {
+			return err
+		}
+		if e.Watcher, err = watch.New(options); err != nil {
+			return err
+		}
+		if *checkOnly {
+			c.log.Info("The flags and the config file are valid")
+			return nil
+		}
+
+		c.log.Info("Starting kvscope", "version", version.Info())
+		defer reloadOnHangUp(e)()
+		return e.Run(ctx, webFlags)
+	}
+}
+
+func reloadOnHangUp(e *exporter.Exporter) (stop func()) {
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	go func() {
+		for range hangUps {
+			_ = e.Reload() // a failure is logged, and exported
+		}
+	}()
+	return func() {
+		signal.Stop(hangUps)
+		close(hangUps)
+	}
+}

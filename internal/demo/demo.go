@@ -1,0 +1,75 @@
+// Package demo runs the real exporter against simulated engines, breaks and
+// mends them, and tells what happens.
+package demo
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	toolkit "github.com/prometheus/exporter-toolkit/web"
+
+	"github.com/kvscope/kvscope/internal/config"
+	"github.com/kvscope/kvscope/internal/exporter"
+	"github.com/kvscope/kvscope/internal/simulate"
+	"github.com/kvscope/kvscope/internal/watch"
+)
+
+const interval = 2 * time.Second
+
+var workload = simulate.Workload{Rate: 4, MinTokens: 400, MaxTokens: 4000, Generation: time.Second}
+
+// Options are the demo's settings.
+type Options struct {
+	Seed uint64
+	// Once ends the demo after the first recovery.
+	Once   bool
+	Web    *toolkit.FlagConfig
+	Out    io.Writer
+	Logger *slog.Logger
+}
+
+// Run runs the demo until ctx ends.
+func Run(ctx context.Context, options Options) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	pair := simulate.NewLive(options.Seed, simulate.Deployment{Ranks: 2}, workload)
+	watching := watch.Options{Interval: interval, Timeout: interval, Logger: options.Logger}
+
+	for role, handler := range map[string]http.Handler{"prefill": pair.Prefill(), "decode": pair.Decode()} {
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+		if err != nil {
+			return err
+		}
+		server := &http.Server{Handler: handler, ReadHeaderTimeout: interval}
+		defer server.Close()
+		go func() { _ = server.Serve(listener) }() // it ends with Close
+
+		spec, err := watch.ParseSpec(listener.Addr().String()+",name=simulated-"+role+",pool=demo,role="+role, "localhost")
+		if err != nil {
+			return err
+		}
+		watching.Specs = append(watching.Specs, spec)
+	}
+
+	watcher, err := watch.New(watching)
+	if err != nil {
+		return err
+	}
+	noConfig, err := config.Open("")
+	if err != nil {
+		return err
+	}
+	teller := &story{out: options.Out, pair: pair, web: options.Web}
+	if options.Once {
+		teller.onRecovery = stop
+	}
+	e := &exporter.Exporter{
+		Watcher: watcher, Config: noConfig, Logger: options.Logger, OnRound: teller.tell,
+		Description: "Demo: the engines and their traffic are simulated.",
+	}
+	return e.Run(ctx, options.Web)
+}

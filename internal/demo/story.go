@@ -1,0 +1,111 @@
+package demo
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	toolkit "github.com/prometheus/exporter-toolkit/web"
+
+	"github.com/kvscope/kvscope/internal/detect"
+	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/report"
+	"github.com/kvscope/kvscope/internal/simulate"
+)
+
+const (
+	healthyRounds, brokenRounds = 4, 7
+	// restRounds lets the terminal be read before the next fault.
+	restRounds = 15
+	barWidth   = 24
+)
+
+// faults are played in turn.
+var faults = []struct {
+	fault      simulate.Fault
+	begin, end string
+}{
+	{simulate.ParamsNotIssued, "An upgrade makes prefill stop returning kv_transfer_params. Answers stay correct, and nothing is logged.", "The upgrade is rolled back."},
+	{simulate.PrefillBypassed, "The router loses its list of prefill engines, and sends everything straight to decode.", "The router finds prefill again."},
+}
+
+// story breaks and mends the pair by the count of rounds, and prints what the exporter makes of it.
+type story struct {
+	out        io.Writer
+	pair       *simulate.Live
+	web        *toolkit.FlagConfig
+	onRecovery func()
+
+	start              time.Time
+	round, breakAt     int
+	played             int
+	external, computed float64
+}
+
+func (s *story) tell(status *model.Status, events []detect.Event) {
+	if s.round == 0 {
+		s.start, s.breakAt = status.Time, healthyRounds
+	} else {
+		s.tellTraffic(status)
+	}
+	for _, event := range events {
+		s.tellEvent(event)
+	}
+
+	next := faults[s.played%len(faults)]
+	switch s.round {
+	case s.breakAt:
+		s.pair.Do(func(p *simulate.Pair) { p.SetFault(next.fault, 1) })
+		fmt.Fprintf(s.out, "\n>>> Simulated fault: %s\n\n", next.begin)
+	case s.breakAt + brokenRounds:
+		s.pair.Do(func(p *simulate.Pair) { p.SetFault(simulate.None, 0) })
+		fmt.Fprintf(s.out, "\n>>> Simulated fix: %s\n\n", next.end)
+		s.played, s.breakAt = s.played+1, s.round+restRounds
+	}
+	s.round++
+}
+
+// introduce waits for the second round, by when a port in use has ended the demo.
+func (s *story) introduce() {
+	scheme := "http"
+	if *s.web.WebConfigFile != "" {
+		scheme = "http(s)"
+	}
+	fmt.Fprintf(s.out, "kvscope demo. The two engines and their traffic are simulated; the exporter is the real one.\n")
+	fmt.Fprintf(s.out, "It serves %s://%s/metrics and /api/v1/findings. Ctrl-C ends it.\n\n", scheme, (*s.web.WebListenAddresses)[0])
+	fmt.Fprintf(s.out, "Decode's prompt tokens every %s: # arrived from prefill, . computed again\n\n", interval)
+}
+
+func (s *story) tellTraffic(status *model.Status) {
+	if s.round == 1 {
+		s.introduce()
+	}
+	for _, assessment := range status.Engines {
+		if assessment.Role != model.RoleDecode {
+			continue
+		}
+		counters := assessment.Engine.Metrics.Value.Counters
+		external, computed := counters[model.ExternalTokens]-s.external, counters[model.ComputedTokens]-s.computed
+		s.external, s.computed = counters[model.ExternalTokens], counters[model.ComputedTokens]
+
+		bar := strings.Repeat(" ", barWidth)
+		if total := external + computed; total > 0 {
+			arrived := int(barWidth*external/total + 0.5)
+			bar = strings.Repeat("#", arrived) + strings.Repeat(".", barWidth-arrived)
+		}
+		fmt.Fprintf(s.out, "%4.0fs  [%s]  external_kv_transfer %6.0f  local_compute %6.0f\n", status.Time.Sub(s.start).Seconds(), bar, external, computed)
+	}
+}
+
+func (s *story) tellEvent(event detect.Event) {
+	f := event.Finding
+	if event.Change != detect.Cleared {
+		fmt.Fprintf(s.out, "\n%s\n", report.Text(f))
+		return
+	}
+	fmt.Fprintf(s.out, "\nCLEARED  %s on %s: KV arrives again. It lasted %s.\n\n", f.Kind, f.Engine, f.ClearedAt.Sub(f.RaisedAt).Round(time.Second))
+	if s.onRecovery != nil {
+		s.onRecovery()
+	}
+}

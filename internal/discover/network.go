@@ -1,0 +1,134 @@
+package discover
+
+import (
+	"bufio"
+	"context"
+	"encoding/hex"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// maxTableBytes bounds a routing table, which the engine's container may fill.
+const maxTableBytes = 1 << 20
+
+var errCannotEnter = errors.New("cannot enter the network namespace")
+
+// network is a process's network namespace.
+type network struct {
+	// folder is the process's, in /proc.
+	folder string
+	// foreign is set if the namespace is not kvscope's own.
+	foreign bool
+}
+
+func (s *Scanner) networkOf(pid int) network {
+	n := network{folder: s.folder(pid)}
+	theirs, err := os.Readlink(filepath.Join(n.folder, "ns/net"))
+	ours, ourErr := os.Readlink("/proc/thread-self/ns/net")
+	n.foreign = err == nil && ourErr == nil && theirs != ours
+	return n
+}
+
+// address is the one that names a server in a foreign namespace; else empty.
+func (n network) address() string {
+	if !n.foreign {
+		return ""
+	}
+	for _, v4 := range []bool{true, false} {
+		if address := n.firstAddress(v4); address.IsValid() {
+			return address.String()
+		}
+	}
+	return ""
+}
+
+// firstAddress returns an address at which the namespace can be reached from outside.
+func (n network) firstAddress(v4 bool) netip.Addr {
+	table := "net/if_inet6"
+	if v4 {
+		table = "net/fib_trie"
+	}
+	file, err := os.Open(filepath.Join(n.folder, table))
+	if err != nil {
+		return netip.Addr{}
+	}
+	defer file.Close()
+
+	var leaf netip.Addr
+	for lines := bufio.NewScanner(io.LimitReader(file, maxTableBytes)); lines.Scan(); {
+		var address netip.Addr
+		line := strings.TrimSpace(lines.Text())
+		if text, isLeaf := strings.CutPrefix(line, "|-- "); isLeaf {
+			leaf, _ = netip.ParseAddr(text)
+		} else if line == "/32 host LOCAL" {
+			address = leaf
+		} else if digits, _, _ := strings.Cut(line, " "); !v4 {
+			raw, _ := hex.DecodeString(digits)
+			address, _ = netip.AddrFromSlice(raw)
+		}
+		// This leaves out loopback and link-local addresses, and so a cloud's metadata service.
+		if address.IsGlobalUnicast() {
+			return address
+		}
+	}
+	return netip.Addr{}
+}
+
+// dialInside connects from within the namespace, which needs CAP_SYS_ADMIN.
+func (n network) dialInside(ctx context.Context, address netip.AddrPort) (net.Conn, error) {
+	namespace, err := os.Open(filepath.Join(n.folder, "ns/net"))
+	if err != nil {
+		return nil, errCannotEnter
+	}
+	defer namespace.Close()
+
+	var conn net.Conn
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		runtime.LockOSThread()
+		conn, err = dialFromThread(ctx, namespace, address)
+	}()
+	<-done
+	return conn, err
+}
+
+// dialFromThread takes a locked thread into a namespace and back. If it cannot
+// come back it stays locked, and Go ends it with the goroutine.
+func dialFromThread(ctx context.Context, namespace *os.File, address netip.AddrPort) (net.Conn, error) {
+	home, err := os.Open("/proc/thread-self/ns/net")
+	if err == nil {
+		defer home.Close()
+		err = unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET)
+	}
+	if err != nil {
+		runtime.UnlockOSThread()
+		return nil, errCannotEnter
+	}
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address.String())
+	if unix.Setns(int(home.Fd()), unix.CLONE_NEWNET) == nil {
+		runtime.UnlockOSThread()
+	}
+	return conn, err
+}
+
+// IsLocal reports whether an address is one of kvscope's own network namespace.
+func IsLocal(address netip.Addr) bool {
+	if address.IsLoopback() || address.IsUnspecified() {
+		return true
+	}
+	own, _ := net.InterfaceAddrs() // without the list, only loopback is known to be local
+	return slices.ContainsFunc(own, func(a net.Addr) bool {
+		prefix, err := netip.ParsePrefix(a.String())
+		return err == nil && prefix.Addr() == address
+	})
+}

@@ -1,0 +1,146 @@
+// Package exporter ties the parts of a running kvscope together: it judges each
+// round of the watcher, and serves the outcome.
+package exporter
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	toolkit "github.com/prometheus/exporter-toolkit/web"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kvscope/kvscope/internal/config"
+	"github.com/kvscope/kvscope/internal/detect"
+	"github.com/kvscope/kvscope/internal/join"
+	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/report"
+	"github.com/kvscope/kvscope/internal/watch"
+	"github.com/kvscope/kvscope/internal/web"
+)
+
+const (
+	headerTimeout   = 10 * time.Second
+	idleTimeout     = 5 * time.Minute
+	shutdownTimeout = 5 * time.Second
+)
+
+// Exporter is one running kvscope.
+type Exporter struct {
+	Watcher *watch.Watcher
+	Config  *config.File
+	Logger  *slog.Logger
+	// Description heads the landing page.
+	Description string
+	// OnRound, if set, hears the outcome of each round.
+	OnRound func(*model.Status, []detect.Event)
+
+	status atomic.Pointer[model.Status]
+	// blindSpots are the last ones logged, by engine.
+	blindSpots map[string][]string
+}
+
+// Run watches and serves until ctx ends, and then lets open requests finish.
+func (e *Exporter) Run(ctx context.Context, flags *toolkit.FlagConfig) error {
+	handler, err := web.Handler(e, e.Description, e.Logger)
+	if err != nil {
+		return err
+	}
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout}
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		judge := detect.New()
+		return e.Watcher.Run(ctx, func(round watch.Round) error {
+			e.judge(judge, round)
+			return nil
+		})
+	})
+	group.Go(func() error {
+		if err := toolkit.ListenAndServe(server, flags, e.Logger); !errors.Is(err, http.ErrServerClosed) {
+			return err
+		}
+		return nil
+	})
+	group.Go(func() error {
+		<-ctx.Done()
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
+		defer cancel()
+		if server.Shutdown(grace) != nil {
+			return server.Close()
+		}
+		return nil
+	})
+	return group.Wait()
+}
+
+func (e *Exporter) judge(judge *detect.Judge, round watch.Round) {
+	_ = e.Reload() // a failure is logged, and exported
+	snapshot := join.Snapshot(round.Time, round.Readings(), e.Config.Current())
+	snapshot.Sources = round.Sources
+	status, events := judge.Next(snapshot)
+	e.status.Store(status)
+
+	e.logBlindSpots(status)
+	for _, event := range events {
+		e.logEvent(event)
+	}
+	if e.OnRound != nil {
+		e.OnRound(status, events)
+	}
+}
+
+func (e *Exporter) logEvent(event detect.Event) {
+	f, level := event.Finding, slog.LevelWarn
+	if event.Change == detect.Cleared || f.Severity == model.Info {
+		level = slog.LevelInfo
+	}
+	e.Logger.Log(context.Background(), level, "A finding changed", "change", event.Change, "engine", f.Engine, "pool", f.Pool,
+		"kind", f.Kind, "cause", f.Cause, "severity", f.Severity, "evidence", strings.Join(f.Evidence, " "))
+}
+
+// logBlindSpots says once what the detectors lack on an engine that does answer.
+func (e *Exporter) logBlindSpots(status *model.Status) {
+	logged := e.blindSpots
+	e.blindSpots = make(map[string][]string, len(status.Engines))
+	for _, assessment := range status.Engines {
+		name := assessment.Engine.Name
+		if e.blindSpots[name] = logged[name]; !assessment.Engine.Metrics.Up() {
+			continue
+		}
+		e.blindSpots[name] = report.BlindSpots(assessment)
+		for _, spot := range e.blindSpots[name] {
+			if !slices.Contains(logged[name], spot) {
+				e.Logger.Warn("An engine is not fully covered", "engine", name, "detail", spot)
+			}
+		}
+	}
+}
+
+// Status returns the outcome of the latest round, or nil before the first.
+func (e *Exporter) Status() *model.Status { return e.status.Load() }
+
+// Stalled reports whether rounds have stopped coming.
+func (e *Exporter) Stalled() bool {
+	status := e.Status()
+	return status != nil && time.Since(status.Time) > max(time.Minute, 3*e.Watcher.Interval)
+}
+
+// Reload reads the config file again. Its settings apply from the next round.
+func (e *Exporter) Reload() error {
+	changed, err := e.Config.Reload()
+	if changed && err != nil {
+		e.Logger.Error("The config file is bad; its last good version stays in force", "err", err)
+	} else if changed {
+		e.Logger.Info("Reloaded the config file")
+	}
+	return err
+}
+
+// ConfigLoaded reports whether the last reload succeeded.
+func (e *Exporter) ConfigLoaded() bool { return e.Config.Loaded() }

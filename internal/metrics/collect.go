@@ -1,0 +1,116 @@
+package metrics
+
+import (
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/common/version"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// Collector exports the latest status. A scrape never waits for an engine.
+type Collector struct {
+	// Status returns nil until there is one.
+	Status       func() *model.Status
+	ConfigLoaded func() bool
+}
+
+// Describe implements prometheus.Collector.
+func (Collector) Describe(descs chan<- *prometheus.Desc) {
+	for _, metric := range slices.Concat(Own(), FromVLLM()) {
+		descs <- metric.desc
+	}
+}
+
+// Collect implements prometheus.Collector.
+func (c Collector) Collect(metrics chan<- prometheus.Metric) {
+	out := sink(metrics)
+	out.value(BuildInfo, 1, version.Version, version.GetRevision(), version.GoVersion)
+	out.flag(ConfigLoaded, c.ConfigLoaded())
+	status := c.Status()
+	if status == nil {
+		return
+	}
+	out.value(LastRound, float64(status.Time.UnixMilli())/1000)
+	for source, failure := range status.Sources {
+		out.source("", "", source, failure)
+	}
+	for _, f := range status.Findings {
+		out.value(Finding, 1, f.Engine, f.Pool, string(f.Kind), string(f.Cause), string(f.Severity))
+	}
+	for _, assessment := range status.Engines {
+		out.assessment(assessment)
+		if engine := assessment.Engine; engine.Metrics.Up() {
+			out.vllm(engine.Name, engine.Pool, engine.Metrics.Value)
+		}
+	}
+}
+
+type sink chan<- prometheus.Metric
+
+func (out sink) assessment(a model.Assessment) {
+	name, pool := a.Engine.Name, a.Engine.Pool
+	out.value(EngineInfo, 1, name, pool, string(a.Role), a.Engine.Model, a.Engine.Version)
+	out.source(name, pool, model.SourceVLLM, a.Engine.Metrics.Failure)
+	for _, verdict := range a.Verdicts {
+		out.flag(DetectorCovered, verdict.Judgement != model.Blind, name, pool, string(verdict.Kind))
+	}
+	if a.Intake.Owed {
+		out.flag(KVReceiving, a.Intake.Confirmed, name, pool)
+		out.flag(KVEverReceived, a.Intake.Ever, name, pool)
+	}
+}
+
+func (out sink) source(engine, pool, source string, failure *model.Failure) {
+	var reason model.Reason
+	if failure != nil {
+		reason = failure.Reason
+	}
+	out.flag(SourceUp, failure == nil, engine, pool, source, string(reason))
+}
+
+// vllm passes on the series that the page has, and no others.
+func (out sink) vllm(engine, pool string, page model.Metrics) {
+	for source, series := range tokenSources {
+		if tokens, present := page.Counters[series]; present {
+			out.value(PromptTokens, tokens, engine, pool, source)
+		}
+	}
+	if buckets := page.Histograms[model.MaxTokens].Buckets; len(buckets) > 0 && buckets[0].Bound == 1 {
+		out.value(OneTokenRequests, buckets[0].Count, engine, pool)
+	}
+	for _, c := range copies {
+		if value, present := page.Counters[c.series]; present {
+			out.value(c.Metric, value, engine, pool)
+		} else if value, present := page.Gauges[c.series]; present {
+			out.value(c.Metric, value, engine, pool)
+		} else if histogram, present := page.Histograms[c.series]; present {
+			out.histogram(c.Metric, histogram, engine, pool)
+		}
+	}
+}
+
+func (out sink) flag(metric *Metric, set bool, labels ...string) {
+	if set {
+		out.value(metric, 1, labels...)
+	} else {
+		out.value(metric, 0, labels...)
+	}
+}
+
+func (out sink) value(metric *Metric, value float64, labels ...string) {
+	kind := prometheus.GaugeValue
+	if metric.Type == Counter {
+		kind = prometheus.CounterValue
+	}
+	out <- prometheus.MustNewConstMetric(metric.desc, kind, value, labels...)
+}
+
+func (out sink) histogram(metric *Metric, h model.Histogram, labels ...string) {
+	buckets := make(map[float64]uint64, len(h.Buckets))
+	for _, bucket := range h.Buckets {
+		buckets[bucket.Bound] = uint64(bucket.Count)
+	}
+	out <- prometheus.MustNewConstHistogram(metric.desc, uint64(h.Count), h.Sum, buckets, labels...)
+}

@@ -1,0 +1,60 @@
+// Package testenv gives tests the real programs and data that they need. What is
+// missing skips a test, except in CI, where it fails it.
+package testenv
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"testing"
+	"time"
+)
+
+// Missing skips the test for the reason given, or fails it in CI.
+func Missing(t testing.TB, format string, args ...any) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatalf("required in CI: "+format, args...)
+	}
+	t.Skipf(format, args...)
+}
+
+// Program returns the path of the first of the names that is installed.
+func Program(t testing.TB, names ...string) string {
+	t.Helper()
+	for _, name := range names {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	Missing(t, "%s is not installed", names[0])
+	return ""
+}
+
+// Root returns the top folder of the repository.
+func Root() string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(file), "..", "..")
+}
+
+// Shared returns a path in the folder of real recordings beside the repository.
+func Shared(t testing.TB, name string) string {
+	t.Helper()
+	path := filepath.Join(Root(), "..", "shared", name)
+	if _, err := os.Stat(path); err != nil {
+		Missing(t, "../shared/%s is not there", name)
+	}
+	return path
+}
+
+// Eventually polls until done. The limit only ends a test that would hang; it measures nothing.
+func Eventually(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	const limit = 3 * time.Minute
+	for deadline := time.Now().Add(limit); !done(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}

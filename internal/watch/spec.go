@@ -1,0 +1,161 @@
+package watch
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/kvscope/kvscope/collectors/vllm"
+	"github.com/kvscope/kvscope/internal/discover"
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// Spec is one --engine flag.
+type Spec struct {
+	Endpoint vllm.Endpoint
+	// Name is never empty.
+	Name string
+	Role model.Role
+	Pool string
+	Log  string
+	PID  int
+
+	// addresses are the URL's, where they are known without a look-up.
+	addresses []netip.AddrPort
+}
+
+// ParseSpec reads URL[,key=value]…. node names this machine.
+func ParseSpec(text, node string) (Spec, error) {
+	address, options, _ := strings.Cut(text, ",")
+	page, err := metricsURL(strings.TrimSpace(address))
+	if err != nil {
+		return Spec{}, fmt.Errorf("--engine: %w", err)
+	}
+	spec := Spec{Endpoint: vllm.Endpoint{URL: page}}
+	spec.locate(node)
+
+	var given []string
+	for option := range strings.SplitSeq(options, ",") {
+		key, value, _ := strings.Cut(option, "=")
+		key, value = strings.ReplaceAll(strings.TrimSpace(key), "_", "-"), strings.TrimSpace(value)
+		switch {
+		case key == "" && value == "":
+			continue
+		case slices.Contains(given, key):
+			err = fmt.Errorf("%s= is given twice", key)
+		default:
+			err = spec.set(key, value)
+		}
+		if err != nil {
+			return Spec{}, fmt.Errorf("--engine %s: %w", spec.Address(), err)
+		}
+		given = append(given, key)
+	}
+	return spec, nil
+}
+
+func (s *Spec) set(key, value string) (err error) {
+	tls := &s.Endpoint.TLS
+	texts := map[string]*string{
+		"name": &s.Name, "pool": &s.Pool, "log": &s.Log,
+		"token-file": &s.Endpoint.TokenFile, "ca-file": &tls.CAFile, "cert-file": &tls.CertFile, "key-file": &tls.KeyFile, "server-name": &tls.ServerName,
+	}
+	switch text, isText := texts[key]; {
+	case isText && value == "":
+		err = fmt.Errorf("%s= needs a value", key)
+	case (key == "name" || key == "pool") && value != model.CleanLabel(value):
+		err = fmt.Errorf("%s= must be short, printable text", key)
+	case isText:
+		*text = value
+	case key == "role":
+		s.Role, err = model.ParseRole(value)
+	case key == "pid":
+		if s.PID, err = strconv.Atoi(value); err != nil || s.PID <= 0 {
+			err = fmt.Errorf("pid= must be a process id, not %q", value)
+		}
+	case key == "insecure-skip-verify":
+		if tls.InsecureSkipVerify, err = strconv.ParseBool(cmp.Or(value, "true")); err != nil {
+			err = fmt.Errorf("insecure-skip-verify= must be true or false, not %q", value)
+		}
+	case strings.Contains(key, ":"):
+		err = errors.New("give each engine its own --engine")
+	default:
+		err = fmt.Errorf("unknown option %q: use name, role, pool, log, pid, token-file, ca-file, cert-file, key-file, server-name or insecure-skip-verify", key)
+	}
+	return err
+}
+
+// metricsURL takes the page's address, the server's, or the /v1 that clients use.
+func metricsURL(address string) (*url.URL, error) {
+	if !strings.Contains(address, "://") {
+		address = "http://" + address
+	}
+	page, err := url.Parse(address)
+	if err != nil {
+		return nil, fmt.Errorf("not a URL such as http://localhost:8000: %w", errors.Unwrap(err))
+	}
+	if page.Scheme != "http" && page.Scheme != "https" {
+		return nil, fmt.Errorf("the URL must begin with http:// or https://, not %s://", page.Scheme)
+	}
+	if _, err := strconv.ParseUint(cmp.Or(page.Port(), "0"), 10, 16); err != nil || page.Hostname() == "" || strings.Contains(page.Host, "=") {
+		return nil, errors.New("the first part must be a URL with a host and a valid port, such as http://localhost:8000")
+	}
+	base := strings.TrimRight(page.Path, "/")
+	if !strings.HasSuffix(base, "/metrics") {
+		page.Path, page.RawPath = strings.TrimSuffix(base, "/v1")+"/metrics", ""
+	} else {
+		page.Path = base
+	}
+	return page, nil
+}
+
+// locate gives the spec its default name: host:port, with the node's name for a local host.
+func (s *Spec) locate(node string) {
+	page := s.Endpoint.URL
+	host, port := page.Hostname(), cmp.Or(page.Port(), map[string]string{"http": "80", "https": "443"}[page.Scheme])
+	literals := []string{host}
+	if strings.EqualFold(host, "localhost") || strings.EqualFold(host, node) {
+		literals = []string{"127.0.0.1", "::1"}
+	}
+	for _, literal := range literals {
+		if address, err := netip.ParseAddrPort(net.JoinHostPort(literal, port)); err == nil {
+			s.addresses = append(s.addresses, address)
+		}
+	}
+	if len(s.addresses) > 0 && discover.IsLocal(s.addresses[0].Addr()) {
+		host = node
+	}
+	s.Name = net.JoinHostPort(host, port)
+}
+
+// Address is the URL without whatever secrets it holds.
+func (s *Spec) Address() string {
+	page := s.Endpoint.URL
+	return (&url.URL{Scheme: page.Scheme, Host: page.Host, Path: page.Path}).String()
+}
+
+// pick returns the index of the discovered server that the spec names, or -1.
+// Where one process serves several ports, the address decides among them.
+func (s *Spec) pick(servers []discover.Server) int {
+	hasPID := func(server discover.Server) bool { return server.PID == s.PID }
+	best := slices.IndexFunc(servers, func(server discover.Server) bool { return (s.PID == 0 || hasPID(server)) && s.reaches(server) })
+	if best < 0 {
+		return slices.IndexFunc(servers, hasPID)
+	}
+	return best
+}
+
+func (s *Spec) reaches(server discover.Server) bool {
+	return slices.ContainsFunc(s.addresses, func(address netip.AddrPort) bool {
+		if server.Endpoint != nil {
+			return server.Endpoint.Accepts(address)
+		}
+		return server.Port == int(address.Port()) && discover.IsLocal(address.Addr())
+	})
+}

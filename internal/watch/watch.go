@@ -1,0 +1,183 @@
+// Package watch runs the collectors of a live node, and hands on what they saw
+// once an interval. A slow or hung source delays only itself.
+package watch
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/kvscope/kvscope/internal/discover"
+	"github.com/kvscope/kvscope/internal/launch"
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// Options say what to watch.
+type Options struct {
+	Specs    []Spec
+	Discover bool
+	ProcPath string
+	// Node is this machine's name.
+	Node     string
+	Interval time.Duration
+	// Timeout bounds one scrape of one server.
+	Timeout time.Duration
+	// NoVLLM turns off the collector of vLLM's metrics.
+	NoVLLM bool
+	// KeepPages puts the text of each page into the Round, for recording.
+	KeepPages bool
+	Logger    *slog.Logger
+}
+
+// Round is the node as it stands after the collectors have run.
+type Round struct {
+	Time    time.Time
+	Servers []Server
+	// Sources are the node's own, by name; nil where one is up.
+	Sources map[string]*model.Failure
+}
+
+// Readings returns the servers as the detectors may know them.
+func (r Round) Readings() []model.Server {
+	servers := make([]model.Server, len(r.Servers))
+	for i, server := range r.Servers {
+		servers[i] = server.Server
+	}
+	return servers
+}
+
+// Server is a server with what only a recording needs of it.
+type Server struct {
+	model.Server
+	// Command is nil when its arguments are not visible.
+	Command *launch.Command
+	// Page is the text of a reading that no earlier Round had.
+	Page []byte
+}
+
+// Watcher watches one node.
+type Watcher struct {
+	Options
+	scanner *discover.Scanner
+	// named are the targets of the Specs, in their order; found are the rest, by name.
+	named []*target
+	found map[string]*target
+
+	scans     chan scan
+	scanning  bool
+	discovery *model.Failure
+	scrapes   chan scrape
+	running   sync.WaitGroup
+}
+
+// New checks the options, and the files that they name.
+func New(options Options) (*Watcher, error) {
+	w := &Watcher{Options: options, found: map[string]*target{}, scans: make(chan scan, 1), scrapes: make(chan scrape)}
+	for _, spec := range options.Specs {
+		if slices.ContainsFunc(w.named, func(t *target) bool { return t.Name == spec.Name }) {
+			return nil, fmt.Errorf("two --engine flags are both called %s: give one a name=", spec.Name)
+		}
+		named, err := namedTarget(spec)
+		if err != nil {
+			return nil, fmt.Errorf("--engine %s: %w", spec.Address(), err)
+		}
+		w.named = append(w.named, named)
+	}
+	if !options.Discover && len(w.trustedPIDs()) == 0 {
+		return w, nil
+	}
+	var err error
+	w.scanner, err = discover.NewScanner(options.ProcPath, options.Node)
+	return w, err
+}
+
+// Run calls use with each Round, until ctx ends or use fails.
+func (w *Watcher) Run(ctx context.Context, use func(Round) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer w.running.Wait()
+	defer cancel()
+
+	ticker := time.NewTicker(w.Interval)
+	defer ticker.Stop()
+	for {
+		w.discover(ctx)
+		// One time for the whole round, in a recording's resolution, so that a replay has the same rounds.
+		now := time.Now()
+		now = now.Add(-time.Duration(now.Nanosecond()) % time.Millisecond)
+		w.scrape(ctx, now)
+		if ctx.Err() != nil {
+			return nil
+		}
+		if err := use(w.round(now)); err != nil {
+			return err
+		}
+		for waiting := true; waiting; {
+			select {
+			case <-ctx.Done():
+				return nil
+			case late := <-w.scrapes:
+				late.target.finish(late, w.Logger)
+			case <-ticker.C:
+				waiting = false
+			}
+		}
+	}
+}
+
+// patience is how long a round waits for a source. A later answer joins the next round.
+func (w *Watcher) patience() <-chan time.Time { return time.After(min(time.Second, w.Interval/3)) }
+
+func (w *Watcher) targets() []*target {
+	targets := slices.Clone(w.named)
+	for _, name := range slices.Sorted(maps.Keys(w.found)) {
+		targets = append(targets, w.found[name])
+	}
+	return targets
+}
+
+// scrape starts a scrape of each server that is not still being scraped, and waits a little.
+func (w *Watcher) scrape(ctx context.Context, now time.Time) {
+	started := map[*target]bool{}
+	for _, t := range w.targets() {
+		if w.NoVLLM {
+			t.Metrics.Failure = model.Failf(model.ReasonDisabled, "the vllm collector is turned off")
+		} else if run := t.begin(now, w.Timeout, w.KeepPages, w.Logger); run != nil {
+			started[t] = true
+			w.running.Go(func() {
+				if done := run(ctx); ctx.Err() == nil {
+					select {
+					case w.scrapes <- done:
+					case <-ctx.Done():
+					}
+				}
+			})
+		}
+	}
+	for deadline := w.patience(); len(started) > 0; {
+		select {
+		case done := <-w.scrapes:
+			done.target.finish(done, w.Logger)
+			delete(started, done.target)
+		case <-deadline:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (w *Watcher) round(now time.Time) Round {
+	round := Round{Time: now}
+	if w.scanner != nil {
+		round.Sources = map[string]*model.Failure{model.SourceDiscovery: w.discovery}
+	}
+	for _, t := range w.targets() {
+		round.Servers = append(round.Servers, Server{Server: t.Server, Command: t.process.Command, Page: t.page})
+		t.page = nil
+	}
+	return round
+}
