@@ -11,8 +11,10 @@ import "math"
 type band struct {
 	// floor and sure bound the doubtful sizes.
 	floor, sure edge
-	// typical is a mean size that short requests do not reach.
+	// typical is a mean size that long requests reach, and short ones as a rule do not.
 	typical float64
+	// crowded replaces it where short requests come close to the long in size.
+	crowded float64
 	// sureShare is the share of the long requests that are above sure.
 	sureShare float64
 	// spill is how many short requests, at most, fall among the doubtful for each
@@ -59,17 +61,17 @@ func (b *band) long(s *sizes, arrived portion) float64 {
 		return 0
 	}
 	sure := min(candidates, max(0, s.above[b.sure]-arrived.requests*b.sureShare))
-	// The doubtful sizes may have twice their usual share, and no more.
-	doubtful := min(candidates-sure, 2+2*(sure+1)*(1-b.sureShare)/max(b.sureShare, 1e-9))
-
-	// Short requests that reach up to the floor may well reach over it, so they
-	// are taken at their largest. Those that end well short of it cannot.
-	below := s.bucket(b.floor - 1)
-	meanOver := func(size, shortFill float64) bool {
-		return s.tokensAbove(b.floor, shortFill)-arrived.tokens > candidates*size
+	doubtful, below := candidates-sure, s.bucket(b.floor-1)
+	// Short requests that reach up to the floor may well reach over it. They are
+	// then taken at their largest, and the doubtful may have only twice their usual share.
+	fill, ceiling := min(1, 4*below/candidates), b.ceiling()
+	if below > 0 {
+		ceiling = min(edges[b.sure], max(ceiling, b.crowded))
+		doubtful = min(doubtful, 2+2*(sure+1)*(1-b.sureShare)/max(b.sureShare, 1e-9))
 	}
+	meanOver := func(size, fill float64) bool { return s.tokensAbove(b.floor, fill)-arrived.tokens > candidates*size }
 	switch {
-	case meanOver(b.ceiling(), min(1, below)):
+	case meanOver(ceiling, fill):
 		return sure + doubtful
 	case b.spill > 0 && meanOver(min(b.typical, b.ceiling()), 0.5):
 		short := b.spill * below

@@ -7,19 +7,17 @@ import (
 )
 
 // cause says why a decode missed requests in a span; total means all of them.
-func (p *pool) cause(span *traffic, missed float64, total bool, thresholds model.Thresholds) (model.Cause, string) {
+func (p *pool) cause(span *watched, missed float64, total bool, thresholds model.Thresholds) (model.Cause, string) {
 	others, now := span.pool, p.now
 	undetermined := func(format string, args ...any) (model.Cause, string) {
 		return model.Undetermined, fmt.Sprintf(format, args...)
 	}
 	switch {
-	case total && askedInVain(span):
-		return undetermined("Decode did ask for the KV, so the transfers themselves fail: search its log for 'NIXL transfer failure' and 'Handshake'.")
 	case now.prefills == 0:
 		return undetermined("No prefill engine of this pool is visible on this node, so the cause cannot be told from here.")
 	case now.silentPrefill != "":
 		return undetermined("The metrics of the prefill engine %s cannot be read.", now.silentPrefill)
-	case missed < thresholds.MinRequests/2 || others.snapshots == 0:
+	case missed < thresholds.MinRequests/2:
 		return model.Undetermined, ""
 	}
 
@@ -30,7 +28,7 @@ func (p *pool) cause(span *traffic, missed float64, total bool, thresholds model
 	switch {
 	case others.expired >= max(thresholds.MinRequests/2, missed/4, surplus/10):
 		return model.ParamsNotForwarded, fmt.Sprintf("%s, and the blocks of %s expired unfetched.", worked, number(others.expired))
-	case surplus > -missed/2 && surplus < missed/4 && others.blindSnapshots <= others.snapshots/10:
+	case surplus > -missed/2 && surplus < missed/4:
 		return model.PrefillBypassed, fmt.Sprintf("%s, and the KV of %s arrived, so it never saw the rest.", worked, number(others.arrived))
 	case surplus < missed/2:
 		return undetermined("%s; other prefill engines must have had the rest.", worked)

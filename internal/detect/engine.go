@@ -39,7 +39,8 @@ func (e *engine) detect(p *pool) {
 	if e.step == nil {
 		return
 	}
-	if e.markedIn == p && !e.step.inherited {
+	e.step.pool = poolTotals{unwatched: 1}
+	if e.markedIn == p && !e.step.inherited && p.now.prefills > 0 {
 		e.step.pool = p.totals.minus(e.poolMark)
 	}
 	e.poolMark, e.markedIn = p.totals, p

@@ -59,7 +59,7 @@ func (m *meter) read(e model.Engine, role model.Role) *traffic {
 	step.addScaled(&last.traffic, -1)
 	step.from, step.to, step.inherited, step.restarted = m.countedAt, at, first, restarted
 	if first {
-		step.from = startOfLife(now.startTime, at)
+		step.from = startOfLife(&now, at)
 	}
 	step.seconds, step.runningBefore = max(0, at.Sub(step.from).Seconds()), last.running
 	m.totals, m.countedAt = now, at
@@ -74,8 +74,11 @@ func (m *meter) read(e model.Engine, role model.Role) *traffic {
 // assumedAge stands in for the age of an engine that does not tell it.
 const assumedAge = 24 * time.Hour
 
-func startOfLife(startTime float64, now time.Time) time.Time {
-	if start := time.Unix(int64(startTime), 0); startTime > 0 && start.Before(now) {
+func startOfLife(life *totals, now time.Time) time.Time {
+	if life.started == 0 {
+		return now
+	}
+	if start := time.Unix(int64(life.startTime), 0); life.startTime > 0 && !start.After(now) {
 		return start
 	}
 	return now.Add(-assumedAge)
@@ -125,7 +128,9 @@ func (m *meter) countArrivals(step *traffic, e model.Engine, peerTokens float64)
 		if m.backlog = min(m.backlog-queued/2, m.totals.waiting); step.moved > 0 {
 			m.backlog = m.totals.waiting
 		}
-		m.discountQueued(step, queued)
+		if m.discountQueued(step, queued); queued < step.started/2 {
+			queued = 0 // too few to have been a queue
+		}
 		if external, m.lastPromise = m.lastPromise, 0; step.moved == 0 {
 			m.lastPromise = step.askedTokens
 		}
@@ -140,7 +145,8 @@ func (m *meter) countArrivals(step *traffic, e model.Engine, peerTokens float64)
 // drains, prompts that were transferred long ago would pass for computed.
 func (m *meter) discountQueued(step *traffic, queued float64) {
 	if life := &m.totals; queued > step.moved {
-		meanPrompt := (life.askedTokens + life.localHitTokens) * max(1, m.ranks.perTransfer) / max(1, life.transfers)
+		requests := max(1, life.transfers/max(1, m.ranks.perTransfer), life.started/2)
+		meanPrompt := (life.askedTokens + life.localHitTokens) / requests
 		step.computedTokens = max(0, step.computedTokens-1.5*(queued-step.moved)*meanPrompt)
 	}
 }

@@ -12,6 +12,7 @@ type partialDetector struct {
 	excess
 	// episode is all traffic since the share began to look high.
 	episode traffic
+	watched watched
 }
 
 const (
@@ -36,6 +37,7 @@ func (d *partialDetector) observe(step traffic, arriving bool, in *intake) {
 
 	if d.raised {
 		d.episode.add(step)
+		d.watched.add(step)
 		// Only arrivals confirm health; short prompts and idleness do not.
 		if d.recover(seen, (usual.share()+tolerated)/2, in.thresholds) {
 			*d = partialDetector{}
@@ -47,10 +49,12 @@ func (d *partialDetector) observe(step traffic, arriving bool, in *intake) {
 		return
 	}
 	d.episode.add(step)
+	d.watched.add(step)
 	switch {
 	case arriving && d.sustained(in.thresholds) && d.proven(in, usual, tolerated):
 		d.raised = true
-	case d.total > maxEpisodeRequests && d.steps > maxEpisodeSteps:
+	case d.total > maxEpisodeRequests && d.steps > maxEpisodeSteps,
+		d.bad >= in.thresholds.MinRequests && in.profile.longPrompts(&d.episode) < d.bad/4: // they were short
 		*d = partialDetector{}
 	}
 }
@@ -99,13 +103,15 @@ func (e *engine) partialVerdict(p *pool) model.Verdict {
 	if !d.raised {
 		return model.Verdict{Judgement: model.Healthy}
 	}
-	cause, causeEvidence := p.cause(&d.episode, d.bad, false, in.thresholds)
+	usual := usualShare(in)
+	computed, owed := in.profile.owedAtEnd(&d.watched.traffic)
+	cause, causeEvidence := p.cause(&d.watched, computed-usual.share()*owed, false, in.thresholds)
 	return model.Verdict{
 		Judgement: model.Faulty, Cause: cause, CauseEvidence: causeEvidence, Severity: model.Warning,
 		Evidence: []string{
 			fmt.Sprintf("%s of %s with long prompts (%s) got no KV from prefill %s.", number(d.bad), requests(d.total), percent(d.share()), since(&d.episode)),
 			fmt.Sprintf("Decode computed %s prompt tokens itself in that time.", number(d.episode.computedTokens)),
-			fmt.Sprintf("Before that, %s of such prompts arrived by transfer.", percent(1-usualShare(in).share())),
+			fmt.Sprintf("Before that, %s of such prompts arrived by transfer.", percent(1-usual.share())),
 		},
 	}
 }

@@ -19,18 +19,28 @@ type pool struct {
 // poolTotals only ever rise, so any engine can take their difference over a span.
 type poolTotals struct {
 	handedOff, expired, arrived float64
-	// blindSnapshots counts the times that a prefill engine could not be read.
-	snapshots, blindSnapshots float64
+	// unwatched counts the snapshots without a full view of prefill.
+	unwatched float64
 }
 
-func (t poolTotals) plus(other poolTotals) poolTotals  { return t.addScaled(other, 1) }
-func (t poolTotals) minus(other poolTotals) poolTotals { return t.addScaled(other, -1) }
+func (t poolTotals) plus(other poolTotals) poolTotals {
+	return poolTotals{t.handedOff + other.handedOff, t.expired + other.expired, t.arrived + other.arrived, t.unwatched + other.unwatched}
+}
 
-func (t poolTotals) addScaled(other poolTotals, factor float64) poolTotals {
-	return poolTotals{
-		handedOff: t.handedOff + factor*other.handedOff, expired: t.expired + factor*other.expired, arrived: t.arrived + factor*other.arrived,
-		snapshots: t.snapshots + factor*other.snapshots, blindSnapshots: t.blindSnapshots + factor*other.blindSnapshots,
+func (t poolTotals) minus(other poolTotals) poolTotals {
+	return t.plus(poolTotals{-other.handedOff, -other.expired, -other.arrived, -other.unwatched})
+}
+
+// watched is a decode's traffic since its pool's prefill last came into view.
+// Only that can be set against what prefill did.
+type watched struct{ traffic }
+
+func (w *watched) add(next traffic) {
+	if next.pool.unwatched > 0 {
+		*w = watched{}
+		return
 	}
+	w.traffic.add(next)
 }
 
 // presence is the pool as the current snapshot shows it.
@@ -57,10 +67,9 @@ func (p *pool) add(e *engine) {
 		return
 	}
 	p.now.prefills++
-	p.totals.snapshots++
 	if !e.Metrics.Up() || e.meter.lost != "" || !e.meter.totals.has(model.PromptSizes) && !e.meter.lazy {
 		p.now.silentPrefill, p.now.mayHold = e.Name, true
-		p.totals.blindSnapshots++
+		p.totals.unwatched++
 		return
 	}
 	p.now.lease = max(p.now.lease, e.lease())
@@ -79,11 +88,14 @@ func (p *pool) add(e *engine) {
 		return
 	}
 	p.prefilled.add(*e.step)
-	if handedOff := e.step.prompts.above[tinyPrompt]; !e.step.inherited {
-		p.totals.handedOff += handedOff
-		p.totals.expired += e.step.expired
-		p.now.justHandedOff = p.now.justHandedOff || handedOff > 0
+	if e.step.inherited || e.step.restarted {
+		p.totals.unwatched++
+		return
 	}
+	handedOff := e.step.prompts.above[tinyPrompt]
+	p.totals.handedOff += handedOff
+	p.totals.expired += e.step.expired
+	p.now.justHandedOff = p.now.justHandedOff || handedOff > 0
 }
 
 func (p *pool) countIntake(e *engine) {

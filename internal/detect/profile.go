@@ -18,7 +18,8 @@ type profile struct {
 
 const (
 	// typicalShare is how far below the mean arrival a mean may be, and still be long.
-	typicalShare = 0.8
+	// Cache hits spread the computed sizes wider.
+	typicalShare, cachedTypicalShare = 0.8, 0.65
 	// sizeCoverage leaves the smallest arrivals out, so that a stray one teaches nothing.
 	sizeCoverage = 0.98
 )
@@ -30,9 +31,14 @@ func coldProfile(shortTokens float64) profile {
 
 // learnProfile reads a history in which some KV has arrived.
 func learnProfile(history *traffic, thresholds model.Thresholds) profile {
-	p := profile{arrivals: min(history.finishedArrivals(), history.arrived, history.finished)}
+	arrived := history.arrived
+	if history.moved > 0 {
+		// arrived counts a queued request twice.
+		arrived = history.moved * history.started / max(1, history.started+history.waiting)
+	}
+	p := profile{arrivals: min(history.finishedArrivals(), arrived, history.finished)}
 	// Until enough requests have ended, the transfers themselves are the better count.
-	arrivedStarts := history.arrived
+	arrivedStarts := arrived
 	if history.sized && p.arrivals >= minRatioRequests {
 		arrivedStarts = p.arrivals / history.finished * history.started
 	}
@@ -62,13 +68,22 @@ func (p *profile) learnBands(history *traffic, uncached float64) {
 		floor = smallestArrivals(history, p.arrivals)
 	}
 	sure := min(floor+1, topEdge)
-	p.prompts = band{floor: floor, sure: sure, typical: typicalShare * p.meanPrompt}
+	if long := history.prompts.above[floor]; long > 0 && history.prompts.bucket(floor-1) == 0 {
+		// With no short prompts nearby the histogram has the mean, whatever the number of ranks.
+		p.meanPrompt = min(p.meanPrompt, history.prompts.tokensAbove(floor, 0)/long)
+		p.meanReceived = min(p.meanReceived, p.meanPrompt*uncached)
+	}
+	// Short prompts that share a bucket with the long average up to halfway to them.
+	p.prompts = band{floor: floor, sure: sure, typical: typicalShare * p.meanPrompt, crowded: edges[floor] + 0.6*(p.meanPrompt-edges[floor])}
 	p.prompts.sureShare = min(1, notComputedAbove(history, sure)/max(1, p.arrivals))
 
 	// With prefix caching, less than the whole prompt would be computed. Only the
 	// mean of that part is known, so about half lies above it.
 	c := &p.computed
 	*c = band{sure: min(sure, max(tinyPrompt, edgeAtLeast(p.meanReceived))), typical: typicalShare * p.meanReceived, sureShare: 0.5}
+	if uncached < 0.9 {
+		c.typical = cachedTypicalShare * p.meanReceived
+	}
 	if c.sure == sure {
 		c.sureShare = p.prompts.sureShare
 	}

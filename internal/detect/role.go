@@ -34,7 +34,7 @@ func (e *engine) inferRole() model.Role {
 		return model.RoleDecode
 	case servesOnlyFirstTokens(life.traffic) && (e.usesNIXL() || e.Metrics.Value.Lazy):
 		return model.RolePrefill
-	case e.usesNIXL() && e.intake.everArrived:
+	case e.usesNIXL() && e.intake.history.receivedTokens > 0:
 		return model.RoleDecode
 	case e.usesNIXL() && e.role == model.RolePrefill && life.prompts.above[tinyPrompt] < minRoleRequests:
 		return e.role // just restarted
@@ -50,7 +50,8 @@ func (e *engine) inferRole() model.Role {
 // counts matches that of the real prompts.
 func servesOnlyFirstTokens(life traffic) bool {
 	prompts, oneToken := life.prompts.above[tinyPrompt], life.finished-life.generations
-	return prompts >= minRoleRequests && oneToken >= 0.8*prompts && math.Abs(oneToken-prompts) < math.Abs(life.generations-prompts)
+	return prompts >= minRoleRequests && oneToken >= 0.8*prompts &&
+		(life.generations < 0.2*prompts || math.Abs(oneToken-prompts) < math.Abs(life.generations-prompts))
 }
 
 // owedKV reports whether the engine should receive KV, or why that is unclear.

@@ -19,9 +19,10 @@ type stoppedDetector struct {
 	lossBefore float64
 
 	raised bool
-	// incident is all traffic since the first miss; witnessed is kvscope's part of it.
-	incident, witnessed traffic
-	missed, recovery    float64
+	// incident is all traffic since the first miss.
+	incident         traffic
+	watched          watched
+	missed, recovery float64
 }
 
 const maxRunSteps = 32
@@ -46,9 +47,7 @@ func (d *stoppedDetector) observe(step traffic, arriving bool, in *intake) {
 		return
 	}
 	*d = stoppedDetector{raised: true, incident: span, missed: missed}
-	if !span.inherited {
-		d.witnessed = span
-	}
+	d.watched.add(span)
 }
 
 // roundingSlack keeps a count of 7.9, as estimates give, from waiting for a ninth request.
@@ -90,7 +89,7 @@ func unusualMisses(p *profile, span *traffic, usual baseline) float64 {
 // recover follows a raised fault, and reports whether enough KV has arrived to end it.
 func (d *stoppedDetector) recover(step traffic, missed float64, thresholds model.Thresholds) bool {
 	d.incident.add(step)
-	d.witnessed.add(step)
+	d.watched.add(step)
 	// It takes two steps, and more than a trickle beside the misses.
 	d.recovery = max(0, d.recovery+min(step.arrived-missed/4, thresholds.MinRequests/2))
 	if d.recovery < thresholds.MinRequests {
@@ -117,7 +116,11 @@ func (e *engine) stoppedVerdict(p *pool) model.Verdict {
 	}
 	incident := &d.incident
 	d.missed = max(d.missed, in.profile.missed(incident, true))
-	cause, causeEvidence := p.cause(&d.witnessed, in.profile.missed(&d.witnessed, true), true, in.thresholds)
+	cause, causeEvidence := p.cause(&d.watched, in.profile.missed(&d.watched.traffic, true), true, in.thresholds)
+	if askedInVain(incident) {
+		cause = model.Undetermined
+		causeEvidence = "Decode did ask for the KV, so the transfers themselves fail: search its log for 'NIXL transfer failure' and 'Handshake'."
+	}
 
 	verdict := model.Verdict{Judgement: model.Faulty, Cause: cause, CauseEvidence: causeEvidence, Severity: model.Critical}
 	say := func(format string, args ...any) {
@@ -125,7 +128,7 @@ func (e *engine) stoppedVerdict(p *pool) model.Verdict {
 	}
 	say("%s with prompts over %s tokens got no KV from prefill %s.", requests(d.missed), number(edges[in.profile.prompts.floor]), since(incident))
 	say("Decode computed %s prompt tokens itself in that time.", number(incident.computedTokens))
-	if hidden := incident.receivedTokens; hidden > 0 && incident.arrived == 0 {
+	if hidden := incident.unmovedTokens; hidden > 0 {
 		say("external_kv_transfer still rose by %s tokens, but NIXL moved none of them.", number(hidden))
 	}
 	if usual := in.usual; usual.total > 0 && in.witnessed {
@@ -148,7 +151,7 @@ func (e *engine) stoppedVerdict(p *pool) model.Verdict {
 func (e *engine) reasonNotToPage(p *pool) string {
 	in := &e.intake
 	incident, enough := &in.stopped.incident, in.thresholds.MinRequests
-	busyPrefill := in.stopped.witnessed.pool.handedOff >= enough/2
+	busyPrefill := incident.pool.handedOff >= enough/2
 	switch {
 	case incident.otherConnector && incident.computedTokens < incident.unmovedTokens/4:
 		return "Its cache connector supplied nearly all of these prompts, so little was recomputed."
