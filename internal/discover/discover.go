@@ -34,13 +34,17 @@ type Server struct {
 type Scanner struct {
 	root, node string
 	table      processTable
-	launchers  map[processID]*launcher
+	launchers  map[program]*launcher
 }
 
-// launcher is what stays the same through the life of a server's first process.
+// launcher is what stays the same through the life of the program that started a server.
 type launcher struct {
-	command   *launch.Command
-	endpoints map[launch.Listener]*Endpoint
+	pid int
+	// recognised is false for a program that was only taken on trust.
+	recognised bool
+	network    network
+	command    *launch.Command
+	endpoints  map[launch.Listener]*Endpoint
 }
 
 // NewScanner reads the proc filesystem at root. node names this machine.
@@ -71,13 +75,14 @@ func (s *Scanner) Scan(trusted []int, onlyTrusted bool) ([]Server, error) {
 	}
 
 	var servers []Server
-	launchers := map[processID]*launcher{}
+	launchers := map[program]*launcher{}
 	for _, root := range slices.SortedFunc(maps.Keys(families), compareAge) {
-		known := s.launchers[root.processID]
+		p := s.launcherOf(root, families[root])
+		known := s.launchers[p.program]
 		if known == nil {
-			known = s.readLauncher(root)
+			known = s.readLauncher(p)
 		}
-		launchers[root.processID] = known
+		launchers[p.program] = known
 		servers = append(servers, s.serversOf(root, families[root], known)...)
 	}
 	s.launchers = launchers
@@ -90,6 +95,17 @@ func (s *Scanner) Scan(trusted []int, onlyTrusted bool) ([]Server, error) {
 	return renameClashes(servers), nil
 }
 
+// launcherOf looks through a trusted wrapper to its launcher, if it has just one.
+func (s *Scanner) launcherOf(root *process, family []*process) *process {
+	launchers := slices.DeleteFunc(slices.Clone(family), func(p *process) bool {
+		return s.table.topmost(p, func(p *process) bool { return p.launcher }) != p
+	})
+	if len(launchers) == 1 {
+		return launchers[0]
+	}
+	return root
+}
+
 func (s *Scanner) readLauncher(p *process) *launcher {
 	var argv, environ []string
 	if proc, err := s.table.fs.Proc(p.pid); err == nil {
@@ -97,13 +113,16 @@ func (s *Scanner) readLauncher(p *process) *launcher {
 		argv, _ = proc.CmdLine()
 		environ, _ = proc.Environ()
 	}
-	return &launcher{command: launch.Parse(argv, environ, s.jail(p.pid).readFile), endpoints: map[launch.Listener]*Endpoint{}}
+	return &launcher{
+		pid: p.pid, recognised: p.launcher, network: s.networkOf(p.pid),
+		command: launch.Parse(argv, environ, s.jail(p.pid).readFile), endpoints: map[launch.Listener]*Endpoint{},
+	}
 }
 
 func (s *Scanner) serversOf(root *process, family []*process, l *launcher) []Server {
 	base := Server{Identity: model.Identity{Name: s.nameByPID(root.pid), PID: root.pid, Settings: l.command.Settings()}, Start: root.start, Command: l.command}
 	// Only the front end is trusted with HTTP: an engine core's port is its side channel.
-	frontEnd := []int{root.pid}
+	frontEnd := []int{l.pid}
 	for _, p := range family {
 		if name, titled := strings.CutPrefix(p.title, l.command.TitlePrefix()); titled && p != root {
 			base.Workers = append(base.Workers, model.Worker{PID: p.pid, Title: p.title})
@@ -133,7 +152,7 @@ func (s *Scanner) serversOf(root *process, family []*process, l *launcher) []Ser
 
 // locate names a server after its address, and finds its socket.
 func (s *Scanner) locate(server *Server, listener launch.Listener, l *launcher, frontEnd []int) {
-	network := s.networkOf(server.PID)
+	network := l.network
 	if listener.UnixSocket != "" {
 		server.Name = s.node + ":" + model.CleanLabel(listener.UnixSocket)
 	} else {
@@ -152,7 +171,9 @@ func (s *Scanner) locate(server *Server, listener launch.Listener, l *launcher, 
 		l.endpoints[listener], server.Endpoint, server.Address = endpoint, endpoint, endpoint.String()
 	case server.Failure != nil:
 	case listened:
-		server.Failure = model.Failf(model.ReasonUnreachable, "the server no longer listens for HTTP")
+		server.Failure = errNoLongerListens
+	case !l.recognised:
+		server.Failure = model.Failf(model.ReasonHidden, "its HTTP port is not known, because it is not one of vLLM's launchers")
 	case l.command.Problem != nil:
 		server.Failure = model.Failf(model.ReasonHidden, "its HTTP port is not known, because %v: name it with --engine", l.command.Problem)
 	default:

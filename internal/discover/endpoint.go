@@ -7,9 +7,12 @@ import (
 	"net/netip"
 	"net/url"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/kvscope/kvscope/internal/model"
 )
+
+var errNoLongerListens = model.Failf(model.ReasonUnreachable, "the server no longer listens for HTTP")
 
 // Endpoint is a socket on which a server's front end listens for HTTP.
 type Endpoint struct {
@@ -18,15 +21,16 @@ type Endpoint struct {
 	socket  socket
 	network network
 	bound   netip.AddrPort
-	// unixPath, if set, is a path inside jail.
-	unixPath string
-	jail     jail
+	// unix is nil for a TCP socket.
+	unix *socketFile
+	// routed is set once a connection from outside was seen to arrive in network.
+	routed atomic.Bool
 }
 
 // URL is the address of the metrics page. It must be reached through Dial.
 func (e *Endpoint) URL() *url.URL {
 	page := &url.URL{Scheme: "http", Host: e.fromInside().String(), Path: "/metrics"}
-	if e.unixPath != "" {
+	if e.unix != nil {
 		page.Host = "localhost"
 	}
 	if e.TLS {
@@ -36,48 +40,72 @@ func (e *Endpoint) URL() *url.URL {
 }
 
 func (e *Endpoint) String() string {
-	if e.unixPath != "" {
-		return "unix:" + model.CleanLabel(e.unixPath)
+	if e.unix != nil {
+		return "unix:" + model.CleanLabel(e.unix.path)
 	}
 	return e.URL().String()
 }
 
 // Accepts reports whether a connection from kvscope to address reaches this socket.
 func (e *Endpoint) Accepts(address netip.AddrPort) bool {
-	if e.unixPath != "" || address.Port() != e.bound.Port() {
+	if e.unix != nil || address.Port() != e.bound.Port() {
 		return false
 	}
 	if e.network.foreign {
 		outside, reachable := e.fromOutside()
 		return reachable && outside == address
 	}
-	return address.Addr() == e.bound.Addr() || e.bound.Addr().IsUnspecified() && IsLocal(address.Addr())
+	bound, asked := e.bound.Addr(), address.Addr()
+	return asked == bound || bound.IsUnspecified() && (asked.Is4() || bound.Is6()) && IsLocal(asked)
 }
 
 // Dial connects to the socket, whatever address it is asked for.
 func (e *Endpoint) Dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	// Once the server has let go of its port, another's side channel may take it.
+	// That can happen while connecting, too; a side channel survives if nothing is sent.
 	if !e.socket.stillOpen() {
-		return nil, model.Failf(model.ReasonUnreachable, "the server no longer listens for HTTP")
+		return nil, errNoLongerListens
 	}
-	if e.unixPath != "" {
-		return e.jail.dialUnix(ctx, e.unixPath)
+	conn, err := e.connect(ctx)
+	if err == nil && !e.socket.stillOpen() {
+		conn.Close()
+		return nil, errNoLongerListens
 	}
-	var dialer net.Dialer
-	if !e.network.foreign {
-		return dialer.DialContext(ctx, "tcp", e.fromInside().String())
-	}
+	return conn, err
+}
 
-	conn, err := e.network.dialInside(ctx, e.fromInside())
-	if !errors.Is(err, errCannotEnter) {
-		return conn, err
+func (e *Endpoint) connect(ctx context.Context) (net.Conn, error) {
+	if e.unix != nil {
+		return e.unix.dial(ctx)
 	}
+	if !e.network.foreign {
+		return new(net.Dialer).DialContext(ctx, "tcp", e.fromInside().String())
+	}
+	conn, err := e.network.dialInside(ctx, e.fromInside())
+	if errors.Is(err, errCannotEnter) {
+		return e.dialFromOutside(ctx)
+	}
+	return conn, err
+}
+
+func (e *Endpoint) dialFromOutside(ctx context.Context) (net.Conn, error) {
 	outside, reachable := e.fromOutside()
 	if !reachable {
 		return nil, model.Failf(model.ReasonHidden,
 			"it listens only on %s in its own network namespace: start it with --host 0.0.0.0, or give kvscope CAP_SYS_ADMIN", e.bound)
 	}
-	return dialer.DialContext(ctx, "tcp", outside.String())
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", outside.String())
+	if err != nil {
+		return nil, err
+	}
+	// On a network that is not joined to this one, the address may be another host's here.
+	if !e.routed.Load() && !e.network.received(conn) {
+		conn.Close()
+		return nil, model.Failf(model.ReasonHidden,
+			"from here, %s does not lead to its network namespace: give kvscope CAP_SYS_ADMIN, or name it with --engine", outside)
+	}
+	e.routed.Store(true)
+	return conn, nil
 }
 
 func (e *Endpoint) fromInside() netip.AddrPort {
@@ -96,8 +124,9 @@ func (e *Endpoint) fromOutside() (netip.AddrPort, bool) {
 	if address.IsUnspecified() {
 		address = e.network.firstAddress(address.Is4())
 	}
-	// An address that this namespace has too would lead here, and not there.
-	return netip.AddrPortFrom(address, e.bound.Port()), address.IsValid() && !IsLocal(address)
+	// An address that this namespace has too would lead here, and not there,
+	// and a link-local one to a cloud's metadata service.
+	return netip.AddrPortFrom(address, e.bound.Port()), address.IsGlobalUnicast() && !IsLocal(address)
 }
 
 func hostPort(host string, port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }

@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/kvscope/kvscope/internal/model"
 )
 
 const maxConfigBytes = 1 << 20
@@ -73,11 +75,31 @@ func (j jail) readFile(name string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, maxConfigBytes))
 }
 
-func (j jail) dialUnix(ctx context.Context, name string) (net.Conn, error) {
+// socketFile is a Unix socket's file. Another socket may take its path while it still listens.
+type socketFile struct {
+	jail jail
+	path string
+	info fs.FileInfo
+}
+
+func (j jail) pin(name string) (*socketFile, error) {
 	handle, err := j.locate(name, fs.ModeSocket)
+	if err != nil {
+		return nil, err
+	}
+	defer handle.Close()
+	info, err := handle.Stat()
+	return &socketFile{j, name, info}, err
+}
+
+func (f *socketFile) dial(ctx context.Context) (net.Conn, error) {
+	handle, err := f.jail.locate(f.path, fs.ModeSocket)
 	if err != nil {
 		return nil, fmt.Errorf("its --uds socket: %w", err)
 	}
 	defer handle.Close()
+	if info, err := handle.Stat(); err != nil || !os.SameFile(info, f.info) {
+		return nil, model.Failf(model.ReasonUnreachable, "another socket has taken the place of its --uds socket")
+	}
 	return new(net.Dialer).DialContext(ctx, "unix", handle.Name())
 }

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -81,6 +82,22 @@ func (n network) firstAddress(v4 bool) netip.Addr {
 		}
 	}
 	return netip.Addr{}
+}
+
+// received reports whether the far end of conn is in the namespace. It goes by
+// the caller's port, which address translation on the way mostly keeps.
+func (n network) received(conn net.Conn) bool {
+	tables, err := procfs.NewFS(n.folder)
+	caller, isTCP := conn.LocalAddr().(*net.TCPAddr)
+	if err != nil || !isTCP {
+		return false
+	}
+	for _, row := range tcpSockets(tables) {
+		if row.RemPort == uint64(caller.Port) {
+			return true
+		}
+	}
+	return false
 }
 
 // dialInside connects from within the namespace, which needs CAP_SYS_ADMIN.

@@ -3,6 +3,7 @@ package discover
 import (
 	"cmp"
 	"fmt"
+	"hash/maphash"
 	"maps"
 	"slices"
 	"strings"
@@ -26,13 +27,22 @@ type processID struct {
 	start uint64
 }
 
-type process struct {
+// program is a process with what it runs, which an exec changes.
+type program struct {
 	processID
+	// arguments is a hash of a launcher's: they can hold keys, so they are not kept.
+	arguments uint64
+}
+
+var argumentsSeed = maphash.MakeSeed()
+
+type process struct {
+	program
 	parent   int
 	launcher bool
 	// title is set where a process has replaced its arguments with one, as vLLM's do.
-	title     string
-	firstScan int
+	title               string
+	firstScan, lastScan int
 }
 
 type processTable struct {
@@ -59,7 +69,22 @@ func (t *processTable) refresh(trusted []int) error {
 		}
 	}
 	t.processes = next
+	t.rereadParents()
 	return nil
+}
+
+// rereadParents catches an old shell that has become a launcher, whose children
+// would otherwise pass for servers of their own until its turn comes.
+func (t *processTable) rereadParents() {
+	for _, child := range t.processes {
+		parent := t.processes[child.parent]
+		if !child.launcher && child.title == "" || parent == nil || parent.lastScan == t.scans {
+			continue
+		}
+		if proc, err := t.fs.Proc(parent.pid); err == nil {
+			t.processes[parent.pid] = cmp.Or(t.read(proc, parent), parent)
+		}
+	}
 }
 
 // read returns nil for a process that has ended.
@@ -68,12 +93,14 @@ func (t *processTable) read(proc procfs.Proc, before *process) *process {
 	if err != nil || stat.State == "Z" {
 		return nil
 	}
-	p := &process{processID: processID{proc.PID, stat.Starttime}, parent: stat.PPID, firstScan: t.scans}
+	p := &process{program: program{processID: processID{proc.PID, stat.Starttime}}, parent: stat.PPID, firstScan: t.scans, lastScan: t.scans}
 	if before != nil && before.processID == p.processID {
 		p.firstScan = before.firstScan
 	}
 	if argv, err := proc.CmdLine(); err == nil && len(argv) > 0 {
-		p.launcher = launch.IsLauncher(argv)
+		if p.launcher = launch.IsLauncher(argv); p.launcher {
+			p.arguments = maphash.String(argumentsSeed, strings.Join(argv, "\x00"))
+		}
 		if strings.Contains(argv[0], "::") {
 			p.title = model.CleanLabel(strings.TrimSpace(argv[0]))
 		}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 
 	"github.com/prometheus/procfs"
 
@@ -45,21 +46,18 @@ func (s *Scanner) findEndpoint(listener launch.Listener, network network, owners
 
 	endpoint := &Endpoint{TLS: listener.TLS, network: network}
 	if listener.UnixSocket != "" {
-		if unix, err := tables.NetUNIX(); err == nil {
-			for _, row := range unix.Rows {
-				if held, ok := owned[row.Inode]; ok && row.Flags == unixListening {
-					endpoint.socket, endpoint.unixPath, endpoint.jail = held, listener.UnixSocket, s.jail(owners[0])
-					return endpoint, nil
-				}
-			}
+		held, listens := findUnixSocket(tables, owned, listener.UnixSocket)
+		if !listens {
+			return nil, nil
 		}
-		return nil, nil
+		if endpoint.unix, err = s.jail(owners[0]).pin(listener.UnixSocket); err != nil {
+			return nil, model.Failf(model.ReasonUnreachable, "its --uds socket: %v", err)
+		}
+		endpoint.socket = held
+		return endpoint, nil
 	}
 
-	// A kernel without IPv6 has no second table.
-	v4, _ := tables.NetTCP()
-	v6, _ := tables.NetTCP6()
-	for _, row := range append(v4, v6...) {
+	for _, row := range tcpSockets(tables) {
 		held, ok := owned[row.Inode]
 		if bound, valid := netip.AddrFromSlice(row.LocalAddr); ok && valid && row.St == tcpListen && row.LocalPort == uint64(listener.Port) {
 			endpoint.socket, endpoint.bound = held, netip.AddrPortFrom(bound.Unmap(), uint16(listener.Port))
@@ -67,6 +65,28 @@ func (s *Scanner) findEndpoint(listener launch.Listener, network network, owners
 		}
 	}
 	return nil, nil
+}
+
+// findUnixSocket goes by the path, because a front end also listens for its engine cores.
+func findUnixSocket(tables procfs.FS, owned map[uint64]socket, path string) (socket, bool) {
+	unix, err := tables.NetUNIX()
+	if err != nil {
+		return socket{}, false
+	}
+	path, _, _ = strings.Cut(path, " ") // as procfs cuts it
+	for _, row := range unix.Rows {
+		if held, ok := owned[row.Inode]; ok && row.Flags == unixListening && row.Path == path {
+			return held, true
+		}
+	}
+	return socket{}, false
+}
+
+//nolint:staticcheck // netlink, the advised way, sees another network namespace only with CAP_SYS_ADMIN
+func tcpSockets(tables procfs.FS) procfs.NetTCP {
+	v4, _ := tables.NetTCP()
+	v6, _ := tables.NetTCP6() // a kernel without IPv6 has no such table
+	return append(v4, v6...)
 }
 
 // socketsOf returns the processes' sockets by inode. Only the first process's error counts.
