@@ -44,7 +44,7 @@ func (w *Watcher) discover(ctx context.Context) {
 }
 
 func (w *Watcher) setDiscovery(failure *model.Failure) {
-	if failure != nil && w.discovery == nil {
+	if failure != nil && (w.discovery == nil || w.discovery.Reason != failure.Reason) {
 		w.Logger.Warn("Cannot look for engines", "reason", failure.Reason, "err", failure)
 	}
 	w.discovery = failure

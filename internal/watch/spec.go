@@ -98,12 +98,13 @@ func metricsURL(address string) (*url.URL, error) {
 	}
 	page, err := url.Parse(address)
 	if err != nil {
-		return nil, fmt.Errorf("not a URL such as http://localhost:8000: %w", errors.Unwrap(err))
+		// The parser's message could quote a password.
+		return nil, errors.New("not a URL such as http://localhost:8000 (options follow after commas; within the URL, write a comma as %2C)")
 	}
 	if page.Scheme != "http" && page.Scheme != "https" {
 		return nil, fmt.Errorf("the URL must begin with http:// or https://, not %s://", page.Scheme)
 	}
-	if _, err := strconv.ParseUint(cmp.Or(page.Port(), "0"), 10, 16); err != nil || page.Hostname() == "" || strings.Contains(page.Host, "=") {
+	if port, err := strconv.ParseUint(cmp.Or(page.Port(), "80"), 10, 16); err != nil || port == 0 || !isHost(page.Hostname()) {
 		return nil, errors.New("the first part must be a URL with a host and a valid port, such as http://localhost:8000")
 	}
 	base := strings.TrimRight(page.Path, "/")
@@ -115,12 +116,17 @@ func metricsURL(address string) (*url.URL, error) {
 	return page, nil
 }
 
+// isHost is false for a bare port or an option, which the URL parser takes for one.
+func isHost(text string) bool {
+	return strings.Trim(text, "0123456789") != "" && !strings.Contains(text, "=") && text == model.CleanLabel(text)
+}
+
 // locate gives the spec its default name: host:port, with the node's name for a local host.
 func (s *Spec) locate(node string) {
 	page := s.Endpoint.URL
 	host, port := page.Hostname(), cmp.Or(page.Port(), map[string]string{"http": "80", "https": "443"}[page.Scheme])
 	literals := []string{host}
-	if strings.EqualFold(host, "localhost") || strings.EqualFold(host, node) {
+	if strings.EqualFold(host, "localhost") || strings.EqualFold(host, node) || net.ParseIP(host).IsUnspecified() {
 		literals = []string{"127.0.0.1", "::1"}
 	}
 	for _, literal := range literals {
@@ -143,19 +149,28 @@ func (s *Spec) Address() string {
 // pick returns the index of the discovered server that the spec names, or -1.
 // Where one process serves several ports, the address decides among them.
 func (s *Spec) pick(servers []discover.Server) int {
-	hasPID := func(server discover.Server) bool { return server.PID == s.PID }
-	best := slices.IndexFunc(servers, func(server discover.Server) bool { return (s.PID == 0 || hasPID(server)) && s.reaches(server) })
-	if best < 0 {
-		return slices.IndexFunc(servers, hasPID)
+	for _, reaches := range []func(discover.Server, netip.AddrPort) bool{listensOn, willListenOn} {
+		for i, server := range servers {
+			for _, address := range s.addresses {
+				if (s.PID == 0 || s.hasPID(server)) && reaches(server, address) {
+					return i
+				}
+			}
+		}
 	}
-	return best
+	return slices.IndexFunc(servers, s.hasPID)
 }
 
-func (s *Spec) reaches(server discover.Server) bool {
-	return slices.ContainsFunc(s.addresses, func(address netip.AddrPort) bool {
-		if server.Endpoint != nil {
-			return server.Endpoint.Accepts(address)
-		}
-		return server.Port == int(address.Port()) && discover.IsLocal(address.Addr())
-	})
+// hasPID also takes the PID of a worker, which is the one that nvidia-smi shows.
+func (s *Spec) hasPID(server discover.Server) bool {
+	return server.PID == s.PID || slices.ContainsFunc(server.Workers, func(w model.Worker) bool { return w.PID == s.PID })
+}
+
+func listensOn(server discover.Server, address netip.AddrPort) bool {
+	return server.Endpoint != nil && server.Endpoint.Accepts(address)
+}
+
+// willListenOn goes by the arguments. A server in a pod is named after its address.
+func willListenOn(server discover.Server, address netip.AddrPort) bool {
+	return server.Endpoint == nil && (server.Name == address.String() || server.Port == int(address.Port()) && discover.IsLocal(address.Addr()))
 }

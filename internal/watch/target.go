@@ -29,9 +29,11 @@ type target struct {
 	page         []byte
 }
 
+var errNotScraped = model.Failf(model.ReasonStarting, "the first scrape has not ended yet")
+
 func foundTarget(name string) *target {
 	t := &target{}
-	t.Name, t.Metrics.Failure = name, model.Failf(model.ReasonStarting, "the first scrape has not ended yet")
+	t.Name, t.Metrics.Failure = name, errNotScraped
 	return t
 }
 
@@ -51,7 +53,7 @@ func (t *target) attach(server discover.Server, logger *slog.Logger) {
 		}
 		t.versionAsked = false
 		if t.process.PID != 0 && t.spec == nil {
-			t.Version, t.Metrics = "", model.Reading[model.Page]{Failure: t.Metrics.Failure}
+			t.Version, t.Metrics = "", model.Reading[model.Page]{Failure: errNotScraped}
 		}
 	}
 	if t.spec == nil && server.Endpoint != t.process.Endpoint {
@@ -77,6 +79,7 @@ func (t *target) detach(logger *slog.Logger) {
 // scrape is the outcome of one scrape.
 type scrape struct {
 	target  *target
+	client  *vllm.Client
 	at      time.Time
 	page    model.Page
 	raw     []byte
@@ -104,7 +107,7 @@ func (t *target) begin(now time.Time, timeout time.Duration, keepPage bool, logg
 		if keepPage {
 			raw = new(bytes.Buffer)
 		}
-		done := scrape{target: t, at: now}
+		done := scrape{target: t, client: client, at: now}
 		if done.page, done.failure = client.Scrape(ctx, raw); done.failure != nil {
 			return done
 		}
@@ -119,7 +122,9 @@ func (t *target) begin(now time.Time, timeout time.Duration, keepPage bool, logg
 }
 
 func (t *target) finish(done scrape, logger *slog.Logger) {
-	t.scraping = false
+	if t.scraping = false; done.client != t.client {
+		return // the reply is from a socket that the engine no longer has
+	}
 	if done.failure != nil {
 		// A named engine refuses connections, too, while its model loads.
 		if starting := t.process.Failure; done.failure.Reason == model.ReasonUnreachable && starting != nil && starting.Reason == model.ReasonStarting {

@@ -90,6 +90,7 @@ func New(options Options) (*Watcher, error) {
 	if !options.Discover && len(w.trustedPIDs()) == 0 {
 		return w, nil
 	}
+	w.discovery = model.Failf(model.ReasonStarting, "the first scan has not ended yet")
 	var err error
 	w.scanner, err = discover.NewScanner(options.ProcPath, options.Node)
 	return w, err
