@@ -69,6 +69,7 @@ func (e *Exporter) Run(ctx context.Context, flags *toolkit.FlagConfig) error {
 	})
 	group.Go(func() error {
 		<-ctx.Done()
+		e.Logger.Info("Stopping")
 		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
 		defer cancel()
 		if server.Shutdown(grace) != nil {

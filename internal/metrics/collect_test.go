@@ -1,0 +1,124 @@
+package metrics
+
+import (
+	"bytes"
+	"flag"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/common/expfmt"
+
+	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/testenv"
+)
+
+var update = flag.Bool("update", false, "rewrite testdata/scrape.prom")
+
+// status has an engine with every series, each of its own value, an old engine
+// with few, one that is down with stale values, and the finding of one that has left.
+func status() *model.Status {
+	at := time.UnixMilli(1_800_000_000_500)
+	histogram := func(n float64) model.Histogram {
+		return model.Histogram{Buckets: []model.Bucket{{Bound: 1, Count: n}}, Count: n + 1, Sum: 10 * n}
+	}
+	full := model.Metrics{
+		Counters: map[model.Series]float64{
+			model.ComputedTokens: 1, model.CachedTokens: 2, model.ExternalTokens: 3, model.PromptTokens: 6, model.PromisedTokens: 7, model.PeerTokens: 8,
+			model.OffloadLoadBytes: 9, model.ErroredRequests: 10, model.FailedTransfers: 11, model.FailedNotifications: 12, model.ExpiredRequests: 0,
+		},
+		Gauges: map[model.Series]float64{
+			model.RunningRequests: 21, model.WaitingRequests: 22, model.DeferredRequests: 23, model.CacheUsage: 0.24, model.CacheTokens: 25,
+		},
+		Histograms: map[model.Series]model.Histogram{
+			model.MaxTokens: histogram(31), model.FirstTokenSeconds: histogram(33), model.PromptSizes: histogram(35), model.ComputedSizes: histogram(37),
+			model.TransferBytes: histogram(41), model.TransferSeconds: histogram(43), model.PostSeconds: histogram(45), model.TransferDescriptors: histogram(47),
+		},
+	}
+	few := model.Metrics{Counters: map[model.Series]float64{model.PromptTokens: 50}}
+	engine := func(name, version string, metrics model.Metrics, failure *model.Failure) model.Engine {
+		return model.Engine{
+			Identity: model.Identity{Name: name, Pool: "p", Version: version}, Model: "qwen",
+			Metrics: model.Reading[model.Metrics]{Value: metrics, Time: at, Failure: failure},
+		}
+	}
+	return &model.Status{
+		Time: at, Sources: map[string]*model.Failure{model.SourceDiscovery: nil},
+		Engines: []model.Assessment{
+			{
+				Engine: engine("full", "0.30.0", full, nil), Role: model.RoleDecode, Intake: model.Intake{Owed: true, Ever: true},
+				Verdicts: []model.Verdict{{Kind: model.TransferStopped, Judgement: model.Healthy}, {Kind: model.TransferFailed, Judgement: model.Blind}},
+			},
+			{Engine: engine("old", "0.11.0", few, nil), Role: model.RolePrefill},
+			{Engine: engine("down", "", full, model.Failf(model.ReasonTimeout, "free text")), Role: model.RoleUnknown},
+		},
+		Findings: []model.Finding{{Engine: "left", Pool: "p", Kind: model.TransferStopped, Cause: model.Undetermined, Severity: model.Critical}},
+	}
+}
+
+func scrape(t *testing.T, status *model.Status) string {
+	t.Helper()
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(Collector{Status: func() *model.Status { return status }, ConfigLoaded: func() bool { return true }})
+	families, err := registry.Gather()
+	if err != nil {
+		t.Fatal(err)
+	}
+	var text bytes.Buffer
+	for _, family := range families {
+		if _, err := expfmt.MetricFamilyToText(&text, family); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return text.String()
+}
+
+// samples leaves out the help texts, and the labels that change with each build.
+func samples(page string) string {
+	var kept strings.Builder
+	for line := range strings.Lines(page) {
+		if !strings.HasPrefix(line, "# HELP") && !strings.Contains(line, BuildInfo.Name) {
+			kept.WriteString(line)
+		}
+	}
+	return kept.String()
+}
+
+func TestScrape(t *testing.T) {
+	const golden = "testdata/scrape.prom"
+	got := samples(scrape(t, status()))
+	if *update {
+		if err := os.WriteFile(golden, []byte(got), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	want, err := os.ReadFile(golden)
+	if diff := cmp.Diff(string(want), got); err != nil || diff != "" {
+		t.Errorf("differs from %s, which -update rewrites (error %v; -want +got):\n%s", golden, err, diff)
+	}
+}
+
+func TestScrapeBeforeTheFirstRound(t *testing.T) {
+	const want = "# TYPE kvscope_config_last_reload_successful gauge\nkvscope_config_last_reload_successful 1\n"
+	if got := samples(scrape(t, nil)); got != want {
+		t.Errorf("got:\n%swant:\n%s", got, want)
+	}
+}
+
+func TestPromtoolAcceptsEveryMetric(t *testing.T) {
+	page := scrape(t, status())
+	for _, metric := range append(Own(), FromVLLM()...) {
+		if !strings.Contains(page, "# TYPE "+metric.Name+" "+string(metric.Type)) {
+			t.Errorf("%s is declared, but not exported as a %s", metric, metric.Type)
+		}
+	}
+	promtool := exec.Command(testenv.Program(t, "promtool"), "check", "metrics")
+	promtool.Stdin = strings.NewReader(page)
+	if output, err := promtool.CombinedOutput(); err != nil {
+		t.Errorf("%v:\n%s", err, output)
+	}
+}

@@ -1,0 +1,112 @@
+package web
+
+import (
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+type fake struct {
+	status    *model.Status
+	stalled   bool
+	reloadErr error
+}
+
+func (f fake) Status() *model.Status { return f.status }
+func (f fake) Stalled() bool         { return f.stalled }
+func (f fake) Reload() error         { return f.reloadErr }
+func (f fake) ConfigLoaded() bool    { return f.reloadErr == nil }
+
+func (f fake) ask(t *testing.T, request string) *httptest.ResponseRecorder {
+	handler, err := Handler(f, "A description.", slog.New(slog.DiscardHandler))
+	if err != nil {
+		t.Fatal(err)
+	}
+	method, path, _ := strings.Cut(request, " ")
+	reply := httptest.NewRecorder()
+	handler.ServeHTTP(reply, httptest.NewRequest(method, path, nil))
+	return reply
+}
+
+func TestRoutes(t *testing.T) {
+	starting, ready := fake{}, fake{status: &model.Status{}}
+	for _, test := range []struct {
+		exporter fake
+		request  string
+		code     int
+		body     string
+	}{
+		{starting, "GET /-/healthy", 200, "healthy"},
+		{starting, "GET /metrics", 200, "kvscope_build_info"},
+		{starting, "GET /-/ready", 503, "not read its engines yet"},
+		{starting, "GET /api/v1/findings", 503, "not read its engines yet"},
+		{ready, "GET /-/ready", 200, "ready"},
+		{ready, "HEAD /-/ready", 200, ""},
+		{ready, "GET /", 200, "A description."},
+		{ready, "GET /api/v1/findings", 200, `"findings": []`},
+		{ready, "GET /api/v1/engines", 200, `"engines": []`},
+		{ready, "GET /debug/pprof/", 404, ""},
+		{ready, "GET /-/reload", 405, ""},
+		{ready, "POST /-/reload", 200, ""},
+		{fake{reloadErr: errors.New("line 3 is bad")}, "POST /-/reload", 500, "line 3 is bad"},
+		{fake{stalled: true}, "GET /-/healthy", 503, "stopped reading"},
+	} {
+		if reply := test.exporter.ask(t, test.request); reply.Code != test.code || !strings.Contains(reply.Body.String(), test.body) {
+			t.Errorf("%s: got %d %q, want %d with %q", test.request, reply.Code, reply.Body, test.code, test.body)
+		}
+	}
+}
+
+func expectJSON(t *testing.T, reply *httptest.ResponseRecorder, text string) {
+	t.Helper()
+	var got, want any
+	if err := errors.Join(json.Unmarshal(reply.Body.Bytes(), &got), json.Unmarshal([]byte(text), &want)); err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+	if kind := reply.Header().Get("Content-Type"); kind != "application/json" {
+		t.Errorf("the content type is %s", kind)
+	}
+}
+
+func TestFindings(t *testing.T) {
+	status := &model.Status{Findings: []model.Finding{{
+		Engine: "llm/decode-0", Pool: "llm/qwen", Kind: model.TransferStopped, Cause: model.ParamsNotForwarded, Severity: model.Critical,
+		Summary: "S", Evidence: []string{"E"}, Remedy: "R", RaisedAt: time.Date(2026, 12, 25, 8, 0, 0, 0, time.UTC),
+	}}}
+	expectJSON(t, fake{status: status}.ask(t, "GET /api/v1/findings"), `{"findings": [{
+		"engine": "llm/decode-0", "pool": "llm/qwen", "kind": "transfer_stopped", "cause": "params_not_forwarded", "severity": "critical",
+		"summary": "S", "evidence": ["E"], "remedy": "R", "raised_at": "2026-12-25T08:00:00Z", "cleared_at": null}]}`)
+}
+
+func TestEngines(t *testing.T) {
+	status := &model.Status{
+		Sources: map[string]*model.Failure{model.SourceDiscovery: nil},
+		Engines: []model.Assessment{{
+			Engine: model.Engine{
+				Identity: model.Identity{
+					Name: "d", Pool: "p", PID: 7, Workers: []model.Worker{{PID: 8, Title: "VLLM::EngineCore"}},
+					Settings: &model.Settings{TensorParallel: 2, Connectors: []model.Connector{{Name: "NixlConnector"}}},
+				},
+				Metrics: model.Reading[model.Metrics]{Failure: model.Failf(model.ReasonStarting, "it loads")},
+			},
+			Role:     model.RoleDecode,
+			Verdicts: []model.Verdict{{Kind: model.TransferStopped, Missing: "its metrics"}},
+		}},
+	}
+	expectJSON(t, fake{status: status}.ask(t, "GET /api/v1/engines"), `{"sources": {"discovery": {"up": true}}, "engines": [{
+		"engine": "d", "pool": "p", "role": "decode", "pid": 7, "workers": [{"pid": 8, "title": "VLLM::EngineCore"}],
+		"connectors": ["NixlConnector"], "tensor_parallel_size": 2,
+		"sources": {"vllm": {"up": false, "reason": "starting", "detail": "it loads"}},
+		"detectors": {"transfer_stopped": {"covered": false, "missing": "its metrics"}}}]}`)
+}
