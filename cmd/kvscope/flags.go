@@ -15,6 +15,13 @@ import (
 
 const minInterval = 100 * time.Millisecond
 
+func checkInterval(interval time.Duration) error {
+	if interval < minInterval {
+		return fmt.Errorf("--interval must be at least %s", minInterval)
+	}
+	return nil
+}
+
 func configFlag(cmd *kingpin.CmdClause) *string {
 	return cmd.Flag("config.file", "YAML file that sets role, pool, thresholds and mutes for chosen engines.").PlaceHolder("FILE").String()
 }
@@ -44,6 +51,9 @@ func addWatchFlags(cmd *kingpin.CmdClause) watchFlags {
 }
 
 func (f watchFlags) options(logger *slog.Logger) (watch.Options, error) {
+	if err := checkInterval(*f.interval); err != nil {
+		return watch.Options{}, err
+	}
 	host, err := os.Hostname()
 	options := watch.Options{
 		Discover: *f.discover, ProcPath: *f.procPath, Node: model.CleanLabel(host),
@@ -52,8 +62,6 @@ func (f watchFlags) options(logger *slog.Logger) (watch.Options, error) {
 	switch {
 	case err != nil:
 		return options, fmt.Errorf("this node's name: %w", err)
-	case options.Interval < minInterval:
-		return options, fmt.Errorf("--interval must be at least %s", minInterval)
 	case options.Timeout <= 0:
 		return options, errors.New("--collector.vllm.timeout must be above zero")
 	case !options.Discover && len(*f.engines) == 0:

@@ -25,6 +25,9 @@ func recordCommand(cmd *kingpin.CmdClause) command {
 		if err != nil {
 			return err
 		}
+		if *duration < 0 {
+			return errors.New("--duration must not be negative")
+		}
 		options.KeepPages = true
 		r := recorder{present: map[string]bool{}}
 		if r.config, err = config.Open(*flags.configFile); err != nil {

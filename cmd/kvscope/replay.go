@@ -49,6 +49,8 @@ func replayCommand(cmd *kingpin.CmdClause) command {
 			return err
 		case slices.ContainsFunc(outcome.findings, func(f model.Finding) bool { return f.Severity != model.Info }):
 			return errFindings
+		case outcome.start.IsZero():
+			return errors.New("the recording has no metrics pages, so there is nothing to judge")
 		case recorded.Incomplete:
 			return errors.New("nothing was found, but too much of the recording is damaged to call it healthy")
 		default:
@@ -88,7 +90,6 @@ func replay(ctx context.Context, recorded *recording.Recording, cfg *config.Conf
 
 func (o replayOutcome) print(c console) {
 	if o.start.IsZero() {
-		fmt.Fprintln(c.out, "The recording has no metrics pages, so there is nothing to judge.")
 		return
 	}
 	fmt.Fprintf(c.out, "Replayed %s from %s UTC.\n", o.last.Time.Sub(o.start).Round(time.Second), o.start.UTC().Format(time.DateTime))

@@ -2,12 +2,14 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
 
 	"github.com/alecthomas/kingpin/v2"
 	"github.com/prometheus/common/version"
+	toolkit "github.com/prometheus/exporter-toolkit/web"
 	"github.com/prometheus/exporter-toolkit/web/kingpinflag"
 
 	"github.com/kvscope/kvscope/internal/config"
@@ -20,7 +22,7 @@ const defaultPort = ":10942"
 func serveCommand(cmd *kingpin.CmdClause) command {
 	flags := addWatchFlags(cmd)
 	webFlags := kingpinflag.AddFlags(cmd, defaultPort)
-	checkOnly := cmd.Flag("config.check", "Check the flags and the config file, and exit.").Bool()
+	checkOnly := cmd.Flag("config.check", "Check the flags and the config files, and exit.").Bool()
 
 	return func(ctx context.Context, c console) error {
 		options, err := flags.options(c.log)
@@ -34,8 +36,11 @@ func serveCommand(cmd *kingpin.CmdClause) command {
 		if e.Watcher, err = watch.New(options); err != nil {
 			return err
 		}
+		if err := toolkit.Validate(*webFlags.WebConfigFile); err != nil {
+			return fmt.Errorf("--web.config.file: %w", err)
+		}
 		if *checkOnly {
-			c.log.Info("The flags and the config file are valid")
+			c.log.Info("The flags and the config files are valid")
 			return nil
 		}
 

@@ -3,6 +3,7 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"log/slog"
@@ -18,33 +19,41 @@ import (
 	"github.com/kvscope/kvscope/internal/watch"
 )
 
-const interval = 2 * time.Second
+// DefaultInterval tells a fault and its recovery in about half a minute.
+const DefaultInterval = 2 * time.Second
 
-var workload = simulate.Workload{Rate: 4, MinTokens: 400, MaxTokens: 4000, Generation: time.Second}
+const (
+	requestsPerRound = 8
+	timeout          = 2 * time.Second
+)
 
 // Options are the demo's settings.
 type Options struct {
 	Seed uint64
 	// Once ends the demo after the first recovery.
-	Once   bool
-	Web    *toolkit.FlagConfig
-	Out    io.Writer
-	Logger *slog.Logger
+	Once bool
+	// Interval sets the pace of the traffic and the story; zero means DefaultInterval.
+	Interval time.Duration
+	Web      *toolkit.FlagConfig
+	Out      io.Writer
+	Logger   *slog.Logger
 }
 
 // Run runs the demo until ctx ends.
 func Run(ctx context.Context, options Options) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	interval := cmp.Or(options.Interval, DefaultInterval)
+	workload := simulate.Workload{Rate: requestsPerRound / interval.Seconds(), MinTokens: 400, MaxTokens: 4000, Generation: interval / 2}
 	pair := simulate.NewLive(options.Seed, simulate.Deployment{Ranks: 2}, workload)
-	watching := watch.Options{Interval: interval, Timeout: interval, Logger: options.Logger}
+	watching := watch.Options{Interval: interval, Timeout: timeout, Logger: options.Logger}
 
 	for role, handler := range map[string]http.Handler{"prefill": pair.Prefill(), "decode": pair.Decode()} {
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 		if err != nil {
 			return err
 		}
-		server := &http.Server{Handler: handler, ReadHeaderTimeout: interval}
+		server := &http.Server{Handler: handler, ReadHeaderTimeout: timeout}
 		defer server.Close()
 		go func() { _ = server.Serve(listener) }() // it ends with Close
 
@@ -63,7 +72,7 @@ func Run(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	teller := &story{out: options.Out, pair: pair, web: options.Web}
+	teller := &story{out: options.Out, pair: pair, web: options.Web, interval: interval}
 	if options.Once {
 		teller.onRecovery = stop
 	}

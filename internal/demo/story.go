@@ -35,6 +35,7 @@ type story struct {
 	out        io.Writer
 	pair       *simulate.Live
 	web        *toolkit.FlagConfig
+	interval   time.Duration
 	onRecovery func()
 
 	start              time.Time
@@ -74,7 +75,7 @@ func (s *story) introduce() {
 	}
 	fmt.Fprintf(s.out, "kvscope demo. The two engines and their traffic are simulated; the exporter is the real one.\n")
 	fmt.Fprintf(s.out, "It serves %s://%s/metrics and /api/v1/findings. Ctrl-C ends it.\n\n", scheme, (*s.web.WebListenAddresses)[0])
-	fmt.Fprintf(s.out, "Decode's prompt tokens every %s: # arrived from prefill, . computed again\n\n", interval)
+	fmt.Fprintf(s.out, "Decode's prompt tokens every %s: # arrived from prefill, . computed again\n\n", s.interval)
 }
 
 func (s *story) tellTraffic(status *model.Status) {
