@@ -141,6 +141,9 @@ func (e Endpoint) token() (string, error) {
 	if len(fields) != 1 {
 		return "", fmt.Errorf("token file %s must hold the token and nothing else", e.TokenFile)
 	}
+	if strings.ContainsFunc(fields[0], func(r rune) bool { return r < '!' || r > '~' }) {
+		return "", fmt.Errorf("token file %s holds characters that no token has: save it as plain ASCII", e.TokenFile)
+	}
 	return fields[0], nil
 }
 
@@ -166,6 +169,9 @@ func classify(ctx context.Context, err error, otherwise model.Reason) *model.Fai
 		return model.Failf(model.ReasonTLS, "%v: give the CA with --engine URL,ca-file=FILE", err)
 	case notTLS, errors.Is(err, http.ErrSchemeMismatch):
 		return model.Failf(model.ReasonTLS, "the server does not speak TLS: use http://")
+	case errors.Is(err, io.EOF):
+		// vLLM's server hangs up on plain HTTP sent to its TLS port.
+		return model.Failf(otherwise, "the server hung up without a reply: if it speaks TLS, use https://")
 	default:
 		return model.AsFailure(err, otherwise)
 	}

@@ -28,6 +28,8 @@ type filtered struct {
 	vllm, ray, lmcache bool
 	// connectorSamples are the names kept only to show that a connector is there.
 	connectorSamples map[string]bool
+	// series are the names, with their labels, that lines already holds.
+	series map[string]bool
 }
 
 // filter drops comments and unused families, which are most of a page.
@@ -40,7 +42,7 @@ func filter(body io.Reader) (*filtered, error) {
 		lineReaders.Put(reader)
 	}()
 
-	page := &filtered{connectorSamples: map[string]bool{}}
+	page := &filtered{connectorSamples: map[string]bool{}, series: map[string]bool{}}
 	for {
 		line, err := nextLine(reader)
 		if limited.N <= 0 || page.lines.Len() > maxKeptBytes {
@@ -54,7 +56,7 @@ func filter(body io.Reader) (*filtered, error) {
 		case !errors.Is(err, io.EOF):
 			return nil, err
 		case len(line) > 0 && line[0] != '#' && page.vllm:
-			return nil, model.Failf(model.ReasonTruncated, "the page ends in the middle of a line")
+			return nil, model.Failf(model.ReasonTruncated, "the page ends in the middle of a line: it is cut short, or lacks its final newline")
 		default:
 			return page, nil
 		}
@@ -84,6 +86,15 @@ func (f *filtered) keep(line []byte) {
 	}
 	f.lmcache = f.lmcache || bytes.HasPrefix(line, []byte(lmcacheFamilies))
 	if ok && (wantedSamples[string(name)] || f.showsConnector(name)) || string(name) == startTimeFamily {
+		f.add(sample, name)
+	}
+}
+
+// add keeps the first of a repeated series, as Prometheus does: a sum would double it.
+func (f *filtered) add(sample, name []byte) {
+	series := sample[:max(len(name), bytes.LastIndexByte(sample, '}'))]
+	if !f.series[string(series)] {
+		f.series[string(series)] = true
 		f.lines.Write(sample)
 		f.lines.WriteByte('\n')
 	}

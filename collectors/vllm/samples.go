@@ -88,7 +88,7 @@ func (s samples) histogram(family string) (model.Histogram, bool) {
 	counts := map[float64]float64{}
 	for _, sample := range s[family+"_bucket"] {
 		bound, err := strconv.ParseFloat(label(sample, "le"), 64)
-		if err != nil || math.IsNaN(bound) || !usable(value(sample)) {
+		if err != nil || !usable(bound) && !math.IsInf(bound, 1) || !usable(value(sample)) {
 			return model.Histogram{}, false
 		}
 		counts[bound] += value(sample)
