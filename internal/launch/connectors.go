@@ -1,10 +1,12 @@
 package launch
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
@@ -51,11 +53,28 @@ type kvConfig struct {
 	Role      string `json:"kv_role,omitempty"`
 	Policy    string `json:"kv_load_failure_policy,omitempty"`
 	Extra     struct {
-		Connectors []kvConfig `json:"connectors,omitempty"`
-		// vLLM converts these two itself, so they come as numbers, booleans or text.
-		Lease         any `json:"kv_lease_duration,omitempty"`
-		Bidirectional any `json:"bidirectional_kv_xfer,omitempty"`
+		Connectors    []kvConfig `json:"connectors,omitempty"`
+		Lease         lease      `json:"kv_lease_duration,omitempty"`
+		Bidirectional truth      `json:"bidirectional_kv_xfer,omitempty"`
 	} `json:"kv_connector_extra_config,omitzero"`
+}
+
+// vLLM checks no type in the extra config. These two keep only the meaning of
+// what is there, so that nothing else can be published with them.
+type (
+	lease float64
+	truth bool
+)
+
+func (l *lease) UnmarshalJSON(text []byte) error {
+	*l = lease(seconds(strings.Trim(string(text), `"`)))
+	return nil
+}
+
+// UnmarshalJSON follows Python, to which even the text "False" is true.
+func (t *truth) UnmarshalJSON(text []byte) error {
+	*t = truth(!slices.Contains([]string{"false", "null", "0", "0.0", `""`, "[]", "{}"}, string(text)))
+	return nil
 }
 
 func (c *Command) kvConfig() (kvConfig, error) {
@@ -69,10 +88,9 @@ func (c *Command) kvConfig() (kvConfig, error) {
 func (c *Command) namedKVConfig() string {
 	config, err := c.kvConfig()
 	if err != nil {
-		return "invalid"
+		return invalid
 	}
-	text, _ := json.Marshal(config) // it was just decoded from JSON
-	return string(text)
+	return jsonText(config)
 }
 
 func (c *Command) readConnectors(settings *model.Settings) {
@@ -80,10 +98,10 @@ func (c *Command) readConnectors(settings *model.Settings) {
 	// Older Dynamo adds NIXL without any flag, and an unread file may add anything.
 	settings.ConnectorsKnown = err == nil &&
 		(c.options.has(flagKVConfig) || c.options.has(flagDynamoConnect) || !c.dynamo && !c.options.has(flagConfig))
-	addConnector(settings, config)
+	addConnector(settings, config, "")
 	for _, name := range c.options[flagDynamoConnect] {
 		if name != "none" && name != "null" {
-			addConnector(settings, kvConfig{Connector: name})
+			addConnector(settings, kvConfig{Connector: name}, "")
 		}
 	}
 
@@ -97,31 +115,32 @@ func (c *Command) readConnectors(settings *model.Settings) {
 	}
 }
 
-func addConnector(settings *model.Settings, config kvConfig) {
-	kind, known := connectorKinds[config.Connector]
-	// A cache's kv_role says whether it stores or loads, not what the engine is.
-	if settings.Role == "" && kind != model.ConnectorCache {
-		settings.Role = declaredRoles[config.Role]
-	}
+// addConnector adds a connector, or the children of a MultiConnector, which inherit its role.
+func addConnector(settings *model.Settings, config kvConfig, role model.Role) {
+	role = cmp.Or(role, declaredRoles[config.Role])
 	for _, child := range config.Extra.Connectors {
-		addConnector(settings, child)
+		addConnector(settings, child, role)
 	}
 	if config.Connector == "" || len(config.Extra.Connectors) > 0 || len(settings.Connectors) == maxConnectors {
 		return
 	}
-	if !known {
-		kind = model.ConnectorUnknown
-	}
+	kind := cmp.Or(connectorKinds[config.Connector], model.ConnectorUnknown)
 	settings.Connectors = append(settings.Connectors, model.Connector{Name: model.CleanLabel(config.Connector), Kind: kind})
+	// A cache's kv_role says whether it stores or loads, not what the engine is.
+	if kind != model.ConnectorCache {
+		settings.Role = cmp.Or(settings.Role, role)
+	}
 	if kind == model.ConnectorPull || kind == model.ConnectorPush {
-		settings.Lease = seconds(fmt.Sprint(config.Extra.Lease))
-		settings.Bidirectional, _ = strconv.ParseBool(fmt.Sprint(config.Extra.Bidirectional))
+		settings.Lease, settings.Bidirectional = duration(float64(config.Extra.Lease)), bool(config.Extra.Bidirectional)
 	}
 }
 
-func seconds(text string) time.Duration {
+// seconds is zero for anything but a positive number.
+func seconds(text string) float64 {
 	if n, err := strconv.ParseFloat(text, 64); err == nil && n > 0 {
-		return time.Duration(min(n, maxLease.Seconds()) * float64(time.Second))
+		return min(n, maxLease.Seconds())
 	}
 	return 0
 }
+
+func duration(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }

@@ -54,13 +54,15 @@ func Parse(argv, environ []string, readFile func(path string) ([]byte, error)) *
 		args = argv[1:]
 	}
 	c := &Command{dynamo: dynamo, options: parseOptions(args), env: map[string]string{}}
-	if launcher && !dynamo && len(args) > 0 && !strings.HasPrefix(args[0], "-") {
-		c.options[flagModel] = args[:1]
-	}
 	if file := c.options.text(flagConfig); file != "" {
-		if c.Problem = c.options.addFile(file, readFile); c.Problem == nil {
+		var fromFile []string
+		if fromFile, c.Problem = fileArguments(file, readFile); c.Problem == nil {
+			c.options = parseOptions(append(fromFile, args...))
 			delete(c.options, flagConfig)
 		}
+	}
+	if launcher && !dynamo && len(args) > 0 && !strings.HasPrefix(args[0], "-") {
+		c.options.set(flagModel, nameValue, args[:1])
 	}
 	if !launcher && !c.options.has(flagKVConfig) {
 		c.options[flagConfig] = nil // it may be configured anywhere
@@ -70,7 +72,7 @@ func Parse(argv, environ []string, readFile func(path string) ([]byte, error)) *
 	}
 	for _, variable := range environ {
 		if name, value, _ := strings.Cut(variable, "="); slices.Contains(keptVariables, name) {
-			c.env[name] = value
+			c.env[name] = model.CleanLabel(strings.TrimSpace(value))
 		}
 	}
 	return c
@@ -88,12 +90,12 @@ func serverArguments(argv []string) (args []string, dynamo, ok bool) {
 	module := strings.ReplaceAll(strings.TrimSuffix(program, ".py"), "/", ".")
 	is := func(name string) bool { return module == name || strings.HasSuffix(module, "."+name) }
 	switch {
-	case is("dynamo.vllm"), is("dynamo.vllm.main"):
-		return args, true, true
-	case is("vllm.entrypoints.openai.api_server"):
-		return args, false, true
 	case (is("vllm") || is("vllm.entrypoints.cli.main")) && len(args) > 0 && args[0] == "serve":
 		return args[1:], false, true
+	case is("vllm.entrypoints.openai.api_server"):
+		return args, false, true
+	case is("dynamo.vllm"), is("dynamo.vllm.main"), is("dynamo.vllm.__main__"):
+		return args, true, true
 	default:
 		return nil, false, false
 	}
@@ -119,11 +121,11 @@ func pythonProgram(args []string) (program string, rest []string) {
 // Settings returns what the detectors need to know of the server.
 func (c *Command) Settings() *model.Settings {
 	settings := &model.Settings{
-		Model:            model.CleanLabel(cmp.Or(c.options.text(flagServedName), c.options.text(flagModel))),
+		Model:            cmp.Or(c.options.text(flagServedName), c.options.text(flagModel)),
 		TensorParallel:   c.size(flagTP),
 		PipelineParallel: c.size(flagPP),
 		DataParallel:     c.size(flagDP),
-		AbortTimeout:     seconds(c.env[envAbortTimeout]),
+		AbortTimeout:     duration(seconds(c.env[envAbortTimeout])),
 	}
 	settings.DataParallelRanks = c.dataParallelRanks()
 	c.readConnectors(settings)
@@ -142,15 +144,19 @@ func (c *Command) size(flag string) int {
 }
 
 func (c *Command) dataParallelRanks() []int {
-	first, count := 0, c.size(flagDP)
+	size, node, nodes := c.size(flagDP), c.options.number(flagNodeRank, 0), max(1, c.options.number(flagNodes, 1))
+	first, count := 0, size
 	switch {
-	case count <= 1:
+	case size <= 1:
 		return nil
-	case c.options.has(flagDPRank):
-		first, count = c.options.number(flagDPRank, 0), 1
+	case c.options.has(flagDPRank), c.options.has(flagDPExternal):
+		first, count = c.options.number(flagDPRank, node*size/nodes), 1
 	case c.options.has(flagDPStartRank), c.options.has(flagDPHybrid), c.options.has(flagDPMultiPort):
-		count = min(count, c.options.number(flagDPLocal, count))
-		first = c.options.number(flagDPStartRank, c.options.number(flagNodeRank, 0)*count)
+		count = min(size, c.options.number(flagDPLocal, max(1, size/nodes)))
+		if first = node * count; nodes > 1 {
+			first = node * size / nodes // one rank may span several nodes
+		}
+		first = c.options.number(flagDPStartRank, first)
 	}
 	var ranks []int
 	for i := range count {
@@ -215,9 +221,7 @@ func (c *Command) Argv() []string {
 		case flagConfig, flagCertFile, flagUDS:
 			argv = append(argv, "redacted")
 		default:
-			for _, value := range c.options[flag] {
-				argv = append(argv, model.CleanLabel(value))
-			}
+			argv = append(argv, c.options[flag]...)
 		}
 	}
 	return argv
@@ -227,7 +231,7 @@ func (c *Command) Argv() []string {
 func (c *Command) Environ() []string {
 	var environ []string
 	for _, name := range slices.Sorted(maps.Keys(c.env)) {
-		environ = append(environ, name+"="+model.CleanLabel(c.env[name]))
+		environ = append(environ, name+"="+c.env[name])
 	}
 	return environ
 }

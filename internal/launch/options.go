@@ -2,12 +2,10 @@ package launch
 
 import (
 	"encoding/json"
-	"errors"
-	"fmt"
 	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"github.com/kvscope/kvscope/internal/model"
 )
 
 // Names of the flags that are kept.
@@ -28,6 +26,8 @@ const (
 	flagDPStartRank   = "data-parallel-start-rank"
 	flagDPHybrid      = "data-parallel-hybrid-lb"
 	flagDPMultiPort   = "data-parallel-multi-port-external-lb"
+	flagDPExternal    = "data-parallel-external-lb"
+	flagNodes         = "nnodes"
 	flagNodeRank      = "node-rank"
 	flagKVConfig      = "kv-transfer-config"
 	flagDynamoMode    = "disaggregation-mode"
@@ -36,37 +36,90 @@ const (
 	flagDynamoConnect = "connector"
 )
 
+// valueKind is what follows a flag.
+type valueKind int
+
+const (
+	noValue valueKind = iota
+	numberValue
+	nameValue
+	nameValues
+	pathValue
+	jsonValue
+)
+
+const (
+	maxNames = 8
+	// maxNumber is above any port, rank or size.
+	maxNumber = 1<<16 - 1
+	// invalid stands in for a value that cannot be read, and might be anything.
+	invalid = "invalid"
+)
+
 type flagSpec struct {
 	name, short string
 	// abbreviation is the shortest prefix that argparse would take for it.
 	abbreviation string
-	// values is the most values that are kept.
-	values int
+	takes        valueKind
 }
 
 var flagSpecs = []flagSpec{
-	{name: flagModel, values: 1},
-	{name: flagServedName, abbreviation: "served", values: 1},
-	{name: flagConfig, values: 1},
-	{name: flagPort, abbreviation: "por", values: 1},
-	{name: flagUDS, values: 1},
-	{name: flagCertFile, abbreviation: "ssl-certf", values: 1},
+	{name: flagModel, takes: nameValue},
+	{name: flagServedName, abbreviation: "served", takes: nameValue},
+	{name: flagConfig, takes: pathValue},
+	{name: flagPort, abbreviation: "por", takes: numberValue},
+	{name: flagUDS, takes: pathValue},
+	{name: flagCertFile, abbreviation: "ssl-certf", takes: pathValue},
 	{name: flagHeadless},
 	{name: flagGRPC},
-	{name: flagTP, short: "-tp", abbreviation: "tensor", values: 1},
-	{name: flagPP, short: "-pp", abbreviation: "pipeline", values: 1},
-	{name: flagDP, short: "-dp", values: 1},
-	{name: flagDPLocal, short: "-dpl", values: 1},
-	{name: flagDPRank, short: "-dpn", values: 1},
-	{name: flagDPStartRank, short: "-dpr", values: 1},
+	{name: flagTP, short: "-tp", abbreviation: "tensor", takes: numberValue},
+	{name: flagPP, short: "-pp", abbreviation: "pipeline", takes: numberValue},
+	{name: flagDP, short: "-dp", takes: numberValue},
+	{name: flagDPLocal, short: "-dpl", takes: numberValue},
+	{name: flagDPRank, short: "-dpn", takes: numberValue},
+	{name: flagDPStartRank, short: "-dpr", takes: numberValue},
 	{name: flagDPHybrid, short: "-dph"},
 	{name: flagDPMultiPort, short: "-dpm"},
-	{name: flagNodeRank, short: "-r", values: 1},
-	{name: flagKVConfig, abbreviation: "kv-t", values: 1},
-	{name: flagDynamoMode, values: 1},
+	{name: flagDPExternal, short: "-dpe"},
+	{name: flagNodes, short: "-n", takes: numberValue},
+	{name: flagNodeRank, short: "-r", takes: numberValue},
+	{name: flagKVConfig, abbreviation: "kv-t", takes: jsonValue},
+	{name: flagDynamoMode, takes: nameValue},
 	{name: flagDynamoPrefill},
 	{name: flagDynamoDecode},
-	{name: flagDynamoConnect, values: 8},
+	{name: flagDynamoConnect, takes: nameValues},
+}
+
+// most is how many of a flag's values are kept.
+func (k valueKind) most() int {
+	switch k {
+	case noValue:
+		return 0
+	case nameValues:
+		return maxNames
+	default:
+		return 1
+	}
+}
+
+// clean returns a value as it is kept, or nothing where vLLM takes it as not set.
+func (k valueKind) clean(value string) string {
+	trimmed := strings.TrimSpace(value)
+	switch {
+	case trimmed == "", trimmed == "None":
+		return ""
+	case k == pathValue, k == jsonValue:
+		return value
+	case k == numberValue:
+		if n, err := strconv.Atoi(trimmed); err == nil && n >= 0 && n <= maxNumber {
+			return strconv.Itoa(n)
+		}
+		return invalid
+	case strings.HasPrefix(trimmed, "-"):
+		return invalid
+	default:
+		return model.CleanLabel(trimmed)
+	}
 }
 
 func lookupFlag(arg string) (flagSpec, bool) {
@@ -91,6 +144,9 @@ func parseOptions(args []string) options {
 	for i := 0; i < len(args); i++ {
 		key, inline, hasInline := strings.Cut(args[i], "=")
 		flag, keyPath, isDotted := strings.Cut(key, ".")
+		if name, negated := strings.CutPrefix(strings.ReplaceAll(flag, "_", "-"), "--no-"); negated {
+			delete(found, name)
+		}
 		spec, known := lookupFlag(flag)
 		if !known {
 			continue
@@ -99,21 +155,36 @@ func parseOptions(args []string) options {
 		if hasInline {
 			values = []string{inline}
 		}
-		for !hasInline && len(values) < spec.values && i+1 < len(args) && !isFlag(args[i+1]) {
+		for !hasInline && len(values) < spec.takes.most() && i+1 < len(args) && !isFlag(args[i+1]) {
 			i++
 			values = append(values, args[i])
 		}
 		switch {
 		case !isDotted:
-			found[spec.name] = values
+			found.set(spec.name, spec.takes, values)
 		case spec.name == flagKVConfig && len(values) == 1:
 			setDotted(dotted, keyPath, values[0])
 		}
 	}
 	if len(dotted) > 0 {
-		found.setJSON(flagKVConfig, dotted)
+		found[flagKVConfig] = []string{jsonText(dotted)}
 	}
 	return found
+}
+
+func (o options) set(flag string, kind valueKind, values []string) {
+	o[flag] = nil
+	if kind == noValue {
+		return
+	}
+	for _, value := range values {
+		if value = kind.clean(value); value != "" {
+			o[flag] = append(o[flag], value)
+		}
+	}
+	if len(o[flag]) == 0 {
+		delete(o, flag)
+	}
 }
 
 func isFlag(arg string) bool {
@@ -160,54 +231,12 @@ func merged(old, update any) any {
 	return update
 }
 
-// addFile fills in, from a YAML file, the flags that the command line lacks.
-func (o options) addFile(path string, readFile func(string) ([]byte, error)) error {
-	content, err := readFile(path)
+func jsonText(value any) string {
+	text, err := json.Marshal(value)
 	if err != nil {
-		return fmt.Errorf("its --config file cannot be read: %w", err)
+		return invalid
 	}
-	// Nodes, because Python takes the repeated keys that decoding to a map refuses.
-	var document yaml.Node
-	if yaml.Unmarshal(content, &document) != nil || len(document.Content) != 1 || document.Content[0].Kind != yaml.MappingNode {
-		return errors.New("its --config file is not a YAML mapping") // the parser's message could quote a secret
-	}
-	fromFile := options{}
-	for pairs := document.Content[0].Content; len(pairs) >= 2; pairs = pairs[2:] {
-		var value any
-		if spec, known := lookupFlag("--" + pairs[0].Value); known && pairs[1].Decode(&value) == nil {
-			fromFile.setYAML(spec, value)
-		}
-	}
-	for name, values := range fromFile {
-		if !o.has(name) {
-			o[name] = values
-		}
-	}
-	return nil
-}
-
-func (o options) setYAML(spec flagSpec, value any) {
-	switch value := value.(type) {
-	case nil:
-	case bool:
-		if value {
-			o[spec.name] = nil
-		}
-	case map[string]any:
-		o.setJSON(spec.name, value)
-	case []any:
-		o[spec.name] = nil
-		for _, item := range value[:min(len(value), spec.values)] {
-			o[spec.name] = append(o[spec.name], fmt.Sprint(item))
-		}
-	default:
-		o[spec.name] = []string{fmt.Sprint(value)}
-	}
-}
-
-func (o options) setJSON(flag string, object map[string]any) {
-	text, _ := json.Marshal(object) // on failure the empty text is reported as bad JSON
-	o[flag] = []string{string(text)}
+	return string(text)
 }
 
 func (o options) has(flag string) bool {
@@ -223,7 +252,7 @@ func (o options) text(flag string) string {
 }
 
 func (o options) number(flag string, otherwise int) int {
-	if n, err := strconv.Atoi(strings.TrimSpace(o.text(flag))); err == nil && n >= 0 {
+	if n, err := strconv.Atoi(o.text(flag)); err == nil {
 		return n
 	}
 	return otherwise

@@ -1,0 +1,56 @@
+package launch
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+func TestConfigFile(t *testing.T) {
+	const mapping = `
+kv-transfer-config:
+  kv_connector: NixlConnector
+  kv_role: kv_consumer
+  kv_connector_extra_config: {kv_lease_duration: 60, bidirectional_kv_xfer: no}
+`
+	const dotted = `
+kv-transfer-config.kv_connector: NixlConnector
+kv-transfer-config.kv_role: kv_consumer
+kv-transfer-config.kv_connector_extra_config.kv_lease_duration: 60
+kv-transfer-config.kv_connector_extra_config.bidirectional_kv_xfer: false
+`
+	for _, tc := range []struct{ name, args, file string }{
+		{"mapping", "m", "port: 8200" + mapping},
+		{"JSON text", "m", "port: 8200\nkv_transfer_config: '" + strings.ReplaceAll(consumer, "'", `"`) + "'"},
+		{"dotted keys", "m", "port: 8200" + dotted},
+		{"model in the file", "-tp 1", "model: /w\nserved-model-name: [m, two]\nport: '8200'" + mapping},
+		{"command line wins", "m --port 8200 --kv-transfer-config " + consumer, "model: x\nport: 1\nkv-transfer-config: {kv_role: kv_producer}"},
+		{"repeated key", "m", "port: 1\nport: 8200" + mapping},
+		{"switched off", "m", "port: 8200\nheadless: no\ngrpc: false\nssl-certfile:\nuds: ''" + mapping + "served-model-name: []"},
+		{"BOM and CRLF", "m", strings.ReplaceAll("\ufeffport: 8200"+mapping, "\n", "\r\n")},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			command := parse("vllm serve "+tc.args+" --config c.yaml", tc.file)
+			checkSettings(t, command, consumerSettings)
+			if got, failure := command.Listeners(); !cmp.Equal(got, []Listener{{Port: 8200}}) || command.Problem != nil {
+				t.Errorf("listeners %v, failure %v, problem %v", got, failure, command.Problem)
+			}
+		})
+	}
+}
+
+func TestUnreadSettingsAreUnknown(t *testing.T) {
+	for _, tc := range []struct{ args, file, problem string }{
+		{"--config gone.yaml", "", "--config file cannot be read"},
+		{"--config c.yaml", "- a list", "not a YAML mapping"},
+		{"--config c.yaml", "kv-transfer-config: {kv_role: a, kv_role: b}", "not the JSON that vLLM takes"},
+		{"--kv-transfer-config {kv_connector:", "", "not the JSON that vLLM takes"},
+	} {
+		command := parse("vllm serve m "+tc.args, tc.file)
+		if command.Problem == nil || !strings.Contains(command.Problem.Error(), tc.problem) || command.Settings().ConnectorsKnown {
+			t.Errorf("%s with %q: problem %v, settings %+v", tc.args, tc.file, command.Problem, command.Settings())
+		}
+		checkSettings(t, command, command.Settings())
+	}
+}
