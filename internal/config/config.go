@@ -26,7 +26,7 @@ type Config struct {
 type rule struct {
 	Match      selector   `yaml:"match"`
 	Role       role       `yaml:"role"`
-	Pool       string     `yaml:"pool"`
+	Pool       poolName   `yaml:"pool"`
 	Thresholds thresholds `yaml:"thresholds"`
 	Mute       []mute     `yaml:"mute"`
 }
@@ -53,9 +53,8 @@ func Parse(content []byte) (*Config, error) {
 	if err := decoder.Decode(config); err != nil && !errors.Is(err, io.EOF) {
 		return nil, plainError(err)
 	}
-	var more any
-	if err := decoder.Decode(&more); more != nil || err != nil && !errors.Is(err, io.EOF) {
-		return nil, errors.New("there is a second YAML document after ---; put all settings in one")
+	if err := checkDocuments(content); err != nil {
+		return nil, err
 	}
 	for i, rule := range config.Engines {
 		if rule.Match == (selector{}) {
@@ -65,9 +64,54 @@ func Parse(content []byte) (*Config, error) {
 	return config, nil
 }
 
+// checkDocuments finds what decoding passes over: later documents, and empty values.
+func checkDocuments(content []byte) error {
+	decoder := yaml.NewDecoder(bytes.NewReader(content))
+	for first := true; ; first = false {
+		var document yaml.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return plainError(err)
+		case isNull(document.Content[0]):
+		case !first:
+			return errors.New("there is a second YAML document after ---; put all settings in one")
+		default:
+			if err := checkFilled(document.Content[0]); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// sections may be empty, as they are when their entries are commented out.
+var sections = []string{"thresholds", "mute", "engines"}
+
+// checkFilled refuses an empty value. It is often an unset template variable,
+// and in a match it would select every engine.
+func checkFilled(node *yaml.Node) error {
+	for i, child := range node.Content {
+		switch {
+		case !isNull(child):
+			if err := checkFilled(child); err != nil {
+				return err
+			}
+		case node.Kind == yaml.SequenceNode || i%2 == 0:
+			return fmt.Errorf("line %d: an entry is empty: fill it in or remove it", child.Line)
+		case !slices.Contains(sections, node.Content[i-1].Value):
+			key := node.Content[i-1]
+			return fmt.Errorf("line %d: %s has no value: give one or remove the key", key.Line, key.Value)
+		}
+	}
+	return nil
+}
+
+func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
+
 var (
-	unknownKey = regexp.MustCompile(`field (.*) not found in type (\S+)`)
-	wrongShape = regexp.MustCompile(`cannot unmarshal .* into (\[\])?(\S+)`)
+	unknownKey = regexp.MustCompile(`(?s)field (.*) not found in type (\S+)`)
+	wrongShape = regexp.MustCompile(`(?s)cannot unmarshal .* into (\[\])?(\S+)`)
 	knownKeys  = map[string]string{
 		"config.Config":     "thresholds, mute and engines",
 		"config.rule":       "match, role, pool, thresholds and mute",
@@ -114,7 +158,7 @@ func (c *Config) Apply(engine *model.Engine, server string) {
 			engine.Role = model.Role(rule.Role)
 		}
 		if rule.Pool != "" {
-			engine.Pool = model.CleanLabel(rule.Pool)
+			engine.Pool = string(rule.Pool)
 		}
 		extend(&engine.Policy, rule.Thresholds, rule.Mute)
 	}

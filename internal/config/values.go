@@ -20,6 +20,7 @@ type (
 	share        float64
 	role         model.Role
 	mute         model.Mute
+	poolName     string
 	// glob matches whole texts, with * for any run of characters.
 	glob struct{ pattern *regexp.Regexp }
 )
@@ -32,7 +33,13 @@ func invalid(node *yaml.Node, wanted string) error {
 	return &yaml.TypeError{Errors: []string{fmt.Sprintf("line %d: expected %s, not %s", node.Line, wanted, found)}}
 }
 
+// grouped matches 2,048, and 2.000, which is two to some and two thousand to others.
+var grouped = regexp.MustCompile(`^\d{1,3}([.,' ]\d{3})+$`)
+
 func wholeNumber(node *yaml.Node, least, most float64) (float64, error) {
+	if grouped.MatchString(node.Value) {
+		return 0, invalid(node, "a whole number with no separator between its digits")
+	}
 	n, err := strconv.ParseFloat(strings.ReplaceAll(node.Value, "_", ""), 64)
 	if err != nil || n != math.Trunc(n) || n < least || n > most {
 		return 0, invalid(node, fmt.Sprintf("a whole number from %.0f to %.0f", least, most))
@@ -98,13 +105,31 @@ func (m *mute) UnmarshalYAML(node *yaml.Node) error {
 	return invalid(node, "a kind, a cause or kind/cause ("+strings.Join(slices.Compact(names), ", ")+")")
 }
 
-func (g *glob) UnmarshalYAML(node *yaml.Node) error {
-	var err error
-	g.pattern, err = regexp.Compile("^" + strings.ReplaceAll(regexp.QuoteMeta(node.Value), `\*`, ".*") + "$")
-	if err != nil || node.Value == "" {
-		return invalid(node, "one name, with * for any text")
+func (p *poolName) UnmarshalYAML(node *yaml.Node) error {
+	*p = poolName(node.Value)
+	return checkName(node, "one name")
+}
+
+func (g *glob) UnmarshalYAML(node *yaml.Node) (err error) {
+	if err := checkName(node, "one name, with * for any text"); err != nil {
+		return err
 	}
-	return nil
+	g.pattern, err = regexp.Compile("^" + strings.ReplaceAll(regexp.QuoteMeta(node.Value), `\*`, ".*") + "$")
+	return err
+}
+
+// checkName refuses what comes with pasted text, and would silently match nothing.
+func checkName(node *yaml.Node, wanted string) error {
+	switch name := node.Value; {
+	case name == "":
+		return invalid(node, wanted)
+	case strings.ContainsAny(name, "“”‘’„"):
+		return invalid(node, "a name in straight quotes or none")
+	case name != strings.TrimSpace(model.CleanLabel(name)):
+		return invalid(node, "a name of up to 200 bytes, with no invisible character")
+	default:
+		return nil
+	}
 }
 
 // matches is true for a glob that was not given.
