@@ -18,7 +18,7 @@ func (r *Recording) Play() iter.Seq2[time.Time, []model.Server] {
 	return func(yield func(time.Time, []model.Server) bool) {
 		players := make([]player, len(r.servers))
 		for i, s := range r.servers {
-			players[i] = player{server: s, patience: missedScrapes * s.interval(), state: model.Server{Identity: s.identity()}}
+			players[i] = player{server: s, patience: missedScrapes * s.interval(), state: model.Server{Identity: s.identity}}
 			players[i].state.Metrics.Failure = model.Failf(model.ReasonStarting, "no page has been recorded yet")
 		}
 		var present []model.Server

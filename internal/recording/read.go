@@ -1,10 +1,7 @@
 package recording
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -18,14 +15,16 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/kvscope/kvscope/collectors/vllm"
-	"github.com/kvscope/kvscope/internal/launch"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
 const (
-	// maxPages is a day of 28 engines at the default interval. Each takes about 3 kB of memory.
-	maxPages        = 500_000
-	maxSettingBytes = 1 << 20
+	// maxPages is a day of 28 engines at the default interval. A page counts once
+	// for each engine on it, since each takes about 3 kB of memory.
+	maxPages   = 500_000
+	maxServers = 10_000
+	// Limits on one file of settings, and on all of them.
+	maxSettingBytes, maxSettingsBytes = 1 << 20, 64 << 20
 	// Times outside the years 2001 to 2286 are not Unix milliseconds.
 	minMillis, maxMillis = 1e12, 1e13
 )
@@ -41,6 +40,7 @@ type Recording struct {
 
 type server struct {
 	folder        string
+	identity      model.Identity
 	facts         serverFacts
 	argv, environ []string
 	scrapes       []scrape
@@ -57,9 +57,10 @@ type scrape struct {
 
 type reader struct {
 	Recording
-	byFolder map[string]*server
-	pages    int
-	fatal    error
+	byFolder      map[string]*server
+	pages         int
+	settingsBytes int
+	fatal         error
 }
 
 // Open reads the recording at location. What can be read of a damaged one is returned.
@@ -85,6 +86,11 @@ func Open(location string) (*Recording, error) {
 		}
 		names[s.name()] = folder
 		slices.SortStableFunc(s.scrapes, func(a, b scrape) int { return a.at.Compare(b.at) })
+		// An archive that was appended to can hold a page twice.
+		s.scrapes = slices.CompactFunc(s.scrapes, func(a, b scrape) bool { return a.at.Equal(b.at) })
+		if err := s.identify(); err != nil {
+			r.Damage = append(r.Damage, fmt.Sprintf("%s: some of its settings are unknown: %v", s.name(), err))
+		}
 		if s.damaged > 0 {
 			r.Damage = append(r.Damage, fmt.Sprintf("%s: %d of its pages cannot be read; the first is %s", s.name(), s.damaged, s.firstDamage))
 			r.Incomplete = r.Incomplete || !slices.ContainsFunc(s.scrapes, func(s scrape) bool { return s.failure == nil })
@@ -113,18 +119,26 @@ func (r *reader) readFile(name string, open func() (io.ReadCloser, error)) {
 		r.readPage(r.server(folder), file, open)
 	case file == manifestFile:
 		var m manifest
-		if err = readJSON(open, &m); err == nil && m.Format > formatVersion {
+		if err = r.readJSON(open, &m); err == nil && m.Format > formatVersion {
 			r.fatal = fmt.Errorf("it has format %d, and this kvscope reads up to %d: use a newer kvscope", m.Format, formatVersion)
 		}
 	case file == serverFile:
-		err = r.server(folder).readFacts(open)
+		r.server(folder).facts, err = r.readFacts(open)
 	case file == argumentsFile:
-		r.server(folder).argv, err = readLines(open)
+		r.server(folder).argv, err = r.readArguments(open)
 	case file == environFile:
-		r.server(folder).environ, err = readLines(open)
+		r.server(folder).environ, err = r.readLines(open)
 	}
 	if err != nil {
 		r.Damage = append(r.Damage, model.CleanLabel(fmt.Sprintf("%s/%s is left out: %v", path.Base(folder), file, err)))
+		// These two hold the role, without which an engine may be owed nothing.
+		r.Incomplete = r.Incomplete || file == serverFile || file == argumentsFile
+	}
+	switch {
+	case r.pages > maxPages:
+		r.fatal = fmt.Errorf("it has more than %d pages: replay a part of it", maxPages)
+	case len(r.byFolder) > maxServers, r.settingsBytes > maxSettingsBytes:
+		r.fatal = fmt.Errorf("it has more than %d engine folders, or %d MiB of settings: replay a part of it", maxServers, maxSettingsBytes>>20)
 	}
 }
 
@@ -134,10 +148,6 @@ func (r *reader) server(folder string) *server {
 }
 
 func (r *reader) readPage(s *server, file string, open func() (io.ReadCloser, error)) {
-	if r.pages++; r.pages > maxPages {
-		r.fatal = fmt.Errorf("it has more than %d pages: replay a part of it", maxPages)
-		return
-	}
 	millis, err := strconv.ParseInt(strings.TrimSuffix(file, metricsSuffix), 10, 64)
 	if err != nil || millis < minMillis || millis >= maxMillis {
 		s.noteDamage(file, "its name is not a Unix time in milliseconds")
@@ -154,6 +164,7 @@ func (r *reader) readPage(s *server, file string, open func() (io.ReadCloser, er
 		read.failure = model.AsFailure(err, model.ReasonTruncated)
 		s.noteDamage(file, read.failure.Detail)
 	}
+	r.pages += max(1, len(read.page))
 	s.scrapes = append(s.scrapes, read)
 }
 
@@ -162,66 +173,7 @@ func (s *server) noteDamage(file, why string) {
 	s.firstDamage = cmp.Or(s.firstDamage, model.CleanLabel(file)+": "+why)
 }
 
-func (s *server) readFacts(open func() (io.ReadCloser, error)) error {
-	var facts serverFacts
-	err := readJSON(open, &facts)
-	if err == nil && facts.Role != "" {
-		facts.Role, err = model.ParseRole(string(facts.Role))
-	}
-	if err == nil {
-		facts.Pool, facts.Version = model.CleanLabel(facts.Pool), model.CleanLabel(facts.Version)
-		s.facts = facts
-	}
-	return err
-}
-
-func (s *server) identity() model.Identity {
-	identity := model.Identity{Name: s.name(), Role: s.facts.Role, Pool: s.facts.Pool, Version: s.facts.Version}
-	if len(s.argv) > 0 {
-		notRecorded := func(string) ([]byte, error) { return nil, errors.New("it is not in the recording") }
-		identity.Settings = launch.Parse(s.argv, s.environ, notRecorded).Settings()
-	}
-	return identity
-}
-
 // decoded takes text as editors and Windows shells save it, with a byte order mark.
 func decoded(text io.Reader) io.Reader {
 	return transform.NewReader(text, unicode.BOMOverride(transform.Nop))
-}
-
-func readSetting(open func() (io.ReadCloser, error)) ([]byte, error) {
-	file, err := open()
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(decoded(file), maxSettingBytes+1))
-	if len(content) > maxSettingBytes {
-		return nil, fmt.Errorf("it is larger than %d MiB", maxSettingBytes>>20)
-	}
-	return content, err
-}
-
-func readJSON(open func() (io.ReadCloser, error), into any) error {
-	content, err := readSetting(open)
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(content, into)
-}
-
-// readLines also takes a plain copy of the /proc file, with NULs between entries.
-func readLines(open func() (io.ReadCloser, error)) ([]string, error) {
-	content, err := readSetting(open)
-	separators := "\r\n"
-	if bytes.ContainsRune(content, 0) {
-		separators = "\x00"
-	}
-	var lines []string
-	for line := range strings.FieldsFuncSeq(string(content), func(r rune) bool { return strings.ContainsRune(separators, r) }) {
-		if line = strings.TrimSpace(line); line != "" {
-			lines = append(lines, line)
-		}
-	}
-	return lines, err
 }

@@ -64,7 +64,8 @@ func walkFolder(location string, each visit) error {
 		}
 		return err
 	}
-	return descend(absolute, filepath.Base(absolute), 0)
+	// With its parent, so that an engine keeps its name when only its metrics folder is given.
+	return descend(absolute, path.Join(filepath.Base(filepath.Dir(absolute)), filepath.Base(absolute)), 0)
 }
 
 func walkArchive(file *bufio.Reader, each visit) error {

@@ -102,8 +102,11 @@ func (w *Writer) writeLines(name string, lines []string) error {
 	if w.written[name] == text {
 		return nil
 	}
-	w.written[name] = text
-	return w.write(name, []byte(text))
+	err := w.write(name, []byte(text))
+	if err == nil {
+		w.written[name] = text
+	}
+	return err
 }
 
 func (w *Writer) write(name string, content []byte) error {

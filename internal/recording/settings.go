@@ -1,0 +1,118 @@
+package recording
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/kvscope/kvscope/internal/launch"
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+var errNotRecorded = errors.New("it is not in the recording")
+
+// identify sets the server's identity. The error says what is wrong with its arguments.
+func (s *server) identify() error {
+	s.identity = model.Identity{Name: s.name(), Role: s.facts.Role, Pool: s.facts.Pool, Version: s.facts.Version}
+	if len(s.argv) == 0 {
+		return nil
+	}
+	command := launch.Parse(s.argv, s.environ, func(string) ([]byte, error) { return nil, errNotRecorded })
+	s.identity.Settings = command.Settings()
+	if errors.Is(command.Problem, errNotRecorded) {
+		return nil
+	}
+	return command.Problem
+}
+
+func (r *reader) readFacts(open func() (io.ReadCloser, error)) (serverFacts, error) {
+	var facts serverFacts
+	err := r.readJSON(open, &facts)
+	if err == nil && facts.Role != "" {
+		facts.Role, err = model.ParseRole(string(facts.Role))
+	}
+	if err != nil {
+		return serverFacts{}, err
+	}
+	facts.Pool, facts.Version = model.CleanLabel(facts.Pool), model.CleanLabel(facts.Version)
+	return facts, nil
+}
+
+func (r *reader) readArguments(open func() (io.ReadCloser, error)) ([]string, error) {
+	lines, err := r.readLines(open)
+	var argv []string
+	for len(lines) > 0 {
+		n := argumentLines(lines)
+		argv, lines = append(argv, strings.Join(lines[:n], " ")), lines[n:]
+	}
+	// The flag and its value would be lost, and the engine taken to have no connector.
+	if i := slices.IndexFunc(argv, holdsSeveralArguments); i >= 0 {
+		return nil, fmt.Errorf("its entry %d holds several arguments: write one on each line", i+1)
+	}
+	return argv, err
+}
+
+// argumentLines returns how many lines the first argument takes: manifests
+// often spread JSON over several, and the next flag ends it.
+func argumentLines(lines []string) int {
+	flag, value, _ := strings.Cut(lines[0], "=")
+	if !strings.HasPrefix(flag, "-") {
+		value = lines[0]
+	}
+	if !strings.HasPrefix(value, "{") || json.Valid([]byte(value)) {
+		return 1
+	}
+	if next := slices.IndexFunc(lines[1:], func(line string) bool { return strings.HasPrefix(line, "-") }); next >= 0 {
+		return 1 + next
+	}
+	return len(lines)
+}
+
+func holdsSeveralArguments(arg string) bool {
+	words := strings.Fields(arg)
+	return len(words) > 1 && (strings.HasPrefix(arg, "--") && !strings.Contains(words[0], "=") || launch.IsLauncher(words))
+}
+
+// readLines also takes a plain copy of the /proc file, with NULs between entries.
+func (r *reader) readLines(open func() (io.ReadCloser, error)) ([]string, error) {
+	content, err := r.readSetting(open)
+	if err != nil {
+		return nil, err
+	}
+	separators := "\r\n"
+	if bytes.ContainsRune(content, 0) {
+		separators = "\x00"
+	}
+	var lines []string
+	for line := range strings.FieldsFuncSeq(string(content), func(r rune) bool { return strings.ContainsRune(separators, r) }) {
+		if line = strings.TrimSpace(line); line != "" {
+			lines = append(lines, line)
+		}
+	}
+	return lines, nil
+}
+
+func (r *reader) readJSON(open func() (io.ReadCloser, error), into any) error {
+	content, err := r.readSetting(open)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(content, into)
+}
+
+func (r *reader) readSetting(open func() (io.ReadCloser, error)) ([]byte, error) {
+	file, err := open()
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(decoded(file), maxSettingBytes+1))
+	if r.settingsBytes += len(content); len(content) > maxSettingBytes {
+		return nil, fmt.Errorf("it is larger than %d MiB", maxSettingBytes>>20)
+	}
+	return content, err
+}
