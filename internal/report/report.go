@@ -13,11 +13,20 @@ import (
 
 // JSON writes findings in the one form that every command and the API share.
 func JSON(w io.Writer, findings []model.Finding) error {
+	// Scripts get lists, never null, and times in UTC.
+	findings = append([]model.Finding{}, findings...)
+	for i := range findings {
+		f := &findings[i]
+		f.Evidence, f.RaisedAt = append([]string{}, f.Evidence...), f.RaisedAt.UTC()
+		if f.ClearedAt != nil {
+			f.ClearedAt = new(f.ClearedAt.UTC())
+		}
+	}
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(struct {
 		Findings []model.Finding `json:"findings"`
-	}{append([]model.Finding{}, findings...)})
+	}{findings})
 }
 
 // Text describes one finding for a terminal.
