@@ -39,6 +39,11 @@ func replayCommand(cmd *kingpin.CmdClause) command {
 			return err
 		}
 
+		if outcome.start.IsZero() {
+			// Every file of a recording is optional, so this is no error.
+			fmt.Fprintln(c.err, "kvscope: the recording has no metrics pages, so nothing was judged")
+		}
+
 		if *asJSON {
 			err = report.JSON(c.out, outcome.findings)
 		} else {
@@ -49,8 +54,6 @@ func replayCommand(cmd *kingpin.CmdClause) command {
 			return err
 		case slices.ContainsFunc(outcome.findings, func(f model.Finding) bool { return f.Severity != model.Info }):
 			return errFindings
-		case outcome.start.IsZero():
-			return errors.New("the recording has no metrics pages, so there is nothing to judge")
 		case recorded.Incomplete:
 			return errors.New("nothing was found, but too much of the recording is damaged to call it healthy")
 		default:

@@ -51,7 +51,7 @@ func TestReplay(t *testing.T) {
 		"broken":          {broken, 1, "CRITICAL  transfer_stopped"},
 		"mended":          {recordingOf(t, simulate.None, simulate.ParamsNotIssued, simulate.None) + " --json", 1, `"cleared_at": "2027-`},
 		"damaged":         {damaged, 2, "damaged"},
-		"without pages":   {recordingOf(t) + " --json", 2, "nothing to judge"},
+		"without pages":   {recordingOf(t) + " --json", 0, "nothing was judged"},
 		"not a recording": {t.TempDir(), 2, "not a recording"},
 		"absent":          {t.TempDir() + "/absent", 2, "absent"},
 	} {

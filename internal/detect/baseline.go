@@ -11,6 +11,8 @@ const (
 type baseline struct {
 	tally
 	perSecond float64
+	// cachedShare of the long prompts were served by a cache, with no transfer.
+	cachedShare float64
 	// oneToken is set if the engine's real traffic asks for a single token.
 	oneToken bool
 }
@@ -24,11 +26,14 @@ func baselineOf(history *traffic, p *profile, witnessed bool) baseline {
 	if !history.sized {
 		missed, _ = p.owedAtEnd(history)
 	}
-	usual := baseline{oneToken: history.generations < arrivals/2}
-	if witnessed {
-		usual.perSecond = min(maxProbeRate, missed/max(1, history.seconds))
-	} else {
+	cached := p.longButCached(history)
+	usual := baseline{oneToken: history.generations < arrivals/2, cachedShare: cached / (cached + arrivals)}
+	switch {
+	case !witnessed:
+		// A fault that began before kvscope did must not pass for the engine's normal.
 		missed = min(missed, arrivals)
+	case history.sized:
+		usual.perSecond = min(maxProbeRate, missed/max(1, history.seconds))
 	}
 	usual.tally = tally{missed, missed + arrivals}
 	return usual

@@ -118,11 +118,21 @@ func TestStopBehindRisingExternalTokens(t *testing.T) {
 		r.run(time.Minute)
 		r.want(t, "decode transfer_stopped/undetermined warning")
 	})
-	t.Run("all are, and vLLM asks that tier before NIXL", func(t *testing.T) {
-		r := offloading(1)
-		slices.Reverse(r.decode.Settings.Connectors)
-		r.run(10 * time.Minute)
-		r.wantRaised(t, 0)
+	t.Run("vLLM asks that tier before NIXL", func(t *testing.T) {
+		after := func(healthyShare float64) *rig {
+			load := steady
+			load.Rate, load.OffloadShare = 0.2, healthyShare
+			r := newRig(1, simulate.Deployment{Offload: true, OffloadFirst: true}, load).withSettings(true)
+			r.run(10 * time.Hour)
+			r.wantRaised(t, 0)
+			return r
+		}
+		after(0.9)
+		r := after(0.2)
+		r.Workload.OffloadShare = 1
+		r.SetFault(simulate.ParamsNotIssued, 1)
+		r.run(time.Hour)
+		r.want(t, "decode transfer_stopped/undetermined warning")
 	})
 	t.Run("transfers fail, and vLLM counts neither that nor the recomputing", func(t *testing.T) {
 		load := steady

@@ -56,7 +56,7 @@ func (in *intake) observe(step traffic, thresholds model.Thresholds, p *pool) {
 	if step.inherited && step.otherConnector && step.loaded > 0 && step.unmovedTokens == 0 {
 		return // pushed KV and offload hits cannot be told apart in hindsight
 	}
-	if in.profile.meanIsLong(&step, edges[in.profile.computed.sure]) {
+	if in.profile.provesLong(&step) && (!step.cacheMayWin || step.unmovedTokens < step.computedTokens) {
 		step.longSteps = 1
 	}
 
@@ -113,6 +113,9 @@ func (in *intake) afterStop(step traffic, p *pool) {
 func (in *intake) learn(p *pool) {
 	// At most one half-life at a time, so that an idle weekend is not amnesia.
 	in.history.scale(math.Exp2(-min(1, in.pending.seconds/historyHalfLifeSeconds)))
+	if in.pending.moved > 0 {
+		in.pending.arrived = in.pending.moved // or a queued request would count twice
+	}
 	in.history.add(in.pending)
 	in.pending = traffic{}
 	in.updateProfile(p)

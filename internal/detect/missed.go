@@ -38,6 +38,11 @@ func (p *profile) missedAtEnd(t *traffic) float64 {
 	missed, computed, floor := p.longPrompts(t), &t.computed, p.computed.floor
 	if t.sized {
 		missed = min(missed, p.computed.long(computed, portion{}))
+		if t.cacheMayWin {
+			// The long prompts may all be hits, and the computed ones all short.
+			short := t.prompts.above[floor] - t.prompts.above[max(floor, p.prompts.floor)]
+			missed = min(missed, computed.above[floor]-short)
+		}
 	} else {
 		// Any of those that were already running may have arrived earlier.
 		missed, computed, floor = missed-t.runningBefore, &t.prompts, p.prompts.floor
@@ -45,13 +50,17 @@ func (p *profile) missedAtEnd(t *traffic) float64 {
 	if missed <= 0 {
 		return 0
 	}
-	return missed * begunWithin(t, computed, floor)
+	long := computed.leastTokensAbove(floor)
+	if !t.sized {
+		long = min(long, missed*max(p.meanPrompt, p.prompts.ceiling()))
+	}
+	return missed * begunWithin(t, computed, floor, long)
 }
 
-// begunWithin is the share of the requests above floor that were computed within
+// begunWithin is the share of the long requests' tokens that were computed within
 // t. If more tokens ended than were computed, the rest are leftovers from before.
-func begunWithin(t *traffic, computed *sizes, floor edge) float64 {
-	long, ended := computed.leastTokensAbove(floor), computed.tokens-computed.single
+func begunWithin(t *traffic, computed *sizes, floor edge, long float64) float64 {
+	ended := computed.tokens - computed.single
 	// Short prompts that have begun and not ended must not stand in for them.
 	var piledUp float64
 	if short := computed.above[oneToken] - computed.above[floor]; short > 0 {
@@ -67,7 +76,7 @@ func begunWithin(t *traffic, computed *sizes, floor edge) float64 {
 // missedAtFirstToken estimates misses from sums of tokens, so that long
 // generations do not delay a finding.
 func (p *profile) missedAtFirstToken(t *traffic) float64 {
-	if !p.meanIsLong(t, p.computed.ceiling()) {
+	if !p.meanIsLong(t) {
 		return 0
 	}
 	usual := t.started*p.arrivingShare - t.arrived
@@ -83,12 +92,21 @@ func (p *profile) missedByTokens(t *traffic) float64 {
 	return max(0, min(unusual/max(1, p.meanReceived-skipped), t.started))
 }
 
-// meanIsLong reports whether the requests that did not arrive averaged more
-// computed tokens than ceiling, which short ones alone cannot do.
-func (p *profile) meanIsLong(t *traffic, ceiling float64) bool {
+// meanIsLong reports whether the requests that did not arrive were, on average,
+// like those that used to.
+func (p *profile) meanIsLong(t *traffic) bool {
+	return meanLocalAbove(t, p.computed.ceiling(), p.prompts.ceiling())
+}
+
+// provesLong reports whether they cannot all have been short.
+func (p *profile) provesLong(t *traffic) bool {
+	return meanLocalAbove(t, edges[p.computed.sure], edges[p.prompts.sure])
+}
+
+func meanLocalAbove(t *traffic, computed, prompt float64) bool {
 	local := t.started - t.arrived
-	return local >= 1 && t.localTokens() > local*ceiling &&
-		t.promptTokens-t.receivedTokens+t.unmovedTokens > local*p.prompts.ceiling() && !onlyCacheLeftovers(t)
+	return local >= 1 && t.localTokens() > local*computed &&
+		t.promptTokens-t.receivedTokens+t.unmovedTokens > local*prompt && !onlyCacheLeftovers(t)
 }
 
 // missedBehindExternal counts the prompts that vLLM reports as external though

@@ -64,7 +64,7 @@ func (d *partialDetector) proven(in *intake, usual tally, tolerated float64) boo
 	p, missed := &in.profile, 0.0
 	if d.episode.sized {
 		missed = p.missedAtEnd(&d.episode)
-	} else if p.meanIsLong(&d.episode, p.computed.ceiling()) {
+	} else if p.meanIsLong(&d.episode) {
 		missed = d.episode.started - d.episode.arrived
 	}
 	missed = min(missed, d.bad)

@@ -33,10 +33,13 @@ func coldProfile(shortTokens float64) profile {
 func learnProfile(history *traffic, thresholds model.Thresholds) profile {
 	arrived := history.arrived
 	if history.moved > 0 {
-		// arrived counts a queued request twice.
+		// Some of the transfers are for requests that still wait.
 		arrived = history.moved * history.started / max(1, history.started+history.waiting)
 	}
 	p := profile{arrivals: min(history.finishedArrivals(), arrived, history.finished)}
+	if !history.sized {
+		p.arrivals = min(1, arrived/max(1, history.started)) * history.finished
+	}
 	// Until enough requests have ended, the transfers themselves are the better count.
 	arrivedStarts := arrived
 	if history.sized && p.arrivals >= minRatioRequests {
@@ -57,7 +60,11 @@ func learnProfile(history *traffic, thresholds model.Thresholds) profile {
 		p.prompts.raiseTo(bandAbove(thresholds.ShortPromptTokens))
 		p.computed.raiseTo(bandAbove(thresholds.ShortPromptTokens))
 	}
-	p.prompts.learnSpill(&history.prompts, p.arrivals*(1-p.prompts.sureShare))
+	doubtfulArrivals := p.arrivals * (1 - p.prompts.sureShare)
+	if !history.sized {
+		doubtfulArrivals *= 0.95 // the count is only an estimate
+	}
+	p.prompts.learnSpill(&history.prompts, doubtfulArrivals)
 	p.computed.learnSpill(&history.computed, 0)
 	return p
 }
@@ -68,8 +75,13 @@ func (p *profile) learnBands(history *traffic, uncached float64) {
 		floor = smallestArrivals(history, p.arrivals)
 	}
 	sure := min(floor+1, topEdge)
-	if long := history.prompts.above[floor]; long > 0 && history.prompts.bucket(floor-1) == 0 {
-		// With no short prompts nearby the histogram has the mean, whatever the number of ranks.
+	long := history.prompts.above[floor]
+	if long > 0 && uncached < 0.9 {
+		// Short prompts are cached to another degree, which skews the estimate.
+		p.meanPrompt = max(p.meanPrompt, history.prompts.tokensAbove(floor, 0.5)/long)
+	}
+	if long > 0 && (history.prompts.bucket(floor-1) == 0 || history.offloadBytes > 0) {
+		// Offload hits, or a wrong guess at the ranks, inflate the mean. With no short prompts nearby, this cannot.
 		p.meanPrompt = min(p.meanPrompt, history.prompts.tokensAbove(floor, 0)/long)
 		p.meanReceived = min(p.meanReceived, p.meanPrompt*uncached)
 	}
@@ -85,7 +97,7 @@ func (p *profile) learnBands(history *traffic, uncached float64) {
 		c.typical = cachedTypicalShare * p.meanReceived
 	}
 	if c.sure == sure {
-		c.sureShare = p.prompts.sureShare
+		c.sureShare, c.crowded = p.prompts.sureShare, min(p.prompts.crowded, p.meanReceived)
 	}
 	const toNearerEdge = 1.5
 	c.floor = min(c.sure, floor, max(tinyPrompt, edgeAtMost(toNearerEdge*uncached*edges[floor])))
@@ -102,7 +114,9 @@ func smallestArrivals(history *traffic, arrivals float64) edge {
 	for ; e > tinyPrompt && notComputedAbove(history, e) < sizeCoverage*arrivals; e-- {
 		below := history.computed.bucket(e - 1)
 		skipped := below >= minRatioRequests && below >= 0.9*history.prompts.bucket(e-1)
-		if skipped && notComputedAbove(history, e) >= arrivals/2 {
+		// Past a wide gap in the sizes, the few arrivals still unplaced are an error of counting.
+		gap := history.prompts.above[e-2] == history.prompts.above[e]
+		if placed := notComputedAbove(history, e) / arrivals; skipped && placed >= 0.5 || gap && placed >= 0.75 {
 			break
 		}
 	}

@@ -30,7 +30,7 @@ func (r *ranks) observe(life *totals, settings *model.Settings, role model.Role)
 	if role == model.RolePrefill {
 		requests = life.finished
 	}
-	guessed := life.transfers > 0 && role != model.RolePrefill && (requests < minRatioRequests || !mostlyLoaded(&life.traffic))
+	guessed := life.transfers > 0 && role != model.RolePrefill && (requests < minRatioRequests || life.loaded < life.cacheLeftovers()/4)
 	switch {
 	case guessed:
 		r.perTransfer = r.transfers.guess()

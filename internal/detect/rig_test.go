@@ -3,6 +3,7 @@ package detect_test
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -55,6 +56,9 @@ func (r *rig) withSettings(declareRoles bool) *rig {
 		}
 		if r.Decode.Offload {
 			settings.Connectors = append(settings.Connectors, model.Connector{Name: "OffloadingConnector", Kind: model.ConnectorCache})
+		}
+		if r.Decode.OffloadFirst {
+			slices.Reverse(settings.Connectors)
 		}
 		if declareRoles {
 			settings.Role = role

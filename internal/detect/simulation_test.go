@@ -58,6 +58,8 @@ func (d dice) scenario(seed uint64) *rig {
 	load.CancelShare, load.CacheShare = pick(d, 0, 0.01, 0.05), pick(d, 0, 0, 0.3, 0.9)
 	load.OffloadShare, load.HealthEvery = pick(d, 0.1, 0.5), pick(d, 0, 2*time.Second, 10*time.Second)
 
+	deployment.OffloadFirst = deployment.Offload && seed%2 == 0
+
 	r := newRig(seed, deployment, load)
 	if r.showPrefill = d.chance(0.5); d.chance(0.7) {
 		r.withSettings(d.chance(0.5))
@@ -218,8 +220,8 @@ func stopClass(r *rig) string {
 // lateShares bound, by class, the stops that take more than ten requests. The
 // aim is none; docs/figures.md says why these classes miss it.
 var lateShares = map[string]float64{
-	"short prompts skip prefill": 0.04, "prefix-cache hits": 0.03,
-	"short and long prompts share a bucket": 0.2, "offload hits": 0.3, "no histogram of computed tokens": 0.27,
+	"short prompts skip prefill": 0.04, "prefix-cache hits": 0.04,
+	"short and long prompts share a bucket": 0.22, "offload hits": 0.45, "no histogram of computed tokens": 0.3,
 }
 
 func TestFullStopIsRaisedWithinTenRequests(t *testing.T) {

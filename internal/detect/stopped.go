@@ -25,7 +25,12 @@ type stoppedDetector struct {
 	missed, recovery float64
 }
 
-const maxRunSteps = 32
+const (
+	// Older steps are merged, for the sake of thin traffic, until they hold enough to have told.
+	maxRunSteps, maxRunRequests = 32, 1000
+	// cacheRunFactor is how many hits in another connector count as one miss, at the least.
+	cacheRunFactor = 8
+)
 
 func (d *stoppedDetector) observe(step traffic, arriving bool, in *intake) {
 	if arriving {
@@ -36,6 +41,9 @@ func (d *stoppedDetector) observe(step traffic, arriving bool, in *intake) {
 		return
 	}
 	if d.run = append(d.run, step); len(d.run) > maxRunSteps {
+		if d.run[0].started > maxRunRequests {
+			d.run[0] = traffic{}
+		}
 		d.run[0].add(d.run[1])
 		d.run = slices.Delete(d.run, 1, 2)
 	}
@@ -62,7 +70,7 @@ func (d *stoppedDetector) worstSpan(p *profile, usual baseline, thresholds model
 			earlier.add(span)
 		}
 		span = earlier
-		if missed := min(limit, unusualMisses(p, &span, usual)); missed > most+roundingSlack {
+		if missed := min(limit, unusualMisses(p, &span, usual, thresholds)); missed > most+roundingSlack {
 			worst, most = span, missed
 		}
 	}
@@ -77,8 +85,15 @@ func (d *stoppedDetector) worstSpan(p *profile, usual baseline, thresholds model
 }
 
 // unusualMisses leaves out health checks, and the misses that good health explains.
-func unusualMisses(p *profile, span *traffic, usual baseline) float64 {
+func unusualMisses(p *profile, span *traffic, usual baseline, thresholds model.Thresholds) float64 {
 	missed := p.missed(span, usual.clean())
+	if span.cacheMayWin && span.unmovedTokens > 0 {
+		// Such hits keep NIXL idle in good health too, so only a long run of them tells.
+		recomputed := *span
+		recomputed.unmovedTokens = 0
+		weight := thresholds.MinRequests / max(cacheRunFactor*thresholds.MinRequests, unlikelyRun(usual.cachedShare))
+		missed = max(p.missed(&recomputed, usual.clean()), weight*missed)
+	}
 	if !usual.oneToken {
 		missed = min(missed, span.generations+span.running)
 	}

@@ -39,8 +39,9 @@ type traffic struct {
 
 	// NIXL and the offload tier:
 	moved, failed, expired, offloadBytes float64
-	// otherConnector is set if something besides NIXL may supply external tokens.
-	otherConnector bool
+	// otherConnector is set if something besides NIXL may supply external tokens,
+	// and cacheMayWin if it may do so even for a request that prefill has handed over.
+	otherConnector, cacheMayWin bool
 
 	// Requests in flight at either end, and the size of a cache block.
 	runningBefore, running, waiting, blockTokens float64
@@ -58,7 +59,7 @@ func (t *traffic) add(next traffic) {
 	t.addScaled(&next, 1)
 	t.to, t.running, t.waiting, t.blockTokens, t.sized = next.to, next.running, next.waiting, next.blockTokens, next.sized
 	t.inherited = t.inherited || next.inherited
-	t.otherConnector = t.otherConnector || next.otherConnector
+	t.otherConnector, t.cacheMayWin = t.otherConnector || next.otherConnector, t.cacheMayWin || next.cacheMayWin
 	t.pool = t.pool.plus(next.pool)
 }
 
@@ -94,6 +95,9 @@ func (t *traffic) startedWith(tokens float64) float64 {
 	}
 	return math.Ceil(t.started * tokens / (tokens + t.computedTokens))
 }
+
+// cacheLeftovers counts the finished requests that a cache hit left a few tokens to compute.
+func (t *traffic) cacheLeftovers() float64 { return max(0, notComputedAbove(t, tinyPrompt)-t.loaded) }
 
 // localTokens are those that neither the GPU's cache nor NIXL supplied.
 func (t *traffic) localTokens() float64 { return t.computedTokens + t.unmovedTokens }

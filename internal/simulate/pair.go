@@ -161,11 +161,21 @@ func (p *Pair) serveAtOnce(engine *Engine, w work) {
 	engine.finish(w)
 }
 
+// offloaded returns how many of the uncached tokens are in decode's CPU tier.
+func (p *Pair) offloaded(w work) int32 {
+	if !p.Decode.Offload || !p.chance(p.Workload.OffloadShare) {
+		return 0
+	}
+	return (w.tokens-1)/BlockTokens*BlockTokens - w.cached
+}
+
 // decodeAlone serves a request that comes without parameters.
 func (p *Pair) decodeAlone(w work, harmed bool) {
-	if stored := (w.tokens-1)/BlockTokens*BlockTokens - w.cached; p.Decode.Offload && stored > 0 && p.chance(p.Workload.OffloadShare) {
-		w.external = stored
-	}
+	w.external = p.offloaded(w)
+	p.admit(w, harmed)
+}
+
+func (p *Pair) admit(w work, harmed bool) {
 	p.Decode.Waiting++
 	p.enqueue(event{stage: admitted, engine: p.Decode, work: w, harmed: harmed})
 }
@@ -223,6 +233,13 @@ func (p *Pair) handOver(e event) {
 		p.strand(prefill, w)
 		p.decodeAlone(w, true)
 	default:
+		if p.Decode.OffloadFirst {
+			if w.external = p.offloaded(w); w.external > 0 {
+				prefill.HeldTokens -= float64(w.tokens)
+				p.admit(w, false)
+				return
+			}
+		}
 		w.external = w.tokens - w.cached
 		p.Decode.schedule(w)
 		p.after(Tick, event{stage: transferred, engine: p.Decode, peer: prefill, work: w, fault: e.fault})

@@ -33,8 +33,8 @@ type Deployment struct {
 	Push bool
 	// Recompute is decode's policy after a failed transfer; otherwise the request fails.
 	Recompute bool
-	// Offload gives decode a CPU tier behind NIXL.
-	Offload bool
+	// Offload gives decode a CPU tier. With OffloadFirst, a hit there replaces the transfer.
+	Offload, OffloadFirst bool
 }
 
 // Workload is the traffic, and how the router treats it.

@@ -1,0 +1,33 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+SHARED ?= ../shared
+# The scorecard rows that kvscope has the sources for.
+SCORECARD_NEEDS = metrics
+
+.PHONY: build test race lint generate scorecard figures
+
+build:
+	go build -trimpath -ldflags '-X github.com/prometheus/common/version.Version=$(VERSION)' -o kvscope ./cmd/kvscope
+
+test:
+	go test ./...
+
+# -short leaves out the long simulations, which the race detector would slow tenfold.
+race:
+	go test -race -short ./...
+
+lint:
+	go vet ./...
+	golangci-lint run
+	go mod tidy -diff
+
+generate:
+	go run ./internal/generate
+
+scorecard: build
+	$(SHARED)/scorecard ./kvscope $(SHARED)/recordings --needs $(SCORECARD_NEEDS)
+
+# Everything in docs/figures.md that needs no real engine.
+figures: scorecard
+	go test -count=1 -v -run 'TestNoFalseFinding|TestFullStop' ./internal/detect
+	go test -run '^$$' -bench . ./collectors/vllm
+	go test -run '^$$' -bench . -benchtime 1x ./e2e
