@@ -67,7 +67,7 @@ func TestStopEvidenceHasTheNumbers(t *testing.T) {
 	if r.Harmed.Finished != 47 {
 		t.Fatalf("the seed harms %d requests; the evidence below is for 47", r.Harmed.Finished)
 	}
-	wantEvidence(t, r.active("decode", model.TransferStopped),
+	wantEvidence(t, r.active(model.TransferStopped),
 		"47 requests with prompts over 1,000 tokens got no KV from prefill since 2026-12-25 08:05:05 UTC.",
 		"Decode computed 48,128 prompt tokens", "Before that, 100% of such prompts arrived")
 }
@@ -86,11 +86,11 @@ func TestVisiblePrefillNamesTheCause(t *testing.T) {
 				r.SetFault(fault, share)
 				for range 60 {
 					r.run(interval)
-					if f := r.active("decode", kind); f != nil && f.Cause != cause && f.Cause != model.Undetermined {
+					if f := r.active(kind); f != nil && f.Cause != cause && f.Cause != model.Undetermined {
 						t.Fatalf("seed %d: %s has the cause %s, want %s: %q", seed, kind, f.Cause, cause, f.Evidence)
 					}
 				}
-				if f := r.active("decode", kind); f == nil || f.Cause != cause {
+				if f := r.active(kind); f == nil || f.Cause != cause {
 					t.Errorf("seed %d: want %s/%s, got %+v", seed, kind, cause, r.status.Findings)
 				}
 			}
@@ -111,7 +111,7 @@ func TestStopBehindRisingExternalTokens(t *testing.T) {
 		r := offloading(0.5)
 		r.run(time.Minute)
 		r.want(t, "decode transfer_stopped/undetermined critical")
-		wantEvidence(t, r.active("decode", model.TransferStopped), "external_kv_transfer still rose")
+		wantEvidence(t, r.active(model.TransferStopped), "external_kv_transfer still rose")
 	})
 	t.Run("all are, so nothing is recomputed", func(t *testing.T) {
 		r := offloading(1)
@@ -142,7 +142,7 @@ func TestStopBehindRisingExternalTokens(t *testing.T) {
 		r.SetFault(simulate.TransferFails, 1)
 		r.run(time.Minute)
 		r.want(t, "decode transfer_stopped/undetermined critical")
-		wantEvidence(t, r.active("decode", model.TransferStopped), "Decode did ask for the KV")
+		wantEvidence(t, r.active(model.TransferStopped), "Decode did ask for the KV")
 	})
 }
 
@@ -156,7 +156,7 @@ func TestEngineThatNeverReceivedKV(t *testing.T) {
 		r := broken(steady).withSettings(false)
 		r.run(time.Minute)
 		r.want(t, "decode transfer_stopped/undetermined warning")
-		wantEvidence(t, r.active("decode", model.TransferStopped), "kv_role kv_consumer")
+		wantEvidence(t, r.active(model.TransferStopped), "kv_role kv_consumer")
 		r.showPrefill = true
 		r.run(time.Minute)
 		r.want(t, "decode transfer_stopped/params_not_issued critical")
@@ -171,7 +171,7 @@ func TestEngineThatNeverReceivedKV(t *testing.T) {
 		r := broken(steady).withSettings(true)
 		r.Advance(time.Minute)
 		r.look()
-		wantEvidence(t, r.active("decode", model.TransferStopped), "since the engine started")
+		wantEvidence(t, r.active(model.TransferStopped), "since the engine started")
 	})
 	t.Run("beside a healthy sibling it only warns", func(t *testing.T) {
 		r, sibling := broken(steady).withSettings(true), newRig(2, simulate.Deployment{}, steady)
@@ -240,7 +240,7 @@ func TestPartialLoss(t *testing.T) {
 		r.run(enough)
 		r.SetFault(simulate.PrefillBypassed, 0.4)
 		r.run(enough)
-		if r.active("decode", model.TransferPartial) == nil {
+		if r.active(model.TransferPartial) == nil {
 			t.Errorf("seed %d: a loss of 40%% gives %+v\n%s", seed, r.status.Findings, r)
 		}
 		r.SetFault(simulate.None, 0)

@@ -106,9 +106,10 @@ func (r *rig) run(duration time.Duration) {
 // restartKvscope forgets everything, as a new process would.
 func (r *rig) restartKvscope() { r.judge, r.status = detect.New(), nil }
 
-func (r *rig) active(engine string, kind model.Kind) *model.Finding {
+// active returns decode's finding of a kind, if it has one.
+func (r *rig) active(kind model.Kind) *model.Finding {
 	for _, finding := range r.status.Findings {
-		if finding.Engine == engine && finding.Kind == kind {
+		if finding.Engine == r.decode.Name && finding.Kind == kind {
 			return &finding
 		}
 	}

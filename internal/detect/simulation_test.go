@@ -18,7 +18,10 @@ import (
 	"github.com/kvscope/kvscope/internal/simulate"
 )
 
-var firstSeed = flag.Uint64("seed", 0, "first seed of the long simulations")
+var (
+	firstSeed = flag.Uint64("seed", 0, "first seed of the long simulations")
+	untold    = flag.Bool("untold", false, "never tell kvscope the router's threshold")
+)
 
 // dice draws the parts of a scenario.
 type dice struct{ *rand.Rand }
@@ -152,7 +155,7 @@ func TestNoFalseFindingInHealthyEngineHours(t *testing.T) {
 		r := d.scenario(seed)
 		r.Workload.DirectShare = pick(d, 0, 0, 0.01, 0.1)
 		// A new engine cannot know a router's threshold above the default, so it is set.
-		if limits := &r.decode.Policy.Thresholds; float64(r.Workload.SkipBelow) > limits.ShortPromptTokens {
+		if limits := &r.decode.Policy.Thresholds; float64(r.Workload.SkipBelow) > limits.ShortPromptTokens && !*untold {
 			limits.ShortPromptTokens, limits.ShortPromptSet = float64(r.Workload.SkipBelow), true
 		}
 		usual, story, served := r.Workload, "", 0.0
@@ -186,7 +189,7 @@ func stopAndCount(r *rig, d dice) (served, begun int) {
 	r.SetFault(pick(d, simulate.ParamsNotIssued, simulate.ParamsNotForwarded, simulate.PrefillBypassed), 1)
 	r.Advance(interval - offset)
 	for looks := 1; served < 1000 || looks < 24; looks++ {
-		if r.look(); r.active("decode", model.TransferStopped) != nil {
+		if r.look(); r.active(model.TransferStopped) != nil {
 			return served, begun
 		}
 		if looks >= 2 {
@@ -235,8 +238,11 @@ func TestFullStopIsRaisedWithinTenRequests(t *testing.T) {
 		d := newDice(seed)
 		r := d.scenario(seed)
 		r.Workload.OffloadShare = pick(d, 0, 0.4)
-		// A router that goes by the uncached part keeps some long prompts from prefill.
-		r.Workload.SkipByUncached = false
+		// Either of these would keep some long prompts from being transferred in good health.
+		r.Workload.SkipByUncached, r.Decode.OffloadFirst = false, false
+		if r.decode.Settings != nil {
+			r.withSettings(r.decode.Settings.Role != "")
+		}
 		for r.run(2 * time.Minute); r.Decode.TransferBytes.Count+r.Prefill.TransferBytes.Count < float64(100*r.Decode.Ranks); {
 			r.run(time.Minute)
 		}
