@@ -21,7 +21,29 @@ const (
 	ticketFor = "2m"
 	// bridge outlasts a restart of kvscope, which has to find a fault anew.
 	bridge = "5m"
+	// replacement is how long a page waits for an engine's successor to load its model.
+	replacement = "30m"
 )
+
+const page = `count by ($pool) ($critical)
+or (
+  # Once firing, it holds while an engine that had the fault is gone or new, and a decode has yet to receive KV.
+  0 * count by ($pool) (ALERTS{alertname="$alert", alertstate="firing"})
+  and count by ($pool) (
+    max_over_time($wasCritical[$replacement])
+    unless on ($engine) ($info unless on ($engine) $receivingNow == 0)
+    unless on ($engine) $muted
+  )
+  and count by ($pool) ($receivingNow == 0)
+)`
+
+// expander fills in the names that the pages of a kind share, and then more.
+func expander(entry model.KindEntry, more ...string) func(string) string {
+	return strings.NewReplacer(append([]string{
+		"$pool", byPool, "$engine", byEngine, "$alert", entry.PageAlert, "$bridge", bridge, "$replacement", replacement,
+		"$receivingNow", metrics.KVReceiving.Name, "$muted", findingSelector(entry.Kind, model.Info), "$info", metrics.EngineInfo.Name,
+	}, more...)...).Replace
+}
 
 func findingRules() []Rule {
 	var rules []Rule
@@ -30,9 +52,10 @@ func findingRules() []Rule {
 		case entry.Kind == model.TransferStopped:
 			rules = append(rules, stoppedRules(entry)...)
 		case entry.PageAlert != "":
+			expand := expander(entry, "$critical", findings(entry.Kind, model.Critical), "$wasCritical", findingSelector(entry.Kind, model.Critical))
 			rules = append(rules, Rule{
 				Alert: entry.PageAlert, For: pageFor, KeepFiringFor: bridge,
-				Expr:   fmt.Sprintf("count by (%s) (%s)", byPool, findings(entry.Kind, model.Critical)),
+				Expr:   expand(page),
 				Labels: severityLabel(model.Critical), Annotations: findingAnnotations(entry),
 				When: fmt.Sprintf("An engine of the pool has a critical `%s`.", entry.Kind),
 			})

@@ -3,7 +3,18 @@ groups:
   - name: kvscope.findings
     rules:
       - alert: KVTransferFailing
-        expr: count by (cluster, pool) (kvscope_finding{kind="transfer_failed", severity="critical"} and on (cluster, pool, engine) kvscope_engine_info)
+        expr: |-
+          count by (cluster, pool) (kvscope_finding{kind="transfer_failed", severity="critical"} and on (cluster, pool, engine) kvscope_engine_info)
+          or (
+            # Once firing, it holds while an engine that had the fault is gone or new, and a decode has yet to receive KV.
+            0 * count by (cluster, pool) (ALERTS{alertname="KVTransferFailing", alertstate="firing"})
+            and count by (cluster, pool) (
+              max_over_time(kvscope_finding{kind="transfer_failed", severity="critical"}[30m])
+              unless on (cluster, pool, engine) (kvscope_engine_info unless on (cluster, pool, engine) kvscope_kv_receiving == 0)
+              unless on (cluster, pool, engine) kvscope_finding{kind="transfer_failed", severity="info"}
+            )
+            and count by (cluster, pool) (kvscope_kv_receiving == 0)
+          )
         for: 15s
         keep_firing_for: 5m
         labels:
@@ -36,29 +47,35 @@ groups:
             No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
             {{- end }}
           summary: 'Pool {{ $labels.pool }}: KV transfers end in errors.'
-      - record: engine:kvscope_transfer_stopped:max
-        expr: max by (cluster, pool, engine) (kvscope_finding{kind="transfer_stopped", severity=~"warning|critical"} and on (cluster, pool, engine) kvscope_engine_info)
       - record: engine:kvscope_transfer_stopped_critical:max
         expr: max by (cluster, pool, engine) (kvscope_finding{kind="transfer_stopped", severity="critical"} and on (cluster, pool, engine) kvscope_engine_info)
       - record: pool:kvscope_kv_receiving:count
         expr: count by (cluster, pool) (kvscope_kv_receiving == 1)
+      - record: engine:kvscope_transfer_stopped_paging:max
+        expr: |-
+          # An engine that used to receive KV has stopped,
+          (engine:kvscope_transfer_stopped_critical:max and on (cluster, pool, engine) kvscope_kv_ever_received == 1)
+          # or more engines have never received any than do receive it.
+          or (engine:kvscope_transfer_stopped_critical:max unless on (cluster, pool) count by (cluster, pool) (engine:kvscope_transfer_stopped_critical:max) <= pool:kvscope_kv_receiving:count)
+      - record: engine:kvscope_transfer_stopped_standing:max
+        expr: |-
+          (
+            (max by (cluster, pool, engine) (kvscope_finding{kind="transfer_stopped", severity=~"warning|critical"} and on (cluster, pool, engine) kvscope_engine_info) unless on (cluster, pool) ALERTS{alertname="KVTransferStopped"})
+            or (max by (cluster, pool, engine) (kvscope_finding{kind="transfer_stopped", severity=~"warning|critical"} and on (cluster, pool, engine) kvscope_engine_info) and max_over_time(engine:kvscope_transfer_stopped_standing:max[5m]))
+          )
+          unless engine:kvscope_transfer_stopped_paging:max
+      - record: engine:kvscope_transfer_stopped:max
+        expr: max by (cluster, pool, engine) (kvscope_finding{kind="transfer_stopped", severity=~"warning|critical"} and on (cluster, pool, engine) kvscope_engine_info) unless engine:kvscope_transfer_stopped_standing:max
       - record: engine:kvscope_transfer_stopped_unresolved:max
         expr: |-
           max_over_time(engine:kvscope_transfer_stopped:max[30m])
           unless on (cluster, pool, engine) kvscope_kv_receiving == 1
           unless on (cluster, pool, engine) kvscope_finding{kind="transfer_stopped", severity="info"}
+          unless on (cluster, pool, engine) engine:kvscope_transfer_stopped_standing:max
           unless on (cluster, pool, engine) kvscope_engine_info{role=~"prefill|aggregated"}
       - alert: KVTransferStopped
         expr: |-
-          (
-            count by (cluster, pool) (engine:kvscope_transfer_stopped_critical:max)
-            and (
-              # An engine that used to receive KV has stopped,
-              count by (cluster, pool) (engine:kvscope_transfer_stopped_critical:max and on (cluster, pool, engine) kvscope_kv_ever_received == 1)
-              # or more engines have never received any than do receive it.
-              or (count by (cluster, pool) (engine:kvscope_transfer_stopped_critical:max) unless count by (cluster, pool) (engine:kvscope_transfer_stopped_critical:max) <= pool:kvscope_kv_receiving:count)
-            )
-          )
+          count by (cluster, pool) (engine:kvscope_transfer_stopped_paging:max)
           or (
             # Once firing, it holds while an engine that had the fault has not recovered, and
             0 * count by (cluster, pool) (ALERTS{alertname="KVTransferStopped", alertstate="firing"})
@@ -67,7 +84,7 @@ groups:
               # that engine has only just gone from sight,
               count by (cluster, pool) (engine:kvscope_transfer_stopped_unresolved:max and max_over_time(engine:kvscope_transfer_stopped:max[5m]))
               # or what may be its successor has yet to receive KV,
-              or count by (cluster, pool) (kvscope_kv_receiving == 0)
+              or count by (cluster, pool) (kvscope_kv_receiving == 0 unless on (cluster, pool, engine) engine:kvscope_transfer_stopped_standing:max)
               # or nothing in the pool receives any.
               or (count by (cluster, pool) (engine:kvscope_transfer_stopped_unresolved:max) unless pool:kvscope_kv_receiving:count)
             )
@@ -174,7 +191,7 @@ groups:
           description: |-
             {{ with printf `topk(5, count by (engine) (kvscope_finding{kind="blocks_stranded", severity!="info", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
             Seen on{{ range sortByLabel "engine" . }} {{ .Labels.engine }}{{ end }}{{ if gt $value 5.0 }}, of {{ $value }} engines{{ end }}.
-            Next: Look for a finding on this pool's decode engines first. If there is none, check whether the router drops or retries requests after prefill, and whether they wait longer than kv_lease_duration before decode reads them.
+            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether they wait longer than kv_lease_duration before decode reads them.
             The evidence is at /api/v1/findings of the kvscope on the engine's node.
             {{- else -}}
             No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.

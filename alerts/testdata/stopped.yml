@@ -288,3 +288,76 @@ tests:
     promql_expr_test:
       - {eval_time: 10m, expr: 'count(ALERTS{alertname="KVTransferStopped",alertstate="firing"})', exp_samples: []}
       - {eval_time: 10m, expr: 'count(ALERTS{alertname="KVTransferMissing",alertstate="firing"})', exp_samples: [{labels: "{}", value: 1}]}
+
+  - name: findings that were there before, and page nobody, do not hold the page open
+    interval: 1m
+    input_series:
+      - series: 'kvscope_engine_info{instance="n1",pool="qwen",engine="d0",role="decode"}'
+        values: 1x30
+      - series: 'kvscope_kv_receiving{instance="n1",pool="qwen",engine="d0"}'
+        values: 1x4 0x9 1x15
+      - series: 'kvscope_kv_ever_received{instance="n1",pool="qwen",engine="d0"}'
+        values: 1x30
+      - series: 'kvscope_finding{instance="n1",pool="qwen",engine="d0",kind="transfer_stopped",cause="undetermined",severity="critical"}'
+        values: _x5 1x9 stale
+      - series: 'kvscope_engine_info{instance="n1",pool="qwen",engine="d1",role="decode"}'
+        values: 1x30
+      - series: 'kvscope_kv_receiving{instance="n1",pool="qwen",engine="d1"}'
+        values: 0x30
+      - series: 'kvscope_kv_ever_received{instance="n1",pool="qwen",engine="d1"}'
+        values: 0x30
+      - series: 'kvscope_finding{instance="n1",pool="qwen",engine="d1",kind="transfer_stopped",cause="undetermined",severity="warning"}'
+        values: 1x30
+      - series: 'kvscope_engine_info{instance="n2",pool="qwen",engine="d2",role="decode"}'
+        values: 1x30
+      - series: 'kvscope_kv_receiving{instance="n2",pool="qwen",engine="d2"}'
+        values: 0x30
+      - series: 'kvscope_kv_ever_received{instance="n2",pool="qwen",engine="d2"}'
+        values: 0x30
+      - series: 'kvscope_finding{instance="n2",pool="qwen",engine="d2",kind="transfer_stopped",cause="undetermined",severity="critical"}'
+        values: 1x30
+      - series: 'kvscope_engine_info{instance="n9",pool="qwen",engine="d8",role="decode"}'
+        values: 1x30
+      - series: 'kvscope_kv_receiving{instance="n9",pool="qwen",engine="d8"}'
+        values: 1x30
+      - series: 'kvscope_kv_ever_received{instance="n9",pool="qwen",engine="d8"}'
+        values: 1x30
+      - series: 'kvscope_engine_info{instance="n9",pool="qwen",engine="d9",role="decode"}'
+        values: 1x30
+      - series: 'kvscope_kv_receiving{instance="n9",pool="qwen",engine="d9"}'
+        values: 1x30
+      - series: 'kvscope_kv_ever_received{instance="n9",pool="qwen",engine="d9"}'
+        values: 1x30
+    promql_expr_test:
+      - {eval_time: 4m, expr: 'count(ALERTS{alertname="KVTransferStopped",alertstate="firing"})', exp_samples: []}
+      - {eval_time: 14m, expr: 'count(ALERTS{alertname="KVTransferStopped",alertstate="firing"})', exp_samples: [{labels: "{}", value: 1}]}
+      - {eval_time: 15m30s, expr: 'count(ALERTS{alertname="KVTransferStopped",alertstate="firing"})', exp_samples: []}
+
+  - name: a broken successor that only warns holds it open
+    interval: 1m
+    input_series:
+      - series: 'kvscope_engine_info{instance="n1",pool="qwen",engine="d0",role="decode"}'
+        values: 1x4 stale
+      - series: 'kvscope_kv_receiving{instance="n1",pool="qwen",engine="d0"}'
+        values: 0x4 stale
+      - series: 'kvscope_kv_ever_received{instance="n1",pool="qwen",engine="d0"}'
+        values: 1x4 stale
+      - series: 'kvscope_finding{instance="n1",pool="qwen",engine="d0",kind="transfer_stopped",cause="undetermined",severity="critical"}'
+        values: 1x4 stale
+      - series: 'kvscope_engine_info{instance="n2",pool="qwen",engine="d1",role="decode"}'
+        values: _x6 1x60
+      - series: 'kvscope_kv_receiving{instance="n2",pool="qwen",engine="d1"}'
+        values: _x6 0x53 1x6
+      - series: 'kvscope_kv_ever_received{instance="n2",pool="qwen",engine="d1"}'
+        values: _x6 0x53 1x6
+      - series: 'kvscope_finding{instance="n2",pool="qwen",engine="d1",kind="transfer_stopped",cause="undetermined",severity="warning"}'
+        values: _x10 1x49 stale
+      - series: 'kvscope_engine_info{instance="n9",pool="qwen",engine="d9",role="decode"}'
+        values: 1x70
+      - series: 'kvscope_kv_receiving{instance="n9",pool="qwen",engine="d9"}'
+        values: 1x70
+      - series: 'kvscope_kv_ever_received{instance="n9",pool="qwen",engine="d9"}'
+        values: 1x70
+    promql_expr_test:
+      - {eval_time: 59m, expr: 'count(ALERTS{alertname="KVTransferStopped",alertstate="firing"})', exp_samples: [{labels: "{}", value: 1}]}
+      - {eval_time: 61m, expr: 'count(ALERTS{alertname="KVTransferStopped",alertstate="firing"})', exp_samples: []}

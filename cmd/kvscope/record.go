@@ -57,7 +57,7 @@ func recordCommand(cmd *kingpin.CmdClause) command {
 		if pages == 0 {
 			return fmt.Errorf("no engine gave a metrics page (%d were found), so %s has nothing to replay", servers, *location)
 		}
-		fmt.Fprintf(c.out, "Saved %d pages of %d engines. To judge them: kvscope replay %s\n", pages, servers, *location)
+		fmt.Fprintf(c.out, "Saved the recording (engines: %d, pages: %d). To judge them: kvscope replay %s\n", servers, pages, *location)
 		return nil
 	}
 }

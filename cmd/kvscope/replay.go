@@ -45,6 +45,7 @@ func replayCommand(cmd *kingpin.CmdClause) command {
 		}
 
 		if *asJSON {
+			outcome.printBlindSpots(c)
 			err = report.JSON(c.out, outcome.findings)
 		} else {
 			outcome.print(c)
@@ -89,6 +90,15 @@ func replay(ctx context.Context, recorded *recording.Recording, cfg *config.Conf
 	outcome.findings = append(outcome.findings, outcome.last.Findings...)
 	model.SortFindings(outcome.findings)
 	return outcome, nil
+}
+
+// printBlindSpots keeps an empty list of findings from passing for good health.
+func (o replayOutcome) printBlindSpots(c console) {
+	for _, assessment := range o.last.Engines {
+		for _, blind := range report.BlindSpots(assessment) {
+			fmt.Fprintf(c.err, "kvscope: %s: at the end, %s\n", assessment.Engine.Name, blind)
+		}
+	}
 }
 
 func (o replayOutcome) print(c console) {

@@ -55,7 +55,8 @@ func (m *meter) splitPromised(step *traffic, queued float64) (arrived, unexplain
 	if life := &m.totals; queued > step.moved {
 		requests := max(1, life.transfers/max(1, m.ranks.perTransfer), life.started/2)
 		meanPrompt := (life.askedTokens + life.localHitTokens) / requests
-		step.computedTokens = max(0, step.computedTokens-1.5*(queued-step.moved)*meanPrompt)
+		const margin = 1.5 // the queued prompts may be larger than the mean
+		step.computedTokens = max(0, step.computedTokens-margin*(queued-step.moved)*meanPrompt)
 	}
 	// A promise is given one more step to be kept.
 	if unexplained, m.lastPromise = m.lastPromise, 0; step.moved == 0 {

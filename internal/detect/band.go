@@ -64,7 +64,8 @@ func (b *band) long(s *sizes, arrived portion) float64 {
 	doubtful, below := candidates-sure, s.bucket(b.floor-1)
 	// Short requests that reach up to the floor may well reach over it. They are
 	// then taken at their largest, and the doubtful may have only twice their usual share.
-	fill, ceiling := min(1, 4*below/candidates), b.ceiling()
+	const crowding = 0.25 // of the candidates
+	fill, ceiling := min(1, below/(crowding*candidates)), b.ceiling()
 	if below > 0 {
 		ceiling = min(edges[b.sure], max(ceiling, b.crowded))
 		doubtful = min(doubtful, 2+2*(sure+1)*(1-b.sureShare)/max(b.sureShare, 1e-9))
@@ -74,6 +75,7 @@ func (b *band) long(s *sizes, arrived portion) float64 {
 	case meanOver(ceiling, fill):
 		return sure + doubtful
 	case b.spill > 0 && meanOver(min(b.typical, b.ceiling()), 0.5):
+		// Those count that are three standard errors more than the short ones explain.
 		short := b.spill * below
 		return sure + min(doubtful, max(0, candidates-sure-short-3*math.Sqrt(short*(1+b.spill))))
 	default:

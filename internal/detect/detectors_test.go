@@ -98,6 +98,47 @@ func TestVisiblePrefillNamesTheCause(t *testing.T) {
 	}
 }
 
+func TestCancellationsAreNotTakenForTheCause(t *testing.T) {
+	for fault, cause := range map[simulate.Fault]model.Cause{
+		simulate.ParamsNotIssued: model.ParamsNotIssued, simulate.ParamsNotForwarded: model.ParamsNotForwarded, simulate.PrefillBypassed: model.PrefillBypassed,
+	} {
+		load := steady
+		load.Rate, load.CancelShare = 10, 0.1
+		r := newRig(1, simulate.Deployment{}, load).withSettings(true)
+		r.showPrefill = true
+		r.run(10 * time.Minute)
+		r.SetFault(fault, 0.25)
+		r.run(10 * time.Minute)
+		if f := r.active(model.TransferPartial); f == nil || f.Cause != cause {
+			t.Errorf("want %s, got %+v", cause, r.status.Findings)
+		}
+	}
+}
+
+func TestPrefillThatServesOtherNodesNamesNoCause(t *testing.T) {
+	r, elsewhere := newRig(1, simulate.Deployment{}, steady), newRig(2, simulate.Deployment{}, simulate.Workload{Rate: 10, MinTokens: 300, MaxTokens: 3000})
+	elsewhere.showPrefill = true
+	for look := range 120 {
+		if look == 60 {
+			r.SetFault(simulate.PrefillBypassed, 1)
+		}
+		r.Advance(interval)
+		elsewhere.Advance(interval)
+		r.look(elsewhere.engines()[1])
+	}
+	r.want(t, "decode transfer_stopped/undetermined critical")
+	wantEvidence(t, r.active(model.TransferStopped), "that this kvscope does not see")
+}
+
+func TestShortPromptsJustUnderTheRoutersThreshold(t *testing.T) {
+	for _, threshold := range []int{64, 128, 256, 512} {
+		r := warm(simulate.Deployment{}, simulate.Workload{Rate: 2, MinTokens: threshold, MaxTokens: threshold * 5 / 4, SkipBelow: threshold})
+		r.Workload.MinTokens, r.Workload.MaxTokens = threshold*9/10, threshold-1
+		r.run(10 * time.Minute)
+		r.wantRaised(t, 0)
+	}
+}
+
 func TestStopBehindRisingExternalTokens(t *testing.T) {
 	offloading := func(share float64) *rig {
 		load := steady
@@ -211,6 +252,7 @@ func TestStopOutlastsRestartsAndBlindness(t *testing.T) {
 	r.restartKvscope()
 	r.run(time.Minute)
 	r.want(t, stopped)
+	wantEvidence(t, r.active(model.TransferStopped), "It may have begun earlier")
 	r.hideDecode = true
 	r.run(time.Hour)
 	r.want(t, stopped)
@@ -269,6 +311,39 @@ func TestPartialLossThatBecomesTotal(t *testing.T) {
 	r.SetFault(simulate.PrefillBypassed, 0.5)
 	r.run(2 * time.Minute)
 	r.want(t, "decode transfer_partial/undetermined warning")
+}
+
+func TestHeavyLossDoesNotFlap(t *testing.T) {
+	for _, share := range []float64{0.6, 0.7, 0.8, 0.85, 0.9} {
+		for _, rate := range []float64{0.5, 2, 50} {
+			load := steady
+			load.Rate = rate
+			r := warm(simulate.Deployment{}, load)
+			r.SetFault(simulate.PrefillBypassed, share)
+			r.run(2 * time.Hour)
+			if len(r.raised) > 2 || len(r.status.Findings) != 1 {
+				t.Errorf("a loss of %g at %g a second raised %d findings, and left %d", share, rate, len(r.raised), len(r.status.Findings))
+			}
+		}
+	}
+}
+
+func TestFindingsClearJustUnderTheirThreshold(t *testing.T) {
+	for fault, share := range map[simulate.Fault]float64{simulate.TransferFails: 0.04, simulate.RequestDropped: 0.15, simulate.PrefillBypassed: 0.07} {
+		load := steady
+		load.Rate = 20
+		r := newRig(1, simulate.Deployment{}, load).withSettings(true)
+		r.showPrefill = true
+		r.run(5 * time.Minute)
+		r.SetFault(fault, 0.5)
+		r.run(5 * time.Minute)
+		if len(r.status.Findings) == 0 {
+			t.Fatalf("fault %d raised nothing", fault)
+		}
+		r.SetFault(fault, share)
+		r.run(15 * time.Minute)
+		r.want(t)
+	}
 }
 
 func TestFailedTransfers(t *testing.T) {
@@ -367,7 +442,10 @@ func TestWhoIsOwedKVAndWhoCanBeJudged(t *testing.T) {
 			withoutNIXL(m)
 			m.Lazy, m.Counters = true, map[model.Series]float64{model.PromptTokens: m.Counters[model.PromptTokens], model.ComputedTokens: m.Counters[model.ComputedTokens]}
 		}},
-		"a renamed histogram":      {edit: func(m *model.Metrics) { delete(m.Histograms, model.PromptSizes) }, missing: "vllm:request_prompt_tokens"},
+		"a renamed histogram": {edit: func(m *model.Metrics) { delete(m.Histograms, model.PromptSizes) }, missing: "vllm:request_prompt_tokens"},
+		"no buckets": {missing: "vllm:request_prompt_tokens", edit: func(m *model.Metrics) {
+			m.Histograms[model.PromptSizes] = model.Histogram{Count: m.Histograms[model.PromptSizes].Count}
+		}},
 		"a renamed, spare counter": {edit: func(m *model.Metrics) { delete(m.Counters, model.ExternalTokens) }, want: model.Faulty},
 	} {
 		t.Run(name, func(t *testing.T) {

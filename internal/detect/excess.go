@@ -48,8 +48,8 @@ func unlikelyRun(chance float64) float64 {
 type excess struct {
 	// The tally runs from when the sum last left zero.
 	tally
-	from            time.Time
-	score, recovery float64
+	from                          time.Time
+	score, recovery, slowRecovery float64
 	// steps have passed since then, and the latest bad one was the lastBad-th.
 	steps, lastBad int
 	raised         bool
@@ -77,13 +77,16 @@ func (x *excess) sustained(thresholds model.Thresholds) bool {
 }
 
 // recover follows a raised fault. It reports whether more requests have stayed
-// under the calm share than the fault could have let through.
-func (x *excess) recover(seen tally, calm float64, thresholds model.Thresholds) bool {
+// under the calm share than the fault could have let through, or very many
+// under the tolerated one.
+func (x *excess) recover(seen tally, calm, tolerated float64, thresholds model.Thresholds) bool {
 	needed := max(thresholds.MinRequests, unlikelyRun(1-max(x.share(), 2*calm)))
+	slowlyNeeded := 2 * max(thresholds.MinRequests, unlikelyRun(1-tolerated))
 	x.recovery = max(0, x.recovery+min(seen.total-seen.bad/calm, needed/3))
+	x.slowRecovery = max(0, x.slowRecovery+min(seen.total-seen.bad/tolerated, slowlyNeeded/12))
 	// The tally leaves out a recovery, which would otherwise put itself off.
 	if seen.bad > 0 || x.recovery < needed/3 {
 		x.bad, x.total = x.bad+seen.bad, x.total+seen.total
 	}
-	return x.recovery >= needed
+	return x.recovery >= needed || x.slowRecovery >= slowlyNeeded
 }

@@ -21,7 +21,7 @@ const criticalFailedShare = 0.5
 func (d *failedDetector) observe(step traffic, thresholds model.Thresholds) {
 	seen := tally{step.failed, step.failed + max(step.moved, step.arrived)}
 	if d.raised {
-		if d.recover(seen, thresholds.FailedShare/2, thresholds) {
+		if d.recover(seen, thresholds.FailedShare/2, thresholds.FailedShare, thresholds) {
 			*d = failedDetector{}
 			return
 		}

@@ -66,9 +66,10 @@ func begunWithin(t *traffic, computed *sizes, floor edge, long float64) float64 
 	if short := computed.above[oneToken] - computed.above[floor]; short > 0 {
 		piledUp = max(0, t.running-t.runningBefore) * min(edges[floor], max(0, ended-long)/short) * short / t.finished
 	}
+	const estimateError = 0.25
 	share := 1 - max(0, ended+piledUp-t.computedTokens)/long
-	if share < 0.25 {
-		return 0 // within the error of the estimate
+	if share < estimateError {
+		return 0
 	}
 	return share
 }

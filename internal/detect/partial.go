@@ -39,7 +39,7 @@ func (d *partialDetector) observe(step traffic, arriving bool, in *intake) {
 		d.episode.add(step)
 		d.watched.add(step)
 		// Only arrivals confirm health; short prompts and idleness do not.
-		if d.recover(seen, (usual.share()+tolerated)/2, in.thresholds) {
+		if d.recover(seen, (usual.share()+tolerated)/2, tolerated, in.thresholds) {
 			*d = partialDetector{}
 		}
 		return

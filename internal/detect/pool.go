@@ -1,6 +1,7 @@
 package detect
 
 import (
+	"math"
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
@@ -14,21 +15,27 @@ type pool struct {
 	// prefilled is all the traffic of its prefill engines.
 	prefilled traffic
 	now       presence
+	// cancelled is the share of requests that expire in good health. It is not
+	// learnt before calmFrom, by when those of a fault have expired.
+	cancelled tally
+	calmFrom  time.Time
 }
 
 // poolTotals only ever rise, so any engine can take their difference over a span.
 type poolTotals struct {
-	handedOff, expired, arrived float64
+	handedOff, expired float64
+	// served counts the requests of the other engines, and arrived those whose KV came.
+	served, arrived float64
 	// unwatched counts the snapshots without a full view of prefill.
 	unwatched float64
 }
 
 func (t poolTotals) plus(other poolTotals) poolTotals {
-	return poolTotals{t.handedOff + other.handedOff, t.expired + other.expired, t.arrived + other.arrived, t.unwatched + other.unwatched}
+	return poolTotals{t.handedOff + other.handedOff, t.expired + other.expired, t.served + other.served, t.arrived + other.arrived, t.unwatched + other.unwatched}
 }
 
 func (t poolTotals) minus(other poolTotals) poolTotals {
-	return t.plus(poolTotals{-other.handedOff, -other.expired, -other.arrived, -other.unwatched})
+	return t.plus(poolTotals{-other.handedOff, -other.expired, -other.served, -other.arrived, -other.unwatched})
 }
 
 // watched is a decode's traffic since its pool's prefill last came into view.
@@ -62,6 +69,7 @@ type presence struct {
 func (p *pool) add(e *engine) {
 	if e.role != model.RolePrefill {
 		if e.step != nil && !e.step.inherited {
+			p.totals.served += e.step.started
 			p.totals.arrived += e.step.arrived
 		}
 		return
@@ -96,9 +104,16 @@ func (p *pool) add(e *engine) {
 	p.totals.handedOff += handedOff
 	p.totals.expired += e.step.expired
 	p.now.justHandedOff = p.now.justHandedOff || handedOff > 0
+	if p.seen.After(p.calmFrom) {
+		keep := math.Exp2(-e.step.seconds / historyHalfLifeSeconds)
+		p.cancelled = tally{keep*p.cancelled.bad + e.step.expired, keep*p.cancelled.total + handedOff}
+	}
 }
 
 func (p *pool) countIntake(e *engine) {
+	if e.intake.stopped.raised || e.intake.partial.raised || e.stranded.raised {
+		p.calmFrom = p.seen.Add(2 * p.now.lease)
+	}
 	switch in := &e.intake; {
 	case in.stopped.raised && !in.everArrived:
 		p.now.neverReceived++

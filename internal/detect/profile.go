@@ -22,7 +22,16 @@ const (
 	typicalShare, cachedTypicalShare = 0.8, 0.65
 	// sizeCoverage leaves the smallest arrivals out, so that a stray one teaches nothing.
 	sizeCoverage = 0.98
+	// mostlyUncached is the share of the prompt tokens from which the cache hardly matters.
+	mostlyUncached = 0.9
+	pastHalfway    = 0.6
 )
+
+// usualThresholdUnder is the highest power of two clearly below a mean size: routers are set to those.
+func usualThresholdUnder(mean float64) float64 {
+	const clearly = 0.92
+	return math.Exp2(math.Floor(math.Log2(max(1, clearly*mean))))
+}
 
 // coldProfile is for an engine without history, which goes by the setting.
 func coldProfile(shortTokens float64) profile {
@@ -76,7 +85,7 @@ func (p *profile) learnBands(history *traffic, uncached float64) {
 	}
 	sure := min(floor+1, topEdge)
 	long := history.prompts.above[floor]
-	if long > 0 && uncached < 0.9 {
+	if long > 0 && uncached < mostlyUncached {
 		// Short prompts are cached to another degree, which skews the estimate.
 		p.meanPrompt = max(p.meanPrompt, history.prompts.tokensAbove(floor, 0.5)/long)
 	}
@@ -86,14 +95,15 @@ func (p *profile) learnBands(history *traffic, uncached float64) {
 		p.meanReceived = min(p.meanReceived, p.meanPrompt*uncached)
 	}
 	// Short prompts that share a bucket with the long average up to halfway to them.
-	p.prompts = band{floor: floor, sure: sure, typical: typicalShare * p.meanPrompt, crowded: edges[floor] + 0.6*(p.meanPrompt-edges[floor])}
+	p.prompts = band{floor: floor, sure: sure, crowded: edges[floor] + pastHalfway*(p.meanPrompt-edges[floor])}
+	p.prompts.typical = max(typicalShare*p.meanPrompt, usualThresholdUnder(p.meanPrompt))
 	p.prompts.sureShare = min(1, notComputedAbove(history, sure)/max(1, p.arrivals))
 
 	// With prefix caching, less than the whole prompt would be computed. Only the
 	// mean of that part is known, so about half lies above it.
 	c := &p.computed
 	*c = band{sure: min(sure, max(tinyPrompt, edgeAtLeast(p.meanReceived))), typical: typicalShare * p.meanReceived, sureShare: 0.5}
-	if uncached < 0.9 {
+	if uncached < mostlyUncached {
 		c.typical = cachedTypicalShare * p.meanReceived
 	}
 	if c.sure == sure {

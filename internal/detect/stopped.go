@@ -106,7 +106,7 @@ func (d *stoppedDetector) recover(step traffic, missed float64, thresholds model
 	d.incident.add(step)
 	d.watched.add(step)
 	// It takes two steps, and more than a trickle beside the misses.
-	d.recovery = max(0, d.recovery+min(step.arrived-missed/4, thresholds.MinRequests/2))
+	d.recovery = max(0, d.recovery+min(step.arrived-missed/2, thresholds.MinRequests/2))
 	if d.recovery < thresholds.MinRequests {
 		return false
 	}
@@ -148,6 +148,12 @@ func (e *engine) stoppedVerdict(p *pool) model.Verdict {
 	}
 	if usual := in.usual; usual.total > 0 && in.witnessed {
 		say("Before that, %s of such prompts arrived by transfer.", percent(1-usual.share()))
+	}
+	if in.everArrived && !in.witnessed {
+		say("It may have begun earlier: kvscope has seen no KV arrive since it began to watch this engine.")
+	}
+	if in.everArrived && !in.thresholds.ShortPromptSet && cause == model.PrefillBypassed {
+		say("If the router is meant to skip prefill for these sizes, set short_prompt_tokens.")
 	}
 	if !e.Metrics.Value.NIXL && !e.Metrics.Value.Lazy {
 		say("The engine shows no NIXL series: check that it has a --kv-transfer-config, and no --kv-offloading-size, which replaces it.")

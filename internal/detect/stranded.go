@@ -46,7 +46,7 @@ func (d *strandedDetector) observe(step traffic, lease time.Duration, thresholds
 
 	if d.raised {
 		due := d.countAt(step.to.Add(-lease)) - d.countAt(step.from.Add(-lease))
-		if d.recover(tally{step.expired, max(step.expired, due)}, thresholds.ExpiredShare/2, thresholds) {
+		if d.recover(tally{step.expired, max(step.expired, due)}, thresholds.ExpiredShare/2, thresholds.ExpiredShare, thresholds) {
 			d.excess = excess{}
 		}
 		return

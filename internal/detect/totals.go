@@ -77,7 +77,8 @@ func (t *totals) notePresent(m model.Metrics) {
 		}
 	}
 	for _, series := range judgedHistograms {
-		if _, present := m.Histograms[series]; present {
+		// Of the first tokens only the count is used; the others are nothing without buckets.
+		if h, present := m.Histograms[series]; present && (len(h.Buckets) > 0 || series == model.FirstTokenSeconds) {
 			t.present = append(t.present, series)
 		}
 	}

@@ -76,7 +76,7 @@ var Catalogue = []KindEntry{
 		TicketAlert: "KVBlocksStranded",
 		Causes: []CauseEntry{{
 			Cause: Undetermined,
-			Remedy: "Look for a finding on this pool's decode engines first. If there is none, check whether the router drops " +
+			Remedy: "Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops " +
 				"or retries requests after prefill, and whether they wait longer than kv_lease_duration before decode reads them.",
 		}},
 	},
