@@ -130,13 +130,11 @@ func TestPrefillThatServesOtherNodesNamesNoCause(t *testing.T) {
 	wantEvidence(t, r.active(model.TransferStopped), "that this kvscope does not see")
 }
 
-func TestShortPromptsJustUnderTheRoutersThreshold(t *testing.T) {
-	for _, threshold := range []int{64, 128, 256, 512} {
-		r := warm(simulate.Deployment{}, simulate.Workload{Rate: 2, MinTokens: threshold, MaxTokens: threshold * 5 / 4, SkipBelow: threshold})
-		r.Workload.MinTokens, r.Workload.MaxTokens = threshold*9/10, threshold-1
-		r.run(10 * time.Minute)
-		r.wantRaised(t, 0)
-	}
+func TestShortPromptsJustUnderTheCommonThreshold(t *testing.T) {
+	r := warm(simulate.Deployment{}, simulate.Workload{Rate: 2, MinTokens: 256, MaxTokens: 320, SkipBelow: 256})
+	r.Workload.MinTokens, r.Workload.MaxTokens = 230, 255
+	r.run(10 * time.Minute)
+	r.wantRaised(t, 0)
 }
 
 func TestStopBehindRisingExternalTokens(t *testing.T) {

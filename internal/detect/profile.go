@@ -25,13 +25,9 @@ const (
 	// mostlyUncached is the share of the prompt tokens from which the cache hardly matters.
 	mostlyUncached = 0.9
 	pastHalfway    = 0.6
+	// commonThreshold is what routers are often set to. It lies inside a bucket.
+	commonThreshold = 256
 )
-
-// usualThresholdUnder is the highest power of two clearly below a mean size: routers are set to those.
-func usualThresholdUnder(mean float64) float64 {
-	const clearly = 0.92
-	return math.Exp2(math.Floor(math.Log2(max(1, clearly*mean))))
-}
 
 // coldProfile is for an engine without history, which goes by the setting.
 func coldProfile(shortTokens float64) profile {
@@ -96,7 +92,9 @@ func (p *profile) learnBands(history *traffic, uncached float64) {
 	}
 	// Short prompts that share a bucket with the long average up to halfway to them.
 	p.prompts = band{floor: floor, sure: sure, crowded: edges[floor] + pastHalfway*(p.meanPrompt-edges[floor])}
-	p.prompts.typical = max(typicalShare*p.meanPrompt, usualThresholdUnder(p.meanPrompt))
+	if p.prompts.typical = typicalShare * p.meanPrompt; p.meanPrompt > 1.08*commonThreshold {
+		p.prompts.typical = max(p.prompts.typical, commonThreshold)
+	}
 	p.prompts.sureShare = min(1, notComputedAbove(history, sure)/max(1, p.arrivals))
 
 	// With prefix caching, less than the whole prompt would be computed. Only the

@@ -224,7 +224,7 @@ func stopClass(r *rig) string {
 // aim is none; docs/figures.md says why these classes miss it.
 var lateShares = map[string]float64{
 	"short prompts skip prefill": 0.04, "prefix-cache hits": 0.04,
-	"short and long prompts share a bucket": 0.22, "offload hits": 0.45, "no histogram of computed tokens": 0.3,
+	"short and long prompts share a bucket": 0.22, "offload hits": 0.3, "no histogram of computed tokens": 0.3,
 }
 
 func TestFullStopIsRaisedWithinTenRequests(t *testing.T) {
