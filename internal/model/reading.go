@@ -9,6 +9,7 @@ import (
 // Names of the sources, as in kvscope_source_up.
 const (
 	SourceVLLM      = "vllm"
+	SourceConnector = "connector"
 	SourceDiscovery = "discovery"
 )
 
@@ -43,6 +44,10 @@ const (
 	ReasonTruncated   Reason = "truncated"
 	ReasonMalformed   Reason = "malformed"
 	ReasonNotVLLM     Reason = "not_vllm"
+	ReasonNoProcess   Reason = "no_process"
+	ReasonNoConnector Reason = "no_connector"
+	ReasonUnsupported Reason = "unsupported"
+	ReasonUnstable    Reason = "unstable"
 )
 
 // ExpectedReasons are those for which a source is down with nothing wrong.
