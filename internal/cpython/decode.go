@@ -1,0 +1,131 @@
+package cpython
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"math"
+	"strings"
+)
+
+// MaxText is the number of characters after which a string is cut.
+const MaxText = 256
+
+const (
+	// objectPrefix is read of every object. It holds any number, and a request id with its text.
+	objectPrefix = 128
+
+	digitSize, digitBits = 4, 30
+)
+
+// decode reads objects in a batch. One that is malformed costs only its own Value.
+func (p *Process) decode(ctx context.Context, addresses []uint64) ([]Value, error) {
+	values := make([]Value, len(addresses))
+	err := p.memory.gather(ctx, addresses, objectPrefix, func(i int, object block) error {
+		value, err := p.decodeObject(addresses[i], object)
+		if errors.Is(err, ErrCorrupt) {
+			value, err = Value{Kind: Invalid}, nil
+		}
+		value.address = addresses[i]
+		values[i] = value
+		return err
+	})
+	return values, err
+}
+
+func (p *Process) decodeObject(address uint64, object block) (Value, error) {
+	// The first word counts references.
+	if address%wordSize != 0 || len(object) < 2*wordSize || object.word(0) == 0 {
+		return Value{}, ErrCorrupt
+	}
+	if address == p.none {
+		return Value{Kind: None}, nil
+	}
+	kind, err := p.kindOf(object.word(objectType))
+	if err != nil {
+		return Value{}, err
+	}
+	switch kind {
+	case Float:
+		if len(object) < floatValue+wordSize {
+			return Value{}, ErrCorrupt
+		}
+		return Value{Kind: Float, bits: object.word(floatValue)}, nil
+	case Int, Bool:
+		return p.decodeInt(kind, object)
+	case Str:
+		return p.decodeStr(address, object)
+	default:
+		return Value{Kind: kind}, nil
+	}
+}
+
+func (p *Process) decodeInt(kind Kind, object block) (Value, error) {
+	if len(object) < intDigits {
+		return Value{}, ErrCorrupt
+	}
+	size := object.word(objectSize)
+	digits, negative := size, int64(size) < 0
+	if p.layout.taggedInts {
+		digits, negative = size>>3, size&3 == 2
+	} else if negative {
+		digits = -size
+	}
+	if digits > 3 {
+		return Value{Kind: Other}, nil
+	}
+	if uint64(len(object)) < intDigits+digits*digitSize {
+		return Value{}, ErrCorrupt
+	}
+	var magnitude uint64
+	for i := digits; i > 0; i-- {
+		if magnitude > math.MaxInt64>>digitBits {
+			return Value{Kind: Other}, nil
+		}
+		magnitude = magnitude<<digitBits | uint64(object.half(intDigits+(i-1)*digitSize))
+	}
+	if negative {
+		magnitude = -magnitude
+	}
+	return Value{Kind: kind, bits: magnitude}, nil
+}
+
+func (p *Process) decodeStr(address uint64, object block) (Value, error) {
+	const compactBit, asciiBit = 1 << 5, 1 << 6
+	if uint64(len(object)) < p.layout.asciiSize {
+		return Value{}, ErrCorrupt
+	}
+	length, state := object.word(strLength), object[strState]
+	width := uint64(state >> 2 & 7)
+	if int64(length) < 0 || width != 1 && width != 2 && width != 4 {
+		return Value{}, ErrCorrupt
+	}
+
+	var err error
+	start, size := address+p.layout.compactSize, min(length, MaxText)*width
+	if state&compactBit == 0 {
+		// An instance of a subclass has a pointer in the place of its text.
+		if start, err = p.memory.word(start); err != nil {
+			return Value{}, err
+		}
+	} else if state&asciiBit != 0 {
+		start = address + p.layout.asciiSize
+	}
+	var data block
+	if offset := start - address; offset < objectPrefix && offset+size <= uint64(len(object)) {
+		data = object[offset : offset+size]
+	} else if data, err = p.memory.read(start, size); err != nil {
+		return Value{}, err
+	}
+
+	if state&asciiBit != 0 {
+		return Value{Kind: Str, text: string(data)}, nil
+	}
+	var text strings.Builder
+	for ; len(data) > 0; data = data[width:] {
+		var point [4]byte
+		copy(point[:], data[:width])
+		text.WriteRune(rune(binary.LittleEndian.Uint32(point[:])))
+	}
+	return Value{Kind: Str, text: text.String()}, nil
+}

@@ -1,0 +1,74 @@
+package cpython
+
+import "context"
+
+// Attributes returns those of the named attributes that an instance or a module
+// has itself: not those of its class, nor slots. It reads no other value.
+// Anything but such an object has none.
+func (p *Process) Attributes(ctx context.Context, object Value, names ...string) (map[string]Value, error) {
+	if object.Kind != Other {
+		return nil, allValid([]Value{object})
+	}
+	return retry(ctx, p, func() (map[string]Value, error) {
+		return p.tryLookup(ctx, names, func() (table, error) { return p.readInstance(object.address) })
+	})
+}
+
+func (p *Process) readInstance(address uint64) (table, error) {
+	object, err := p.header(address, Other, 2*wordSize)
+	if err != nil {
+		return table{}, err
+	}
+	class := object.word(objectType)
+	dict, values, err := p.findStorage(address, p.types[class])
+	switch {
+	case err != nil:
+		return table{}, err
+	case dict != 0:
+		return p.readDict(dict, maxNames)
+	case values == 0:
+		return table{}, nil
+	}
+	keys, err := p.memory.word(class + p.layout.sharedKeys)
+	if err != nil {
+		return table{}, err
+	}
+	shared, err := p.readEntries(keys)
+	if err != nil {
+		return table{}, err
+	}
+	return p.readSplit(shared, values)
+}
+
+// findStorage returns an instance's dict, or else its bare values, or neither.
+func (p *Process) findStorage(address uint64, class typeInfo) (dict, values uint64, err error) {
+	const (
+		dictBefore, valuesBefore = 3 * wordSize, 4 * wordSize
+		validByte                = 3 // PyDictValues.valid
+	)
+	style := p.layout.instances
+	if style == dictAtOffset || class.flags&flagManagedDict == 0 {
+		if class.dictOffset > 0 {
+			dict, err = p.memory.word(address + uint64(class.dictOffset))
+		}
+		return dict, 0, err
+	}
+
+	if style == inlineValues && class.flags&flagInlineValues != 0 {
+		values = address + class.basicSize
+		if head, err := p.memory.read(values, wordSize); err != nil || head[validByte] != 0 {
+			return 0, values, err
+		}
+	}
+	if dict, err = p.memory.word(address - dictBefore); err != nil {
+		return 0, 0, err
+	}
+	switch {
+	case style == taggedPointer && dict&1 != 0:
+		return 0, dict + 1, nil
+	case style == twoPointers && dict == 0:
+		values, err = p.memory.word(address - valuesBefore)
+		return 0, values, err
+	}
+	return dict, 0, nil
+}

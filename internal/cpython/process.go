@@ -1,0 +1,115 @@
+package cpython
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Process is a running interpreter. It is not safe for concurrent use.
+//
+// Its open files are bound to one address space, not to a PID. After an exit or
+// an exec it gives ErrGone, and never what another program holds.
+type Process struct {
+	procPath string
+	folder   *os.Root
+	file     *os.File
+	started  uint64
+
+	memory *memory
+	interpreter
+	// types lasts for one attempt, as a class can be freed too.
+	types   map[uint64]typeInfo
+	modules map[string]moduleSearch
+	// pause is the step by which the wait between attempts grows.
+	pause time.Duration
+}
+
+// Open finds the interpreter in a process of the procfs at procPath.
+func Open(ctx context.Context, procPath string, pid int) (*Process, error) {
+	folder, err := os.OpenRoot(filepath.Join(procPath, strconv.Itoa(pid)))
+	if err != nil {
+		return nil, orGone(err)
+	}
+	p := &Process{procPath: procPath, folder: folder, modules: map[string]moduleSearch{}, pause: time.Millisecond}
+	if err := p.open(ctx, pid); err != nil {
+		// The files of a dying process fail in many ways, a refusal among them.
+		if _, stillThere := startTime(folder); errors.Is(stillThere, ErrGone) {
+			err = ErrGone
+		}
+		p.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *Process) open(ctx context.Context, pid int) (err error) {
+	if p.started, err = startTime(p.folder); err != nil {
+		return err
+	}
+	if p.file, err = p.folder.Open("mem"); err != nil {
+		return orGone(err)
+	}
+	program, err := p.folder.Readlink("exe")
+	if err != nil {
+		return orGone(err)
+	}
+	mappings, err := readMappings(p.folder)
+	if err != nil {
+		return err
+	}
+	file, images := memFile(p.file.Fd()), pythonImages(mappings, program)
+	p.memory = &memory{
+		source:  newSource(file, p.procPath, pid),
+		regions: objectRegions(mappings, images),
+		mapped:  time.Now(),
+		remap: func() ([]region, error) {
+			mappings, err := readMappings(p.folder)
+			// After an exec the map is the new program's, which only the memory gives away.
+			return objectRegions(mappings, images), cmp.Or(file.check(), err)
+		},
+	}
+	return p.identify(ctx, images)
+}
+
+// Close releases the process's files.
+func (p *Process) Close() {
+	if p.file != nil {
+		p.file.Close()
+	}
+	p.folder.Close()
+}
+
+// Started returns when the process started, in clock ticks since boot. An exec
+// keeps it; another process with the same PID has another.
+func (p *Process) Started() uint64 { return p.started }
+
+func startTime(folder *os.Root) (uint64, error) {
+	// Counted from the state, which follows the name in brackets.
+	const startField, sizeField = 19, 20
+	stat, err := folder.ReadFile("stat")
+	if err != nil {
+		return 0, orGone(err)
+	}
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if len(fields) <= sizeField || fields[sizeField] == "0" {
+		return 0, ErrGone
+	}
+	return strconv.ParseUint(fields[startField], 10, 64)
+}
+
+func orGone(err error) error {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESRCH) {
+		return ErrGone
+	}
+	return err
+}

@@ -1,0 +1,164 @@
+package cpython
+
+import "slices"
+
+const (
+	// maxSlots bounds the entries, live or deleted, that are looked at in one table.
+	maxSlots = 1 << 20
+	// maxSharedKeys bounds a class's keys. From 3.11 there are at most 30.
+	maxSharedKeys = 1 << 14
+	slotsPerRead  = 4096
+)
+
+// table is the pointers in a dict, or in an instance that has none.
+type table struct {
+	stamp
+	// keys and values are those of the first live entries, in order.
+	keys, values []uint64
+}
+
+// stamp changes when an entry comes or goes, and up to 3.13 when a value is replaced.
+type stamp struct {
+	used, tag, keysObject, slots uint64
+}
+
+func (t table) equal(other table) bool {
+	return t.stamp == other.stamp && slices.Equal(t.keys, other.keys) && slices.Equal(t.values, other.values)
+}
+
+// entries is the array in a PyDictKeysObject. Each ends with a key and a value.
+type entries struct {
+	start, count, size uint64
+}
+
+func (p *Process) readEntries(keysObject uint64) (entries, error) {
+	const wideHeader, header, generalKeys = 40, 32, 0
+	if p.layout.wideKeys {
+		keys, err := p.memory.read(keysObject, wideHeader)
+		if err != nil {
+			return entries{}, err
+		}
+		buckets, count := keys.word(8), keys.word(32) // dk_size, dk_nentries
+		if buckets&(buckets-1) != 0 || buckets > 1<<31 || count > buckets {
+			return entries{}, corrupt("no dict keys at %#x", keysObject)
+		}
+		indexBytes := buckets
+		if buckets > 0xffff {
+			indexBytes *= 4
+		} else if buckets > 0xff {
+			indexBytes *= 2
+		}
+		return entries{keysObject + wideHeader + indexBytes, count, 3 * wordSize}, nil
+	}
+
+	keys, err := p.memory.read(keysObject, header)
+	if err != nil {
+		return entries{}, err
+	}
+	logBuckets, logIndexBytes, kind, count := keys[8], keys[9], keys[10], keys.word(24)
+	if logBuckets > 31 || logIndexBytes-logBuckets > 3 || kind > 2 || count > 1<<logBuckets {
+		return entries{}, corrupt("no dict keys at %#x", keysObject)
+	}
+	found := entries{keysObject + header + 1<<logIndexBytes, count, 2 * wordSize}
+	if kind == generalKeys {
+		found.size += wordSize
+	}
+	return found, nil
+}
+
+// dictHead is what says where a dict's entries are.
+type dictHead struct {
+	stamp
+	entries entries
+	// values is set where the keys are shared with a class.
+	values uint64
+}
+
+func (p *Process) readDictHead(address uint64) (dictHead, error) {
+	dict, err := p.header(address, Dict, dictSize)
+	if err != nil {
+		return dictHead{}, err
+	}
+	found, err := p.readEntries(dict.word(dictKeys))
+	return dictHead{
+		stamp{dict.word(dictUsed), dict.word(dictTag), dict.word(dictKeys), found.count},
+		found, dict.word(dictValues),
+	}, err
+}
+
+// readDict reads the pointers of a dict's first live entries, up to limit.
+func (p *Process) readDict(address uint64, limit int) (table, error) {
+	head, err := p.readDictHead(address)
+	if err != nil {
+		return table{}, err
+	}
+	var t table
+	if head.values != 0 {
+		t, err = p.readSplit(head.entries, head.values)
+	} else {
+		t, err = p.readCombined(head.entries, limit)
+	}
+	if err != nil {
+		return table{}, err
+	}
+	t.stamp = head.stamp
+	count := min(len(t.keys), limit)
+	t.keys, t.values = t.keys[:count], t.values[:count]
+	// A writer that is held up inside an insertion, a deletion or a resize shows
+	// the same to both passes, but its count is off.
+	if uint64(count) != min(t.used, uint64(limit)) || t.used > t.slots {
+		return table{}, ErrUnstable
+	}
+	return t, nil
+}
+
+func (p *Process) readCombined(e entries, limit int) (table, error) {
+	room := min(e.count, uint64(limit))
+	t := table{keys: make([]uint64, 0, room), values: make([]uint64, 0, room)}
+	for first := uint64(0); first < e.count && len(t.keys) < limit; first += slotsPerRead {
+		if first >= maxSlots {
+			return table{}, corrupt("a dict has over %d deleted entries", maxSlots-len(t.keys))
+		}
+		data, err := p.memory.read(e.start+first*e.size, min(slotsPerRead, e.count-first)*e.size)
+		if err != nil {
+			return table{}, err
+		}
+		for ; len(data) > 0; data = data[e.size:] {
+			t.add(data.word(e.size-2*wordSize), data.word(e.size-wordSize))
+		}
+	}
+	return t, nil
+}
+
+// readSplit pairs a class's keys with an instance's values, in the class's order.
+func (p *Process) readSplit(e entries, values uint64) (table, error) {
+	if e.count > maxSharedKeys {
+		return table{}, corrupt("a class has %d shared keys", e.count)
+	}
+	keys, err := p.memory.read(e.start, e.count*e.size)
+	if err != nil {
+		return table{}, err
+	}
+	if p.layout.instances == inlineValues {
+		capacity, err := p.memory.read(values, 1)
+		if err != nil {
+			return table{}, err
+		}
+		e.count = min(e.count, uint64(capacity[0]))
+	}
+	pointers, err := p.memory.read(values+p.layout.valuesStart, e.count*wordSize)
+	if err != nil {
+		return table{}, err
+	}
+	var t table
+	for i := range e.count {
+		t.add(keys.word((i+1)*e.size-2*wordSize), pointers.word(i*wordSize))
+	}
+	return t, nil
+}
+
+func (t *table) add(key, value uint64) {
+	if key != 0 && value != 0 {
+		t.keys, t.values = append(t.keys, key), append(t.values, value)
+	}
+}
