@@ -1,0 +1,140 @@
+package connector
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/kvscope/kvscope/internal/cpython"
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+const (
+	maxPeers = 256
+	maxLease = 24 * time.Hour
+)
+
+// workerAttributes are all that is read of a worker.
+var workerAttributes = []string{
+	attrNIXL, attrHeld, "vllm_config",
+	"engine_id", "tp_rank", "world_size", "compat_hash", "enforce_compat_hash",
+	"block_size", "num_blocks", "kv_cache_layout", "backend_name", "kv_buffer_device",
+	"_lease_extension", "_bidirectional_kv_xfer_enabled",
+	"_remote_agents", "_handshake_futures", "_recving_transfers", "_sending_transfers", "_reqs_to_process",
+}
+
+// readDetails also returns the worker's parallel config.
+func readDetails(ctx context.Context, python *cpython.Process, agent cpython.Value, worker attributes) (*model.ConnectorDetails, attributes) {
+	read := lenient{python}
+	config := read.attributes(ctx, worker["vllm_config"], "kv_transfer_config", "parallel_config")
+	transfer := read.attributes(ctx, config["kv_transfer_config"], "kv_role", "kv_load_failure_policy", "kv_connector_extra_config")
+	// The scheduler takes the policy from the outermost connector. A child's is only a default.
+	outermost := read.path(ctx, agent, "_vllm_config", "kv_transfer_config", "kv_load_failure_policy")
+
+	details := &model.ConnectorDetails{
+		EngineID:      label(worker["engine_id"]),
+		CompatHash:    label(worker["compat_hash"]),
+		Kind:          model.ConnectorPull,
+		KVRole:        label(transfer["kv_role"]),
+		FailurePolicy: cmp.Or(label(outermost), label(transfer["kv_load_failure_policy"])),
+
+		TensorParallel:   count(worker["world_size"]),
+		BlockSize:        count(worker["block_size"]),
+		Blocks:           count(worker["num_blocks"]),
+		Layout:           label(worker["kv_cache_layout"]),
+		AttentionBackend: label(worker["backend_name"]),
+		BufferDevice:     label(worker["kv_buffer_device"]),
+
+		Handshakes: read.size(ctx, worker["_handshake_futures"]),
+		Receiving:  read.size(ctx, worker["_recving_transfers"]),
+		Sending:    read.size(ctx, worker["_sending_transfers"]),
+		ToProcess:  read.size(ctx, worker["_reqs_to_process"]),
+	}
+	details.Peers, details.PeerCount = read.peers(ctx, worker["_remote_agents"])
+	if worker.has("_sending_transfers") {
+		details.Kind = model.ConnectorPush
+	}
+	if enforces, ok := worker["enforce_compat_hash"].Truth(); ok {
+		details.EnforcesCompatHash = &enforces
+	}
+	// These two settings came to vLLM with leases. Before that they meant nothing.
+	if worker.has("_lease_extension") {
+		extra := read.keys(ctx, transfer["kv_connector_extra_config"], "kv_lease_duration", "bidirectional_kv_xfer")
+		details.Lease = lease(extra["kv_lease_duration"], worker["_lease_extension"])
+		details.Bidirectional, _ = cmp.Or(worker["_bidirectional_kv_xfer_enabled"], extra["bidirectional_kv_xfer"]).Truth()
+	}
+	return details, read.attributes(ctx, config["parallel_config"], parallelAttributes...)
+}
+
+// lease is the configured one, or else vLLM's default, of which the extension is two thirds.
+func lease(configured, extension cpython.Value) time.Duration {
+	seconds, ok := configured.Number()
+	if !ok {
+		seconds, _ = extension.Number()
+		seconds = math.Ceil(seconds * 3 / 2)
+	}
+	if seconds > 0 {
+		return time.Duration(min(seconds, maxLease.Seconds()) * float64(time.Second))
+	}
+	return 0
+}
+
+// count is zero for anything but an int that could count something.
+func count(value cpython.Value) int {
+	if value.Int() < 0 || value.Int() > math.MaxInt32 {
+		return 0
+	}
+	return int(value.Int())
+}
+
+// lenient reads what is optional: whatever is missing or odd gives nothing.
+type lenient struct {
+	python *cpython.Process
+}
+
+func (l lenient) attributes(ctx context.Context, object cpython.Value, names ...string) attributes {
+	found, _ := l.python.Attributes(ctx, object, names...)
+	return found
+}
+
+func (l lenient) path(ctx context.Context, object cpython.Value, names ...string) cpython.Value {
+	for _, name := range names {
+		object = l.attributes(ctx, object, name)[name]
+	}
+	return object
+}
+
+func (l lenient) keys(ctx context.Context, dict cpython.Value, keys ...string) attributes {
+	if dict.Kind != cpython.Dict {
+		return nil
+	}
+	found, _ := l.python.Lookup(ctx, dict, keys...)
+	return found
+}
+
+func (l lenient) size(ctx context.Context, container cpython.Value) *int {
+	size, err := l.python.Len(ctx, container)
+	if err != nil {
+		return nil
+	}
+	return &size
+}
+
+func (l lenient) peers(ctx context.Context, agents cpython.Value) (ids []string, total *int) {
+	if agents.Kind != cpython.Dict {
+		return nil, nil
+	}
+	contents, err := l.python.Contents(ctx, agents, maxPeers)
+	if err != nil {
+		return nil, nil
+	}
+	for _, id := range contents.Keys {
+		if id.Kind == cpython.Str {
+			ids = append(ids, label(id))
+		}
+	}
+	slices.Sort(ids)
+	return ids, &contents.Len
+}
