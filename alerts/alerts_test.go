@@ -27,7 +27,7 @@ func TestRulesNameOnlyDeclaredMetrics(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	declared := slices.Concat(metrics.Own(), metrics.FromVLLM())
+	declared := metrics.All()
 	for _, match := range regexp.MustCompile(`[^:](kvscope_\w+)`).FindAllSubmatch(text, -1) {
 		if !slices.ContainsFunc(declared, func(m *metrics.Metric) bool { return m.Name == string(match[1]) }) {
 			t.Errorf("the rules use %s, which is not declared", match[1])

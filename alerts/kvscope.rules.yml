@@ -181,8 +181,56 @@ groups:
             No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
             {{- end }}
           summary: 'Pool {{ $labels.pool }}: Decode computes a share of the prompts whose KV used to arrive from prefill.'
+      - alert: KVCacheStranded
+        expr: |-
+          count by (cluster, pool) (kvscope_finding{kind="blocks_stranded", severity="critical"} and on (cluster, pool, engine) kvscope_engine_info)
+          or (
+            # Once firing, it holds while an engine that had the fault is gone or new, and a decode has yet to receive KV.
+            0 * count by (cluster, pool) (ALERTS{alertname="KVCacheStranded", alertstate="firing"})
+            and count by (cluster, pool) (
+              max_over_time(kvscope_finding{kind="blocks_stranded", severity="critical"}[30m])
+              unless on (cluster, pool, engine) (kvscope_engine_info unless on (cluster, pool, engine) kvscope_kv_receiving == 0)
+              unless on (cluster, pool, engine) kvscope_finding{kind="blocks_stranded", severity="info"}
+            )
+            and count by (cluster, pool) (kvscope_kv_receiving == 0)
+          )
+        for: 15s
+        keep_firing_for: 5m
+        labels:
+          severity: critical
+        annotations:
+          description: |-
+            {{ with printf `topk(5, count by (engine) (kvscope_finding{kind="blocks_stranded", severity!="info", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
+            Seen on{{ range sortByLabel "engine" . }} {{ .Labels.engine }}{{ end }}{{ if gt $value 5.0 }}, of {{ $value }} engines{{ end }}.
+            {{ range printf `topk(1, count by (cause) (kvscope_finding{kind="blocks_stranded", severity!="info", cause!="undetermined", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
+            {{ if eq .Labels.cause "renewed_without_end" -}}
+            Cause: decode renews their lease but never reads them (renewed_without_end).
+            Next: Find the decode engine whose waiting requests never drain (kvscope_requests_deferred), and search its log for these request ids. Cancel the requests or restart that engine: the blocks are freed one lease after its heartbeats end.
+            {{ end -}}
+            {{ if eq .Labels.cause "ranks_disagree" -}}
+            Cause: some ranks hold requests that others have released (ranks_disagree).
+            Next: Decode tells only some of prefill's ranks that it is done, or tells them under the wrong request id. Search prefill's log for 'unrecognized request'. Give both sides the same tensor-parallel size, or roll back the last change of vLLM.
+            {{ end -}}
+            {{ if eq .Labels.cause "expiry_blocked" -}}
+            Cause: their lease has run out, and vLLM does not free them (expiry_blocked).
+            Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not.
+            {{ end -}}
+            {{ if eq .Labels.cause "never_claimed" -}}
+            Cause: no decode reads them or renews their lease (never_claimed).
+            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+            {{ end -}}
+            {{ else -}}
+            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+            {{ end -}}
+            The evidence is at /api/v1/findings of the kvscope on the engine's node.
+            {{- else -}}
+            No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
+            {{- end }}
+          summary: 'Pool {{ $labels.pool }}: Prefill holds KV blocks that nobody fetches.'
       - alert: KVBlocksStranded
-        expr: count by (cluster, pool) (kvscope_finding{kind="blocks_stranded", severity=~"warning|critical"} and on (cluster, pool, engine) kvscope_engine_info)
+        expr: |-
+          count by (cluster, pool) (kvscope_finding{kind="blocks_stranded", severity=~"warning|critical"} and on (cluster, pool, engine) kvscope_engine_info)
+          unless on (cluster, pool) ALERTS{alertname="KVCacheStranded"}
         for: 2m
         keep_firing_for: 5m
         labels:
@@ -191,12 +239,31 @@ groups:
           description: |-
             {{ with printf `topk(5, count by (engine) (kvscope_finding{kind="blocks_stranded", severity!="info", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
             Seen on{{ range sortByLabel "engine" . }} {{ .Labels.engine }}{{ end }}{{ if gt $value 5.0 }}, of {{ $value }} engines{{ end }}.
-            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether they wait longer than kv_lease_duration before decode reads them.
+            {{ range printf `topk(1, count by (cause) (kvscope_finding{kind="blocks_stranded", severity!="info", cause!="undetermined", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
+            {{ if eq .Labels.cause "renewed_without_end" -}}
+            Cause: decode renews their lease but never reads them (renewed_without_end).
+            Next: Find the decode engine whose waiting requests never drain (kvscope_requests_deferred), and search its log for these request ids. Cancel the requests or restart that engine: the blocks are freed one lease after its heartbeats end.
+            {{ end -}}
+            {{ if eq .Labels.cause "ranks_disagree" -}}
+            Cause: some ranks hold requests that others have released (ranks_disagree).
+            Next: Decode tells only some of prefill's ranks that it is done, or tells them under the wrong request id. Search prefill's log for 'unrecognized request'. Give both sides the same tensor-parallel size, or roll back the last change of vLLM.
+            {{ end -}}
+            {{ if eq .Labels.cause "expiry_blocked" -}}
+            Cause: their lease has run out, and vLLM does not free them (expiry_blocked).
+            Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not.
+            {{ end -}}
+            {{ if eq .Labels.cause "never_claimed" -}}
+            Cause: no decode reads them or renews their lease (never_claimed).
+            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+            {{ end -}}
+            {{ else -}}
+            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+            {{ end -}}
             The evidence is at /api/v1/findings of the kvscope on the engine's node.
             {{- else -}}
             No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
             {{- end }}
-          summary: 'Pool {{ $labels.pool }}: Prefill holds KV blocks that nobody fetches, until they expire.'
+          summary: 'Pool {{ $labels.pool }}: Prefill holds KV blocks that nobody fetches.'
   - name: kvscope.self
     rules:
       - alert: KVScopeDown
@@ -217,7 +284,7 @@ groups:
           summary: kvscope is down{{ with $labels.instance }} on {{ . }}{{ end }}.
       - alert: KVScopeEngineUnseen
         expr: |-
-          max by (cluster, pool, engine) (1 - kvscope_source_up{source="vllm", reason!~"starting|no_http|disabled"}) > 0
+          max by (cluster, pool, engine) (1 - kvscope_source_up{source="vllm", reason!~"starting|no_http|disabled|no_process|no_connector"}) > 0
           or max by (cluster, pool, engine) (kvscope_detector_covered{detector="transfer_stopped"} == 0 and on (cluster, pool, engine) kvscope_kv_receiving and on (cluster, pool, engine) kvscope_source_up{source="vllm"} == 1)
         for: 5m
         labels:

@@ -28,11 +28,11 @@ func configFlag(cmd *kingpin.CmdClause) *string {
 
 // watchFlags are shared by the commands that look at a live node.
 type watchFlags struct {
-	engines           *[]string
-	discover, vllm    *bool
-	interval, timeout *time.Duration
-	procPath          *string
-	configFile        *string
+	engines                   *[]string
+	discover, vllm, connector *bool
+	interval, timeout         *time.Duration
+	procPath                  *string
+	configFile                *string
 }
 
 func addWatchFlags(cmd *kingpin.CmdClause) watchFlags {
@@ -44,7 +44,8 @@ func addWatchFlags(cmd *kingpin.CmdClause) watchFlags {
 		configFile: configFlag(cmd),
 		procPath:   cmd.Flag("path.procfs", "Where the node's proc filesystem is mounted.").Default("/proc").String(),
 		vllm:       cmd.Flag("collector.vllm", "Read each engine's metrics page.").Default("true").Bool(),
-		timeout:    cmd.Flag("collector.vllm.timeout", "Longest wait for one metrics page.").Default("4s").Duration(),
+		connector:  cmd.Flag("collector.connector", "Read the NIXL connector's state from each worker's memory.").Default("true").Bool(),
+		timeout:    cmd.Flag("collector.vllm.timeout", "Longest wait for one metrics page, or one reading of an engine's workers.").Default("4s").Duration(),
 	}
 	cmd.Flag("path.sysfs", "Where the node's sys filesystem is mounted. No collector reads it.").Default("/sys").String()
 	return flags
@@ -57,7 +58,7 @@ func (f watchFlags) options(logger *slog.Logger) (watch.Options, error) {
 	host, err := os.Hostname()
 	options := watch.Options{
 		Discover: *f.discover, ProcPath: *f.procPath, Node: model.CleanLabel(host),
-		Interval: *f.interval, Timeout: *f.timeout, NoVLLM: !*f.vllm, Logger: logger,
+		Interval: *f.interval, Timeout: *f.timeout, NoVLLM: !*f.vllm, NoConnector: !*f.connector, Logger: logger,
 	}
 	switch {
 	case err != nil:

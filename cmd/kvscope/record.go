@@ -53,11 +53,11 @@ func recordCommand(cmd *kingpin.CmdClause) command {
 		if err := errors.Join(watcher.Run(ctx, r.save), r.writer.Close()); err != nil {
 			return err
 		}
-		servers, pages := r.writer.Saved()
-		if pages == 0 {
+		servers, readings := r.writer.Saved()
+		if readings == 0 {
 			return fmt.Errorf("no engine gave a metrics page (%d were found), so %s has nothing to replay", servers, *location)
 		}
-		fmt.Fprintf(c.out, "Saved the recording (engines: %d, pages: %d). To judge them: kvscope replay %s\n", servers, pages, *location)
+		fmt.Fprintf(c.out, "Saved the recording (engines: %d, readings: %d). To judge it: kvscope replay %s\n", servers, readings, *location)
 		return nil
 	}
 }
@@ -79,6 +79,7 @@ func (r *recorder) save(round watch.Round) error {
 			argv, environ = server.Command.Argv(), server.Command.Environ()
 		}
 		err = errors.Join(err, r.writer.Server(r.configured(server.Server), argv, environ))
+		err = errors.Join(err, r.writer.State(server.Name, server.State))
 		if server.Page != nil {
 			err = errors.Join(err, r.writer.Page(server.Name, server.Metrics.Time, server.Page))
 		}

@@ -41,7 +41,7 @@ func replayCommand(cmd *kingpin.CmdClause) command {
 
 		if outcome.start.IsZero() {
 			// Every file of a recording is optional, so this is no error.
-			fmt.Fprintln(c.err, "kvscope: the recording has no metrics pages, so nothing was judged")
+			fmt.Fprintln(c.err, "kvscope: the recording has no metrics pages or other readings, so nothing was judged")
 		}
 
 		if *asJSON {

@@ -43,6 +43,7 @@ type thresholds struct {
 	PartialShare      *share        `yaml:"partial_share"`
 	FailedShare       *share        `yaml:"failed_share"`
 	ExpiredShare      *share        `yaml:"expired_share"`
+	RenewedLeases     *leaseCount   `yaml:"renewed_leases"`
 }
 
 // Parse checks a config file strictly: an unknown key or value is an error.
@@ -116,7 +117,7 @@ var (
 		"config.Config":     "thresholds, mute and engines",
 		"config.rule":       "match, role, pool, thresholds and mute",
 		"config.selector":   "name, model and pool",
-		"config.thresholds": "min_requests, short_prompt_tokens, partial_share, failed_share and expired_share",
+		"config.thresholds": "min_requests, short_prompt_tokens, partial_share, failed_share, expired_share and renewed_leases",
 	}
 )
 
@@ -171,6 +172,7 @@ func extend(policy *model.Policy, set thresholds, mutes []mute) {
 	override(&into.PartialShare, set.PartialShare)
 	override(&into.FailedShare, set.FailedShare)
 	override(&into.ExpiredShare, set.ExpiredShare)
+	override(&into.RenewedLeases, set.RenewedLeases)
 	into.ShortPromptSet = into.ShortPromptSet || set.ShortPromptTokens != nil
 	for _, m := range mutes {
 		policy.Mutes = append(policy.Mutes, model.Mute(m))

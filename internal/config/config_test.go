@@ -53,7 +53,7 @@ mute:
 		Policy: model.Policy{
 			Thresholds: model.Thresholds{
 				MinRequests: 30, ShortPromptSet: true, PartialShare: 0.3, FailedShare: 0.01,
-				ExpiredShare: model.DefaultThresholds().ExpiredShare,
+				ExpiredShare: model.DefaultThresholds().ExpiredShare, RenewedLeases: model.DefaultThresholds().RenewedLeases,
 			},
 			Mutes: []model.Mute{{Kind: model.BlocksStranded}, {Kind: model.TransferPartial, Cause: model.Undetermined}, {Cause: model.ParamsNotIssued}},
 		},

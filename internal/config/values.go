@@ -17,6 +17,7 @@ import (
 type (
 	requestCount float64
 	tokenCount   float64
+	leaseCount   float64
 	share        float64
 	role         model.Role
 	mute         model.Mute
@@ -56,6 +57,12 @@ func (c *requestCount) UnmarshalYAML(node *yaml.Node) error {
 func (c *tokenCount) UnmarshalYAML(node *yaml.Node) error {
 	n, err := wholeNumber(node, 0, 1e7)
 	*c = tokenCount(n)
+	return err
+}
+
+func (c *leaseCount) UnmarshalYAML(node *yaml.Node) error {
+	n, err := wholeNumber(node, 2, 1e6)
+	*c = leaseCount(n)
 	return err
 }
 

@@ -19,18 +19,19 @@ import (
 	"github.com/kvscope/kvscope/internal/watch"
 )
 
-// DefaultInterval tells a fault and its recovery in about half a minute.
+// DefaultInterval tells two faults and their recoveries in about a minute.
 const DefaultInterval = 2 * time.Second
 
 const (
 	requestsPerRound = 8
+	leaseRounds      = 6
 	timeout          = 2 * time.Second
 )
 
 // Options are the demo's settings.
 type Options struct {
 	Seed uint64
-	// Once ends the demo after the first recovery.
+	// Once ends the demo once each fault has been played.
 	Once bool
 	// Interval sets the pace of the traffic and the story; zero means DefaultInterval.
 	Interval time.Duration
@@ -45,8 +46,9 @@ func Run(ctx context.Context, options Options) error {
 	defer stop()
 	interval := cmp.Or(options.Interval, DefaultInterval)
 	workload := simulate.Workload{Rate: requestsPerRound / interval.Seconds(), MinTokens: 400, MaxTokens: 4000, Generation: interval / 2}
-	pair := simulate.NewLive(options.Seed, simulate.Deployment{Ranks: 2}, workload)
+	pair := simulate.NewLive(options.Seed, simulate.Deployment{Ranks: 2, Lease: leaseRounds * interval, Inspectable: true}, workload)
 	watching := watch.Options{Interval: interval, Timeout: timeout, Logger: options.Logger}
+	watching.StateReader = func(server string) watch.StateReader { return workers{pair, server == "simulated-prefill"} }
 
 	for role, handler := range map[string]http.Handler{"prefill": pair.Prefill(), "decode": pair.Decode()} {
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
@@ -72,9 +74,9 @@ func Run(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	teller := &story{out: options.Out, pair: pair, web: options.Web, interval: interval}
+	teller := &story{out: options.Out, pair: pair, web: options.Web, interval: interval, onEnd: func() {}}
 	if options.Once {
-		teller.onRecovery = stop
+		teller.onEnd = stop
 	}
 	e := &exporter.Exporter{
 		Watcher: watcher, Config: noConfig, Logger: options.Logger, OnRound: teller.tell,

@@ -15,30 +15,33 @@ import (
 )
 
 const (
-	healthyRounds, brokenRounds = 4, 7
-	// restRounds lets the terminal be read before the next fault.
+	healthyRounds = 3
+	// restRounds lets the terminal be read before the faults are played again.
 	restRounds = 15
 	barWidth   = 24
 )
 
-// faults are played in turn.
+// faults are played in turn, each for some rounds, and each once the findings of the last have cleared.
 var faults = []struct {
 	fault      simulate.Fault
+	share      float64
+	rounds     int
 	begin, end string
 }{
-	{simulate.ParamsNotIssued, "An upgrade makes prefill stop returning kv_transfer_params. Answers stay correct, and nothing is logged.", "The upgrade is rolled back."},
-	{simulate.PrefillBypassed, "The router loses its list of prefill engines, and sends everything straight to decode.", "The router finds prefill again."},
+	{simulate.ParamsNotIssued, 1, 6, "An upgrade makes prefill stop returning kv_transfer_params. Answers stay correct, and nothing is logged.", "The upgrade is rolled back."},
+	{simulate.RequestDropped, 0.8, 6, "The router drops most requests after prefill, which keeps their blocks. No metric of vLLM's counts them.", "The router is mended."},
 }
 
 // story breaks and mends the pair by the count of rounds, and prints what the exporter makes of it.
 type story struct {
-	out        io.Writer
-	pair       *simulate.Live
-	web        *toolkit.FlagConfig
-	interval   time.Duration
-	onRecovery func()
+	out      io.Writer
+	pair     *simulate.Live
+	web      *toolkit.FlagConfig
+	interval time.Duration
+	onEnd    func()
 
-	start              time.Time
+	start time.Time
+	// breakAt is the round of the next fault, or of the one that is not over yet.
 	round, breakAt     int
 	played             int
 	external, computed float64
@@ -55,14 +58,19 @@ func (s *story) tell(status *model.Status, events []detect.Event) {
 	}
 
 	next := faults[s.played%len(faults)]
-	switch s.round {
-	case s.breakAt:
-		s.pair.Do(func(p *simulate.Pair) { p.SetFault(next.fault, 1) })
+	switch fixAt := s.breakAt + next.rounds; {
+	case s.round == s.breakAt:
+		s.pair.Do(func(p *simulate.Pair) { p.SetFault(next.fault, next.share) })
 		fmt.Fprintf(s.out, "\n>>> Simulated fault: %s\n\n", next.begin)
-	case s.breakAt + brokenRounds:
+	case s.round == fixAt:
 		s.pair.Do(func(p *simulate.Pair) { p.SetFault(simulate.None, 0) })
 		fmt.Fprintf(s.out, "\n>>> Simulated fix: %s\n\n", next.end)
-		s.played, s.breakAt = s.played+1, s.round+restRounds
+	case s.round > fixAt && len(status.Findings) == 0:
+		s.played, s.breakAt = s.played+1, s.round+1
+		if s.played%len(faults) == 0 {
+			s.breakAt += restRounds
+			s.onEnd()
+		}
 	}
 	s.round++
 }
@@ -75,12 +83,18 @@ func (s *story) introduce() {
 	}
 	fmt.Fprintf(s.out, "kvscope demo. The two engines and their traffic are simulated; the exporter is the real one.\n")
 	fmt.Fprintf(s.out, "It serves %s://%s/metrics and /api/v1/findings. Ctrl-C ends it.\n\n", scheme, (*s.web.WebListenAddresses)[0])
-	fmt.Fprintf(s.out, "Decode's prompt tokens every %s: # arrived from prefill, . computed again\n\n", s.interval)
+	fmt.Fprintf(s.out, "Decode's prompt tokens every %s: # arrived from prefill, . computed again. held is prefill's _reqs_to_send.\n\n", s.interval)
 }
 
 func (s *story) tellTraffic(status *model.Status) {
 	if s.round == 1 {
 		s.introduce()
+	}
+	var held int
+	for _, assessment := range status.Engines {
+		for _, rank := range assessment.Engine.State.Value {
+			held = max(held, rank.HeldCount)
+		}
 	}
 	for _, assessment := range status.Engines {
 		if assessment.Role != model.RoleDecode {
@@ -95,7 +109,8 @@ func (s *story) tellTraffic(status *model.Status) {
 			arrived := int(barWidth*external/total + 0.5)
 			bar = strings.Repeat("#", arrived) + strings.Repeat(".", barWidth-arrived)
 		}
-		fmt.Fprintf(s.out, "%4.0fs  [%s]  external_kv_transfer %6.0f  local_compute %6.0f\n", status.Time.Sub(s.start).Seconds(), bar, external, computed)
+		fmt.Fprintf(s.out, "%4.0fs  [%s]  external_kv_transfer %6.0f  local_compute %6.0f  held %3d\n",
+			status.Time.Sub(s.start).Seconds(), bar, external, computed, held)
 	}
 }
 
@@ -105,8 +120,5 @@ func (s *story) tellEvent(event detect.Event) {
 		fmt.Fprintf(s.out, "\n%s\n", report.Text(f))
 		return
 	}
-	fmt.Fprintf(s.out, "\nCLEARED  %s on %s: KV arrives again. It lasted %s.\n\n", f.Kind, f.Engine, f.ClearedAt.Sub(f.RaisedAt).Round(time.Second))
-	if s.onRecovery != nil {
-		s.onRecovery()
-	}
+	fmt.Fprintf(s.out, "\nCLEARED  %s on %s. It lasted %s.\n\n", f.Kind, f.Engine, f.ClearedAt.Sub(f.RaisedAt).Round(time.Second))
 }

@@ -19,6 +19,8 @@ func (p *pool) cause(span *watched, missed float64, total bool, thresholds model
 	switch {
 	case now.prefills == 0:
 		return undetermined("No prefill engine of this pool is visible on this node, so the cause cannot be told from here.")
+	case now.unissued != "":
+		return model.ParamsNotIssued, fmt.Sprintf("The memory of the prefill engine %s shows that it keeps no blocks for decode.", now.unissued)
 	case now.silentPrefill != "":
 		return undetermined("The metrics of the prefill engine %s cannot be read.", now.silentPrefill)
 	case missed < thresholds.MinRequests/2:

@@ -18,6 +18,9 @@ type engine struct {
 	intake   intake
 	failed   failedDetector
 	stranded strandedDetector
+	unissued unissuedDetector
+	// ledger follows the requests that its workers hold for decode.
+	ledger ledger
 	// poolMark is where its pool's running totals stood at its last step.
 	poolMark poolTotals
 	markedIn *pool
@@ -36,9 +39,33 @@ func (e *engine) detect(p *pool) {
 	if !owed {
 		e.intake = intake{}
 	}
-	if e.step == nil {
+	if !e.holdsBlocks() {
+		e.stranded, e.unissued = strandedDetector{}, unissuedDetector{}
+	}
+	if e.step != nil {
+		e.detectInStep(p, owed)
+	}
+	if e.State.Up() {
+		e.detectInState()
+	} else if e.Metrics.Up() && e.seen.Sub(e.State.Time) > departedFor {
+		// What cannot be seen to end must not stay for ever, while the metrics can take over.
+		e.stranded.forgetLedger()
+		e.unissued = unissuedDetector{prefilled: e.unissued.prefilled}
+	}
+}
+
+func (e *engine) detectInState() {
+	held, thresholds := e.terms(), e.Policy.Thresholds
+	if !e.ledger.read(e.State, held) || !e.holdsBlocks() {
 		return
 	}
+	e.stranded.observeLedger(&e.ledger, held, thresholds)
+	if count, known := e.countOrphans(); known {
+		e.unissued.observe(e.State.Time, count, thresholds)
+	}
+}
+
+func (e *engine) detectInStep(p *pool, owed bool) {
 	e.step.pool = poolTotals{unwatched: 1}
 	if e.markedIn == p && !e.step.inherited && p.now.prefills > 0 {
 		e.step.pool = p.totals.minus(e.poolMark)
@@ -53,24 +80,39 @@ func (e *engine) detect(p *pool) {
 		e.failed.observe(*e.step, thresholds)
 	}
 	if e.holdsBlocks() {
-		e.stranded.observe(*e.step, e.lease(), thresholds)
-	} else {
-		e.stranded = strandedDetector{}
+		step := *e.step
+		if step.restarted { // what it has served since is held too
+			step.finished, step.prompts = e.meter.totals.finished, e.meter.totals.prompts
+		}
+		e.stranded.observeStep(step, e.terms().lease, thresholds)
+		e.unissued.prefilled += step.prompts.above[tinyPrompt]
+	}
+	if e.step.finished > 0 && !e.step.inherited {
+		e.ledger.stepped(e.step.from)
 	}
 }
 
 func (e *engine) assess(p *pool) model.Assessment {
 	owed, unclear := e.owedKV()
+	stopped := e.verdict(model.TransferStopped, owed, unclear, e.meter.lacksForIntake(), func() model.Verdict { return e.stoppedVerdict(p) })
+	if e.unissued.raised {
+		stopped = e.unissuedVerdict()
+	}
+	var holdings []model.Holding
+	if e.State.Up() {
+		holdings = e.ledger.holdings
+	}
 	verdicts := []model.Verdict{
 		e.verdict(model.TransferFailed, e.usesNIXL(), unclear, e.lacks(model.FailedTransfers), e.failed.verdict),
-		e.verdict(model.TransferStopped, owed, unclear, e.meter.lacksForIntake(), func() model.Verdict { return e.stoppedVerdict(p) }),
+		stopped,
 		e.verdict(model.TransferPartial, owed, unclear, e.meter.lacksForIntake(), func() model.Verdict { return e.partialVerdict(p) }),
-		e.verdict(model.BlocksStranded, e.holdsBlocks(), unclear, e.lacks(model.ExpiredRequests), e.strandedVerdict),
+		e.strandedVerdict(unclear),
 	}
 	return model.Assessment{
 		Engine:   e.Engine,
 		Role:     e.role,
 		Verdicts: verdicts,
+		Holdings: holdings,
 		Intake: model.Intake{
 			Owed:      owed,
 			Ever:      e.intake.everArrived,
@@ -104,26 +146,4 @@ func (e *engine) lacks(counter model.Series) string {
 		return missingSeries(counter)
 	}
 	return e.meter.lost
-}
-
-// Leases of an engine that sets none: 30 s from vLLM 0.21, and 480 s before.
-const (
-	newLease = 30 * time.Second
-	oldLease = 480 * time.Second
-)
-
-// lease is how long the engine holds unfetched blocks, as far as can be told.
-func (e *engine) lease() time.Duration {
-	// No series came with leases; this one came one release earlier.
-	_, recent := e.Metrics.Value.Gauges[model.DeferredRequests]
-	switch settings := e.Settings; {
-	case settings != nil && settings.Lease > 0:
-		return settings.Lease
-	case settings != nil && settings.AbortTimeout > 0:
-		return settings.AbortTimeout
-	case recent:
-		return newLease
-	default:
-		return oldLease
-	}
 }

@@ -128,8 +128,8 @@ func (in *intake) updateProfile(p *pool) {
 		return
 	}
 	in.profile = coldProfile(in.thresholds.ShortPromptTokens)
-	if p.prefilled.prompts.above[tinyPrompt] >= in.thresholds.MinRequests {
-		if borrowed := borrowedProfile(p.prefilled, in.thresholds); borrowed.computed.ceiling() < in.profile.computed.ceiling() {
+	if p.now.prefilled.prompts.above[tinyPrompt] >= in.thresholds.MinRequests {
+		if borrowed := borrowedProfile(p.now.prefilled, in.thresholds); borrowed.computed.ceiling() < in.profile.computed.ceiling() {
 			in.profile = borrowed
 		}
 	}

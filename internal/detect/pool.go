@@ -12,9 +12,7 @@ import (
 type pool struct {
 	seen   time.Time
 	totals poolTotals
-	// prefilled is all the traffic of its prefill engines.
-	prefilled traffic
-	now       presence
+	now    presence
 	// cancelled is the share of requests that expire in good health. It is not
 	// learnt before calmFrom, by when those of a fault have expired.
 	cancelled tally
@@ -53,6 +51,8 @@ func (w *watched) add(next traffic) {
 // presence is the pool as the current snapshot shows it.
 type presence struct {
 	prefills int
+	// prefilled is all that they have served.
+	prefilled traffic
 	// silentPrefill names one whose metrics cannot be read.
 	silentPrefill string
 	lease         time.Duration
@@ -62,6 +62,8 @@ type presence struct {
 	// and mayHold if any has something in its cache.
 	justHandedOff, mayHold bool
 	countsExpiries         bool
+	// unissued names one whose memory shows that it keeps no blocks.
+	unissued string
 
 	receiving, neverReceived int
 }
@@ -74,13 +76,16 @@ func (p *pool) add(e *engine) {
 		}
 		return
 	}
-	p.now.prefills++
+	if p.now.prefills++; e.unissued.raised {
+		p.now.unissued = e.Name
+	}
 	if !e.Metrics.Up() || e.meter.lost != "" || !e.meter.totals.has(model.PromptSizes) && !e.meter.lazy {
 		p.now.silentPrefill, p.now.mayHold = e.Name, true
 		p.totals.unwatched++
 		return
 	}
-	p.now.lease = max(p.now.lease, e.lease())
+	p.now.prefilled.addScaled(&e.meter.totals.traffic, 1)
+	p.now.lease = max(p.now.lease, e.terms().lease)
 	p.now.countsExpiries = p.now.countsExpiries || e.lacks(model.ExpiredRequests) == ""
 
 	gauges := e.Metrics.Value.Gauges
@@ -95,7 +100,6 @@ func (p *pool) add(e *engine) {
 	if e.step == nil {
 		return
 	}
-	p.prefilled.add(*e.step)
 	if e.step.inherited || e.step.restarted {
 		p.totals.unwatched++
 		return
@@ -111,7 +115,7 @@ func (p *pool) add(e *engine) {
 }
 
 func (p *pool) countIntake(e *engine) {
-	if e.intake.stopped.raised || e.intake.partial.raised || e.stranded.raised {
+	if e.intake.stopped.raised || e.intake.partial.raised || e.stranded.expired.raised || e.stranded.raisedByLedger() {
 		p.calmFrom = p.seen.Add(2 * p.now.lease)
 	}
 	switch in := &e.intake; {

@@ -19,7 +19,7 @@ func (e *engine) declaredRole() model.Role {
 }
 
 func (e *engine) usesNIXL() bool {
-	return e.Role != model.RoleAggregated && (e.Metrics.Value.NIXL || e.Settings.Has(model.ConnectorPull, model.ConnectorPush))
+	return e.Role != model.RoleAggregated && (e.Metrics.Value.NIXL || len(e.State.Value) > 0 || e.Settings.Has(model.ConnectorPull, model.ConnectorPush))
 }
 
 func (e *engine) inferRole() model.Role {
@@ -75,6 +75,9 @@ func (e *engine) owedKV() (owed bool, unclear string) {
 // holdsBlocks reports whether expiries on the engine would mean a fault. On a
 // bidirectional decode they are routine.
 func (e *engine) holdsBlocks() bool {
+	if e.Settings != nil && e.Settings.Bidirectional {
+		return e.usesNIXL() && e.role == model.RolePrefill
+	}
 	return e.usesNIXL() && e.role != model.RoleDecode
 }
 

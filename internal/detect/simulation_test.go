@@ -19,8 +19,9 @@ import (
 )
 
 var (
-	firstSeed = flag.Uint64("seed", 0, "first seed of the long simulations")
-	untold    = flag.Bool("untold", false, "never tell kvscope the router's threshold")
+	firstSeed    = flag.Uint64("seed", 0, "first seed of the long simulations")
+	healthyHours = flag.Int("hours", 1000, "how many healthy hours to simulate")
+	untold       = flag.Bool("untold", false, "never tell kvscope the router's threshold")
 )
 
 // dice draws the parts of a scenario.
@@ -144,7 +145,7 @@ var traps = []trap{
 }
 
 func TestNoFalseFindingInHealthyEngineHours(t *testing.T) {
-	hours := 1000
+	hours := *healthyHours
 	if testing.Short() {
 		hours = 20
 	}

@@ -35,3 +35,15 @@ func since(span *traffic) string {
 	}
 	return "since " + clock(span.from)
 }
+
+// duration words a duration in the one unit that suits it.
+func duration(d time.Duration) string {
+	switch {
+	case d < 3*time.Minute:
+		return number(d.Seconds()) + " s"
+	case d < 3*time.Hour:
+		return number(d.Minutes()) + " minutes"
+	default:
+		return number(d.Hours()) + " hours"
+	}
+}

@@ -27,6 +27,8 @@ type Server struct {
 	Failure  *model.Failure
 	// Port is the HTTP port that its arguments give, if they give one.
 	Port int
+	// Processes are the launcher and all that descends from it: any may hold a connector.
+	Processes []model.Worker
 }
 
 // Scanner finds servers, and remembers enough to make the next scan cheap. It
@@ -64,13 +66,13 @@ func (s *Scanner) Scan(trusted []int, onlyTrusted bool) ([]Server, error) {
 	}
 	isRoot := func(p *process) bool { return slices.Contains(trusted, p.pid) || !onlyTrusted && p.launcher }
 	families := map[*process][]*process{}
-	var strays []*process
+	strays := map[*process][]*process{}
+	isCore := func(p *process) bool { return !onlyTrusted && strings.HasPrefix(p.title, "VLLM::EngineCore") }
 	for _, p := range s.table.sorted() {
-		switch root := s.table.topmost(p, isRoot); {
-		case root != nil:
+		if root := s.table.topmost(p, isRoot); root != nil {
 			families[root] = append(families[root], p)
-		case !onlyTrusted && strings.HasPrefix(p.title, "VLLM::EngineCore"):
-			strays = append(strays, p)
+		} else if core := s.table.topmost(p, isCore); core != nil {
+			strays[core] = append(strays[core], p)
 		}
 	}
 
@@ -86,13 +88,24 @@ func (s *Scanner) Scan(trusted []int, onlyTrusted bool) ([]Server, error) {
 		servers = append(servers, s.serversOf(root, families[root], known)...)
 	}
 	s.launchers = launchers
-	for _, p := range strays {
+	for _, p := range slices.SortedFunc(maps.Keys(strays), compareAge) {
 		servers = append(servers, Server{
-			Identity: model.Identity{Name: s.nameByPID(p.pid), PID: p.pid}, Start: p.start,
+			Identity: model.Identity{Name: s.nameByPID(p.pid), PID: p.pid}, Start: p.start, Processes: listed(strays[p]),
 			Failure: model.Failf(model.ReasonNoHTTP, "no vLLM server started this engine: under Ray, name the node's metrics port with --engine"),
 		})
 	}
 	return renameClashes(servers), nil
+}
+
+// maxProcesses bounds a family. Workers are among its oldest, and compilers among the rest.
+const maxProcesses = 512
+
+func listed(family []*process) []model.Worker {
+	processes := make([]model.Worker, min(len(family), maxProcesses))
+	for i := range processes {
+		processes[i] = model.Worker{PID: family[i].pid, Title: family[i].title}
+	}
+	return processes
 }
 
 // launcherOf looks through a trusted wrapper to its launcher, if it has just one.
@@ -121,6 +134,7 @@ func (s *Scanner) readLauncher(p *process) *launcher {
 
 func (s *Scanner) serversOf(root *process, family []*process, l *launcher) []Server {
 	base := Server{Identity: model.Identity{Name: s.nameByPID(root.pid), PID: root.pid, Settings: l.command.Settings()}, Start: root.start, Command: l.command}
+	base.Processes = listed(family)
 	// Only the front end is trusted with HTTP: an engine core's port is its side channel.
 	frontEnd := []int{l.pid}
 	for _, p := range family {

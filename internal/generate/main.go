@@ -55,12 +55,20 @@ func metricReference() string {
 	page.WriteString(`# Metrics
 
 kvscope reads its engines once an interval, and a scrape returns the last reading without waiting. What is
-unknown has no series: an engine that does not answer keeps only those of the first table. The usual ` + "`go_*` and\n`process_*`" + ` series are there too.
+unknown has no series: an engine that does not answer has none of the last table. The usual ` + "`go_*` and\n`process_*`" + ` series are there too.
 
 ## What kvscope makes of the node
 
 `)
 	table(metrics.Own())
+	page.WriteString(`
+## Read from the workers' memory
+
+Every rank holds its own copy of a request, so take the largest over an engine's ranks, not the sum. These are absent while the
+source ` + "`connector`" + ` is down.
+
+`)
+	table(metrics.FromWorkers())
 	page.WriteString(`
 ## Passed on from vLLM
 

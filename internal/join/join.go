@@ -30,6 +30,8 @@ func Snapshot(at time.Time, servers []model.Server, cfg *config.Config) model.Sn
 				Metrics:  model.Reading[model.Metrics]{Value: metrics, Time: server.Metrics.Time, Failure: server.Metrics.Failure},
 			}
 			engine.Name += suffix(metrics, page, server.Settings)
+			engine.State = distinct(stateOf(server.State, metrics.Rank, len(page) > 1))
+			engine.Settings = completed(server.Settings, engine.State.Value)
 			if server.Settings != nil {
 				engine.Model = cmp.Or(engine.Model, server.Settings.Model)
 			}

@@ -1,6 +1,7 @@
 package join
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -76,5 +77,37 @@ func TestEachEngineGetsItsReadingAndConfig(t *testing.T) {
 	}}
 	if diff := cmp.Diff(want, Snapshot(later, []model.Server{stale}, cfg)); diff != "" {
 		t.Errorf("snapshot (-want +got):\n%s", diff)
+	}
+}
+
+func TestWorkersGoToTheirEngines(t *testing.T) {
+	details := &model.ConnectorDetails{Kind: model.ConnectorPull, KVRole: "kv_producer"}
+	worker := func(engine, rank string) model.RankState {
+		return model.RankState{DataParallelRank: engine, Rank: rank, Details: details}
+	}
+	for _, tc := range []struct {
+		name    string
+		page    model.Page
+		workers []model.RankState
+		want    []string
+	}{
+		{"one engine", model.Page{{Rank: "0"}}, []model.RankState{worker("3", "0"), worker("3", "1")}, []string{"2 prefill"}},
+		{"one is on another node", model.Page{{Rank: "0"}, {Rank: "1"}}, []model.RankState{worker("0", "0")}, []string{"1 prefill", "no_process"}},
+		{"a port for each", model.Page{{Rank: "1"}}, []model.RankState{worker("0", "0"), worker("1", "0")}, []string{"1 prefill"}},
+		{"two engines under one pid", model.Page{{Rank: "0"}}, []model.RankState{worker("", "0"), worker("", "0")}, []string{"malformed"}},
+	} {
+		s := server("a", nil, tc.page...)
+		s.State = model.Reading[[]model.RankState]{Value: tc.workers, Time: now}
+		var got []string
+		for _, engine := range Snapshot(now, []model.Server{s}, &config.Config{}).Engines {
+			if failure := engine.State.Down(); failure != nil {
+				got = append(got, string(failure.Reason))
+			} else {
+				got = append(got, fmt.Sprint(len(engine.State.Value), " ", engine.Settings.Role))
+			}
+		}
+		if !cmp.Equal(got, tc.want) {
+			t.Errorf("%s: got %q, want %q", tc.name, got, tc.want)
+		}
 	}
 }

@@ -34,12 +34,10 @@ var connectorKinds = map[string]model.ConnectorKind{
 	"flexkv":                    model.ConnectorCache,
 }
 
-var declaredRoles = map[string]model.Role{
-	"kv_producer": model.RolePrefill,
-	"kv_consumer": model.RoleDecode,
-	"prefill":     model.RolePrefill,
-	"decode":      model.RoleDecode,
-	"agg":         model.RoleAggregated,
+var dynamoRoles = map[string]model.Role{
+	"prefill": model.RolePrefill,
+	"decode":  model.RoleDecode,
+	"agg":     model.RoleAggregated,
 }
 
 const (
@@ -107,7 +105,7 @@ func (c *Command) readConnectors(settings *model.Settings) {
 
 	switch {
 	case c.options.has(flagDynamoMode):
-		settings.Role = declaredRoles[c.options.text(flagDynamoMode)]
+		settings.Role = dynamoRoles[c.options.text(flagDynamoMode)]
 	case c.options.has(flagDynamoPrefill):
 		settings.Role = model.RolePrefill
 	case c.options.has(flagDynamoDecode):
@@ -117,7 +115,7 @@ func (c *Command) readConnectors(settings *model.Settings) {
 
 // addConnector adds a connector, or the children of a MultiConnector, which inherit its role.
 func addConnector(settings *model.Settings, config kvConfig, role model.Role) {
-	role = cmp.Or(role, declaredRoles[config.Role])
+	role = cmp.Or(role, model.RoleOfKVRole(config.Role))
 	for _, child := range config.Extra.Connectors {
 		addConnector(settings, child, role)
 	}

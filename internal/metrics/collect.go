@@ -1,8 +1,6 @@
 package metrics
 
 import (
-	"slices"
-
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/common/version"
 
@@ -18,7 +16,7 @@ type Collector struct {
 
 // Describe implements prometheus.Collector.
 func (Collector) Describe(descs chan<- *prometheus.Desc) {
-	for _, metric := range slices.Concat(Own(), FromVLLM()) {
+	for _, metric := range All() {
 		descs <- metric.desc
 	}
 }
@@ -51,8 +49,14 @@ type sink chan<- prometheus.Metric
 
 func (out sink) assessment(a model.Assessment) {
 	name, pool := a.Engine.Name, a.Engine.Pool
-	out.value(EngineInfo, 1, name, pool, string(a.Role), a.Engine.Model, a.Engine.Version)
-	out.source(name, pool, model.SourceVLLM, a.Engine.Metrics.Failure)
+	details := model.DetailsOf(a.Engine.State.Value)
+	out.value(EngineInfo, 1, name, pool, string(a.Role), a.Engine.Model, a.Engine.Version, details.EngineID, details.CompatHash)
+	for source, failure := range a.Engine.Sources() {
+		out.source(name, pool, source, failure)
+	}
+	if a.Engine.State.Up() {
+		out.state(a)
+	}
 	for _, verdict := range a.Verdicts {
 		out.flag(DetectorCovered, verdict.Judgement != model.Blind, name, pool, string(verdict.Kind))
 	}

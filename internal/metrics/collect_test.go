@@ -46,6 +46,14 @@ func status() *model.Status {
 			Metrics: model.Reading[model.Metrics]{Value: metrics, Time: at, Failure: failure},
 		}
 	}
+	old := engine("old", "0.11.0", few, nil)
+	old.State = model.Reading[[]model.RankState]{Time: at, Value: []model.RankState{
+		{Rank: "0", HeldCount: 60, Overdue: 61, Details: &model.ConnectorDetails{
+			EngineID: "id", CompatHash: "hash", Kind: model.ConnectorPush, KVRole: "kv_both", Lease: 30 * time.Second, BlockSize: 16, Layout: "HND",
+			ToProcess: new(62), PeerCount: new(63), Handshakes: new(64), Receiving: new(65), Sending: new(66),
+		}},
+		{Rank: "1"},
+	}}
 	return &model.Status{
 		Time: at, Sources: map[string]*model.Failure{model.SourceDiscovery: nil},
 		Engines: []model.Assessment{
@@ -53,7 +61,7 @@ func status() *model.Status {
 				Engine: engine("full", "0.30.0", full, nil), Role: model.RoleDecode, Intake: model.Intake{Owed: true, Ever: true},
 				Verdicts: []model.Verdict{{Kind: model.TransferStopped, Judgement: model.Healthy}, {Kind: model.TransferFailed, Judgement: model.Blind}},
 			},
-			{Engine: engine("old", "0.11.0", few, nil), Role: model.RolePrefill},
+			{Engine: old, Role: model.RolePrefill, Holdings: []model.Holding{{OldestAge: 67 * time.Second, Renewed: 68}, {}}},
 			{Engine: engine("down", "", full, model.Failf(model.ReasonTimeout, "free text")), Role: model.RoleUnknown},
 		},
 		Findings: []model.Finding{{Engine: "left", Pool: "p", Kind: model.TransferStopped, Cause: model.Undetermined, Severity: model.Critical}},
@@ -111,7 +119,7 @@ func TestScrapeBeforeTheFirstRound(t *testing.T) {
 
 func TestPromtoolAcceptsEveryMetric(t *testing.T) {
 	page := scrape(t, status())
-	for _, metric := range append(Own(), FromVLLM()...) {
+	for _, metric := range All() {
 		if !strings.Contains(page, "# TYPE "+metric.Name+" "+string(metric.Type)) {
 			t.Errorf("%s is declared, but not exported as a %s", metric, metric.Type)
 		}

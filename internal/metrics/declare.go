@@ -3,6 +3,8 @@
 package metrics
 
 import (
+	"slices"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/kvscope/kvscope/internal/model"
@@ -44,7 +46,8 @@ var (
 	Finding = perEngine(Gauge, "finding",
 		"1 while a finding is active. A muted finding has the severity info.", "kind", "cause", "severity")
 	EngineInfo = perEngine(Gauge, "engine_info",
-		"1 for each engine. The role is declared, or else seen from behaviour; version is empty when not known.", "role", "model", "version")
+		"1 for each engine. The role is declared, or else seen from behaviour; the last three labels are empty when not known.",
+		"role", "model", "version", "engine_id", "compat_hash")
 	SourceUp = perEngine(Gauge, "source_up",
 		"1 if the last attempt to read a source succeeded; if not, reason says why. The node's own sources have no engine.", "source", "reason")
 	DetectorCovered = perEngine(Gauge, "detector_covered",
@@ -112,6 +115,9 @@ var copies = []copied{
 func Own() []*Metric {
 	return []*Metric{Finding, EngineInfo, SourceUp, DetectorCovered, KVReceiving, KVEverReceived, LastRound, ConfigLoaded, BuildInfo}
 }
+
+// All returns every metric.
+func All() []*Metric { return slices.Concat(Own(), FromWorkers(), FromVLLM()) }
 
 // FromVLLM returns the metrics that pass on vLLM's.
 func FromVLLM() []*Metric {

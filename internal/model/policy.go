@@ -16,11 +16,13 @@ type Thresholds struct {
 	ShortPromptSet    bool
 	// The shares of requests that may stop arriving, fail or expire.
 	PartialShare, FailedShare, ExpiredShare float64
+	// RenewedLeases is for how many leases heartbeats may keep an entry that does not advance.
+	RenewedLeases float64
 }
 
 // DefaultThresholds hold where the config file is silent.
 func DefaultThresholds() Thresholds {
-	return Thresholds{MinRequests: 8, ShortPromptTokens: 200, PartialShare: 0.1, FailedShare: 0.05, ExpiredShare: 0.2}
+	return Thresholds{MinRequests: 8, ShortPromptTokens: 200, PartialShare: 0.1, FailedShare: 0.05, ExpiredShare: 0.2, RenewedLeases: 20}
 }
 
 // Mute selects findings that must not alert. An empty field matches any.

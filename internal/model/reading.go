@@ -25,6 +25,14 @@ type Reading[T any] struct {
 // Up reports whether Value is current.
 func (r Reading[T]) Up() bool { return r.Failure == nil && !r.Time.IsZero() }
 
+// Down returns why Value is not current, or nil if it is.
+func (r Reading[T]) Down() *Failure {
+	if r.Failure == nil && r.Time.IsZero() {
+		return Failf(ReasonStarting, "it has not been read yet")
+	}
+	return r.Failure
+}
+
 // Reason says, in a word fit for a label, why a source gave nothing.
 type Reason string
 
@@ -51,7 +59,7 @@ const (
 )
 
 // ExpectedReasons are those for which a source is down with nothing wrong.
-var ExpectedReasons = []Reason{ReasonStarting, ReasonNoHTTP, ReasonDisabled}
+var ExpectedReasons = []Reason{ReasonStarting, ReasonNoHTTP, ReasonDisabled, ReasonNoProcess, ReasonNoConnector}
 
 // Failure is why a source gave nothing.
 type Failure struct {

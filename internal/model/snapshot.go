@@ -27,6 +27,11 @@ func ParseRole(text string) (Role, error) {
 	}
 }
 
+// RoleOfKVRole returns the role that vLLM's kv_role declares; none for kv_both.
+func RoleOfKVRole(kvRole string) Role {
+	return map[string]Role{"kv_producer": RolePrefill, "kv_consumer": RoleDecode}[kvRole]
+}
+
 // Identity is what is known of a server, or of an engine, besides its readings.
 type Identity struct {
 	Name string
@@ -53,6 +58,7 @@ type Worker struct {
 type Server struct {
 	Identity
 	Metrics Reading[Page]
+	State   Reading[[]RankState]
 }
 
 // Engine is one scheduler with its KV cache: the unit that detectors judge.
@@ -62,6 +68,8 @@ type Engine struct {
 	Model   string
 	Policy  Policy
 	Metrics Reading[Metrics]
+	// State has the engine's ranks on this node.
+	State Reading[[]RankState]
 }
 
 // Snapshot is everything that is known of a node at one time.
@@ -70,4 +78,9 @@ type Snapshot struct {
 	Engines []Engine
 	// Sources are the node's own sources by name; nil where one is up.
 	Sources map[string]*Failure
+}
+
+// Sources returns how each of the engine's sources stands; nil where one is up.
+func (e *Engine) Sources() map[string]*Failure {
+	return map[string]*Failure{SourceVLLM: e.Metrics.Down(), SourceConnector: e.State.Down()}
 }

@@ -45,6 +45,16 @@ type Assessment struct {
 	Role     Role
 	Intake   Intake
 	Verdicts []Verdict
+	// Holdings go with Engine.State.Value, while that is up.
+	Holdings []Holding
+}
+
+// Holding is what watching one rank's held requests has shown.
+type Holding struct {
+	// OldestAge is a lower bound for an entry that came before kvscope looked.
+	OldestAge time.Duration
+	// Renewed counts the live entries whose deadline a heartbeat has moved.
+	Renewed int
 }
 
 // Status is the outcome of one snapshot. It is never changed once made.

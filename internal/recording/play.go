@@ -2,6 +2,7 @@ package recording
 
 import (
 	"iter"
+	"maps"
 	"slices"
 	"time"
 
@@ -12,14 +13,18 @@ import (
 // scrape is taken to have failed: a failure leaves no file.
 const missedScrapes = 3
 
-// Play yields the servers as they stood at each time at which one was scraped.
+// Play yields the servers as they stood at each time at which one was read.
 // The slice is reused.
 func (r *Recording) Play() iter.Seq2[time.Time, []model.Server] {
 	return func(yield func(time.Time, []model.Server) bool) {
 		players := make([]player, len(r.servers))
 		for i, s := range r.servers {
-			players[i] = player{server: s, patience: missedScrapes * s.interval(), state: model.Server{Identity: s.identity}}
+			players[i] = player{server: s, patience: patience(s.scrapeTimes()), state: model.Server{Identity: s.identity}}
 			players[i].state.Metrics.Failure = model.Failf(model.ReasonStarting, "no page has been recorded yet")
+			players[i].state.State.Failure = model.Failf(model.ReasonNoProcess, "no state of its workers has been recorded")
+			for _, file := range slices.Sorted(maps.Keys(s.tracks)) {
+				players[i].ranks = append(players[i].ranks, rankPlayer{track: s.tracks[file], patience: patience(s.tracks[file].times())})
+			}
 		}
 		var present []model.Server
 		for _, now := range r.times() {
@@ -39,31 +44,49 @@ func (r *Recording) Play() iter.Seq2[time.Time, []model.Server] {
 func (r *Recording) times() []time.Time {
 	var times []time.Time
 	for _, s := range r.servers {
-		for _, scrape := range s.scrapes {
-			times = append(times, scrape.at)
+		times = append(times, s.scrapeTimes()...)
+		for _, rank := range s.tracks {
+			times = append(times, rank.times()...)
 		}
 	}
 	slices.SortFunc(times, time.Time.Compare)
 	return slices.CompactFunc(times, time.Time.Equal)
 }
 
-// interval is the median time between the server's pages.
-func (s *server) interval() time.Duration {
+func (s *server) scrapeTimes() []time.Time {
+	times := make([]time.Time, len(s.scrapes))
+	for i, scrape := range s.scrapes {
+		times[i] = scrape.at
+	}
+	return times
+}
+
+func (t track) times() []time.Time {
+	times := make([]time.Time, len(t))
+	for i, reading := range t {
+		times[i] = reading.at
+	}
+	return times
+}
+
+// patience is how long a reading stays current, going by the median time between them.
+func patience(times []time.Time) time.Duration {
 	var gaps []time.Duration
-	for i := 1; i < len(s.scrapes); i++ {
-		gaps = append(gaps, s.scrapes[i].at.Sub(s.scrapes[i-1].at))
+	for i := 1; i < len(times); i++ {
+		gaps = append(gaps, times[i].Sub(times[i-1]))
 	}
 	if len(gaps) == 0 {
-		return time.Minute
+		return missedScrapes * time.Minute
 	}
 	slices.Sort(gaps)
-	return gaps[len(gaps)/2]
+	return missedScrapes * gaps[len(gaps)/2]
 }
 
 type player struct {
 	*server
 	next     int
 	patience time.Duration
+	ranks    []rankPlayer
 	state    model.Server
 }
 
@@ -80,5 +103,45 @@ func (p *player) advance(now time.Time) bool {
 	if reading.Up() && now.Sub(reading.Time) > p.patience {
 		reading.Failure = model.Failf(model.ReasonUnreachable, "no page was recorded at this time")
 	}
+	p.advanceState(now)
 	return p.facts.LeftAt.IsZero() || now.Before(p.facts.LeftAt)
+}
+
+type rankPlayer struct {
+	track
+	next     int
+	patience time.Duration
+}
+
+func (p *player) advanceState(now time.Time) {
+	var current []stateReading
+	var latest time.Time
+	for i := range p.ranks {
+		rank := &p.ranks[i]
+		for rank.next < len(rank.track) && !rank.track[rank.next].at.After(now) {
+			rank.next++
+		}
+		if rank.next == 0 {
+			continue
+		}
+		if reading := rank.track[rank.next-1]; now.Sub(reading.at) <= rank.patience {
+			if current = append(current, reading); reading.at.After(latest) {
+				latest = reading.at
+			}
+		}
+	}
+	state := &p.state.State
+	if len(current) == 0 {
+		if state.Up() {
+			state.Failure = model.Failf(model.ReasonNoProcess, "no state of its workers was recorded at this time")
+		}
+		return
+	}
+	*state = model.Reading[[]model.RankState]{Time: latest}
+	for _, reading := range current {
+		// kvscope reads all ranks at once, so one that is behind has gone. Workers that write their own lines do not.
+		if reading.at.Equal(latest) || reading.state.Clock == 0 {
+			state.Value = append(state.Value, reading.state)
+		}
+	}
 }

@@ -44,6 +44,8 @@ type server struct {
 	facts         serverFacts
 	argv, environ []string
 	scrapes       []scrape
+	// tracks are by file name.
+	tracks map[string]track
 	// The first damaged page speaks for the rest.
 	damaged     int
 	firstDamage string
@@ -58,7 +60,7 @@ type scrape struct {
 type reader struct {
 	Recording
 	byFolder      map[string]*server
-	pages         int
+	pages, held   int
 	settingsBytes int
 	fatal         error
 }
@@ -117,6 +119,16 @@ func (r *reader) readFile(name string, open func() (io.ReadCloser, error)) {
 	switch {
 	case isPage:
 		r.readPage(r.server(folder), file, open)
+	case stateFileName.MatchString(file):
+		read, err := r.readTrack(file, open)
+		if len(read) > 0 {
+			slices.SortStableFunc(read, func(a, b stateReading) int { return a.at.Compare(b.at) })
+			r.server(folder).tracks[file] = read
+		}
+		if err != nil {
+			r.Damage = append(r.Damage, model.CleanLabel(fmt.Sprintf("%s/%s: %v", path.Base(folder), file, err)))
+			r.Incomplete = r.Incomplete || len(read) == 0
+		}
 	case file == manifestFile:
 		var m manifest
 		if err = r.readJSON(open, &m); err == nil && m.Format > formatVersion {
@@ -137,13 +149,15 @@ func (r *reader) readFile(name string, open func() (io.ReadCloser, error)) {
 	switch {
 	case r.pages > maxPages:
 		r.fatal = fmt.Errorf("it has more than %d pages: replay a part of it", maxPages)
+	case r.held > maxHeld:
+		r.fatal = fmt.Errorf("its reqs_to_send files list more than %d entries: replay a part of it", maxHeld)
 	case len(r.byFolder) > maxServers, r.settingsBytes > maxSettingsBytes:
 		r.fatal = fmt.Errorf("it has more than %d engine folders, or %d MiB of settings: replay a part of it", maxServers, maxSettingsBytes>>20)
 	}
 }
 
 func (r *reader) server(folder string) *server {
-	r.byFolder[folder] = cmp.Or(r.byFolder[folder], &server{folder: folder})
+	r.byFolder[folder] = cmp.Or(r.byFolder[folder], &server{folder: folder, tracks: map[string]track{}})
 	return r.byFolder[folder]
 }
 

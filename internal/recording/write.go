@@ -16,21 +16,22 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// Writer saves a recording. Each file appears whole or not at all, so what has
+// Writer saves a recording. Each file appears whole, or grows by lines, so what has
 // been written stays readable if kvscope is killed.
 type Writer struct {
 	folder string
 	// archive is where Close packs the folder; empty if it stays a folder.
 	archive string
 	// facts and written are what the disk holds, by server and by path.
-	facts   map[string]serverFacts
-	written map[string]string
-	pages   int
+	facts    map[string]serverFacts
+	written  map[string]string
+	stateAt  map[string]time.Time
+	readings int
 }
 
 // Create starts a recording in a new or empty folder, or in a new .tar.gz.
 func Create(location string) (*Writer, error) {
-	w := &Writer{folder: location, facts: map[string]serverFacts{}, written: map[string]string{}}
+	w := &Writer{folder: location, facts: map[string]serverFacts{}, written: map[string]string{}, stateAt: map[string]time.Time{}}
 	if strings.HasSuffix(location, ".tar.gz") || strings.HasSuffix(location, ".tgz") {
 		if _, err := os.Lstat(location); err == nil {
 			return nil, fmt.Errorf("%s exists already: give another name", location)
@@ -69,13 +70,32 @@ func (w *Writer) Left(server string, at time.Time) error {
 func (w *Writer) Page(server string, at time.Time, body []byte) error {
 	err := w.write(filepath.Join(folderName(server), metricsFolder, strconv.FormatInt(at.UnixMilli(), 10)+metricsSuffix), body)
 	if err == nil {
-		w.pages++
+		w.readings++
 	}
 	return err
 }
 
-// Saved returns how many servers and pages have been saved.
-func (w *Writer) Saved() (servers, pages int) { return len(w.facts), w.pages }
+// State saves a reading of a server's workers, unless it has been saved already.
+func (w *Writer) State(server string, state model.Reading[[]model.RankState]) error {
+	if !state.Up() || w.stateAt[server].Equal(state.Time) {
+		return nil
+	}
+	w.stateAt[server] = state.Time
+	for _, rank := range state.Value {
+		line, err := stateLine(state.Time, rank)
+		if name := stateFile(rank); err == nil && stateFileName.MatchString(name) {
+			err = w.appendTo(filepath.Join(folderName(server), name), line)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	w.readings++
+	return nil
+}
+
+// Saved returns how many servers, and how many readings of them, have been saved.
+func (w *Writer) Saved() (servers, readings int) { return len(w.facts), w.readings }
 
 // Close packs the recording, if it is to be an archive. If that fails, the folder stays.
 func (w *Writer) Close() error {
@@ -119,4 +139,17 @@ func (w *Writer) write(name string, content []byte) error {
 		return err
 	}
 	return os.Rename(partial, target)
+}
+
+func (w *Writer) appendTo(name string, lines []byte) error {
+	target := filepath.Join(w.folder, name)
+	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(lines)
+	return errors.Join(err, file.Close())
 }

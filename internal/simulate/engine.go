@@ -43,11 +43,15 @@ type Engine struct {
 
 	FirstToken, PromptSizes, ComputedSizes, MaxTokens Histogram
 	TransferBytes, TransferSeconds                    Histogram
+
+	held      map[int32]holding
+	unnoticed []int32
+	orphans   int
 }
 
 func newEngine(deployment Deployment, started float64) *Engine {
 	return &Engine{
-		Deployment: deployment, Started: started,
+		Deployment: deployment, Started: started, held: map[int32]holding{},
 		FirstToken: Histogram{Bounds: secondsBounds}, TransferSeconds: Histogram{Bounds: secondsBounds},
 		PromptSizes: Histogram{Bounds: tokenBounds}, ComputedSizes: Histogram{Bounds: tokenBounds}, MaxTokens: Histogram{Bounds: tokenBounds},
 		TransferBytes: Histogram{Bounds: bytesBounds},
@@ -59,7 +63,7 @@ func (e *Engine) CacheUsage() float64 { return min(1, e.HeldTokens/(BlockTokens*
 
 // work is one request as one engine sees it.
 type work struct {
-	tokens, cached, external, maxTokens int32
+	number, tokens, cached, external, maxTokens int32
 }
 
 func (e *Engine) schedule(w work) {

@@ -30,6 +30,7 @@ type Pair struct {
 	random     *rand.Rand
 	start      time.Time
 	tick       int
+	requests   int32
 	// untilNext is the time to the next request, in mean gaps.
 	untilNext float64
 	// queueEnd is the tick at which the last request in decode's queue starts.
@@ -117,7 +118,8 @@ func (p *Pair) around(mean time.Duration) time.Duration {
 
 func (p *Pair) newRequest() work {
 	load := &p.Workload
-	w := work{maxTokens: generationTokens}
+	p.requests++
+	w := work{number: p.requests, maxTokens: generationTokens}
 	if p.chance(load.ShortShare) {
 		w.tokens = 8 + p.random.Int32N(int32(max(1, load.SkipBelow-8)))
 	} else {
@@ -156,6 +158,7 @@ func (p *Pair) route() {
 }
 
 func (p *Pair) serveAtOnce(engine *Engine, w work) {
+	engine.step()
 	engine.schedule(w)
 	engine.firstToken(w)
 	engine.finish(w)
@@ -193,7 +196,7 @@ func (p *Pair) handle(e event) {
 	case transferred:
 		p.endTransfer(e)
 	case expired:
-		e.engine.HeldTokens -= float64(e.work.tokens)
+		e.engine.release(e.work)
 		e.engine.Expired += float64(e.engine.Ranks)
 	case admitted:
 		e.engine.Waiting--
@@ -220,12 +223,13 @@ func (p *Pair) handOver(e event) {
 	oneToken := work{tokens: w.tokens, cached: w.cached, maxTokens: 1}
 	prefill.firstToken(oneToken)
 	prefill.finish(oneToken)
-	if e.fault == ParamsNotIssued {
+	if prefill.step(); e.fault == ParamsNotIssued {
+		prefill.orphans++
 		p.decodeAlone(w, true)
 		return
 	}
 
-	prefill.HeldTokens += float64(w.tokens)
+	prefill.hold(w, p.tick, true)
 	switch {
 	case e.fault == RequestDropped, p.chance(p.Workload.CancelShare):
 		p.strand(prefill, w)
@@ -235,23 +239,23 @@ func (p *Pair) handOver(e event) {
 	default:
 		if p.Decode.OffloadFirst {
 			if w.external = p.offloaded(w); w.external > 0 {
-				prefill.HeldTokens -= float64(w.tokens)
+				prefill.release(w)
 				p.admit(w, false)
 				return
 			}
 		}
 		w.external = w.tokens - w.cached
 		p.Decode.schedule(w)
-		p.after(Tick, event{stage: transferred, engine: p.Decode, peer: prefill, work: w, fault: e.fault})
+		p.after(Tick+p.Workload.ReadDelay, event{stage: transferred, engine: p.Decode, peer: prefill, work: w, fault: e.fault})
 	}
 }
 
 func (p *Pair) strand(prefill *Engine, w work) {
-	lease := 480 * time.Second
-	if prefill.Release == Current {
-		lease = 30 * time.Second
+	if h, known := prefill.held[w.number]; known {
+		h.queued = false
+		prefill.held[w.number] = h
 	}
-	p.after(lease, event{stage: expired, engine: prefill, work: w})
+	p.after(prefill.EffectiveLease(), event{stage: expired, engine: prefill, work: w})
 }
 
 func (p *Pair) endTransfer(e event) {
@@ -273,7 +277,7 @@ func (p *Pair) endTransfer(e event) {
 			mover = prefill
 		}
 		mover.transfer(w.external)
-		prefill.HeldTokens -= float64(w.tokens)
+		prefill.release(w)
 	}
 	p.enqueue(event{stage: firstToken, engine: decode, work: w})
 }

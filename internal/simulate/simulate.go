@@ -35,6 +35,9 @@ type Deployment struct {
 	Recompute bool
 	// Offload gives decode a CPU tier. With OffloadFirst, a hit there replaces the transfer.
 	Offload, OffloadFirst bool
+	// Lease replaces the release's default. Inspectable keeps each held request, which costs time.
+	Lease       time.Duration
+	Inspectable bool
 }
 
 // Workload is the traffic, and how the router treats it.
@@ -61,6 +64,8 @@ type Workload struct {
 	HealthEvery time.Duration
 	// Queue is the longest wait for decode's first token; Generation the mean time after it.
 	Queue, Generation time.Duration
+	// ReadDelay is how long a request waits on decode before its KV is read.
+	ReadDelay time.Duration
 }
 
 // Fault is a way in which the hand-over breaks.

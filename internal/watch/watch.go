@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/kvscope/kvscope/internal/discover"
@@ -24,10 +23,14 @@ type Options struct {
 	// Node is this machine's name.
 	Node     string
 	Interval time.Duration
-	// Timeout bounds one scrape of one server.
+	// Timeout bounds one reading of one source.
 	Timeout time.Duration
 	// NoVLLM turns off the collector of vLLM's metrics.
 	NoVLLM bool
+	// NoConnector turns off the reading of the workers' memory.
+	NoConnector bool
+	// StateReader, if set, stands in for the reader of a server's workers.
+	StateReader func(server string) StateReader
 	// KeepPages puts the text of each page into the Round, for recording.
 	KeepPages bool
 	Logger    *slog.Logger
@@ -70,13 +73,12 @@ type Watcher struct {
 	scans     chan scan
 	scanning  bool
 	discovery *model.Failure
-	scrapes   chan scrape
-	running   sync.WaitGroup
+	outcomes  chan outcome
 }
 
 // New checks the options, and the files that they name.
 func New(options Options) (*Watcher, error) {
-	w := &Watcher{Options: options, found: map[string]*target{}, scans: make(chan scan, 1), scrapes: make(chan scrape)}
+	w := &Watcher{Options: options, found: map[string]*target{}, scans: make(chan scan, 1), outcomes: make(chan outcome)}
 	for _, spec := range options.Specs {
 		if slices.ContainsFunc(w.named, func(t *target) bool { return t.Name == spec.Name }) {
 			return nil, fmt.Errorf("two --engine flags are both called %s: give one a name=", spec.Name)
@@ -99,7 +101,6 @@ func New(options Options) (*Watcher, error) {
 // Run calls use with each Round, until ctx ends or use fails.
 func (w *Watcher) Run(ctx context.Context, use func(Round) error) error {
 	ctx, cancel := context.WithCancel(ctx)
-	defer w.running.Wait()
 	defer cancel()
 
 	ticker := time.NewTicker(w.Interval)
@@ -109,7 +110,7 @@ func (w *Watcher) Run(ctx context.Context, use func(Round) error) error {
 		// One time for the whole round, in a recording's resolution, so that a replay has the same rounds.
 		now := time.Now()
 		now = now.Add(-time.Duration(now.Nanosecond()) % time.Millisecond)
-		w.scrape(ctx, now)
+		w.collect(ctx, now)
 		if ctx.Err() != nil {
 			return nil
 		}
@@ -120,8 +121,8 @@ func (w *Watcher) Run(ctx context.Context, use func(Round) error) error {
 			select {
 			case <-ctx.Done():
 				return nil
-			case late := <-w.scrapes:
-				late.target.finish(late, w.Logger)
+			case late := <-w.outcomes:
+				late.finish()
 			case <-ticker.C:
 				waiting = false
 			}
@@ -140,29 +141,43 @@ func (w *Watcher) targets() []*target {
 	return targets
 }
 
-// scrape starts a scrape of each server that is not still being scraped, and waits a little.
-func (w *Watcher) scrape(ctx context.Context, now time.Time) {
-	started := map[*target]bool{}
+// errand reads one source of one server, on a goroutine of its own. The Watcher's
+// loop calls what it returns, so that only that loop touches a target.
+type errand func(context.Context) (finish func())
+
+type outcome struct {
+	round  time.Time
+	finish func()
+}
+
+// collect starts a reading of each source that is not still being read, and waits a little.
+func (w *Watcher) collect(ctx context.Context, now time.Time) {
+	var pending int
 	for _, t := range w.targets() {
-		if w.NoVLLM {
-			t.Metrics.Failure = model.Failf(model.ReasonDisabled, "the vllm collector is turned off")
-		} else if run := t.begin(now, w.Timeout, w.KeepPages, w.Logger); run != nil {
-			started[t] = true
-			w.running.Go(func() {
-				if done := run(ctx); ctx.Err() == nil {
+		for _, run := range []errand{t.beginScrape(now, &w.Options), t.beginState(now, &w.Options)} {
+			if run == nil {
+				continue
+			}
+			pending++
+			// Nothing waits for it at the end: it may be stuck in the kernel with its engine.
+			go func() {
+				limited, cancel := context.WithTimeout(ctx, w.Timeout)
+				defer cancel()
+				if finish := run(limited); ctx.Err() == nil {
 					select {
-					case w.scrapes <- done:
+					case w.outcomes <- outcome{now, finish}:
 					case <-ctx.Done():
 					}
 				}
-			})
+			}()
 		}
 	}
-	for deadline := w.patience(); len(started) > 0; {
+	for deadline := w.patience(); pending > 0; {
 		select {
-		case done := <-w.scrapes:
-			done.target.finish(done, w.Logger)
-			delete(started, done.target)
+		case done := <-w.outcomes:
+			if done.finish(); done.round.Equal(now) {
+				pending--
+			}
 		case <-deadline:
 			return
 		case <-ctx.Done():

@@ -290,20 +290,20 @@ func TestSuccessorInheritsNoReading(t *testing.T) {
 	must(t, err)
 
 	logger, e := slog.New(slog.DiscardHandler), foundTarget("e")
-	scrape := func() scrape { return e.begin(time.Now(), time.Hour, false, logger)(t.Context()) }
+	scrape := func() (finish func()) { return e.beginScrape(time.Now(), &Options{Logger: logger})(t.Context()) }
 	expect := func(want string) {
 		t.Helper()
 		equal(t, "state", states([]Server{{Server: e.Server}}), want)
 	}
 	e.attach(servers[0], logger)
-	e.finish(scrape(), logger)
+	scrape()()
 	expect("e up")
 	late := scrape()
 	e.attach(servers[1], logger)
 	expect("e starting")
-	e.finish(late, logger)
+	late()
 	expect("e starting")
-	e.finish(scrape(), logger)
+	scrape()()
 	expect("e up")
 }
 

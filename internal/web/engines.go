@@ -21,8 +21,19 @@ type engineJSON struct {
 	TensorParallel   int                     `json:"tensor_parallel_size,omitempty"`
 	PipelineParallel int                     `json:"pipeline_parallel_size,omitempty"`
 	DataParallel     int                     `json:"data_parallel_size,omitempty"`
+	Ranks            []rankJSON              `json:"ranks,omitempty"`
 	Sources          map[string]sourceJSON   `json:"sources"`
 	Detectors        map[string]detectorJSON `json:"detectors"`
+}
+
+// rankJSON is one worker, as its memory shows it.
+type rankJSON struct {
+	Rank      string  `json:"rank"`
+	Held      int     `json:"reqs_to_send"`
+	Overdue   int     `json:"overdue"`
+	Renewed   int     `json:"renewed"`
+	OldestAge float64 `json:"oldest_age_seconds"`
+	*model.ConnectorDetails
 }
 
 type sourceJSON struct {
@@ -39,10 +50,7 @@ func writeEngines(w http.ResponseWriter, status *model.Status) error {
 	reply := struct {
 		Engines []engineJSON          `json:"engines"`
 		Sources map[string]sourceJSON `json:"sources"`
-	}{[]engineJSON{}, map[string]sourceJSON{}}
-	for name, failure := range status.Sources {
-		reply.Sources[name] = sourceJSON{failure == nil, failure}
-	}
+	}{[]engineJSON{}, describeSources(status.Sources)}
 	for _, assessment := range status.Engines {
 		reply.Engines = append(reply.Engines, describe(assessment))
 	}
@@ -55,7 +63,7 @@ func describe(a model.Assessment) engineJSON {
 	e := a.Engine
 	described := engineJSON{
 		Engine: e.Name, Pool: e.Pool, Role: a.Role, Model: e.Model, Version: e.Version, Address: e.Address, PID: e.PID, Workers: e.Workers,
-		Sources:   map[string]sourceJSON{model.SourceVLLM: {e.Metrics.Up(), e.Metrics.Failure}},
+		Sources:   describeSources(e.Sources()),
 		Detectors: map[string]detectorJSON{},
 	}
 	if s := e.Settings; s != nil {
@@ -64,8 +72,20 @@ func describe(a model.Assessment) engineJSON {
 			described.Connectors = append(described.Connectors, connector.Name)
 		}
 	}
+	for i, holding := range a.Holdings {
+		rank := e.State.Value[i]
+		described.Ranks = append(described.Ranks, rankJSON{rank.Rank, rank.HeldCount, rank.Overdue, holding.Renewed, holding.OldestAge.Seconds(), rank.Details})
+	}
 	for _, verdict := range a.Verdicts {
 		described.Detectors[string(verdict.Kind)] = detectorJSON{verdict.Judgement != model.Blind, verdict.Missing}
+	}
+	return described
+}
+
+func describeSources(sources map[string]*model.Failure) map[string]sourceJSON {
+	described := map[string]sourceJSON{}
+	for name, failure := range sources {
+		described[name] = sourceJSON{failure == nil, failure}
 	}
 	return described
 }

@@ -1,0 +1,86 @@
+package detect
+
+import (
+	"slices"
+	"time"
+)
+
+// pace remembers when an engine finished its recent requests, so that what
+// becomes of them later can be set against their number.
+type pace struct {
+	// marks are the running count at each recent step.
+	marks []mark
+}
+
+type mark struct {
+	at    time.Time
+	count float64
+}
+
+const (
+	// minHorizon covers the longest default lease.
+	minHorizon = 10 * time.Minute
+	// A rate is taken over at least this long and this many, so that its peak is not noise.
+	minRateSpan, minRateRequests = 10 * time.Second, 20
+)
+
+func (p *pace) remember(step traffic, lease time.Duration) {
+	if len(p.marks) == 0 {
+		p.marks = []mark{{at: step.to}}
+		return
+	}
+	last := p.marks[len(p.marks)-1]
+	if step.to.Before(last.at) { // the clock was set back
+		p.marks = p.marks[:0]
+	}
+	p.marks = append(p.marks, mark{step.to, last.count + step.finished})
+	horizon := max(minHorizon, lease+lease/4)
+	recent := slices.IndexFunc(p.marks, func(m mark) bool { return step.to.Sub(m.at) <= horizon })
+	p.marks = p.marks[max(0, recent-1):]
+}
+
+func (p *pace) search(at time.Time) (after int, exact bool) {
+	return slices.BinarySearchFunc(p.marks, at, func(m mark, at time.Time) int { return m.at.Compare(at) })
+}
+
+// countAt is the count at the last mark up to a time.
+func (p *pace) countAt(at time.Time) float64 {
+	after, exact := p.search(at)
+	if exact || after == 0 {
+		return p.marks[after].count
+	}
+	return p.marks[after-1].count
+}
+
+// countAround bounds the count at a time. Outside the marks it assumes the peak rate.
+func (p *pace) countAround(at time.Time) (least, most float64) {
+	first, last := p.marks[0], p.marks[len(p.marks)-1]
+	switch after, _ := p.search(at); {
+	case after == 0:
+		least = first.count - p.peakRate()*first.at.Sub(at).Seconds()
+		return least, least
+	case after == len(p.marks):
+		return last.count, last.count + p.peakRate()*at.Sub(last.at).Seconds()
+	default:
+		return p.countAt(at), p.marks[after].count
+	}
+}
+
+// peakRate is the most requests a second that the engine has lately finished.
+func (p *pace) peakRate() float64 {
+	rate := func(from, to mark) float64 { return (to.count - from.count) / max(1, to.at.Sub(from.at).Seconds()) }
+	marks := p.marks
+	peak, start := rate(marks[0], marks[len(marks)-1]), 0
+	enough := func(from, to mark) bool {
+		return to.at.Sub(from.at) >= minRateSpan && to.count-from.count >= minRateRequests
+	}
+	for end, to := range marks {
+		for start < end && enough(marks[start+1], to) {
+			start++
+		}
+		if enough(marks[start], to) {
+			peak = max(peak, rate(marks[start], to))
+		}
+	}
+	return peak
+}

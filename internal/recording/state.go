@@ -1,0 +1,171 @@
+package recording
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+	"unique"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// This file writes and reads reqs_to_send.tsv: a line for each reading of one rank.
+
+var stateFileName = regexp.MustCompile(`^reqs_to_send(?:\.dp(\d{1,6}))?(?:\.rank([\w-]{1,32}))?\.tsv$`)
+
+func stateFile(rank model.RankState) string {
+	name := "reqs_to_send"
+	if rank.DataParallelRank != "" {
+		name += ".dp" + rank.DataParallelRank
+	}
+	if rank.Rank != "0" {
+		name += ".rank" + rank.Rank
+	}
+	return name + ".tsv"
+}
+
+// Columns. The first four are all that a worker can tell of itself.
+const (
+	columnTime = iota
+	columnEntries
+	columnOverdue
+	columnIDs
+	columnClock
+	columnDeadlines
+	columnDetails
+)
+
+var idEscaper = strings.NewReplacer("%", "%25", ",", "%2C", " ", "%20", `"`, "%22")
+
+func stateLine(at time.Time, rank model.RankState) ([]byte, error) {
+	ids, deadlines := make([]string, len(rank.Held)), make([]string, len(rank.Held))
+	for i, held := range rank.Held {
+		ids[i], deadlines[i] = idEscaper.Replace(held.ID), strconv.FormatFloat(held.Deadline, 'f', -1, 64)
+	}
+	details, err := json.Marshal(rank.Details)
+	return fmt.Appendf(nil, "%d\t%d\t%d\t%s\t%s\t%s\t%s\n", at.UnixMilli(), rank.HeldCount, rank.Overdue,
+		strings.Join(ids, ","), strconv.FormatFloat(rank.Clock, 'f', -1, 64), strings.Join(deadlines, ","), details), err
+}
+
+// track is all the readings of one rank.
+type track []stateReading
+
+type stateReading struct {
+	at    time.Time
+	state model.RankState
+}
+
+const (
+	maxStateLineBytes = 16 << 20
+	// maxHeld bounds the entries and lines of all ranks, which take 24 and about 100 bytes of memory each.
+	maxHeld = 20_000_000
+)
+
+// readTrack returns the good lines of a file. The error says what else was in it.
+func (r *reader) readTrack(file string, open func() (io.ReadCloser, error)) (track, error) {
+	content, err := open()
+	if err != nil {
+		return nil, err
+	}
+	defer content.Close()
+	name := stateFileName.FindStringSubmatch(file)
+
+	var read track
+	var damaged int
+	var first error
+	lines := bufio.NewScanner(decoded(content))
+	lines.Buffer(nil, maxStateLineBytes)
+	for number := 1; lines.Scan() && r.held <= maxHeld; number++ {
+		if strings.TrimSpace(lines.Text()) == "" {
+			continue
+		}
+		reading, err := parseStateLine(lines.Text())
+		if err != nil {
+			damaged++
+			first = cmp.Or(first, fmt.Errorf("line %d: %w", number, err))
+			continue
+		}
+		reading.state.DataParallelRank, reading.state.Rank = name[1], cmp.Or(name[2], "0")
+		read, r.held = append(read, reading), r.held+len(reading.state.Held)+4
+	}
+	if damaged > 0 {
+		first = fmt.Errorf("%d of its lines cannot be read; the first is %w", damaged, first)
+	}
+	return read, cmp.Or(lines.Err(), first)
+}
+
+func parseStateLine(line string) (reading stateReading, err error) {
+	columns := strings.Split(line, "\t")
+	if len(columns) < columnIDs {
+		return reading, errors.New("it needs a time, two counts and the ids, separated by tabs")
+	}
+	columns = append(columns, make([]string, max(0, columnDetails+1-len(columns)))...)
+	for i := range columns {
+		columns[i] = strings.Trim(columns[i], ` "`)
+	}
+
+	millis, err := strconv.ParseInt(columns[columnTime], 10, 64)
+	if err != nil || millis < minMillis || millis >= maxMillis {
+		return reading, errors.New("it does not begin with a Unix time in milliseconds")
+	}
+	reading.at = time.UnixMilli(millis)
+	state := &reading.state
+	entries, entriesErr := strconv.ParseUint(columns[columnEntries], 10, 31)
+	overdue, overdueErr := strconv.ParseUint(columns[columnOverdue], 10, 31)
+	if entriesErr != nil || overdueErr != nil || overdue > entries {
+		return reading, errors.New("its second and third columns are not counts of all and of overdue entries")
+	}
+	state.HeldCount, state.Overdue = int(entries), int(overdue)
+
+	for id := range strings.FieldsFuncSeq(columns[columnIDs], func(r rune) bool { return r == ',' }) {
+		if unescaped, err := url.PathUnescape(id); err == nil {
+			id = unescaped
+		}
+		// The same ids are on many lines.
+		state.Held = append(state.Held, model.HeldRequest{ID: unique.Make(model.CleanLabel(id)).Value()})
+	}
+	if len(state.Held) > state.HeldCount {
+		return reading, errors.New("it has more ids than entries")
+	}
+	if columns[columnClock] == "" {
+		return reading, nil
+	}
+	return reading, parseOwnColumns(columns, state)
+}
+
+// parseOwnColumns reads those that only kvscope writes.
+func parseOwnColumns(columns []string, state *model.RankState) error {
+	numbers := strings.FieldsFunc(columns[columnClock]+","+columns[columnDeadlines], func(r rune) bool { return r == ',' })
+	if len(numbers) != 1+len(state.Held) {
+		return errors.New("it does not have a deadline for each id")
+	}
+	for i, text := range numbers {
+		n, err := strconv.ParseFloat(text, 64)
+		switch {
+		case err != nil || i == 0 && (math.IsNaN(n) || math.IsInf(n, 0)):
+			return errors.New("its clock or a deadline is not a number")
+		case i == 0:
+			state.Clock = n
+		default:
+			state.Held[i-1].Deadline = n
+		}
+	}
+	if json.Unmarshal([]byte(columns[columnDetails]), &state.Details) != nil {
+		return errors.New("its last column is not the connector's details")
+	}
+	if d := state.Details; d != nil {
+		for _, text := range []*string{&d.EngineID, &d.CompatHash, &d.KVRole, &d.FailurePolicy, &d.Layout, &d.AttentionBackend, &d.BufferDevice} {
+			*text = model.CleanLabel(*text)
+		}
+	}
+	return nil
+}
