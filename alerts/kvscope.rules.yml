@@ -2,6 +2,169 @@
 groups:
   - name: kvscope.findings
     rules:
+      - alert: KVMisconfigured
+        expr: count by (cluster, pool) (kvscope_finding{kind="misconfigured", severity=~"warning|critical"} and on (cluster, pool, engine) kvscope_engine_info)
+        for: 2m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          description: |-
+            {{ with printf `topk(5, count by (engine) (kvscope_finding{kind="misconfigured", severity!="info", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
+            Seen on{{ range sortByLabel "engine" . }} {{ .Labels.engine }}{{ end }}{{ if gt $value 5.0 }}, of {{ $value }} engines{{ end }}.
+            {{ range printf `topk(1, count by (cause) (kvscope_finding{kind="misconfigured", severity!="info", cause!="undetermined", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
+            {{ if eq .Labels.cause "side_channel_port_in_use" -}}
+            Cause: another socket has the side channel's port, so the engine hangs while it starts (side_channel_port_in_use).
+            Next: Give each engine on the node its own VLLM_NIXL_SIDE_CHANNEL_PORT, and restart this one. Leave room: an engine uses that port plus its data-parallel rank (up to vLLM 0.11.0, one port for every GPU). `ss -ltnp` shows who has the port; it may be an earlier engine that never exited.
+            {{ end -}}
+            {{ if eq .Labels.cause "side_channel_address_not_local" -}}
+            Cause: the side channel's address belongs to no interface of this node or pod (side_channel_address_not_local).
+            Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on each node to that node's own address (in Kubernetes, status.podIP), and restart. A Service's address will not do, and Ray workers must not inherit the head node's.
+            {{ end -}}
+            {{ if eq .Labels.cause "memlock_too_low" -}}
+            Cause: the limit on locked memory is too low for RDMA (memlock_too_low).
+            Next: Make it unlimited and restart: `ulimit -l unlimited`, Docker's `--ulimit memlock=-1`, or LimitMEMLOCK=infinity in the systemd unit of the engine, slurmd or the container runtime. The IPC_LOCK capability helps only an engine that runs as root.
+            {{ end -}}
+            {{ if eq .Labels.cause "ucx_no_cuda" -}}
+            Cause: UCX has no GPU support, and takes GPU memory for host memory (ucx_no_cuda).
+            Next: Install the NIXL wheel for the image's CUDA version (nixl-cu12 or nixl-cu13), or a UCX built with CUDA or ROCm; `ucx_info -d` must list cuda_copy. If UCX_TLS is set, include cuda_copy and cuda_ipc.
+            {{ end -}}
+            {{ if eq .Labels.cause "memory_registration_failed" -}}
+            Cause: the KV cache could not be registered with the network card (memory_registration_failed).
+            Next: Check that GPUDirect RDMA works on the node (nvidia_peermem is loaded, or the driver has DMA-BUF), that `ulimit -l` is unlimited, and that UCX_NET_DEVICES lists only the cards beside the GPUs. If it began with a new image, roll that back.
+            {{ end -}}
+            {{ if eq .Labels.cause "ucx_device_unavailable" -}}
+            Cause: UCX_NET_DEVICES names a device that UCX cannot use (ucx_device_unavailable).
+            Next: Name devices that `ucx_info -d` lists inside the container, with their port (mlx5_0:1). If it lists no RDMA device, give the container /dev/infiniband or its RDMA resource, and use an image with rdma-core.
+            {{ end -}}
+            {{ if eq .Labels.cause "connector_missing" -}}
+            Cause: requests ask for KV transfer, but the engine has no connector, so every prompt is computed twice (connector_missing).
+            Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
+            {{ end -}}
+            {{ if eq .Labels.cause "invalid_transfer_params" -}}
+            Cause: the router sends incomplete kv_transfer_params, and those requests are left waiting (invalid_transfer_params).
+            Next: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. Decode needs remote_engine_id, remote_request_id, remote_host, remote_port and remote_block_ids. An older router or prefill leaves out the newer fields: upgrade it.
+            {{ end -}}
+            {{ if eq .Labels.cause "nixl_missing" -}}
+            Cause: the connector needs NIXL, which cannot be imported (nixl_missing).
+            Next: Install the NIXL wheel for the image's CUDA version. `python -c 'import nixl._api'` in the engine's environment shows why it does not load.
+            {{ end -}}
+            {{ if eq .Labels.cause "backend_init_failed" -}}
+            Cause: NIXL could not start its transport (backend_init_failed).
+            Next: Read the UCX errors just before it. Set UCX_NET_DEVICES to the cards beside the GPUs that this container may use, leaving out management and BlueField ports. If UAR space ran out, lower num_threads in kv_connector_extra_config.
+            {{ end -}}
+            {{ else -}}
+            Next: Compare the engine's flags, its VLLM_NIXL_* and UCX_* variables and its devices with those of one that works.
+            {{ end -}}
+            The evidence is at /api/v1/findings of the kvscope on the engine's node.
+            {{- else -}}
+            No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
+            {{- end }}
+          summary: 'Pool {{ $labels.pool }}: KV transfer fails, or will fail, because of how the engine is set up.'
+      - alert: KVHandshakeFailing
+        expr: count by (cluster, pool) (kvscope_finding{kind="handshake_failed", severity="critical"} and on (cluster, pool, engine) kvscope_engine_info)
+        for: 15s
+        keep_firing_for: 5m
+        labels:
+          severity: critical
+        annotations:
+          description: |-
+            {{ with printf `topk(5, count by (engine) (kvscope_finding{kind="handshake_failed", severity!="info", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
+            Seen on{{ range sortByLabel "engine" . }} {{ .Labels.engine }}{{ end }}{{ if gt $value 5.0 }}, of {{ $value }} engines{{ end }}.
+            {{ range printf `topk(1, count by (cause) (kvscope_finding{kind="handshake_failed", severity!="info", cause!="undetermined", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
+            {{ if eq .Labels.cause "side_channel_listener_died" -}}
+            Cause: this engine's side channel has stopped listening, so no new peer can reach it, though /health stays 200 (side_channel_listener_died).
+            Next: Restart this engine; nothing else brings the listener back. Then find what sent it a bad message: a scrape, probe or port scan aimed at VLLM_NIXL_SIDE_CHANNEL_PORT, or a peer with another vLLM version or parallel layout.
+            {{ end -}}
+            {{ if eq .Labels.cause "compat_hash_mismatch" -}}
+            Cause: the two engines differ in a setting that must be equal (compat_hash_mismatch).
+            Next: Run both with the same vLLM version, model name or path (spelled the same), dtype, KV cache dtype, attention backend, hybrid cache manager, speculative settings and push or pull connector. During an upgrade, keep the router from pairing old with new. Turning the check off risks wrong answers.
+            {{ end -}}
+            {{ if eq .Labels.cause "engine_id_mismatch" -}}
+            Cause: another engine answered at the peer's address (engine_id_mismatch).
+            Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on prefill to its own routable address: with the default, localhost, decode dials itself. Give engines on one node different ports, and all nodes of one engine the same engine_id. Just after a restart of prefill, a few of these are expected.
+            {{ end -}}
+            {{ if eq .Labels.cause "topology_mismatch" -}}
+            Cause: the two engines' block sizes, tensor-parallel sizes or cache layouts do not fit together (topology_mismatch).
+            Next: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. For a hybrid model use the same tensor-parallel size, since the real block size depends on it.
+            {{ end -}}
+            {{ if eq .Labels.cause "remote_metadata_rejected" -}}
+            Cause: the peer answered, but NIXL could not connect to it (remote_metadata_rejected).
+            Next: The side channel works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version.
+            {{ end -}}
+            {{ if eq .Labels.cause "wire_format_mismatch" -}}
+            Cause: the peer's reply cannot be decoded (wire_format_mismatch).
+            Next: Run the same vLLM version on both, and check that remote_port is the peer's side channel and not another service.
+            {{ end -}}
+            {{ if eq .Labels.cause "side_channel_loopback" -}}
+            Cause: the peer gave a loopback address for its side channel, and nothing answers there (side_channel_loopback).
+            Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. If the two do share a network namespace, check the port, and that the peer's listener is alive.
+            {{ end -}}
+            {{ if eq .Labels.cause "side_channel_timeout" -}}
+            Cause: the peer's side channel does not answer (side_channel_timeout).
+            Next: On the peer, check with `ss -ltn` that the port is listening; if not, restart the peer. Otherwise check that its VLLM_NIXL_SIDE_CHANNEL_HOST can be routed from here, and that firewalls and network policies allow the port. Do not test it with curl: one HTTP request kills the listener.
+            {{ end -}}
+            {{ else -}}
+            Next: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. Give the whole log to `kvscope explain`, and check that both engines run the same image and flags.
+            {{ end -}}
+            The evidence is at /api/v1/findings of the kvscope on the engine's node.
+            {{- else -}}
+            No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
+            {{- end }}
+          summary: 'Pool {{ $labels.pool }}: Prefill and decode cannot connect to each other.'
+      - alert: KVHandshakeErrors
+        expr: |-
+          count by (cluster, pool) (kvscope_finding{kind="handshake_failed", severity=~"warning|critical"} and on (cluster, pool, engine) kvscope_engine_info)
+          unless on (cluster, pool) ALERTS{alertname="KVHandshakeFailing"}
+        for: 2m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          description: |-
+            {{ with printf `topk(5, count by (engine) (kvscope_finding{kind="handshake_failed", severity!="info", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
+            Seen on{{ range sortByLabel "engine" . }} {{ .Labels.engine }}{{ end }}{{ if gt $value 5.0 }}, of {{ $value }} engines{{ end }}.
+            {{ range printf `topk(1, count by (cause) (kvscope_finding{kind="handshake_failed", severity!="info", cause!="undetermined", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
+            {{ if eq .Labels.cause "side_channel_listener_died" -}}
+            Cause: this engine's side channel has stopped listening, so no new peer can reach it, though /health stays 200 (side_channel_listener_died).
+            Next: Restart this engine; nothing else brings the listener back. Then find what sent it a bad message: a scrape, probe or port scan aimed at VLLM_NIXL_SIDE_CHANNEL_PORT, or a peer with another vLLM version or parallel layout.
+            {{ end -}}
+            {{ if eq .Labels.cause "compat_hash_mismatch" -}}
+            Cause: the two engines differ in a setting that must be equal (compat_hash_mismatch).
+            Next: Run both with the same vLLM version, model name or path (spelled the same), dtype, KV cache dtype, attention backend, hybrid cache manager, speculative settings and push or pull connector. During an upgrade, keep the router from pairing old with new. Turning the check off risks wrong answers.
+            {{ end -}}
+            {{ if eq .Labels.cause "engine_id_mismatch" -}}
+            Cause: another engine answered at the peer's address (engine_id_mismatch).
+            Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on prefill to its own routable address: with the default, localhost, decode dials itself. Give engines on one node different ports, and all nodes of one engine the same engine_id. Just after a restart of prefill, a few of these are expected.
+            {{ end -}}
+            {{ if eq .Labels.cause "topology_mismatch" -}}
+            Cause: the two engines' block sizes, tensor-parallel sizes or cache layouts do not fit together (topology_mismatch).
+            Next: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. For a hybrid model use the same tensor-parallel size, since the real block size depends on it.
+            {{ end -}}
+            {{ if eq .Labels.cause "remote_metadata_rejected" -}}
+            Cause: the peer answered, but NIXL could not connect to it (remote_metadata_rejected).
+            Next: The side channel works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version.
+            {{ end -}}
+            {{ if eq .Labels.cause "wire_format_mismatch" -}}
+            Cause: the peer's reply cannot be decoded (wire_format_mismatch).
+            Next: Run the same vLLM version on both, and check that remote_port is the peer's side channel and not another service.
+            {{ end -}}
+            {{ if eq .Labels.cause "side_channel_loopback" -}}
+            Cause: the peer gave a loopback address for its side channel, and nothing answers there (side_channel_loopback).
+            Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. If the two do share a network namespace, check the port, and that the peer's listener is alive.
+            {{ end -}}
+            {{ if eq .Labels.cause "side_channel_timeout" -}}
+            Cause: the peer's side channel does not answer (side_channel_timeout).
+            Next: On the peer, check with `ss -ltn` that the port is listening; if not, restart the peer. Otherwise check that its VLLM_NIXL_SIDE_CHANNEL_HOST can be routed from here, and that firewalls and network policies allow the port. Do not test it with curl: one HTTP request kills the listener.
+            {{ end -}}
+            {{ else -}}
+            Next: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. Give the whole log to `kvscope explain`, and check that both engines run the same image and flags.
+            {{ end -}}
+            The evidence is at /api/v1/findings of the kvscope on the engine's node.
+            {{- else -}}
+            No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
+            {{- end }}
+          summary: 'Pool {{ $labels.pool }}: Prefill and decode cannot connect to each other.'
       - alert: KVTransferFailing
         expr: count by (cluster, pool) (kvscope_finding{kind="transfer_failed", severity="critical"} and on (cluster, pool, engine) kvscope_engine_info)
         for: 15s
@@ -12,7 +175,18 @@ groups:
           description: |-
             {{ with printf `topk(5, count by (engine) (kvscope_finding{kind="transfer_failed", severity!="info", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
             Seen on{{ range sortByLabel "engine" . }} {{ .Labels.engine }}{{ end }}{{ if gt $value 5.0 }}, of {{ $value }} engines{{ end }}.
+            {{ range printf `topk(1, count by (cause) (kvscope_finding{kind="transfer_failed", severity!="info", cause!="undetermined", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
+            {{ if eq .Labels.cause "rdma_completion_error" -}}
+            Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
+            Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
+            {{ end -}}
+            {{ if eq .Labels.cause "peer_disconnected" -}}
+            Cause: the connection to the peer was lost (peer_disconnected).
+            Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
+            {{ end -}}
+            {{ else -}}
             Next: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype.
+            {{ end -}}
             The evidence is at /api/v1/findings of the kvscope on the engine's node.
             {{- else -}}
             No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
@@ -30,7 +204,18 @@ groups:
           description: |-
             {{ with printf `topk(5, count by (engine) (kvscope_finding{kind="transfer_failed", severity!="info", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
             Seen on{{ range sortByLabel "engine" . }} {{ .Labels.engine }}{{ end }}{{ if gt $value 5.0 }}, of {{ $value }} engines{{ end }}.
+            {{ range printf `topk(1, count by (cause) (kvscope_finding{kind="transfer_failed", severity!="info", cause!="undetermined", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
+            {{ if eq .Labels.cause "rdma_completion_error" -}}
+            Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
+            Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
+            {{ end -}}
+            {{ if eq .Labels.cause "peer_disconnected" -}}
+            Cause: the connection to the peer was lost (peer_disconnected).
+            Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
+            {{ end -}}
+            {{ else -}}
             Next: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype.
+            {{ end -}}
             The evidence is at /api/v1/findings of the kvscope on the engine's node.
             {{- else -}}
             No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
@@ -174,12 +359,54 @@ groups:
           description: |-
             {{ with printf `topk(5, count by (engine) (kvscope_finding{kind="blocks_stranded", severity!="info", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
             Seen on{{ range sortByLabel "engine" . }} {{ .Labels.engine }}{{ end }}{{ if gt $value 5.0 }}, of {{ $value }} engines{{ end }}.
+            {{ range printf `topk(1, count by (cause) (kvscope_finding{kind="blocks_stranded", severity!="info", cause!="undetermined", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
+            {{ if eq .Labels.cause "read_after_expiry" -}}
+            Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
+            Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
+            {{ end -}}
+            {{ if eq .Labels.cause "unknown_request_notified" -}}
+            Cause: decode reports reads of requests that prefill does not know, so the real ones are not freed (unknown_request_notified).
+            Next: Check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
+            {{ end -}}
+            {{ if eq .Labels.cause "lease_expired" -}}
+            Cause: leases ran out before decode read the blocks (lease_expired).
+            Next: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode.
+            {{ end -}}
+            {{ else -}}
             Next: Look for a finding on this pool's decode engines first. If there is none, check whether the router drops or retries requests after prefill, and whether they wait longer than kv_lease_duration before decode reads them.
+            {{ end -}}
             The evidence is at /api/v1/findings of the kvscope on the engine's node.
             {{- else -}}
             No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
             {{- end }}
           summary: 'Pool {{ $labels.pool }}: Prefill holds KV blocks that nobody fetches, until they expire.'
+      - alert: KVTransportDegraded
+        expr: count by (cluster, pool) (kvscope_finding{kind="transport_degraded", severity=~"warning|critical"} and on (cluster, pool, engine) kvscope_engine_info)
+        for: 2m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          description: |-
+            {{ with printf `topk(5, count by (engine) (kvscope_finding{kind="transport_degraded", severity!="info", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
+            Seen on{{ range sortByLabel "engine" . }} {{ .Labels.engine }}{{ end }}{{ if gt $value 5.0 }}, of {{ $value }} engines{{ end }}.
+            {{ range printf `topk(1, count by (cause) (kvscope_finding{kind="transport_degraded", severity!="info", cause!="undetermined", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
+            {{ if eq .Labels.cause "emulated_data_path" -}}
+            Cause: UCX copies it in software instead of using RDMA or NVLink (emulated_data_path).
+            Next: Give the container its RDMA devices, and let UCX_TLS include rc and cuda_ipc. On one node, the engines must see each other's GPUs and share the IPC and PID namespaces; drop expandable_segments from PYTORCH_CUDA_ALLOC_CONF. On EFA use the LIBFABRIC backend. UCX_PROTO_INFO=y should then show zero-copy.
+            {{ end -}}
+            {{ if eq .Labels.cause "low_throughput" -}}
+            Cause: transfers of 64 MB or more move at under 1,000 MB/s, which is typical of TCP (low_throughput).
+            Next: Start decode with UCX_PROTO_INFO=y, and see which transport reads GPU memory. If it is tcp, give the container RDMA devices, or on one node allow cuda_ipc or use the push connector. If it is RDMA, look for congestion and for a high number of descriptors.
+            {{ end -}}
+            {{ else -}}
+            Next: Start decode with UCX_PROTO_INFO=y to see which transport carries the KV, and check the links between the two engines.
+            {{ end -}}
+            The evidence is at /api/v1/findings of the kvscope on the engine's node.
+            {{- else -}}
+            No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
+            {{- end }}
+          summary: 'Pool {{ $labels.pool }}: KV arrives, but slowly.'
   - name: kvscope.self
     rules:
       - alert: KVScopeDown

@@ -7,10 +7,13 @@ type Kind string
 
 // Kinds of finding.
 const (
-	TransferFailed  Kind = "transfer_failed"
-	TransferStopped Kind = "transfer_stopped"
-	TransferPartial Kind = "transfer_partial"
-	BlocksStranded  Kind = "blocks_stranded"
+	Misconfigured     Kind = "misconfigured"
+	HandshakeFailed   Kind = "handshake_failed"
+	TransferFailed    Kind = "transfer_failed"
+	TransferStopped   Kind = "transfer_stopped"
+	TransferPartial   Kind = "transfer_partial"
+	BlocksStranded    Kind = "blocks_stranded"
+	TransportDegraded Kind = "transport_degraded"
 )
 
 // Cause is why it is wrong.
@@ -46,16 +49,32 @@ type CauseEntry struct {
 // alerts and the manual are made from it. Causes come before their symptoms.
 var Catalogue = []KindEntry{
 	{
+		Kind:        Misconfigured,
+		Meaning:     "KV transfer fails, or will fail, because of how the engine is set up",
+		TicketAlert: "KVMisconfigured",
+		Causes: slices.Concat(loggedSettingCauses, []CauseEntry{{
+			Cause:  Undetermined,
+			Remedy: "Compare the engine's flags, its VLLM_NIXL_* and UCX_* variables and its devices with those of one that works.",
+		}}),
+	},
+	{
+		Kind:        HandshakeFailed,
+		Meaning:     "Prefill and decode cannot connect to each other",
+		PageAlert:   "KVHandshakeFailing",
+		TicketAlert: "KVHandshakeErrors",
+		Causes:      handshakeCauses,
+	},
+	{
 		Kind:        TransferFailed,
 		Meaning:     "KV transfers end in errors",
 		PageAlert:   "KVTransferFailing",
 		TicketAlert: "KVTransferErrors",
-		Causes: []CauseEntry{{
+		Causes: slices.Concat(loggedFailureCauses, []CauseEntry{{
 			Cause: Undetermined,
 			Remedy: "Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. " +
 				"Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, " +
 				"and that both run the same vLLM version, model and dtype.",
-		}},
+		}}),
 	},
 	{
 		Kind:        TransferStopped,
@@ -74,11 +93,20 @@ var Catalogue = []KindEntry{
 		Kind:        BlocksStranded,
 		Meaning:     "Prefill holds KV blocks that nobody fetches, until they expire",
 		TicketAlert: "KVBlocksStranded",
-		Causes: []CauseEntry{{
+		Causes: slices.Concat(loggedStrandingCauses, []CauseEntry{{
 			Cause: Undetermined,
 			Remedy: "Look for a finding on this pool's decode engines first. If there is none, check whether the router drops " +
 				"or retries requests after prefill, and whether they wait longer than kv_lease_duration before decode reads them.",
-		}},
+		}}),
+	},
+	{
+		Kind:        TransportDegraded,
+		Meaning:     "KV arrives, but slowly",
+		TicketAlert: "KVTransportDegraded",
+		Causes: slices.Concat(loggedSlownessCauses, []CauseEntry{{
+			Cause:  Undetermined,
+			Remedy: "Start decode with UCX_PROTO_INFO=y to see which transport carries the KV, and check the links between the two engines.",
+		}}),
 	},
 }
 

@@ -1,0 +1,63 @@
+package model
+
+// Causes that an engine's log shows once its peers are connected.
+const (
+	RDMACompletionError    Cause = "rdma_completion_error"
+	PeerDisconnected       Cause = "peer_disconnected"
+	ReadAfterExpiry        Cause = "read_after_expiry"
+	UnknownRequestNotified Cause = "unknown_request_notified"
+	LeaseExpired           Cause = "lease_expired"
+	EmulatedDataPath       Cause = "emulated_data_path"
+	LowThroughput          Cause = "low_throughput"
+)
+
+var loggedFailureCauses = []CauseEntry{
+	{
+		Cause:   RDMACompletionError,
+		Meaning: "the network card reported that an RDMA operation failed",
+		Remedy: "For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. " +
+			"For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.",
+	},
+	{
+		Cause:   PeerDisconnected,
+		Meaning: "the connection to the peer was lost",
+		Remedy: "Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, " +
+			"restart this engine too: it can keep the dead connection for good.",
+	},
+}
+
+var loggedStrandingCauses = []CauseEntry{
+	{
+		Cause:   ReadAfterExpiry,
+		Meaning: "decode read blocks after they had been freed, so those answers may be wrong although they returned 200",
+		Remedy: "Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, " +
+			"VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.",
+	},
+	{
+		Cause:   UnknownRequestNotified,
+		Meaning: "decode reports reads of requests that prefill does not know, so the real ones are not freed",
+		Remedy: "Check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. " +
+			"Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.",
+	},
+	{
+		Cause:   LeaseExpired,
+		Meaning: "leases ran out before decode read the blocks",
+		Remedy: "A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params " +
+			"and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode.",
+	},
+}
+
+var loggedSlownessCauses = []CauseEntry{
+	{
+		Cause:   EmulatedDataPath,
+		Meaning: "UCX copies it in software instead of using RDMA or NVLink",
+		Remedy: "Give the container its RDMA devices, and let UCX_TLS include rc and cuda_ipc. On one node, the engines must see each other's GPUs and share the IPC and PID " +
+			"namespaces; drop expandable_segments from PYTORCH_CUDA_ALLOC_CONF. On EFA use the LIBFABRIC backend. UCX_PROTO_INFO=y should then show zero-copy.",
+	},
+	{
+		Cause:   LowThroughput,
+		Meaning: "transfers of 64 MB or more move at under 1,000 MB/s, which is typical of TCP",
+		Remedy: "Start decode with UCX_PROTO_INFO=y, and see which transport reads GPU memory. If it is tcp, give the container RDMA devices, or on one node allow cuda_ipc " +
+			"or use the push connector. If it is RDMA, look for congestion and for a high number of descriptors.",
+	},
+}

@@ -1,0 +1,153 @@
+package model
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// SourceLogs is the name of an engine's output as a source.
+const SourceLogs = "logs"
+
+// Reasons for which an engine's output cannot be read.
+const (
+	// ReasonNoLog means that the output goes to no file, or that the process is not visible.
+	ReasonNoLog Reason = "no_log"
+	// ReasonNotFound means that the file should exist, but is not where kvscope can see it.
+	ReasonNotFound Reason = "not_found"
+)
+
+// Bounds of a LogEvent.
+const (
+	MaxLogRequests = 100
+	maxLogLines    = 6
+	maxLogTypes    = 8
+)
+
+// LogBatch is what an engine's log has said since the batch before.
+type LogBatch struct {
+	// Start counts the restarts seen so far. A batch never spans one.
+	Start  int
+	Events []LogEvent
+	// Facts are all that are known of this start, not only the new ones.
+	Facts   LogFacts
+	Skipped LogSkips
+	// Transcript holds the recognised lines in CRI format, where that was asked for.
+	Transcript []byte
+}
+
+// LogEvent is one or more failures that share a kind, a cause and a peer.
+// Its text has been cleaned.
+type LogEvent struct {
+	Kind  Kind
+	Cause Cause
+	Peer  LogPeer
+	// Count is at least 1. It counts requests where the log names them, and
+	// otherwise the failures of the rank that had most; never lines.
+	Count int
+	// Old marks text that was written before kvscope began to follow the log.
+	Old bool
+	// First and Last are when the lines were written, or else when they were read.
+	First, Last time.Time
+	// Requests are the first of the failed requests, by prefill's id where the log gives it.
+	Requests []string
+	// FailureTypes are vLLM's own words, such as handshake_setup_failed.
+	FailureTypes []string
+	// LocalHash and RemoteHash are set for a CompatHashMismatch.
+	LocalHash, RemoteHash string
+	// Lines are a few messages that show it, without their prefixes.
+	Lines []string
+	// Summary and Remedy are set only by a LogPattern; see Describe.
+	Summary, Remedy string
+}
+
+// LogPeer is the other engine in a failure. Either field may be unknown.
+type LogPeer struct {
+	EngineID string
+	// Address is the host:port of its side channel.
+	Address string
+}
+
+// LogFacts are what a healthy engine says of itself. Each may be unknown.
+type LogFacts struct {
+	// EngineIDs has one id for each data-parallel rank.
+	EngineIDs []string
+	// CompatHash is the engine's own, unless enforce_handshake_compat is off: then it is a peer's.
+	CompatHash string
+	Layout     string
+}
+
+// LogSkips counts what was passed over to keep time and memory bounded.
+type LogSkips struct {
+	// LongLines were read only in part.
+	LongLines int64
+	// BacklogBytes were jumped over.
+	BacklogBytes int64
+	// Truncations may each have taken unread lines with them.
+	Truncations int64
+	// Evicted counts forgotten request ids and peers, and tracebacks that were given up.
+	Evicted int64
+	// TranscriptLines did not fit in the transcript.
+	TranscriptLines int64
+}
+
+// LogPattern adds a line to those that the log collector knows.
+type LogPattern struct {
+	// Regex is in RE2 syntax. It may have the groups request, peer and address.
+	Regex           string
+	Kind            Kind
+	Cause           Cause
+	Summary, Remedy string
+}
+
+// String names the peer for people; it is empty for an unknown one.
+func (p LogPeer) String() string {
+	if p.EngineID != "" && p.Address != "" {
+		return p.EngineID + " at " + p.Address
+	}
+	return p.EngineID + p.Address
+}
+
+// Describe returns the event's summary and remedy: its pattern's, or else the catalogue's.
+func (e *LogEvent) Describe() (summary, remedy string) {
+	summary, remedy = Describe(e.Kind, e.Cause)
+	_, general := Describe(e.Kind, Undetermined)
+	return cmp.Or(e.Summary, summary), cmp.Or(e.Remedy, remedy, general)
+}
+
+// Add folds a later event into e, which stays bounded.
+func (e *LogEvent) Add(later LogEvent) {
+	e.Count += later.Count
+	if e.First.IsZero() || !later.First.IsZero() && later.First.Before(e.First) {
+		e.First = later.First
+	}
+	if later.Last.After(e.Last) {
+		e.Last = later.Last
+	}
+	e.Requests = appendNew(e.Requests, later.Requests, MaxLogRequests)
+	e.FailureTypes = appendNew(e.FailureTypes, later.FailureTypes, maxLogTypes)
+	if later.LocalHash != "" {
+		e.LocalHash, e.RemoteHash = later.LocalHash, later.RemoteHash
+	}
+	if len(e.Lines) == 0 {
+		e.Lines = appendNew(nil, later.Lines, maxLogLines)
+	}
+}
+
+func appendNew(list, more []string, limit int) []string {
+	for _, text := range more {
+		if len(list) < limit && !slices.Contains(list, text) {
+			list = append(list, text)
+		}
+	}
+	return list
+}
+
+// CompareCauses orders events as the catalogue does: causes before their
+// symptoms. A cause from the config file comes first in its kind.
+func CompareCauses(a, b LogEvent) int {
+	position := func(e LogEvent) int {
+		return slices.IndexFunc(Catalogue[kindIndex(e.Kind)].Causes, func(entry CauseEntry) bool { return entry.Cause == e.Cause })
+	}
+	return cmp.Or(cmp.Compare(kindIndex(a.Kind), kindIndex(b.Kind)), cmp.Compare(position(a), position(b)))
+}

@@ -1,0 +1,28 @@
+package model
+
+import (
+	"strconv"
+	"testing"
+	"time"
+)
+
+func TestLogEventStaysBounded(t *testing.T) {
+	var sum LogEvent
+	for i := range 1000 {
+		at, text := time.Unix(int64(2000-i), 0), []string{strconv.Itoa(i)}
+		sum.Add(LogEvent{Count: 2, First: at, Last: at, Requests: text, FailureTypes: text, Lines: text})
+	}
+	sum.Add(LogEvent{Count: 1})
+	if sum.Count != 2001 || sum.First.Unix() != 1001 || sum.Last.Unix() != 2000 ||
+		len(sum.Requests) != MaxLogRequests || len(sum.FailureTypes) != maxLogTypes || len(sum.Lines) != 1 {
+		t.Errorf("got %+v", sum)
+	}
+}
+
+func TestLogEventOfAnUnknownCauseHasARemedy(t *testing.T) {
+	event := LogEvent{Kind: TransferFailed, Cause: "efa_read_failed", Summary: "An EFA read failed."}
+	_, general := Describe(TransferFailed, Undetermined)
+	if summary, remedy := event.Describe(); summary != event.Summary || remedy != general {
+		t.Errorf("got %q, %q", summary, remedy)
+	}
+}
