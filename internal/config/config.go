@@ -1,5 +1,5 @@
 // Package config reads the --config.file, which sets role, pool, thresholds and
-// mutes for chosen engines.
+// mutes for chosen engines, and adds log patterns.
 package config
 
 import (
@@ -18,9 +18,10 @@ import (
 
 // Config is a checked config file. The zero value sets nothing.
 type Config struct {
-	Thresholds thresholds `yaml:"thresholds"`
-	Mute       []mute     `yaml:"mute"`
-	Engines    []rule     `yaml:"engines"`
+	Thresholds thresholds   `yaml:"thresholds"`
+	Mute       []mute       `yaml:"mute"`
+	Engines    []rule       `yaml:"engines"`
+	Patterns   []logPattern `yaml:"log_patterns"`
 }
 
 type rule struct {
@@ -61,6 +62,9 @@ func Parse(content []byte) (*Config, error) {
 			return nil, fmt.Errorf(`engines: entry %d has no match: give name, model or pool (name: "*" matches all)`, i+1)
 		}
 	}
+	if err := checkPatterns(config.Patterns); err != nil {
+		return nil, err
+	}
 	return config, nil
 }
 
@@ -86,7 +90,7 @@ func checkDocuments(content []byte) error {
 }
 
 // sections may be empty, as they are when their entries are commented out.
-var sections = []string{"thresholds", "mute", "engines"}
+var sections = []string{"thresholds", "mute", "engines", "log_patterns"}
 
 // checkFilled refuses an empty value. It is often an unset template variable,
 // and in a match it would select every engine.
@@ -113,7 +117,8 @@ var (
 	unknownKey = regexp.MustCompile(`(?s)field (.*) not found in type (\S+)`)
 	wrongShape = regexp.MustCompile(`(?s)cannot unmarshal .* into (\[\])?(\S+)`)
 	knownKeys  = map[string]string{
-		"config.Config":     "thresholds, mute and engines",
+		"config.Config":     "thresholds, mute, engines and log_patterns",
+		"config.logPattern": "regex, kind, cause, summary and remedy",
 		"config.rule":       "match, role, pool, thresholds and mute",
 		"config.selector":   "name, model and pool",
 		"config.thresholds": "min_requests, short_prompt_tokens, partial_share, failed_share and expired_share",

@@ -125,12 +125,12 @@ func TestErrors(t *testing.T) {
 		match     = "engines:\n  - match:\n      "
 	)
 	for _, tc := range []struct{ text, want string }{
-		{"threshold: {}", `line 1: unknown key "threshold": the keys here are thresholds, mute and engines`},
+		{"threshold: {}", `line 1: unknown key "threshold": the keys here are thresholds, mute, engines and log_patterns`},
 		{threshold + "min-requests: 9", `line 2: unknown key "min-requests": the keys here are min_requests, short_prompt_tokens,`},
 		{rule + "name: a", `line 3: unknown key "name": the keys here are match, role, pool, thresholds and mute`},
 		{match + "role: decode", `line 3: unknown key "role": the keys here are name, model and pool`},
 		{"mute: []\nmute: []", `line 2: mapping key "mute" already defined at line 1`},
-		{"hello", "line 1: expected a mapping with the keys thresholds, mute and engines"},
+		{"hello", "line 1: expected a mapping with the keys thresholds, mute, engines and log_patterns"},
 		{"mute: transfer_partial", "line 1: expected a list, with - before each entry"},
 		{"engines:\n  - match: decode-0", "line 2: expected a mapping with the keys name, model and pool"},
 		{"engines:\n  - role: decode", "entry 1 has no match"},
@@ -150,7 +150,7 @@ func TestErrors(t *testing.T) {
 		{threshold + "partial_share: NaN", "expected a share"},
 		{rule + "role: both", `line 3: expected prefill, decode or aggregated, not "both"`},
 		{rule + "pool: ''", `line 3: expected one name, not ""`},
-		{"mute: [transfer_failed/params_not_issued]", "expected a kind, a cause or kind/cause (blocks_stranded, "},
+		{"mute: [transfer_failed/params_not_issued]", "expected a kind, a cause or kind/cause ("},
 		{match + "name: [a, b]", "expected one name, with * for any text, not a list or mapping"},
 		{match + "name: “decode-*”", "straight quotes"},
 		{match + "name: decode-0\u00a0", `no invisible character, not "decode-0\u00a0"`},
