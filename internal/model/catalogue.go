@@ -7,10 +7,13 @@ type Kind string
 
 // Kinds of finding.
 const (
-	TransferFailed  Kind = "transfer_failed"
-	TransferStopped Kind = "transfer_stopped"
-	TransferPartial Kind = "transfer_partial"
-	BlocksStranded  Kind = "blocks_stranded"
+	Misconfigured     Kind = "misconfigured"
+	HandshakeFailed   Kind = "handshake_failed"
+	TransferFailed    Kind = "transfer_failed"
+	TransferStopped   Kind = "transfer_stopped"
+	TransferPartial   Kind = "transfer_partial"
+	BlocksStranded    Kind = "blocks_stranded"
+	TransportDegraded Kind = "transport_degraded"
 )
 
 // Cause is why it is wrong.
@@ -22,10 +25,6 @@ const (
 	ParamsNotIssued    Cause = "params_not_issued"
 	ParamsNotForwarded Cause = "params_not_forwarded"
 	PrefillBypassed    Cause = "prefill_bypassed"
-	NeverClaimed       Cause = "never_claimed"
-	ExpiryBlocked      Cause = "expiry_blocked"
-	RenewedWithoutEnd  Cause = "renewed_without_end"
-	RanksDisagree      Cause = "ranks_disagree"
 )
 
 // KindEntry is the catalogue's entry for one kind.
@@ -50,16 +49,32 @@ type CauseEntry struct {
 // alerts and the manual are made from it. Causes come before their symptoms.
 var Catalogue = []KindEntry{
 	{
+		Kind:        Misconfigured,
+		Meaning:     "KV transfer fails, or will fail, because of how the engine is set up",
+		TicketAlert: "KVMisconfigured",
+		Causes: slices.Concat(loggedSettingCauses, []CauseEntry{{
+			Cause:  Undetermined,
+			Remedy: "Compare the engine's flags, its VLLM_NIXL_* and UCX_* variables and its devices with those of one that works.",
+		}}),
+	},
+	{
+		Kind:        HandshakeFailed,
+		Meaning:     "Prefill and decode cannot connect to each other",
+		PageAlert:   "KVHandshakeFailing",
+		TicketAlert: "KVHandshakeErrors",
+		Causes:      handshakeCauses,
+	},
+	{
 		Kind:        TransferFailed,
 		Meaning:     "KV transfers end in errors",
 		PageAlert:   "KVTransferFailing",
 		TicketAlert: "KVTransferErrors",
-		Causes: []CauseEntry{{
+		Causes: slices.Concat(loggedFailureCauses, []CauseEntry{{
 			Cause: Undetermined,
 			Remedy: "Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. " +
 				"Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, " +
 				"and that both run the same vLLM version, model and dtype.",
-		}},
+		}}),
 	},
 	{
 		Kind:        TransferStopped,
@@ -76,42 +91,21 @@ var Catalogue = []KindEntry{
 	},
 	{
 		Kind:        BlocksStranded,
-		Meaning:     "Prefill holds KV blocks that nobody fetches",
+		Meaning:     "Prefill holds KV blocks that are not fetched in time",
 		PageAlert:   "KVCacheStranded",
 		TicketAlert: "KVBlocksStranded",
-		Causes:      heldCauses,
+		Causes:      slices.Concat(loggedStrandingCauses, heldCauses),
+	},
+	{
+		Kind:        TransportDegraded,
+		Meaning:     "KV arrives, but slowly",
+		TicketAlert: "KVTransportDegraded",
+		Causes: slices.Concat(loggedSlownessCauses, []CauseEntry{{
+			Cause:  Undetermined,
+			Remedy: "Start decode with UCX_PROTO_INFO=y to see which transport carries the KV, and check the links between the two engines.",
+		}}),
 	},
 }
-
-var heldCauses = []CauseEntry{
-	{
-		Cause:   RenewedWithoutEnd,
-		Meaning: "decode renews their lease but never reads them",
-		Remedy: "Find the decode engine whose waiting requests never drain (kvscope_requests_deferred), and search its log for these request ids. " +
-			"Cancel the requests or restart that engine: the blocks are freed one lease after its heartbeats end.",
-	},
-	{
-		Cause:   RanksDisagree,
-		Meaning: "some ranks hold requests that others have released",
-		Remedy: "Decode tells only some of prefill's ranks that it is done, or tells them under the wrong request id. Search prefill's log for " +
-			"'unrecognized request'. Give both sides the same tensor-parallel size, or roll back the last change of vLLM.",
-	},
-	{
-		Cause:   ExpiryBlocked,
-		Meaning: "their lease has run out, and vLLM does not free them",
-		Remedy: "Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. " +
-			"If no live entry is ahead, check whether prefill still serves requests, and restart it if not.",
-	},
-	{
-		Cause:   NeverClaimed,
-		Meaning: "no decode reads them or renews their lease",
-		Remedy:  unfetchedRemedy,
-	},
-	{Cause: Undetermined, Remedy: unfetchedRemedy},
-}
-
-const unfetchedRemedy = "Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, " +
-	"whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration."
 
 var missedTransferCauses = []CauseEntry{
 	{
