@@ -10,7 +10,7 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// maxHeld is how many of a rank's entries are read. The rest are only counted.
+// maxHeld is how many of a rank's entries are read, at most. The rest are only counted.
 const maxHeld = 20_000
 
 func readHeld(ctx context.Context, python *cpython.Process, dict cpython.Value) (model.RankState, error) {

@@ -143,6 +143,28 @@ def renew():
 	}
 }
 
+func TestADictTooLargeForTheTimeBetweenChangesIsCutShort(t *testing.T) {
+	g := start(t, testenv.Python(t, "3.14"))
+	dict := g.value("{str(i): i / 2 for i in range(10000)}")
+	// Time is counted in bytes read, so that the machine's speed does not matter.
+	read := 0
+	g.watch(func(_ uint64, size int) {
+		if read += size; read > 700<<10 {
+			read = 0
+			g.Run(`subject["extra"] = 0.0; del subject["extra"]`)
+		}
+	})
+	got, err := g.process.Contents(t.Context(), dict, 20_000)
+	if err != nil || got.Len != 10_000 || len(got.Keys) == 0 || len(got.Keys) == got.Len {
+		t.Fatalf("got %d of %d entries, %v", len(got.Keys), got.Len, err)
+	}
+	for i, key := range got.Keys {
+		if key.Text() != fmt.Sprint(i) {
+			t.Fatalf("entry %d is %q", i, key.Text())
+		}
+	}
+}
+
 func TestReadsOfABusyEngineNearlyAllSucceed(t *testing.T) {
 	// 1,000 requests held, and every 10 ms a step that takes and releases five and renews fifty.
 	const engine = `

@@ -16,9 +16,17 @@ type Contents struct {
 	Len int
 }
 
-// Contents reads the first entries of a dict, up to limit.
+// Contents reads the first entries of a dict, up to limit. If the dict is never
+// left alone for as long as that takes, it settles for fewer of them.
 func (p *Process) Contents(ctx context.Context, dict Value, limit int) (Contents, error) {
-	return retry(ctx, p, func() (Contents, error) { return p.tryContents(ctx, dict.address, limit) })
+	const fullAttempts, fewest = 5, 256
+	attempts := 0
+	return retry(ctx, p, func() (Contents, error) {
+		if attempts++; attempts > fullAttempts && limit > fewest {
+			limit = max(limit/2, fewest)
+		}
+		return p.tryContents(ctx, dict.address, limit)
+	})
 }
 
 // tryContents makes two passes. Equal pointers alone would prove little: a freed
