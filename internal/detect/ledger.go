@@ -15,6 +15,8 @@ type ledger struct {
 	entries  map[string]*entry
 	// ordered has the entries as the first rank to hold each one lists them.
 	ordered []*entry
+	// count includes the entries that were not read.
+	count int
 	// seen counts all entries so far, and numbers them; seenBefore is its value at the last reading.
 	seen, seenBefore int
 	// steppedAt is the latest time at which the engine is known to have run a
@@ -66,13 +68,14 @@ func (l *ledger) read(state model.Reading[[]model.RankState], held terms) bool {
 		n.ranks = 0
 	}
 	whole := true
+	l.count = 0
 	for _, rank := range state.Value {
-		whole = whole && len(rank.Held) == rank.HeldCount
+		whole, l.count = whole && len(rank.Held) == rank.HeldCount, max(l.count, rank.HeldCount)
 		for _, request := range rank.Held {
 			l.note(request, rank.Clock, before, held)
 		}
 	}
-	oldestGone := l.forget(before)
+	oldestGone := l.forget(before, whole)
 	if held.neverRests {
 		l.steppedAt = now
 	}
@@ -161,10 +164,15 @@ func (n *entry) date(now, before time.Time, held terms) {
 }
 
 // forget drops the entries that no rank holds, and returns the number of the oldest.
-func (l *ledger) forget(before time.Time) (oldest int) {
+func (l *ledger) forget(before time.Time, whole bool) (oldest int) {
+	// Of a long list only the beginning is read, which says nothing of later entries.
+	lastRead := l.seen
+	if !whole && len(l.ordered) > 0 {
+		lastRead = l.ordered[len(l.ordered)-1].number
+	}
 	oldest = l.seen
 	maps.DeleteFunc(l.entries, func(_ string, n *entry) bool {
-		if n.ranks > 0 {
+		if n.ranks > 0 || n.number > lastRead {
 			return false
 		}
 		if n.timed && n.left > l.readAt.Sub(before) {

@@ -210,6 +210,20 @@ func TestEntriesThatAreClaimedAfterAllEndTheFinding(t *testing.T) {
 	r.want(t)
 }
 
+func TestEntriesBeyondAShortenedListKeepTheirAge(t *testing.T) {
+	r := inspected(1, simulate.Deployment{Release: simulate.V017}, small(2))
+	held, read := entries("long", 6, r.Clock()+480), 6
+	r.editPrefill = func(e *model.Engine) { e.State.Value[0].Held, e.State.Value[0].HeldCount = held[:read], len(held) }
+	r.run(30 * time.Second)
+	read = 2
+	r.run(30 * time.Second)
+	held, read = held[2:], 4
+	r.run(interval)
+	if age := r.status.Engines[0].Holdings[0].OldestAge; age != time.Minute {
+		t.Errorf("the oldest is %s old, want the minute since it was first seen", age)
+	}
+}
+
 func TestMetricsTakeOverWhenMemoryCannotBeRead(t *testing.T) {
 	r := inspected(1, simulate.Deployment{}, small(2))
 	r.SetFault(simulate.RequestDropped, 1)

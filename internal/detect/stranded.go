@@ -33,7 +33,7 @@ func (d *strandedDetector) observeStep(step traffic, lease time.Duration, thresh
 }
 
 func (d *strandedDetector) observeLedger(l *ledger, held terms, thresholds model.Thresholds) {
-	d.growth.remember(l.readAt, len(l.ordered))
+	d.growth.remember(l.readAt, l.count)
 	// With a single mark there is no pace yet to set the entries against.
 	if len(d.finished.marks) != 1 || l.readAt.Sub(d.finished.marks[0].at) > minRateSpan {
 		d.unclaimed.observe(l, held, &d.finished, thresholds)
@@ -126,7 +126,7 @@ func (e *engine) ledgerVerdict() model.Verdict {
 	}
 	if len(named) > 0 {
 		say("It holds %s, of which %s are stranded; the oldest is at least %s old, with a lease of %s. Among them: %s.",
-			requests(float64(len(l.ordered))), number(float64(len(stranded))), duration(l.readAt.Sub(named[0].born)), duration(held.lease), someIDs(named))
+			requests(float64(l.count)), number(float64(len(stranded))), duration(l.readAt.Sub(named[0].born)), duration(held.lease), someIDs(named))
 	} else if example := d.unclaimed.example; example != "" {
 		say("None of them is held now; the last was %s.", example)
 	}

@@ -84,7 +84,7 @@ func (d *unclaimed) observe(l *ledger, held terms, finished *pace, thresholds mo
 	}
 
 	if !d.raised && !d.open() {
-		*d = unclaimed{excess: excess{from: from}, until: d.until}
+		*d = unclaimed{excess: excess{from: from}, until: d.until, example: d.example}
 		if seen.bad == 0 {
 			return
 		}
@@ -98,7 +98,7 @@ func (d *unclaimed) observe(l *ledger, held terms, finished *pace, thresholds mo
 	if d.raised {
 		seen.total = max(seen.total, seen.bad)
 		if d.recover(seen, thresholds.ExpiredShare/2, thresholds.ExpiredShare, thresholds) || d.bad < thresholds.MinRequests/2 {
-			*d = unclaimed{until: d.until}
+			*d = unclaimed{until: d.until, example: d.example}
 		}
 		return
 	}
