@@ -1,0 +1,59 @@
+package logs
+
+import "strings"
+
+// Engines echo their clients' prompts, model names and request ids, and people
+// do ask models about errors. These functions judge the text before a match.
+
+var (
+	echoMarks = []string{"Received request", "Generated response", "prompt:", "prompt=", `prompt"`, `content"`, `"text"`, "input_value="}
+	// quotedErrors are how Python and vLLM pass on an exception's own text.
+	quotedErrors = []string{`Error('`, `Error("`, `failed with error '`}
+)
+
+// echoes reports whether what follows lead is a client's text, or any other quotation.
+func echoes(lead string) bool {
+	for _, mark := range echoMarks {
+		if strings.Contains(lead, mark) {
+			return true
+		}
+	}
+	for _, opening := range quotedErrors {
+		lead = strings.TrimSuffix(lead, opening)
+	}
+	for i := 0; i < len(lead); i++ {
+		if !opensQuote(lead, i) {
+			continue
+		}
+		_, rest, closed := cutQuoted(lead[i:])
+		if !closed {
+			return true
+		}
+		i = len(lead) - len(rest) - 1
+	}
+	return false
+}
+
+// namesRequest reports whether what follows lead may be part of a request's id, which is not quoted.
+func namesRequest(lead string) bool {
+	return strings.Contains(lead, "equest ") || strings.Contains(lead, "cmpl-")
+}
+
+func opensQuote(text string, i int) bool {
+	// An apostrophe follows a letter, but so does the quote of b'bytes'.
+	apostrophe := i > 0 && 'c' <= text[i-1] && text[i-1] <= 'z'
+	return text[i] == '"' || text[i] == '`' || text[i] == '\'' && !apostrophe
+}
+
+// cutQuoted splits text, which begins with a quote, after the quote that closes it.
+func cutQuoted(text string) (inside, rest string, closed bool) {
+	for i := 1; i < len(text); i++ {
+		switch text[i] {
+		case '\\':
+			i++
+		case text[0]:
+			return text[1:i], text[i+1:], true
+		}
+	}
+	return "", "", false
+}

@@ -1,0 +1,72 @@
+package logs
+
+import (
+	"encoding/json"
+	"maps"
+	"strconv"
+	"strings"
+)
+
+// The keys that Python's formatters, Dynamo, journald and log shippers use.
+var (
+	messageKeys   = []string{"message", "msg", "log", "textPayload", "MESSAGE", "event", "line", "body"}
+	tracebackKeys = []string{"exc_info", "exc_text", "exception", "traceback", "stack_trace"}
+	nestingKeys   = []string{"jsonPayload", "fields", "kubernetes"}
+	prefixKeys    = map[string][]string{
+		"origin": {"pod_name", "podName", "pod", "hostname", "_HOSTNAME"},
+		"pid":    {"process", "pid", "_PID"},
+		"time":   {"time", "timestamp", "@timestamp", "asctime", "ts"},
+		// A shipper's "level" is a guess from the stream; this one is Python's.
+		"level": {"levelname"},
+	}
+)
+
+// parseJSON reads a record of a JSON log into l, and returns its message and traceback.
+func parseJSON(l *line, text string) (message string, ok bool) {
+	var fields map[string]any
+	if !strings.HasPrefix(text, "{") || json.NewDecoder(strings.NewReader(text)).Decode(&fields) != nil {
+		return "", false
+	}
+	for _, key := range nestingKeys {
+		if nested, ok := fields[key].(map[string]any); ok {
+			maps.Copy(fields, nested)
+		}
+	}
+	if message = firstText(fields, messageKeys); message == "" {
+		return "", false
+	}
+	for field, keys := range prefixKeys {
+		if value := firstText(fields, keys); value != "" && (field != "pid" || strings.Trim(value, "0123456789") == "") {
+			l.set(field, value)
+		}
+	}
+	return message + "\n" + firstText(fields, tracebackKeys), true
+}
+
+func firstText(fields map[string]any, keys []string) string {
+	for _, key := range keys {
+		switch value := fields[key].(type) {
+		case string:
+			return value
+		case float64:
+			return strconv.FormatFloat(value, 'f', -1, 64)
+		case []any:
+			return joinList(value)
+		}
+	}
+	return ""
+}
+
+// joinList reads a traceback's lines, or the bytes that journald gives for a line with colours.
+func joinList(items []any) string {
+	var text []byte
+	for _, item := range items {
+		switch item := item.(type) {
+		case string:
+			text = append(append(text, item...), '\n')
+		case float64:
+			text = append(text, byte(item))
+		}
+	}
+	return string(text)
+}

@@ -1,0 +1,41 @@
+package logs
+
+import (
+	"fmt"
+	"time"
+)
+
+const (
+	maxTranscriptBytes = 4 << 20
+	// oldTags marks an old line. CRI allows more tags after the first.
+	oldTags = "F:old"
+)
+
+var levelNames = map[level]string{levelAny: "INFO", levelWarning: "WARNING", levelError: "ERROR"}
+
+// keep adds a line to the transcript. It is written anew in vLLM's layout, since
+// its wrappers may hold anything: a JSON record can have a field for the prompt.
+func (c *Classifier) keep(l line) {
+	if !c.transcribe {
+		return
+	}
+	if len(c.batch.Transcript) >= maxTranscriptBytes {
+		c.batch.Skipped.TranscriptLines++
+		return
+	}
+	stream, tags, at := "stdout", "F", l.time.UTC()
+	if l.stderr {
+		stream = "stderr"
+	}
+	if l.old {
+		tags = oldTags
+	}
+	text := fmt.Appendf(c.batch.Transcript, "%s %s %s ", at.Format("2006-01-02T15:04:05.000000000Z"), stream, tags)
+	if l.source.origin != "" {
+		text = fmt.Appendf(text, "[from/%s] ", l.source.origin)
+	}
+	if l.source.pid != "" {
+		text = fmt.Appendf(text, "(pid=%s) ", l.source.pid)
+	}
+	c.batch.Transcript = fmt.Appendf(text, "%s %s [%s] %s\n", levelNames[l.level], at.Format("01-02 "+time.TimeOnly), l.source.site, l.message)
+}
