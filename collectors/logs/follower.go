@@ -1,0 +1,293 @@
+package logs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+const (
+	// A rotated file is kept open until it has been still for this long.
+	replacedPatience = time.Minute
+	maxTails         = 8
+)
+
+// Options say where a Follower looks. All are optional.
+type Options struct {
+	// Path is the operator's log=: a file, or a container's or a pod's folder of logs.
+	// Without it, the log is found through the process.
+	Path string
+	// Where the node's /proc, /var/log/pods, /var/log/containers and /var/lib/docker/containers are.
+	ProcPath, PodsPath, ContainersPath, DockerPath string
+	// Since is when kvscope started; by default, now. Nothing that a later process wrote is old.
+	Since time.Time
+	// Transcribe asks for the recognised lines in each batch.
+	Transcribe bool
+}
+
+// Follower follows one engine's output through rotations and restarts. It is not safe for concurrent use.
+type Follower struct {
+	options    Options
+	limits     limits
+	classifier *Classifier
+	buffer     []byte
+
+	engine process
+	// owner is the process whose start is being read; zero if none has been named for it.
+	owner int
+	// located is set once places is right for the engine.
+	located bool
+	places  []place
+	tails   []*tail
+	// restarting is set while the files of the start before are read to their end.
+	restarting bool
+	// looked is set after the first Poll, and missed if that did not find the file in Path.
+	looked, missed bool
+}
+
+// NewFollower returns a Follower that has opened nothing yet.
+func NewFollower(options Options) *Follower {
+	options.ProcPath = cmp.Or(options.ProcPath, "/proc")
+	options.PodsPath = cmp.Or(options.PodsPath, "/var/log/pods")
+	options.ContainersPath = cmp.Or(options.ContainersPath, "/var/log/containers")
+	options.DockerPath = cmp.Or(options.DockerPath, "/var/lib/docker/containers")
+	if options.Since.IsZero() {
+		options.Since = time.Now()
+	}
+	return &Follower{
+		options: options, limits: defaultLimits, classifier: NewClassifier(options.Transcribe),
+		buffer: make([]byte, 128<<10), engine: process{procPath: options.ProcPath},
+	}
+}
+
+// SetPatterns replaces the operator's patterns. It costs little when they have not changed.
+func (f *Follower) SetPatterns(patterns []model.LogPattern) error {
+	return f.classifier.SetPatterns(patterns)
+}
+
+// SetPID names the engine's launcher: zero if it has gone or cannot be seen. Another PID is a restart.
+func (f *Follower) SetPID(pid int) {
+	if pid == f.engine.pid {
+		return
+	}
+	f.engine.pid = pid
+	// Once the process has gone its number may become another's.
+	f.places = slices.DeleteFunc(f.places, func(p place) bool { _, ofProcess := p.(descriptor); return ofProcess })
+	if pid == 0 {
+		return
+	}
+	f.restarting = f.restarting || f.owner != 0 && f.owner != pid
+	f.owner = pid
+	f.located = f.located && f.options.Path != ""
+}
+
+// Poll reads a bounded amount of what is new. The batch is valid even with a
+// Failure, which says why some or all of the output cannot be read.
+func (f *Follower) Poll(ctx context.Context, now time.Time) (model.LogBatch, *model.Failure) {
+	f.classifier.now = now
+	problem := f.locate()
+	problem = cmp.Or(problem, f.reopen(now))
+	if !f.looked {
+		f.looked, f.missed = true, f.options.Path != "" && problem != nil && explainMissing(problem, "").Reason == model.ReasonNotFound
+	}
+
+	caughtUp := true
+	for _, t := range f.tails {
+		if f.restarting && !t.replaced {
+			continue
+		}
+		done, err := t.read(ctx, f.buffer, f.limits, now)
+		problem = cmp.Or(problem, err)
+		caughtUp = caughtUp && (done || err != nil && ctx.Err() == nil)
+		// The file that took its place may go on with its last line.
+		if !done && err == nil && t.replaced {
+			break
+		}
+	}
+
+	batch := f.conclude(caughtUp, now)
+	switch {
+	case problem == nil:
+		return batch, nil
+	case ctx.Err() != nil && errors.Is(problem, ctx.Err()):
+		return batch, model.Failf(model.ReasonTimeout, "reading its log: %v", problem)
+	default:
+		return batch, explainMissing(problem, "it was moved or removed")
+	}
+}
+
+// conclude closes the files that are done with, and returns the batch.
+func (f *Follower) conclude(caughtUp bool, now time.Time) model.LogBatch {
+	switch {
+	case caughtUp && f.restarting:
+		f.restarting = false
+		f.drop(func(t *tail) bool { return t.replaced })
+		return f.classifier.Restart()
+	case caughtUp && f.gone():
+		for _, t := range f.tails {
+			t.stream.end()
+		}
+		return f.classifier.End()
+	default:
+		f.drop(func(t *tail) bool { return t.replaced && now.Sub(t.grew) >= replacedPatience })
+		return f.classifier.Flush(now)
+	}
+}
+
+func (f *Follower) gone() bool { return f.owner != 0 && f.engine.pid == 0 }
+
+// Close closes the files. What has not been polled is lost.
+func (f *Follower) Close() {
+	f.drop(func(*tail) bool { return true })
+}
+
+func (f *Follower) drop(chosen func(*tail) bool) {
+	var dropped []*tail
+	f.tails = slices.DeleteFunc(f.tails, func(t *tail) bool {
+		if chosen(t) {
+			dropped = append(dropped, t)
+		}
+		return chosen(t)
+	})
+	for _, t := range dropped {
+		if !slices.ContainsFunc(f.tails, func(kept *tail) bool { return kept.stream == t.stream }) {
+			t.stream.end()
+		}
+		t.file.Close()
+	}
+}
+
+// locate finds the places of the engine's output, unless they are known.
+func (f *Follower) locate() error {
+	var found []place
+	var err error
+	switch {
+	case f.located || f.options.Path == "" && f.engine.pid == 0 && len(f.tails) > 0:
+		return nil
+	case f.options.Path != "":
+		var named place
+		if named, err = f.options.locateNamed(f.engine, !f.looked); err != nil {
+			return err
+		}
+		found = []place{named}
+	case f.engine.pid == 0:
+		return model.Failf(model.ReasonNoLog, "its process is not visible: pass pid= or log=FILE")
+	default:
+		found, err = f.options.locateOutputs(f.engine)
+	}
+	// A container's folder knows which start was read last.
+	for i, p := range found {
+		if at := slices.IndexFunc(f.places, func(known place) bool { return sameFolder(known, p) }); at >= 0 {
+			found[i] = f.places[at]
+		}
+	}
+	f.places, f.located = found, err == nil
+	return err
+}
+
+func sameFolder(a, b place) bool {
+	first, isFolder := a.(*containerFolder)
+	second, alsoFolder := b.(*containerFolder)
+	return isFolder && alsoFolder && first.path == second.path
+}
+
+// reopen looks which files are at the places now, and begins to follow the new ones.
+func (f *Follower) reopen(now time.Time) (problem error) {
+	var current []*tail
+	for _, p := range f.places {
+		o, err := p.open()
+		var t *tail
+		if err == nil {
+			t, err = f.follow(p, o, now)
+		}
+		if err == nil {
+			current = append(current, t)
+			continue
+		}
+		// A file is missing for a moment while it is rotated, and a descriptor once its process ends.
+		at := slices.IndexFunc(f.tails, func(t *tail) bool { return t.place == p && !t.replaced })
+		if at >= 0 {
+			current = append(current, f.tails[at])
+		}
+		if at < 0 || !errors.Is(err, os.ErrNotExist) || now.Sub(f.tails[at].grew) >= replacedPatience && !f.gone() {
+			problem = cmp.Or(problem, err)
+			f.located = f.located && f.options.Path != ""
+		}
+	}
+	if f.engine.pid != 0 || len(current) > 0 {
+		for _, t := range f.tails {
+			t.replaced = !slices.Contains(current, t)
+		}
+	}
+	if len(f.tails) > maxTails {
+		oldest := f.tails[0]
+		f.drop(func(t *tail) bool { return t == oldest })
+		f.classifier.batch.Skipped.Evicted++
+	}
+	return problem
+}
+
+// follow returns the tail of an opened file, which it makes if the file is new.
+func (f *Follower) follow(p place, o opened, now time.Time) (*tail, error) {
+	info, err := o.file.Stat()
+	if err != nil {
+		o.file.Close()
+		return nil, err
+	}
+	if at := slices.IndexFunc(f.tails, func(t *tail) bool { return os.SameFile(t.info, info) }); at >= 0 {
+		o.file.Close()
+		f.tails[at].place = p
+		return f.tails[at], nil
+	}
+
+	t := &tail{place: p, file: o.file, info: info, stream: &stream{classifier: f.classifier}, grew: now}
+	before := slices.IndexFunc(f.tails, func(t *tail) bool { return t.place == p && !t.replaced })
+	switch {
+	case o.restarted:
+		if !f.restarting {
+			f.restarting, f.owner = true, 0
+		}
+	case before >= 0:
+		t.stream = f.tails[before].stream
+	case !f.missed:
+		f.markOld(t, o)
+	}
+	f.tails = append(f.tails, t)
+	return t, nil
+}
+
+// markOld decides how much of a file that is seen for the first time is news.
+func (f *Follower) markOld(t *tail, o opened) {
+	// A process's start is known to a hundredth of a second, and a file's times little better.
+	const precision = 50 * time.Millisecond
+	started := f.engine.started()
+	earlier := started.Add(-precision)
+	if o.timed && !started.IsZero() {
+		t.stream.notBefore = earlier
+	}
+	born := birth(t.file)
+	shared := o.appended && !born.IsZero() && born.Before(earlier)
+	switch {
+	case t.info.ModTime().Before(earlier) && !o.timed:
+		// It is all an earlier run's.
+		t.offset = t.info.Size()
+	case shared || !started.After(f.options.Since):
+		t.oldEnd, t.oldHead = t.info.Size(), !shared || born.After(started.Add(-time.Hour))
+	}
+}
+
+// birth returns when a file was made, or the zero time if its filesystem does not say.
+func birth(file *os.File) time.Time {
+	var stat unix.Statx_t
+	if unix.Statx(int(file.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_BTIME, &stat) != nil || stat.Mask&unix.STATX_BTIME == 0 {
+		return time.Time{}
+	}
+	return time.Unix(stat.Btime.Sec, int64(stat.Btime.Nsec))
+}

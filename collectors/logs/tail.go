@@ -1,0 +1,128 @@
+package logs
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"time"
+)
+
+// limits bound the work of one Poll on one file, in bytes.
+type limits struct {
+	// read is how much new text is read, and backlog how much may then be left for later.
+	read, backlog int64
+	// old is how much is read from each end of the text that was there before.
+	old int64
+}
+
+var defaultLimits = limits{read: 16 << 20, backlog: 64 << 20, old: 4 << 20}
+
+// tail reads what is added to one open file.
+type tail struct {
+	place  place
+	file   *os.File
+	info   fs.FileInfo
+	stream *stream
+	offset int64
+	// last is the text just before offset. If it changes, the file was truncated and has grown again.
+	last []byte
+	// oldEnd is where the old text ends; zero once that has been read.
+	oldEnd int64
+	// oldHead is whether the start of the old text is this engine's.
+	oldHead bool
+	// replaced is set once another file is at its place. Its writer may not know yet.
+	replaced bool
+	grew     time.Time
+}
+
+// read reads what is new, and reports whether it reached the end.
+func (t *tail) read(ctx context.Context, buffer []byte, bounds limits, now time.Time) (caughtUp bool, err error) {
+	info, err := t.file.Stat()
+	if err != nil {
+		return false, err
+	}
+	size := info.Size()
+	if t.truncated(size) {
+		t.stream.classifier.batch.Skipped.Truncations++
+		t.stream.end()
+		t.offset, t.last, t.oldEnd = 0, nil, 0
+	}
+	if size > t.offset {
+		t.grew = now
+	}
+	if t.oldEnd > 0 {
+		if err := t.readOld(ctx, buffer, bounds.old, min(t.oldEnd, size)); err != nil {
+			return false, err
+		}
+	}
+	if err := t.readTo(ctx, buffer, min(size, t.offset+bounds.read)); err != nil {
+		return false, err
+	}
+	if size-t.offset > bounds.backlog {
+		t.stream.classifier.batch.Skipped.BacklogBytes += t.jump(size - bounds.read/2)
+	}
+	return t.offset >= size, nil
+}
+
+func (t *tail) truncated(size int64) bool {
+	if size < t.offset {
+		return true
+	}
+	now := make([]byte, len(t.last))
+	if _, err := t.file.ReadAt(now, t.offset-int64(len(now))); err != nil {
+		return false
+	}
+	// A writer that does not append goes on where it was, and leaves zeros behind it.
+	return !bytes.Equal(now, t.last) && len(bytes.Trim(now, "\x00")) > 0
+}
+
+// readOld reads the start-up, whose faults last as long as the process, and the latest lines.
+func (t *tail) readOld(ctx context.Context, buffer []byte, each, end int64) error {
+	t.stream.old = true
+	defer func() { t.stream.old = false }()
+	if t.oldHead {
+		if err := t.readTo(ctx, buffer, min(end, each)); err != nil {
+			return err
+		}
+	}
+	if end-each > t.offset {
+		t.stream.classifier.batch.Skipped.BacklogBytes += t.jump(end - each)
+	}
+	err := t.readTo(ctx, buffer, end)
+	if err == nil {
+		t.oldEnd = 0
+	}
+	return err
+}
+
+// jump goes on from the first line that begins at or after offset, and returns the distance.
+func (t *tail) jump(offset int64) int64 {
+	distance := offset - t.offset
+	t.stream.jump()
+	t.offset, t.last = offset-1, nil
+	return distance
+}
+
+func (t *tail) readTo(ctx context.Context, buffer []byte, end int64) error {
+	const remembered = 256
+	for t.offset < end {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		n, err := t.file.ReadAt(buffer[:min(int64(len(buffer)), end-t.offset)], t.offset)
+		if n > 0 {
+			t.stream.write(buffer[:n])
+			t.offset += int64(n)
+			t.last = append(t.last[:0], buffer[max(0, n-remembered):n]...)
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
