@@ -25,6 +25,7 @@ generate:
 
 scorecard: build
 	$(SHARED)/scorecard ./kvscope $(SHARED)/recordings --needs $(SCORECARD_NEEDS)
+	$(SHARED)/scorecard ./kvscope $(SHARED)/logs
 
 # Everything in docs/figures.md that needs no real engine.
 figures: scorecard

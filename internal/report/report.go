@@ -41,19 +41,19 @@ func Text(f model.Finding) string {
 	if f.ClearedAt != nil {
 		state = "cleared " + f.ClearedAt.Sub(f.RaisedAt).Round(time.Second).String() + " later"
 	}
-	text.WriteString(wrap("  ", f.Summary))
-	text.WriteString(wrap("  ", fmt.Sprintf("Raised %s UTC, %s.", f.RaisedAt.UTC().Format(time.DateTime), state)))
+	text.WriteString(Wrap("  ", f.Summary))
+	text.WriteString(Wrap("  ", fmt.Sprintf("Raised %s UTC, %s.", f.RaisedAt.UTC().Format(time.DateTime), state)))
 	for _, evidence := range f.Evidence {
-		text.WriteString(wrap("  - ", evidence))
+		text.WriteString(Wrap("  - ", evidence))
 	}
-	text.WriteString(wrap("  Next: ", f.Remedy))
+	text.WriteString(Wrap("  Next: ", f.Remedy))
 	return text.String()
 }
 
 const lineWidth = 100
 
-// wrap folds a paragraph, and indents later lines as far as the first one's lead.
-func wrap(lead, paragraph string) string {
+// Wrap folds a paragraph, and indents later lines as far as the first one's lead.
+func Wrap(lead, paragraph string) string {
 	var text strings.Builder
 	line := lead
 	for word := range strings.FieldsSeq(paragraph) {

@@ -1,0 +1,126 @@
+// Package explain names the cause of KV-transfer faults in logs that people paste or pipe.
+package explain
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/kvscope/kvscope/collectors/logs"
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// Explainer reads logs that tell of one incident, such as prefill's and decode's.
+type Explainer struct {
+	classifier *logs.Classifier
+	faults     []*fault
+	skipped    model.LogSkips
+	anyText    bool
+}
+
+// fault is all the events that share a kind and a cause.
+type fault struct {
+	model.LogEvent
+	// inputs are the names of the logs that show it.
+	inputs []string
+	peers  []model.LogPeer
+}
+
+// New returns an Explainer that also knows the operator's patterns.
+func New(patterns []model.LogPattern) (*Explainer, error) {
+	e := &Explainer{classifier: logs.NewClassifier(false)}
+	return e, e.classifier.SetPatterns(patterns)
+}
+
+// ErrCutShort marks a log that could be read only in part. That part is explained.
+var ErrCutShort = errors.New("it breaks off")
+
+// Read reads one log to its end.
+func (e *Explainer) Read(name string, input io.Reader) error {
+	text, err := decode(input)
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	read, err := io.Copy(feeder{e.classifier}, text)
+	e.anyText = e.anyText || read > 0
+	batch := e.classifier.End()
+	e.skipped.LongLines += batch.Skipped.LongLines
+	e.skipped.Evicted += batch.Skipped.Evicted
+	for _, event := range batch.Events {
+		e.add(model.CleanLabel(name), event)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w (%w)", name, ErrCutShort, err)
+	}
+	return nil
+}
+
+// feeder gives no time of arrival, so that a log means the same with and without its timestamps.
+type feeder struct{ classifier *logs.Classifier }
+
+func (f feeder) Write(data []byte) (int, error) {
+	f.classifier.Feed(data, time.Time{})
+	return len(data), nil
+}
+
+func (e *Explainer) add(input string, event model.LogEvent) {
+	at := slices.IndexFunc(e.faults, func(f *fault) bool { return f.Kind == event.Kind && f.Cause == event.Cause })
+	if at < 0 {
+		at, e.faults = len(e.faults), append(e.faults, &fault{LogEvent: event})
+	} else {
+		e.faults[at].Add(event)
+	}
+	f := e.faults[at]
+	if !slices.Contains(f.inputs, input) {
+		f.inputs = append(f.inputs, input)
+	}
+	if event.Peer != (model.LogPeer{}) && !slices.Contains(f.peers, event.Peer) {
+		f.peers = append(f.peers, event.Peer)
+	}
+}
+
+// sorted returns the faults with the root cause first.
+func (e *Explainer) sorted() []*fault {
+	return slices.SortedStableFunc(slices.Values(e.faults), func(a, b *fault) int {
+		return cmp.Or(model.CompareCauses(a.LogEvent, b.LogEvent), cmp.Compare(b.Count, a.Count))
+	})
+}
+
+// Findings returns what the logs show, with the root cause first.
+func (e *Explainer) Findings() []model.Finding {
+	var findings []model.Finding
+	for _, f := range e.sorted() {
+		summary, remedy := f.Describe()
+		findings = append(findings, model.Finding{
+			Engine: f.inputs[0], Kind: f.Kind, Cause: f.Cause, Severity: f.severity(),
+			Summary: summary, Evidence: append(f.details(), f.Lines...), Remedy: remedy, RaisedAt: f.First,
+		})
+	}
+	return findings
+}
+
+// Notes says what was not read, or could not be kept in mind.
+func (e *Explainer) Notes() []string {
+	var notes []string
+	if !e.anyText {
+		notes = append(notes, "the input is empty")
+	}
+	if n := e.skipped.LongLines; n > 0 {
+		notes = append(notes, fmt.Sprintf("%s too long, and read only in part", plural(int(n), "line was", "lines were")))
+	}
+	if e.skipped.Evicted > 0 {
+		notes = append(notes, "there were too many requests or peers to remember them all, so the counts are approximate")
+	}
+	return notes
+}
+
+// severity is critical where requests fail or get wrong answers.
+func (f *fault) severity() model.Severity {
+	if f.Kind == model.HandshakeFailed || f.Kind == model.TransferFailed || f.Cause == model.ReadAfterExpiry {
+		return model.Critical
+	}
+	return model.Warning
+}

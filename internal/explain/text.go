@@ -1,0 +1,120 @@
+package explain
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/report"
+)
+
+// Text describes the faults for a terminal: the root cause in full, and what follows from it briefly.
+func (e *Explainer) Text() string {
+	faults := e.sorted()
+	if len(faults) == 0 {
+		return "Nothing found: no line tells of a fault in KV transfer.\n"
+	}
+	var text strings.Builder
+	text.WriteString(faults[0].inFull("Root cause"))
+	for i, f := range faults[1:] {
+		if slices.ContainsFunc(faults[:i+1], f.followsFrom) {
+			fmt.Fprintf(&text, "\nProbably a symptom: %s / %s\n%s", f.Kind, f.Cause, report.Wrap("  ", f.extent()))
+		} else {
+			text.WriteString("\n" + f.inFull("Also"))
+		}
+	}
+	return text.String()
+}
+
+// followsFrom reports whether mending the other fault is likely to end this one.
+func (f *fault) followsFrom(other *fault) bool {
+	breaks := other.Kind == model.Misconfigured || other.Kind == model.HandshakeFailed || other.Kind == model.TransferFailed
+	switch f.Cause {
+	case model.Undetermined:
+		return breaks
+	case model.LeaseExpired:
+		return breaks || other.Kind == model.BlocksStranded
+	case model.SideChannelTimeout, model.SideChannelLoopback:
+		return slices.Contains([]model.Cause{model.SideChannelListenerDied, model.SideChannelPortInUse, model.SideChannelAddressNotLocal}, other.Cause)
+	case model.PeerDisconnected:
+		return other.Cause == model.RDMACompletionError
+	case model.LowThroughput, model.EmulatedDataPath:
+		return slices.Contains([]model.Cause{model.EmulatedDataPath, model.UCXNoCUDA, model.UCXDeviceUnavailable}, other.Cause)
+	default:
+		return false
+	}
+}
+
+func (f *fault) inFull(title string) string {
+	summary, remedy := f.Describe()
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s: %s / %s (%s)\n%s", title, f.Kind, f.Cause, f.severity(), report.Wrap("  ", summary))
+	for _, detail := range f.details() {
+		text.WriteString(report.Wrap("  - ", detail))
+	}
+	// The lines are not folded, so that they can be searched for.
+	for _, line := range f.Lines {
+		text.WriteString("  > " + line + "\n")
+	}
+	return text.String() + report.Wrap("  Next: ", remedy)
+}
+
+// extent says how often, where and when.
+func (f *fault) extent() string {
+	count := plural(f.Count, "time", "times")
+	if len(f.Requests) > 0 {
+		count = plural(f.Count, "request", "requests")
+	}
+	text := count + " in " + strings.Join(f.inputs, ", ")
+	switch first, last := f.First.Format(time.DateTime), f.Last.Format(time.DateTime); {
+	case f.First.IsZero():
+		return text + "."
+	case first == last:
+		return fmt.Sprintf("%s, at %s UTC.", text, first)
+	default:
+		return fmt.Sprintf("%s, from %s to %s UTC.", text, first, last)
+	}
+}
+
+func (f *fault) details() []string {
+	const examples = 3
+	details := []string{f.extent()}
+	var peers []string
+	for _, peer := range f.peers {
+		peers = append(peers, peer.String())
+	}
+	if len(peers) > 0 {
+		details = append(details, "Peer: "+some(peers, 2*examples, len(peers)))
+	}
+	if f.LocalHash != "" {
+		details = append(details, "This engine's hash: "+f.LocalHash, "The peer's hash: "+f.RemoteHash)
+	}
+	if len(f.FailureTypes) > 0 {
+		details = append(details, "Failure type: "+strings.Join(f.FailureTypes, ", "))
+	}
+	switch {
+	case f.Cause == model.ReadAfterExpiry:
+		details = append(details, "Answers that may be wrong: "+some(f.Requests, len(f.Requests), f.Count))
+	case len(f.Requests) > 0:
+		details = append(details, "Requests: "+some(f.Requests, examples, f.Count))
+	}
+	return details
+}
+
+// some lists the first few of total names.
+func some(names []string, few, total int) string {
+	few = min(few, len(names))
+	if total > few {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), total-few)
+	}
+	return strings.Join(names[:few], ", ")
+}
+
+func plural(n int, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprintf("%d %s", n, many)
+}
