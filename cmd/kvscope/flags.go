@@ -32,12 +32,14 @@ type watchFlags struct {
 	discover, vllm, connector *bool
 	interval, timeout         *time.Duration
 	procPath                  *string
+	logs                      *bool
+	varLogPath, dockerPath    *string
 	configFile                *string
 }
 
 func addWatchFlags(cmd *kingpin.CmdClause) watchFlags {
 	flags := watchFlags{
-		engines: cmd.Flag("engine", "An engine to watch, as URL[,name=N][,role=prefill|decode|aggregated][,pool=P][,pid=PID]"+
+		engines: cmd.Flag("engine", "An engine to watch, as URL[,name=N][,role=prefill|decode|aggregated][,pool=P][,log=FILE][,pid=PID]"+
 			"[,token-file=FILE][,ca-file=FILE]. Repeatable.").PlaceHolder("URL,...").Strings(),
 		discover:   cmd.Flag("discover", "Find the engines on this node through /proc.").Default("true").Bool(),
 		interval:   cmd.Flag("interval", "Time between looks at the engines.").Default("5s").Duration(),
@@ -45,6 +47,9 @@ func addWatchFlags(cmd *kingpin.CmdClause) watchFlags {
 		procPath:   cmd.Flag("path.procfs", "Where the node's proc filesystem is mounted.").Default("/proc").String(),
 		vllm:       cmd.Flag("collector.vllm", "Read each engine's metrics page.").Default("true").Bool(),
 		connector:  cmd.Flag("collector.connector", "Read the NIXL connector's state from each worker's memory.").Default("true").Bool(),
+		logs:       cmd.Flag("collector.logs", "Follow each engine's output.").Default("true").Bool(),
+		varLogPath: cmd.Flag("path.varlog", "Where the node's /var/log is mounted, for Kubernetes' pod logs.").Default("/var/log").String(),
+		dockerPath: cmd.Flag("path.docker", "Where Docker's data root is mounted, for its containers' logs.").Default("/var/lib/docker").String(),
 		timeout:    cmd.Flag("collector.vllm.timeout", "Longest wait for one metrics page, or one reading of an engine's workers.").Default("4s").Duration(),
 	}
 	cmd.Flag("path.sysfs", "Where the node's sys filesystem is mounted. No collector reads it.").Default("/sys").String()
@@ -59,6 +64,7 @@ func (f watchFlags) options(logger *slog.Logger) (watch.Options, error) {
 	options := watch.Options{
 		Discover: *f.discover, ProcPath: *f.procPath, Node: model.CleanLabel(host),
 		Interval: *f.interval, Timeout: *f.timeout, NoVLLM: !*f.vllm, NoConnector: !*f.connector, Logger: logger,
+		Logs: watch.LogOptions{Off: !*f.logs, VarLogPath: *f.varLogPath, DockerPath: *f.dockerPath},
 	}
 	switch {
 	case err != nil:
@@ -72,9 +78,6 @@ func (f watchFlags) options(logger *slog.Logger) (watch.Options, error) {
 		spec, err := watch.ParseSpec(text, options.Node)
 		if err != nil {
 			return options, err
-		}
-		if spec.Log != "" {
-			logger.Warn("No collector reads logs, so log= has no effect", "engine", spec.Name)
 		}
 		options.Specs = append(options.Specs, spec)
 	}

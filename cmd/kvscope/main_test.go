@@ -146,7 +146,6 @@ func TestUsage(t *testing.T) {
 		{"--help", 0, "replay"},
 		{"--version", 0, "kvscope, version"},
 		{check, 0, "valid"},
-		{check + ",log=out.log", 0, "log= has no effect"},
 		{"replay --bogus", 2, "see kvscope --help"},
 		{"--config.check --no-discover", 2, "nothing to watch"},
 		{check + ",role=both", 2, "unknown role"},

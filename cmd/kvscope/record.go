@@ -33,6 +33,7 @@ func recordCommand(cmd *kingpin.CmdClause) command {
 		if r.config, err = config.Open(*flags.configFile); err != nil {
 			return err
 		}
+		options.Logs.Patterns = r.config.LogPatterns
 		watcher, err := watch.New(options)
 		if err != nil {
 			return err
@@ -79,7 +80,7 @@ func (r *recorder) save(round watch.Round) error {
 			argv, environ = server.Command.Argv(), server.Command.Environ()
 		}
 		err = errors.Join(err, r.writer.Server(r.configured(server.Server), argv, environ))
-		err = errors.Join(err, r.writer.State(server.Name, server.State))
+		err = errors.Join(err, r.writer.State(server.Name, server.State), r.writer.Log(server.Name, server.Log))
 		if server.Page != nil {
 			err = errors.Join(err, r.writer.Page(server.Name, server.Metrics.Time, server.Page))
 		}

@@ -27,7 +27,7 @@ func replayCommand(cmd *kingpin.CmdClause) command {
 		if err != nil {
 			return err
 		}
-		recorded, err := recording.Open(*location)
+		recorded, err := recording.Open(*location, cfg.LogPatterns()...)
 		if err != nil {
 			return err
 		}

@@ -6,6 +6,8 @@ import (
 	"io"
 	"os"
 	"sync"
+
+	"github.com/kvscope/kvscope/internal/model"
 )
 
 const maxFileBytes = 1 << 20
@@ -81,3 +83,6 @@ func readBounded(path string) ([]byte, error) {
 	}
 	return content, err
 }
+
+// LogPatterns returns those of the version in force.
+func (f *File) LogPatterns() []model.LogPattern { return f.Current().LogPatterns() }

@@ -20,14 +20,19 @@ type engine struct {
 	stranded strandedDetector
 	unissued unissuedDetector
 	// ledger follows the requests that its workers hold for decode.
-	ledger ledger
+	ledger  ledger
+	journal journal
 	// poolMark is where its pool's running totals stood at its last step.
 	poolMark poolTotals
 	markedIn *pool
 }
 
 func (e *engine) read(seen model.Engine, now time.Time) {
+	if seen.PID != e.PID && seen.PID != 0 {
+		e.journal.restartedAfter(e.seen)
+	}
 	e.Engine, e.seen, e.step = seen, now, nil
+	e.journal.read(seen.Log, now)
 	if seen.Metrics.Up() {
 		e.step = e.meter.read(seen, e.role)
 	}
@@ -44,6 +49,9 @@ func (e *engine) detect(p *pool) {
 	}
 	if e.step != nil {
 		e.detectInStep(p, owed)
+	}
+	if e.judgeJournal(); e.explainsFailures() {
+		e.failed = failedDetector{}
 	}
 	if e.State.Up() {
 		e.detectInState()
@@ -79,8 +87,13 @@ func (e *engine) detectInStep(p *pool, owed bool) {
 	if !e.step.inherited {
 		e.failed.observe(*e.step, thresholds)
 	}
-	if e.holdsBlocks() {
+	e.journal.observe(*e.step)
+	logged := e.journal.expired
+	if e.journal.expired = 0; e.holdsBlocks() {
 		step := *e.step
+		if e.lacks(model.ExpiredRequests) != "" {
+			step.expired = logged
+		}
 		if step.restarted { // what it has served since is held too
 			step.finished, step.prompts = e.meter.totals.finished, e.meter.totals.prompts
 		}
@@ -103,16 +116,20 @@ func (e *engine) assess(p *pool) model.Assessment {
 		holdings = e.ledger.holdings
 	}
 	verdicts := []model.Verdict{
-		e.verdict(model.TransferFailed, e.usesNIXL(), unclear, e.lacks(model.FailedTransfers), e.failed.verdict),
-		stopped,
-		e.verdict(model.TransferPartial, owed, unclear, e.meter.lacksForIntake(), func() model.Verdict { return e.partialVerdict(p) }),
-		e.strandedVerdict(unclear),
+		e.withLog(e.verdict(model.TransferFailed, e.usesNIXL(), unclear, e.lacks(model.FailedTransfers), e.failed.verdict)),
+		e.withLog(stopped),
+		e.withLog(e.verdict(model.TransferPartial, owed, unclear, e.meter.lacksForIntake(), func() model.Verdict { return e.partialVerdict(p) })),
+		e.withLog(e.strandedVerdict(unclear)),
+		e.loggedVerdict(model.TransportDegraded),
+		e.loggedVerdict(model.HandshakeFailed),
+		e.loggedVerdict(model.Misconfigured),
 	}
 	return model.Assessment{
 		Engine:   e.Engine,
 		Role:     e.role,
 		Verdicts: verdicts,
 		Holdings: holdings,
+		Log:      e.journal.totals.LogTotals,
 		Intake: model.Intake{
 			Owed:      owed,
 			Ever:      e.intake.everArrived,

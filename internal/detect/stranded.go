@@ -80,6 +80,8 @@ func (e *engine) strandedVerdict(unclear string) model.Verdict {
 		return model.Verdict{Kind: model.BlocksStranded, Judgement: model.Healthy}
 	case d.raisedByLedger() && !d.expired.raised:
 		return model.Verdict{Kind: model.BlocksStranded, Missing: "the workers' memory cannot be read"}
+	case e.Log.Up(): // it counts the expiries where the metrics do not
+		return e.verdict(model.BlocksStranded, e.holdsBlocks(), unclear, e.meter.lost, e.counterVerdict)
 	default:
 		return e.verdict(model.BlocksStranded, e.holdsBlocks(), unclear, e.lacks(model.ExpiredRequests), e.counterVerdict)
 	}

@@ -83,7 +83,9 @@ func (t *tracker) apply(now time.Time, engine model.Engine, verdict model.Verdic
 	before := *finding
 	if verdict.Judgement == model.Faulty {
 		if verdict.Cause != model.Undetermined || change == Raised || finding.Cause == model.Undetermined {
+			summary, remedy := model.Describe(verdict.Kind, verdict.Cause)
 			finding.Cause, known.causeEvidence = verdict.Cause, verdict.CauseEvidence
+			finding.Summary, finding.Remedy = cmp.Or(verdict.Summary, summary), cmp.Or(verdict.Remedy, remedy)
 		}
 		if verdict.Severity.Compare(known.severity) > 0 {
 			known.severity = verdict.Severity
@@ -92,7 +94,6 @@ func (t *tracker) apply(now time.Time, engine model.Engine, verdict model.Verdic
 		if known.causeEvidence != "" {
 			finding.Evidence = append(slices.Clip(finding.Evidence), known.causeEvidence)
 		}
-		finding.Summary, finding.Remedy = model.Describe(finding.Kind, finding.Cause)
 	}
 	known.seen, finding.Pool = now, engine.Pool
 	finding.Severity, finding.Muted = known.severity, engine.Policy.Muted(finding.Kind, finding.Cause)

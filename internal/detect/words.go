@@ -47,3 +47,10 @@ func duration(d time.Duration) string {
 		return number(d.Hours()) + " hours"
 	}
 }
+
+func times(n int) string {
+	if n == 1 {
+		return "once"
+	}
+	return number(float64(n)) + " times"
+}

@@ -69,6 +69,8 @@ source ` + "`connector`" + ` is down.
 
 `)
 	table(metrics.FromWorkers())
+	page.WriteString("\n## Counted in the log\n\n")
+	table(metrics.FromLogs())
 	page.WriteString(`
 ## Passed on from vLLM
 

@@ -23,7 +23,7 @@ func Snapshot(at time.Time, servers []model.Server, cfg *config.Config) model.Sn
 		if len(page) == 0 {
 			page = expectedPage(server.Settings)
 		}
-		for _, metrics := range page {
+		for i, metrics := range page {
 			engine := model.Engine{
 				Identity: server.Identity,
 				Model:    metrics.Model,
@@ -31,6 +31,7 @@ func Snapshot(at time.Time, servers []model.Server, cfg *config.Config) model.Sn
 			}
 			engine.Name += suffix(metrics, page, server.Settings)
 			engine.State = distinct(stateOf(server.State, metrics.Rank, len(page) > 1))
+			engine.Log = logOf(server.Log, page, i)
 			engine.Settings = completed(server.Settings, engine.State.Value)
 			if server.Settings != nil {
 				engine.Model = cmp.Or(engine.Model, server.Settings.Model)

@@ -49,10 +49,16 @@ type sink chan<- prometheus.Metric
 
 func (out sink) assessment(a model.Assessment) {
 	name, pool := a.Engine.Name, a.Engine.Pool
-	details := model.DetailsOf(a.Engine.State.Value)
+	details, logged := model.DetailsOf(a.Engine.State.Value), a.Log.Facts
+	if details.EngineID == "" && len(logged.EngineIDs) == 1 {
+		details.EngineID, details.CompatHash = logged.EngineIDs[0], logged.CompatHash
+	}
 	out.value(EngineInfo, 1, name, pool, string(a.Role), a.Engine.Model, a.Engine.Version, details.EngineID, details.CompatHash)
 	for source, failure := range a.Engine.Sources() {
 		out.source(name, pool, source, failure)
+	}
+	if a.Engine.Log.Up() || len(a.Log.Failures) > 0 {
+		out.logs(name, pool, a.Log)
 	}
 	if a.Engine.State.Up() {
 		out.state(a)

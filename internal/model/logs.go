@@ -42,6 +42,8 @@ type LogEvent struct {
 	Kind  Kind
 	Cause Cause
 	Peer  LogPeer
+	// DataParallelRank says which of a server's engines logged it, where the line does.
+	DataParallelRank string
 	// Count is at least 1. It counts requests where the log names them, and
 	// otherwise the failures of the rank that had most; never lines.
 	Count int

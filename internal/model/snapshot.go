@@ -58,7 +58,9 @@ type Worker struct {
 type Server struct {
 	Identity
 	Metrics Reading[Page]
-	State   Reading[[]RankState]
+	// Log has the batches that no earlier Server had. They count even if it is down.
+	Log   Reading[[]LogBatch]
+	State Reading[[]RankState]
 }
 
 // Engine is one scheduler with its KV cache: the unit that detectors judge.
@@ -68,6 +70,7 @@ type Engine struct {
 	Model   string
 	Policy  Policy
 	Metrics Reading[Metrics]
+	Log     Reading[[]LogBatch]
 	// State has the engine's ranks on this node.
 	State Reading[[]RankState]
 }
@@ -82,5 +85,5 @@ type Snapshot struct {
 
 // Sources returns how each of the engine's sources stands; nil where one is up.
 func (e *Engine) Sources() map[string]*Failure {
-	return map[string]*Failure{SourceVLLM: e.Metrics.Down(), SourceConnector: e.State.Down()}
+	return map[string]*Failure{SourceVLLM: e.Metrics.Down(), SourceConnector: e.State.Down(), SourceLogs: e.Log.Down()}
 }

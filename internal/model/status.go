@@ -24,6 +24,8 @@ type Verdict struct {
 	Evidence []string
 	// CauseEvidence is the part that speaks for Cause, and goes with it.
 	CauseEvidence string
+	// Summary and Remedy, if set, replace the catalogue's.
+	Summary, Remedy string
 	// Missing says what the detector lacks, when Blind.
 	Missing string
 }
@@ -47,6 +49,7 @@ type Assessment struct {
 	Verdicts []Verdict
 	// Holdings go with Engine.State.Value, while that is up.
 	Holdings []Holding
+	Log      LogTotals
 }
 
 // Holding is what watching one rank's held requests has shown.

@@ -22,6 +22,7 @@ func (r *Recording) Play() iter.Seq2[time.Time, []model.Server] {
 			players[i] = player{server: s, patience: patience(s.scrapeTimes()), state: model.Server{Identity: s.identity}}
 			players[i].state.Metrics.Failure = model.Failf(model.ReasonStarting, "no page has been recorded yet")
 			players[i].state.State.Failure = model.Failf(model.ReasonNoProcess, "no state of its workers has been recorded")
+			players[i].state.Log.Failure = model.Failf(model.ReasonNoLog, "the recording has no log of it")
 			for _, file := range slices.Sorted(maps.Keys(s.tracks)) {
 				players[i].ranks = append(players[i].ranks, rankPlayer{track: s.tracks[file], patience: patience(s.tracks[file].times())})
 			}
@@ -44,7 +45,7 @@ func (r *Recording) Play() iter.Seq2[time.Time, []model.Server] {
 func (r *Recording) times() []time.Time {
 	var times []time.Time
 	for _, s := range r.servers {
-		times = append(times, s.scrapeTimes()...)
+		times = append(append(times, s.scrapeTimes()...), s.logTimes()...)
 		for _, rank := range s.tracks {
 			times = append(times, rank.times()...)
 		}
@@ -87,6 +88,7 @@ type player struct {
 	next     int
 	patience time.Duration
 	ranks    []rankPlayer
+	nextLog  int
 	state    model.Server
 }
 
@@ -104,6 +106,7 @@ func (p *player) advance(now time.Time) bool {
 		reading.Failure = model.Failf(model.ReasonUnreachable, "no page was recorded at this time")
 	}
 	p.advanceState(now)
+	p.advanceLog(now)
 	return p.facts.LeftAt.IsZero() || now.Before(p.facts.LeftAt)
 }
 

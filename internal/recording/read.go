@@ -46,6 +46,7 @@ type server struct {
 	scrapes       []scrape
 	// tracks are by file name.
 	tracks map[string]track
+	log    []logReading
 	// The first damaged page speaks for the rest.
 	damaged     int
 	firstDamage string
@@ -59,15 +60,17 @@ type scrape struct {
 
 type reader struct {
 	Recording
-	byFolder      map[string]*server
-	pages, held   int
-	settingsBytes int
-	fatal         error
+	byFolder               map[string]*server
+	patterns               []model.LogPattern
+	pages, held, logEvents int
+	settingsBytes          int
+	fatal                  error
 }
 
 // Open reads the recording at location. What can be read of a damaged one is returned.
-func Open(location string) (*Recording, error) {
-	r := &reader{byFolder: map[string]*server{}}
+// The patterns are the operator's, for its logs.
+func Open(location string, patterns ...model.LogPattern) (*Recording, error) {
+	r := &reader{byFolder: map[string]*server{}, patterns: patterns}
 	err := walk(location, r.readFile)
 	switch {
 	case r.fatal != nil:
@@ -90,6 +93,8 @@ func Open(location string) (*Recording, error) {
 		slices.SortStableFunc(s.scrapes, func(a, b scrape) int { return a.at.Compare(b.at) })
 		// An archive that was appended to can hold a page twice.
 		s.scrapes = slices.CompactFunc(s.scrapes, func(a, b scrape) bool { return a.at.Equal(b.at) })
+		s.dateLog()
+		slices.SortStableFunc(s.log, func(a, b logReading) int { return cmp.Or(a.at.Compare(b.at), a.batch.Start-b.batch.Start) })
 		if err := s.identify(); err != nil {
 			r.Damage = append(r.Damage, fmt.Sprintf("%s: some of its settings are unknown: %v", s.name(), err))
 		}
@@ -129,6 +134,10 @@ func (r *reader) readFile(name string, open func() (io.ReadCloser, error)) {
 			r.Damage = append(r.Damage, model.CleanLabel(fmt.Sprintf("%s/%s: %v", path.Base(folder), file, err)))
 			r.Incomplete = r.Incomplete || len(read) == 0
 		}
+	case logFileName.MatchString(file):
+		var read []logReading
+		read, err = r.readLog(file, open)
+		r.server(folder).log = append(r.server(folder).log, read...)
 	case file == manifestFile:
 		var m manifest
 		if err = r.readJSON(open, &m); err == nil && m.Format > formatVersion {
@@ -149,6 +158,8 @@ func (r *reader) readFile(name string, open func() (io.ReadCloser, error)) {
 	switch {
 	case r.pages > maxPages:
 		r.fatal = fmt.Errorf("it has more than %d pages: replay a part of it", maxPages)
+	case r.logEvents > maxLogEvents:
+		r.fatal = fmt.Errorf("its logs have more than %d bursts of failures: replay a part of it", maxLogEvents)
 	case r.held > maxHeld:
 		r.fatal = fmt.Errorf("its reqs_to_send files list more than %d entries: replay a part of it", maxHeld)
 	case len(r.byFolder) > maxServers, r.settingsBytes > maxSettingsBytes:

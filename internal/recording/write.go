@@ -26,12 +26,16 @@ type Writer struct {
 	facts    map[string]serverFacts
 	written  map[string]string
 	stateAt  map[string]time.Time
+	logs     map[string]logPosition
 	readings int
 }
 
 // Create starts a recording in a new or empty folder, or in a new .tar.gz.
 func Create(location string) (*Writer, error) {
-	w := &Writer{folder: location, facts: map[string]serverFacts{}, written: map[string]string{}, stateAt: map[string]time.Time{}}
+	w := &Writer{
+		folder: location, facts: map[string]serverFacts{}, written: map[string]string{},
+		stateAt: map[string]time.Time{}, logs: map[string]logPosition{},
+	}
 	if strings.HasSuffix(location, ".tar.gz") || strings.HasSuffix(location, ".tgz") {
 		if _, err := os.Lstat(location); err == nil {
 			return nil, fmt.Errorf("%s exists already: give another name", location)
@@ -63,6 +67,9 @@ func (w *Writer) Server(identity model.Identity, argv, environ []string) error {
 func (w *Writer) Left(server string, at time.Time) error {
 	facts := w.facts[server]
 	facts.LeftAt = at.UTC()
+	if file, known := w.logs[server]; known {
+		w.logs[server] = logPosition{file.number, -1} // its successor counts its starts anew
+	}
 	return w.writeJSON(filepath.Join(folderName(server), serverFile), facts)
 }
 
@@ -93,6 +100,28 @@ func (w *Writer) State(server string, state model.Reading[[]model.RankState]) er
 	w.readings++
 	return nil
 }
+
+// Log saves the recognised lines of a server's log, in a file for each of its starts.
+func (w *Writer) Log(server string, log model.Reading[[]model.LogBatch]) error {
+	for _, batch := range log.Value {
+		file, known := w.logs[server]
+		if known && file.start != batch.Start {
+			file, known = logPosition{number: file.number + 1}, false
+		}
+		if len(batch.Transcript) == 0 && (known || !log.Up()) {
+			continue
+		}
+		if err := w.appendTo(filepath.Join(folderName(server), logFile(file.number)), batch.Transcript); err != nil {
+			return err
+		}
+		w.logs[server] = logPosition{file.number, batch.Start}
+		w.readings++
+	}
+	return nil
+}
+
+// logPosition is the file that a server's log goes to, and the start that it is of.
+type logPosition struct{ number, start int }
 
 // Saved returns how many servers, and how many readings of them, have been saved.
 func (w *Writer) Saved() (servers, readings int) { return len(w.facts), w.readings }

@@ -27,13 +27,16 @@ type target struct {
 	page         []byte
 
 	state stateSource
+	log   logSource
+	// parting counts the rounds since a found server's process ended.
+	parting int
 }
 
 var errNotScraped = model.Failf(model.ReasonStarting, "the first scrape has not ended yet")
 
 func foundTarget(name string) *target {
 	t := &target{}
-	t.Name, t.Metrics.Failure, t.State.Failure = name, errNotScraped, errNotRead
+	t.Name, t.Metrics.Failure, t.State.Failure, t.Log.Failure = name, errNotScraped, errNotRead, errLogNotRead
 	return t
 }
 
@@ -52,7 +55,7 @@ func (t *target) attach(server discover.Server, logger *slog.Logger) {
 			logger.Warn("Some of an engine's settings are unknown", "engine", t.Name, "err", server.Command.Problem)
 		}
 		t.versionAsked, t.State = false, model.Reading[[]model.RankState]{Failure: errNotRead}
-		if t.process.PID != 0 && t.spec == nil {
+		if t.spec == nil {
 			t.Version, t.Metrics = "", model.Reading[model.Page]{Failure: errNotScraped}
 		}
 	}
@@ -64,6 +67,7 @@ func (t *target) attach(server discover.Server, logger *slog.Logger) {
 			t.client, _ = vllm.NewClient(vllm.Endpoint{URL: endpoint.URL(), Dial: endpoint.Dial, TLS: config.TLSConfig{InsecureSkipVerify: true}})
 		}
 	}
+	t.parting = 0
 	t.process, t.PID, t.Workers, t.Settings = server, server.PID, server.Workers, server.Settings
 }
 

@@ -31,7 +31,8 @@ type Options struct {
 	NoConnector bool
 	// StateReader, if set, stands in for the reader of a server's workers.
 	StateReader func(server string) StateReader
-	// KeepPages puts the text of each page into the Round, for recording.
+	Logs        LogOptions
+	// KeepPages puts the text of each page, and the recognised lines of each log, into the Round, for recording.
 	KeepPages bool
 	Logger    *slog.Logger
 }
@@ -65,6 +66,8 @@ type Server struct {
 // Watcher watches one node.
 type Watcher struct {
 	Options
+	// since is when it was made: what was logged before is no news.
+	since   time.Time
 	scanner *discover.Scanner
 	// named are the targets of the Specs, in their order; found are the rest, by name.
 	named []*target
@@ -78,7 +81,7 @@ type Watcher struct {
 
 // New checks the options, and the files that they name.
 func New(options Options) (*Watcher, error) {
-	w := &Watcher{Options: options, found: map[string]*target{}, scans: make(chan scan, 1), outcomes: make(chan outcome)}
+	w := &Watcher{Options: options, since: time.Now(), found: map[string]*target{}, scans: make(chan scan, 1), outcomes: make(chan outcome)}
 	for _, spec := range options.Specs {
 		if slices.ContainsFunc(w.named, func(t *target) bool { return t.Name == spec.Name }) {
 			return nil, fmt.Errorf("two --engine flags are both called %s: give one a name=", spec.Name)
@@ -154,7 +157,7 @@ type outcome struct {
 func (w *Watcher) collect(ctx context.Context, now time.Time) {
 	var pending int
 	for _, t := range w.targets() {
-		for _, run := range []errand{t.beginScrape(now, &w.Options), t.beginState(now, &w.Options)} {
+		for _, run := range []errand{t.beginScrape(now, &w.Options), t.beginState(now, &w.Options), t.beginLog(now, w.since, &w.Options)} {
 			if run == nil {
 				continue
 			}
@@ -193,7 +196,7 @@ func (w *Watcher) round(now time.Time) Round {
 	}
 	for _, t := range w.targets() {
 		round.Servers = append(round.Servers, Server{Server: t.Server, Command: t.process.Command, Page: t.page})
-		t.page = nil
+		t.page, t.Log.Value = nil, nil
 	}
 	return round
 }

@@ -1,0 +1,251 @@
+package detect
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// journal follows the faults in one engine's log, from their first line to their end.
+type journal struct {
+	readAt   time.Time
+	start    int
+	episodes map[faultKey]*episode
+	// ended has the kinds of which a raised episode has just ended.
+	ended []model.Kind
+	// arrivedAt is when KV was last seen to move.
+	arrivedAt time.Time
+	// expired counts the logged expiries that no step has taken yet.
+	expired float64
+	totals  logTotals
+}
+
+type faultKey struct {
+	kind  model.Kind
+	cause model.Cause
+}
+
+// episode is one cause, over all peers, for as long as it lasts.
+type episode struct {
+	model.LogEvent
+	peers []peerCount
+	// batches counts the readings that had it, from began to heard.
+	batches      int
+	began, heard time.Time
+	// among and since count the requests that went well between its failures, and after the last.
+	among, since float64
+	// stale is set on a condition once the start that logged it may be over.
+	stale, raised bool
+}
+
+type peerCount struct {
+	peer  model.LogPeer
+	count int
+}
+
+const (
+	maxEpisodePeers = 32
+	// lastingSpan is longer than the errors of one peer's restart go on.
+	lastingSpan = 10 * time.Second
+	// unansweredFor is how long a failure waits for a success to show that it was a passing one.
+	unansweredFor = 5 * time.Second
+	// maxLoad is how long a start without metrics may take to repeat a fault.
+	maxLoad = 30 * time.Minute
+)
+
+// Conditions hold for the life of the process. A fatal one keeps it from serving.
+var (
+	fatalConditions = []model.Cause{
+		model.SideChannelPortInUse, model.SideChannelAddressNotLocal, model.MemlockTooLow,
+		model.MemoryRegistrationFailed, model.NIXLMissing, model.BackendInitFailed,
+	}
+	conditions = slices.Concat(fatalConditions, []model.Cause{
+		model.UCXNoCUDA, model.UCXDeviceUnavailable, model.SideChannelListenerDied, model.EmulatedDataPath,
+	})
+	// certainCauses cannot be an accident of timing, so one failure is enough.
+	certainCauses = []model.Cause{model.CompatHashMismatch, model.TopologyMismatch, model.WireFormatMismatch, model.ReadAfterExpiry}
+)
+
+func (ep *episode) isCondition() bool { return slices.Contains(conditions, ep.Cause) }
+
+// read takes in the batches of a reading, once.
+func (j *journal) read(log model.Reading[[]model.LogBatch], now time.Time) {
+	j.ended = j.ended[:0]
+	j.totals.forgetPeers(now)
+	if log.Time.Equal(j.readAt) {
+		return
+	}
+	j.readAt = log.Time
+	for _, batch := range log.Value {
+		if batch.Start != j.start {
+			j.start = batch.Start
+			j.restartedAfter(now)
+		}
+		j.totals.add(batch, now)
+		for _, event := range batch.Events {
+			j.note(event, now)
+		}
+	}
+}
+
+func (j *journal) note(event model.LogEvent, now time.Time) {
+	if event.Old && !slices.Contains(conditions, event.Cause) {
+		return
+	}
+	if event.Cause == model.LeaseExpired {
+		j.expired += float64(event.Count)
+	}
+	key := faultKey{event.Kind, event.Cause}
+	ep := j.episodes[key]
+	if ep == nil {
+		ep = &episode{LogEvent: event, began: now}
+		ep.Requests, ep.FailureTypes = slices.Clone(ep.Requests), slices.Clone(ep.FailureTypes)
+		if j.episodes == nil {
+			j.episodes = map[faultKey]*episode{}
+		}
+		j.episodes[key] = ep
+	} else {
+		ep.Add(event)
+		ep.Old = ep.Old && event.Old
+	}
+	if !ep.heard.Equal(now) {
+		ep.batches++
+	}
+	ep.heard, ep.among, ep.since = now, ep.among+max(0, ep.since), 0
+	// An engine that serves has got over whatever was fatal before kvscope looked.
+	ep.stale = event.Old && slices.Contains(fatalConditions, event.Cause)
+	ep.notePeer(event)
+}
+
+func (ep *episode) notePeer(event model.LogEvent) {
+	at := slices.IndexFunc(ep.peers, func(known peerCount) bool { return known.peer == event.Peer })
+	switch {
+	case event.Peer == model.LogPeer{}:
+	case at >= 0:
+		ep.peers[at].count += event.Count
+	case len(ep.peers) < maxEpisodePeers:
+		ep.peers = append(ep.peers, peerCount{event.Peer, event.Count})
+	default:
+		ep.peers[maxEpisodePeers-1] = peerCount{event.Peer, event.Count}
+	}
+	slices.SortStableFunc(ep.peers, func(a, b peerCount) int { return cmp.Compare(b.count, a.count) })
+}
+
+// restartedAfter notes a restart of the engine. What it logged up to then stays
+// until the new start serves, so that a crash loop is one finding.
+func (j *journal) restartedAfter(at time.Time) {
+	for _, ep := range j.episodes {
+		ep.stale = ep.stale || !ep.heard.After(at)
+	}
+}
+
+// observe counts a step's requests against each episode.
+func (j *journal) observe(step traffic) {
+	if step.restarted {
+		j.restartedAfter(step.from)
+	}
+	if step.inherited {
+		return
+	}
+	moved := max(step.moved, step.arrived)
+	if moved > 0 {
+		j.arrivedAt = step.to
+	}
+	for _, ep := range j.episodes {
+		switch {
+		case !ep.heard.After(step.from) && ep.needsTransfers():
+			ep.since += moved
+		case !ep.heard.After(step.from):
+			ep.since += step.finished
+		case ep.needsTransfers():
+			ep.among += moved
+		default:
+			// Requests that still run may be among those that failed.
+			ep.since = -step.running
+		}
+	}
+}
+
+// needsTransfers reports whether only KV that moves speaks against the fault, and not any request that ends.
+func (ep *episode) needsTransfers() bool {
+	return ep.Kind == model.HandshakeFailed || ep.Kind == model.TransferFailed || ep.Kind == model.TransportDegraded
+}
+
+func (ep *episode) share() float64 {
+	return tally{float64(ep.Count), float64(ep.Count) + ep.among}.share()
+}
+
+// judgeJournal raises the episodes that have proved themselves, and ends those that are over.
+func (e *engine) judgeJournal() {
+	j := &e.journal
+	maps.DeleteFunc(j.episodes, func(key faultKey, ep *episode) bool {
+		if !e.isOver(ep) {
+			ep.raised = ep.raised || e.isProven(ep)
+			return false
+		}
+		if ep.raised {
+			j.ended = append(j.ended, key.kind)
+		}
+		return true
+	})
+}
+
+func (e *engine) isOver(ep *episode) bool {
+	quiet := e.seen.Sub(ep.heard)
+	if ep.isCondition() {
+		restarted := ep.stale && !ep.Old
+		return ep.stale && e.Metrics.Up() && (!restarted || e.step != nil) || restarted && e.Metrics.Time.IsZero() && quiet > maxLoad
+	}
+	// A fault that failed one request in a hundred is not over after ten good ones.
+	const usualGaps = 5
+	needed := max(e.Policy.Thresholds.MinRequests, usualGaps*ep.among/float64(ep.Count)*min(1, float64(ep.batches-1)))
+	patience := lastingSpan + unansweredFor
+	switch ep.Kind {
+	case model.BlocksStranded:
+		patience = max(patience, 2*e.terms().lease) // its lines come a lease after their requests
+	case model.TransportDegraded:
+		patience = time.Minute // vLLM logs its speed every ten seconds
+	default:
+	}
+	// Without metrics, nothing would ever show its end.
+	return ep.since >= needed && quiet >= patience || (!ep.raised || e.Metrics.Time.IsZero()) && quiet > maxLoad
+}
+
+func (e *engine) isProven(ep *episode) bool {
+	enough := e.Policy.Thresholds.MinRequests
+	if ep.Kind == model.TransportDegraded {
+		enough = 3 // each line stands for many requests
+	}
+	lasting := float64(ep.Count) >= enough && ep.batches >= 3 && ep.heard.Sub(ep.began) >= lastingSpan
+	unanswered := e.seen.Sub(ep.began) >= unansweredFor && ep.among == 0 && ep.since <= 0
+	switch {
+	case ep.isCondition(), slices.Contains(certainCauses, ep.Cause):
+		return true
+	case ep.Cause == model.LeaseExpired:
+		return false // cancellations log it too; the expiries are judged by their share
+	case ep.Kind == model.TransferFailed:
+		// The transfers in flight fail with every peer that restarts.
+		return lasting && ep.share() >= e.Policy.Thresholds.FailedShare || unanswered && !e.Metrics.Up()
+	case ep.Cause == model.UnknownRequestNotified:
+		return lasting
+	default:
+		return lasting || unanswered
+	}
+}
+
+// where returns the episodes of a kind, causes before their symptoms.
+func (j *journal) where(kind model.Kind, onlyRaised bool) []*episode {
+	var found []*episode
+	for key, ep := range j.episodes {
+		if key.kind == kind && (ep.raised || !onlyRaised) {
+			found = append(found, ep)
+		}
+	}
+	slices.SortFunc(found, func(a, b *episode) int {
+		return cmp.Or(model.CompareCauses(a.LogEvent, b.LogEvent), cmp.Compare(a.Cause, b.Cause))
+	})
+	return found
+}
