@@ -22,7 +22,7 @@ linters:
         detectors-do-no-io:
           files: ["**/internal/detect/*.go", "**/internal/model/*.go", "!$test"]
           list-mode: strict
-          allow: [cmp, errors, fmt, maps, math, slices, strconv, strings, time, unicode, github.com/kvscope/kvscope/internal/model]
+          allow: [cmp, errors, fmt, maps, math, net/netip, slices, strconv, strings, time, unicode, github.com/kvscope/kvscope/internal/model]
         simulator-stands-alone:
           files: ["**/internal/simulate/*.go", "!$test"]
           deny:

@@ -177,7 +177,7 @@ func (s *Scanner) locate(server *Server, listener launch.Listener, l *launcher, 
 	}
 
 	endpoint, listened := l.endpoints[listener]
-	if endpoint == nil || !endpoint.socket.stillOpen() {
+	if endpoint == nil || !endpoint.socket.StillOpen() {
 		endpoint, server.Failure = s.findEndpoint(listener, network, frontEnd)
 	}
 	switch {

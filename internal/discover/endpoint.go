@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/procnet"
 )
 
 var errNoLongerListens = model.Failf(model.ReasonUnreachable, "the server no longer listens for HTTP")
@@ -18,7 +19,7 @@ var errNoLongerListens = model.Failf(model.ReasonUnreachable, "the server no lon
 type Endpoint struct {
 	TLS bool
 
-	socket  socket
+	socket  procnet.Descriptor
 	network network
 	bound   netip.AddrPort
 	// unix is nil for a TCP socket.
@@ -63,11 +64,11 @@ func (e *Endpoint) Accepts(address netip.AddrPort) bool {
 func (e *Endpoint) Dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	// Once the server has let go of its port, another's side channel may take it.
 	// That can happen while connecting, too; a side channel survives if nothing is sent.
-	if !e.socket.stillOpen() {
+	if !e.socket.StillOpen() {
 		return nil, errNoLongerListens
 	}
 	conn, err := e.connect(ctx)
-	if err == nil && !e.socket.stillOpen() {
+	if err == nil && !e.socket.StillOpen() {
 		conn.Close()
 		return nil, errNoLongerListens
 	}

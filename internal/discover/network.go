@@ -1,25 +1,20 @@
 package discover
 
 import (
-	"bufio"
 	"context"
-	"encoding/hex"
 	"errors"
-	"io"
 	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
-)
 
-// maxTableBytes bounds a routing table, which the engine's container may fill.
-const maxTableBytes = 1 << 20
+	"github.com/kvscope/kvscope/internal/procnet"
+)
 
 var errCannotEnter = errors.New("cannot enter the network namespace")
 
@@ -54,28 +49,8 @@ func (n network) address() string {
 
 // firstAddress returns an address at which the namespace can be reached from outside.
 func (n network) firstAddress(v4 bool) netip.Addr {
-	table := "net/if_inet6"
-	if v4 {
-		table = "net/fib_trie"
-	}
-	file, err := os.Open(filepath.Join(n.folder, table))
-	if err != nil {
-		return netip.Addr{}
-	}
-	defer file.Close()
-
-	var leaf netip.Addr
-	for lines := bufio.NewScanner(io.LimitReader(file, maxTableBytes)); lines.Scan(); {
-		var address netip.Addr
-		line := strings.TrimSpace(lines.Text())
-		if text, isLeaf := strings.CutPrefix(line, "|-- "); isLeaf {
-			leaf, _ = netip.ParseAddr(text)
-		} else if line == "/32 host LOCAL" {
-			address = leaf
-		} else if digits, _, _ := strings.Cut(line, " "); !v4 {
-			raw, _ := hex.DecodeString(digits)
-			address, _ = netip.AddrFromSlice(raw)
-		}
+	addresses, _ := procnet.Addresses(n.folder, v4) // some are enough
+	for _, address := range addresses {
 		// This leaves out loopback and link-local addresses, and so a cloud's metadata service.
 		if address.IsGlobalUnicast() {
 			return address

@@ -2,10 +2,7 @@ package discover
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
-	"net/netip"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -14,22 +11,10 @@ import (
 
 	"github.com/kvscope/kvscope/internal/launch"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/procnet"
 )
 
-const (
-	tcpListen     = 0x0a
-	unixListening = 1 << 16
-)
-
-// socket is a listening socket, by way of the descriptor that holds it.
-type socket struct {
-	descriptor, target string
-}
-
-func (s socket) stillOpen() bool {
-	target, err := os.Readlink(s.descriptor)
-	return err == nil && target == s.target
-}
+const unixListening = 1 << 16
 
 // findEndpoint returns neither endpoint nor failure if nothing listens yet.
 func (s *Scanner) findEndpoint(listener launch.Listener, network network, owners []int) (*Endpoint, *model.Failure) {
@@ -57,10 +42,10 @@ func (s *Scanner) findEndpoint(listener launch.Listener, network network, owners
 		return endpoint, nil
 	}
 
-	for _, row := range tcpSockets(tables) {
-		held, ok := owned[row.Inode]
-		if bound, valid := netip.AddrFromSlice(row.LocalAddr); ok && valid && row.St == tcpListen && row.LocalPort == uint64(listener.Port) {
-			endpoint.socket, endpoint.bound = held, netip.AddrPortFrom(bound.Unmap(), uint16(listener.Port))
+	listening, _ := procnet.Listeners(s.folder(owners[0])) // without a table, nothing is known to listen
+	for _, row := range listening {
+		if held, ok := owned[row.Inode]; ok && int(row.Address.Port()) == listener.Port {
+			endpoint.socket, endpoint.bound = held, row.Address
 			return endpoint, nil
 		}
 	}
@@ -68,10 +53,10 @@ func (s *Scanner) findEndpoint(listener launch.Listener, network network, owners
 }
 
 // findUnixSocket goes by the path, because a front end also listens for its engine cores.
-func findUnixSocket(tables procfs.FS, owned map[uint64]socket, path string) (socket, bool) {
+func findUnixSocket(tables procfs.FS, owned map[uint64]procnet.Descriptor, path string) (procnet.Descriptor, bool) {
 	unix, err := tables.NetUNIX()
 	if err != nil {
-		return socket{}, false
+		return procnet.Descriptor{}, false
 	}
 	path, _, _ = strings.Cut(path, " ") // as procfs cuts it
 	for _, row := range unix.Rows {
@@ -79,7 +64,7 @@ func findUnixSocket(tables procfs.FS, owned map[uint64]socket, path string) (soc
 			return held, true
 		}
 	}
-	return socket{}, false
+	return procnet.Descriptor{}, false
 }
 
 //nolint:staticcheck // netlink, the advised way, sees another network namespace only with CAP_SYS_ADMIN
@@ -90,24 +75,11 @@ func tcpSockets(tables procfs.FS) procfs.NetTCP {
 }
 
 // socketsOf returns the processes' sockets by inode. Only the first process's error counts.
-func (s *Scanner) socketsOf(pids []int) (map[uint64]socket, error) {
-	sockets := map[uint64]socket{}
+func (s *Scanner) socketsOf(pids []int) (map[uint64]procnet.Descriptor, error) {
+	sockets := map[uint64]procnet.Descriptor{}
 	for i, pid := range pids {
-		folder := filepath.Join(s.folder(pid), "fd")
-		descriptors, err := os.ReadDir(folder)
-		if err != nil && i == 0 {
+		if err := procnet.Descriptors(s.folder(pid), sockets); err != nil && i == 0 {
 			return nil, err
-		}
-		for _, entry := range descriptors {
-			descriptor := filepath.Join(folder, entry.Name())
-			target, err := os.Readlink(descriptor)
-			if errors.Is(err, fs.ErrPermission) && i == 0 {
-				return nil, err
-			}
-			var inode uint64
-			if _, err := fmt.Sscanf(target, "socket:[%d]", &inode); err == nil {
-				sockets[inode] = socket{descriptor, target}
-			}
 		}
 	}
 	return sockets, nil

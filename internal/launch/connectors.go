@@ -47,13 +47,17 @@ const (
 
 // kvConfig is the named part of --kv-transfer-config.
 type kvConfig struct {
-	Connector string `json:"kv_connector,omitempty"`
-	Role      string `json:"kv_role,omitempty"`
-	Policy    string `json:"kv_load_failure_policy,omitempty"`
-	Extra     struct {
+	Connector    string `json:"kv_connector,omitempty"`
+	Role         string `json:"kv_role,omitempty"`
+	Policy       string `json:"kv_load_failure_policy,omitempty"`
+	BufferDevice string `json:"kv_buffer_device,omitempty"`
+	Permute      truth  `json:"enable_permute_local_kv,omitempty"`
+	Extra        struct {
 		Connectors    []kvConfig `json:"connectors,omitempty"`
 		Lease         lease      `json:"kv_lease_duration,omitempty"`
 		Bidirectional truth      `json:"bidirectional_kv_xfer,omitempty"`
+		Backends      backends   `json:"backends,omitempty"`
+		EnforceHash   *truth     `json:"enforce_handshake_compat,omitempty"`
 	} `json:"kv_connector_extra_config,omitzero"`
 }
 

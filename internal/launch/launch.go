@@ -26,15 +26,15 @@ const (
 	envDynamoPort   = "DYN_SYSTEM_PORT"
 )
 
-var keptVariables = []string{
-	envAbortTimeout, envTitlePrefix, envDynamoPort, "VLLM_NIXL_SIDE_CHANNEL_HOST", "VLLM_NIXL_SIDE_CHANNEL_PORT",
-}
+var keptVariables = []string{envAbortTimeout, envTitlePrefix, envDynamoPort}
 
 // Command is the named settings of one launcher.
 type Command struct {
 	dynamo  bool
 	options options
 	env     map[string]string
+	// allVariables is set if a variable that env lacks is not set for vLLM either.
+	allVariables bool
 	// Problem says why some settings could not be read, if so.
 	Problem error
 }
@@ -75,6 +75,7 @@ func Parse(argv, environ []string, readFile func(path string) ([]byte, error)) *
 			c.env[name] = model.CleanLabel(strings.TrimSpace(value))
 		}
 	}
+	c.readSetupVariables(environ, launcher)
 	return c
 }
 
@@ -126,6 +127,7 @@ func (c *Command) Settings() *model.Settings {
 		PipelineParallel: c.size(flagPP),
 		DataParallel:     c.size(flagDP),
 		AbortTimeout:     duration(seconds(c.env[envAbortTimeout])),
+		Setup:            c.setup(),
 	}
 	settings.DataParallelRanks = c.dataParallelRanks()
 	c.readConnectors(settings)
@@ -218,6 +220,8 @@ func (c *Command) Argv() []string {
 		switch flag {
 		case flagKVConfig:
 			argv = append(argv, c.namedKVConfig())
+		case flagEvents, flagAttention, flagSpeculation:
+			argv = append(argv, jsonText(c.namedJSON(flag)))
 		case flagConfig, flagCertFile, flagUDS:
 			argv = append(argv, "redacted")
 		default:

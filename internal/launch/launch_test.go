@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/kvscope/kvscope/internal/model"
 )
@@ -31,11 +32,11 @@ func parse(line, file string) *Command {
 // checkSettings also checks that the published form reads the same.
 func checkSettings(t *testing.T, command *Command, want *model.Settings) {
 	t.Helper()
-	if diff := cmp.Diff(want, command.Settings()); diff != "" {
+	if diff := cmp.Diff(want, command.Settings(), cmpopts.IgnoreTypes(model.Setup{})); diff != "" {
 		t.Errorf("settings (-want +got):\n%s", diff)
 	}
 	published := Parse(command.Argv(), command.Environ(), func(string) ([]byte, error) { return nil, fs.ErrNotExist })
-	if diff := cmp.Diff(want, published.Settings()); diff != "" {
+	if diff := cmp.Diff(command.Settings(), published.Settings()); diff != "" {
 		t.Errorf("settings from %q (-want +got):\n%s", command.Argv(), diff)
 	}
 }

@@ -63,7 +63,7 @@ type flagSpec struct {
 	takes        valueKind
 }
 
-var flagSpecs = []flagSpec{
+var flagSpecs = append([]flagSpec{
 	{name: flagModel, takes: nameValue},
 	{name: flagServedName, abbreviation: "served", takes: nameValue},
 	{name: flagConfig, takes: pathValue},
@@ -88,7 +88,7 @@ var flagSpecs = []flagSpec{
 	{name: flagDynamoPrefill},
 	{name: flagDynamoDecode},
 	{name: flagDynamoConnect, takes: nameValues},
-}
+}, setupFlags...)
 
 // most is how many of a flag's values are kept.
 func (k valueKind) most() int {
@@ -140,7 +140,7 @@ type options map[string][]string
 // parseOptions follows vLLM's parser: the last of a repeated flag wins, and
 // dotted keys replace the JSON form as a whole.
 func parseOptions(args []string) options {
-	found, dotted := options{}, map[string]any{}
+	found, dotted := options{}, map[string]map[string]any{}
 	for i := 0; i < len(args); i++ {
 		key, inline, hasInline := strings.Cut(args[i], "=")
 		flag, keyPath, isDotted := strings.Cut(key, ".")
@@ -162,12 +162,15 @@ func parseOptions(args []string) options {
 		switch {
 		case !isDotted:
 			found.set(spec.name, spec.takes, values)
-		case spec.name == flagKVConfig && len(values) == 1:
-			setDotted(dotted, keyPath, values[0])
+		case spec.takes == jsonValue && len(values) == 1:
+			if dotted[spec.name] == nil {
+				dotted[spec.name] = map[string]any{}
+			}
+			setDotted(dotted[spec.name], keyPath, values[0])
 		}
 	}
-	if len(dotted) > 0 {
-		found[flagKVConfig] = []string{jsonText(dotted)}
+	for flag, object := range dotted {
+		found[flag] = []string{jsonText(object)}
 	}
 	return found
 }

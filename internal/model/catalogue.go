@@ -35,6 +35,8 @@ type KindEntry struct {
 	// warning findings. A kind that is never critical has no PageAlert.
 	PageAlert, TicketAlert string
 	Causes                 []CauseEntry
+	// PerCause gives an engine a finding for each cause, where they are separate faults.
+	PerCause bool
 }
 
 // CauseEntry is the catalogue's entry for one cause of a kind.
@@ -52,7 +54,8 @@ var Catalogue = []KindEntry{
 		Kind:        Misconfigured,
 		Meaning:     "KV transfer fails, or will fail, because of how the engine is set up",
 		TicketAlert: "KVMisconfigured",
-		Causes: slices.Concat(loggedSettingCauses, []CauseEntry{{
+		PerCause:    true,
+		Causes: slices.Concat(loggedSettingCauses, settingCauses, []CauseEntry{{
 			Cause:  Undetermined,
 			Remedy: "Compare the engine's flags, its VLLM_NIXL_* and UCX_* variables and its devices with those of one that works.",
 		}}),

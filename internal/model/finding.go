@@ -55,6 +55,7 @@ func SortFindings(findings []Finding) {
 			cmp.Compare(kindIndex(a.Kind), kindIndex(b.Kind)),
 			a.RaisedAt.Compare(b.RaisedAt),
 			cmp.Compare(a.Engine, b.Engine),
+			cmp.Compare(a.Cause, b.Cause),
 		)
 	})
 }

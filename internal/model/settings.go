@@ -24,6 +24,8 @@ type Settings struct {
 	TensorParallel, PipelineParallel, DataParallel int
 	// DataParallelRanks are the ranks expected on this server's metrics page.
 	DataParallelRanks []int
+
+	Setup Setup
 }
 
 // Connector is one KV connector of an engine.

@@ -59,8 +59,10 @@ type Server struct {
 	Identity
 	Metrics Reading[Page]
 	// Log has the batches that no earlier Server had. They count even if it is down.
-	Log   Reading[[]LogBatch]
-	State Reading[[]RankState]
+	Log     Reading[[]LogBatch]
+	State   Reading[[]RankState]
+	Sockets Reading[Sockets]
+	Host    Reading[Host]
 }
 
 // Engine is one scheduler with its KV cache: the unit that detectors judge.
@@ -73,6 +75,9 @@ type Engine struct {
 	Log     Reading[[]LogBatch]
 	// State has the engine's ranks on this node.
 	State Reading[[]RankState]
+	// Sockets and Host are those of its whole server.
+	Sockets Reading[Sockets]
+	Host    Reading[Host]
 }
 
 // Snapshot is everything that is known of a node at one time.
@@ -85,5 +90,8 @@ type Snapshot struct {
 
 // Sources returns how each of the engine's sources stands; nil where one is up.
 func (e *Engine) Sources() map[string]*Failure {
-	return map[string]*Failure{SourceVLLM: e.Metrics.Down(), SourceConnector: e.State.Down(), SourceLogs: e.Log.Down()}
+	return map[string]*Failure{
+		SourceVLLM: e.Metrics.Down(), SourceConnector: e.State.Down(), SourceLogs: e.Log.Down(),
+		SourceSockets: e.Sockets.Down(), SourceHost: e.Host.Down(),
+	}
 }

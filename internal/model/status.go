@@ -28,7 +28,13 @@ type Verdict struct {
 	Summary, Remedy string
 	// Missing says what the detector lacks, when Blind.
 	Missing string
+	// Suspect is set on a Healthy verdict that a few more seconds may turn Faulty.
+	Suspect bool
 }
+
+// OfOneCause reports whether the verdict speaks for one cause of a PerCause kind.
+// Such a kind also has a verdict without a cause, which speaks for all the others.
+func (v Verdict) OfOneCause() bool { return v.Cause != "" && v.Kind.PerCause() }
 
 // Intake is how an engine stands with the KV that it is owed.
 type Intake struct {

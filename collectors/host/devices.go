@@ -1,0 +1,119 @@
+package host
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+const (
+	// maxEntries bounds a folder of devices, which the engine's container may fill.
+	maxEntries   = 4096
+	amazonVendor = "0x1d0f"
+)
+
+// activeCards leaves out RDMA in software, which is no faster than TCP.
+func activeCards(sysPath string) []model.RDMACard {
+	var cards []model.RDMACard
+	class := filepath.Join(sysPath, "class/infiniband")
+	for _, name := range entries(class) {
+		device := filepath.Join(class, name)
+		active := func(port string) bool { return strings.HasSuffix(readText(device, "ports", port, "state"), " ACTIVE") }
+		if exists(device, "parent") || strings.HasPrefix(name, "siw") || !slices.ContainsFunc(entries(filepath.Join(device, "ports")), active) {
+			continue
+		}
+		efa := readText(device, "device/vendor") == amazonVendor || exists(device, "ports/1/hw_counters/rdma_read_wrs")
+		cards = append(cards, model.RDMACard{Name: model.CleanLabel(name), EFA: efa})
+	}
+	return cards
+}
+
+// usableVerbs names the devices through which the process could reach an RDMA card.
+func usableVerbs(root *os.Root, who credentials) (verbs []string, known bool) {
+	names, known := entriesInside(root, "dev/infiniband")
+	for _, name := range names {
+		if !strings.HasPrefix(name, "uverbs") {
+			continue
+		}
+		if info, err := root.Lstat("dev/infiniband/" + name); err == nil && who.mayOpen(info) {
+			verbs = append(verbs, name)
+		}
+	}
+	return verbs, known
+}
+
+// mayOpen gives the benefit of the doubt to a group that may read and write.
+func (c credentials) mayOpen(info fs.FileInfo) bool {
+	mode := info.Mode().Perm()
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	return !c.known || !ok || uint64(stat.Uid) == c.uid || c.has(unix.CAP_DAC_OVERRIDE) || mode&0o060 == 0o060 || mode&0o006 == 0o006
+}
+
+// usableDevices returns all that UCX_NET_DEVICES could name, or nil if that is not known.
+func usableDevices(folder, sysPath string, root *os.Root, verbs []string) []string {
+	var devices []string
+	for line := range strings.Lines(readText(folder, "net/dev")) {
+		if name, _, found := strings.Cut(line, ":"); found {
+			devices = append(devices, model.CleanLabel(strings.TrimSpace(name)))
+		}
+	}
+	if len(devices) == 0 || len(devices) > maxEntries {
+		return nil
+	}
+	if len(verbs) == 0 {
+		return devices
+	}
+
+	// A card that was moved into the pod is gone from the node's sysfs.
+	inside, _ := entriesInside(root, "sys/class/infiniband")
+	cards := slices.Concat(entries(filepath.Join(sysPath, "class/infiniband")), inside)
+	if len(cards) == 0 {
+		return nil
+	}
+	class := filepath.Join(sysPath, "class/infiniband_verbs")
+	for _, name := range entries(class) {
+		if withheld := readText(class, name, "ibdev"); !slices.Contains(verbs, name) {
+			cards = slices.DeleteFunc(cards, func(card string) bool { return card == withheld })
+		}
+	}
+	for _, card := range cards {
+		devices = append(devices, model.CleanLabel(card))
+	}
+	slices.Sort(devices)
+	return slices.Compact(devices)
+}
+
+// entriesInside lists a folder of the engine's. One that is absent is known to be empty.
+func entriesInside(root *os.Root, name string) (names []string, known bool) {
+	// Without O_DIRECTORY, a FIFO in its place would block.
+	folder, err := root.OpenFile(name, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, errors.Is(err, fs.ErrNotExist)
+	}
+	defer folder.Close()
+	names, err = folder.Readdirnames(maxEntries)
+	return names, (err == nil || errors.Is(err, io.EOF)) && len(names) < maxEntries
+}
+
+func entries(folder string) []string {
+	found, _ := os.ReadDir(folder)
+	names := make([]string, len(found))
+	for i, entry := range found {
+		names[i] = entry.Name()
+	}
+	return names
+}
+
+func exists(path ...string) bool {
+	_, err := os.Lstat(filepath.Join(path...))
+	return err == nil
+}

@@ -1,0 +1,132 @@
+// Package sockets reads which TCP ports an engine's processes listen on. It sends
+// nothing, since one stray message kills vLLM's side channel. It serves only the
+// kvscope binary.
+package sockets
+
+import (
+	"errors"
+	"io/fs"
+	"maps"
+	"net/netip"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/procnet"
+)
+
+// maxListeners is far above what the workers of one server open.
+const maxListeners = 4096
+
+// Reader reads the listeners of one server. It lists the processes' descriptors
+// only when a new listener appears. It is not safe for concurrent use.
+type Reader struct {
+	procPath string
+	pid      int
+
+	processes []model.Worker
+	// owned and foreign are the namespace's listeners, by inode.
+	owned   map[uint64]listener
+	foreign map[uint64]bool
+}
+
+type listener struct {
+	address netip.AddrPort
+	holder  procnet.Descriptor
+}
+
+// NewReader returns a Reader for the server that pid launched.
+func NewReader(procPath string, pid int) *Reader {
+	return &Reader{procPath: procPath, pid: pid, owned: map[uint64]listener{}}
+}
+
+// Read returns the listeners of the processes, and those of others on the wanted ports.
+func (r *Reader) Read(processes []model.Worker, wanted []int) (model.Sockets, *model.Failure) {
+	table, err := procnet.Listeners(r.folder(r.pid))
+	if err != nil {
+		return model.Sockets{}, failure(err)
+	}
+	// The descriptor decides: a table that changes while it is read can skip a row.
+	maps.DeleteFunc(r.owned, func(_ uint64, l listener) bool { return !l.holder.StillOpen() })
+	isWanted := func(row procnet.Listener) bool { return slices.Contains(wanted, int(row.Address.Port())) }
+	inDoubt := func(row procnet.Listener) bool { return !r.owns(row) && (!r.foreign[row.Inode] || isWanted(row)) }
+	if !slices.Equal(processes, r.processes) || slices.ContainsFunc(table, inDoubt) {
+		if err := r.findOwners(processes, table); err != nil {
+			return model.Sockets{}, failure(err)
+		}
+	}
+	if len(r.owned) > maxListeners {
+		return model.Sockets{}, model.Failf(model.ReasonTooLarge, "it listens on more than %d sockets", maxListeners)
+	}
+
+	read := model.Sockets{PID: r.pid, Cores: cores(processes)}
+	for _, l := range r.owned {
+		read.Listening = append(read.Listening, l.address)
+	}
+	if contested := func(row procnet.Listener) bool { return isWanted(row) && !r.owns(row) }; slices.ContainsFunc(table, contested) {
+		// One that has closed since the table was read may have been the server's own.
+		again, _ := procnet.Listeners(r.folder(r.pid))
+		for _, row := range table {
+			if contested(row) && slices.Contains(again, row) {
+				read.Taken = append(read.Taken, row.Address)
+			}
+		}
+	}
+	read.Listening, read.Taken = sorted(read.Listening), sorted(read.Taken)
+	return read, nil
+}
+
+func (r *Reader) owns(row procnet.Listener) bool {
+	_, owned := r.owned[row.Inode]
+	return owned
+}
+
+func (r *Reader) findOwners(processes []model.Worker, table []procnet.Listener) error {
+	held := map[uint64]procnet.Descriptor{}
+	for _, process := range processes {
+		// A process that cannot be listed may hold the very socket that is looked for.
+		if err := procnet.Descriptors(r.folder(process.PID), held); errors.Is(err, fs.ErrPermission) {
+			return err
+		}
+	}
+	r.processes, r.foreign = processes, map[uint64]bool{}
+	for _, row := range table {
+		if holder, owned := held[row.Inode]; owned {
+			r.owned[row.Inode] = listener{row.Address, holder}
+		} else {
+			r.foreign[row.Inode] = true
+		}
+	}
+	return nil
+}
+
+func (r *Reader) folder(pid int) string { return filepath.Join(r.procPath, strconv.Itoa(pid)) }
+
+var coreTitle = regexp.MustCompile(`::(?:DP)?EngineCore(?:_(?:DP)?(\d{1,6}))?$`)
+
+// cores returns the data-parallel ranks of the engine cores, which hold the side channels.
+func cores(processes []model.Worker) []int {
+	var ranks []int
+	for _, process := range processes {
+		if title := coreTitle.FindStringSubmatch(process.Title); title != nil {
+			rank, _ := strconv.Atoi(title[1])
+			ranks = append(ranks, rank)
+		}
+	}
+	slices.Sort(ranks)
+	return slices.Compact(ranks)
+}
+
+func sorted(addresses []netip.AddrPort) []netip.AddrPort {
+	slices.SortFunc(addresses, netip.AddrPort.Compare)
+	return slices.Compact(addresses)
+}
+
+func failure(err error) *model.Failure {
+	if errors.Is(err, fs.ErrPermission) {
+		return model.Failf(model.ReasonDenied, "its sockets cannot be listed: run kvscope as the engine's user, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH")
+	}
+	return model.Failf(model.ReasonNoProcess, "its socket table cannot be read: %v", err)
+}

@@ -1,0 +1,33 @@
+package model
+
+// Setup is the part of an engine's settings that can be wrong before any traffic.
+// A text is empty where it was not given.
+type Setup struct {
+	// AllArguments and AllVariables say that what is not given has vLLM's default.
+	// That is unknown if it could not be read, or if Python code may set it.
+	AllArguments, AllVariables bool
+	// Kubernetes is set inside a pod.
+	Kubernetes bool
+
+	SideChannelHost string
+	// SideChannelPort is the first rank's; zero if it is not given.
+	SideChannelPort int
+	// EventsPort is where the first rank publishes KV events; zero if it binds none.
+	EventsPort int
+
+	// Offloading is --kv-offloading-size, which replaces the connector.
+	Offloading    bool
+	FailurePolicy string
+	BufferDevice  string
+	// UCX is false if NIXL is told to use only other backends.
+	UCX, Libfabric            bool
+	UCXTransports, UCXDevices string
+	// NCCLVariable names a variable that chooses NCCL's network.
+	NCCLVariable string
+	// ExpandableSegments is set if the KV cache lies in memory that PyTorch may remap.
+	ExpandableSegments bool
+
+	// SkipsHashCheck and PermutesLayout loosen the handshake's checks.
+	SkipsHashCheck, PermutesLayout bool
+	Compat                         Compat
+}
