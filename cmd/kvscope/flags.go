@@ -31,29 +31,30 @@ type watchFlags struct {
 	engines                   *[]string
 	discover, vllm, connector *bool
 	interval, timeout         *time.Duration
-	procPath                  *string
-	logs                      *bool
+	procPath, sysPath         *string
+	logs, sockets, host       *bool
 	varLogPath, dockerPath    *string
 	configFile                *string
 }
 
 func addWatchFlags(cmd *kingpin.CmdClause) watchFlags {
-	flags := watchFlags{
+	return watchFlags{
 		engines: cmd.Flag("engine", "An engine to watch, as URL[,name=N][,role=prefill|decode|aggregated][,pool=P][,log=FILE][,pid=PID]"+
 			"[,token-file=FILE][,ca-file=FILE]. Repeatable.").PlaceHolder("URL,...").Strings(),
 		discover:   cmd.Flag("discover", "Find the engines on this node through /proc.").Default("true").Bool(),
 		interval:   cmd.Flag("interval", "Time between looks at the engines.").Default("5s").Duration(),
 		configFile: configFlag(cmd),
 		procPath:   cmd.Flag("path.procfs", "Where the node's proc filesystem is mounted.").Default("/proc").String(),
+		sysPath:    cmd.Flag("path.sysfs", "Where the node's sys filesystem is mounted.").Default("/sys").String(),
 		vllm:       cmd.Flag("collector.vllm", "Read each engine's metrics page.").Default("true").Bool(),
 		connector:  cmd.Flag("collector.connector", "Read the NIXL connector's state from each worker's memory.").Default("true").Bool(),
 		logs:       cmd.Flag("collector.logs", "Follow each engine's output.").Default("true").Bool(),
+		sockets:    cmd.Flag("collector.sockets", "Read each engine's socket table, to see its side channel.").Default("true").Bool(),
+		host:       cmd.Flag("collector.host", "Read the addresses, RDMA devices and limits that each engine has.").Default("true").Bool(),
 		varLogPath: cmd.Flag("path.varlog", "Where the node's /var/log is mounted, for Kubernetes' pod logs.").Default("/var/log").String(),
 		dockerPath: cmd.Flag("path.docker", "Where Docker's data root is mounted, for its containers' logs.").Default("/var/lib/docker").String(),
 		timeout:    cmd.Flag("collector.vllm.timeout", "Longest wait for one metrics page, or one reading of an engine's workers.").Default("4s").Duration(),
 	}
-	cmd.Flag("path.sysfs", "Where the node's sys filesystem is mounted. No collector reads it.").Default("/sys").String()
-	return flags
 }
 
 func (f watchFlags) options(logger *slog.Logger) (watch.Options, error) {
@@ -62,8 +63,9 @@ func (f watchFlags) options(logger *slog.Logger) (watch.Options, error) {
 	}
 	host, err := os.Hostname()
 	options := watch.Options{
-		Discover: *f.discover, ProcPath: *f.procPath, Node: model.CleanLabel(host),
+		Discover: *f.discover, ProcPath: *f.procPath, SysPath: *f.sysPath, Node: model.CleanLabel(host),
 		Interval: *f.interval, Timeout: *f.timeout, NoVLLM: !*f.vllm, NoConnector: !*f.connector, Logger: logger,
+		NoSockets: !*f.sockets, NoHost: !*f.host,
 		Logs: watch.LogOptions{Off: !*f.logs, VarLogPath: *f.varLogPath, DockerPath: *f.dockerPath},
 	}
 	switch {

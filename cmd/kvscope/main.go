@@ -54,6 +54,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	commands := map[string]command{
 		"serve":   serveCommand(app.Command("serve", "Run the exporter.").Default()),
 		"demo":    demoCommand(app.Command("demo", "Run the exporter against simulated engines that break and recover.")),
+		"doctor":  doctorCommand(app.Command("doctor", "Look at this node once: its engines, what can be seen of each, and the findings.")),
 		"record":  recordCommand(app.Command("record", "Save what the collectors see, for replay or a bug report.")),
 		"replay":  replayCommand(app.Command("replay", "Run the detectors on a recording.")),
 		"explain": explainCommand(app.Command("explain", "Name the cause of a KV-transfer fault in logs.")),

@@ -24,7 +24,6 @@ const maxListeners = 4096
 // only when a new listener appears. It is not safe for concurrent use.
 type Reader struct {
 	procPath string
-	pid      int
 
 	processes []model.Worker
 	// owned and foreign are the namespace's listeners, by inode.
@@ -37,14 +36,15 @@ type listener struct {
 	holder  procnet.Descriptor
 }
 
-// NewReader returns a Reader for the server that pid launched.
-func NewReader(procPath string, pid int) *Reader {
-	return &Reader{procPath: procPath, pid: pid, owned: map[uint64]listener{}}
+// NewReader returns a Reader that knows no listener yet.
+func NewReader(procPath string) *Reader {
+	return &Reader{procPath: procPath, owned: map[uint64]listener{}}
 }
 
-// Read returns the listeners of the processes, and those of others on the wanted ports.
-func (r *Reader) Read(processes []model.Worker, wanted []int) (model.Sockets, *model.Failure) {
-	table, err := procnet.Listeners(r.folder(r.pid))
+// Read returns the listeners of the processes, and those of others on the wanted
+// ports, in the network namespace of pid.
+func (r *Reader) Read(pid int, processes []model.Worker, wanted []int) (model.Sockets, *model.Failure) {
+	table, err := procnet.Listeners(r.folder(pid))
 	if err != nil {
 		return model.Sockets{}, failure(err)
 	}
@@ -61,13 +61,13 @@ func (r *Reader) Read(processes []model.Worker, wanted []int) (model.Sockets, *m
 		return model.Sockets{}, model.Failf(model.ReasonTooLarge, "it listens on more than %d sockets", maxListeners)
 	}
 
-	read := model.Sockets{PID: r.pid, Cores: cores(processes)}
+	read := model.Sockets{Cores: cores(processes)}
 	for _, l := range r.owned {
 		read.Listening = append(read.Listening, l.address)
 	}
 	if contested := func(row procnet.Listener) bool { return isWanted(row) && !r.owns(row) }; slices.ContainsFunc(table, contested) {
 		// One that has closed since the table was read may have been the server's own.
-		again, _ := procnet.Listeners(r.folder(r.pid))
+		again, _ := procnet.Listeners(r.folder(pid))
 		for _, row := range table {
 			if contested(row) && slices.Contains(again, row) {
 				read.Taken = append(read.Taken, row.Address)

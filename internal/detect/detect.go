@@ -46,6 +46,7 @@ func (j *Judge) Next(snapshot model.Snapshot) (*model.Status, []Event) {
 		j.poolFor(seen.Pool, snapshot.Time).add(present[i])
 	}
 	for _, e := range present {
+		j.pools[e.Pool].now.node = present
 		e.detect(j.pools[e.Pool])
 		j.pools[e.Pool].countIntake(e)
 	}

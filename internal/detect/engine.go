@@ -1,6 +1,7 @@
 package detect
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
@@ -22,6 +23,10 @@ type engine struct {
 	// ledger follows the requests that its workers hold for decode.
 	ledger  ledger
 	journal journal
+	channel sideChannel
+	// compat is what must fit its peers, and misfits are the ways in which it last did not.
+	compat  model.Compat
+	misfits []model.Verdict
 	// poolMark is where its pool's running totals stood at its last step.
 	poolMark poolTotals
 	markedIn *pool
@@ -37,6 +42,8 @@ func (e *engine) read(seen model.Engine, now time.Time) {
 		e.step = e.meter.read(seen, e.role)
 	}
 	e.role = e.inferRole()
+	e.compat = seen.Compat()
+	e.compat.Layout = cmp.Or(e.compat.Layout, e.journal.totals.Facts.Layout)
 }
 
 func (e *engine) detect(p *pool) {
@@ -53,6 +60,7 @@ func (e *engine) detect(p *pool) {
 	if e.judgeJournal(); e.explainsFailures() {
 		e.failed = failedDetector{}
 	}
+	e.watchSideChannel(p)
 	if e.State.Up() {
 		e.detectInState()
 	} else if e.Metrics.Up() && e.seen.Sub(e.State.Time) > departedFor {
@@ -121,15 +129,17 @@ func (e *engine) assess(p *pool) model.Assessment {
 		e.withLog(e.verdict(model.TransferPartial, owed, unclear, e.meter.lacksForIntake(), func() model.Verdict { return e.partialVerdict(p) })),
 		e.withLog(e.strandedVerdict(unclear)),
 		e.loggedVerdict(model.TransportDegraded),
-		e.loggedVerdict(model.HandshakeFailed),
-		e.loggedVerdict(model.Misconfigured),
+		e.handshakeVerdict(p),
+		e.misconfiguredVerdict(p),
 	}
 	return model.Assessment{
-		Engine:   e.Engine,
-		Role:     e.role,
-		Verdicts: verdicts,
-		Holdings: holdings,
-		Log:      e.journal.totals.LogTotals,
+		Engine:      e.Engine,
+		Role:        e.role,
+		Verdicts:    verdicts,
+		Holdings:    holdings,
+		Log:         e.journal.totals.LogTotals,
+		Compat:      e.compat,
+		SideChannel: e.channel.seen,
 		Intake: model.Intake{
 			Owed:      owed,
 			Ever:      e.intake.everArrived,

@@ -50,6 +50,9 @@ func (w *watched) add(next traffic) {
 
 // presence is the pool as the current snapshot shows it.
 type presence struct {
+	// node has every engine of the snapshot, whatever its pool.
+	node []*engine
+
 	prefills int
 	// prefilled is all that they have served.
 	prefilled traffic

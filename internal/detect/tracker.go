@@ -27,6 +27,8 @@ type Event struct {
 type findingKey struct {
 	engine string
 	kind   model.Kind
+	// cause is set only where the kind is PerCause.
+	cause model.Cause
 }
 
 type tracked struct {
@@ -38,7 +40,7 @@ type tracked struct {
 	seen          time.Time
 }
 
-// tracker turns verdicts into findings, one per engine and kind.
+// tracker turns verdicts into findings, one per engine and kind, or cause.
 type tracker struct {
 	active map[findingKey]*tracked
 }
@@ -47,8 +49,10 @@ func (t *tracker) update(now time.Time, assessments []model.Assessment) []Event 
 	var events []Event
 	for _, assessment := range assessments {
 		for _, verdict := range assessment.Verdicts {
-			if event, changed := t.apply(now, assessment.Engine, verdict); changed {
-				events = append(events, event)
+			for _, part := range t.split(assessment.Engine.Name, verdict) {
+				if event, changed := t.apply(now, assessment.Engine, part); changed {
+					events = append(events, event)
+				}
 			}
 		}
 	}
@@ -61,13 +65,32 @@ func (t *tracker) update(now time.Time, assessments []model.Assessment) []Event 
 		}
 	}
 	slices.SortFunc(departed, func(a, b Event) int {
-		return cmp.Or(cmp.Compare(a.Finding.Engine, b.Finding.Engine), cmp.Compare(a.Finding.Kind, b.Finding.Kind))
+		return cmp.Or(cmp.Compare(a.Finding.Engine, b.Finding.Engine), cmp.Compare(a.Finding.Kind, b.Finding.Kind), cmp.Compare(a.Finding.Cause, b.Finding.Cause))
 	})
 	return append(events, departed...)
 }
 
+// split gives each cause of a PerCause kind its own verdict. One that is no longer listed has ended.
+func (t *tracker) split(engine string, verdict model.Verdict) []model.Verdict {
+	if !verdict.Kind.PerCause() {
+		return []model.Verdict{verdict}
+	}
+	parts := slices.Clone(verdict.Causes)
+	for key := range t.active {
+		listed := func(v model.Verdict) bool { return v.Cause == key.cause }
+		if key.engine == engine && key.kind == verdict.Kind && !slices.ContainsFunc(parts, listed) {
+			parts = append(parts, model.Verdict{Kind: key.kind, Cause: key.cause, Judgement: model.Healthy})
+		}
+	}
+	slices.SortFunc(parts, func(a, b model.Verdict) int { return cmp.Compare(a.Cause, b.Cause) })
+	return parts
+}
+
 func (t *tracker) apply(now time.Time, engine model.Engine, verdict model.Verdict) (Event, bool) {
-	key := findingKey{engine.Name, verdict.Kind}
+	key := findingKey{engine: engine.Name, kind: verdict.Kind}
+	if verdict.Kind.PerCause() {
+		key.cause = verdict.Cause
+	}
 	known, change := t.active[key], Updated
 	switch {
 	case known == nil && verdict.Judgement != model.Faulty:
@@ -87,7 +110,8 @@ func (t *tracker) apply(now time.Time, engine model.Engine, verdict model.Verdic
 			finding.Cause, known.causeEvidence = verdict.Cause, verdict.CauseEvidence
 			finding.Summary, finding.Remedy = cmp.Or(verdict.Summary, summary), cmp.Or(verdict.Remedy, remedy)
 		}
-		if verdict.Severity.Compare(known.severity) > 0 {
+		// A setting that proves harmless must not keep its ticket open for the engine's life.
+		if verdict.Severity.Compare(known.severity) > 0 || verdict.Kind.PerCause() {
 			known.severity = verdict.Severity
 		}
 		finding.Evidence = verdict.Evidence

@@ -124,7 +124,9 @@ func TestLifeOfAServer(t *testing.T) {
 	worker := core.Spawn("VLLM::Worker_TP0")
 	core.Spawn("python3 -c resource_tracker")
 	socket.Serve(says("up"))
-	equal(t, "identity", r.expect("node:%d up", socket.Port)[0].Identity, model.Identity{
+	identity := r.expect("node:%d up", socket.Port)[0].Identity
+	identity.Settings.Setup = model.Setup{} // launch's tests cover it
+	equal(t, "identity", identity, model.Identity{
 		Name: fmt.Sprintf("node:%d", socket.Port), Address: fmt.Sprintf("http://127.0.0.1:%d/metrics", socket.Port), PID: launcher.PID,
 		Workers: []model.Worker{{PID: core.PID, Title: "VLLM::EngineCore"}, {PID: worker.PID, Title: "VLLM::Worker_TP0"}},
 		Settings: &model.Settings{

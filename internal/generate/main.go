@@ -61,6 +61,8 @@ unknown has no series: an engine that does not answer has none of the last table
 
 `)
 	table(metrics.Own())
+	page.WriteString("\n## How each engine is set up\n\n")
+	table(metrics.FromSetup())
 	page.WriteString(`
 ## Read from the workers' memory
 

@@ -139,9 +139,7 @@ func (c *Command) setup() model.Setup {
 		SkipsHashCheck: nixl.Extra.EnforceHash != nil && !bool(*nixl.Extra.EnforceHash), PermutesLayout: bool(nixl.Permute),
 		Compat: c.compat(),
 	}
-	if c.dynamo {
-		setup.SideChannelPort = 0 // some versions choose their own, whatever is given
-	}
+	setup.MayChoosePort = c.dynamo
 	if events := c.namedJSON(flagEvents); bool(events.Events) && events.Publisher != "null" {
 		setup.EventsPort = boundPort(cmp.Or(events.Endpoint, "tcp://*:5557"))
 	}

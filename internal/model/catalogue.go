@@ -154,3 +154,9 @@ func Describe(kind Kind, cause Cause) (summary, remedy string) {
 func kindIndex(kind Kind) int {
 	return slices.IndexFunc(Catalogue, func(entry KindEntry) bool { return entry.Kind == kind })
 }
+
+// PerCause reports whether an engine has a finding of this kind for each cause.
+func (k Kind) PerCause() bool {
+	i := kindIndex(k)
+	return i >= 0 && Catalogue[i].PerCause
+}

@@ -90,9 +90,3 @@ var settingCauses = []CauseEntry{
 		Remedy:  "Remove enforce_handshake_compat from kv_connector_extra_config.",
 	},
 }
-
-// PerCause reports whether an engine has a finding of this kind for each cause.
-func (k Kind) PerCause() bool {
-	i := kindIndex(k)
-	return i >= 0 && Catalogue[i].PerCause
-}

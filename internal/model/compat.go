@@ -33,6 +33,9 @@ type Compat struct {
 func (e *Engine) Compat() Compat {
 	details := DetailsOf(e.State.Value)
 	connector, configured := e.Settings.Connector(ConnectorPull, ConnectorPush)
+	if e.Settings != nil && e.Settings.Setup.Offloading {
+		configured = false
+	}
 	if !configured && details.Kind == "" && !e.Metrics.Value.NIXL {
 		return Compat{}
 	}

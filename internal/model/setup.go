@@ -1,5 +1,7 @@
 package model
 
+import "cmp"
+
 // Setup is the part of an engine's settings that can be wrong before any traffic.
 // A text is empty where it was not given.
 type Setup struct {
@@ -12,6 +14,8 @@ type Setup struct {
 	SideChannelHost string
 	// SideChannelPort is the first rank's; zero if it is not given.
 	SideChannelPort int
+	// MayChoosePort is set for launchers that may overrule SideChannelPort.
+	MayChoosePort bool
 	// EventsPort is where the first rank publishes KV events; zero if it binds none.
 	EventsPort int
 
@@ -30,4 +34,10 @@ type Setup struct {
 	// SkipsHashCheck and PermutesLayout loosen the handshake's checks.
 	SkipsHashCheck, PermutesLayout bool
 	Compat                         Compat
+}
+
+// FirstSideChannelPort is where data-parallel rank 0 listens; each later rank adds one.
+func (s Setup) FirstSideChannelPort() int {
+	const vllmDefault = 5600
+	return cmp.Or(s.SideChannelPort, vllmDefault)
 }

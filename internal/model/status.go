@@ -28,13 +28,9 @@ type Verdict struct {
 	Summary, Remedy string
 	// Missing says what the detector lacks, when Blind.
 	Missing string
-	// Suspect is set on a Healthy verdict that a few more seconds may turn Faulty.
-	Suspect bool
+	// Causes has a Faulty verdict for each cause that holds, where the kind is PerCause.
+	Causes []Verdict
 }
-
-// OfOneCause reports whether the verdict speaks for one cause of a PerCause kind.
-// Such a kind also has a verdict without a cause, which speaks for all the others.
-func (v Verdict) OfOneCause() bool { return v.Cause != "" && v.Kind.PerCause() }
 
 // Intake is how an engine stands with the KV that it is owed.
 type Intake struct {
@@ -56,6 +52,10 @@ type Assessment struct {
 	// Holdings go with Engine.State.Value, while that is up.
 	Holdings []Holding
 	Log      LogTotals
+	// Compat is zero for an engine without a NIXL connector.
+	Compat Compat
+	// SideChannel is nil where the socket table does not tell.
+	SideChannel *SideChannel
 }
 
 // Holding is what watching one rank's held requests has shown.
@@ -72,4 +72,20 @@ type Status struct {
 	Sources  map[string]*Failure
 	Engines  []Assessment
 	Findings []Finding
+}
+
+// SideChannel is the socket on which an engine answers handshakes.
+type SideChannel struct {
+	Port      int  `json:"port"`
+	Listening bool `json:"listening"`
+}
+
+// Verdict returns the verdict of one kind.
+func (a Assessment) Verdict(kind Kind) Verdict {
+	for _, verdict := range a.Verdicts {
+		if verdict.Kind == kind {
+			return verdict
+		}
+	}
+	return Verdict{Kind: kind}
 }

@@ -46,6 +46,7 @@ func (r *Recording) times() []time.Time {
 	var times []time.Time
 	for _, s := range r.servers {
 		times = append(append(times, s.scrapeTimes()...), s.logTimes()...)
+		times = append(times, s.sockets.times()...)
 		for _, rank := range s.tracks {
 			times = append(times, rank.times()...)
 		}
@@ -107,6 +108,7 @@ func (p *player) advance(now time.Time) bool {
 	}
 	p.advanceState(now)
 	p.advanceLog(now)
+	p.state.Sockets, p.state.Host = p.sockets.at(now, "socket table"), p.host.at(now, "devices and limits")
 	return p.facts.LeftAt.IsZero() || now.Before(p.facts.LeftAt)
 }
 

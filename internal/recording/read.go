@@ -45,8 +45,10 @@ type server struct {
 	argv, environ []string
 	scrapes       []scrape
 	// tracks are by file name.
-	tracks map[string]track
-	log    []logReading
+	tracks  map[string]track
+	log     []logReading
+	sockets timeline[model.Sockets]
+	host    timeline[model.Host]
 	// The first damaged page speaks for the rest.
 	damaged     int
 	firstDamage string
@@ -138,6 +140,10 @@ func (r *reader) readFile(name string, open func() (io.ReadCloser, error)) {
 		var read []logReading
 		read, err = r.readLog(file, open)
 		r.server(folder).log = append(r.server(folder).log, read...)
+	case file == socketsFile:
+		r.server(folder).sockets, err = readTimeline[model.Sockets](r, open)
+	case file == hostFile:
+		r.server(folder).host, err = readTimeline[model.Host](r, open)
 	case file == manifestFile:
 		var m manifest
 		if err = r.readJSON(open, &m); err == nil && m.Format > formatVersion {

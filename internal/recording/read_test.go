@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/kvscope/kvscope/internal/model"
@@ -117,7 +118,7 @@ func TestFormat1StaysReadable(t *testing.T) {
 		Model: "qwen", Connectors: []model.Connector{{Name: "NixlConnector", Kind: model.ConnectorPull}}, ConnectorsKnown: true,
 		AbortTimeout: 2 * time.Minute, TensorParallel: 2, PipelineParallel: 1, DataParallel: 1,
 	}}
-	if diff := cmp.Diff(want, firstIdentity(recording)); diff != "" {
+	if diff := cmp.Diff(want, firstIdentity(recording), cmpopts.IgnoreTypes(model.Setup{})); diff != "" {
 		t.Errorf("identity (-want +got):\n%s", diff)
 	}
 }

@@ -23,18 +23,20 @@ type Writer struct {
 	// archive is where Close packs the folder; empty if it stays a folder.
 	archive string
 	// facts and written are what the disk holds, by server and by path.
-	facts    map[string]serverFacts
-	written  map[string]string
-	stateAt  map[string]time.Time
-	logs     map[string]logPosition
-	readings int
+	facts   map[string]serverFacts
+	written map[string]string
+	stateAt map[string]time.Time
+	logs    map[string]logPosition
+	// surroundings are the last readings saved, by path.
+	surroundings map[string]string
+	readings     int
 }
 
 // Create starts a recording in a new or empty folder, or in a new .tar.gz.
 func Create(location string) (*Writer, error) {
 	w := &Writer{
 		folder: location, facts: map[string]serverFacts{}, written: map[string]string{},
-		stateAt: map[string]time.Time{}, logs: map[string]logPosition{},
+		stateAt: map[string]time.Time{}, logs: map[string]logPosition{}, surroundings: map[string]string{},
 	}
 	if strings.HasSuffix(location, ".tar.gz") || strings.HasSuffix(location, ".tgz") {
 		if _, err := os.Lstat(location); err == nil {

@@ -13,6 +13,14 @@ import (
 
 // JSON writes findings in the one form that every command and the API share.
 func JSON(w io.Writer, findings []model.Finding) error {
+	return writeJSON(w, describeFindings(findings))
+}
+
+type findingsJSON struct {
+	Findings []model.Finding `json:"findings"`
+}
+
+func describeFindings(findings []model.Finding) findingsJSON {
 	// Scripts get lists, never null, and times in UTC.
 	findings = append([]model.Finding{}, findings...)
 	for i := range findings {
@@ -22,11 +30,13 @@ func JSON(w io.Writer, findings []model.Finding) error {
 			f.ClearedAt = new(f.ClearedAt.UTC())
 		}
 	}
+	return findingsJSON{findings}
+}
+
+func writeJSON(w io.Writer, value any) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
-	return encoder.Encode(struct {
-		Findings []model.Finding `json:"findings"`
-	}{findings})
+	return encoder.Encode(value)
 }
 
 // Text describes one finding for a terminal.

@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 )
@@ -37,4 +38,16 @@ func installedPython(version string) (path string, found bool) {
 	path = filepath.Join(folder, "python-"+version, "bin", "python3")
 	_, err := os.Stat(path)
 	return path, err == nil
+}
+
+// PythonWith returns an interpreter that has a module. Debian's packages are for its own.
+func PythonWith(t testing.TB, module string) string {
+	t.Helper()
+	for _, python := range []string{"/usr/bin/python3", "python3"} {
+		if exec.CommandContext(t.Context(), python, "-c", "import "+module).Run() == nil {
+			return python
+		}
+	}
+	Missing(t, "no Python has the module %s (Debian: python3-%[1]s)", module)
+	return ""
 }

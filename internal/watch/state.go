@@ -14,7 +14,10 @@ type StateReader interface {
 	Close()
 }
 
-var errNotRead = model.Failf(model.ReasonStarting, "its workers have not been read yet")
+var (
+	errNotRead = model.Failf(model.ReasonStarting, "its workers have not been read yet")
+	errNotSeen = model.Failf(model.ReasonNoProcess, "its process is not seen on this node: if it runs here, share the host's PID namespace, or give pid= with --engine")
+)
 
 // stateSource is a target's reader of live state.
 type stateSource struct {
@@ -51,7 +54,7 @@ func (t *target) beginState(now time.Time, options *Options) errand {
 	case options.StateReader != nil:
 		source.reader = options.StateReader(t.Name)
 	case t.process.PID == 0:
-		t.State.Failure = model.Failf(model.ReasonNoProcess, "its process is not seen on this node: if it runs here, share the host's PID namespace, or give pid= with --engine")
+		t.State.Failure = errNotSeen
 		return nil
 	default:
 		source.reader = connector.NewReader(options.ProcPath)

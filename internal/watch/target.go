@@ -4,9 +4,11 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/prometheus/common/config"
 
+	"github.com/kvscope/kvscope/collectors/sockets"
 	"github.com/kvscope/kvscope/collectors/vllm"
 	"github.com/kvscope/kvscope/internal/discover"
 	"github.com/kvscope/kvscope/internal/model"
@@ -28,6 +30,10 @@ type target struct {
 
 	state stateSource
 	log   logSource
+	// sockets is nil until the process's table is first read.
+	sockets *sockets.Reader
+	// socketsBusySince and hostBusySince are zero unless an errand reads that source.
+	socketsBusySince, hostBusySince time.Time
 	// parting counts the rounds since a found server's process ended.
 	parting int
 }
@@ -55,6 +61,7 @@ func (t *target) attach(server discover.Server, logger *slog.Logger) {
 			logger.Warn("Some of an engine's settings are unknown", "engine", t.Name, "err", server.Command.Problem)
 		}
 		t.versionAsked, t.State = false, model.Reading[[]model.RankState]{Failure: errNotRead}
+		t.sockets, t.Sockets, t.Host = nil, model.Reading[model.Sockets]{}, model.Reading[model.Host]{}
 		if t.spec == nil {
 			t.Version, t.Metrics = "", model.Reading[model.Page]{Failure: errNotScraped}
 		}

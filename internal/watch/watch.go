@@ -17,9 +17,9 @@ import (
 
 // Options say what to watch.
 type Options struct {
-	Specs    []Spec
-	Discover bool
-	ProcPath string
+	Specs             []Spec
+	Discover          bool
+	ProcPath, SysPath string
 	// Node is this machine's name.
 	Node     string
 	Interval time.Duration
@@ -32,6 +32,8 @@ type Options struct {
 	// StateReader, if set, stands in for the reader of a server's workers.
 	StateReader func(server string) StateReader
 	Logs        LogOptions
+	// NoSockets and NoHost turn off the reading of socket tables, and of devices and limits.
+	NoSockets, NoHost bool
 	// KeepPages puts the text of each page, and the recognised lines of each log, into the Round, for recording.
 	KeepPages bool
 	Logger    *slog.Logger
@@ -157,7 +159,11 @@ type outcome struct {
 func (w *Watcher) collect(ctx context.Context, now time.Time) {
 	var pending int
 	for _, t := range w.targets() {
-		for _, run := range []errand{t.beginScrape(now, &w.Options), t.beginState(now, &w.Options), t.beginLog(now, w.since, &w.Options)} {
+		errands := []errand{
+			t.beginScrape(now, &w.Options), t.beginState(now, &w.Options), t.beginLog(now, w.since, &w.Options),
+			t.beginSockets(now, &w.Options), t.beginHost(now, &w.Options),
+		}
+		for _, run := range errands {
 			if run == nil {
 				continue
 			}

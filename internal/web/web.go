@@ -3,6 +3,7 @@ package web
 
 import (
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 
@@ -56,11 +57,11 @@ func Handler(exporter Exporter, description string, logger *slog.Logger) (http.H
 		ErrorHandling:       promhttp.ContinueOnError,
 		MaxRequestsInFlight: maxScrapesInFlight,
 	}))
-	mux.Handle("GET /api/v1/findings", withStatus(exporter, "application/json", func(w http.ResponseWriter, status *model.Status) error {
+	mux.Handle("GET /api/v1/findings", withStatus(exporter, "application/json", func(w io.Writer, status *model.Status) error {
 		return report.JSON(w, status.Findings)
 	}))
-	mux.Handle("GET /api/v1/engines", withStatus(exporter, "application/json", writeEngines))
-	mux.Handle("GET /-/ready", withStatus(exporter, "text/plain", func(w http.ResponseWriter, _ *model.Status) error {
+	mux.Handle("GET /api/v1/engines", withStatus(exporter, "application/json", report.EnginesJSON))
+	mux.Handle("GET /-/ready", withStatus(exporter, "text/plain", func(w io.Writer, _ *model.Status) error {
 		_, err := fmt.Fprintln(w, "kvscope is ready.")
 		return err
 	}))
@@ -80,7 +81,7 @@ func Handler(exporter Exporter, description string, logger *slog.Logger) (http.H
 }
 
 // withStatus refuses to answer before the first round: no findings would read as good health.
-func withStatus(exporter Exporter, contentType string, write func(http.ResponseWriter, *model.Status) error) http.HandlerFunc {
+func withStatus(exporter Exporter, contentType string, write func(io.Writer, *model.Status) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		status := exporter.Status()
 		if status == nil {

@@ -1,8 +1,7 @@
-package web
+package report
 
 import (
-	"encoding/json"
-	"net/http"
+	"io"
 
 	"github.com/kvscope/kvscope/internal/model"
 )
@@ -21,6 +20,8 @@ type engineJSON struct {
 	TensorParallel   int                     `json:"tensor_parallel_size,omitempty"`
 	PipelineParallel int                     `json:"pipeline_parallel_size,omitempty"`
 	DataParallel     int                     `json:"data_parallel_size,omitempty"`
+	Compat           model.Compat            `json:"compat,omitzero"`
+	SideChannel      *model.SideChannel      `json:"side_channel,omitempty"`
 	Ranks            []rankJSON              `json:"ranks,omitempty"`
 	Sources          map[string]sourceJSON   `json:"sources"`
 	Detectors        map[string]detectorJSON `json:"detectors"`
@@ -46,23 +47,35 @@ type detectorJSON struct {
 	Missing string `json:"missing,omitempty"`
 }
 
-func writeEngines(w http.ResponseWriter, status *model.Status) error {
-	reply := struct {
-		Engines []engineJSON          `json:"engines"`
-		Sources map[string]sourceJSON `json:"sources"`
-	}{[]engineJSON{}, describeSources(status.Sources)}
+type nodeJSON struct {
+	Engines []engineJSON          `json:"engines"`
+	Sources map[string]sourceJSON `json:"sources"`
+}
+
+// EnginesJSON writes what is known of each engine, and what is not.
+func EnginesJSON(w io.Writer, status *model.Status) error { return writeJSON(w, describeNode(status)) }
+
+// StatusJSON writes the findings and the engines as one object.
+func StatusJSON(w io.Writer, status *model.Status) error {
+	return writeJSON(w, struct {
+		findingsJSON
+		nodeJSON
+	}{describeFindings(status.Findings), describeNode(status)})
+}
+
+func describeNode(status *model.Status) nodeJSON {
+	node := nodeJSON{[]engineJSON{}, describeSources(status.Sources)}
 	for _, assessment := range status.Engines {
-		reply.Engines = append(reply.Engines, describe(assessment))
+		node.Engines = append(node.Engines, describe(assessment))
 	}
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(reply)
+	return node
 }
 
 func describe(a model.Assessment) engineJSON {
 	e := a.Engine
 	described := engineJSON{
 		Engine: e.Name, Pool: e.Pool, Role: a.Role, Model: e.Model, Version: e.Version, Address: e.Address, PID: e.PID, Workers: e.Workers,
+		Compat: a.Compat, SideChannel: a.SideChannel,
 		Sources:   describeSources(e.Sources()),
 		Detectors: map[string]detectorJSON{},
 	}

@@ -1,0 +1,56 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/alecthomas/kingpin/v2"
+
+	"github.com/kvscope/kvscope/internal/config"
+	"github.com/kvscope/kvscope/internal/doctor"
+	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/report"
+)
+
+func doctorCommand(cmd *kingpin.CmdClause) command {
+	flags := addWatchFlags(cmd)
+	duration := cmd.Flag("duration", "How long to look.").Default(doctor.DefaultDuration.String()).Duration()
+	asJSON := cmd.Flag("json", "Print the findings and the engines as JSON.").Bool()
+
+	return func(ctx context.Context, c console) error {
+		// The report says all that the log would.
+		options, err := flags.options(slog.New(slog.DiscardHandler))
+		if err != nil {
+			return err
+		}
+		if *duration <= 0 {
+			return errors.New("--duration must be above zero")
+		}
+		cfg, err := config.Open(*flags.configFile)
+		if err != nil {
+			return err
+		}
+		options.Interval, options.Logs.Patterns = min(options.Interval, time.Second), cfg.LogPatterns
+		visit, err := doctor.Look(ctx, options, cfg.Current(), *duration)
+		if err != nil {
+			return err
+		}
+
+		if *asJSON {
+			err = report.StatusJSON(c.out, visit.Status)
+		} else {
+			visit.Print(c.out)
+		}
+		switch {
+		case err != nil:
+			return err
+		case slices.ContainsFunc(visit.Findings, func(f model.Finding) bool { return f.Severity != model.Info }):
+			return errFindings
+		default:
+			return visit.Unseen()
+		}
+	}
+}

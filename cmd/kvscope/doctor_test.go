@@ -1,0 +1,55 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/kvscope/kvscope/internal/discover/discovertest"
+	"github.com/kvscope/kvscope/internal/simulate"
+)
+
+func TestDoctorOnAnEmptyNode(t *testing.T) {
+	t.Parallel()
+	contains(t, start(t, "doctor --path.procfs %s", t.TempDir()).exits(0).stdout.String(), "No vLLM engine was found", "--engine")
+	contains(t, start(t, "doctor --json --path.procfs %s", t.TempDir()).exits(0).stdout.String(), `"findings": []`, `"engines": []`)
+}
+
+func TestDoctorDoesNotCallAnUnreadableEngineHealthy(t *testing.T) {
+	t.Parallel()
+	p := start(t, "doctor --duration 1s --no-discover --engine 127.0.0.1:%d,name=d", discovertest.Bind(t, anyPort).Port).exits(2)
+	contains(t, p.stdout.String(), "nothing", "To see more", "no vllm", "refused", "pid=")
+	contains(t, p.stderr.String(), "the metrics of d cannot be read (unreachable)")
+}
+
+func TestDoctorFindsAStopFromBeforeItLooked(t *testing.T) {
+	t.Parallel()
+	live := simulate.NewLive(1, simulate.Deployment{}, workload)
+	setFault(live, simulate.ParamsNotIssued)
+	port := discovertest.Bind(t, anyPort).Serve(live.Decode()).Port
+	var reply struct {
+		Findings []struct{ Engine, Kind string }
+		Engines  []struct{ Engine, Role string }
+	}
+	p := start(t, "doctor --json --duration 3s --no-discover --engine 127.0.0.1:%d,name=d,role=decode", port).exits(1)
+	must(t, json.Unmarshal([]byte(p.stdout.String()), &reply))
+	if got := fmt.Sprint(reply); got != "{[{d transfer_stopped}] [{d decode}]}" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestDoctorFitsEightFaultyEnginesOnOneScreen(t *testing.T) {
+	t.Parallel()
+	node := discovertest.NewNode(t)
+	node.Env = []string{"KUBERNETES_SERVICE_HOST=example", "UCX_TLS=cuda_copy", "NCCL_IB_HCA=mlx5_0"}
+	for range 8 {
+		node.Env = append(node.Env, fmt.Sprint("VLLM_NIXL_SIDE_CHANNEL_PORT=", discovertest.Bind(t, anyPort).Port))
+		node.Start(`vllm serve qwen --port %d --kv-transfer-config {"kv_connector":"NixlConnector","kv_role":"kv_producer"}`, discovertest.Bind(t, anyPort).Port)
+	}
+	screen := start(t, "doctor --duration 2s --path.procfs %s --path.sysfs %s", node.Proc, t.TempDir()).exits(1).stdout.String()
+	contains(t, screen, "ENGINE", "To see more", "On all engines", "side_channel_on_loopback  on all engines", "ucx_no_control_channel", "Also", "nccl_settings_ignored")
+	if lines := strings.Count(screen, "\n"); lines > 45 {
+		t.Errorf("it takes %d lines:\n%s", lines, screen)
+	}
+}

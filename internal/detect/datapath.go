@@ -1,0 +1,176 @@
+package detect
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// This file checks the settings that decide how KV travels: devices, limits and UCX's variables.
+
+func (s site) opensRDMA() bool { return s.host.Verbs != nil && *s.host.Verbs > 0 }
+
+// crossesNodes is false where all that shows of the deployment is on this node.
+func (s site) crossesNodes() bool { return s.Kubernetes || !s.peerOnNode }
+
+func (s site) cacheOnGPU() bool {
+	return s.host.CUDA && cmp.Or(model.DetailsOf(s.State.Value).BufferDevice, s.BufferDevice) != "cpu"
+}
+
+func (s site) cardNames() string {
+	var names []string
+	for _, card := range s.host.RDMA {
+		names = append(names, card.Name)
+	}
+	return strings.Join(names, ", ")
+}
+
+func (s site) memlock() model.Verdict {
+	// Reports show failures at the kernel's default, and any KV cache is above the other.
+	const kernelDefault, enough = 8 << 20, 1 << 30
+	limit := s.host.LockLimit
+	if limit == nil || *limit >= enough || *limit >= kernelDefault && !s.opensRDMA() && len(s.host.RDMA) == 0 {
+		return model.Verdict{}
+	}
+	kib := number(float64(*limit >> 10))
+	switch {
+	case !s.opensRDMA() || !s.transports().allowRDMA():
+		return mistake(model.MemlockTooLow, model.Info, "It may lock only %s KiB, which will matter once it uses RDMA.", kib)
+	case s.hasMovedKV():
+		return mistake(model.MemlockTooLow, model.Info, "It may lock only %s KiB, though KV has moved all the same.", kib)
+	default:
+		return mistake(model.MemlockTooLow, model.Warning, "It has RDMA devices, but may lock only %s KiB.", kib)
+	}
+}
+
+func (s site) rdmaNotInContainer() model.Verdict {
+	if len(s.host.RDMA) == 0 || s.host.Verbs == nil || s.opensRDMA() {
+		return model.Verdict{}
+	}
+	return mistake(model.RDMANotInContainer, warnIf(s.crossesNodes()),
+		"The node has active RDMA cards (%s), but the engine's /dev/infiniband has no device that it may open.", s.cardNames())
+}
+
+func (s site) expandableSegments() model.Verdict {
+	if !s.ExpandableSegments {
+		return model.Verdict{}
+	}
+	return mistake(model.ExpandableSegments, warnIf(s.cacheOnGPU()), "PYTORCH_CUDA_ALLOC_CONF has expandable_segments:True, and the cumem allocator is off.")
+}
+
+func (s site) efaWithUCX() model.Verdict {
+	if !s.AllArguments || s.Libfabric || !s.UCX || !slices.ContainsFunc(s.host.RDMA, func(card model.RDMACard) bool { return card.EFA }) {
+		return model.Verdict{}
+	}
+	return mistake(model.EFAWithUCX, model.Info, "The node's cards (%s) are EFA, and NIXL's backend is UCX.", s.cardNames())
+}
+
+func (s site) noControlChannel() model.Verdict {
+	if s.transports().allowControl() {
+		return model.Verdict{}
+	}
+	return mistake(model.UCXNoControlChannel, model.Warning, "UCX_TLS is %s.", s.UCXTransports)
+}
+
+func (s site) excludesCUDA() model.Verdict {
+	if !s.cacheOnGPU() || s.transports().allow("cuda", "cuda_copy") {
+		return model.Verdict{}
+	}
+	return mistake(model.UCXNoCUDA, model.Warning, "UCX_TLS is %s, which leaves out cuda_copy.", s.UCXTransports)
+}
+
+func (s site) excludesCUDAIPC() model.Verdict {
+	if tls := s.transports(); !s.cacheOnGPU() || tls.allow("cuda", "cuda_ipc") || !tls.allow("cuda", "cuda_copy") {
+		return model.Verdict{}
+	}
+	// RDMA between two GPUs of one node is slower than NVLink, but not by orders of magnitude.
+	return mistake(model.UCXExcludesCUDAIPC, warnIf(s.peerOnNode && (!s.opensRDMA() || !s.transports().allowRDMA())), "UCX_TLS is %s, which leaves out cuda_ipc.", s.UCXTransports)
+}
+
+func (s site) excludesRDMA() model.Verdict {
+	devices := s.devices()
+	// UCX names an RDMA device with its port, and an interface without.
+	onlyInterfaces := devices.restricts() && !devices.negated && !strings.Contains(s.UCXDevices, ":")
+	switch {
+	case len(s.host.RDMA) == 0 && !s.opensRDMA():
+		return model.Verdict{}
+	case !s.transports().allowRDMA():
+		return mistake(model.UCXExcludesRDMA, warnIf(s.crossesNodes()), "The node has RDMA, but UCX_TLS is %s.", s.UCXTransports)
+	case onlyInterfaces:
+		return mistake(model.UCXExcludesRDMA, warnIf(s.crossesNodes()), "The node has RDMA, but UCX_NET_DEVICES is %s, which names no RDMA port.", s.UCXDevices)
+	default:
+		return model.Verdict{}
+	}
+}
+
+func (s site) deviceUnavailable() model.Verdict {
+	devices := s.devices()
+	if !devices.restricts() || devices.negated || len(s.host.Devices) == 0 {
+		return model.Verdict{}
+	}
+	absent := slices.DeleteFunc(slices.Clone(devices.names), func(name string) bool { return slices.Contains(s.host.Devices, name) })
+	if len(absent) == 0 {
+		return model.Verdict{}
+	}
+	// Manifests often list all of a node's cards, of which a pod gets some.
+	return mistake(model.UCXDeviceUnavailable, warnIf(len(absent) == len(devices.names)),
+		"UCX_NET_DEVICES names %s, which the engine does not have. It has %s.", strings.Join(absent, ", "), strings.Join(s.host.Devices, ", "))
+}
+
+func (s site) ncclOnly() model.Verdict {
+	if s.NCCLVariable == "" || !s.UCX || !s.AllVariables || s.UCXDevices != "" {
+		return model.Verdict{}
+	}
+	return mistake(model.NCCLSettingsIgnored, model.Info, "%s is set, and UCX_NET_DEVICES is not.", s.NCCLVariable)
+}
+
+// ucxList is the value of UCX_TLS or UCX_NET_DEVICES, without ports and qualifiers.
+type ucxList struct {
+	names   []string
+	negated bool
+}
+
+func (s site) transports() ucxList { return s.parseUCX(s.UCXTransports) }
+func (s site) devices() ucxList    { return s.parseUCX(s.UCXDevices) }
+
+func (s site) parseUCX(text string) (list ucxList) {
+	if !s.UCX {
+		return list
+	}
+	text, list.negated = strings.CutPrefix(text, "^")
+	for entry := range strings.SplitSeq(text, ",") {
+		if name, _, _ := strings.Cut(strings.Trim(entry, ` \`), ":"); name != "" {
+			list.names = append(list.names, name)
+		}
+	}
+	return list
+}
+
+func (l ucxList) restricts() bool { return len(l.names) > 0 && !l.has("all") }
+
+func (l ucxList) has(names ...string) bool {
+	return slices.ContainsFunc(l.names, func(name string) bool { return slices.Contains(names, name) })
+}
+
+// allow reports whether a transport, which goes by any of the names, may be used.
+func (l ucxList) allow(names ...string) bool { return !l.restricts() || l.has(names...) != l.negated }
+
+func (l ucxList) allowRDMA() bool {
+	if l.negated {
+		return !l.has("ib") && (!l.has("rc") || !l.has("dc"))
+	}
+	return !l.restricts() || slices.ContainsFunc(l.names, func(name string) bool {
+		family, _, _ := strings.Cut(name, "_")
+		return slices.Contains([]string{"ib", "rc", "dc", "ud", "srd"}, family)
+	})
+}
+
+// allowControl is false if the list has nothing but ways to copy a GPU's memory.
+func (l ucxList) allowControl() bool {
+	return !l.restricts() || l.negated || slices.ContainsFunc(l.names, func(name string) bool {
+		family, _, _ := strings.Cut(name, "_")
+		return !slices.Contains([]string{"cuda", "rocm", "gdr", "self"}, family)
+	})
+}

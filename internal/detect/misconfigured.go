@@ -1,0 +1,160 @@
+package detect
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// This file checks an engine's settings, and joins the mistakes to those that its log shows.
+
+// site is an engine with what this node shows of its peers.
+type site struct {
+	*engine
+	model.Setup
+	host model.Host
+	// peerOnNode and peerInNetwork are set if a peer runs on this node, and in its network namespace.
+	peerOnNode, peerInNetwork bool
+}
+
+// check returns a zero verdict if it finds no mistake.
+type check func(site) model.Verdict
+
+var nixlChecks = []check{
+	site.portInUse, site.addressNotLocal, site.onLoopback,
+	site.memlock, site.rdmaNotInContainer, site.expandableSegments, site.efaWithUCX,
+	site.noControlChannel, site.excludesCUDA, site.excludesCUDAIPC, site.excludesRDMA, site.deviceUnavailable, site.ncclOnly,
+	site.recomputePolicy, site.hashCheckOff,
+}
+
+func mistake(cause model.Cause, severity model.Severity, format string, args ...any) model.Verdict {
+	// Host facts may come from a recording, which anybody may have written.
+	const maxEvidenceBytes = 600
+	evidence := model.CleanText(fmt.Sprintf(format, args...), maxEvidenceBytes)
+	return model.Verdict{Kind: model.Misconfigured, Judgement: model.Faulty, Cause: cause, Severity: severity, Evidence: []string{evidence}}
+}
+
+func warnIf(hurts bool) model.Severity {
+	if hurts {
+		return model.Warning
+	}
+	return model.Info
+}
+
+func (e *engine) misconfiguredVerdict(p *pool) model.Verdict {
+	verdict := model.Verdict{Kind: model.Misconfigured, Judgement: model.Healthy, Causes: slices.Concat(e.mistakes(p), e.judgeMisfits(p))}
+	for _, ep := range e.journal.where(model.Misconfigured, true) {
+		logged := e.episodeVerdict(ep)
+		at := slices.IndexFunc(verdict.Causes, func(v model.Verdict) bool { return v.Cause == ep.Cause })
+		if at < 0 {
+			verdict.Causes = append(verdict.Causes, logged)
+			continue
+		}
+		foreseen := verdict.Causes[at]
+		logged.Evidence = slices.Concat(foreseen.Evidence, logged.Evidence)
+		logged.Severity = slices.MaxFunc([]model.Severity{logged.Severity, foreseen.Severity}, model.Severity.Compare)
+		verdict.Causes[at] = logged
+	}
+	switch {
+	case len(verdict.Causes) > 0:
+		verdict.Judgement = model.Faulty
+	case e.Settings == nil && !e.Log.Up() && (!e.Metrics.Up() || e.role != model.RoleAggregated):
+		verdict.Judgement, verdict.Missing = model.Blind, "neither the engine's arguments nor its log can be read"
+	}
+	return verdict
+}
+
+func (e *engine) mistakes(p *pool) []model.Verdict {
+	role := e.declaredRole()
+	switch s := e.Settings; {
+	case s == nil, e.Role == model.RoleAggregated:
+		return nil
+	case e.connectorReplaced():
+		return []model.Verdict{mistake(model.ConnectorReplaced, model.Warning, "Its arguments have both a NIXL connector and --kv-offloading-size.")}
+	case !e.usesNIXL() && s.ConnectorsKnown && len(s.Connectors) == 0 && (role == model.RolePrefill || role == model.RoleDecode):
+		return []model.Verdict{mistake(model.ConnectorMissing, model.Warning, "It is declared %s, but its arguments name no KV connector.", role)}
+	case !e.usesNIXL():
+		return nil
+	}
+
+	here := site{engine: e, Setup: e.Settings.Setup, host: e.Host.Value}
+	for _, peer := range e.peers(p) {
+		here.peerOnNode = here.peerOnNode || !peer.Host.Time.IsZero()
+		// Without host facts, as in other people's recordings, a peer in sight has the benefit of the doubt.
+		here.peerInNetwork = here.peerInNetwork || e.sharesNetwork(peer) || e.Host.Time.IsZero()
+	}
+	var found []model.Verdict
+	for _, check := range nixlChecks {
+		if verdict := check(here); verdict.Judgement == model.Faulty {
+			found = append(found, verdict)
+		}
+	}
+	return found
+}
+
+// connectorReplaced is false once a NIXL connector shows all the same.
+func (e *engine) connectorReplaced() bool {
+	return e.setup().Offloading && e.Settings.Has(model.ConnectorPull, model.ConnectorPush) && !e.Metrics.Value.NIXL && len(e.State.Value) == 0
+}
+
+// hasMovedKV reports whether this start of the engine has completed a transfer.
+func (e *engine) hasMovedKV() bool {
+	life := e.meter.totals
+	return life.transfers > 0 || e.compat.Mode == model.ConnectorPush && e.intake.everArrived
+}
+
+func (e *engine) skipsHashCheck() bool {
+	enforced := model.DetailsOf(e.State.Value).EnforcesCompatHash
+	return e.setup().SkipsHashCheck || enforced != nil && !*enforced
+}
+
+func (s site) portInUse() model.Verdict {
+	if c := s.channel; c.clash != "" && s.seen.Sub(c.clashFrom) >= settleFor {
+		return mistake(model.SideChannelPortInUse, model.Warning, "%s", c.clash)
+	}
+	return model.Verdict{}
+}
+
+func (s site) addressNotLocal() model.Verdict {
+	address := s.sideChannelAddress()
+	if !s.hasSideChannel() || !address.IsGlobalUnicast() || s.channel.bound.IsValid() || len(s.host.Addresses) == 0 || slices.Contains(s.host.Addresses, address) {
+		return model.Verdict{}
+	}
+	return mistake(model.SideChannelAddressNotLocal, model.Warning, "VLLM_NIXL_SIDE_CHANNEL_HOST is %s, and the engine's addresses are %v.", address, s.host.Addresses)
+}
+
+func (s site) onLoopback() model.Verdict {
+	address := cmp.Or(s.channel.bound.Addr(), s.sideChannelAddress())
+	contained := s.Kubernetes || s.host.Isolated
+	if !s.hasSideChannel() || !address.IsLoopback() && !address.IsUnspecified() || s.peerInNetwork || !contained && s.Host.Time.IsZero() {
+		return model.Verdict{}
+	}
+	where := "Its side channel is on " + address.String()
+	if s.SideChannelHost == "" && s.AllVariables {
+		where = "VLLM_NIXL_SIDE_CHANNEL_HOST is not set, so its side channel is on localhost"
+	}
+	switch {
+	case !s.isDialled():
+		return mistake(model.SideChannelOnLoopback, model.Info, "%s. Nobody dials a decode that pulls, so this does no harm now.", where)
+	case contained:
+		return mistake(model.SideChannelOnLoopback, model.Warning, "%s, inside a pod or container that holds no peer.", where)
+	default:
+		return mistake(model.SideChannelOnLoopback, model.Info, "%s, so only a peer on this node can use it.", where)
+	}
+}
+
+func (s site) recomputePolicy() model.Verdict {
+	if s.role == model.RolePrefill || cmp.Or(model.DetailsOf(s.State.Value).FailurePolicy, s.FailurePolicy) != "recompute" {
+		return model.Verdict{}
+	}
+	return mistake(model.RecomputePolicy, model.Info, "Its kv_load_failure_policy is recompute.")
+}
+
+func (s site) hashCheckOff() model.Verdict {
+	if !s.skipsHashCheck() {
+		return model.Verdict{}
+	}
+	return mistake(model.HashCheckOff, model.Info, "Its enforce_handshake_compat is false.")
+}

@@ -1,0 +1,80 @@
+// Package doctor looks at a node for a few seconds, and says on one screen what it saw.
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/kvscope/kvscope/internal/config"
+	"github.com/kvscope/kvscope/internal/detect"
+	"github.com/kvscope/kvscope/internal/join"
+	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/watch"
+)
+
+// DefaultDuration outlasts a scrape's timeout, and the time that a fault takes to prove itself.
+const DefaultDuration = 7 * time.Second
+
+// Visit is the outcome of one look.
+type Visit struct {
+	*model.Status
+	node string
+	took time.Duration
+	// earlier are the causes of failures that each engine logged before the look.
+	earlier map[string][]model.Cause
+}
+
+var errEnough = errors.New("it has looked for long enough")
+
+// Look watches the node for the duration, or until it is known to have no engine.
+func Look(ctx context.Context, options watch.Options, cfg *config.Config, duration time.Duration) (*Visit, error) {
+	watcher, err := watch.New(options)
+	if err != nil {
+		return nil, err
+	}
+	visit, judge, began := &Visit{node: options.Node, earlier: map[string][]model.Cause{}}, detect.New(), time.Now()
+	err = watcher.Run(ctx, func(round watch.Round) error {
+		snapshot := join.Snapshot(round.Time, round.Readings(), cfg)
+		snapshot.Sources = round.Sources
+		visit.Status, _ = judge.Next(snapshot)
+		visit.noteEarlier(snapshot.Engines)
+		visit.took = time.Since(began)
+		if visit.took >= duration || len(round.Servers) == 0 && round.Sources[model.SourceDiscovery] == nil {
+			return errEnough
+		}
+		return nil
+	})
+	if !errors.Is(err, errEnough) {
+		return nil, errors.New("interrupted")
+	}
+	return visit, nil
+}
+
+func (v *Visit) noteEarlier(engines []model.Engine) {
+	for _, engine := range engines {
+		for _, batch := range engine.Log.Value {
+			for _, event := range batch.Events {
+				// Cancelled requests expire in good health.
+				if known := v.earlier[engine.Name]; event.Old && event.Cause != model.LeaseExpired && !slices.Contains(known, event.Cause) {
+					v.earlier[engine.Name] = append(known, event.Cause)
+				}
+			}
+		}
+	}
+}
+
+// Unseen returns why a look without findings is no sign of health, if it is none.
+func (v *Visit) Unseen() error {
+	if failure := v.Sources[model.SourceDiscovery]; failure != nil {
+		return fmt.Errorf("cannot look for engines: %w", failure)
+	}
+	for _, a := range v.Engines {
+		if failure := a.Engine.Metrics.Down(); failure != nil && !slices.Contains(model.ExpectedReasons, failure.Reason) {
+			return fmt.Errorf("nothing was found, but the metrics of %s cannot be read (%s)", a.Engine.Name, failure.Reason)
+		}
+	}
+	return nil
+}

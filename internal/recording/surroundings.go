@@ -1,0 +1,110 @@
+package recording
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// This file saves and reads a server's socket table, devices and limits: a line of JSON for each round.
+
+const (
+	socketsFile = "sockets.jsonl"
+	hostFile    = "host.jsonl"
+)
+
+// moment has neither value nor failure if nothing has changed.
+type moment[T any] struct {
+	Millis  int64          `json:"unix_ms"`
+	Value   *T             `json:"value,omitempty"`
+	Failure *model.Failure `json:"failure,omitempty"`
+}
+
+// Surroundings saves a server's sockets and host as they stood in a round.
+func (w *Writer) Surroundings(server model.Server, at time.Time) error {
+	folder := folderName(server.Name)
+	return errors.Join(saveMoment(w, filepath.Join(folder, socketsFile), server.Sockets, at), saveMoment(w, filepath.Join(folder, hostFile), server.Host, at))
+}
+
+func saveMoment[T any](w *Writer, name string, reading model.Reading[T], at time.Time) error {
+	saved := moment[T]{Failure: reading.Down()}
+	if reading.Up() {
+		saved.Value = &reading.Value
+	} else if w.surroundings[name] == "" {
+		return nil
+	}
+	content, err := json.Marshal(saved)
+	if err != nil {
+		return err
+	}
+	if w.surroundings[name] == string(content) {
+		saved = moment[T]{}
+	}
+	w.surroundings[name], saved.Millis = string(content), at.UnixMilli()
+	line, err := json.Marshal(saved)
+	if err != nil {
+		return err
+	}
+	w.readings++
+	return w.appendTo(name, append(line, '\n'))
+}
+
+// timeline has each moment filled in from those before it.
+type timeline[T any] []moment[T]
+
+func readTimeline[T any](r *reader, open func() (io.ReadCloser, error)) (timeline[T], error) {
+	content, err := open()
+	if err != nil {
+		return nil, err
+	}
+	defer content.Close()
+
+	var read timeline[T]
+	var last moment[T]
+	lines := bufio.NewScanner(decoded(content))
+	lines.Buffer(nil, maxSettingBytes)
+	for number := 1; lines.Scan() && r.settingsBytes <= maxSettingsBytes; number++ {
+		var next moment[T]
+		if len(lines.Bytes()) == 0 {
+			continue
+		}
+		if err := json.Unmarshal(lines.Bytes(), &next); err != nil || next.Millis < max(minMillis, last.Millis) || next.Millis >= maxMillis {
+			return read, fmt.Errorf("from line %d on, which is damaged or out of order", number)
+		}
+		switch last.Millis = next.Millis; {
+		case next.Failure != nil:
+			last.Failure = model.Failf(model.Reason(model.CleanLabel(string(next.Failure.Reason))), "%s", next.Failure.Detail)
+		case next.Value != nil:
+			last = next
+			r.settingsBytes += len(lines.Bytes())
+		}
+		if read = append(read, last); len(read) > maxPages {
+			return read, fmt.Errorf("from line %d on: replay a part of it", number)
+		}
+	}
+	return read, lines.Err()
+}
+
+func (t timeline[T]) times() []time.Time {
+	times := make([]time.Time, len(t))
+	for i, moment := range t {
+		times[i] = time.UnixMilli(moment.Millis)
+	}
+	return times
+}
+
+func (t timeline[T]) at(now time.Time, what string) model.Reading[T] {
+	after, _ := slices.BinarySearchFunc(t, now.UnixMilli()+1, func(m moment[T], millis int64) int { return int(m.Millis - millis) })
+	if after == 0 || t[after-1].Value == nil {
+		return model.Reading[T]{Failure: model.Failf(model.ReasonNoProcess, "the recording lacks its %s", what)}
+	}
+	current := t[after-1]
+	return model.Reading[T]{Value: *current.Value, Time: time.UnixMilli(current.Millis), Failure: current.Failure}
+}
