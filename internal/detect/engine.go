@@ -68,9 +68,7 @@ func (e *engine) detectInState() {
 		return
 	}
 	e.stranded.observeLedger(&e.ledger, held, thresholds)
-	if count, known := e.countOrphans(); known {
-		e.unissued.observe(e.State.Time, count, thresholds)
-	}
+	e.observeOrphans()
 }
 
 func (e *engine) detectInStep(p *pool, owed bool) {
@@ -108,9 +106,7 @@ func (e *engine) detectInStep(p *pool, owed bool) {
 func (e *engine) assess(p *pool) model.Assessment {
 	owed, unclear := e.owedKV()
 	stopped := e.verdict(model.TransferStopped, owed, unclear, e.meter.lacksForIntake(), func() model.Verdict { return e.stoppedVerdict(p) })
-	if e.unissued.raised {
-		stopped = e.unissuedVerdict()
-	}
+	stopped = e.withOrphans(stopped)
 	var holdings []model.Holding
 	if e.State.Up() {
 		holdings = e.ledger.holdings

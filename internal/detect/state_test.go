@@ -303,3 +303,49 @@ func TestNoFalseFindingFromLiveState(t *testing.T) {
 		}
 	})
 }
+
+// The orphans of an earlier fault stay until the engine restarts.
+func TestOldOrphansAreNotCountedAgain(t *testing.T) {
+	for name, hide := range map[string]func(*model.Engine){
+		"a failed scrape": func(e *model.Engine) { e.Metrics.Failure = model.Failf(model.ReasonTimeout, "by the test") },
+		"a long queue":    func(e *model.Engine) { e.Metrics.Value.Gauges[model.WaitingRequests] = 200 },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := inspected(1, simulate.Deployment{}, small(2))
+			r.SetFault(simulate.ParamsNotIssued, 1)
+			r.run(2 * time.Minute)
+			r.SetFault(simulate.None, 0)
+			r.run(time.Hour)
+			for range 2 {
+				r.editPrefill = hide
+				r.run(3 * interval)
+				r.editPrefill = nil
+				r.run(time.Minute)
+				r.want(t)
+				r.restartKvscope()
+			}
+			r.wantRaised(t, 1)
+		})
+	}
+}
+
+func withoutMetrics(reason model.Reason) func(*model.Engine) {
+	return func(e *model.Engine) {
+		e.Metrics = model.Reading[model.Metrics]{Failure: model.Failf(reason, "by the test")}
+	}
+}
+
+func TestUnissuedParametersEndWithoutMetrics(t *testing.T) {
+	load := small(50)
+	load.ReadDelay = time.Second
+	r := inspected(1, simulate.Deployment{}, load)
+	r.editPrefill = withoutMetrics(model.ReasonNoHTTP)
+	r.restartKvscope()
+	r.SetFault(simulate.ParamsNotIssued, 1)
+	r.run(2 * time.Minute)
+	r.want(t, "prefill transfer_stopped/params_not_issued critical")
+	r.SetFault(simulate.None, 0)
+	r.RestartPrefill()
+	r.run(time.Minute)
+	r.want(t)
+}

@@ -19,7 +19,8 @@ type unissuedDetector struct {
 	// base is where the counts stood when an episode would have begun, and
 	// latest where they stood when the orphans last grew.
 	base, latest orphans
-	raised       bool
+	// ended is set once an episode has ended, which shows that the engine is a prefill.
+	raised, ended bool
 	// lost counts the orphans of the episode.
 	lost float64
 	// calm counts the readings since they last grew.
@@ -27,65 +28,84 @@ type unissuedDetector struct {
 }
 
 type orphans struct {
-	at               time.Time
-	count, prefilled float64
+	at time.Time
+	// The set also has the requests that run, so their number lies between least and most.
+	least, most           float64
+	prefilled, unfinished float64
 }
 
 // maxRunning stands in for the running requests of an engine without metrics.
 const maxRunning = 2048
 
-func (e *engine) countOrphans() (count float64, known bool) {
-	busy := float64(maxRunning)
+func (e *engine) observeOrphans() {
+	if e.Metrics.Time.IsZero() { // then only the requests that are seen held can be counted
+		e.unissued.prefilled += float64(e.ledger.seen - e.ledger.seenBefore)
+	}
+	if count, known := e.countOrphans(); known {
+		e.unissued.observe(count, e.Policy.Thresholds)
+	}
+}
+
+func (e *engine) countOrphans() (count orphans, known bool) {
+	busy, unfinished := float64(maxRunning), 0.0
 	if e.Metrics.Up() {
-		busy = e.meter.totals.running + e.meter.totals.waiting
+		unfinished = e.meter.totals.running + e.meter.totals.waiting
+		busy = unfinished
 	}
 	for _, rank := range e.State.Value {
 		if rank.Details == nil || rank.Details.ToProcess == nil {
-			return 0, false
+			return orphans{}, false
 		}
-		if own := max(0, float64(*rank.Details.ToProcess-rank.HeldCount)-busy); !known || own < count {
-			count, known = own, true
+		if own := float64(*rank.Details.ToProcess - rank.HeldCount); !known || own < count.most {
+			count, known = orphans{at: e.State.Time, least: max(0, own-busy), most: max(0, own), unfinished: unfinished}, true
 		}
 	}
 	return count, known
 }
 
-func (d *unissuedDetector) observe(at time.Time, count float64, thresholds model.Thresholds) {
+func (d *unissuedDetector) observe(count orphans, thresholds model.Thresholds) {
 	previous := d.last
-	d.last = &orphans{at, count, d.prefilled}
+	count.prefilled, d.last = d.prefilled, &count
 	if previous == nil {
 		return
 	}
 	now := *previous
-	now.count = min(now.count, count)
+	now.least, now.most = min(now.least, count.least), min(now.most, count.most)
 	enough := thresholds.MinRequests
 
 	if d.raised {
-		if now.count > d.latest.count && now.count-d.latest.count >= (now.prefilled-d.latest.prefilled)/4 {
-			d.lost += now.count - d.latest.count
+		if grown := now.most - d.latest.most; grown > 0 && grown >= (now.prefilled-d.latest.prefilled)/4 {
+			d.lost += grown
 			d.latest, d.calm = now, 0
 			return
 		}
-		if now.count < d.latest.count/2 { // a restart, which proves nothing
+		if now.most < d.latest.most/2 { // a restart, which proves nothing
 			d.latest, d.calm = *d.last, 0
 			return
 		}
-		if d.calm++; d.calm >= 2 && now.prefilled-d.latest.prefilled >= enough {
-			d.raised, d.base = false, now
+		if d.calm++; d.calm >= 2 && now.prefilled-d.latest.prefilled-d.latest.unfinished >= enough {
+			d.raised, d.ended, d.base = false, true, now
 		}
 		return
 	}
-	switch lost, prefilled := now.count-d.base.count, now.prefilled-d.base.prefilled; {
+	// Older orphans are taken at their most, or a queue that hid them would bring them back as new.
+	switch lost, grown, prefilled := now.least-d.base.most, now.most-d.base.most, now.prefilled-d.base.prefilled; {
 	case lost >= enough && lost >= prefilled/2:
 		d.raised, d.lost, d.latest, d.calm = true, lost, now, 0
-	case lost <= 0, lost < prefilled/4:
+	case grown <= 0, grown < prefilled/4:
 		d.base = now
 	}
 }
 
-func (e *engine) unissuedVerdict() model.Verdict {
+// withOrphans replaces what the metrics say of transfer_stopped, where the workers know better.
+func (e *engine) withOrphans(fromMetrics model.Verdict) model.Verdict {
 	d := &e.unissued
-	if !e.State.Up() {
+	switch {
+	case !d.raised && d.ended && e.State.Up() && !e.Metrics.Up():
+		return model.Verdict{Kind: model.TransferStopped, Judgement: model.Healthy}
+	case !d.raised:
+		return fromMetrics
+	case !e.State.Up():
 		return model.Verdict{Kind: model.TransferStopped, Missing: "the workers' memory cannot be read"}
 	}
 	since := "since the engine started"
