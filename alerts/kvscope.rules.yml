@@ -421,7 +421,7 @@ groups:
             {{ end -}}
             {{ if eq .Labels.cause "expiry_blocked" -}}
             Cause: their lease has run out, and vLLM does not free them (expiry_blocked).
-            Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not.
+            Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not. Before 0.27, ranks on other nodes take deadlines from the scheduler's clock: upgrade, or keep prefill on one node.
             {{ end -}}
             {{ if eq .Labels.cause "never_claimed" -}}
             Cause: no decode reads them or renews their lease (never_claimed).
@@ -470,7 +470,7 @@ groups:
             {{ end -}}
             {{ if eq .Labels.cause "expiry_blocked" -}}
             Cause: their lease has run out, and vLLM does not free them (expiry_blocked).
-            Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not.
+            Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not. Before 0.27, ranks on other nodes take deadlines from the scheduler's clock: upgrade, or keep prefill on one node.
             {{ end -}}
             {{ if eq .Labels.cause "never_claimed" -}}
             Cause: no decode reads them or renews their lease (never_claimed).

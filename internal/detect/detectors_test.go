@@ -370,8 +370,9 @@ func TestFailedTransfers(t *testing.T) {
 }
 
 func TestStrandedBlocks(t *testing.T) {
-	const stranded = "prefill blocks_stranded/undetermined warning"
-	for _, rate := range []float64{0.1, 2, 1000} {
+	// At the highest rate they fill the cache.
+	for rate, severity := range map[float64]string{0.1: "warning", 2: "warning", 1000: "critical"} {
+		stranded := "prefill blocks_stranded/undetermined " + severity
 		load := steady
 		load.Rate, load.CancelShare = rate, 0.03
 		r := newRig(1, simulate.Deployment{Ranks: 4}, load)

@@ -68,6 +68,7 @@ func (e *engine) detectInState() {
 		return
 	}
 	e.stranded.observeLedger(&e.ledger, held, thresholds)
+	e.stranded.nameCause(&e.ledger, e.State.Value)
 	e.observeOrphans()
 }
 

@@ -19,7 +19,7 @@ type harm struct {
 }
 
 const (
-	fullCache = 0.95
+	fullCache, mostRequests = 0.95, 0.5
 	// growthSpan is how far back the growth of the held entries is measured.
 	growthSpan = time.Minute
 	// A page needs this share of the cache pinned; half as much if most requests
@@ -64,8 +64,14 @@ func (e *engine) harmOf(stranded int, expireIn time.Duration) harm {
 
 func (h harm) critical(requestShare float64) bool {
 	return h.pinned >= criticalPinned ||
-		h.pinned >= criticalPinned/2 && (requestShare >= 0.5 || h.usage >= fullCache) ||
+		h.pinned >= criticalPinned/2 && (requestShare >= mostRequests || h.usage >= fullCache) ||
 		h.pinned >= criticalPinned/5 && h.fullIn > 0 && h.fullIn <= criticalFullIn
+}
+
+// starved is the harm that the counter can show: it does not say how many are held.
+func (e *engine) starved() bool {
+	expired := &e.stranded.expired
+	return expired.raised && expired.share() >= mostRequests && e.Metrics.Up() && e.Metrics.Value.Gauges[model.CacheUsage] >= fullCache
 }
 
 func (h harm) evidence() string {

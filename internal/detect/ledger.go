@@ -17,6 +17,8 @@ type ledger struct {
 	ordered []*entry
 	// count includes the entries that were not read.
 	count int
+	// nameless is set while entries are counted but not listed, and untimed while they have no deadlines.
+	nameless, untimed bool
 	// seen counts all entries so far, and numbers them; seenBefore is its value at the last reading.
 	seen, seenBefore int
 	// steppedAt is the latest time at which the engine is known to have run a
@@ -68,12 +70,16 @@ func (l *ledger) read(state model.Reading[[]model.RankState], held terms) bool {
 		n.ranks = 0
 	}
 	whole := true
-	l.count = 0
+	l.count, l.untimed = 0, false
 	for _, rank := range state.Value {
 		whole, l.count = whole && len(rank.Held) == rank.HeldCount, max(l.count, rank.HeldCount)
+		l.untimed = l.untimed || rank.Clock == 0
 		for _, request := range rank.Held {
 			l.note(request, rank.Clock, before, held)
 		}
+	}
+	if l.count = max(l.count, len(l.ordered)); l.count > 0 {
+		l.nameless = len(l.ordered) == 0
 	}
 	oldestGone := l.forget(before, whole)
 	if held.neverRests {
@@ -100,6 +106,13 @@ func (l *ledger) read(state model.Reading[[]model.RankState], held terms) bool {
 	l.countedStep = l.steppedAt
 	l.sumUp(state.Value)
 	return true
+}
+
+func (l *ledger) splitFor(n *entry) time.Duration {
+	if n.splitFrom.IsZero() {
+		return 0
+	}
+	return l.readAt.Sub(n.splitFrom)
 }
 
 func (l *ledger) stepped(at time.Time) { l.steppedAt = later(l.steppedAt, at) }

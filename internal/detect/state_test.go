@@ -349,3 +349,121 @@ func TestUnissuedParametersEndWithoutMetrics(t *testing.T) {
 	r.run(time.Minute)
 	r.want(t)
 }
+
+func TestCauseOutlastsItsEntries(t *testing.T) {
+	r := inspected(1, simulate.Deployment{}, small(1))
+	r.Workload.Rate = 0
+	lost := entries("lost", 30, r.Clock()+30)
+	r.editPrefill = func(e *model.Engine) {
+		prepend(e, append(entries("queued", 1, max(lost[0].Deadline, r.Clock()+20)), lost...))
+	}
+	r.run(time.Minute)
+	r.editPrefill = nil
+	r.run(time.Minute)
+	r.want(t, "prefill blocks_stranded/expiry_blocked warning")
+	wantEvidence(t, &r.status.Findings[0], "UTC: 30 requests passed their deadline")
+
+	r.Workload.Rate = 1
+	r.SetFault(simulate.RequestDropped, 1)
+	r.run(time.Minute)
+	r.want(t, neverClaimed)
+}
+
+// Up to vLLM 0.26 a rank on another node takes deadlines from the scheduler's clock.
+func TestDeadlinesFromAnotherClock(t *testing.T) {
+	r := inspected(1, simulate.Deployment{}, small(20))
+	cancelled := entries("cancelled", 10, r.Clock()+3*24*3600)
+	r.editPrefill = func(e *model.Engine) { prepend(e, cancelled) }
+	r.run(9 * time.Minute)
+	r.want(t)
+	r.run(2 * time.Minute)
+	r.want(t, "prefill blocks_stranded/expiry_blocked warning")
+	wantEvidence(t, &r.status.Findings[0], "another node's clock", "cancelled-0")
+}
+
+func withoutDeadlines(e *model.Engine) {
+	for i := range e.State.Value {
+		rank := &e.State.Value[i]
+		for _, held := range rank.Held {
+			if held.Deadline < rank.Clock {
+				rank.Overdue++
+			}
+		}
+		rank.Clock = 0
+	}
+}
+
+func TestEntriesThatCannotShowALeakCoverNothing(t *testing.T) {
+	for name, test := range map[string]struct {
+		release simulate.Release
+		edit    func(*model.Engine)
+		want    model.Judgement
+	}{
+		"whole":                      {simulate.Current, func(*model.Engine) {}, model.Healthy},
+		"no deadlines":               {simulate.Current, withoutDeadlines, model.Blind},
+		"no deadlines or settings":   {simulate.V017, withoutDeadlines, model.Blind},
+		"no deadlines or heartbeats": {simulate.V017, func(e *model.Engine) { withoutDeadlines(e); e.Settings.AbortTimeout = time.Minute }, model.Healthy},
+		"no ids":                     {simulate.V017, func(e *model.Engine) { e.State.Value[0].Held, e.State.Value[0].HeldCount = nil, 3 }, model.Blind},
+	} {
+		r := inspected(1, simulate.Deployment{Release: test.release}, small(2))
+		r.editPrefill = func(e *model.Engine) { test.edit(e); withoutMetrics(model.ReasonNoHTTP)(e) }
+		r.run(interval)
+		for _, verdict := range r.status.Engines[0].Verdicts {
+			if verdict.Kind == model.BlocksStranded && verdict.Judgement != test.want {
+				t.Errorf("%s: got %+v, want the judgement %d", name, verdict, test.want)
+			}
+		}
+	}
+}
+
+func TestCounterAloneWeighsTheCacheAndSaysWhatIsMissing(t *testing.T) {
+	for name, test := range map[string]struct {
+		edit            func(*model.Engine)
+		cause, evidence string
+	}{
+		"denied": {func(e *model.Engine) {
+			e.State = model.Reading[[]model.RankState]{Failure: model.Failf(model.ReasonDenied, "grant it a right")}
+		}, "undetermined", "grant it a right"},
+		"no deadlines": {withoutDeadlines, "never_claimed", " simulated-"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := inspected(1, simulate.Deployment{}, small(2))
+			r.editPrefill = test.edit
+			r.restartKvscope()
+			r.run(time.Minute)
+			r.SetFault(simulate.RequestDropped, 1)
+			r.run(2 * time.Minute)
+			r.want(t, "prefill blocks_stranded/"+test.cause+" warning")
+			wantEvidence(t, &r.status.Findings[0], test.evidence)
+
+			r.editPrefill = func(e *model.Engine) { test.edit(e); e.Metrics.Value.Gauges[model.CacheUsage] = 0.99 }
+			r.run(interval)
+			r.want(t, "prefill blocks_stranded/"+test.cause+" critical")
+		})
+	}
+}
+
+func TestIDsOutlastTheWorkers(t *testing.T) {
+	r := inspected(1, simulate.Deployment{}, small(2))
+	r.SetFault(simulate.RequestDropped, 1)
+	r.run(2 * time.Minute)
+	last := r.prefill.State
+	last.Failure = model.Failf(model.ReasonNoProcess, "ended by the test")
+	r.editPrefill = func(e *model.Engine) { e.State = last }
+	r.run(interval)
+	r.want(t, neverClaimed)
+	wantEvidence(t, &r.status.Findings[0], " simulated-")
+}
+
+// Ranks are read one after another, and entries may leave in between.
+func TestRanksThatAreReadAMomentApartAgree(t *testing.T) {
+	r := inspected(1, simulate.Deployment{Ranks: 2}, small(100))
+	r.SetFault(simulate.RequestDropped, 1)
+	r.editPrefill = func(e *model.Engine) {
+		later := &e.State.Value[1]
+		later.Held = slices.DeleteFunc(slices.Clone(later.Held), func(held model.HeldRequest) bool { return held.Deadline < later.Clock+0.3 })
+		later.HeldCount = len(later.Held)
+	}
+	r.run(time.Minute)
+	r.want(t, neverClaimed)
+}

@@ -19,6 +19,14 @@ type strandedDetector struct {
 	growth    growth
 	// These hold the entries of a condition while it lasts.
 	blocked, endless, split []*entry
+	// named is the latest cause that entries showed. It stands until others are stranded.
+	named namedCause
+}
+
+type namedCause struct {
+	cause    model.Cause
+	evidence string
+	at       time.Time
 }
 
 // overduePatience is how long an overdue entry may wait for the next scan.
@@ -48,18 +56,37 @@ func (d *strandedDetector) observeLedger(l *ledger, held terms, thresholds model
 			*entries = nil
 		}
 	}
+	stuck := func(n *entry) bool {
+		return l.readAt.Sub(n.advancedAt).Seconds() > thresholds.RenewedLeases*held.lease.Seconds()
+	}
 	condition(&d.blocked, thresholds.MinRequests, func(n *entry) bool {
-		return n.overdueSteps >= 2 && l.readAt.Sub(n.overdueFrom) >= overduePatience
+		neverDue := n.timed && n.left > held.lease && stuck(n)
+		return neverDue || n.overdueSteps >= 2 && l.readAt.Sub(n.overdueFrom) >= overduePatience
 	})
-	condition(&d.split, thresholds.MinRequests, func(n *entry) bool { return n.unclaimed && !n.splitFrom.IsZero() })
+	condition(&d.split, thresholds.MinRequests, func(n *entry) bool { return n.unclaimed && l.splitFor(n) >= splitLasts })
 	wasEndless := map[*entry]bool{}
 	for _, n := range d.endless {
 		wasEndless[n] = true
 	}
 	condition(&d.endless, 1, func(n *entry) bool {
-		stuck := wasEndless[n] || l.readAt.Sub(n.advancedAt).Seconds() > thresholds.RenewedLeases*held.lease.Seconds()
-		return stuck && n.renewed && !n.overdue()
+		return (wasEndless[n] || stuck(n)) && n.renewed && !n.overdue()
 	})
+}
+
+// nameCause follows each reading of the workers' entries.
+func (d *strandedDetector) nameCause(l *ledger, ranks []model.RankState) {
+	switch {
+	case len(d.endless) > 0:
+		d.named = namedCause{model.RenewedWithoutEnd, fmt.Sprintf("Decode's heartbeats keep %s alive, and nothing ahead of the oldest has been fetched for %s.",
+			requests(float64(len(d.endless))), duration(l.readAt.Sub(d.endless[0].advancedAt))), l.readAt}
+	case len(d.split) > 0 || d.unclaimed.raised && d.unclaimed.split > d.unclaimed.bad/2:
+		d.named = namedCause{model.RanksDisagree, "Other ranks have let go of these requests. " + heldByRank(ranks), l.readAt}
+	case len(d.blocked) > 0:
+		d.named = namedCause{model.ExpiryBlocked, l.whyBlocked(d.blocked), l.readAt}
+	case !d.unclaimed.raised && !d.expired.raised,
+		slices.ContainsFunc(l.ordered, func(n *entry) bool { return n.unclaimed && n.born.After(d.named.at) }):
+		d.named = namedCause{}
+	}
 }
 
 func (d *strandedDetector) raisedByLedger() bool {
@@ -76,7 +103,7 @@ func (e *engine) strandedVerdict(unclear string) model.Verdict {
 	switch {
 	case e.State.Up() && e.holdsBlocks() && (d.raisedByLedger() || d.expired.raised):
 		return e.ledgerVerdict()
-	case e.State.Up():
+	case e.State.Up() && (!e.holdsBlocks() || e.entriesShowLeaks()):
 		return model.Verdict{Kind: model.BlocksStranded, Judgement: model.Healthy}
 	case d.raisedByLedger() && !d.expired.raised:
 		return model.Verdict{Kind: model.BlocksStranded, Missing: "the workers' memory cannot be read"}
@@ -87,15 +114,38 @@ func (e *engine) strandedVerdict(unclear string) model.Verdict {
 	}
 }
 
+// entriesShowLeaks is false for some recordings. Where heartbeats may renew an entry,
+// only its deadline tells whether it waits in decode's queue or is about to expire.
+func (e *engine) entriesShowLeaks() bool {
+	held := e.terms()
+	mayRenew := held.heartbeats || !held.exact && e.Metrics.Time.IsZero()
+	return !e.ledger.nameless && (!e.ledger.untimed || !mayRenew)
+}
+
 func (e *engine) counterVerdict() model.Verdict {
 	if !e.stranded.expired.raised {
 		return model.Verdict{Judgement: model.Healthy}
 	}
-	evidence := []string{e.stranded.expired.evidence()}
-	if usage, known := e.Metrics.Value.Gauges[model.CacheUsage]; known {
-		evidence = append(evidence, fmt.Sprintf("Its KV cache is %s full, with %s running.", percent(usage), requests(e.meter.totals.running)))
+	verdict := model.Verdict{Judgement: model.Faulty, Cause: model.Undetermined, Severity: model.Warning}
+	verdict.Evidence = append([]string{e.stranded.expired.evidence()}, e.cacheEvidence()...)
+	if example := e.stranded.unclaimed.example; example != "" {
+		verdict.Evidence = append(verdict.Evidence, "The last that was seen stranded is "+example+".")
 	}
-	return model.Verdict{Judgement: model.Faulty, Cause: model.Undetermined, Severity: model.Warning, Evidence: evidence}
+	if failure := e.State.Failure; failure != nil && !slices.Contains(model.ExpectedReasons, failure.Reason) {
+		verdict.Evidence = append(verdict.Evidence, "The workers' memory would show more, but cannot be read: "+failure.Detail+".")
+	}
+	if e.starved() {
+		verdict.Severity = model.Critical
+	}
+	return verdict
+}
+
+func (e *engine) cacheEvidence() []string {
+	usage, known := e.Metrics.Value.Gauges[model.CacheUsage]
+	if !known || !e.Metrics.Up() {
+		return nil
+	}
+	return []string{fmt.Sprintf("Its KV cache is %s full, with %s running.", percent(usage), requests(e.meter.totals.running))}
 }
 
 func (e *engine) ledgerVerdict() model.Verdict {
@@ -104,18 +154,24 @@ func (e *engine) ledgerVerdict() model.Verdict {
 	say := func(format string, args ...any) {
 		verdict.Evidence = append(verdict.Evidence, fmt.Sprintf(format, args...))
 	}
-	stranded := l.where(func(n *entry) bool { return n.unclaimed })
+	stuck := map[*entry]bool{}
+	for _, n := range slices.Concat(d.endless, d.blocked) {
+		stuck[n] = true
+	}
+	stranded := l.where(func(n *entry) bool { return n.unclaimed || stuck[n] })
 	named, expireIn := stranded, time.Duration(math.MaxInt64)
 
-	switch {
-	case len(d.endless) > 0:
-		verdict.Cause, named, stranded = model.RenewedWithoutEnd, d.endless, slices.Concat(d.endless, stranded)
-		verdict.CauseEvidence = fmt.Sprintf("Decode's heartbeats keep %s alive, and nothing ahead of the oldest has been fetched for %s.",
-			requests(float64(len(named))), duration(l.readAt.Sub(named[0].advancedAt)))
-	case len(d.split) > 0 || d.unclaimed.raised && d.unclaimed.split > d.unclaimed.bad/2:
-		verdict.Cause, verdict.CauseEvidence = model.RanksDisagree, "Other ranks have let go of these requests. "+heldByRank(e.State.Value)
-	case len(d.blocked) > 0:
-		verdict.Cause, named, verdict.CauseEvidence = model.ExpiryBlocked, d.blocked, l.whyBlocked(d.blocked)
+	switch d.named.cause {
+	case model.RenewedWithoutEnd:
+		named = d.endless
+	case model.ExpiryBlocked:
+		named = d.blocked
+	}
+	if d.named.cause != "" {
+		verdict.Cause, verdict.CauseEvidence = d.named.cause, d.named.evidence
+		if !d.named.at.Equal(l.readAt) {
+			named, verdict.CauseEvidence = stranded, "At "+clock(d.named.at)+": "+d.named.evidence
+		}
 	}
 	if len(d.blocked)+len(d.endless) == 0 && len(stranded) > 0 {
 		expireIn = held.lease - l.readAt.Sub(stranded[0].born)
@@ -131,26 +187,40 @@ func (e *engine) ledgerVerdict() model.Verdict {
 			requests(float64(l.count)), number(float64(len(stranded))), duration(l.readAt.Sub(named[0].born)), duration(held.lease), someIDs(named))
 	} else if example := d.unclaimed.example; example != "" {
 		say("None of them is held now; the last was %s.", example)
+	} else if len(l.ordered) > 0 {
+		say("It holds %s. The oldest: %s.", requests(float64(l.count)), someIDs(l.ordered))
 	}
 
 	harm := e.harmOf(len(stranded), expireIn)
 	if harm.known && len(stranded) > 0 {
 		say("%s", harm.evidence())
+	} else if d.expired.raised {
+		verdict.Evidence = append(verdict.Evidence, e.cacheEvidence()...)
+	}
+	unmetered := verdict.Cause == model.NeverClaimed && len(d.finished.marks) == 0
+	if unmetered {
+		say("Its metrics are not read, so that share counts only the requests that were seen held. These may be cancellations.")
 	}
 	switch resting := l.readAt.Sub(l.steppedAt) > held.patience(); {
 	case resting && len(stranded) > 0:
 		say("The engine is idle, and frees what is overdue with its next request.")
-	case harm.critical(d.unclaimed.share()):
+	case harm.critical(d.unclaimed.share()), len(stranded) == 0 && e.starved():
 		verdict.Severity = model.Critical
-	case verdict.Cause == model.NeverClaimed && e.Metrics.Failure != nil && e.Metrics.Failure.Reason == model.ReasonNoHTTP:
-		verdict.Severity = model.Info
-		say("This node serves no metrics, so that share counts only the requests that were seen held. These may be cancellations.")
+	case unmetered && e.Metrics.Failure != nil && e.Metrics.Failure.Reason == model.ReasonNoHTTP:
+		verdict.Severity = model.Info // the node that serves its metrics can judge better
 	}
 	return verdict
 }
 
 func (l *ledger) whyBlocked(blocked []*entry) string {
-	overdue := fmt.Sprintf("%s passed their deadline up to %s ago", requests(float64(len(blocked))), duration(l.readAt.Sub(blocked[0].overdueFrom)))
+	count := requests(float64(len(blocked)))
+	if !blocked[0].overdue() {
+		return fmt.Sprintf("%s are not due for up to %s, which is more than a lease: their deadlines may come from another node's clock.", count, duration(blocked[0].left))
+	}
+	overdue := fmt.Sprintf("%s passed their deadline up to %s ago", count, duration(l.readAt.Sub(blocked[0].overdueFrom)))
+	if l.untimed && len(l.where(func(n *entry) bool { return !n.overdue() })) > 0 {
+		return overdue + ", beside others whose lease still runs. Their deadlines are not known, so which is which is a guess."
+	}
 	if first := l.ordered[0]; !first.overdue() {
 		return fmt.Sprintf("%s, and wait behind %s, whose lease still runs.", overdue, first.id)
 	}

@@ -27,6 +27,8 @@ const (
 	maxQueue = 2 * time.Minute
 	// splitPatience is how much longer one rank's transfer may take than another's.
 	splitPatience = 15 * time.Second
+	// splitLasts tells a disagreement from ranks that were read at different moments.
+	splitLasts = 10 * time.Second
 	// noticePatience is how long the notice of a prompt read takes, at most.
 	noticePatience = 3 * time.Second
 )
@@ -45,7 +47,7 @@ func (t terms) patience() time.Duration {
 func (l *ledger) abandoned(n *entry, held terms) bool {
 	watched := l.steppedAt.Sub(n.born)
 	switch {
-	case !n.splitFrom.IsZero() && l.steppedAt.After(n.splitFrom) && watched >= splitPatience && !n.renewed:
+	case l.splitFor(n) >= splitLasts && l.steppedAt.After(n.splitFrom) && watched >= splitPatience && !n.renewed:
 		return true
 	case n.overdue():
 		return watched >= noticePatience

@@ -25,7 +25,8 @@ var heldCauses = []CauseEntry{
 		Cause:   ExpiryBlocked,
 		Meaning: "their lease has run out, and vLLM does not free them",
 		Remedy: "Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. " +
-			"If no live entry is ahead, check whether prefill still serves requests, and restart it if not.",
+			"If no live entry is ahead, check whether prefill still serves requests, and restart it if not. " +
+			"Before 0.27, ranks on other nodes take deadlines from the scheduler's clock: upgrade, or keep prefill on one node.",
 	},
 	{
 		Cause:   NeverClaimed,
