@@ -29,6 +29,7 @@ scorecard: build
 
 # Everything in docs/figures.md that needs no real engine.
 figures: scorecard
-	go test -count=1 -v -run 'TestNoFalseFinding|TestFullStop' ./internal/detect
+	go test -count=1 -v -run 'TestNoFalseFinding|TestFullStop|TestLeakIsRaised' ./internal/detect
+	go test -count=1 -v -run 'TestAChangingDict|TestReadsOfABusyEngine' -bench . ./internal/cpython
 	go test -run '^$$' -bench . ./collectors/vllm
 	go test -run '^$$' -bench . -benchtime 1x ./e2e
