@@ -25,13 +25,12 @@ func small(rate float64) simulate.Workload {
 	return simulate.Workload{Rate: rate, MinTokens: 50, MaxTokens: 60, Generation: time.Second}
 }
 
-// prepend puts entries in front of those of the simulation, on the given ranks or on all.
-func prepend(e *model.Engine, held []model.HeldRequest, ranks ...int) {
+// prepend puts entries in front of those of the simulation, on every rank.
+func prepend(e *model.Engine, held []model.HeldRequest) {
 	for i := range e.State.Value {
-		if rank := &e.State.Value[i]; len(ranks) == 0 || slices.Contains(ranks, i) {
-			rank.Held = slices.Concat(held, rank.Held)
-			rank.HeldCount = len(rank.Held)
-		}
+		rank := &e.State.Value[i]
+		rank.Held = slices.Concat(held, rank.Held)
+		rank.HeldCount = len(rank.Held)
 	}
 }
 
@@ -276,11 +275,11 @@ func TestNoFalseFindingFromLiveState(t *testing.T) {
 		usual := small(d.between(0.1, 50))
 		usual.CancelShare, usual.HealthEvery = pick(d, 0, 0.01, 0.05), pick(d, 0, 10*time.Second)
 		r := inspected(seed, simulate.Deployment{Release: pick(d, simulate.Current, simulate.Current, simulate.V017, simulate.V011), Ranks: pick(d, 1, 2)}, usual)
-		story := ""
+		var story []string
 		for end := epoch.Add(time.Hour); r.Now().Before(end) && len(r.raised) == 0; {
 			r.Workload = usual
 			phase := pick(d, "usual", "idle", "another rate", "queue", "prefill restarts", "kvscope restarts")
-			switch story += fmt.Sprintf(", %s %s", r.Now().Sub(epoch), phase); phase {
+			switch story = append(story, fmt.Sprintf("%s %s", r.Now().Sub(epoch), phase)); phase {
 			case "idle":
 				r.Workload.Rate = 0
 			case "another rate":
@@ -299,7 +298,7 @@ func TestNoFalseFindingFromLiveState(t *testing.T) {
 		}
 		if len(r.raised) > 0 {
 			f := r.raised[0]
-			t.Errorf("seed %d: false %s/%s at %s: %q\n%s\n%s", seed, f.Kind, f.Cause, f.RaisedAt.Sub(epoch), f.Evidence, r, story)
+			t.Errorf("seed %d: false %s/%s at %s: %q\n%s\n%q", seed, f.Kind, f.Cause, f.RaisedAt.Sub(epoch), f.Evidence, r, story)
 		}
 	})
 }

@@ -161,16 +161,16 @@ func (e *engine) ledgerVerdict() model.Verdict {
 	stranded := l.where(func(n *entry) bool { return n.unclaimed || stuck[n] })
 	named, expireIn := stranded, time.Duration(math.MaxInt64)
 
-	switch d.named.cause {
-	case model.RenewedWithoutEnd:
+	switch {
+	case len(d.endless) > 0:
 		named = d.endless
-	case model.ExpiryBlocked:
+	case len(d.blocked) > 0 && d.named.cause == model.ExpiryBlocked:
 		named = d.blocked
 	}
 	if d.named.cause != "" {
 		verdict.Cause, verdict.CauseEvidence = d.named.cause, d.named.evidence
 		if !d.named.at.Equal(l.readAt) {
-			named, verdict.CauseEvidence = stranded, "At "+clock(d.named.at)+": "+d.named.evidence
+			verdict.CauseEvidence = "At " + clock(d.named.at) + ": " + d.named.evidence
 		}
 	}
 	if len(d.blocked)+len(d.endless) == 0 && len(stranded) > 0 {

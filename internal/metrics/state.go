@@ -6,8 +6,8 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-func perRank(name, help string, labels ...string) *Metric {
-	return perEngine(Gauge, name, help, append([]string{"rank"}, labels...)...)
+func perRank(name, help string) *Metric {
+	return perEngine(Gauge, name, help, "rank")
 }
 
 // What the workers' memory shows.
