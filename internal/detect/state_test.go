@@ -25,13 +25,12 @@ func small(rate float64) simulate.Workload {
 	return simulate.Workload{Rate: rate, MinTokens: 50, MaxTokens: 60, Generation: time.Second}
 }
 
-// prepend puts entries in front of those of the simulation, on the given ranks or on all.
-func prepend(e *model.Engine, held []model.HeldRequest, ranks ...int) {
+// prepend puts entries in front of those of the simulation, on every rank.
+func prepend(e *model.Engine, held []model.HeldRequest) {
 	for i := range e.State.Value {
-		if rank := &e.State.Value[i]; len(ranks) == 0 || slices.Contains(ranks, i) {
-			rank.Held = slices.Concat(held, rank.Held)
-			rank.HeldCount = len(rank.Held)
-		}
+		rank := &e.State.Value[i]
+		rank.Held = slices.Concat(held, rank.Held)
+		rank.HeldCount = len(rank.Held)
 	}
 }
 
@@ -276,11 +275,11 @@ func TestNoFalseFindingFromLiveState(t *testing.T) {
 		usual := small(d.between(0.1, 50))
 		usual.CancelShare, usual.HealthEvery = pick(d, 0, 0.01, 0.05), pick(d, 0, 10*time.Second)
 		r := inspected(seed, simulate.Deployment{Release: pick(d, simulate.Current, simulate.Current, simulate.V017, simulate.V011), Ranks: pick(d, 1, 2)}, usual)
-		story := ""
+		var story []string
 		for end := epoch.Add(time.Hour); r.Now().Before(end) && len(r.raised) == 0; {
 			r.Workload = usual
 			phase := pick(d, "usual", "idle", "another rate", "queue", "prefill restarts", "kvscope restarts")
-			switch story += fmt.Sprintf(", %s %s", r.Now().Sub(epoch), phase); phase {
+			switch story = append(story, fmt.Sprintf("%s %s", r.Now().Sub(epoch), phase)); phase {
 			case "idle":
 				r.Workload.Rate = 0
 			case "another rate":
@@ -299,7 +298,171 @@ func TestNoFalseFindingFromLiveState(t *testing.T) {
 		}
 		if len(r.raised) > 0 {
 			f := r.raised[0]
-			t.Errorf("seed %d: false %s/%s at %s: %q\n%s\n%s", seed, f.Kind, f.Cause, f.RaisedAt.Sub(epoch), f.Evidence, r, story)
+			t.Errorf("seed %d: false %s/%s at %s: %q\n%s\n%q", seed, f.Kind, f.Cause, f.RaisedAt.Sub(epoch), f.Evidence, r, story)
 		}
 	})
+}
+
+// The orphans of an earlier fault stay until the engine restarts.
+func TestOldOrphansAreNotCountedAgain(t *testing.T) {
+	for name, hide := range map[string]func(*model.Engine){
+		"a failed scrape": func(e *model.Engine) { e.Metrics.Failure = model.Failf(model.ReasonTimeout, "by the test") },
+		"a long queue":    func(e *model.Engine) { e.Metrics.Value.Gauges[model.WaitingRequests] = 200 },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := inspected(1, simulate.Deployment{}, small(2))
+			r.SetFault(simulate.ParamsNotIssued, 1)
+			r.run(2 * time.Minute)
+			r.SetFault(simulate.None, 0)
+			r.run(time.Hour)
+			for range 2 {
+				r.editPrefill = hide
+				r.run(3 * interval)
+				r.editPrefill = nil
+				r.run(time.Minute)
+				r.want(t)
+				r.restartKvscope()
+			}
+			r.wantRaised(t, 1)
+		})
+	}
+}
+
+func withoutMetrics(reason model.Reason) func(*model.Engine) {
+	return func(e *model.Engine) {
+		e.Metrics = model.Reading[model.Metrics]{Failure: model.Failf(reason, "by the test")}
+	}
+}
+
+func TestUnissuedParametersEndWithoutMetrics(t *testing.T) {
+	load := small(50)
+	load.ReadDelay = time.Second
+	r := inspected(1, simulate.Deployment{}, load)
+	r.editPrefill = withoutMetrics(model.ReasonNoHTTP)
+	r.restartKvscope()
+	r.SetFault(simulate.ParamsNotIssued, 1)
+	r.run(2 * time.Minute)
+	r.want(t, "prefill transfer_stopped/params_not_issued critical")
+	r.SetFault(simulate.None, 0)
+	r.RestartPrefill()
+	r.run(time.Minute)
+	r.want(t)
+}
+
+func TestCauseOutlastsItsEntries(t *testing.T) {
+	r := inspected(1, simulate.Deployment{}, small(1))
+	r.Workload.Rate = 0
+	lost := entries("lost", 30, r.Clock()+30)
+	r.editPrefill = func(e *model.Engine) {
+		prepend(e, append(entries("queued", 1, max(lost[0].Deadline, r.Clock()+20)), lost...))
+	}
+	r.run(time.Minute)
+	r.editPrefill = nil
+	r.run(time.Minute)
+	r.want(t, "prefill blocks_stranded/expiry_blocked warning")
+	wantEvidence(t, &r.status.Findings[0], "UTC: 30 requests passed their deadline")
+
+	r.Workload.Rate = 1
+	r.SetFault(simulate.RequestDropped, 1)
+	r.run(time.Minute)
+	r.want(t, neverClaimed)
+}
+
+// Up to vLLM 0.26 a rank on another node takes deadlines from the scheduler's clock.
+func TestDeadlinesFromAnotherClock(t *testing.T) {
+	r := inspected(1, simulate.Deployment{}, small(20))
+	cancelled := entries("cancelled", 10, r.Clock()+3*24*3600)
+	r.editPrefill = func(e *model.Engine) { prepend(e, cancelled) }
+	r.run(9 * time.Minute)
+	r.want(t)
+	r.run(2 * time.Minute)
+	r.want(t, "prefill blocks_stranded/expiry_blocked warning")
+	wantEvidence(t, &r.status.Findings[0], "another node's clock", "cancelled-0")
+}
+
+func withoutDeadlines(e *model.Engine) {
+	for i := range e.State.Value {
+		rank := &e.State.Value[i]
+		for _, held := range rank.Held {
+			if held.Deadline < rank.Clock {
+				rank.Overdue++
+			}
+		}
+		rank.Clock = 0
+	}
+}
+
+func TestEntriesThatCannotShowALeakCoverNothing(t *testing.T) {
+	for name, test := range map[string]struct {
+		release simulate.Release
+		edit    func(*model.Engine)
+		want    model.Judgement
+	}{
+		"whole":                      {simulate.Current, func(*model.Engine) {}, model.Healthy},
+		"no deadlines":               {simulate.Current, withoutDeadlines, model.Blind},
+		"no deadlines or settings":   {simulate.V017, withoutDeadlines, model.Blind},
+		"no deadlines or heartbeats": {simulate.V017, func(e *model.Engine) { withoutDeadlines(e); e.Settings.AbortTimeout = time.Minute }, model.Healthy},
+		"no ids":                     {simulate.V017, func(e *model.Engine) { e.State.Value[0].Held, e.State.Value[0].HeldCount = nil, 3 }, model.Blind},
+	} {
+		r := inspected(1, simulate.Deployment{Release: test.release}, small(2))
+		r.editPrefill = func(e *model.Engine) { test.edit(e); withoutMetrics(model.ReasonNoHTTP)(e) }
+		r.run(interval)
+		for _, verdict := range r.status.Engines[0].Verdicts {
+			if verdict.Kind == model.BlocksStranded && verdict.Judgement != test.want {
+				t.Errorf("%s: got %+v, want the judgement %d", name, verdict, test.want)
+			}
+		}
+	}
+}
+
+func TestCounterAloneWeighsTheCacheAndSaysWhatIsMissing(t *testing.T) {
+	for name, test := range map[string]struct {
+		edit            func(*model.Engine)
+		cause, evidence string
+	}{
+		"denied": {func(e *model.Engine) {
+			e.State = model.Reading[[]model.RankState]{Failure: model.Failf(model.ReasonDenied, "grant it a right")}
+		}, "undetermined", "grant it a right"},
+		"no deadlines": {withoutDeadlines, "never_claimed", " simulated-"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := inspected(1, simulate.Deployment{}, small(2))
+			r.editPrefill = test.edit
+			r.restartKvscope()
+			r.run(time.Minute)
+			r.SetFault(simulate.RequestDropped, 1)
+			r.run(2 * time.Minute)
+			r.want(t, "prefill blocks_stranded/"+test.cause+" warning")
+			wantEvidence(t, &r.status.Findings[0], test.evidence)
+
+			r.editPrefill = func(e *model.Engine) { test.edit(e); e.Metrics.Value.Gauges[model.CacheUsage] = 0.99 }
+			r.run(interval)
+			r.want(t, "prefill blocks_stranded/"+test.cause+" critical")
+		})
+	}
+}
+
+func TestIDsOutlastTheWorkers(t *testing.T) {
+	r := inspected(1, simulate.Deployment{}, small(2))
+	r.SetFault(simulate.RequestDropped, 1)
+	r.run(2 * time.Minute)
+	last := r.prefill.State
+	last.Failure = model.Failf(model.ReasonNoProcess, "ended by the test")
+	r.editPrefill = func(e *model.Engine) { e.State = last }
+	r.run(interval)
+	r.want(t, neverClaimed)
+	wantEvidence(t, &r.status.Findings[0], " simulated-")
+}
+
+// Ranks are read one after another, and entries may leave in between.
+func TestRanksThatAreReadAMomentApartAgree(t *testing.T) {
+	r := inspected(1, simulate.Deployment{Ranks: 2}, small(100))
+	r.SetFault(simulate.RequestDropped, 1)
+	r.editPrefill = func(e *model.Engine) {
+		later := &e.State.Value[1]
+		later.Held = slices.DeleteFunc(slices.Clone(later.Held), func(held model.HeldRequest) bool { return held.Deadline < later.Clock+0.3 })
+		later.HeldCount = len(later.Held)
+	}
+	r.run(time.Minute)
+	r.want(t, neverClaimed)
 }
