@@ -54,11 +54,18 @@ func status() *model.Status {
 		}},
 		{Rank: "1"},
 	}}
+	logging := engine("full", "0.30.0", full, nil)
+	logging.Log.Time = at
 	return &model.Status{
 		Time: at, Sources: map[string]*model.Failure{model.SourceDiscovery: nil},
 		Engines: []model.Assessment{
 			{
-				Engine: engine("full", "0.30.0", full, nil), Role: model.RoleDecode, Intake: model.Intake{Owed: true, Ever: true},
+				Engine: logging, Role: model.RoleDecode, Intake: model.Intake{Owed: true, Ever: true},
+				Log: model.LogTotals{
+					Failures: map[model.LogFailure]float64{{Kind: model.HandshakeFailed, Cause: model.CompatHashMismatch, Peer: "peer"}: 71},
+					Skipped:  model.LogSkips{BacklogBytes: 72, LongLines: 73, Truncations: 74, Evicted: 75},
+					Facts:    model.LogFacts{EngineIDs: []string{"logged-id"}, CompatHash: "logged-hash"},
+				},
 				Verdicts: []model.Verdict{{Kind: model.TransferStopped, Judgement: model.Healthy}, {Kind: model.TransferFailed, Judgement: model.Blind}},
 			},
 			{Engine: old, Role: model.RolePrefill, Holdings: []model.Holding{{OldestAge: 67 * time.Second, Renewed: 68}, {}}},

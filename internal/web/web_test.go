@@ -99,6 +99,7 @@ func TestEngines(t *testing.T) {
 					Settings: &model.Settings{TensorParallel: 2, Connectors: []model.Connector{{Name: "NixlConnector"}}},
 				},
 				Metrics: model.Reading[model.Metrics]{Failure: model.Failf(model.ReasonStarting, "it loads")},
+				Log:     model.Reading[[]model.LogBatch]{Time: time.Unix(1, 0)},
 				State: model.Reading[[]model.RankState]{Time: time.Unix(1, 0), Value: []model.RankState{
 					{Rank: "0", HeldCount: 3, Overdue: 1, Details: &model.ConnectorDetails{EngineID: "id", Peers: []string{"peer"}}},
 				}},
@@ -112,6 +113,6 @@ func TestEngines(t *testing.T) {
 		"engine": "d", "pool": "p", "role": "decode", "pid": 7, "workers": [{"pid": 8, "title": "VLLM::EngineCore"}],
 		"connectors": ["NixlConnector"], "tensor_parallel_size": 2,
 		"ranks": [{"rank": "0", "reqs_to_send": 3, "overdue": 1, "renewed": 2, "oldest_age_seconds": 60, "engine_id": "id", "peers": ["peer"]}],
-		"sources": {"connector": {"up": true}, "vllm": {"up": false, "reason": "starting", "detail": "it loads"}},
+		"sources": {"connector": {"up": true}, "logs": {"up": true}, "vllm": {"up": false, "reason": "starting", "detail": "it loads"}},
 		"detectors": {"transfer_stopped": {"covered": false, "missing": "its metrics"}}}]}`)
 }
