@@ -19,11 +19,11 @@ const (
 	maxBursts   = 128
 	maxAttempts = 256
 	maxEvidence = 6
-	// maxPeerEvents is how many events of a batch may name a peer.
-	maxPeerEvents = 64
+	// How many events of a batch may name a peer, and how many a data-parallel rank.
+	maxPeerEvents, maxRankEvents = 64, 256
 )
 
-// burst gathers the accounts of failures that have one cause and one peer. A failed
+// burst gathers the accounts of failures that have one engine, cause and peer. A failed
 // handshake is told by every rank, once for the attempt and once or twice for each
 // waiting request; some of these name the cause, and others the peer's address.
 type burst struct {
@@ -62,11 +62,12 @@ func (c *Classifier) merge(f failure, heard time.Time) {
 // dropAftermath lets a failure stand for its aftermath, whichever comes first.
 // It reports whether f is such an aftermath.
 func (c *Classifier) dropAftermath(f failure) bool {
+	sameEngine := func(b *burst) bool { return agree(b.event.DataParallelRank, f.event.DataParallelRank) }
 	if f.rule.role == aftermath {
-		return slices.ContainsFunc(c.bursts, func(b *burst) bool { return !b.aftermath && breaksTransfers(b.event.Kind) })
+		return slices.ContainsFunc(c.bursts, func(b *burst) bool { return sameEngine(b) && !b.aftermath && breaksTransfers(b.event.Kind) })
 	}
 	if breaksTransfers(f.event.Kind) {
-		c.bursts = slices.DeleteFunc(c.bursts, func(b *burst) bool { return b.aftermath })
+		c.bursts = slices.DeleteFunc(c.bursts, func(b *burst) bool { return sameEngine(b) && b.aftermath })
 	}
 	return false
 }
@@ -118,15 +119,14 @@ func (c *Classifier) burstOf(f failure) *burst {
 
 // identity returns the part of an event that all its failures share.
 func identity(e model.LogEvent) model.LogEvent {
-	return model.LogEvent{Kind: e.Kind, Cause: e.Cause, Peer: e.Peer, Old: e.Old, Summary: e.Summary, Remedy: e.Remedy}
+	return model.LogEvent{Kind: e.Kind, Cause: e.Cause, Peer: e.Peer, DataParallelRank: e.DataParallelRank, Old: e.Old, Summary: e.Summary, Remedy: e.Remedy}
 }
 
 // fit is zero if e is another failure, and higher the more surely it is this one.
 func (b *burst) fit(e *model.LogEvent) int {
 	ours := &b.event
-	agree := func(a, b string) bool { return a == b || a == "" || b == "" }
 	switch {
-	case ours.Kind != e.Kind || ours.Old != e.Old,
+	case ours.Kind != e.Kind || ours.Old != e.Old || !agree(ours.DataParallelRank, e.DataParallelRank),
 		!agree(ours.Peer.EngineID, e.Peer.EngineID) || !agree(ours.Peer.Address, e.Peer.Address),
 		ours.Cause != e.Cause && !explains(ours.Cause, e.Cause) && !explains(e.Cause, ours.Cause):
 		return 0
@@ -159,6 +159,7 @@ func (b *burst) add(f failure, newRequest bool, heard time.Time) {
 		b.lines = b.lines[:min(len(b.lines), maxEvidence-len(f.lines))]
 	}
 	e.Peer.EngineID, e.Peer.Address = cmp.Or(e.Peer.EngineID, f.event.Peer.EngineID), cmp.Or(e.Peer.Address, f.event.Peer.Address)
+	e.DataParallelRank = cmp.Or(e.DataParallelRank, f.event.DataParallelRank)
 	for _, l := range f.lines {
 		if len(b.lines) < maxEvidence && !slices.ContainsFunc(b.lines, func(kept evidence) bool { return kept.wording == l.wording }) {
 			b.lines = append(b.lines, l)
@@ -220,10 +221,10 @@ func (c *Classifier) report(b *burst) {
 	c.fold(e)
 }
 
-// fold keeps the batch to one event for each kind, cause and peer.
+// fold keeps the batch to one event for each engine, kind, cause and peer.
 func (c *Classifier) fold(e model.LogEvent) {
 	at := slices.IndexFunc(c.batch.Events, func(known model.LogEvent) bool {
-		return known.Kind == e.Kind && known.Cause == e.Cause && known.Peer == e.Peer && known.Old == e.Old
+		return known.Kind == e.Kind && known.Cause == e.Cause && known.Peer == e.Peer && known.Old == e.Old && known.DataParallelRank == e.DataParallelRank
 	})
 	switch {
 	case at >= 0:
@@ -231,6 +232,10 @@ func (c *Classifier) fold(e model.LogEvent) {
 	case len(c.batch.Events) >= maxPeerEvents && e.Peer != model.LogPeer{}:
 		c.batch.Skipped.Evicted++
 		e.Peer = model.LogPeer{}
+		c.fold(e)
+	case len(c.batch.Events) >= maxRankEvents && e.DataParallelRank != "":
+		c.batch.Skipped.Evicted++
+		e.DataParallelRank = ""
 		c.fold(e)
 	default:
 		c.batch.Events = append(c.batch.Events, e)

@@ -38,6 +38,7 @@ type wording struct {
 func failureOf(l line, m *match) failure {
 	f := failure{rule: m.entry, source: l.source, times: 1}
 	f.event.Old, f.event.First, f.event.Last = l.old, l.time, l.time
+	f.event.DataParallelRank = l.source.rank
 	f.blame(m.entry)
 	f.readGroups(m)
 	if _, context, found := strings.Cut(m.message, "| Context: {"); found {
@@ -81,6 +82,8 @@ func (f *failure) readContext(dict string) {
 	// Decode logs one request under several ids of its own, but prefill's stays the same.
 	f.request = strings.Clone(cmp.Or(context["remote_request_id"], context["request_id"]))
 	f.event.Peer.EngineID = model.CleanLabel(cmp.Or(context["remote_engine_id"], context["dst_engine_id"]))
+	// The tag is surer: older versions number the id within the node, and their metrics across nodes.
+	f.event.DataParallelRank = cmp.Or(f.event.DataParallelRank, rankIn(rankedEngineID, context["engine_id"]))
 	address := context["remote_host"]
 	if port := context["remote_port"]; address != "" && port != "" {
 		address = net.JoinHostPort(address, port)

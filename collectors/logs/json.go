@@ -15,6 +15,7 @@ var (
 	prefixKeys    = map[string][]string{
 		"origin": {"pod_name", "podName", "pod", "hostname", "_HOSTNAME"},
 		"pid":    {"process", "pid", "_PID"},
+		"title":  {"vllm_process_name", "processName"},
 		"time":   {"time", "timestamp", "@timestamp", "asctime", "ts"},
 		// A shipper's "level" is a guess from the stream; this one is Python's.
 		"level": {"levelname"},

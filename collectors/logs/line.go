@@ -1,6 +1,7 @@
 package logs
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 	"time"
@@ -25,6 +26,8 @@ type line struct {
 type source struct {
 	// origin is the pod, container, host or task.
 	origin, pid string
+	// rank is the data-parallel one.
+	rank string
 	// site is the file and line that logged it, which every line of a traceback repeats.
 	site string
 }
@@ -68,7 +71,7 @@ func inner(prefix string) wrapper { return wrapper{regexp.MustCompile("^" + pref
 // wrappers may nest in any order.
 var wrappers = []wrapper{
 	// vLLM's and Ray's process tags, then the loggers of vLLM, NIXL, UCX and Dynamo.
-	outer(`\([^()=]*pid=(?P<pid>\d+)(?:, ip=(?P<origin>[^()\s]+))?\)`),
+	outer(`\((?P<title>[^()=]*)pid=(?P<pid>\d*)(?:, ip=(?P<origin>[^()\s]+))?\)`),
 	inner(levelName + ` +\d\d-\d\d ` + clock + ` \[?(?P<site>[^\[\]\s]*)\]`),
 	inner(`(?P<level>[IWEF])\d{4} ` + clock + ` +(?P<pid>\d+) (?P<site>[\w.]+:\d+)\]`),
 	inner(`(?:\[[\d.]+\] )?\[(?P<origin>[\w.-]+):(?P<pid>\d+) *:(?P<site>\w+)[^\]]*\] +(?:[\w.]+:\d+ +)?(?:UCX +(?P<level>[A-Z]+) )?`),
@@ -145,6 +148,8 @@ func (l *line) set(field, value string) {
 	case "pid":
 		// Of two tags the last is right: processes write their tag and their text separately.
 		l.source.pid = word(value)
+	case "title":
+		l.source.rank = cmp.Or(rankIn(rankedTitle, value), l.source.rank)
 	case "site":
 		l.source.site = word(value)
 	case "level":

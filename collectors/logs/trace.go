@@ -1,6 +1,7 @@
 package logs
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -53,6 +54,7 @@ func (c *Classifier) extendTrace(l line, m *match) bool {
 	}
 	if !t.begun {
 		t.writer, t.begun = l.source, true
+		t.event.DataParallelRank = cmp.Or(l.source.rank, t.event.DataParallelRank)
 	}
 	t.passed |= m.scope
 	t.heard = c.now

@@ -34,7 +34,10 @@ func (c *Classifier) keep(l line) {
 	if l.source.origin != "" {
 		text = fmt.Appendf(text, "[from/%s] ", l.source.origin)
 	}
-	if l.source.pid != "" {
+	switch {
+	case l.source.rank != "":
+		text = fmt.Appendf(text, "(Engine_DP%s pid=%s) ", l.source.rank, l.source.pid)
+	case l.source.pid != "":
 		text = fmt.Appendf(text, "(pid=%s) ", l.source.pid)
 	}
 	c.batch.Transcript = fmt.Appendf(text, "%s %s [%s] %s\n", levelNames[l.level], at.Format("01-02 "+time.TimeOnly), l.source.site, l.message)

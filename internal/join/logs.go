@@ -2,6 +2,7 @@ package join
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/kvscope/kvscope/internal/model"
 )
@@ -17,7 +18,8 @@ func logOf(log model.Reading[[]model.LogBatch], page model.Page, i int) model.Re
 	log.Value = slices.Clone(log.Value)
 	for j := range log.Value {
 		batch := &log.Value[j]
-		batch.Events, batch.Facts.EngineIDs = slices.DeleteFunc(slices.Clone(batch.Events), ofAnother), nil
+		batch.Events = slices.DeleteFunc(slices.Clone(batch.Events), ofAnother)
+		batch.Facts.EngineIDs = slices.DeleteFunc(slices.Clone(batch.Facts.EngineIDs), func(id string) bool { return !strings.HasSuffix(id, "_dp"+page[i].Rank) })
 		if i > 0 {
 			batch.Skipped = model.LogSkips{}
 		}
