@@ -28,11 +28,8 @@ type engine struct {
 }
 
 func (e *engine) read(seen model.Engine, now time.Time) {
-	if seen.PID != e.PID && seen.PID != 0 {
-		e.journal.restartedAfter(e.seen)
-	}
 	e.Engine, e.seen, e.step = seen, now, nil
-	e.journal.read(seen.Log, now)
+	e.journal.read(seen.Log, seen.PID, now)
 	if seen.Metrics.Up() {
 		e.step = e.meter.read(seen, e.role)
 	}
@@ -87,7 +84,7 @@ func (e *engine) detectInStep(p *pool, owed bool) {
 	if !e.step.inherited {
 		e.failed.observe(*e.step, thresholds)
 	}
-	e.journal.observe(*e.step)
+	e.journal.observe(*e.step, e.Metrics.Value)
 	logged := e.journal.expired
 	if e.journal.expired = 0; e.holdsBlocks() {
 		step := *e.step

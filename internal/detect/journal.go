@@ -11,13 +11,12 @@ import (
 
 // journal follows the faults in one engine's log, from their first line to their end.
 type journal struct {
-	readAt   time.Time
-	start    int
-	episodes map[faultKey]*episode
+	readAt time.Time
+	// start and pid are the latest that were known.
+	start, pid int
+	episodes   map[faultKey]*episode
 	// ended has the kinds of which a raised episode has just ended.
 	ended []model.Kind
-	// arrivedAt is when KV was last seen to move.
-	arrivedAt time.Time
 	// expired counts the logged expiries that no step has taken yet.
 	expired float64
 	totals  logTotals
@@ -37,8 +36,9 @@ type episode struct {
 	began, heard time.Time
 	// among and since count the requests that went well between its failures, and after the last.
 	among, since float64
-	// stale is set on a condition once the start that logged it may be over.
-	stale, raised bool
+	// outlived is when the start that last logged it was seen to be over.
+	outlived time.Time
+	raised   bool
 }
 
 type peerCount struct {
@@ -71,10 +71,17 @@ var (
 
 func (ep *episode) isCondition() bool { return slices.Contains(conditions, ep.Cause) }
 
+func (ep *episode) isFatal() bool { return slices.Contains(fatalConditions, ep.Cause) }
+
 // read takes in the batches of a reading, once.
-func (j *journal) read(log model.Reading[[]model.LogBatch], now time.Time) {
+func (j *journal) read(log model.Reading[[]model.LogBatch], pid int, now time.Time) {
 	j.ended = j.ended[:0]
 	j.totals.forgetPeers(now)
+	// A process that comes into sight has not restarted.
+	if pid != j.pid && pid != 0 && j.pid != 0 {
+		j.restarted(now, now)
+	}
+	j.pid = cmp.Or(pid, j.pid)
 	if log.Time.Equal(j.readAt) {
 		return
 	}
@@ -82,7 +89,7 @@ func (j *journal) read(log model.Reading[[]model.LogBatch], now time.Time) {
 	for _, batch := range log.Value {
 		if batch.Start != j.start {
 			j.start = batch.Start
-			j.restartedAfter(now)
+			j.restarted(now, now)
 		}
 		j.totals.add(batch, now)
 		for _, event := range batch.Events {
@@ -115,8 +122,7 @@ func (j *journal) note(event model.LogEvent, now time.Time) {
 		ep.batches++
 	}
 	ep.heard, ep.among, ep.since = now, ep.among+max(0, ep.since), 0
-	// An engine that serves has got over whatever was fatal before kvscope looked.
-	ep.stale = event.Old && slices.Contains(fatalConditions, event.Cause)
+	ep.outlived = time.Time{}
 	ep.notePeer(event)
 }
 
@@ -134,26 +140,25 @@ func (ep *episode) notePeer(event model.LogEvent) {
 	slices.SortStableFunc(ep.peers, func(a, b peerCount) int { return cmp.Compare(b.count, a.count) })
 }
 
-// restartedAfter notes a restart of the engine. What it logged up to then stays
-// until the new start serves, so that a crash loop is one finding.
-func (j *journal) restartedAfter(at time.Time) {
+// restarted notes that the engine began anew at or after a time. What it logged up
+// to then stays until the new start serves, so that a crash loop is one finding.
+func (j *journal) restarted(at, now time.Time) {
 	for _, ep := range j.episodes {
-		ep.stale = ep.stale || !ep.heard.After(at)
+		if !ep.heard.After(at) {
+			ep.outlived = now
+		}
 	}
 }
 
 // observe counts a step's requests against each episode.
-func (j *journal) observe(step traffic) {
-	if step.restarted {
-		j.restartedAfter(step.from)
+func (j *journal) observe(step traffic, page model.Metrics) {
+	if step.restarted || step.inherited {
+		j.beganToServe(step, page)
 	}
 	if step.inherited {
 		return
 	}
 	moved := max(step.moved, step.arrived)
-	if moved > 0 {
-		j.arrivedAt = step.to
-	}
 	for _, ep := range j.episodes {
 		switch {
 		case !ep.heard.After(step.from) && ep.needsTransfers():
@@ -165,6 +170,21 @@ func (j *journal) observe(step traffic) {
 		default:
 			// Requests that still run may be among those that failed.
 			ep.since = -step.running
+		}
+	}
+}
+
+// beganToServe is all that shows a restart where the process is not visible.
+func (j *journal) beganToServe(step traffic, page model.Metrics) {
+	if step.restarted {
+		j.restarted(step.from, step.to)
+	}
+	if started := time.Unix(int64(page.Gauges[model.StartTime]), 0); started.Before(step.to) {
+		j.restarted(started, step.to)
+	}
+	for _, ep := range j.episodes {
+		if ep.isFatal() && ep.heard.Before(step.to) {
+			ep.outlived = step.to
 		}
 	}
 }
@@ -196,8 +216,9 @@ func (e *engine) judgeJournal() {
 func (e *engine) isOver(ep *episode) bool {
 	quiet := e.seen.Sub(ep.heard)
 	if ep.isCondition() {
-		restarted := ep.stale && !ep.Old
-		return ep.stale && e.Metrics.Up() && (!restarted || e.step != nil) || restarted && e.Metrics.Time.IsZero() && quiet > maxLoad
+		// An engine that serves has got over whatever was fatal before kvscope looked.
+		survived := ep.Old && ep.isFatal() && e.Metrics.Up()
+		return survived || !ep.outlived.IsZero() && (e.step != nil || e.Metrics.Time.IsZero() && e.seen.Sub(ep.outlived) > maxLoad)
 	}
 	// A fault that failed one request in a hundred is not over after ten good ones.
 	const usualGaps = 5
@@ -228,7 +249,8 @@ func (e *engine) isProven(ep *episode) bool {
 		return false // cancellations log it too; the expiries are judged by their share
 	case ep.Kind == model.TransferFailed:
 		// The transfers in flight fail with every peer that restarts.
-		return lasting && ep.share() >= e.Policy.Thresholds.FailedShare || unanswered && !e.Metrics.Up()
+		silenced := !e.Metrics.Up() && e.Metrics.Time.Sub(ep.heard) < lastingSpan
+		return lasting && ep.share() >= e.Policy.Thresholds.FailedShare || unanswered && silenced
 	case ep.Cause == model.UnknownRequestNotified:
 		return lasting
 	default:

@@ -131,9 +131,10 @@ func (e *engine) withLog(other model.Verdict) model.Verdict {
 }
 
 // explainsFailures reports whether vLLM's count of failed transfers is the failed handshakes over again.
+// They need not be raised yet: the log is a round behind the counter.
 func (e *engine) explainsFailures() bool {
 	var failed float64
-	for _, ep := range e.journal.where(model.HandshakeFailed, true) {
+	for _, ep := range e.journal.where(model.HandshakeFailed, false) {
 		if !ep.isCondition() && e.seen.Sub(ep.heard) < 2*lastingSpan+e.seen.Sub(e.failed.from) {
 			failed += float64(ep.Count)
 		}
