@@ -92,7 +92,7 @@ func (w *Watcher) reconcile(servers []discover.Server) {
 		// The reason for a crash is in the last lines, which may be written after it.
 		const partingRounds = 2
 		t.detach(w.Logger)
-		if t.parting++; t.parting <= partingRounds && t.Log.Up() && !slices.ContainsFunc(servers, func(s discover.Server) bool { return s.Name == name }) {
+		if t.parting++; t.parting <= partingRounds && t.log.wasRead && !slices.ContainsFunc(servers, func(s discover.Server) bool { return s.Name == name }) {
 			t.client, t.process.Failure = nil, model.Failf(model.ReasonNoProcess, "its process has ended")
 			found[name] = t
 		} else {

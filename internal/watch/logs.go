@@ -24,6 +24,8 @@ type logSource struct {
 	follower *logs.Follower
 	// busySince is zero unless an errand has the follower.
 	busySince time.Time
+	// wasRead is set once the log has been found.
+	wasRead bool
 }
 
 // release lets go of the follower. One that is in use is closed when it returns.
@@ -69,7 +71,7 @@ func (t *target) beginLog(now, since time.Time, options *Options) errand {
 				follower.Close()
 				return
 			}
-			source.busySince = time.Time{}
+			source.busySince, source.wasRead = time.Time{}, source.wasRead || failure == nil
 			if failure != nil {
 				fail(failure)
 			} else if !t.Log.Up() {

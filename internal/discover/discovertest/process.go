@@ -7,6 +7,7 @@ package discovertest
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"os/exec" //nolint:depguard // only tests import this package
 	"path/filepath"
@@ -32,10 +33,11 @@ const (
 type Node struct {
 	// Proc is its proc filesystem.
 	Proc string
-	// Env, Dir and Attr apply to the processes that Start starts.
-	Env  []string
-	Dir  string
-	Attr *syscall.SysProcAttr
+	// Env, Dir, Attr and Stdout apply to the processes that Start starts.
+	Env    []string
+	Dir    string
+	Attr   *syscall.SysProcAttr
+	Stdout io.Writer
 
 	t testing.TB
 }
@@ -61,6 +63,7 @@ func (n *Node) Start(format string, args ...any) *Process {
 	return n.adopt(func(control *os.File) {
 		cmd := puppet(strings.Fields(fmt.Sprintf(format, args...)), control)
 		cmd.Env, cmd.Dir, cmd.SysProcAttr = append([]string{puppetVariable + "=1"}, n.Env...), n.Dir, n.Attr
+		cmd.Stdout = n.Stdout
 		must(n.t, cmd.Start())
 		n.t.Cleanup(func() { _ = cmd.Wait() }) // until then it stays a zombie, as under a careless parent
 	})
