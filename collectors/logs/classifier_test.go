@@ -144,6 +144,8 @@ func wordings() map[string][]string {
 			"AssertionError: KV cache sizes must match between P and D", "AssertionError: Remote P worker KV layer cache must be of shape [2, N]",
 			"AssertionError: SPLIT region 0: remote P KV block_len 1 must equal local 2", "AssertionError: Number of KV layers must match between prefill and decode",
 			"AssertionError: HMA does not support different remote block size yet", "AssertionError: Different local/remote block sizes are not supported when P TP > D TP.",
+			"AssertionError: All remote layers must have the same block size", "AssertionError: Mamba does not support heterogeneous TP yet",
+			"ValueError: Heterogeneous TP is not supported for remote with NHD.", "AssertionError: nP > nD is not supported yet.",
 			"AssertionError: Decode TP cannot be smaller than prefill TP", "RuntimeError: heterogeneous attn post process is not supported with HMA"),
 			inHandshake("_validate_remote_agent_handshake", "AssertionError"), inHandshake("add_remote_agent", "AssertionError: in words not yet known")),
 		"remote_metadata_rejected×1": {
