@@ -28,7 +28,8 @@ func (c *Classifier) keep(l line) {
 		stream = "stderr"
 	}
 	if l.old {
-		tags = oldTags
+		// A replay must meet it when kvscope did, and not days before the first page.
+		tags, at = oldTags, c.now.UTC()
 	}
 	text := fmt.Appendf(c.batch.Transcript, "%s %s %s ", at.Format("2006-01-02T15:04:05.000000000Z"), stream, tags)
 	if l.source.origin != "" {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"regexp"
+	"slices"
 	"strconv"
 	"time"
 
@@ -91,9 +92,13 @@ func (s *server) logTimes() []time.Time {
 	const aftermath = 10 * time.Second
 	var times []time.Time
 	for _, reading := range s.log {
-		if len(reading.batch.Events) > 0 {
-			times = append(times, reading.at)
+		if len(reading.batch.Events) == 0 {
+			continue
 		}
+		if len(times) > 0 {
+			times = append(times, bridge(times[len(times)-1], reading.at)...)
+		}
+		times = append(times, reading.at)
 	}
 	switch last := len(times) - 1; {
 	case last < 0 && len(s.log) > 0 && len(s.scrapes) == 0 && len(s.tracks) == 0:
@@ -105,15 +110,28 @@ func (s *server) logTimes() []time.Time {
 	}
 }
 
-// dateLog puts a log whose lines have no times at the server's last page.
+// bridge returns rounds for a pause in a log, lest an engine that gives no pages
+// while it loads seems to have left. A pause of hours is no such load.
+func bridge(from, to time.Time) (times []time.Time) {
+	const every, longest = 4 * time.Minute, time.Hour
+	for at := from.Add(every); at.Before(to) && to.Sub(from) <= longest; at = at.Add(every) {
+		times = append(times, at)
+	}
+	return times
+}
+
+// dateLog puts a log whose lines have no times at the server's last page, or before its next start.
 func (s *server) dateLog() {
-	for i := range s.log {
-		switch reading := &s.log[i]; {
-		case !reading.at.IsZero():
-		case len(s.scrapes) > 0:
-			reading.at = s.scrapes[len(s.scrapes)-1].at.Add(time.Millisecond)
-		default:
-			reading.at = time.UnixMilli(minMillis)
+	latest := time.UnixMilli(minMillis)
+	if len(s.scrapes) > 0 {
+		latest = s.scrapes[len(s.scrapes)-1].at.Add(time.Millisecond)
+	}
+	slices.SortStableFunc(s.log, func(a, b logReading) int { return a.batch.Start - b.batch.Start })
+	for i := range slices.Backward(s.log) {
+		if reading := &s.log[i]; reading.at.IsZero() {
+			reading.at = latest
+		} else {
+			latest = reading.at
 		}
 	}
 }
