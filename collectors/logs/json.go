@@ -3,15 +3,16 @@ package logs
 import (
 	"encoding/json"
 	"maps"
+	"regexp"
 	"strconv"
 	"strings"
 )
 
 // The keys that Python's formatters, Dynamo, journald and log shippers use.
 var (
-	messageKeys   = []string{"message", "msg", "log", "textPayload", "MESSAGE", "event", "line", "body"}
+	messageKeys   = []string{"message", "msg", "log", "textPayload", "MESSAGE", "event", "line", "body", "stringValue"}
 	tracebackKeys = []string{"exc_info", "exc_text", "exception", "traceback", "stack_trace"}
-	nestingKeys   = []string{"jsonPayload", "fields", "kubernetes"}
+	nestingKeys   = []string{"_source", "jsonPayload", "fields", "kubernetes", "body"}
 	prefixKeys    = map[string][]string{
 		"origin": {"pod_name", "podName", "pod", "hostname", "_HOSTNAME"},
 		"pid":    {"process", "pid", "_PID"},
@@ -22,8 +23,30 @@ var (
 	}
 )
 
+var jsonMember = regexp.MustCompile(`^"\w+" ?: ?"`)
+
+// jsonRecords returns the records of a list that stands on one line, as far as they are whole.
+func jsonRecords(text string) (records []string) {
+	if !strings.HasPrefix(text, `[{"`) {
+		return nil
+	}
+	list := json.NewDecoder(strings.NewReader(text))
+	_, err := list.Token()
+	for err == nil {
+		var record json.RawMessage
+		if err = list.Decode(&record); err == nil {
+			records = append(records, string(record))
+		}
+	}
+	return records
+}
+
 // parseJSON reads a record of a JSON log into l, and returns its message and traceback.
 func parseJSON(l *line, text string) (message string, ok bool) {
+	// A record that was pretty-printed comes a member at a time.
+	if jsonMember.MatchString(text) {
+		text = "{" + strings.TrimRight(text, ", ") + "}"
+	}
 	var fields map[string]any
 	if !strings.HasPrefix(text, "{") || json.NewDecoder(strings.NewReader(text)).Decode(&fields) != nil {
 		return "", false

@@ -107,6 +107,10 @@ func parseLines(l line, text string, wrappersLeft int, yield func(line)) {
 func parseLine(l line, text string, wrappersLeft int, yield func(line)) {
 	for ; wrappersLeft > 0; wrappersLeft-- {
 		text = strings.TrimLeft(text, " \t\ufeff")
+		if records := jsonRecords(text); records != nil {
+			parseLines(l, strings.Join(records, "\n"), wrappersLeft-1, yield)
+			return
+		}
 		if message, ok := parseJSON(&l, text); ok {
 			parseLines(l, string(appendPlain(nil, []byte(message))), wrappersLeft-1, yield)
 			return
@@ -114,6 +118,10 @@ func parseLine(l line, text string, wrappersLeft int, yield func(line)) {
 		head := text[:min(len(text), maxPrefixBytes)]
 		length, innermost := l.readPrefix(head)
 		if length == 0 {
+			if message, ok := parseCSV(text); ok {
+				text = message
+				continue
+			}
 			length = unknownPrefix(head)
 		}
 		if text = text[length:]; length == 0 || innermost {

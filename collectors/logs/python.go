@@ -61,7 +61,7 @@ func figure(message, name string) (float64, bool) {
 }
 
 // exceptionLine matches the last line of a traceback, also behind an unknown prefix.
-var exceptionLine = regexp.MustCompile(`(?:^|[\s|:\]])((?:\w+\.)*(?:\w*Error|\w*Exception|zmq\.error\.\w+))(?::\s|:?$)`)
+var exceptionLine = regexp.MustCompile(`(?:^|[\s\a|:\]=+>])((?:\w+\.)*(?:\w*Error|\w*Exception|zmq\.error\.\w+))(?::\s|:?$)`)
 
 // cutException returns the exception that a message ends a traceback with, and its class.
 func cutException(message string) (exception, class string, ok bool) {

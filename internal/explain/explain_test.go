@@ -141,10 +141,20 @@ var variants = map[string]func(string) string{
 	"CRI, split": eachLine(func(_ int, line string) string {
 		return stamp + " stdout P " + line[:len(line)/2] + "\n" + stamp + " stderr F noise\n" + stamp + " stdout F " + line[len(line)/2:]
 	}),
-	"Docker":             inJSON(`{"log":%s,"stream":"stdout","time":"`+stamp+`"}`, "\n"),
-	"Fluent Bit":         inJSON(`{"time":"`+stamp+`","log":%s,"kubernetes":{"pod_name":"decode-0"}}`, ""),
-	"JSON logging":       inJSON(`(EngineCore pid=5) {"asctime": "2026-08-01 12:00:00,123", "name": "vllm", "message": %s}`, ""),
-	"journalctl -o json": inJSON(`{"_PID":"4242","MESSAGE":%s,"PRIORITY":"6"}`, ""),
+	"Docker":        inJSON(`{"log":%s,"stream":"stdout","time":"`+stamp+`"}`, "\n"),
+	"Fluent Bit":    inJSON(`{"time":"`+stamp+`","log":%s,"kubernetes":{"pod_name":"decode-0"}}`, ""),
+	"Elasticsearch": inJSON(`{"_index":"logs","_source":{"@timestamp":"`+stamp+`","message":%s}}`, ""),
+	"OpenTelemetry": inJSON(`{"timeUnixNano":"1","body":{"stringValue":%s}}`, ""),
+	"pretty JSON":   inJSON("  {\n    \"textPayload\": %s,\n    \"severity\": \"INFO\"\n  },", ""),
+	"JSON list": func(text string) string {
+		return "[" + strings.ReplaceAll(strings.TrimSpace(inJSON(`{"line":%s}`, "")(text)), "\n", ",") + "]"
+	},
+	"CSV": eachLine(func(_ int, line string) string {
+		return `"` + stamp + `",decode-0,"` + strings.ReplaceAll(line, `"`, `""`) + `"`
+	}),
+	"journalctl -o export": around("_PID=4242\nMESSAGE=", "\n"),
+	"JSON logging":         inJSON(`(EngineCore pid=5) {"asctime": "2026-08-01 12:00:00,123", "name": "vllm", "message": %s}`, ""),
+	"journalctl -o json":   inJSON(`{"_PID":"4242","MESSAGE":%s,"PRIORITY":"6"}`, ""),
 }
 
 func TestPastedLogsAndTheirVariants(t *testing.T) {
