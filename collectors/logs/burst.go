@@ -210,7 +210,10 @@ func (c *Classifier) report(b *burst) {
 		return
 	}
 	for _, l := range b.lines {
-		e.Lines = append(e.Lines, model.CleanText(strings.Join(strings.Fields(l.text), " "), maxEvidenceBytes))
+		text := model.CleanText(strings.Join(strings.Fields(l.text), " "), maxEvidenceBytes)
+		if e.Lines = append(e.Lines, text); e.KeyLine == "" || l.tells(e.Cause) {
+			e.KeyLine = text
+		}
 	}
 	if e.Peer.Address == "" {
 		e.Peer.Address, _ = c.addresses.get(e.Peer.EngineID)

@@ -145,6 +145,9 @@ func (c *Classifier) read(r record, notBefore time.Time) {
 }
 
 func (c *Classifier) classify(l line) {
+	if l.old {
+		l.time = c.now // a replay must meet it when kvscope did, and not days before the first page
+	}
 	m := c.table.find(l)
 	if c.endTrace(l, m) || m == nil {
 		return

@@ -282,7 +282,7 @@ func TestRealFailureIsOneEvent(t *testing.T) {
 	if len(got.Lines) != 3 || !strings.HasPrefix(got.Lines[1], "RuntimeError: NIXL compatibility hash mismatch") {
 		t.Errorf("lines: %q", got.Lines)
 	}
-	got.First, got.Last, got.Lines = got.First.Truncate(time.Second), got.Last.Truncate(time.Second), nil
+	got.First, got.Last, got.Lines, got.KeyLine = got.First.Truncate(time.Second), got.Last.Truncate(time.Second), nil, ""
 	want := model.LogEvent{
 		Kind: handshake, Cause: model.CompatHashMismatch, Count: 1,
 		Peer:  model.LogPeer{EngineID: "8d88ffb1-76d8-4ec9-80b0-438a7bd734a7", Address: "127.0.0.1:28110"},
@@ -331,6 +331,19 @@ func TestInterleavedTracebacksKeepTheirOwnCauses(t *testing.T) {
 		))
 		if brief(batch) != "topology_mismatch×1, side_channel_timeout×1" || batch.Events[0].Peer.EngineID != "b" || batch.Events[1].Peer.EngineID != "a" {
 			t.Errorf("%v: got %+v", writers, batch.Events)
+		}
+	}
+}
+
+func TestKeyLineShowsTheCause(t *testing.T) {
+	for want, text := range map[string]string{
+		"RuntimeError: NIXL compatibility hash": string(sample(t, "hash-mismatch.log")),
+		"max locked memory":                     wordings()["memlock_too_low×1"][0],
+		"KeyError":                              listenerDied + "KeyError: (0, 1)",
+		"Handshake with p failed":               "Handshake with p failed",
+	} {
+		if got := classify(text).Events[0].KeyLine; !strings.Contains(got, want) {
+			t.Errorf("%q is not in %q", want, got)
 		}
 	}
 }

@@ -35,6 +35,17 @@ type wording struct {
 	failureType string
 }
 
+// endOfTrace stands for the failure type of a traceback's last line.
+const endOfTrace = "exception"
+
+// tells reports whether the line gives the cause, or is an exception that no rule knows.
+func (w wording) tells(cause model.Cause) bool {
+	if w.rule == nil {
+		return w.failureType == endOfTrace
+	}
+	return w.rule.cause == cause && w.rule.role != heading
+}
+
 func failureOf(l line, m *match) failure {
 	f := failure{rule: m.entry, source: l.source, times: 1}
 	f.event.Old, f.event.First, f.event.Last = l.old, l.time, l.time

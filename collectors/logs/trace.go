@@ -91,7 +91,7 @@ func (c *Classifier) endTrace(l line, m *match) bool {
 		// Nobody knows what an unknown exception quotes.
 		l.message = class
 	}
-	t.show(wording{reason, "exception"}, l.message)
+	t.show(wording{reason, endOfTrace}, l.message)
 	c.keep(l)
 	c.closeTrace(t)
 	return true

@@ -28,8 +28,7 @@ func (c *Classifier) keep(l line) {
 		stream = "stderr"
 	}
 	if l.old {
-		// A replay must meet it when kvscope did, and not days before the first page.
-		tags, at = oldTags, c.now.UTC()
+		tags = oldTags
 	}
 	text := fmt.Appendf(c.batch.Transcript, "%s %s %s ", at.Format("2006-01-02T15:04:05.000000000Z"), stream, tags)
 	if l.source.origin != "" {

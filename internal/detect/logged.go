@@ -63,7 +63,7 @@ func (ep *episode) evidence() []string {
 		say("The engine logged this before kvscope began to watch it, and it holds until the engine restarts.")
 	case ep.isCondition():
 		say("The engine logged this at %s, and it holds until the engine restarts.", clock(ep.First))
-	case ep.needsTransfers() && ep.Kind != model.TransportDegraded:
+	case ep.needsTransfers() && ep.Kind != model.TransportDegraded && ep.among > 0:
 		say("It failed %s since %s, while the KV of %s moved.", times(ep.Count), clock(ep.First), requests(ep.among))
 	default:
 		say("The engine logged this %s since %s.", times(ep.Count), clock(ep.First))
@@ -93,8 +93,8 @@ func (ep *episode) evidence() []string {
 		}
 		say("%s: %s.", lead, strings.Join(named, ", "))
 	}
-	if len(ep.Lines) > 0 {
-		say("From its log: %s", ep.Lines[len(ep.Lines)-1])
+	if ep.KeyLine != "" {
+		say("From its log: %s", ep.KeyLine)
 	}
 	return evidence
 }

@@ -49,7 +49,7 @@ type LogEvent struct {
 	Count int
 	// Old marks text that was written before kvscope began to follow the log.
 	Old bool
-	// First and Last are when the lines were written, or else when they were read.
+	// First and Last are when the lines were written, or when they were read if that is unknown or they are old.
 	First, Last time.Time
 	// Requests are the first of the failed requests, by prefill's id where the log gives it.
 	Requests []string
@@ -59,6 +59,8 @@ type LogEvent struct {
 	LocalHash, RemoteHash string
 	// Lines are a few messages that show it, without their prefixes.
 	Lines []string
+	// KeyLine is the one of them that best shows the cause.
+	KeyLine string
 	// Summary and Remedy are set only by a LogPattern; see Describe.
 	Summary, Remedy string
 }
@@ -132,7 +134,7 @@ func (e *LogEvent) Add(later LogEvent) {
 		e.LocalHash, e.RemoteHash = later.LocalHash, later.RemoteHash
 	}
 	if len(e.Lines) == 0 {
-		e.Lines = appendNew(nil, later.Lines, maxLogLines)
+		e.Lines, e.KeyLine = appendNew(nil, later.Lines, maxLogLines), later.KeyLine
 	}
 }
 
