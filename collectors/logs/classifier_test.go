@@ -144,6 +144,8 @@ func wordings() map[string][]string {
 			"AssertionError: KV cache sizes must match between P and D", "AssertionError: Remote P worker KV layer cache must be of shape [2, N]",
 			"AssertionError: SPLIT region 0: remote P KV block_len 1 must equal local 2", "AssertionError: Number of KV layers must match between prefill and decode",
 			"AssertionError: HMA does not support different remote block size yet", "AssertionError: Different local/remote block sizes are not supported when P TP > D TP.",
+			"AssertionError: All remote layers must have the same block size", "AssertionError: Mamba does not support heterogeneous TP yet",
+			"ValueError: Heterogeneous TP is not supported for remote with NHD.", "AssertionError: nP > nD is not supported yet.",
 			"AssertionError: Decode TP cannot be smaller than prefill TP", "RuntimeError: heterogeneous attn post process is not supported with HMA"),
 			inHandshake("_validate_remote_agent_handshake", "AssertionError"), inHandshake("add_remote_agent", "AssertionError: in words not yet known")),
 		"remote_metadata_rejected×1": {
@@ -280,7 +282,7 @@ func TestRealFailureIsOneEvent(t *testing.T) {
 	if len(got.Lines) != 3 || !strings.HasPrefix(got.Lines[1], "RuntimeError: NIXL compatibility hash mismatch") {
 		t.Errorf("lines: %q", got.Lines)
 	}
-	got.First, got.Last, got.Lines = got.First.Truncate(time.Second), got.Last.Truncate(time.Second), nil
+	got.First, got.Last, got.Lines, got.KeyLine = got.First.Truncate(time.Second), got.Last.Truncate(time.Second), nil, ""
 	want := model.LogEvent{
 		Kind: handshake, Cause: model.CompatHashMismatch, Count: 1,
 		Peer:  model.LogPeer{EngineID: "8d88ffb1-76d8-4ec9-80b0-438a7bd734a7", Address: "127.0.0.1:28110"},
@@ -329,6 +331,19 @@ func TestInterleavedTracebacksKeepTheirOwnCauses(t *testing.T) {
 		))
 		if brief(batch) != "topology_mismatch×1, side_channel_timeout×1" || batch.Events[0].Peer.EngineID != "b" || batch.Events[1].Peer.EngineID != "a" {
 			t.Errorf("%v: got %+v", writers, batch.Events)
+		}
+	}
+}
+
+func TestKeyLineShowsTheCause(t *testing.T) {
+	for want, text := range map[string]string{
+		"RuntimeError: NIXL compatibility hash": string(sample(t, "hash-mismatch.log")),
+		"max locked memory":                     wordings()["memlock_too_low×1"][0],
+		"KeyError":                              listenerDied + "KeyError: (0, 1)",
+		"Handshake with p failed":               "Handshake with p failed",
+	} {
+		if got := classify(text).Events[0].KeyLine; !strings.Contains(got, want) {
+			t.Errorf("%q is not in %q", want, got)
 		}
 	}
 }

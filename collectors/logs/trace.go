@@ -1,6 +1,7 @@
 package logs
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -53,6 +54,7 @@ func (c *Classifier) extendTrace(l line, m *match) bool {
 	}
 	if !t.begun {
 		t.writer, t.begun = l.source, true
+		t.event.DataParallelRank = cmp.Or(l.source.rank, t.event.DataParallelRank)
 	}
 	t.passed |= m.scope
 	t.heard = c.now
@@ -89,7 +91,7 @@ func (c *Classifier) endTrace(l line, m *match) bool {
 		// Nobody knows what an unknown exception quotes.
 		l.message = class
 	}
-	t.show(wording{reason, "exception"}, l.message)
+	t.show(wording{reason, endOfTrace}, l.message)
 	c.keep(l)
 	c.closeTrace(t)
 	return true
