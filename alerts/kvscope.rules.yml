@@ -53,6 +53,62 @@ groups:
             Cause: NIXL could not start its transport (backend_init_failed).
             Next: Read the UCX errors just before it. Set UCX_NET_DEVICES to the cards beside the GPUs that this container may use, leaving out management and BlueField ports. If UAR space ran out, lower num_threads in kv_connector_extra_config.
             {{ end -}}
+            {{ if eq .Labels.cause "side_channel_on_loopback" -}}
+            Cause: the side channel's address leads a peer in another pod or on another node back to itself (side_channel_on_loopback).
+            Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST to this engine's own routable address (in Kubernetes, status.podIP), and restart. 0.0.0.0 will not do: peers are told to dial it.
+            {{ end -}}
+            {{ if eq .Labels.cause "connector_replaced" -}}
+            Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
+            Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
+            {{ end -}}
+            {{ if eq .Labels.cause "hashed_settings_differ" -}}
+            Cause: it differs from every peer on this node in a setting that the handshake compares (hashed_settings_differ).
+            Next: Give prefill and decode the same value, spelled the same. If these engines are not meant to pair, give them different pools.
+            {{ end -}}
+            {{ if eq .Labels.cause "topology_differs" -}}
+            Cause: its block size, tensor-parallel size or cache layout fits no peer on this node (topology_differs).
+            Next: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. If these engines are not meant to pair, give them different pools.
+            {{ end -}}
+            {{ if eq .Labels.cause "revision_differs" -}}
+            Cause: its peers on this node load another revision of the model, which the handshake does not notice (revision_differs).
+            Next: Give prefill and decode the same --revision: KV from other weights gives wrong answers and no error.
+            {{ end -}}
+            {{ if eq .Labels.cause "rdma_not_in_container" -}}
+            Cause: the node has RDMA but the engine cannot open it, so KV crosses nodes over TCP (rdma_not_in_container).
+            Next: Request the cluster's RDMA resource for the pod, or pass --device /dev/infiniband to Docker, and restart. On a bare host, load ib_uverbs.
+            {{ end -}}
+            {{ if eq .Labels.cause "ucx_no_control_channel" -}}
+            Cause: UCX_TLS leaves no transport on which to reach a peer (ucx_no_control_channel).
+            Next: Unset UCX_TLS, or add tcp to it. CUDA transports move data but cannot set up a connection.
+            {{ end -}}
+            {{ if eq .Labels.cause "ucx_excludes_rdma" -}}
+            Cause: UCX is told not to use the RDMA devices, so KV crosses nodes over TCP (ucx_excludes_rdma).
+            Next: Unset UCX_TLS or add rc to it, and list the RDMA devices beside the GPUs in UCX_NET_DEVICES, with their port (mlx5_0:1).
+            {{ end -}}
+            {{ if eq .Labels.cause "ucx_excludes_cuda_ipc" -}}
+            Cause: UCX_TLS shuts out NVLink between engines on this node (ucx_excludes_cuda_ipc).
+            Next: Unset UCX_TLS or add cuda_ipc to it. Start decode with UCX_PROTO_INFO=y to see that it is chosen.
+            {{ end -}}
+            {{ if eq .Labels.cause "efa_with_ucx" -}}
+            Cause: NIXL uses UCX on Amazon EFA, where it may fall back on slow emulation (efa_with_ucx).
+            Next: Set "backends": ["LIBFABRIC"] in kv_connector_extra_config on both sides, as NIXL advises.
+            {{ end -}}
+            {{ if eq .Labels.cause "nccl_settings_ignored" -}}
+            Cause: the network is chosen for NCCL only, and NIXL ignores that (nccl_settings_ignored).
+            Next: Name the same devices in UCX_NET_DEVICES. Without it UCX may pick any, management ports included.
+            {{ end -}}
+            {{ if eq .Labels.cause "expandable_segments" -}}
+            Cause: PyTorch may remap the KV cache after NIXL has registered it, and NVLink cannot carry it (expandable_segments).
+            Next: Remove expandable_segments:True from PYTORCH_CUDA_ALLOC_CONF, or add --enable-cumem-allocator. Newer vLLM refuses to start like this.
+            {{ end -}}
+            {{ if eq .Labels.cause "recompute_policy" -}}
+            Cause: a failed transfer is recomputed, so clients see only that it is slow (recompute_policy).
+            Next: If you prefer errors to silent recomputation, set "kv_load_failure_policy": "fail" in --kv-transfer-config.
+            {{ end -}}
+            {{ if eq .Labels.cause "hash_check_off" -}}
+            Cause: the handshake accepts an incompatible peer, which can give wrong answers (hash_check_off).
+            Next: Remove enforce_handshake_compat from kv_connector_extra_config.
+            {{ end -}}
             {{ else -}}
             Next: Compare the engine's flags, its VLLM_NIXL_* and UCX_* variables and its devices with those of one that works.
             {{ end -}}
@@ -60,7 +116,7 @@ groups:
             {{- else -}}
             No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
             {{- end }}
-          summary: 'Pool {{ $labels.pool }}: KV transfer fails, or will fail, because of how the engine is set up.'
+          summary: 'Pool {{ $labels.pool }}: The engine''s set-up breaks KV transfer, or puts it at risk.'
       - alert: KVHandshakeFailing
         expr: |-
           count by (cluster, pool) (kvscope_finding{kind="handshake_failed", severity="critical"} and on (cluster, pool, engine) kvscope_engine_info)

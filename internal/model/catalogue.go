@@ -52,7 +52,7 @@ type CauseEntry struct {
 var Catalogue = []KindEntry{
 	{
 		Kind:        Misconfigured,
-		Meaning:     "KV transfer fails, or will fail, because of how the engine is set up",
+		Meaning:     "The engine's set-up breaks KV transfer, or puts it at risk",
 		TicketAlert: "KVMisconfigured",
 		PerCause:    true,
 		Causes: slices.Concat(loggedSettingCauses, settingCauses, []CauseEntry{{
