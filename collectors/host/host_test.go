@@ -1,6 +1,7 @@
 package host
 
 import (
+	"maps"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -80,11 +81,7 @@ func TestLockLimit(t *testing.T) {
 		"IPC_LOCK":                     {map[string]string{"proc/7/status": ipcLock}, false},
 		"IPC_LOCK in a user namespace": {map[string]string{"proc/7/status": ipcLock, "proc/7/uid_map": "0 100000 65536\n"}, true},
 	} {
-		host := read(t, func(files map[string]string) {
-			for path, content := range test.files {
-				files[path] = content
-			}
-		})
+		host := read(t, func(files map[string]string) { maps.Copy(files, test.files) })
 		if binds := host.LockLimit != nil; binds != test.binds {
 			t.Errorf("%s: the limit binds: %v, want %v", name, binds, test.binds)
 		}

@@ -13,7 +13,7 @@ import (
 func (s site) opensRDMA() bool { return s.host.Verbs != nil && *s.host.Verbs > 0 }
 
 // crossesNodes is false where all that shows of the deployment is on this node.
-func (s site) crossesNodes() bool { return s.Kubernetes || !s.peerOnNode }
+func (s site) crossesNodes() bool { return s.Kubernetes || !s.company.peerOnNode }
 
 func (s site) cacheOnGPU() bool {
 	return s.host.CUDA && cmp.Or(model.DetailsOf(s.State.Value).BufferDevice, s.BufferDevice) != "cpu"
@@ -86,7 +86,7 @@ func (s site) excludesCUDAIPC() model.Verdict {
 		return model.Verdict{}
 	}
 	// RDMA between two GPUs of one node is slower than NVLink, but not by orders of magnitude.
-	return mistake(model.UCXExcludesCUDAIPC, warnIf(s.peerOnNode && (!s.opensRDMA() || !s.transports().allowRDMA())), "UCX_TLS is %s, which leaves out cuda_ipc.", s.UCXTransports)
+	return mistake(model.UCXExcludesCUDAIPC, warnIf(s.company.peerOnNode && (!s.opensRDMA() || !s.transports().allowRDMA())), "UCX_TLS is %s, which leaves out cuda_ipc.", s.UCXTransports)
 }
 
 func (s site) excludesRDMA() model.Verdict {

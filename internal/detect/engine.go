@@ -27,6 +27,7 @@ type engine struct {
 	// compat is what must fit its peers, and misfits are the ways in which it last did not.
 	compat  model.Compat
 	misfits []model.Verdict
+	company company
 	// poolMark is where its pool's running totals stood at its last step.
 	poolMark poolTotals
 	markedIn *pool

@@ -14,6 +14,8 @@ type intake struct {
 	pending traffic
 	profile profile
 	usual   baseline
+	// earlier is usual without its last step, in which a stop may have begun.
+	earlier baseline
 	// witnessed is false while all that is known to have arrived did so before
 	// kvscope looked. The history may then include a fault that still lasts.
 	everArrived, witnessed bool
@@ -117,7 +119,7 @@ func (in *intake) learn(p *pool) {
 		in.pending.arrived = in.pending.moved // or a queued request would count twice
 	}
 	in.history.add(in.pending)
-	in.pending = traffic{}
+	in.pending, in.earlier = traffic{}, in.usual
 	in.updateProfile(p)
 }
 

@@ -10,12 +10,16 @@ import (
 
 // This file checks an engine's settings, and joins the mistakes to those that its log shows.
 
-// site is an engine with what this node shows of its peers.
+// site is an engine with its settings and surroundings at hand.
 type site struct {
 	*engine
 	model.Setup
 	host model.Host
-	// peerOnNode and peerInNetwork are set if a peer runs on this node, and in its network namespace.
+}
+
+// company is where an engine's process has been seen to have peers. It outlasts a peer's restart.
+type company struct {
+	pid                       int
 	peerOnNode, peerInNetwork bool
 }
 
@@ -79,12 +83,8 @@ func (e *engine) mistakes(p *pool) []model.Verdict {
 		return nil
 	}
 
+	e.noteCompany(p)
 	here := site{engine: e, Setup: e.Settings.Setup, host: e.Host.Value}
-	for _, peer := range e.peers(p) {
-		here.peerOnNode = here.peerOnNode || !peer.Host.Time.IsZero()
-		// Without host facts, as in other people's recordings, a peer in sight has the benefit of the doubt.
-		here.peerInNetwork = here.peerInNetwork || e.sharesNetwork(peer) || e.Host.Time.IsZero()
-	}
 	var found []model.Verdict
 	for _, check := range nixlChecks {
 		if verdict := check(here); verdict.Judgement == model.Faulty {
@@ -92,6 +92,18 @@ func (e *engine) mistakes(p *pool) []model.Verdict {
 		}
 	}
 	return found
+}
+
+func (e *engine) noteCompany(p *pool) {
+	c := &e.company
+	if pid := e.Sockets.Value.PID; pid != c.pid {
+		*c = company{pid: pid}
+	}
+	for _, peer := range e.peers(p) {
+		c.peerOnNode = c.peerOnNode || !peer.Host.Time.IsZero()
+		// Without host facts, a peer in sight has the benefit of the doubt.
+		c.peerInNetwork = c.peerInNetwork || e.sharesNetwork(peer) || e.Host.Time.IsZero()
+	}
 }
 
 // connectorReplaced is false once a NIXL connector shows all the same.
@@ -128,7 +140,7 @@ func (s site) addressNotLocal() model.Verdict {
 func (s site) onLoopback() model.Verdict {
 	address := cmp.Or(s.channel.bound.Addr(), s.sideChannelAddress())
 	contained := s.Kubernetes || s.host.Isolated
-	if !s.hasSideChannel() || !address.IsLoopback() && !address.IsUnspecified() || s.peerInNetwork || !contained && s.Host.Time.IsZero() {
+	if !s.hasSideChannel() || !address.IsLoopback() && !address.IsUnspecified() || s.company.peerInNetwork || !contained && s.Host.Time.IsZero() {
 		return model.Verdict{}
 	}
 	where := "Its side channel is on " + address.String()

@@ -110,7 +110,8 @@ func (e *engine) judgeMisfits(p *pool) []model.Verdict {
 	}
 	// Arguments and running values may differ in good health, so like is compared with like.
 	peers = slices.DeleteFunc(peers, func(peer *engine) bool {
-		return peer.role == model.RoleDecode || !(e.Metrics.Up() && peer.Metrics.Up() || e.Metrics.Time.IsZero() && peer.Metrics.Time.IsZero())
+		alike := e.Metrics.Up() && peer.Metrics.Up() || e.Metrics.Time.IsZero() && peer.Metrics.Time.IsZero()
+		return peer.role == model.RoleDecode || !alike
 	})
 	if len(peers) == 0 {
 		return e.misfits

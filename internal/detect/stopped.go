@@ -147,6 +147,9 @@ func (e *engine) stoppedVerdict(p *pool) model.Verdict {
 		say("external_kv_transfer still rose by %s tokens, but NIXL moved none of them.", number(hidden))
 	}
 	if usual := in.usual; usual.total > 0 && in.witnessed {
+		if in.earlier.total > 0 && in.earlier.share() < usual.share() {
+			usual = in.earlier
+		}
 		say("Before that, %s of such prompts arrived by transfer.", percent(1-usual.share()))
 	}
 	if in.everArrived && !in.witnessed {

@@ -97,5 +97,5 @@ func (t *target) logFailure(logger *slog.Logger, message string, last, failure *
 	if slices.Contains(model.ExpectedReasons, failure.Reason) {
 		level = slog.LevelInfo
 	}
-	logger.Log(context.Background(), level, message, "engine", t.Name, "reason", failure.Reason, "err", failure) //nolint:sloglint // each caller gives a constant
+	logger.Log(context.Background(), level, message, "engine", t.Name, "reason", failure.Reason, "err", failure)
 }
