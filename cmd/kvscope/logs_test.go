@@ -46,7 +46,7 @@ func idleEngines(t *testing.T, engines int) int {
 // untimed lists the findings in a JSON text, without what depends on when they were raised.
 func untimed(t *testing.T, text string) (findings []string) {
 	var list struct{ Findings []model.Finding }
-	must(t, json.Unmarshal([]byte(text[strings.Index(text, "{"):]), &list))
+	must(t, json.Unmarshal([]byte(strings.TrimPrefix(text, "200 OK")), &list))
 	for _, f := range list.Findings {
 		findings = append(findings, fmt.Sprintln(f.Engine, f.Kind, f.Cause, f.Severity, f.ClearedAt, f.Remedy, f.Evidence[1:]))
 	}
