@@ -61,6 +61,11 @@ func status() *model.Status {
 		Engines: []model.Assessment{
 			{
 				Engine: logging, Role: model.RoleDecode, Intake: model.Intake{Owed: true, Ever: true},
+				SideChannel: &model.SideChannel{Port: 5600, Listening: true},
+				Compat: model.Compat{
+					Version: "0.30.0", Model: "/models/qwen", DType: "bfloat16", CacheDType: "fp8", AttentionBackend: "FLASH_ATTN", HybridCache: "off",
+					Speculation: "mtp", Mode: model.ConnectorPull, Revision: "main", BlockSize: 64, Layout: "NHD", TensorParallel: 8,
+				},
 				Log: model.LogTotals{
 					Failures: map[model.LogFailure]float64{{Kind: model.HandshakeFailed, Cause: model.CompatHashMismatch, Peer: "peer"}: 71},
 					Skipped:  model.LogSkips{BacklogBytes: 72, LongLines: 73, Truncations: 74, Evicted: 75},

@@ -100,7 +100,7 @@ func TestEngines(t *testing.T) {
 				},
 				Metrics: model.Reading[model.Metrics]{Failure: model.Failf(model.ReasonStarting, "it loads")},
 				Sockets: model.Reading[model.Sockets]{Time: time.Unix(1, 0)},
-				Host: model.Reading[model.Host]{Time: time.Unix(1, 0)},
+				Host:    model.Reading[model.Host]{Time: time.Unix(1, 0)},
 				Log:     model.Reading[[]model.LogBatch]{Time: time.Unix(1, 0)},
 				State: model.Reading[[]model.RankState]{Time: time.Unix(1, 0), Value: []model.RankState{
 					{Rank: "0", HeldCount: 3, Overdue: 1, Details: &model.ConnectorDetails{EngineID: "id", Peers: []string{"peer"}}},
@@ -108,7 +108,7 @@ func TestEngines(t *testing.T) {
 			},
 			Holdings: []model.Holding{{OldestAge: time.Minute, Renewed: 2}},
 			Role:     model.RoleDecode,
-			Compat: model.Compat{BlockSize: 16}, SideChannel: &model.SideChannel{Port: 5600},
+			Compat:   model.Compat{BlockSize: 16}, SideChannel: &model.SideChannel{Port: 5600},
 			Verdicts: []model.Verdict{{Kind: model.TransferStopped, Missing: "its metrics"}},
 		}},
 	}
