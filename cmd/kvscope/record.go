@@ -80,7 +80,7 @@ func (r *recorder) save(round watch.Round) error {
 			argv, environ = server.Command.Argv(), server.Command.Environ()
 		}
 		err = errors.Join(err, r.writer.Server(r.configured(server.Server), argv, environ))
-		err = errors.Join(err, r.writer.State(server.Name, server.State), r.writer.Log(server.Name, server.Log), r.writer.Surroundings(server.Server, round.Time))
+		err = errors.Join(err, r.writer.State(server.Name, server.State), r.writer.Log(server.Name, server.Log), r.writer.Moment(server.Server, round.Time))
 		if server.Page != nil {
 			err = errors.Join(err, r.writer.Page(server.Name, server.Metrics.Time, server.Page))
 		}

@@ -4,17 +4,13 @@ import (
 	"cmp"
 	"context"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/kvscope/kvscope/internal/cpython"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-const (
-	maxPeers = 256
-	maxLease = 24 * time.Hour
-)
+const maxLease = 24 * time.Hour
 
 // workerAttributes are all that is read of a worker.
 var workerAttributes = []string{
@@ -52,7 +48,6 @@ func readDetails(ctx context.Context, python *cpython.Process, agent cpython.Val
 		Sending:    read.size(ctx, worker["_sending_transfers"]),
 		ToProcess:  read.size(ctx, worker["_reqs_to_process"]),
 	}
-	details.Peers, details.PeerCount = read.peers(ctx, worker["_remote_agents"])
 	if worker.has("_sending_transfers") {
 		details.Kind = model.ConnectorPush
 	}
@@ -120,21 +115,4 @@ func (l lenient) size(ctx context.Context, container cpython.Value) *int {
 		return nil
 	}
 	return &size
-}
-
-func (l lenient) peers(ctx context.Context, agents cpython.Value) (ids []string, total *int) {
-	if agents.Kind != cpython.Dict {
-		return nil, nil
-	}
-	contents, err := l.python.Contents(ctx, agents, maxPeers)
-	if err != nil {
-		return nil, nil
-	}
-	for _, id := range contents.Keys {
-		if id.Kind == cpython.Str {
-			ids = append(ids, label(id))
-		}
-	}
-	slices.Sort(ids)
-	return ids, &contents.Len
 }

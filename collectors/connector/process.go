@@ -20,6 +20,9 @@ type process struct {
 	started uint64
 	// holds is set while a connector may be in it, which makes its failure the server's.
 	holds bool
+	// agents are the NIXL names of each peer's workers, by its engine id. They seldom change.
+	agents   map[string][]string
+	readings int
 }
 
 // read returns nil for a process that holds no NIXL worker.
@@ -64,6 +67,8 @@ func (p *process) readRank(ctx context.Context, title string) (*rank, error) {
 	}
 
 	details, parallel := readDetails(ctx, p.python, agent, worker)
+	details.PID = p.pid
+	p.readPeers(ctx, worker["_remote_agents"], details)
 	found := &rank{started: p.started, pid: p.pid}
 	if found.place, err = locate(worker, parallel, title); err != nil {
 		return nil, err

@@ -40,9 +40,9 @@ func mustFail(t *testing.T, reader *Reader, reason model.Reason, detail string, 
 	}
 }
 
-func pullDetails() *model.ConnectorDetails {
+func pullDetails(pid int) *model.ConnectorDetails {
 	return &model.ConnectorDetails{
-		EngineID: "stand-in", CompatHash: strings.Repeat("c0ffee00", 8), EnforcesCompatHash: new(true),
+		PID: pid, EngineID: "stand-in", CompatHash: strings.Repeat("c0ffee00", 8), EnforcesCompatHash: new(true),
 		Kind: model.ConnectorPull, KVRole: "kv_producer", FailurePolicy: "fail", Lease: 30 * time.Second,
 		TensorParallel: 1, BlockSize: 16, Blocks: 4096, Layout: "HND", AttentionBackend: "FLASH_ATTN", BufferDevice: "cuda",
 		PeerCount: new(0), Handshakes: new(0), Receiving: new(0), ToProcess: new(0),
@@ -68,10 +68,13 @@ func TestReadsEveryShapeOnEveryPython(t *testing.T) {
 				worker.Renew(time.Hour, "renewed")
 				worker.Release("released")
 				worker.Run(`worker._remote_agents["b"], worker._remote_agents["a"], worker._recving_transfers["r"]`)
+				// NIXL gives names as bytes, whatever vLLM's type hints say.
+				worker.Run(`worker._remote_agents["a"].update({(0, 0): b"a0", 1: "a1", 2: None})`)
 				worker.Run(`worker._handshake_futures.update(c=1, d=2, e=3, f=4)`)
 
-				want := model.RankState{Rank: "0", Held: worker.Held(), HeldCount: 3, Overdue: 1, Details: pullDetails()}
+				want := model.RankState{Rank: "0", Held: worker.Held(), HeldCount: 3, Overdue: 1, Details: pullDetails(worker.PID)}
 				d := want.Details
+				d.Agents = map[string]string{"a0": "a", "a1": "a"}
 				d.Peers, d.PeerCount, d.Receiving, d.Handshakes, d.ToProcess = []string{"a", "b"}, new(2), new(1), new(4), new(3)
 				adjust(d)
 				got := readWithinClock(t, reader, worker, worker.Process())
@@ -118,7 +121,7 @@ func TestSettingsAndOddAttributes(t *testing.T) {
 	} {
 		worker.Load(options{})
 		worker.Run("%s", change)
-		want := pullDetails()
+		want := pullDetails(worker.PID)
 		adjust(want)
 		if diff := cmp.Diff(want, mustRead(t, reader, worker.Process())[0].Details); diff != "" {
 			t.Errorf("after %s: %s", change, diff)

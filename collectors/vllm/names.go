@@ -58,6 +58,8 @@ var spellings = []spelling{
 	{model.CacheUsage, gauge, "kv_cache_usage_perc", "", ""},
 
 	{model.FirstTokenSeconds, histogram, "time_to_first_token_seconds", "", ""},
+	{model.TokenGapSeconds, histogram, "inter_token_latency_seconds", "", ""},
+	{model.PrefillSeconds, histogram, "request_prefill_time_seconds", "", ""},
 	{model.PromptSizes, histogram, "request_prompt_tokens", "", ""},
 	{model.ComputedSizes, histogram, "request_prefill_kv_computed_tokens", "", ""},
 	{model.MaxTokens, histogram, "request_params_max_tokens", "", ""},

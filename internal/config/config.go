@@ -39,12 +39,14 @@ type selector struct {
 }
 
 type thresholds struct {
-	MinRequests       *requestCount `yaml:"min_requests"`
-	ShortPromptTokens *tokenCount   `yaml:"short_prompt_tokens"`
-	PartialShare      *share        `yaml:"partial_share"`
-	FailedShare       *share        `yaml:"failed_share"`
-	ExpiredShare      *share        `yaml:"expired_share"`
-	RenewedLeases     *leaseCount   `yaml:"renewed_leases"`
+	MinRequests       *plural     `yaml:"min_requests"`
+	ShortPromptTokens *tokenCount `yaml:"short_prompt_tokens"`
+	PartialShare      *share      `yaml:"partial_share"`
+	FailedShare       *share      `yaml:"failed_share"`
+	ExpiredShare      *share      `yaml:"expired_share"`
+	RenewedLeases     *plural     `yaml:"renewed_leases"`
+	HungSeconds       *plural     `yaml:"hung_seconds"`
+	SlowFactor        *plural     `yaml:"slow_factor"`
 }
 
 // Parse checks a config file strictly: an unknown key or value is an error.
@@ -122,7 +124,7 @@ var (
 		"config.logPattern": "regex, kind, cause, summary and remedy",
 		"config.rule":       "match, role, pool, thresholds and mute",
 		"config.selector":   "name, model and pool",
-		"config.thresholds": "min_requests, short_prompt_tokens, partial_share, failed_share, expired_share and renewed_leases",
+		"config.thresholds": "min_requests, short_prompt_tokens, partial_share, failed_share, expired_share, renewed_leases, hung_seconds and slow_factor",
 	}
 )
 
@@ -178,6 +180,8 @@ func extend(policy *model.Policy, set thresholds, mutes []mute) {
 	override(&into.FailedShare, set.FailedShare)
 	override(&into.ExpiredShare, set.ExpiredShare)
 	override(&into.RenewedLeases, set.RenewedLeases)
+	override(&into.HungSeconds, set.HungSeconds)
+	override(&into.SlowFactor, set.SlowFactor)
 	into.ShortPromptSet = into.ShortPromptSet || set.ShortPromptTokens != nil
 	for _, m := range mutes {
 		policy.Mutes = append(policy.Mutes, model.Mute(m))

@@ -54,6 +54,7 @@ mute:
 			Thresholds: model.Thresholds{
 				MinRequests: 30, ShortPromptSet: true, PartialShare: 0.3, FailedShare: 0.01,
 				ExpiredShare: model.DefaultThresholds().ExpiredShare, RenewedLeases: model.DefaultThresholds().RenewedLeases,
+				HungSeconds: model.DefaultThresholds().HungSeconds, SlowFactor: model.DefaultThresholds().SlowFactor,
 			},
 			Mutes: []model.Mute{{Kind: model.BlocksStranded}, {Kind: model.TransferPartial, Cause: model.Undetermined}, {Cause: model.ParamsNotIssued}},
 		},

@@ -15,13 +15,13 @@ import (
 
 // Each value checks itself as it is decoded, so that its error has a line number.
 type (
-	requestCount float64
-	tokenCount   float64
-	leaseCount   float64
-	share        float64
-	role         model.Role
-	mute         model.Mute
-	poolName     string
+	// plural is a count of two or more.
+	plural     float64
+	tokenCount float64
+	share      float64
+	role       model.Role
+	mute       model.Mute
+	poolName   string
 	// glob matches whole texts, with * for any run of characters.
 	glob struct{ pattern *regexp.Regexp }
 )
@@ -48,21 +48,15 @@ func wholeNumber(node *yaml.Node, least, most float64) (float64, error) {
 	return n, nil
 }
 
-func (c *requestCount) UnmarshalYAML(node *yaml.Node) error {
+func (c *plural) UnmarshalYAML(node *yaml.Node) error {
 	n, err := wholeNumber(node, 2, 1e6)
-	*c = requestCount(n)
+	*c = plural(n)
 	return err
 }
 
 func (c *tokenCount) UnmarshalYAML(node *yaml.Node) error {
 	n, err := wholeNumber(node, 0, 1e7)
 	*c = tokenCount(n)
-	return err
-}
-
-func (c *leaseCount) UnmarshalYAML(node *yaml.Node) error {
-	n, err := wholeNumber(node, 2, 1e6)
-	*c = leaseCount(n)
 	return err
 }
 

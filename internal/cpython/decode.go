@@ -55,9 +55,23 @@ func (p *Process) decodeObject(address uint64, object block) (Value, error) {
 		return p.decodeInt(kind, object)
 	case Str:
 		return p.decodeStr(address, object)
+	case Bytes:
+		return p.decodeBytes(address, object)
 	default:
 		return Value{Kind: kind}, nil
 	}
+}
+
+func (p *Process) decodeBytes(address uint64, object block) (Value, error) {
+	if len(object) < bytesValue {
+		return Value{}, ErrCorrupt
+	}
+	size := min(object.word(objectSize), MaxText)
+	if bytesValue+size <= uint64(len(object)) {
+		return Value{Kind: Bytes, text: string(object[bytesValue : bytesValue+size])}, nil
+	}
+	data, err := p.memory.read(address+bytesValue, size)
+	return Value{Kind: Bytes, text: string(data)}, err
 }
 
 func (p *Process) decodeInt(kind Kind, object block) (Value, error) {

@@ -5,6 +5,7 @@ package cpython
 const (
 	objectType = 8  // PyObject.ob_type
 	objectSize = 16 // PyVarObject.ob_size
+	bytesValue = 32 // PyBytesObject.ob_sval
 	floatValue = 16 // PyFloatObject.ob_fval
 	intDigits  = 24 // PyLongObject.ob_digit
 	listItems  = 24 // PyListObject.ob_item
@@ -30,6 +31,7 @@ const (
 	flagManagedDict  = 1 << 4
 	flagInt          = 1 << 24
 	flagList         = 1 << 25
+	flagBytes        = 1 << 27
 	flagStr          = 1 << 28
 	flagDict         = 1 << 29
 	flagType         = 1 << 31

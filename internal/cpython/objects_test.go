@@ -23,7 +23,8 @@ func TestScalars(t *testing.T) {
 		`type("S", (str,), {})("sub")`:   text("sub"),
 		`type("S", (str,), {})("süb 请")`: text("süb 请"),
 		`type("I", (int,), {})(5)`:       integer(5),
-		`b"bytes"`:                       {Kind: Other},
+		`b"bytes"`:                       {Kind: Bytes, text: "bytes"}, `b""`: {Kind: Bytes}, `b"x" * 10**6`: {Kind: Bytes, text: strings.Repeat("x", MaxText)},
+		"(1,)": {Kind: Other},
 	}
 	onEveryVersion(t, func(t *testing.T, g target) {
 		for expression, want := range tests {

@@ -22,7 +22,7 @@ func TestLayoutsMatchTheHeaders(t *testing.T) {
 		t.Run(version, func(t *testing.T) {
 			l := start(t, testenv.Python(t, version)).process.layout
 			ours := map[string]uint64{
-				"objectType": objectType, "objectSize": objectSize, "floatValue": floatValue, "listItems": listItems,
+				"objectType": objectType, "objectSize": objectSize, "floatValue": floatValue, "bytesValue": bytesValue, "listItems": listItems,
 				"setUsed": setUsed, "strLength": strLength, "strState": strState, "dictUsed": dictUsed,
 				"dictKeys": dictKeys, "dictValues": dictValues, "typeFlags": typeFlags, "typeDictOffset": typeDictOffset,
 				"heapTypeSize": l.heapTypeSize, "sharedKeys": l.sharedKeys, "asciiSize": l.asciiSize,

@@ -25,6 +25,8 @@ func (p *Process) kindOf(typeAddress uint64) (Kind, error) {
 		return Invalid, err
 	case info.flags&flagStr != 0:
 		return Str, nil
+	case info.flags&flagBytes != 0:
+		return Bytes, nil
 	case info.flags&flagInt != 0:
 		return Int, nil
 	case info.flags&flagList != 0:

@@ -5,7 +5,7 @@ import "math"
 // Kind is the type of a Value.
 type Kind uint8
 
-// Kinds of value. Str, Int, List and Dict include their subclasses.
+// Kinds of value. Str, Bytes, Int, List and Dict include their subclasses.
 const (
 	// Absent is the kind of the zero Value, such as an attribute that is not there.
 	Absent Kind = iota
@@ -16,6 +16,7 @@ const (
 	Int
 	Float
 	Str
+	Bytes
 	List
 	Set
 	Dict
@@ -48,13 +49,13 @@ func (v Value) Number() (float64, bool) {
 	return float64(v.Int()), v.Kind == Int
 }
 
-// Text returns a Str, cut after MaxText characters, and otherwise nothing.
+// Text returns a Str or Bytes, cut after MaxText characters, and otherwise nothing.
 func (v Value) Text() string { return v.text }
 
 // Truth returns what Python's bool() makes of a scalar.
 func (v Value) Truth() (truth, ok bool) {
 	switch v.Kind {
-	case None, Bool, Str:
+	case None, Bool, Str, Bytes:
 		return v.bits != 0 || v.text != "", true
 	default:
 		number, ok := v.Number()

@@ -24,6 +24,10 @@ type engine struct {
 	ledger  ledger
 	journal journal
 	channel sideChannel
+	flows   flows
+	hang    hangDetector
+	speed   speedDetector
+	layout  layoutDetector
 	// compat is what must fit its peers, and misfits are the ways in which it last did not.
 	compat  model.Compat
 	misfits []model.Verdict
@@ -39,6 +43,7 @@ func (e *engine) read(seen model.Engine, now time.Time) {
 	if seen.Metrics.Up() {
 		e.step = e.meter.read(seen, e.role)
 	}
+	e.flows.read(&e.Engine, now)
 	e.role = e.inferRole()
 	e.compat = seen.Compat()
 	e.compat.Layout = cmp.Or(e.compat.Layout, e.journal.totals.Facts.Layout)
@@ -59,6 +64,9 @@ func (e *engine) detect(p *pool) {
 		e.failed = failedDetector{}
 	}
 	e.watchSideChannel(p)
+	e.detectHang()
+	e.detectSlowness()
+	e.detectInflation()
 	if e.State.Up() {
 		e.detectInState()
 	} else if e.Metrics.Up() && e.seen.Sub(e.State.Time) > departedFor {
@@ -119,11 +127,11 @@ func (e *engine) assess(p *pool) model.Assessment {
 		holdings = e.ledger.holdings
 	}
 	verdicts := []model.Verdict{
-		e.withLog(e.verdict(model.TransferFailed, e.usesNIXL(), unclear, e.lacks(model.FailedTransfers), e.failed.verdict)),
+		e.withLog(e.failedVerdict(unclear)),
 		e.withLog(stopped),
 		e.withLog(e.verdict(model.TransferPartial, owed, unclear, e.meter.lacksForIntake(), func() model.Verdict { return e.partialVerdict(p) })),
 		e.withLog(e.strandedVerdict(unclear)),
-		e.loggedVerdict(model.TransportDegraded),
+		e.degradedVerdict(),
 		e.handshakeVerdict(p),
 		e.misconfiguredVerdict(p),
 	}
@@ -133,6 +141,7 @@ func (e *engine) assess(p *pool) model.Assessment {
 		Verdicts:    verdicts,
 		Holdings:    holdings,
 		Log:         e.journal.totals.LogTotals,
+		Flows:       e.flows.exported,
 		Compat:      e.compat,
 		SideChannel: e.channel.seen,
 		Intake: model.Intake{

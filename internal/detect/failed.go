@@ -2,6 +2,7 @@ package detect
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/kvscope/kvscope/internal/model"
 )
@@ -52,4 +53,37 @@ func (d *failedDetector) verdict() model.Verdict {
 		outcome,
 	}
 	return verdict
+}
+
+// failedVerdict joins vLLM's count of failures to what shows of single transfers and peers.
+func (e *engine) failedVerdict(unclear string) model.Verdict {
+	counted := e.verdict(model.TransferFailed, e.usesNIXL(), unclear, e.lacks(model.FailedTransfers), e.failed.verdict)
+	if counted.Judgement == model.Faulty {
+		counted.Evidence = append(counted.Evidence, e.flows.worstPeer(e.failed.from)...)
+	}
+	// What only the trace or the log raised must not wait for a counter that is not there.
+	if counted.Judgement == model.Blind && !e.failed.raised && (e.Trace.Up() && e.flows.ranks > 0 || e.hang.ended) {
+		counted = model.Verdict{Kind: model.TransferFailed, Judgement: model.Healthy}
+	}
+	return firstFaulty(e.hang.verdict, e.lostPeerVerdict(), counted)
+}
+
+// firstFaulty gives the first fault the evidence and the highest severity of all. Without a fault, it returns the last verdict.
+func firstFaulty(verdicts ...model.Verdict) model.Verdict {
+	last := verdicts[len(verdicts)-1]
+	faults := slices.DeleteFunc(verdicts, func(v model.Verdict) bool { return v.Judgement != model.Faulty })
+	if len(faults) == 0 {
+		return last
+	}
+	joined := faults[0]
+	joined.Kind = last.Kind
+	for _, other := range faults[1:] {
+		joined.Evidence = slices.Concat(joined.Evidence, other.Evidence)
+		joined.Severity = slices.MaxFunc([]model.Severity{joined.Severity, other.Severity}, model.Severity.Compare)
+	}
+	return joined
+}
+
+func fault(cause model.Cause, severity model.Severity, evidence ...string) model.Verdict {
+	return model.Verdict{Judgement: model.Faulty, Cause: cause, Severity: severity, Evidence: evidence}
 }

@@ -19,7 +19,7 @@ func (e *engine) declaredRole() model.Role {
 }
 
 func (e *engine) usesNIXL() bool {
-	return e.Role != model.RoleAggregated && (e.Metrics.Value.NIXL || len(e.State.Value) > 0 || e.Settings.Has(model.ConnectorPull, model.ConnectorPush))
+	return e.Role != model.RoleAggregated && (e.Metrics.Value.NIXL || len(e.State.Value) > 0 || e.flows.ranks > 0 || e.Settings.Has(model.ConnectorPull, model.ConnectorPush))
 }
 
 func (e *engine) inferRole() model.Role {

@@ -54,3 +54,22 @@ func times(n int) string {
 	}
 	return number(float64(n)) + " times"
 }
+
+// moment words a span in seconds, which may be well under one.
+func moment(s float64) string {
+	switch {
+	case s < 0.01:
+		return fmt.Sprintf("%.1f ms", 1000*s)
+	case s < 10:
+		return number(1000*s) + " ms"
+	default:
+		return number(s) + " s"
+	}
+}
+
+func size(bytes float64) string {
+	if bytes < 10e6 {
+		return number(bytes/1e3) + " kB"
+	}
+	return number(bytes/1e6) + " MB"
+}

@@ -17,7 +17,7 @@ import (
 // mostInFull is how many findings fit on a screen with their evidence.
 const mostInFull = 2
 
-var columns = []string{model.SourceVLLM, model.SourceConnector, model.SourceLogs, model.SourceSockets, model.SourceHost}
+var columns = []string{model.SourceVLLM, model.SourceConnector, model.SourceLogs, model.SourceSockets, model.SourceHost, model.SourceTrace}
 
 // Print writes the visit for a terminal.
 func (v *Visit) Print(w io.Writer) {

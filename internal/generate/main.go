@@ -74,6 +74,14 @@ source ` + "`connector`" + ` is down.
 	page.WriteString("\n## Counted in the log\n\n")
 	table(metrics.FromLogs())
 	page.WriteString(`
+## Traced in NIXL
+
+These count from when kvscope attached, over all of an engine's ranks, and are absent while the source ` + "`ebpf`" + ` is down. ` + "`peer`" + ` is the
+other engine's id, as in ` + "`kvscope_engine_info`" + `, or else its agent's name. A peer's series go after an hour without a transfer.
+
+`)
+	table(metrics.FromTrace())
+	page.WriteString(`
 ## Passed on from vLLM
 
 These let Prometheus scrape kvscope alone. Each is absent where the engine's version lacks it, and resets when the engine restarts.

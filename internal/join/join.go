@@ -31,6 +31,7 @@ func Snapshot(at time.Time, servers []model.Server, cfg *config.Config) model.Sn
 			}
 			engine.Name += suffix(metrics, page, server.Settings)
 			engine.State = distinct(stateOf(server.State, metrics.Rank, len(page) > 1))
+			engine.Trace, engine.PeerOf = traceOf(server, page, i), peersByAgent(engine.State.Value)
 			engine.Sockets, engine.Host = server.Sockets, server.Host
 			engine.Log = logOf(server.Log, page, i)
 			engine.Settings = completed(server.Settings, engine.State.Value)

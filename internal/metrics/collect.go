@@ -63,6 +63,9 @@ func (out sink) assessment(a model.Assessment) {
 	if a.Engine.State.Up() {
 		out.state(a)
 	}
+	if a.Engine.Trace.Up() {
+		out.trace(a)
+	}
 	out.setup(a)
 	for _, verdict := range a.Verdicts {
 		out.flag(DetectorCovered, verdict.Judgement != model.Blind, name, pool, string(verdict.Kind))

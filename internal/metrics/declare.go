@@ -117,7 +117,9 @@ func Own() []*Metric {
 }
 
 // All returns every metric.
-func All() []*Metric { return slices.Concat(Own(), FromSetup(), FromWorkers(), FromLogs(), FromVLLM()) }
+func All() []*Metric {
+	return slices.Concat(Own(), FromSetup(), FromWorkers(), FromLogs(), FromTrace(), FromVLLM())
+}
 
 // FromVLLM returns the metrics that pass on vLLM's.
 func FromVLLM() []*Metric {

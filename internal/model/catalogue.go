@@ -69,10 +69,10 @@ var Catalogue = []KindEntry{
 	},
 	{
 		Kind:        TransferFailed,
-		Meaning:     "KV transfers end in errors",
+		Meaning:     "KV transfers end in errors, or never end",
 		PageAlert:   "KVTransferFailing",
 		TicketAlert: "KVTransferErrors",
-		Causes: slices.Concat(loggedFailureCauses, []CauseEntry{{
+		Causes: slices.Concat(loggedFailureCauses, hangingCauses, []CauseEntry{{
 			Cause: Undetermined,
 			Remedy: "Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. " +
 				"Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, " +
@@ -103,7 +103,7 @@ var Catalogue = []KindEntry{
 		Kind:        TransportDegraded,
 		Meaning:     "KV arrives, but slowly",
 		TicketAlert: "KVTransportDegraded",
-		Causes: slices.Concat(loggedSlownessCauses, []CauseEntry{{
+		Causes: slices.Concat(loggedSlownessCauses, measuredSlownessCauses, []CauseEntry{{
 			Cause:  Undetermined,
 			Remedy: "Start decode with UCX_PROTO_INFO=y to see which transport carries the KV, and check the links between the two engines.",
 		}}),

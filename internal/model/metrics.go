@@ -39,9 +39,11 @@ const (
 	StartTime        Series = "process_start_time_seconds"
 )
 
-// Histograms. The three of requests are observed when a request ends.
+// Histograms. Those of requests are observed when a request ends.
 const (
 	FirstTokenSeconds   Series = "time_to_first_token_seconds"
+	TokenGapSeconds     Series = "inter_token_latency_seconds"
+	PrefillSeconds      Series = "request_prefill_time_seconds"
 	PromptSizes         Series = "request_prompt_tokens"
 	ComputedSizes       Series = "request_prefill_kv_computed_tokens"
 	MaxTokens           Series = "request_params_max_tokens"

@@ -18,11 +18,16 @@ type Thresholds struct {
 	PartialShare, FailedShare, ExpiredShare float64
 	// RenewedLeases is for how many leases heartbeats may keep an entry that does not advance.
 	RenewedLeases float64
+	// HungSeconds is how long a transfer may take, and SlowFactor how many times its usual time.
+	HungSeconds, SlowFactor float64
 }
 
 // DefaultThresholds hold where the config file is silent.
 func DefaultThresholds() Thresholds {
-	return Thresholds{MinRequests: 8, ShortPromptTokens: 200, PartialShare: 0.1, FailedShare: 0.05, ExpiredShare: 0.2, RenewedLeases: 20}
+	return Thresholds{
+		MinRequests: 8, ShortPromptTokens: 200, PartialShare: 0.1, FailedShare: 0.05, ExpiredShare: 0.2,
+		RenewedLeases: 20, HungSeconds: 30, SlowFactor: 3,
+	}
 }
 
 // Mute selects findings that must not alert. An empty field matches any.

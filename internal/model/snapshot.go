@@ -63,6 +63,7 @@ type Server struct {
 	State   Reading[[]RankState]
 	Sockets Reading[Sockets]
 	Host    Reading[Host]
+	Trace   Reading[[]Trace]
 }
 
 // Engine is one scheduler with its KV cache: the unit that detectors judge.
@@ -75,6 +76,9 @@ type Engine struct {
 	Log     Reading[[]LogBatch]
 	// State has the engine's ranks on this node.
 	State Reading[[]RankState]
+	// Trace has its processes on this node, and PeerOf the engine id behind each agent that is known.
+	Trace  Reading[[]Trace]
+	PeerOf map[string]string
 	// Sockets and Host are those of its whole server.
 	Sockets Reading[Sockets]
 	Host    Reading[Host]
@@ -92,6 +96,6 @@ type Snapshot struct {
 func (e *Engine) Sources() map[string]*Failure {
 	return map[string]*Failure{
 		SourceVLLM: e.Metrics.Down(), SourceConnector: e.State.Down(), SourceLogs: e.Log.Down(),
-		SourceSockets: e.Sockets.Down(), SourceHost: e.Host.Down(),
+		SourceSockets: e.Sockets.Down(), SourceHost: e.Host.Down(), SourceTrace: e.Trace.Down(),
 	}
 }

@@ -33,6 +33,7 @@ type HeldRequest struct {
 // ConnectorDetails are a connector's settings and its other tables. What a
 // version of vLLM does not have is zero, or nil for a count.
 type ConnectorDetails struct {
+	PID        int    `json:"pid,omitempty"`
 	EngineID   string `json:"engine_id,omitempty"`
 	CompatHash string `json:"compat_hash,omitempty"`
 	// EnforcesCompatHash is nil before vLLM had the hash.
@@ -57,6 +58,8 @@ type ConnectorDetails struct {
 	// if PeerCount is above what is read.
 	Peers     []string `json:"peers,omitempty"`
 	PeerCount *int     `json:"peer_count,omitempty"`
+	// Agents gives the engine id behind the NIXL name of each of those peers' workers.
+	Agents map[string]string `json:"agents,omitempty"`
 	// Handshakes are under way; Receiving and Sending count requests with a transfer in flight.
 	Handshakes *int `json:"handshakes,omitempty"`
 	Receiving  *int `json:"receiving,omitempty"`

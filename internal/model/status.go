@@ -52,6 +52,8 @@ type Assessment struct {
 	// Holdings go with Engine.State.Value, while that is up.
 	Holdings []Holding
 	Log      LogTotals
+	// Flows are the traced transfers of all its ranks, by peer.
+	Flows []PeerFlow
 	// Compat is zero for an engine without a NIXL connector.
 	Compat Compat
 	// SideChannel is nil where the socket table does not tell.

@@ -46,7 +46,7 @@ func (r *Recording) times() []time.Time {
 	var times []time.Time
 	for _, s := range r.servers {
 		times = append(append(times, s.scrapeTimes()...), s.logTimes()...)
-		times = append(times, s.sockets.times()...)
+		times = append(append(times, s.sockets.times()...), s.trace.times()...)
 		for _, rank := range s.tracks {
 			times = append(times, rank.times()...)
 		}
@@ -109,6 +109,7 @@ func (p *player) advance(now time.Time) bool {
 	p.advanceState(now)
 	p.advanceLog(now)
 	p.state.Sockets, p.state.Host = p.sockets.at(now, "socket table"), p.host.at(now, "devices and limits")
+	p.state.Trace = p.trace.at(now, "traces")
 	return p.facts.LeftAt.IsZero() || now.Before(p.facts.LeftAt)
 }
 

@@ -49,6 +49,7 @@ type server struct {
 	log     []logReading
 	sockets timeline[model.Sockets]
 	host    timeline[model.Host]
+	trace   timeline[[]model.Trace]
 	// The first damaged page speaks for the rest.
 	damaged     int
 	firstDamage string
@@ -62,11 +63,11 @@ type scrape struct {
 
 type reader struct {
 	Recording
-	byFolder               map[string]*server
-	patterns               []model.LogPattern
-	pages, held, logEvents int
-	settingsBytes          int
-	fatal                  error
+	byFolder                     map[string]*server
+	patterns                     []model.LogPattern
+	pages, held, logEvents       int
+	settingsBytes, timelineBytes int
+	fatal                        error
 }
 
 // Open reads the recording at location. What can be read of a damaged one is returned.
@@ -144,6 +145,8 @@ func (r *reader) readFile(name string, open func() (io.ReadCloser, error)) {
 		r.server(folder).sockets, err = readTimeline[model.Sockets](r, open)
 	case file == hostFile:
 		r.server(folder).host, err = readTimeline[model.Host](r, open)
+	case file == traceFile:
+		r.server(folder).trace, err = readTimeline[[]model.Trace](r, open)
 	case file == manifestFile:
 		var m manifest
 		if err = r.readJSON(open, &m); err == nil && m.Format > formatVersion {
@@ -166,6 +169,8 @@ func (r *reader) readFile(name string, open func() (io.ReadCloser, error)) {
 		r.fatal = fmt.Errorf("it has more than %d pages: replay a part of it", maxPages)
 	case r.logEvents > maxLogEvents:
 		r.fatal = fmt.Errorf("its logs have more than %d bursts of failures: replay a part of it", maxLogEvents)
+	case r.timelineBytes > maxTimelineBytes:
+		r.fatal = fmt.Errorf("it has more than %d MiB of traces and sockets: replay a part of it", maxTimelineBytes>>20)
 	case r.held > maxHeld:
 		r.fatal = fmt.Errorf("its reqs_to_send files list more than %d entries: replay a part of it", maxHeld)
 	case len(r.byFolder) > maxServers, r.settingsBytes > maxSettingsBytes:

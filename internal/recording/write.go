@@ -27,16 +27,16 @@ type Writer struct {
 	written map[string]string
 	stateAt map[string]time.Time
 	logs    map[string]logPosition
-	// surroundings are the last readings saved, by path.
-	surroundings map[string]string
-	readings     int
+	// moments are the last readings saved, by path.
+	moments  map[string]string
+	readings int
 }
 
 // Create starts a recording in a new or empty folder, or in a new .tar.gz.
 func Create(location string) (*Writer, error) {
 	w := &Writer{
 		folder: location, facts: map[string]serverFacts{}, written: map[string]string{},
-		stateAt: map[string]time.Time{}, logs: map[string]logPosition{}, surroundings: map[string]string{},
+		stateAt: map[string]time.Time{}, logs: map[string]logPosition{}, moments: map[string]string{},
 	}
 	if strings.HasSuffix(location, ".tar.gz") || strings.HasSuffix(location, ".tgz") {
 		if _, err := os.Lstat(location); err == nil {

@@ -8,23 +8,26 @@ import (
 
 // engineJSON is one engine in /api/v1/engines. What is not known is left out.
 type engineJSON struct {
-	Engine           string                  `json:"engine"`
-	Pool             string                  `json:"pool"`
-	Role             model.Role              `json:"role"`
-	Model            string                  `json:"model,omitempty"`
-	Version          string                  `json:"version,omitempty"`
-	Address          string                  `json:"address,omitempty"`
-	PID              int                     `json:"pid,omitempty"`
-	Workers          []model.Worker          `json:"workers,omitempty"`
-	Connectors       []string                `json:"connectors,omitempty"`
-	TensorParallel   int                     `json:"tensor_parallel_size,omitempty"`
-	PipelineParallel int                     `json:"pipeline_parallel_size,omitempty"`
-	DataParallel     int                     `json:"data_parallel_size,omitempty"`
-	Compat           model.Compat            `json:"compat,omitzero"`
-	SideChannel      *model.SideChannel      `json:"side_channel,omitempty"`
-	Ranks            []rankJSON              `json:"ranks,omitempty"`
-	Sources          map[string]sourceJSON   `json:"sources"`
-	Detectors        map[string]detectorJSON `json:"detectors"`
+	Engine           string             `json:"engine"`
+	Pool             string             `json:"pool"`
+	Role             model.Role         `json:"role"`
+	Model            string             `json:"model,omitempty"`
+	Version          string             `json:"version,omitempty"`
+	Address          string             `json:"address,omitempty"`
+	PID              int                `json:"pid,omitempty"`
+	Workers          []model.Worker     `json:"workers,omitempty"`
+	Connectors       []string           `json:"connectors,omitempty"`
+	TensorParallel   int                `json:"tensor_parallel_size,omitempty"`
+	PipelineParallel int                `json:"pipeline_parallel_size,omitempty"`
+	DataParallel     int                `json:"data_parallel_size,omitempty"`
+	Compat           model.Compat       `json:"compat,omitzero"`
+	SideChannel      *model.SideChannel `json:"side_channel,omitempty"`
+	Ranks            []rankJSON         `json:"ranks,omitempty"`
+	Flows            []model.PeerFlow   `json:"flows,omitempty"`
+	// Untraced describes what NIXL has that the probes do not know.
+	Untraced  []string                `json:"untraced,omitempty"`
+	Sources   map[string]sourceJSON   `json:"sources"`
+	Detectors map[string]detectorJSON `json:"detectors"`
 }
 
 // rankJSON is one worker, as its memory shows it.
@@ -75,7 +78,7 @@ func describe(a model.Assessment) engineJSON {
 	e := a.Engine
 	described := engineJSON{
 		Engine: e.Name, Pool: e.Pool, Role: a.Role, Model: e.Model, Version: e.Version, Address: e.Address, PID: e.PID, Workers: e.Workers,
-		Compat: a.Compat, SideChannel: a.SideChannel,
+		Compat: a.Compat, SideChannel: a.SideChannel, Flows: a.Flows, Untraced: model.Untraced(e.Trace.Value),
 		Sources:   describeSources(e.Sources()),
 		Detectors: map[string]detectorJSON{},
 	}

@@ -101,6 +101,7 @@ func TestEngines(t *testing.T) {
 				Metrics: model.Reading[model.Metrics]{Failure: model.Failf(model.ReasonStarting, "it loads")},
 				Sockets: model.Reading[model.Sockets]{Time: time.Unix(1, 0)},
 				Host:    model.Reading[model.Host]{Time: time.Unix(1, 0)},
+				Trace:   model.Reading[[]model.Trace]{Time: time.Unix(1, 0), Value: []model.Trace{{Unknown: []string{"an overload"}}}},
 				Log:     model.Reading[[]model.LogBatch]{Time: time.Unix(1, 0)},
 				State: model.Reading[[]model.RankState]{Time: time.Unix(1, 0), Value: []model.RankState{
 					{Rank: "0", HeldCount: 3, Overdue: 1, Details: &model.ConnectorDetails{EngineID: "id", Peers: []string{"peer"}}},
@@ -114,9 +115,9 @@ func TestEngines(t *testing.T) {
 	}
 	expectJSON(t, fake{status: status}.ask(t, "GET /api/v1/engines"), `{"sources": {"discovery": {"up": true}}, "engines": [{
 		"engine": "d", "pool": "p", "role": "decode", "pid": 7, "workers": [{"pid": 8, "title": "VLLM::EngineCore"}],
-		"connectors": ["NixlConnector"], "tensor_parallel_size": 2, "compat": {"block_size": 16}, "side_channel": {"port": 5600, "listening": false},
+		"connectors": ["NixlConnector"], "tensor_parallel_size": 2, "untraced": ["an overload"], "compat": {"block_size": 16}, "side_channel": {"port": 5600, "listening": false},
 		"ranks": [{"rank": "0", "reqs_to_send": 3, "overdue": 1, "renewed": 2, "oldest_age_seconds": 60, "engine_id": "id", "peers": ["peer"]}],
-		"sources": {"connector": {"up": true}, "logs": {"up": true}, "sockets": {"up": true}, "host": {"up": true},
+		"sources": {"connector": {"up": true}, "logs": {"up": true}, "sockets": {"up": true}, "host": {"up": true}, "ebpf": {"up": true},
 			"vllm": {"up": false, "reason": "starting", "detail": "it loads"}},
 		"detectors": {"transfer_stopped": {"covered": false, "missing": "its metrics"}}}]}`)
 }

@@ -14,6 +14,7 @@ int main(void) {
   SHOW(objectType, offsetof(PyObject, ob_type));
   SHOW(objectSize, offsetof(PyVarObject, ob_size));
   SHOW(floatValue, offsetof(PyFloatObject, ob_fval));
+  SHOW(bytesValue, offsetof(PyBytesObject, ob_sval));
   SHOW(listItems, offsetof(PyListObject, ob_item));
   SHOW(setUsed, offsetof(PySetObject, used));
   SHOW(strLength, offsetof(PyASCIIObject, length));

@@ -13,11 +13,15 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// This file saves and reads a server's socket table, devices and limits: a line of JSON for each round.
+// This file saves and reads a server's socket table, devices, limits and traces: a line of JSON for each round.
 
 const (
 	socketsFile = "sockets.jsonl"
 	hostFile    = "host.jsonl"
+	traceFile   = "trace.jsonl"
+
+	// Limits on one line, and on the values of all these files, which take about as much memory.
+	maxMomentBytes, maxTimelineBytes = 16 << 20, 1 << 30
 )
 
 // moment has neither value nor failure if nothing has changed.
@@ -27,27 +31,31 @@ type moment[T any] struct {
 	Failure *model.Failure `json:"failure,omitempty"`
 }
 
-// Surroundings saves a server's sockets and host as they stood in a round.
-func (w *Writer) Surroundings(server model.Server, at time.Time) error {
+// Moment saves a server's sockets, host and traces as they stood in a round.
+func (w *Writer) Moment(server model.Server, at time.Time) error {
 	folder := folderName(server.Name)
-	return errors.Join(saveMoment(w, filepath.Join(folder, socketsFile), server.Sockets, at), saveMoment(w, filepath.Join(folder, hostFile), server.Host, at))
+	return errors.Join(
+		saveMoment(w, filepath.Join(folder, socketsFile), server.Sockets, at),
+		saveMoment(w, filepath.Join(folder, hostFile), server.Host, at),
+		saveMoment(w, filepath.Join(folder, traceFile), server.Trace, at),
+	)
 }
 
 func saveMoment[T any](w *Writer, name string, reading model.Reading[T], at time.Time) error {
 	saved := moment[T]{Failure: reading.Down()}
 	if reading.Up() {
 		saved.Value = &reading.Value
-	} else if w.surroundings[name] == "" {
+	} else if w.moments[name] == "" {
 		return nil
 	}
 	content, err := json.Marshal(saved)
 	if err != nil {
 		return err
 	}
-	if w.surroundings[name] == string(content) {
+	if w.moments[name] == string(content) {
 		saved = moment[T]{}
 	}
-	w.surroundings[name], saved.Millis = string(content), at.UnixMilli()
+	w.moments[name], saved.Millis = string(content), at.UnixMilli()
 	line, err := json.Marshal(saved)
 	if err != nil {
 		return err
@@ -69,8 +77,8 @@ func readTimeline[T any](r *reader, open func() (io.ReadCloser, error)) (timelin
 	var read timeline[T]
 	var last moment[T]
 	lines := bufio.NewScanner(decoded(content))
-	lines.Buffer(nil, maxSettingBytes)
-	for number := 1; lines.Scan() && r.settingsBytes <= maxSettingsBytes; number++ {
+	lines.Buffer(nil, maxMomentBytes)
+	for number := 1; lines.Scan() && r.timelineBytes <= maxTimelineBytes; number++ {
 		var next moment[T]
 		if len(lines.Bytes()) == 0 {
 			continue
@@ -83,7 +91,7 @@ func readTimeline[T any](r *reader, open func() (io.ReadCloser, error)) (timelin
 			last.Failure = model.Failf(model.Reason(model.CleanLabel(string(next.Failure.Reason))), "%s", next.Failure.Detail)
 		case next.Value != nil:
 			last = next
-			r.settingsBytes += len(lines.Bytes())
+			r.timelineBytes += len(lines.Bytes())
 		}
 		if read = append(read, last); len(read) > maxPages {
 			return read, fmt.Errorf("from line %d on: replay a part of it", number)

@@ -34,7 +34,7 @@ func TestSurroundingsReplayAsTheyWereSeenUpToAnyDamage(t *testing.T) {
 		at = at.Add(time.Second)
 		sockets.Time = at
 		server := model.Server{Identity: model.Identity{Name: "p"}, Sockets: sockets, Host: model.Reading[model.Host]{Value: model.Host{CUDA: true}, Time: at}}
-		check(w.Surroundings(server, at))
+		check(w.Moment(server, at))
 		want = append(want, describe(server))
 	}
 	file, err := os.OpenFile(folder+"/p/sockets.jsonl", os.O_WRONLY|os.O_APPEND, 0)

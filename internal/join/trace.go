@@ -1,0 +1,56 @@
+package join
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// traceOf picks the processes of the i-th engine of a server's page. One that cannot be placed goes to the first.
+func traceOf(server model.Server, page model.Page, i int) model.Reading[[]model.Trace] {
+	trace := server.Trace
+	trace.Value = slices.DeleteFunc(slices.Clone(trace.Value), func(process model.Trace) bool {
+		rank := process.DataParallelRank
+		// The workers of a dense model do not have their data-parallel rank in their titles.
+		for _, state := range server.State.Value {
+			if state.Details != nil && state.Details.PID == process.PID {
+				rank = cmp.Or(state.DataParallelRank, rank)
+			}
+		}
+		// One launcher may also serve each of its ranks on a port of its own.
+		if s := server.Settings; len(page) == 1 && s != nil && len(s.DataParallelRanks) == 1 && rank != "" {
+			return rank != page[0].Rank && ranksDiffer(server)
+		}
+		return i != max(0, slices.IndexFunc(page, func(m model.Metrics) bool { return m.Rank == rank }))
+	})
+	return trace
+}
+
+func ranksDiffer(server model.Server) bool {
+	states, traces := server.State.Value, server.Trace.Value
+	return slices.ContainsFunc(states, func(s model.RankState) bool { return s.DataParallelRank != states[0].DataParallelRank }) ||
+		slices.ContainsFunc(traces, func(t model.Trace) bool { return t.DataParallelRank != traces[0].DataParallelRank })
+}
+
+var titleRank = regexp.MustCompile(`_DP(\d{1,6})(?:_|$)`)
+
+// RankInTitle returns the data-parallel rank that a process's title gives, if it gives one.
+func RankInTitle(title string) string {
+	if match := titleRank.FindStringSubmatch(title); match != nil {
+		return match[1]
+	}
+	return ""
+}
+
+func peersByAgent(ranks []model.RankState) map[string]string {
+	peers := map[string]string{}
+	for _, rank := range ranks {
+		if rank.Details != nil {
+			maps.Copy(peers, rank.Details.Agents)
+		}
+	}
+	return peers
+}

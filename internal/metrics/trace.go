@@ -1,0 +1,106 @@
+package metrics
+
+import "github.com/kvscope/kvscope/internal/model"
+
+// perPeer is a metric that each flow has a value of.
+type perPeer struct {
+	*Metric
+	value func(model.Flow) float64
+}
+
+func ofFlows(kind Type, name, help string, value func(model.Flow) float64) perPeer {
+	return perPeer{perEngine(kind, "nixl_"+name, help, "peer", "operation"), value}
+}
+
+var flowMetrics = []perPeer{
+	ofFlows(Counter, "transfers_total", "Successful transfers, one per request and rank.", func(f model.Flow) float64 { return float64(f.Transfers) }),
+	ofFlows(Counter, "transfer_bytes_total", "Bytes of the successful transfers.", func(f model.Flow) float64 { return float64(f.Bytes) }),
+	ofFlows(Counter, "descriptors_total", "Their descriptors before merging, which depend only on the cache's layout and the tokens.",
+		func(f model.Flow) float64 { return float64(f.Descriptors) }),
+	ofFlows(Counter, "merged_descriptors_total", "Their descriptors after NIXL has merged neighbours. This swings widely in good health.",
+		func(f model.Flow) float64 { return float64(f.Merged) }),
+	ofFlows(Counter, "transfer_seconds_total", "Their time from the post until the engine noticed the end, which includes up to one engine step.",
+		func(f model.Flow) float64 { return f.Time.Seconds() }),
+	ofFlows(Counter, "failed_transfers_total", "Transfers that were released without success.", func(f model.Flow) float64 { return float64(f.Failures) }),
+	ofFlows(Gauge, "open_transfers", "Transfers that have been posted and have not ended.", func(f model.Flow) float64 { return float64(f.Open) }),
+	ofFlows(Gauge, "oldest_open_transfer_age_seconds", "Age of the oldest open transfer, or 0 if there is none.",
+		func(f model.Flow) float64 { return f.OldestOpen.Seconds() }),
+}
+
+// What the probes see of an engine as a whole.
+var (
+	TracedDurations = perEngine(Histogram, "nixl_transfer_duration_seconds", "Time of the successful transfers with all peers.")
+	TracedListSizes = perEngine(Histogram, "nixl_transfer_descriptors", "Descriptors of a successful transfer, before merging.")
+	TransportHits   = perEngine(Counter, "nixl_transport_samples_total",
+		"Calls of each UCX transport in the short windows that are sampled. Only their shares mean anything; some tcp is control traffic.", "transport")
+	TraceDropped = perEngine(Counter, "nixl_trace_dropped_total", "What the probes could not keep or read.", "reason")
+	Untraced     = perEngine(Gauge, "nixl_untraced",
+		"Overloads, layouts and backends of NIXL that the probes do not know; /api/v1/engines names them. Transfers through them are missing above.")
+	StatusErrors     = perEngine(Counter, "nixl_errors_total", "Errors that NIXL returned. Only with return probes.", "status")
+	TracedHandshakes = perEngine(Counter, "nixl_handshakes_total", "Loads of a peer's metadata, by result. Only with return probes.", "result")
+	HandshakeSeconds = perEngine(Counter, "nixl_handshake_seconds_total", "Time that those took. Only with return probes.")
+)
+
+// FromTrace returns the metrics that come from the probes on NIXL.
+func FromTrace() []*Metric {
+	var metrics []*Metric
+	for _, m := range flowMetrics {
+		metrics = append(metrics, m.Metric)
+	}
+	return append(metrics, TracedDurations, TracedListSizes, TransportHits, TraceDropped, Untraced, StatusErrors, TracedHandshakes, HandshakeSeconds)
+}
+
+func (out sink) trace(a model.Assessment) {
+	name, pool, traces := a.Engine.Name, a.Engine.Pool, a.Engine.Trace.Value
+	for _, flow := range a.Flows {
+		for _, m := range flowMetrics {
+			out.value(m.Metric, m.value(flow.Flow), name, pool, flow.Peer, string(flow.Operation))
+		}
+	}
+	out.value(Untraced, float64(len(model.Untraced(traces))), name, pool)
+
+	type series struct {
+		metric *Metric
+		label  string
+	}
+	var durations, listSizes model.Histogram
+	var handshakeSeconds float64
+	counts := map[series]uint64{}
+	for _, trace := range traces {
+		addHistogram(&durations, trace.Durations)
+		addHistogram(&listSizes, trace.Descriptors)
+		for transport, hits := range trace.Transports {
+			counts[series{TransportHits, string(transport)}] += hits
+		}
+		for reason, n := range trace.Dropped {
+			counts[series{TraceDropped, reason}] += n
+		}
+		for status, n := range trace.Errors {
+			counts[series{StatusErrors, status}] += n
+		}
+		if trace.Handshakes > 0 {
+			counts[series{TracedHandshakes, "ok"}] += trace.Handshakes - trace.FailedHandshakes
+			counts[series{TracedHandshakes, "failed"}] += trace.FailedHandshakes
+			handshakeSeconds += trace.HandshakeTime.Seconds()
+		}
+	}
+	for s, n := range counts {
+		out.value(s.metric, float64(n), name, pool, s.label)
+	}
+	if handshakeSeconds > 0 {
+		out.value(HandshakeSeconds, handshakeSeconds, name, pool)
+	}
+	out.histogram(TracedDurations, durations, name, pool)
+	out.histogram(TracedListSizes, listSizes, name, pool)
+}
+
+// addHistogram relies on all processes having the same bounds.
+func addHistogram(sum *model.Histogram, h model.Histogram) {
+	sum.Count, sum.Sum = sum.Count+h.Count, sum.Sum+h.Sum
+	for i, bucket := range h.Buckets {
+		if i == len(sum.Buckets) {
+			sum.Buckets = append(sum.Buckets, model.Bucket{Bound: bucket.Bound})
+		}
+		sum.Buckets[i].Count += bucket.Count
+	}
+}

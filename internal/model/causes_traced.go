@@ -1,0 +1,37 @@
+package model
+
+// Causes that the times and sizes of transfers show.
+const (
+	TransferHung        Cause = "transfer_hung"
+	DescriptorsInflated Cause = "descriptors_inflated"
+	SlowPeer            Cause = "slow_peer"
+	SpeedFell           Cause = "speed_fell"
+)
+
+var hangingCauses = []CauseEntry{{
+	Cause:   TransferHung,
+	Meaning: "requests wait for KV that does not come, and nothing will time them out",
+	Remedy: "Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. " +
+		"Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.",
+}}
+
+var measuredSlownessCauses = []CauseEntry{
+	{
+		Cause:   DescriptorsInflated,
+		Meaning: "it moves in many more, and smaller, pieces than it needs to",
+		Remedy: "Compare the vLLM version, attention backend, KV cache layout and --block-size with those before the restart; roll back if the change was not meant. " +
+			"A larger --block-size on both sides, or cross-layer blocks, makes fewer descriptors.",
+	},
+	{
+		Cause:   SlowPeer,
+		Meaning: "transfers with one peer take several times as long as those with the others",
+		Remedy: "Look at that peer and its node: its link's rate and errors, whether it has its RDMA devices, and its UCX settings. " +
+			"Take it out of the router's pool meanwhile.",
+	},
+	{
+		Cause:   SpeedFell,
+		Meaning: "transfers take several times as long as those of like size used to",
+		Remedy: "Find what changed at that time: this engine's or its peers' image, UCX settings, placement or links. " +
+			"kvscope_nixl_transport_samples_total shows which transport carries the KV.",
+	},
+}
