@@ -3,7 +3,7 @@ SHARED ?= ../shared
 # The scorecard rows that kvscope has the sources for.
 SCORECARD_NEEDS = metrics,state,logs
 
-.PHONY: build test race lint generate scorecard figures
+.PHONY: build test race lint generate probes check-probes scorecard figures
 
 build:
 	go build -trimpath -ldflags '-X github.com/prometheus/common/version.Version=$(VERSION)' -o kvscope ./cmd/kvscope
@@ -20,8 +20,21 @@ lint:
 	golangci-lint run
 	go mod tidy -diff
 
-generate:
+generate: probes
 	go run ./internal/generate
+
+# Other versions of clang give other bytes, so this one is pinned.
+BPF2GO = cd ebpf && go tool bpf2go -cc clang-14 -strip llvm-strip-14 -target amd64,arm64 -go-package ebpf \
+	-type constant -type drop -type transport -type state
+
+probes:
+	$(BPF2GO) bpf bpf/probes.c -- -Wall -Werror
+
+# Fails when the committed objects are not what the source gives.
+check-probes:
+	fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && \
+	$(BPF2GO) -output-dir "$$fresh" bpf bpf/probes.c -- -Wall -Werror && \
+	for file in "$$fresh"/*; do cmp "$$file" "$${file##*/}" || { echo 'Stale: run make probes' >&2; exit 1; }; done
 
 scorecard: build
 	$(SHARED)/scorecard ./kvscope $(SHARED)/recordings --needs $(SCORECARD_NEEDS)
