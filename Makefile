@@ -1,7 +1,7 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 SHARED ?= ../shared
 # The scorecard rows that kvscope has the sources for.
-SCORECARD_NEEDS = metrics,state,logs
+SCORECARD_NEEDS = metrics,state,logs,transfers
 
 .PHONY: build test race lint generate probes check-probes scorecard figures
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/alecthomas/kingpin/v2"
 
+	"github.com/kvscope/kvscope/ebpf"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/watch"
 )
@@ -33,6 +34,7 @@ type watchFlags struct {
 	interval, timeout         *time.Duration
 	procPath, sysPath         *string
 	logs, sockets, host       *bool
+	ebpf, returnProbes        *bool
 	varLogPath, dockerPath    *string
 	configFile                *string
 }
@@ -51,6 +53,9 @@ func addWatchFlags(cmd *kingpin.CmdClause) watchFlags {
 		logs:       cmd.Flag("collector.logs", "Follow each engine's output.").Default("true").Bool(),
 		sockets:    cmd.Flag("collector.sockets", "Read each engine's socket table, to see its side channel.").Default("true").Bool(),
 		host:       cmd.Flag("collector.host", "Read the addresses, RDMA devices and limits that each engine has.").Default("true").Bool(),
+		ebpf:       cmd.Flag("collector.ebpf", "Trace NIXL's transfers by peer, with uprobes on the workers.").Default("true").Bool(),
+		returnProbes: cmd.Flag("collector.ebpf.return-probes", "Also trace NIXL's status codes and handshakes. "+
+			"RISK: a C++ exception that passes through a probed function then aborts the engine.").Bool(),
 		varLogPath: cmd.Flag("path.varlog", "Where the node's /var/log is mounted, for Kubernetes' pod logs.").Default("/var/log").String(),
 		dockerPath: cmd.Flag("path.docker", "Where Docker's data root is mounted, for its containers' logs.").Default("/var/lib/docker").String(),
 		timeout:    cmd.Flag("collector.vllm.timeout", "Longest wait for one metrics page, or one reading of an engine's workers.").Default("4s").Duration(),
@@ -67,6 +72,9 @@ func (f watchFlags) options(logger *slog.Logger) (watch.Options, error) {
 		Interval: *f.interval, Timeout: *f.timeout, NoVLLM: !*f.vllm, NoConnector: !*f.connector, Logger: logger,
 		NoSockets: !*f.sockets, NoHost: !*f.host,
 		Logs: watch.LogOptions{Off: !*f.logs, VarLogPath: *f.varLogPath, DockerPath: *f.dockerPath},
+	}
+	if *f.ebpf {
+		options.Trace = &ebpf.Options{ProcPath: *f.procPath, ReturnProbes: *f.returnProbes}
 	}
 	switch {
 	case err != nil:

@@ -45,12 +45,15 @@ func RankInTitle(title string) string {
 	return ""
 }
 
-func peersByAgent(ranks []model.RankState) map[string]string {
-	peers := map[string]string{}
+func peersByAgent(ranks []model.RankState) (peers map[string]string) {
 	for _, rank := range ranks {
-		if rank.Details != nil {
-			maps.Copy(peers, rank.Details.Agents)
+		if rank.Details == nil || len(rank.Details.Agents) == 0 {
+			continue
 		}
+		if peers == nil {
+			peers = map[string]string{}
+		}
+		maps.Copy(peers, rank.Details.Agents)
 	}
 	return peers
 }

@@ -45,7 +45,7 @@ func (t *target) beginLog(now, since time.Time, options *Options) errand {
 	source := &t.log
 	switch {
 	case options.Logs.Off:
-		t.Log.Failure = model.Failf(model.ReasonDisabled, "the logs collector is turned off")
+		t.Log.Failure = errTurnedOff(model.SourceLogs)
 		return nil
 	case !source.busySince.IsZero():
 		if now.Sub(source.busySince) > options.Timeout {

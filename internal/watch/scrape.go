@@ -24,7 +24,7 @@ type scrape struct {
 // beginScrape returns nil if no scrape is due.
 func (t *target) beginScrape(now time.Time, options *Options) errand {
 	if options.NoVLLM {
-		t.Metrics.Failure = model.Failf(model.ReasonDisabled, "the vllm collector is turned off")
+		t.Metrics.Failure = errTurnedOff(model.SourceVLLM)
 		return nil
 	}
 	if t.client == nil {

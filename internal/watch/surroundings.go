@@ -57,7 +57,7 @@ func (t *target) innerPID() int {
 func due[T any](t *target, reading *model.Reading[T], busySince, now time.Time, options *Options, off bool, source string) bool {
 	switch s := t.Settings; {
 	case off:
-		reading.Failure = model.Failf(model.ReasonDisabled, "the %s collector is turned off", source)
+		reading.Failure = errTurnedOff(source)
 	case t.process.PID == 0:
 		reading.Failure = errNotSeen
 	case s != nil && s.ConnectorsKnown && !s.Has(model.ConnectorPull, model.ConnectorPush, model.ConnectorUnknown):

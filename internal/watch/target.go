@@ -28,7 +28,8 @@ type target struct {
 	versionFrom  float64
 	page         []byte
 
-	state stateSource
+	state workerSource[model.RankState]
+	trace workerSource[model.Trace]
 	log   logSource
 	// sockets is nil until the process's table is first read.
 	sockets *sockets.Reader
@@ -61,6 +62,7 @@ func (t *target) attach(server discover.Server, logger *slog.Logger) {
 			logger.Warn("Some of an engine's settings are unknown", "engine", t.Name, "err", server.Command.Problem)
 		}
 		t.versionAsked, t.State = false, model.Reading[[]model.RankState]{Failure: errNotRead}
+		t.Trace = model.Reading[[]model.Trace]{}
 		t.sockets, t.Sockets, t.Host = nil, model.Reading[model.Sockets]{}, model.Reading[model.Host]{}
 		if t.spec == nil {
 			t.Version, t.Metrics = "", model.Reading[model.Page]{Failure: errNotScraped}
@@ -86,6 +88,7 @@ func (t *target) detach(logger *slog.Logger) {
 	}
 	t.process, t.PID, t.Workers = discover.Server{}, 0, nil
 	t.state.release()
+	t.trace.release()
 }
 
 // logFailure logs a failure unless the last one had the same reason.

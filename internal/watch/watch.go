@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kvscope/kvscope/ebpf"
 	"github.com/kvscope/kvscope/internal/discover"
 	"github.com/kvscope/kvscope/internal/launch"
 	"github.com/kvscope/kvscope/internal/model"
@@ -34,6 +35,8 @@ type Options struct {
 	Logs        LogOptions
 	// NoSockets and NoHost turn off the reading of socket tables, and of devices and limits.
 	NoSockets, NoHost bool
+	// Trace is nil to attach no probes.
+	Trace *ebpf.Options
 	// KeepPages puts the text of each page, and the recognised lines of each log, into the Round, for recording.
 	KeepPages bool
 	Logger    *slog.Logger
@@ -71,6 +74,7 @@ type Watcher struct {
 	// since is when it was made: what was logged before is no news.
 	since   time.Time
 	scanner *discover.Scanner
+	tracer  *ebpf.Tracer
 	// named are the targets of the Specs, in their order; found are the rest, by name.
 	named []*target
 	found map[string]*target
@@ -105,6 +109,10 @@ func New(options Options) (*Watcher, error) {
 
 // Run calls use with each Round, until ctx ends or use fails.
 func (w *Watcher) Run(ctx context.Context, use func(Round) error) error {
+	if w.Trace != nil {
+		w.tracer = ebpf.New(*w.Trace)
+		defer w.tracer.Close()
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
@@ -161,7 +169,7 @@ func (w *Watcher) collect(ctx context.Context, now time.Time) {
 	for _, t := range w.targets() {
 		errands := []errand{
 			t.beginScrape(now, &w.Options), t.beginState(now, &w.Options), t.beginLog(now, w.since, &w.Options),
-			t.beginSockets(now, &w.Options), t.beginHost(now, &w.Options),
+			t.beginSockets(now, &w.Options), t.beginHost(now, &w.Options), w.beginTrace(t, now),
 		}
 		for _, run := range errands {
 			if run == nil {
