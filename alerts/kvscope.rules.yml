@@ -567,6 +567,14 @@ groups:
             Cause: transfers of 64 MB or more move at under 1,000 MB/s, which is typical of TCP (low_throughput).
             Next: Start decode with UCX_PROTO_INFO=y, and see which transport reads GPU memory. If it is tcp, give the container RDMA devices, or on one node allow cuda_ipc or use the push connector. If it is RDMA, look for congestion and for a high number of descriptors.
             {{ end -}}
+            {{ if eq .Labels.cause "tcp_fallback" -}}
+            Cause: it rides TCP, though a faster path is there or used to be (tcp_fallback).
+            Next: Run `kvscope doctor` on both nodes: the usual reasons are a container without /dev/infiniband, UCX_TLS or UCX_NET_DEVICES, and an image whose UCX lacks RDMA or CUDA. On one node, the engines must see each other's GPUs and share the IPC and PID namespaces. UCX_PROTO_INFO=y prints UCX's choice.
+            {{ end -}}
+            {{ if eq .Labels.cause "link_congested" -}}
+            Cause: the RDMA network is congested (link_congested).
+            Next: Find what else loads these ports, such as collectives or storage, and whether many decodes read from one prefill at once. On RoCE, check that ECN and flow control are set alike on the cards and the switches.
+            {{ end -}}
             {{ if eq .Labels.cause "descriptors_inflated" -}}
             Cause: it moves in many more, and smaller, pieces than it needs to (descriptors_inflated).
             Next: Compare the vLLM version, attention backend, KV cache layout and --block-size with those before the restart; roll back if the change was not meant. A larger --block-size on both sides, or cross-layer blocks, makes fewer descriptors.
@@ -587,6 +595,57 @@ groups:
             No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
             {{- end }}
           summary: 'Pool {{ $labels.pool }}: KV arrives, but slowly.'
+      - alert: KVLinkUnhealthy
+        expr: count by (cluster, pool) (kvscope_finding{kind="link_unhealthy", severity=~"warning|critical"} and on (cluster, pool, engine) kvscope_engine_info)
+        for: 2m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          description: |-
+            {{ with printf `topk(5, count by (engine) (kvscope_finding{kind="link_unhealthy", severity!="info", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
+            Seen on{{ range sortByLabel "engine" . }} {{ .Labels.engine }}{{ end }}{{ if gt $value 5.0 }}, of {{ $value }} engines{{ end }}.
+            {{ range printf `topk(1, count by (cause) (kvscope_finding{kind="link_unhealthy", severity!="info", cause!="undetermined", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
+            {{ if eq .Labels.cause "gpu_xid" -}}
+            Cause: the driver reported that a GPU's NVLink failed, or that the GPU fell off the bus (gpu_xid).
+            Next: Drain the node. `dmesg | grep Xid` has the details; the GPU needs a reset, and service if it happens again.
+            {{ end -}}
+            {{ if eq .Labels.cause "nvlink_down" -}}
+            Cause: a GPU has lost NVLinks (nvlink_down).
+            Next: Check `nvidia-smi nvlink -s` and the fabric manager's log. Drain the node and reset the GPU; if the link stays down, it needs service.
+            {{ end -}}
+            {{ if eq .Labels.cause "nvlink_errors" -}}
+            Cause: a GPU's NVLinks count errors (nvlink_errors).
+            Next: Check `nvidia-smi nvlink -e` for the link. Recoveries and lost packets come before a failure: drain the node when you can.
+            {{ end -}}
+            {{ if eq .Labels.cause "pcie_narrow" -}}
+            Cause: a GPU's PCIe link runs on fewer lanes than it has (pcie_narrow).
+            Next: Compare LnkSta with LnkCap in `lspci -vv`. Drain and reboot the node; if the link stays narrow, reseat the card or its riser.
+            {{ end -}}
+            {{ if eq .Labels.cause "pcie_replays" -}}
+            Cause: a GPU's PCIe link keeps sending packets again (pcie_replays).
+            Next: Look for AER messages in `dmesg`. Drain the node when you can, and reseat the card or its riser.
+            {{ end -}}
+            {{ if eq .Labels.cause "rdma_port_down" -}}
+            Cause: an RDMA port is down (rdma_port_down).
+            Next: Check `ibstat`, the cable and the switch's port, and on InfiniBand the subnet manager. Restart the engine once the port is back: UCX may not use it again.
+            {{ end -}}
+            {{ if eq .Labels.cause "rdma_link_downed" -}}
+            Cause: an RDMA port went down and came back (rdma_link_downed).
+            Next: Check the cable and the transceivers (`mlxlink`), and the switch's log. Transfers under way have failed, and the engine may need a restart.
+            {{ end -}}
+            {{ if eq .Labels.cause "rdma_errors" -}}
+            Cause: an RDMA port counts errors on its link (rdma_errors).
+            Next: Check the cable and the transceivers (`mlxlink`), and clean or replace them. The switch's port counts the other direction.
+            {{ end -}}
+            {{ else -}}
+
+            {{ end -}}
+            The evidence is at /api/v1/findings of the kvscope on the engine's node.
+            {{- else -}}
+            No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
+            {{- end }}
+          summary: 'Pool {{ $labels.pool }}: A link that the engine uses is down or has errors.'
   - name: kvscope.self
     rules:
       - alert: KVScopeDown

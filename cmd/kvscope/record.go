@@ -70,7 +70,7 @@ type recorder struct {
 }
 
 func (r *recorder) save(round watch.Round) error {
-	var err error
+	err := r.writer.Node(round.Node, round.Time)
 	before := r.present
 	r.present = map[string]bool{}
 	for _, server := range round.Servers {
@@ -96,7 +96,7 @@ func (r *recorder) save(round watch.Round) error {
 // configured adds the role and pool that the config file gives all of a
 // server's engines, so that the recording replays alike without that file.
 func (r *recorder) configured(server model.Server) model.Identity {
-	engines := join.Snapshot(time.Time{}, []model.Server{server}, r.config.Current()).Engines
+	engines := join.Snapshot(time.Time{}, model.Node{}, []model.Server{server}, r.config.Current()).Engines
 	identity, first := server.Identity, engines[0]
 	for _, engine := range engines {
 		if engine.Role != first.Role || engine.Pool != first.Pool {

@@ -80,7 +80,7 @@ func replay(ctx context.Context, recorded *recording.Recording, cfg *config.Conf
 			outcome.start = at
 		}
 		var events []detect.Event
-		outcome.last, events = judge.Next(join.Snapshot(at, servers, cfg))
+		outcome.last, events = judge.Next(join.Snapshot(at, recorded.Node(at), servers, cfg))
 		for _, event := range events {
 			if event.Change == detect.Cleared {
 				outcome.findings = append(outcome.findings, event.Finding)

@@ -50,7 +50,7 @@ func (j *Judge) Next(snapshot model.Snapshot) (*model.Status, []Event) {
 		e.detect(j.pools[e.Pool])
 		j.pools[e.Pool].countIntake(e)
 	}
-	status := &model.Status{Time: snapshot.Time, Sources: snapshot.Sources, Engines: make([]model.Assessment, len(present))}
+	status := &model.Status{Time: snapshot.Time, Node: snapshot.Node, Engines: make([]model.Assessment, len(present))}
 	for i, e := range present {
 		status.Engines[i] = e.assess(j.pools[e.Pool])
 	}

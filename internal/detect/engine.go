@@ -28,6 +28,9 @@ type engine struct {
 	hang    hangDetector
 	speed   speedDetector
 	layout  layoutDetector
+	links   linkWatch
+	route   routeDetector
+	tcp     tcpMeter
 	// compat is what must fit its peers, and misfits are the ways in which it last did not.
 	compat  model.Compat
 	misfits []model.Verdict
@@ -44,6 +47,7 @@ func (e *engine) read(seen model.Engine, now time.Time) {
 		e.step = e.meter.read(seen, e.role)
 	}
 	e.flows.read(&e.Engine, now)
+	e.tcp.read(seen.Network)
 	e.role = e.inferRole()
 	e.compat = seen.Compat()
 	e.compat.Layout = cmp.Or(e.compat.Layout, e.journal.totals.Facts.Layout)
@@ -67,6 +71,8 @@ func (e *engine) detect(p *pool) {
 	e.detectHang()
 	e.detectSlowness()
 	e.detectInflation()
+	e.watchLinks()
+	e.detectRoute(p)
 	if e.State.Up() {
 		e.detectInState()
 	} else if e.Metrics.Up() && e.seen.Sub(e.State.Time) > departedFor {
@@ -127,12 +133,13 @@ func (e *engine) assess(p *pool) model.Assessment {
 		holdings = e.ledger.holdings
 	}
 	verdicts := []model.Verdict{
-		e.withLog(e.failedVerdict(unclear)),
+		e.citingLinks(e.withLog(e.failedVerdict(unclear))),
 		e.withLog(stopped),
 		e.withLog(e.verdict(model.TransferPartial, owed, unclear, e.meter.lacksForIntake(), func() model.Verdict { return e.partialVerdict(p) })),
 		e.withLog(e.strandedVerdict(unclear)),
-		e.degradedVerdict(),
-		e.handshakeVerdict(p),
+		e.citingLinks(e.degradedVerdict()),
+		e.citingLinks(e.handshakeVerdict(p)),
+		e.linkVerdict(),
 		e.misconfiguredVerdict(p),
 	}
 	return model.Assessment{
@@ -141,6 +148,8 @@ func (e *engine) assess(p *pool) model.Assessment {
 		Verdicts:    verdicts,
 		Holdings:    holdings,
 		Log:         e.journal.totals.LogTotals,
+		Route:       e.route.shown,
+		TCP:         e.tcp.total,
 		Flows:       e.flows.exported,
 		Compat:      e.compat,
 		SideChannel: e.channel.seen,

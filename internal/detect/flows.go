@@ -161,3 +161,13 @@ func (f *flows) worstPeer(since time.Time) []string {
 	worst := slices.MaxFunc(failing, func(a, b *peer) int { return cmp.Compare(a.total.Failures, b.total.Failures) })
 	return []string{fmt.Sprintf("Transfers failed with %d of its %d peers, most with %s.", len(failing), len(f.peers), worst.name)}
 }
+
+// writes reports whether the engine's transfers send KV, as in push mode.
+func (f *flows) writes() bool {
+	for key := range f.peers {
+		if key.operation == model.Write {
+			return true
+		}
+	}
+	return false
+}

@@ -47,7 +47,7 @@ func (n *node) launch(name, line string) *launched {
 		environ = append(environ, argv[0])
 	}
 	e := &launched{Engine: model.Engine{Policy: model.Policy{Thresholds: model.DefaultThresholds()}}}
-	e.Name, e.Pool, e.PID = name, "pool", 100+len(n.engines)
+	e.Name, e.Pool, e.PID = name, "pool", 100*(1+len(n.engines))
 	e.Settings = launch.Parse(append([]string{"vllm", "serve", "qwen"}, argv...), environ, nil).Settings()
 	e.Host.Value = model.Host{Network: name, Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.7")}, Devices: []string{"eth0", "lo"}, Verbs: new(0)}
 	e.Metrics.Value.Rank = "0"

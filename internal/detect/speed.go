@@ -16,6 +16,9 @@ type speedDetector struct {
 	evidence string
 	// reported is vLLM's own count at the last step.
 	reported timing
+	// step is what this round has added, from either source, and ranks how many transfers make a request.
+	step  timing
+	ranks float64
 }
 
 // race sets one peer's transfers against those that the others made meanwhile.
@@ -38,6 +41,7 @@ const (
 func (e *engine) detectSlowness() {
 	d, f := &e.speed, &e.flows
 	reported := d.takeReported(e)
+	d.step = timing{}
 	switch traced := e.Trace.Up() && f.ranks > 0; {
 	case traced && f.step != nil:
 		e.judgeSpeed(sizesOfFlow(*f.step), f.ranks, f.span)
@@ -70,7 +74,7 @@ func (d *speedDetector) takeReported(e *engine) (added bySize) {
 
 func (e *engine) judgeSpeed(step bySize, ranks float64, span time.Duration) {
 	d, enough := &e.speed, e.Policy.Thresholds.MinRequests*ranks
-	if d.heat.from.IsZero() {
+	if d.step, d.ranks = step.total(), ranks; d.heat.from.IsZero() {
 		d.heat = heat{from: e.seen.Add(-span), steps: stepClockOf(e.Metrics.Value)}
 	}
 	d.heat.addScaled(step, 1)
@@ -129,7 +133,7 @@ func (e *engine) judgePeer(p *peer) {
 }
 
 func (e *engine) degradedVerdict() model.Verdict {
-	var verdicts []model.Verdict
+	verdicts := e.routeFaults()
 	if evidence := e.layout.evidence(); len(evidence) > 0 {
 		verdicts = append(verdicts, fault(model.DescriptorsInflated, model.Warning, evidence...))
 	}

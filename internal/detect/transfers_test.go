@@ -27,6 +27,7 @@ type wire struct {
 	minTokens, perRound int
 	traced              bool
 	flows               map[string]*model.Flow
+	beforeLook          func()
 }
 
 func newWire(t *testing.T, traced bool) *wire {
@@ -90,6 +91,9 @@ func (w *wire) idle(rounds int) *node {
 		}
 		if w.traced {
 			w.d.Trace = model.Reading[[]model.Trace]{Time: w.now.Add(interval), Value: []model.Trace{{PID: w.d.PID, Flows: flows}, {PID: w.d.PID + 1000, Flows: flows}}}
+		}
+		if w.beforeLook != nil {
+			w.beforeLook()
 		}
 		w.look(1)
 	}

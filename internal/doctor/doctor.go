@@ -37,8 +37,7 @@ func Look(ctx context.Context, options watch.Options, cfg *config.Config, durati
 	}
 	visit, judge, began := &Visit{node: options.Node, earlier: map[string][]model.Cause{}}, detect.New(), time.Now()
 	err = watcher.Run(ctx, func(round watch.Round) error {
-		snapshot := join.Snapshot(round.Time, round.Readings(), cfg)
-		snapshot.Sources = round.Sources
+		snapshot := join.Snapshot(round.Time, round.Node, round.Readings(), cfg)
 		visit.Status, _ = judge.Next(snapshot)
 		visit.noteEarlier(snapshot.Engines)
 		visit.took = time.Since(began)

@@ -82,9 +82,7 @@ func (e *Exporter) Run(ctx context.Context, flags *toolkit.FlagConfig) error {
 
 func (e *Exporter) judge(judge *detect.Judge, round watch.Round) {
 	_ = e.Reload() // a failure is logged, and exported
-	snapshot := join.Snapshot(round.Time, round.Readings(), e.Config.Current())
-	snapshot.Sources = round.Sources
-	status, events := judge.Next(snapshot)
+	status, events := judge.Next(join.Snapshot(round.Time, round.Node, round.Readings(), e.Config.Current()))
 	e.status.Store(status)
 
 	e.logBlindSpots(status)

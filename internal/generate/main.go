@@ -81,6 +81,8 @@ other engine's id, as in ` + "`kvscope_engine_info`" + `, or else its agent's na
 
 `)
 	table(metrics.FromTrace())
+	page.WriteString("\n## The path of the KV\n\n")
+	table(metrics.FromRoutes())
 	page.WriteString(`
 ## Passed on from vLLM
 

@@ -16,8 +16,8 @@ import (
 func DefaultPool(servedModel string) string { return cmp.Or(servedModel, "unknown") }
 
 // Snapshot splits each server into its engines and applies the config to them.
-func Snapshot(at time.Time, servers []model.Server, cfg *config.Config) model.Snapshot {
-	snapshot := model.Snapshot{Time: at}
+func Snapshot(at time.Time, node model.Node, servers []model.Server, cfg *config.Config) model.Snapshot {
+	snapshot := model.Snapshot{Time: at, Node: node}
 	for _, server := range servers {
 		page := server.Metrics.Value
 		if len(page) == 0 {
@@ -35,6 +35,7 @@ func Snapshot(at time.Time, servers []model.Server, cfg *config.Config) model.Sn
 			engine.Sockets, engine.Host = server.Sockets, server.Host
 			engine.Log = logOf(server.Log, page, i)
 			engine.Settings = completed(server.Settings, engine.State.Value)
+			engine.Network, engine.Links = linksOf(&engine, server.Network, node, len(page) > 1)
 			if server.Settings != nil {
 				engine.Model = cmp.Or(engine.Model, server.Settings.Model)
 			}

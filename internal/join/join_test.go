@@ -44,7 +44,7 @@ func TestNamesAndPools(t *testing.T) {
 		{"the first of a name stays", servers{pooled, server("a", nil, rank("0"))}, []string{"a in blue"}},
 	} {
 		var got []string
-		for _, engine := range Snapshot(now, tc.servers, &config.Config{}).Engines {
+		for _, engine := range Snapshot(now, model.Node{}, tc.servers, &config.Config{}).Engines {
 			got = append(got, engine.Name+" in "+engine.Pool)
 		}
 		if !cmp.Equal(got, tc.want) {
@@ -75,7 +75,7 @@ func TestEachEngineGetsItsReadingAndConfig(t *testing.T) {
 		engine("a/dp0", "qwen", stale.Metrics.Value[0]),
 		engine("a/dp1", "canary", stale.Metrics.Value[1]),
 	}}
-	if diff := cmp.Diff(want, Snapshot(later, []model.Server{stale}, cfg)); diff != "" {
+	if diff := cmp.Diff(want, Snapshot(later, model.Node{}, []model.Server{stale}, cfg)); diff != "" {
 		t.Errorf("snapshot (-want +got):\n%s", diff)
 	}
 }
@@ -99,7 +99,7 @@ func TestWorkersGoToTheirEngines(t *testing.T) {
 		s := server("a", nil, tc.page...)
 		s.State = model.Reading[[]model.RankState]{Value: tc.workers, Time: now}
 		var got []string
-		for _, engine := range Snapshot(now, []model.Server{s}, &config.Config{}).Engines {
+		for _, engine := range Snapshot(now, model.Node{}, []model.Server{s}, &config.Config{}).Engines {
 			if failure := engine.State.Down(); failure != nil {
 				got = append(got, string(failure.Reason))
 			} else {

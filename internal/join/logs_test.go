@@ -17,7 +17,7 @@ func TestLogIsSharedOutAmongEngines(t *testing.T) {
 		Skipped: model.LogSkips{LongLines: 1},
 	}}}
 	got := map[string]model.LogBatch{}
-	for _, engine := range Snapshot(now, []model.Server{s}, &config.Config{}).Engines {
+	for _, engine := range Snapshot(now, model.Node{}, []model.Server{s}, &config.Config{}).Engines {
 		got[engine.Name] = engine.Log.Value[0]
 	}
 	events := s.Log.Value[0].Events

@@ -15,7 +15,7 @@ func TestEachDataParallelEngineGetsItsOwnTraces(t *testing.T) {
 	s.State.Value = []model.RankState{{DataParallelRank: "1", Details: &model.ConnectorDetails{PID: 11, Agents: map[string]string{"agent": "prefill"}}}}
 
 	var got string
-	for _, engine := range Snapshot(now, []model.Server{s}, &config.Config{}).Engines {
+	for _, engine := range Snapshot(now, model.Node{}, []model.Server{s}, &config.Config{}).Engines {
 		got += engine.Name
 		for _, trace := range engine.Trace.Value {
 			got += fmt.Sprint(" ", trace.PID)

@@ -67,6 +67,7 @@ func (out sink) assessment(a model.Assessment) {
 		out.trace(a)
 	}
 	out.setup(a)
+	out.route(a)
 	for _, verdict := range a.Verdicts {
 		out.flag(DetectorCovered, verdict.Judgement != model.Blind, name, pool, string(verdict.Kind))
 	}

@@ -56,19 +56,22 @@ func status() *model.Status {
 	}}
 	logging := engine("full", "0.30.0", full, nil)
 	logging.Log.Time = at
+	logging.Links = model.Links{GPUs: []model.GPU{{UUID: "GPU-0"}}, Ports: []model.RDMAPort{{Device: "mlx5_0", Port: 1}}, Tied: true}
 	rank := model.Trace{
 		Durations: histogram(81), Descriptors: histogram(83), Transports: map[model.Transport]uint64{model.TransportRDMA: 85}, Dropped: map[string]uint64{"table_full": 86},
 		Unknown: []string{"an overload"}, Errors: map[string]uint64{"remote_disconnect": 87}, Handshakes: 88, FailedHandshakes: 1, HandshakeTime: time.Second,
 	}
 	logging.Trace = model.Reading[[]model.Trace]{Time: at, Value: []model.Trace{rank, rank}}
 	return &model.Status{
-		Time: at, Sources: map[string]*model.Failure{model.SourceDiscovery: nil},
+		Time: at, Node: model.Node{Sources: map[string]*model.Failure{model.SourceDiscovery: nil}},
 		Engines: []model.Assessment{
 			{
 				Engine: logging, Role: model.RoleDecode, Intake: model.Intake{Owed: true, Ever: true},
 				Flows: []model.PeerFlow{{Peer: "peer", Flow: model.Flow{
 					Operation: model.Read, Transfers: 91, Bytes: 92, Descriptors: 93, Merged: 94, Time: 95 * time.Second, Failures: 96, Open: 97, OldestOpen: 98 * time.Second,
 				}}},
+				Route:       &model.Route{Path: model.PathRDMA, Carried: map[model.Path]float64{model.PathRDMA: 1.01}, Speed: 102, LinkRate: 103},
+				TCP:         model.TCPBytes{Scope: "workers", Sent: 104, Received: 105},
 				SideChannel: &model.SideChannel{Port: 5600, Listening: true},
 				Compat: model.Compat{
 					Version: "0.30.0", Model: "/models/qwen", DType: "bfloat16", CacheDType: "fp8", AttentionBackend: "FLASH_ATTN", HybridCache: "off",

@@ -14,6 +14,7 @@ const (
 	TransferPartial   Kind = "transfer_partial"
 	BlocksStranded    Kind = "blocks_stranded"
 	TransportDegraded Kind = "transport_degraded"
+	LinkUnhealthy     Kind = "link_unhealthy"
 )
 
 // Cause is why it is wrong.
@@ -103,10 +104,17 @@ var Catalogue = []KindEntry{
 		Kind:        TransportDegraded,
 		Meaning:     "KV arrives, but slowly",
 		TicketAlert: "KVTransportDegraded",
-		Causes: slices.Concat(loggedSlownessCauses, measuredSlownessCauses, []CauseEntry{{
+		Causes: slices.Concat(loggedSlownessCauses, pathCauses, measuredSlownessCauses, []CauseEntry{{
 			Cause:  Undetermined,
 			Remedy: "Start decode with UCX_PROTO_INFO=y to see which transport carries the KV, and check the links between the two engines.",
 		}}),
+	},
+	{
+		Kind:        LinkUnhealthy,
+		Meaning:     "A link that the engine uses is down or has errors",
+		TicketAlert: "KVLinkUnhealthy",
+		PerCause:    true,
+		Causes:      linkCauses,
 	},
 }
 

@@ -64,6 +64,7 @@ type Server struct {
 	Sockets Reading[Sockets]
 	Host    Reading[Host]
 	Trace   Reading[[]Trace]
+	Network Reading[Network]
 }
 
 // Engine is one scheduler with its KV cache: the unit that detectors judge.
@@ -79,6 +80,9 @@ type Engine struct {
 	// Trace has its processes on this node, and PeerOf the engine id behind each agent that is known.
 	Trace  Reading[[]Trace]
 	PeerOf map[string]string
+	// Network has only its own processes, where those are known. Links are the node's that it may use.
+	Network Reading[Network]
+	Links   Links
 	// Sockets and Host are those of its whole server.
 	Sockets Reading[Sockets]
 	Host    Reading[Host]
@@ -88,14 +92,22 @@ type Engine struct {
 type Snapshot struct {
 	Time    time.Time
 	Engines []Engine
-	// Sources are the node's own sources by name; nil where one is up.
+	Node
+}
+
+// Node is what is read of the node itself.
+type Node struct {
+	// Sources are by name; nil where one is up.
 	Sources map[string]*Failure
+	GPUs    Reading[[]GPU]
+	// Ports are the RDMA ports that the node's sysfs shows.
+	Ports Reading[[]RDMAPort]
 }
 
 // Sources returns how each of the engine's sources stands; nil where one is up.
 func (e *Engine) Sources() map[string]*Failure {
 	return map[string]*Failure{
 		SourceVLLM: e.Metrics.Down(), SourceConnector: e.State.Down(), SourceLogs: e.Log.Down(),
-		SourceSockets: e.Sockets.Down(), SourceHost: e.Host.Down(), SourceTrace: e.Trace.Down(),
+		SourceSockets: e.Sockets.Down(), SourceHost: e.Host.Down(), SourceTrace: e.Trace.Down(), SourceNetwork: e.Network.Down(),
 	}
 }

@@ -54,6 +54,9 @@ type Assessment struct {
 	Log      LogTotals
 	// Flows are the traced transfers of all its ranks, by peer.
 	Flows []PeerFlow
+	// Route is nil for an engine whose own transfers are not seen, such as a prefill that is read from.
+	Route *Route
+	TCP   TCPBytes
 	// Compat is zero for an engine without a NIXL connector.
 	Compat Compat
 	// SideChannel is nil where the socket table does not tell.
@@ -70,8 +73,8 @@ type Holding struct {
 
 // Status is the outcome of one snapshot. It is never changed once made.
 type Status struct {
-	Time     time.Time
-	Sources  map[string]*Failure
+	Time time.Time
+	Node
 	Engines  []Assessment
 	Findings []Finding
 }

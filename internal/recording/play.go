@@ -109,7 +109,7 @@ func (p *player) advance(now time.Time) bool {
 	p.advanceState(now)
 	p.advanceLog(now)
 	p.state.Sockets, p.state.Host = p.sockets.at(now, "socket table"), p.host.at(now, "devices and limits")
-	p.state.Trace = p.trace.at(now, "traces")
+	p.state.Trace, p.state.Network = p.trace.at(now, "traces"), p.network.at(now, "network")
 	return p.facts.LeftAt.IsZero() || now.Before(p.facts.LeftAt)
 }
 

@@ -32,6 +32,8 @@ const (
 // Recording is a recording, read into memory.
 type Recording struct {
 	servers []*server
+	gpus    timeline[[]model.GPU]
+	ports   timeline[[]model.RDMAPort]
 	// Damage has a line for each part that could not be read.
 	Damage []string
 	// Incomplete is set if the damage may hide a finding altogether.
@@ -50,6 +52,7 @@ type server struct {
 	sockets timeline[model.Sockets]
 	host    timeline[model.Host]
 	trace   timeline[[]model.Trace]
+	network timeline[model.Network]
 	// The first damaged page speaks for the rest.
 	damaged     int
 	firstDamage string
@@ -119,12 +122,17 @@ func (r *reader) readFile(name string, open func() (io.ReadCloser, error)) {
 		folder = path.Dir(folder)
 	}
 	// macOS adds a hidden twin for each file that it packs.
-	if r.fatal != nil || strings.HasPrefix(file, ".") || path.Base(folder) == nodeFolder {
+	if r.fatal != nil || strings.HasPrefix(file, ".") {
 		return
 	}
 
 	var err error
 	switch {
+	case path.Base(folder) == nodeFolder && file == gpusFile:
+		r.gpus, err = readTimeline[[]model.GPU](r, open)
+	case path.Base(folder) == nodeFolder && file == portsFile:
+		r.ports, err = readTimeline[[]model.RDMAPort](r, open)
+	case path.Base(folder) == nodeFolder:
 	case isPage:
 		r.readPage(r.server(folder), file, open)
 	case stateFileName.MatchString(file):
@@ -147,6 +155,8 @@ func (r *reader) readFile(name string, open func() (io.ReadCloser, error)) {
 		r.server(folder).host, err = readTimeline[model.Host](r, open)
 	case file == traceFile:
 		r.server(folder).trace, err = readTimeline[[]model.Trace](r, open)
+	case file == networkFile:
+		r.server(folder).network, err = readTimeline[model.Network](r, open)
 	case file == manifestFile:
 		var m manifest
 		if err = r.readJSON(open, &m); err == nil && m.Format > formatVersion {
@@ -170,7 +180,7 @@ func (r *reader) readFile(name string, open func() (io.ReadCloser, error)) {
 	case r.logEvents > maxLogEvents:
 		r.fatal = fmt.Errorf("its logs have more than %d bursts of failures: replay a part of it", maxLogEvents)
 	case r.timelineBytes > maxTimelineBytes:
-		r.fatal = fmt.Errorf("it has more than %d MiB of traces and sockets: replay a part of it", maxTimelineBytes>>20)
+		r.fatal = fmt.Errorf("it has more than %d MiB in its .jsonl files: replay a part of it", maxTimelineBytes>>20)
 	case r.held > maxHeld:
 		r.fatal = fmt.Errorf("its reqs_to_send files list more than %d entries: replay a part of it", maxHeld)
 	case len(r.byFolder) > maxServers, r.settingsBytes > maxSettingsBytes:

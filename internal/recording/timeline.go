@@ -13,12 +13,16 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// This file saves and reads a server's socket table, devices, limits and traces: a line of JSON for each round.
+// This file saves and reads the sources that have a line of JSON for each round.
 
 const (
 	socketsFile = "sockets.jsonl"
 	hostFile    = "host.jsonl"
 	traceFile   = "trace.jsonl"
+	networkFile = "network.jsonl"
+	// These two are in the node's folder.
+	gpusFile  = "gpus.jsonl"
+	portsFile = "rdma.jsonl"
 
 	// Limits on one line, and on the values of all these files, which take about as much memory.
 	maxMomentBytes, maxTimelineBytes = 16 << 20, 1 << 30
@@ -31,14 +35,25 @@ type moment[T any] struct {
 	Failure *model.Failure `json:"failure,omitempty"`
 }
 
-// Moment saves a server's sockets, host and traces as they stood in a round.
+// Moment saves a server's sockets, host, traces and network as they stood in a round.
 func (w *Writer) Moment(server model.Server, at time.Time) error {
 	folder := folderName(server.Name)
 	return errors.Join(
 		saveMoment(w, filepath.Join(folder, socketsFile), server.Sockets, at),
 		saveMoment(w, filepath.Join(folder, hostFile), server.Host, at),
 		saveMoment(w, filepath.Join(folder, traceFile), server.Trace, at),
+		saveMoment(w, filepath.Join(folder, networkFile), server.Network, at),
 	)
+}
+
+// Node saves the node's GPUs and RDMA ports as they stood in a round.
+func (w *Writer) Node(node model.Node, at time.Time) error {
+	return errors.Join(saveMoment(w, filepath.Join(nodeFolder, gpusFile), node.GPUs, at), saveMoment(w, filepath.Join(nodeFolder, portsFile), node.Ports, at))
+}
+
+// Node returns the node's GPUs and RDMA ports as they stood at a time.
+func (r *Recording) Node(at time.Time) model.Node {
+	return model.Node{GPUs: r.gpus.at(at, "GPUs"), Ports: r.ports.at(at, "RDMA ports")}
 }
 
 func saveMoment[T any](w *Writer, name string, reading model.Reading[T], at time.Time) error {
@@ -60,7 +75,9 @@ func saveMoment[T any](w *Writer, name string, reading model.Reading[T], at time
 	if err != nil {
 		return err
 	}
-	w.readings++
+	if filepath.Dir(name) != nodeFolder {
+		w.readings++
+	}
 	return w.appendTo(name, append(line, '\n'))
 }
 

@@ -24,6 +24,9 @@ type engineJSON struct {
 	SideChannel      *model.SideChannel `json:"side_channel,omitempty"`
 	Ranks            []rankJSON         `json:"ranks,omitempty"`
 	Flows            []model.PeerFlow   `json:"flows,omitempty"`
+	Route            *model.Route       `json:"route,omitempty"`
+	GPUs             []string           `json:"gpus,omitempty"`
+	RDMAPorts        []string           `json:"rdma_ports,omitempty"`
 	// Untraced describes what NIXL has that the probes do not know.
 	Untraced  []string                `json:"untraced,omitempty"`
 	Sources   map[string]sourceJSON   `json:"sources"`
@@ -78,9 +81,15 @@ func describe(a model.Assessment) engineJSON {
 	e := a.Engine
 	described := engineJSON{
 		Engine: e.Name, Pool: e.Pool, Role: a.Role, Model: e.Model, Version: e.Version, Address: e.Address, PID: e.PID, Workers: e.Workers,
-		Compat: a.Compat, SideChannel: a.SideChannel, Flows: a.Flows, Untraced: model.Untraced(e.Trace.Value),
+		Compat: a.Compat, SideChannel: a.SideChannel, Route: a.Route, Flows: a.Flows, Untraced: model.Untraced(e.Trace.Value),
 		Sources:   describeSources(e.Sources()),
 		Detectors: map[string]detectorJSON{},
+	}
+	for _, gpu := range e.Links.GPUs {
+		described.GPUs = append(described.GPUs, gpu.UUID)
+	}
+	for _, port := range e.Links.TiedPorts() {
+		described.RDMAPorts = append(described.RDMAPorts, port.Name())
 	}
 	if s := e.Settings; s != nil {
 		described.TensorParallel, described.PipelineParallel, described.DataParallel = s.TensorParallel, s.PipelineParallel, s.DataParallel

@@ -46,8 +46,7 @@ type Options struct {
 type Round struct {
 	Time    time.Time
 	Servers []Server
-	// Sources are the node's own, by name; nil where one is up.
-	Sources map[string]*model.Failure
+	model.Node
 }
 
 // Readings returns the servers as the detectors may know them.

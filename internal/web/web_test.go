@@ -91,7 +91,7 @@ func TestFindings(t *testing.T) {
 
 func TestEngines(t *testing.T) {
 	status := &model.Status{
-		Sources: map[string]*model.Failure{model.SourceDiscovery: nil},
+		Node: model.Node{Sources: map[string]*model.Failure{model.SourceDiscovery: nil}},
 		Engines: []model.Assessment{{
 			Engine: model.Engine{
 				Identity: model.Identity{
@@ -102,6 +102,7 @@ func TestEngines(t *testing.T) {
 				Sockets: model.Reading[model.Sockets]{Time: time.Unix(1, 0)},
 				Host:    model.Reading[model.Host]{Time: time.Unix(1, 0)},
 				Trace:   model.Reading[[]model.Trace]{Time: time.Unix(1, 0), Value: []model.Trace{{Unknown: []string{"an overload"}}}},
+				Network: model.Reading[model.Network]{Time: time.Unix(1, 0)},
 				Log:     model.Reading[[]model.LogBatch]{Time: time.Unix(1, 0)},
 				State: model.Reading[[]model.RankState]{Time: time.Unix(1, 0), Value: []model.RankState{
 					{Rank: "0", HeldCount: 3, Overdue: 1, Details: &model.ConnectorDetails{EngineID: "id", Peers: []string{"peer"}}},
@@ -117,7 +118,7 @@ func TestEngines(t *testing.T) {
 		"engine": "d", "pool": "p", "role": "decode", "pid": 7, "workers": [{"pid": 8, "title": "VLLM::EngineCore"}],
 		"connectors": ["NixlConnector"], "tensor_parallel_size": 2, "untraced": ["an overload"], "compat": {"block_size": 16}, "side_channel": {"port": 5600, "listening": false},
 		"ranks": [{"rank": "0", "reqs_to_send": 3, "overdue": 1, "renewed": 2, "oldest_age_seconds": 60, "engine_id": "id", "peers": ["peer"]}],
-		"sources": {"connector": {"up": true}, "logs": {"up": true}, "sockets": {"up": true}, "host": {"up": true}, "ebpf": {"up": true},
+		"sources": {"connector": {"up": true}, "logs": {"up": true}, "sockets": {"up": true}, "host": {"up": true}, "ebpf": {"up": true}, "network": {"up": true},
 			"vllm": {"up": false, "reason": "starting", "detail": "it loads"}},
 		"detectors": {"transfer_stopped": {"covered": false, "missing": "its metrics"}}}]}`)
 }

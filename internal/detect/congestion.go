@@ -1,0 +1,81 @@
+package detect
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// congestion follows one port's signs of congestion. Some are normal on a busy
+// network, so they are a warning only when transfers are slow too.
+type congestion struct {
+	streak
+	evidence string
+}
+
+var (
+	// packetSignals each count packets that were marked, dropped or sent again.
+	packetSignals = []string{
+		"np_ecn_marked_roce_packets", "np_cnp_sent", "rp_cnp_handled", "port_xmit_discards",
+		"packet_seq_err", "out_of_sequence", "local_ack_timeout_err", "roce_adp_retrans", "retrans_pkts", "rx_drops",
+	}
+	// stallSignal counts the ticks in which an InfiniBand port had data and no credit.
+	stallSignal = "port_xmit_wait"
+)
+
+const (
+	// Packets are reckoned at the largest size, and the data of a tick at one word.
+	packetBytes, wordBytes = 4096, 4
+	// A port is congested above these shares of its packets and of its words.
+	packetShare, stallShare = 0.01, 0.5
+	leastSignals            = 100
+)
+
+func (c *congestion) observe(o *odometer, port model.RDMAPort, received, sent float64, at time.Time) {
+	var worst float64
+	for _, counter := range append(slices.Clip(packetSignals), stallSignal) {
+		count, read := port.Counters[counter]
+		if !read {
+			continue
+		}
+		tolerated := packetShare * (received + sent) / packetBytes
+		if counter == stallSignal {
+			tolerated = stallShare * max(received, sent) / wordBytes
+		}
+		rise, seconds := o.rise(port.Name(), counter, count, at)
+		if excess := rise / max(leastSignals, tolerated); excess > max(1, worst) {
+			worst = excess
+			c.evidence = fmt.Sprintf("%s: %s rose by %s in %s, while it carried %s.", model.CleanLabel(port.Name()), counter, number(rise), moment(seconds), size(received+sent))
+		}
+	}
+	if received+sent > 0 {
+		c.note(worst > 0, at)
+	}
+}
+
+func (e *engine) congestionVerdict() model.Verdict {
+	route := e.route.shown
+	if route == nil || route.Path != model.PathRDMA {
+		return model.Verdict{}
+	}
+	for _, name := range slices.Sorted(maps.Keys(e.links.ports)) {
+		c := &e.links.ports[name].congestion
+		if !c.raised {
+			continue
+		}
+		// Where it has been congested from the start, there is no better past to go by.
+		const crawl = 0.1
+		kv := e.route.recent.kv
+		waited := 2 * stepClockOf(e.Metrics.Value).meanSince(stepClock{})
+		slow := route.Speed < crawl*route.LinkRate && kv.meanSeconds()-waited > leastFall.Seconds()+kv.meanBytes()/route.LinkRate/crawl
+		verdict := fault(model.LinkCongested, warnIf(slow), c.evidence)
+		if route.LinkRate > 0 {
+			verdict.Evidence = append(verdict.Evidence, fmt.Sprintf("A rank's transfers reach %s/s, on a link of %s/s.", size(route.Speed), size(route.LinkRate)))
+		}
+		return verdict
+	}
+	return model.Verdict{}
+}

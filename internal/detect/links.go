@@ -1,0 +1,204 @@
+package detect
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// linkWatch raises link_unhealthy for the links that an engine uses.
+type linkWatch struct {
+	odometer odometer
+	troubles map[troubleKey]*trouble
+	// nvlinks is the most working links that each GPU has had, and ports has those that were up.
+	nvlinks map[string]int
+	ports   map[string]*portUse
+}
+
+type troubleKey struct {
+	cause          model.Cause
+	device, detail string
+}
+
+// trouble is a condition, or the errors that one counter has had of late.
+type trouble struct {
+	evidence    string
+	from, heard time.Time
+	count       float64
+	// readings counts those in which it showed, and it is raised from the needed one on.
+	readings, needed int
+}
+
+type portUse struct {
+	wasUp, carriedKV bool
+	congestion       congestion
+}
+
+// errorsLinger is how long after its last error a link is taken to have mended.
+const errorsLinger = 10 * time.Minute
+
+// errorLimit says at what rate, a second, a counter is trouble. At zero, any rise is.
+type errorLimit struct {
+	cause model.Cause
+	rate  float64
+}
+
+var (
+	// The link mends some errors by itself, and a few of those are normal.
+	nvlinkLimits = map[model.NVLinkError]float64{
+		model.NVLinkRecovery: 0, model.NVLinkRecoveryFailed: 0, model.NVLinkPacket: 0,
+		model.NVLinkCRC: 10, model.NVLinkReplay: 10, model.NVLinkSymbol: 10, model.NVLinkDiscard: 10,
+	}
+	pcieReplayLimit = errorLimit{model.PCIeErring, 10}
+	rdmaLimits      = map[string]errorLimit{
+		"link_downed":                     {model.RDMAFlapped, 0},
+		"link_error_recovery":             {model.RDMAErring, 0},
+		"local_link_integrity_errors":     {model.RDMAErring, 0},
+		"excessive_buffer_overrun_errors": {model.RDMAErring, 0},
+		"symbol_error":                    {model.RDMAErring, 10},
+		"port_rcv_errors":                 {model.RDMAErring, 10},
+		"rx_icrc_encapsulated":            {model.RDMAErring, 10},
+	}
+	// linkXIDs are those of NVLink, and 79, a GPU that has fallen off the bus.
+	linkXIDs = []int{74, 79, 137, 144, 145, 146, 147, 148, 149, 150, 155}
+)
+
+func (e *engine) watchLinks() {
+	w := &e.links
+	if !e.usesNIXL() {
+		*w = linkWatch{}
+		return
+	}
+	if w.troubles == nil {
+		w.troubles, w.nvlinks, w.ports = map[troubleKey]*trouble{}, map[string]int{}, map[string]*portUse{}
+	}
+	for _, gpu := range e.Links.GPUs {
+		w.watchGPU(gpu, &e.Links)
+	}
+	for _, port := range e.Links.Ports {
+		e.watchPort(port)
+	}
+	w.odometer.forget(e.seen)
+	maps.DeleteFunc(w.troubles, func(_ troubleKey, t *trouble) bool { return e.seen.Sub(t.heard) > errorsLinger })
+}
+
+func (w *linkWatch) watchGPU(gpu model.GPU, links *model.Links) {
+	at, name := links.GPUsAt, model.CleanLabel(gpu.UUID)
+	if working, _ := gpu.WorkingNVLinks(); len(gpu.Links) > 0 {
+		// Some GPUs are sold with links off, or bridged in pairs, so none at all is no loss unless it had some.
+		usual := max(w.nvlinks[name], links.MostNVLinks[gpu.Name]*min(1, working))
+		w.nvlinks[name] = max(w.nvlinks[name], working)
+		w.condition(troubleKey{cause: model.NVLinkLost, device: name}, working < usual, at, "%s has %d working NVLinks, of %d.", name, working, usual)
+	}
+	if width, most := gpu.PCIeLink.Width, gpu.PCIeMax.Width; width > 0 && most > 0 {
+		w.condition(troubleKey{cause: model.PCIeNarrowed, device: name}, width < most, at, "%s runs on %d of its %d PCIe lanes.", name, width, most)
+	}
+	for kind, count := range gpu.NVLinkErrors {
+		if rate, judged := nvlinkLimits[kind]; judged {
+			w.errors(name, "NVLink "+string(kind)+" errors", errorLimit{model.NVLinkErring, rate}, count, at)
+		}
+	}
+	if gpu.PCIeReplays != nil {
+		w.errors(name, "PCIe replays", pcieReplayLimit, *gpu.PCIeReplays, at)
+	}
+	for _, xid := range linkXIDs {
+		w.errors(name, fmt.Sprint("XID ", xid), errorLimit{cause: model.GPUError}, gpu.XIDs[xid], at)
+	}
+}
+
+func (e *engine) watchPort(port model.RDMAPort) {
+	w, at, name := &e.links, e.Links.PortsAt, model.CleanLabel(port.Name())
+	use := cmp.Or(w.ports[name], &portUse{})
+	w.ports[name] = use
+	received, _ := w.odometer.carried(name, port.Traffic, false, at)
+	sent, _ := w.odometer.carried(name, port.Traffic, true, at)
+	// Where the engine's devices are not known, a port is its own once it has been busy under RDMA transfers.
+	use.carriedKV = use.carriedKV || received+sent > 0 && e.route.shown != nil && e.route.shown.Path == model.PathRDMA
+	// UCX opens every port, also those that have never had a cable.
+	lifetime := port.Traffic.ReceiveBytes
+	use.wasUp = use.wasUp || port.State == model.RDMAActive || lifetime != nil && *lifetime > 0 && port.Counters["link_downed"] > 0
+	if !e.Links.Tied && !use.carriedKV || !use.wasUp {
+		return
+	}
+
+	if port.State != "" {
+		w.condition(troubleKey{cause: model.RDMAPortDown, device: name}, port.State != model.RDMAActive, at,
+			"%s is %s.", name, model.CleanLabel(port.State+" (physically "+cmp.Or(port.PhysicalState, "unknown")+")"))
+	}
+	for counter, limit := range rdmaLimits {
+		if count, read := port.Counters[counter]; read {
+			w.errors(name, counter, limit, count, at)
+		}
+	}
+	use.congestion.observe(&w.odometer, port, received, sent, at)
+}
+
+func (w *linkWatch) condition(key troubleKey, holds bool, at time.Time, format string, args ...any) {
+	if !holds {
+		delete(w.troubles, key)
+		return
+	}
+	w.troubles[key] = &trouble{evidence: fmt.Sprintf(format, args...), heard: at}
+}
+
+func (w *linkWatch) errors(device, counter string, limit errorLimit, count uint64, at time.Time) {
+	rise, seconds := w.odometer.rise(device, counter, count, at)
+	if rise <= limit.rate*seconds {
+		return
+	}
+	key := troubleKey{limit.cause, device, counter}
+	t := cmp.Or(w.troubles[key], &trouble{from: at})
+	if w.troubles[key] = t; limit.rate > 0 {
+		t.needed = 2 // one burst is no fault
+	}
+	t.heard, t.count, t.readings = at, t.count+rise, t.readings+1
+	t.evidence = fmt.Sprintf("%s: %s rose by %s from %s to %s.", device, counter, number(t.count), clock(t.from), clock(at))
+}
+
+// byCause returns the evidence of the raised troubles, in a fixed order.
+func (w *linkWatch) byCause() (verdicts []model.Verdict) {
+	const mostLines = 4
+	for _, key := range slices.SortedFunc(maps.Keys(w.troubles), func(a, b troubleKey) int {
+		return cmp.Or(cmp.Compare(a.cause, b.cause), cmp.Compare(a.device, b.device), cmp.Compare(a.detail, b.detail))
+	}) {
+		t := w.troubles[key]
+		_, stillDown := w.troubles[troubleKey{cause: model.RDMAPortDown, device: key.device}]
+		if t.readings < t.needed || key.cause == model.RDMAFlapped && stillDown {
+			continue
+		}
+		if len(verdicts) == 0 || verdicts[len(verdicts)-1].Cause != key.cause {
+			verdicts = append(verdicts, model.Verdict{Kind: model.LinkUnhealthy, Judgement: model.Faulty, Cause: key.cause, Severity: model.Warning})
+		}
+		if last := &verdicts[len(verdicts)-1]; len(last.Evidence) < mostLines {
+			last.Evidence = append(last.Evidence, t.evidence)
+		}
+	}
+	return verdicts
+}
+
+func (e *engine) linkVerdict() model.Verdict {
+	verdict := model.Verdict{Kind: model.LinkUnhealthy, Judgement: model.Healthy, Causes: e.links.byCause()}
+	switch {
+	case len(verdict.Causes) > 0:
+		verdict.Judgement = model.Faulty
+	case e.usesNIXL() && len(e.Links.GPUs)+len(e.Links.Ports) == 0:
+		verdict.Judgement, verdict.Missing = model.Blind, "no GPU or RDMA port of the engine's can be seen"
+	}
+	return verdict
+}
+
+// citingLinks adds to a fault the trouble that the engine's links have had meanwhile.
+func (e *engine) citingLinks(verdict model.Verdict) model.Verdict {
+	// Settings that do not fit fail on any link.
+	if verdict.Judgement != model.Faulty || slices.Contains(certainCauses, verdict.Cause) || verdict.Cause == model.DescriptorsInflated {
+		return verdict
+	}
+	for _, trouble := range e.links.byCause() {
+		verdict.Evidence = append(slices.Clip(verdict.Evidence), fmt.Sprintf("Meanwhile a link has trouble (%s). %s", trouble.Cause, trouble.Evidence[0]))
+	}
+	return verdict
+}

@@ -1,0 +1,160 @@
+package detect
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// This file names the path from what the links carried. NVLink and RDMA carry
+// other traffic too, so their counters can rule a path out, and never prove it alone.
+
+const (
+	// A link that carried less than this for a byte of KV is ruled out.
+	mayCarry = 0.5
+	// Up to this, its bytes follow the KV closely enough to be mostly KV.
+	follows = 1.6
+	// leastHits is the fewest samples of UCX's transports that say anything.
+	leastHits = 20
+)
+
+// shares is the bytes that each kind of link carried for a byte of KV.
+type shares map[model.Path]float64
+
+func (s shares) ruledOut(path model.Path) bool {
+	share, seen := s[path]
+	return seen && share < mayCarry
+}
+func (s shares) possible(path model.Path) bool { return s[path] >= mayCarry }
+func (s shares) follow(path model.Path) bool   { return s.possible(path) && s[path] <= follows }
+
+func (e *engine) routeOf(recent carriage, p *pool) model.Route {
+	route := model.Route{Carried: shares{}}
+	if recent.kv.seconds > 0 {
+		route.Speed = recent.kv.bytes / recent.kv.seconds
+	}
+	var parts []string
+	for _, path := range []model.Path{model.PathTCP, model.PathRDMA, model.PathNVLink, model.PathPCIe} {
+		if bytes, seen := recent.bytes[path]; seen {
+			route.Carried[path] = bytes / recent.kv.bytes
+			parts = append(parts, fmt.Sprintf("%s %.2f", path, route.Carried[path]))
+		}
+	}
+	route.Evidence = "No counter of its links can be read."
+	if len(parts) > 0 {
+		route.Evidence = "Bytes carried for each byte of KV: " + strings.Join(parts, ", ") + "."
+	}
+
+	transport, share := leadingTransport(recent.hits)
+	if transport != "" {
+		route.Evidence += fmt.Sprintf(" UCX used %s in %s of the samples.", transport, percent(share))
+	}
+	route.Path = e.pathOf(route.Carried, transport, p)
+	route.LinkRate = e.linkRate(route.Path)
+	return route
+}
+
+// leadingTransport favours the fast ones: they are hit once for a whole list that
+// merged, and TCP for every notice, and many times for each 64 KiB of data.
+func leadingTransport(hits map[model.Transport]float64) (leader model.Transport, share float64) {
+	fast := []model.Transport{model.TransportRDMA, model.TransportCUDAIPC, model.TransportSharedMemory}
+	all := hits[model.TransportTCP]
+	for _, transport := range fast {
+		if all += hits[transport]; hits[transport] > hits[leader] {
+			leader = transport
+		}
+	}
+	switch {
+	case all < leastHits:
+		return "", 0
+	case hits[leader] >= 0.1*all:
+		return leader, hits[leader] / all
+	default:
+		return model.TransportTCP, hits[model.TransportTCP] / all
+	}
+}
+
+func (e *engine) pathOf(s shares, traced model.Transport, p *pool) model.Path {
+	hasNVLink := slices.ContainsFunc(e.Links.GPUs, func(gpu model.GPU) bool { count, _ := gpu.WorkingNVLinks(); return count > 0 })
+	switch {
+	case traced == model.TransportRDMA:
+		return model.PathRDMA
+	case traced == model.TransportSharedMemory:
+		return model.PathSharedMemory
+	case traced == model.TransportCUDAIPC && (s.possible(model.PathNVLink) || hasNVLink && !s.ruledOut(model.PathNVLink)):
+		return model.PathNVLink
+	case traced == model.TransportCUDAIPC && len(e.Links.GPUs) > 0:
+		return model.PathPCIe
+	case traced == model.TransportCUDAIPC:
+		return model.PathUnknown
+	case traced == model.TransportTCP && s.possible(model.PathTCP):
+		return model.PathTCP
+	}
+	return e.pathByElimination(s, traced, e.company.peerOnNode || e.peersAreLocal(p))
+}
+
+func (e *engine) pathByElimination(s shares, traced model.Transport, peerOnNode bool) model.Path {
+	// Tensor parallelism keeps NVLink busy, so it counts only with a peer that it could reach, or if it follows the KV.
+	rdma, nvlink := s.possible(model.PathRDMA), s.follow(model.PathNVLink) || s.possible(model.PathNVLink) && peerOnNode
+	fastFollows := s.follow(model.PathRDMA) || s.follow(model.PathNVLink)
+	switch {
+	case s.follow(model.PathTCP) && !s.follow(model.PathRDMA), s.possible(model.PathTCP) && !rdma && !nvlink:
+		return model.PathTCP
+	case s.possible(model.PathTCP) && (s.follow(model.PathTCP) || !fastFollows):
+		return model.PathUnknown
+	case !s.possible(model.PathTCP) && !s.ruledOut(model.PathTCP):
+		// Without its bytes, TCP in the samples may be only notices, unless nothing else is left.
+		if traced == model.TransportTCP && !rdma && !nvlink && s.ruledOut(model.PathRDMA) {
+			return model.PathTCP
+		}
+		return model.PathUnknown
+	case rdma && (!nvlink || s.follow(model.PathRDMA) && !s.follow(model.PathNVLink)):
+		return model.PathRDMA
+	// Beside a card that cannot be seen, a busy NVLink proves nothing.
+	case nvlink && (!rdma || s.follow(model.PathNVLink) && !s.follow(model.PathRDMA)) && !e.hasUnseenRDMA(s):
+		return model.PathNVLink
+	case rdma, nvlink, !peerOnNode, e.hasUnseenRDMA(s):
+		return model.PathUnknown
+	case e.keepsCacheOnHost():
+		return model.PathSharedMemory
+	case s.possible(model.PathPCIe):
+		return model.PathPCIe
+	default:
+		return model.PathUnknown
+	}
+}
+
+func (e *engine) hasUnseenRDMA(s shares) bool {
+	_, seen := s[model.PathRDMA]
+	verbs := e.Host.Value.Verbs
+	return !seen && (verbs == nil || *verbs > 0)
+}
+
+func (e *engine) keepsCacheOnHost() bool {
+	device := model.DetailsOf(e.State.Value).BufferDevice
+	return device == "cpu" || device == "" && e.setup().BufferDevice == "cpu"
+}
+
+// linkRate is what one rank could reach on the path.
+func (e *engine) linkRate(path model.Path) (rate float64) {
+	for _, gpu := range e.Links.GPUs {
+		if _, links := gpu.WorkingNVLinks(); path == model.PathNVLink {
+			rate = max(rate, links)
+		} else if path == model.PathPCIe {
+			rate = max(rate, laneRate(gpu.PCIeMax.Generation)*float64(gpu.PCIeLink.Width))
+		}
+	}
+	for _, port := range e.Links.Ports {
+		if path == model.PathRDMA && port.IsFast() {
+			rate = max(rate, port.Rate)
+		}
+	}
+	return rate
+}
+
+// laneRate is in bytes a second, for the generations that GPUs for serving have.
+func laneRate(generation int) float64 {
+	return map[int]float64{3: 0.985e9, 4: 1.969e9, 5: 3.938e9, 6: 7.563e9}[generation]
+}

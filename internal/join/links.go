@@ -1,0 +1,95 @@
+package join
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// linksOf ties an engine to its processes' sockets, GPUs and RDMA ports.
+func linksOf(e *model.Engine, network model.Reading[model.Network], node model.Node, hasSiblings bool) (model.Reading[model.Network], model.Links) {
+	// Where the workers are known, the API server's HTTP is kept out of the TCP bytes.
+	pids := workerPIDs(e)
+	if len(pids) > 0 {
+		network.Value.Processes = slices.DeleteFunc(slices.Clone(network.Value.Processes), func(p model.ProcessNetwork) bool { return !slices.Contains(pids, p.PID) })
+	} else {
+		pids = serverPIDs(e, network.Value)
+	}
+	// What cannot be split among a server's engines would be several times one engine's KV.
+	if hasSiblings {
+		network.Value.PodTCP = model.Traffic{}
+	}
+
+	var links model.Links
+	if node.GPUs.Up() {
+		links.GPUsAt, links.MostNVLinks = node.GPUs.Time, map[string]int{}
+		for _, gpu := range node.GPUs.Value {
+			working, _ := gpu.WorkingNVLinks()
+			links.MostNVLinks[gpu.Name] = max(links.MostNVLinks[gpu.Name], working)
+			if slices.ContainsFunc(gpu.PIDs, func(pid int) bool { return slices.Contains(pids, pid) }) {
+				links.GPUs = append(links.GPUs, gpu)
+			}
+		}
+	}
+	// An engine that is only named by its URL may be on another node.
+	if len(pids) > 0 {
+		tiePorts(&links, e, network, node.Ports)
+	}
+	return network, links
+}
+
+func workerPIDs(e *model.Engine) (pids []int) {
+	for _, rank := range e.State.Value {
+		if rank.Details != nil && rank.Details.PID != 0 && e.State.Up() {
+			pids = append(pids, rank.Details.PID)
+		}
+	}
+	for _, trace := range e.Trace.Value {
+		if e.Trace.Up() {
+			pids = append(pids, trace.PID)
+		}
+	}
+	return pids
+}
+
+func serverPIDs(e *model.Engine, network model.Network) (pids []int) {
+	for _, worker := range e.Workers {
+		pids = append(pids, worker.PID)
+	}
+	for _, process := range network.Processes {
+		pids = append(pids, process.PID)
+	}
+	if e.PID != 0 {
+		pids = append(pids, e.PID)
+	}
+	return pids
+}
+
+func tiePorts(links *model.Links, e *model.Engine, network model.Reading[model.Network], ports model.Reading[[]model.RDMAPort]) {
+	if network.Up() && len(network.Value.Ports) > 0 {
+		links.Ports, links.PortsAt = slices.Clone(network.Value.Ports), network.Time
+	}
+	if ports.Up() {
+		links.Ports, links.PortsAt = append(links.Ports, ports.Value...), ports.Time
+	}
+	links.NodeHasRDMA = slices.ContainsFunc(links.Ports, model.RDMAPort.IsFast)
+
+	var open, named []string
+	for _, process := range network.Value.Processes {
+		open = append(open, process.Devices...)
+	}
+	if e.Settings != nil && e.Settings.Setup.UCX && !strings.HasPrefix(e.Settings.Setup.UCXDevices, "^") {
+		named = strings.Split(strings.ReplaceAll(e.Settings.Setup.UCXDevices, " ", ""), ",")
+	}
+	// NCCL opens every device too, so UCX's own list is the narrower.
+	for _, isOwn := range []func(model.RDMAPort) bool{
+		func(p model.RDMAPort) bool { return slices.Contains(named, p.Name()) },
+		func(p model.RDMAPort) bool { return slices.Contains(open, p.Device) },
+	} {
+		if slices.ContainsFunc(links.Ports, isOwn) {
+			links.Ports, links.Tied = slices.DeleteFunc(links.Ports, func(p model.RDMAPort) bool { return !isOwn(p) }), true
+			return
+		}
+	}
+}
