@@ -639,7 +639,7 @@ groups:
             Next: Check the cable and the transceivers (`mlxlink`), and clean or replace them. The switch's port counts the other direction.
             {{ end -}}
             {{ else -}}
-
+            Next: Check `dmesg`, `nvidia-smi nvlink -s` and `ibstat` on the engine's node.
             {{ end -}}
             The evidence is at /api/v1/findings of the kvscope on the engine's node.
             {{- else -}}

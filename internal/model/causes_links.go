@@ -71,4 +71,8 @@ var linkCauses = []CauseEntry{
 		Meaning: "an RDMA port counts errors on its link",
 		Remedy:  "Check the cable and the transceivers (`mlxlink`), and clean or replace them. The switch's port counts the other direction.",
 	},
+	{
+		Cause:  Undetermined,
+		Remedy: "Check `dmesg`, `nvidia-smi nvlink -s` and `ibstat` on the engine's node.",
+	},
 }
