@@ -44,4 +44,5 @@ scorecard: build
 figures: scorecard
 	go test -count=1 -v -run 'TestNoFalseFinding|TestFullStop' ./internal/detect
 	go test -run '^$$' -bench . ./collectors/vllm
+	go test -run '^$$' -bench . ./ebpf
 	go test -run '^$$' -bench . -benchtime 1x ./e2e

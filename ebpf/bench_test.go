@@ -4,13 +4,14 @@ package ebpf
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/kvscope/kvscope/ebpf/ebpftest"
 )
 
-// BenchmarkAdded reports the CPU time that the probes add to a transfer, by taking turns
+// BenchmarkAdded reports the median CPU time that the probes add to a transfer, by taking turns
 // between a process that has them and one that has not. ns/op is of both, and means little.
 func BenchmarkAdded(b *testing.B) {
 	for _, setup := range []struct {
@@ -23,21 +24,31 @@ func BenchmarkAdded(b *testing.B) {
 			{Descriptors: 1, Polls: 1000, Count: 20},
 		} {
 			b.Run(fmt.Sprintf("%s/descriptors=%d/polls=%d", setup.name, x.Descriptors, x.Polls), func(b *testing.B) {
-				with, without := ebpftest.Start(b, ebpftest.Options{}), ebpftest.Start(b, ebpftest.Options{})
-				r := newRig(b, setup.options, with)
-				if setup.perf {
-					r.use(perfEvents)
-				}
-				r.one()
-				var added time.Duration
-				for b.Loop() {
-					added += with.Transfer(x) - without.Transfer(x)
-				}
-				b.ReportMetric(float64(added)/float64(b.N*x.Count), "added-ns/transfer")
-				b.ReportMetric(float64(15_000+20*x.Descriptors), "allowed-ns/transfer")
+				benchmarkAdded(b, ebpftest.Options{}, setup.options, setup.perf, x)
 			})
 		}
 	}
+	b.Run("real", func(b *testing.B) {
+		benchmarkAdded(b, ebpftest.Options{Folder: ebpftest.Build(b, ebpftest.Real)}, Options{}, false, transfers{Descriptors: 1, Count: 1000})
+	})
+}
+
+func benchmarkAdded(b *testing.B, process ebpftest.Options, options Options, perf bool, x transfers) {
+	with, without := ebpftest.Start(b, process), ebpftest.Start(b, process)
+	r := newRig(b, options, with)
+	if perf {
+		r.use(perfEvents)
+	}
+	r.one()
+	// Sampling has its own budget.
+	r.processes[with.PID].session.sampler.stop()
+	var added []time.Duration
+	for b.Loop() {
+		added = append(added, with.Transfer(x)-without.Transfer(x))
+	}
+	slices.Sort(added)
+	b.ReportMetric(float64(added[len(added)/2])/float64(x.Count), "added-ns/transfer")
+	b.ReportMetric(float64(15_000+20*x.Descriptors), "allowed-ns/transfer")
 }
 
 func BenchmarkRead(b *testing.B) {

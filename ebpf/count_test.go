@@ -23,15 +23,15 @@ func TestCountsAreExact(t *testing.T) {
 }
 
 func TestRealNIXL(t *testing.T) {
-	real := ebpftest.Options{Folder: ebpftest.Build(t, ebpftest.Real)}
+	nixl := ebpftest.Options{Folder: ebpftest.Build(t, ebpftest.Real)}
 	eachMethod(t, func(t *testing.T, m method) {
-		testExact(t, real, Options{}, m)
-		t.Run("return probes", func(t *testing.T) { testExact(t, real, Options{ReturnProbes: true}, m) })
+		testExact(t, nixl, Options{}, m)
+		t.Run("return probes", func(t *testing.T) { testExact(t, nixl, Options{ReturnProbes: true}, m) })
 	})
 	for tls, want := range map[string]model.Transport{"tcp": model.TransportTCP, "tcp,sm": model.TransportSharedMemory} {
 		t.Run(tls, func(t *testing.T) {
-			real.Env = []string{"UCX_TLS=" + tls}
-			testTransport(t, ebpftest.Start(t, real), transfers{Descriptors: 100, Size: 64 << 10}, want)
+			nixl.Env = []string{"UCX_TLS=" + tls}
+			testTransport(t, ebpftest.Start(t, nixl), transfers{Descriptors: 100, Size: 64 << 10}, want)
 		})
 	}
 }

@@ -60,6 +60,20 @@ func eachFunction(file io.ReaderAt, visit func(name []byte, offset uint64)) erro
 	return nil
 }
 
+// cheapestSite returns where to probe the function at offset. The kernel emulates a push, but
+// steps over most other instructions at ten times the cost, such as the endbr64 that may come first.
+func cheapestSite(file io.ReaderAt, offset uint64) uint64 {
+	const endbr64, extendedRegister, push, anyRegister = "\xf3\x0f\x1e\xfa", "\x41", 0x50, 0x07
+	code, err := readTable[byte](file, offset, uint64(len(endbr64))+2)
+	if err != nil || ownMachine != elf.EM_X86_64 {
+		return offset
+	}
+	if next, found := bytes.CutPrefix(code, []byte(endbr64)); found && bytes.TrimPrefix(next, []byte(extendedRegister))[0]&^anyRegister == push {
+		return offset + uint64(len(endbr64))
+	}
+	return offset
+}
+
 func readDynamicSymbols(file io.ReaderAt, header elf.Header64) (symbols []elf.Sym64, names []byte, err error) {
 	sections, err := readTable[elf.Section64](file, header.Shoff, min(uint64(header.Shnum), maxHeaders))
 	if err != nil {

@@ -69,6 +69,18 @@ func TestLibraryThatCannotBeReadIsUnsupported(t *testing.T) {
 	}
 }
 
+func TestProbeGoesOnThePushAfterEndbr64(t *testing.T) {
+	if ownMachine != elf.EM_X86_64 {
+		t.Skip("only amd64 has it")
+	}
+	const endbr64 = "\xf3\x0f\x1e\xfa"
+	for code, want := range map[string]uint64{
+		endbr64 + "\x55\x48": 4, endbr64 + "\x41\x57": 4, endbr64 + "\x41\x5f": 0, endbr64 + "\x48\x83": 0, endbr64: 0, "\x55\x55\x55\x55\x55\x55": 0,
+	} {
+		equal(t, fmt.Sprintf("site in %x", code), cheapestSite(strings.NewReader(code), 0), want)
+	}
+}
+
 func FuzzEachFunction(f *testing.F) {
 	library := standIn(f)
 	f.Add(library)

@@ -63,7 +63,7 @@ func openObject(folder string, l library) (*object, error) {
 func (o *object) note(name []byte, offset uint64) {
 	switch symbol := string(name); {
 	case knownSymbols[symbol]:
-		o.offsets[symbol] = offset
+		o.offsets[symbol] = cheapestSite(o.file, offset)
 	case len(o.unknown) < maxUnknownOverloads && slices.ContainsFunc(overloads, func(start string) bool { return strings.HasPrefix(symbol, start) }):
 		o.unknown = append(o.unknown, "unknown overload "+symbol)
 	}

@@ -98,7 +98,7 @@ func TestReadersWorkSideBySide(t *testing.T) {
 		reading.Go(func() {
 			reader, workers := tracer.NewReader(), []model.Worker{p.Worker()}
 			defer reader.Close()
-			reader.Read(t.Context(), workers)
+			_, _ = reader.Read(t.Context(), workers)
 			p.Try(transfers{})
 			traces, failure := reader.Read(t.Context(), workers)
 			if failure != nil {

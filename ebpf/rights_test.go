@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -51,7 +52,7 @@ type tracerProcess struct {
 
 func startTracer(t *testing.T, p *ebpftest.Process, m method, wrapper ...string) *tracerProcess {
 	t.Helper()
-	command := append(wrapper, os.Args[0])
+	command := slices.Concat(wrapper, os.Args[:1])
 	cmd := exec.Command(command[0], command[1:]...)
 	cmd.Env, cmd.Stderr = append(os.Environ(), fmt.Sprintf("%s=%d %d", tracerVariable, p.PID, m)), os.Stderr
 	orders, err := cmd.StdinPipe()

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec" //nolint:depguard // only tests import this package
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -90,6 +91,11 @@ func recipe(t testing.TB, variant Variant) [][]string {
 		"-shared -fPIC -o libplugin_OTHER.so standin/plugin.cpp -DENGINE=nixlOtherEngine -L. -luct",
 		"-o driver standin/driver.cpp -Istandin -L. -lnixl",
 	} {
+		// Functions begin as NIXL's do when Ubuntu's compiler builds them. That decides what a probe costs.
+		line += " -fno-omit-frame-pointer"
+		if runtime.GOARCH == "amd64" {
+			line += " -fcf-protection"
+		}
 		if variant != "" {
 			line += " -D" + string(variant)
 		}
