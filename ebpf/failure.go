@@ -14,7 +14,7 @@ var errGone = errors.New("the process has ended")
 const (
 	grantInspect = "grant kvscope CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH; under AppArmor or SELinux, its profile must also allow ptrace of the engine"
 	grantDeleted = "it was deleted or replaced after loading, so grant kvscope CAP_CHECKPOINT_RESTORE, or restart the engine"
-	grantBPF     = "grant kvscope CAP_BPF and CAP_PERFMON; its seccomp profile must allow bpf, and the kernel must not be in confidentiality lockdown"
+	grantBPF     = "grant kvscope CAP_BPF and CAP_PERFMON (before Linux 6.6, CAP_SYS_ADMIN); its seccomp profile must allow bpf, and the kernel must not be in confidentiality lockdown"
 	grantPerf    = "this kernel has no uprobe_multi that sees all threads, so grant kvscope CAP_SYS_ADMIN; its seccomp profile must allow perf_event_open"
 )
 

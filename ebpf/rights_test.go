@@ -120,7 +120,7 @@ func TestCapabilities(t *testing.T) {
 		}
 		p, folder := asNobody(t)
 		if m == perfEvents {
-			try(p, inspect+"bpf perfmon", "CAP_SYS_ADMIN")
+			try(p, inspect+"bpf perfmon", "grant kvscope CAP_SYS_ADMIN")
 			try(p, inspect+"sys_admin", works)
 			return
 		}
