@@ -45,4 +45,5 @@ figures: scorecard
 	go test -count=1 -v -run 'TestNoFalseFinding|TestFullStop|TestLeakIsRaised' ./internal/detect
 	go test -count=1 -v -run 'TestAChangingDict|TestReadsOfABusyEngine' -bench . ./internal/cpython
 	go test -run '^$$' -bench . ./collectors/vllm
+	go test -run '^$$' -bench . ./ebpf
 	go test -run '^$$' -bench . -benchtime 1x ./e2e
