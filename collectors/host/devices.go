@@ -13,26 +13,23 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/sysfs"
 )
 
-const (
-	// maxEntries bounds a folder of devices, which the engine's container may fill.
-	maxEntries   = 4096
-	amazonVendor = "0x1d0f"
-)
+// maxEntries bounds a folder of devices, which the engine's container may fill.
+const maxEntries = 4096
 
 // activeCards leaves out RDMA in software, which is no faster than TCP.
 func activeCards(sysPath string) []model.RDMACard {
 	var cards []model.RDMACard
-	class := filepath.Join(sysPath, "class/infiniband")
-	for _, name := range entries(class) {
-		device := filepath.Join(class, name)
-		active := func(port string) bool { return strings.HasSuffix(readText(device, "ports", port, "state"), " ACTIVE") }
-		if exists(device, "parent") || strings.HasPrefix(name, "siw") || !slices.ContainsFunc(entries(filepath.Join(device, "ports")), active) {
-			continue
+	node := sysfs.Node(sysPath)
+	names, _ := node.List(sysfs.RDMAClass)
+	for _, name := range names {
+		folder := filepath.Join(sysfs.RDMAClass, name, "ports")
+		active := func(port string) bool { return strings.HasSuffix(readText(sysPath, folder, port, "state"), " ACTIVE") }
+		if ports, _ := node.List(folder); !node.IsSoftware(name) && slices.ContainsFunc(ports, active) {
+			cards = append(cards, model.RDMACard{Name: model.CleanLabel(name), EFA: node.IsEFA(name)})
 		}
-		efa := readText(device, "device/vendor") == amazonVendor || exists(device, "ports/1/hw_counters/rdma_read_wrs")
-		cards = append(cards, model.RDMACard{Name: model.CleanLabel(name), EFA: efa})
 	}
 	return cards
 }
@@ -75,13 +72,15 @@ func usableDevices(folder, sysPath string, root *os.Root, verbs []string) []stri
 
 	// A card that was moved into the pod is gone from the node's sysfs.
 	inside, _ := entriesInside(root, "sys/class/infiniband")
-	cards := slices.Concat(entries(filepath.Join(sysPath, "class/infiniband")), inside)
+	node := sysfs.Node(sysPath)
+	cards, _ := node.List(sysfs.RDMAClass)
+	cards = append(cards, inside...)
 	if len(cards) == 0 {
 		return nil
 	}
-	class := filepath.Join(sysPath, "class/infiniband_verbs")
-	for _, name := range entries(class) {
-		if withheld := readText(class, name, "ibdev"); !slices.Contains(verbs, name) {
+	all, _ := node.List(sysfs.VerbsClass)
+	for _, name := range all {
+		if withheld := node.DeviceOf(name); !slices.Contains(verbs, name) {
 			cards = slices.DeleteFunc(cards, func(card string) bool { return card == withheld })
 		}
 	}
@@ -102,18 +101,4 @@ func entriesInside(root *os.Root, name string) (names []string, known bool) {
 	defer folder.Close()
 	names, err = folder.Readdirnames(maxEntries)
 	return names, (err == nil || errors.Is(err, io.EOF)) && len(names) < maxEntries
-}
-
-func entries(folder string) []string {
-	found, _ := os.ReadDir(folder)
-	names := make([]string, len(found))
-	for i, entry := range found {
-		names[i] = entry.Name()
-	}
-	return names
-}
-
-func exists(path ...string) bool {
-	_, err := os.Lstat(filepath.Join(path...))
-	return err == nil
 }
