@@ -587,7 +587,7 @@ groups:
           summary: kvscope is down{{ with $labels.instance }} on {{ . }}{{ end }}.
       - alert: KVScopeEngineUnseen
         expr: |-
-          max by (cluster, pool, engine) (1 - kvscope_source_up{source="vllm", reason!~"starting|no_http|disabled|no_process|no_connector"}) > 0
+          max by (cluster, pool, engine) (1 - kvscope_source_up{source="vllm", reason!~"starting|no_http|disabled|no_process|no_connector|no_device"}) > 0
           or max by (cluster, pool, engine) (kvscope_detector_covered{detector="transfer_stopped"} == 0 and on (cluster, pool, engine) kvscope_kv_receiving and on (cluster, pool, engine) kvscope_source_up{source="vllm"} == 1)
         for: 5m
         labels:

@@ -6,11 +6,26 @@ const (
 	SourceNetwork = "network"
 )
 
+// ReasonNoDevice is why a source of hardware gives nothing on a node without that hardware.
+const ReasonNoDevice Reason = "no_device"
+
+// Fabrics of an RDMA port.
+const (
+	FabricInfiniBand = "infiniband"
+	FabricRoCE       = "roce"
+	FabricEFA        = "efa"
+	FabricIWARP      = "iwarp"
+)
+
 // RDMAPort is one port of an RDMA device. What is not known is nil, zero or absent from a map.
 type RDMAPort struct {
 	Device string `json:"device"`
 	Port   int    `json:"port"`
-	// Fabric is infiniband, roce or efa. Software is set for a device that is no faster than TCP.
+	// Namespace is the network namespace that alone shows it, spelled as Host.Network. The node's ports have none.
+	Namespace string `json:"namespace,omitempty"`
+	// Failure is set if this device alone did not answer. Nothing below is then known.
+	Failure *Failure `json:"failure,omitempty"`
+	// Fabric is infiniband, roce, efa or iwarp. Software is set for a device that is no faster than TCP.
 	Fabric   string `json:"fabric,omitempty"`
 	Software bool   `json:"software,omitempty"`
 	// State and PhysicalState are the kernel's words in lower case, such as active and linkup.
@@ -22,6 +37,7 @@ type RDMAPort struct {
 	// Counters are those of errors, congestion and retransmission, by the names of their files.
 	Counters map[string]uint64 `json:"counters,omitempty"`
 	// Saturated counters have stopped at their maximum, and Unreadable ones are there but give no number.
+	// Both are sorted, and may also name the files behind Traffic, which is then nil. Unreadable may name those of the state and rate.
 	Saturated  []string `json:"saturated,omitempty"`
 	Unreadable []string `json:"unreadable,omitempty"`
 }
@@ -34,6 +50,8 @@ type Network struct {
 	Processes []ProcessNetwork `json:"processes,omitempty"`
 	// PodTCP is the traffic of its whole network namespace. It is read only where that is not the node's, and its processes' own cannot be.
 	PodTCP Traffic `json:"pod_tcp,omitzero"`
+	// TCPFailure is why some process, or every one, has no TCP of its own.
+	TCPFailure *Failure `json:"tcp_failure,omitempty"`
 	// Ports are the RDMA ports that only its own namespace shows.
 	Ports []RDMAPort `json:"ports,omitempty"`
 }

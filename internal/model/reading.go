@@ -59,7 +59,7 @@ const (
 )
 
 // ExpectedReasons are those for which a source is down with nothing wrong.
-var ExpectedReasons = []Reason{ReasonStarting, ReasonNoHTTP, ReasonDisabled, ReasonNoProcess, ReasonNoConnector}
+var ExpectedReasons = []Reason{ReasonStarting, ReasonNoHTTP, ReasonDisabled, ReasonNoProcess, ReasonNoConnector, ReasonNoDevice}
 
 // Failure is why a source gave nothing.
 type Failure struct {
