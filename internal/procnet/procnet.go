@@ -35,10 +35,8 @@ func Descriptors(folder string, sockets map[uint64]Descriptor) error {
 		if errors.Is(err, fs.ErrPermission) {
 			return err
 		}
-		if digits, isSocket := strings.CutPrefix(target, "socket:["); isSocket {
-			if inode, err := strconv.ParseUint(strings.TrimSuffix(digits, "]"), 10, 64); err == nil {
-				sockets[inode] = Descriptor{path, target}
-			}
+		if inode, isSocket := SocketInode(target); isSocket {
+			sockets[inode] = Descriptor{path, target}
 		}
 	}
 	return err
