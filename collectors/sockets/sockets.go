@@ -1,6 +1,6 @@
-// Package sockets reads which TCP ports an engine's processes listen on. It sends
-// nothing, since one stray message kills vLLM's side channel. It serves only the
-// kvscope binary.
+// Package sockets reads which TCP ports an engine's processes listen on, and how
+// many bytes their connections carry. It sends nothing, since one stray message
+// kills vLLM's side channel. It serves only the kvscope binary.
 package sockets
 
 import (
