@@ -90,8 +90,13 @@ func status() *model.Status {
 
 func scrape(t *testing.T, status *model.Status) string {
 	t.Helper()
+	return gather(t, Collector{Status: func() *model.Status { return status }, ConfigLoaded: func() bool { return true }})
+}
+
+func gather(t *testing.T, collector prometheus.Collector) string {
+	t.Helper()
 	registry := prometheus.NewPedanticRegistry()
-	registry.MustRegister(Collector{Status: func() *model.Status { return status }, ConfigLoaded: func() bool { return true }})
+	registry.MustRegister(collector)
 	families, err := registry.Gather()
 	if err != nil {
 		t.Fatal(err)
@@ -138,8 +143,12 @@ func TestScrapeBeforeTheFirstRound(t *testing.T) {
 }
 
 func TestPromtoolAcceptsEveryMetric(t *testing.T) {
-	page := scrape(t, status())
-	for _, metric := range All() {
+	lint(t, scrape(t, status()), All())
+}
+
+func lint(t *testing.T, page string, declared []*Metric) {
+	t.Helper()
+	for _, metric := range declared {
 		if !strings.Contains(page, "# TYPE "+metric.Name+" "+string(metric.Type)) {
 			t.Errorf("%s is declared, but not exported as a %s", metric, metric.Type)
 		}
