@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"regexp"
 	"time"
 
 	"github.com/alecthomas/kingpin/v2"
@@ -35,6 +36,8 @@ type watchFlags struct {
 	procPath, sysPath         *string
 	logs, sockets, host       *bool
 	ebpf, returnProbes        *bool
+	rdma                      *bool
+	rdmaDevices               **regexp.Regexp
 	varLogPath, dockerPath    *string
 	configFile                *string
 }
@@ -51,14 +54,16 @@ func addWatchFlags(cmd *kingpin.CmdClause) watchFlags {
 		vllm:       cmd.Flag("collector.vllm", "Read each engine's metrics page.").Default("true").Bool(),
 		connector:  cmd.Flag("collector.connector", "Read the NIXL connector's state from each worker's memory.").Default("true").Bool(),
 		logs:       cmd.Flag("collector.logs", "Follow each engine's output.").Default("true").Bool(),
-		sockets:    cmd.Flag("collector.sockets", "Read each engine's socket table, to see its side channel.").Default("true").Bool(),
+		sockets:    cmd.Flag("collector.sockets", "Read each engine's socket table and TCP bytes.").Default("true").Bool(),
 		host:       cmd.Flag("collector.host", "Read the addresses, RDMA devices and limits that each engine has.").Default("true").Bool(),
 		ebpf:       cmd.Flag("collector.ebpf", "Trace NIXL's transfers by peer, with uprobes on the workers.").Default("true").Bool(),
 		returnProbes: cmd.Flag("collector.ebpf.return-probes", "Also trace NIXL's status codes and handshakes. "+
 			"RISK: a C++ exception that passes through a probed function then aborts the engine.").Bool(),
-		varLogPath: cmd.Flag("path.varlog", "Where the node's /var/log is mounted, for Kubernetes' pod logs.").Default("/var/log").String(),
-		dockerPath: cmd.Flag("path.docker", "Where Docker's data root is mounted, for its containers' logs.").Default("/var/lib/docker").String(),
-		timeout:    cmd.Flag("collector.vllm.timeout", "Longest wait for one metrics page, or one reading of an engine's workers.").Default("4s").Duration(),
+		rdma:        cmd.Flag("collector.rdma", "Read the RDMA ports' state and counters from sysfs.").Default("true").Bool(),
+		rdmaDevices: cmd.Flag("collector.rdma.devices", "Read only the RDMA devices whose names match this.").PlaceHolder("REGEX").Regexp(),
+		varLogPath:  cmd.Flag("path.varlog", "Where the node's /var/log is mounted, for Kubernetes' pod logs.").Default("/var/log").String(),
+		dockerPath:  cmd.Flag("path.docker", "Where Docker's data root is mounted, for its containers' logs.").Default("/var/lib/docker").String(),
+		timeout:     cmd.Flag("collector.vllm.timeout", "Longest wait for one metrics page, or one reading of an engine's workers.").Default("4s").Duration(),
 	}
 }
 
@@ -71,7 +76,8 @@ func (f watchFlags) options(logger *slog.Logger) (watch.Options, error) {
 		Discover: *f.discover, ProcPath: *f.procPath, SysPath: *f.sysPath, Node: model.CleanLabel(host),
 		Interval: *f.interval, Timeout: *f.timeout, NoVLLM: !*f.vllm, NoConnector: !*f.connector, Logger: logger,
 		NoSockets: !*f.sockets, NoHost: !*f.host,
-		Logs: watch.LogOptions{Off: !*f.logs, VarLogPath: *f.varLogPath, DockerPath: *f.dockerPath},
+		Links: watch.LinkOptions{NoRDMA: !*f.rdma, Devices: *f.rdmaDevices},
+		Logs:  watch.LogOptions{Off: !*f.logs, VarLogPath: *f.varLogPath, DockerPath: *f.dockerPath},
 	}
 	if *f.ebpf {
 		options.Trace = &ebpf.Options{ProcPath: *f.procPath, ReturnProbes: *f.returnProbes}

@@ -19,7 +19,7 @@ import (
 	"github.com/kvscope/kvscope/internal/watch"
 )
 
-// DefaultInterval tells two faults and their recoveries in about a minute.
+// DefaultInterval tells three faults and their recoveries in under a minute and a half.
 const DefaultInterval = 2 * time.Second
 
 const (
@@ -49,6 +49,8 @@ func Run(ctx context.Context, options Options) error {
 	pair := simulate.NewLive(options.Seed, simulate.Deployment{Ranks: 2, Lease: leaseRounds * interval, Inspectable: true}, workload)
 	watching := watch.Options{Interval: interval, Timeout: timeout, Logs: watch.LogOptions{Off: true}, NoSockets: true, NoHost: true, Logger: options.Logger}
 	watching.StateReader = func(server string) watch.StateReader { return workers{pair, server == "simulated-prefill"} }
+
+	watching.Links = watch.LinkOptions{Ports: card{pair}, Network: func(server string) watch.NetworkReader { return sockets{pair, server == "simulated-prefill"} }}
 
 	for role, handler := range map[string]http.Handler{"prefill": pair.Prefill(), "decode": pair.Decode()} {
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")

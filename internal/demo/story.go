@@ -30,6 +30,7 @@ var faults = []struct {
 }{
 	{simulate.ParamsNotIssued, 1, 6, "An upgrade makes prefill stop returning kv_transfer_params. Answers stay correct, and nothing is logged.", "The upgrade is rolled back."},
 	{simulate.RequestDropped, 0.8, 6, "The router drops most requests after prefill, which keeps their blocks. No metric of vLLM's counts them.", "The router is mended."},
+	{simulate.OverTCP, 1, 5, "UCX loses the RDMA card and falls back on TCP. Every transfer still succeeds, and nothing warns.", "UCX has the card again."},
 }
 
 // story breaks and mends the pair by the count of rounds, and prints what the exporter makes of it.

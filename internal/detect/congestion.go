@@ -16,15 +16,8 @@ type congestion struct {
 	evidence string
 }
 
-var (
-	// packetSignals each count packets that were marked, dropped or sent again.
-	packetSignals = []string{
-		"np_ecn_marked_roce_packets", "np_cnp_sent", "rp_cnp_handled", "port_xmit_discards",
-		"packet_seq_err", "out_of_sequence", "local_ack_timeout_err", "roce_adp_retrans", "retrans_pkts", "rx_drops",
-	}
-	// stallSignal counts the ticks in which an InfiniBand port had data and no credit.
-	stallSignal = "port_xmit_wait"
-)
+// stallSignal counts ticks, where the other signs count packets.
+const stallSignal = "port_xmit_wait"
 
 const (
 	// Packets are reckoned at the largest size, and the data of a tick at one word.
@@ -36,19 +29,20 @@ const (
 
 func (c *congestion) observe(o *odometer, port model.RDMAPort, received, sent float64, at time.Time) {
 	var worst float64
-	for _, counter := range append(slices.Clip(packetSignals), stallSignal) {
-		count, read := port.Counters[counter]
-		if !read {
+	for _, counter := range model.RDMACounters {
+		count, read := port.Counters[counter.Name]
+		if !read || counter.Class == model.RDMALinkError || counter.Class == model.RDMAFailedWork {
 			continue
 		}
 		tolerated := packetShare * (received + sent) / packetBytes
-		if counter == stallSignal {
+		if counter.Name == stallSignal {
 			tolerated = stallShare * max(received, sent) / wordBytes
 		}
-		rise, seconds := o.rise(port.Name(), counter, count, at)
+		rise, seconds := o.rise(port.Name(), counter.Name, count, at)
 		if excess := rise / max(leastSignals, tolerated); excess > max(1, worst) {
 			worst = excess
-			c.evidence = fmt.Sprintf("%s: %s rose by %s in %s, while it carried %s.", model.CleanLabel(port.Name()), counter, number(rise), moment(seconds), size(received+sent))
+			c.evidence = fmt.Sprintf("%s counted %s %s (%s) in %s, while it carried %s.",
+				model.CleanLabel(port.Name()), number(rise), counter.Meaning, counter.Name, moment(seconds), size(received+sent))
 		}
 	}
 	if received+sent > 0 {

@@ -2,6 +2,7 @@ package detect
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
@@ -84,7 +85,10 @@ func (e *engine) judgeLayout() {
 			d.grown = fmt.Sprintf("Since its restart at %s, %s.", clock(d.restartedAt), d.grown)
 		}
 	}
-	if f.ranks > 0 {
+	// Transfers that an unknown overload made add bytes, and no descriptors.
+	if slices.ContainsFunc(e.Trace.Value, func(t model.Trace) bool { return t.Dropped["descriptors"] > 0 }) {
+		d.current = pieces{}
+	} else if f.ranks > 0 {
 		d.current.requests += float64(f.step.Transfers) / f.ranks
 		d.current.descriptors += float64(f.step.Descriptors) / f.ranks
 		d.current.bytes += float64(f.step.Bytes) / f.ranks

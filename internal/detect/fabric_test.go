@@ -192,7 +192,7 @@ func TestCongestionIsAWarningOnlyIfTransfersAreSlow(t *testing.T) {
 	congested(1000).want()
 	congested(1e6).want("d link_congested info")
 	f.speeds = map[string]float64{"a": gigabyte, "b": gigabyte, "c": gigabyte}
-	congested(1e6).want("d link_congested warning").says("np_cnp_sent rose by 1,000,000")
+	congested(1e6).want("d link_congested warning").says("1,000,000 requests to a sender to slow down")
 	f.speeds = map[string]float64{"a": 20 * gigabyte, "b": 20 * gigabyte, "c": 20 * gigabyte}
 	congested(0).want()
 }

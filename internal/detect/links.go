@@ -54,15 +54,6 @@ var (
 		model.NVLinkCRC: 10, model.NVLinkReplay: 10, model.NVLinkSymbol: 10, model.NVLinkDiscard: 10,
 	}
 	pcieReplayLimit = errorLimit{model.PCIeErring, 10}
-	rdmaLimits      = map[string]errorLimit{
-		"link_downed":                     {model.RDMAFlapped, 0},
-		"link_error_recovery":             {model.RDMAErring, 0},
-		"local_link_integrity_errors":     {model.RDMAErring, 0},
-		"excessive_buffer_overrun_errors": {model.RDMAErring, 0},
-		"symbol_error":                    {model.RDMAErring, 10},
-		"port_rcv_errors":                 {model.RDMAErring, 10},
-		"rx_icrc_encapsulated":            {model.RDMAErring, 10},
-	}
 	// linkXIDs are those of NVLink, and 79, a GPU that has fallen off the bus.
 	linkXIDs = []int{74, 79, 137, 144, 145, 146, 147, 148, 149, 150, 155}
 )
@@ -129,12 +120,25 @@ func (e *engine) watchPort(port model.RDMAPort) {
 		w.condition(troubleKey{cause: model.RDMAPortDown, device: name}, port.State != model.RDMAActive, at,
 			"%s is %s.", name, model.CleanLabel(port.State+" (physically "+cmp.Or(port.PhysicalState, "unknown")+")"))
 	}
-	for counter, limit := range rdmaLimits {
-		if count, read := port.Counters[counter]; read {
-			w.errors(name, counter, limit, count, at)
+	for _, counter := range model.RDMACounters {
+		if count, read := port.Counters[counter.Name]; read && counter.Class == model.RDMALinkError {
+			w.errors(name, counter.Name+" ("+counter.Meaning+")", rdmaLimit(counter), count, at)
 		}
 	}
 	use.congestion.observe(&w.odometer, port, received, sent, at)
+}
+
+func rdmaLimit(counter model.RDMACounter) errorLimit {
+	// The narrow counters are of events that should never happen.
+	const narrow = 8
+	switch {
+	case counter.Name == "link_downed":
+		return errorLimit{cause: model.RDMAFlapped}
+	case counter.Bits <= narrow:
+		return errorLimit{cause: model.RDMAErring}
+	default:
+		return errorLimit{model.RDMAErring, 10}
+	}
 }
 
 func (w *linkWatch) condition(key troubleKey, holds bool, at time.Time, format string, args ...any) {

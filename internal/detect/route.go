@@ -108,6 +108,10 @@ func (e *engine) readCarriage() carriage {
 	for _, port := range links.Ports {
 		count(model.PathRDMA, port.Name(), port.Traffic, links.PortsAt)
 	}
+	// The KV may be on the very port whose bytes are not known.
+	if slices.ContainsFunc(links.Ports, func(p model.RDMAPort) bool { return (p.IsFast() || p.Failure != nil) && p.Traffic.ReceiveBytes == nil }) {
+		delete(round.bytes, model.PathRDMA)
+	}
 	if tcp := e.tcp.step; tcp.Scope != "" && transmit {
 		round.bytes[model.PathTCP] = tcp.Sent
 	} else if tcp.Scope != "" {

@@ -17,7 +17,7 @@ import (
 // mostInFull is how many findings fit on a screen with their evidence.
 const mostInFull = 2
 
-var columns = []string{model.SourceVLLM, model.SourceConnector, model.SourceLogs, model.SourceSockets, model.SourceHost, model.SourceTrace}
+var columns = []string{model.SourceVLLM, model.SourceConnector, model.SourceLogs, model.SourceSockets, model.SourceHost, model.SourceTrace, model.SourceNetwork}
 
 // Print writes the visit for a terminal.
 func (v *Visit) Print(w io.Writer) {
@@ -34,9 +34,12 @@ func (v *Visit) Print(w io.Writer) {
 
 func (v *Visit) printEngines(w io.Writer) {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "ENGINE\tROLE\tPOOL\tVERSION\tSIDE CHANNEL\tHELD\tSEEN")
+	fmt.Fprintln(table, "ENGINE\tROLE\tPOOL\tVERSION\tSIDE CHANNEL\tHELD\tPATH\tSEEN")
 	for _, a := range v.Engines {
-		e, channel, held := a.Engine, "-", "-"
+		e, channel, held, path := a.Engine, "-", "-", "-"
+		if a.Route != nil {
+			path = string(a.Route.Path)
+		}
 		if c := a.SideChannel; c != nil {
 			channel = fmt.Sprintf("%d %s", c.Port, map[bool]string{true: "listens", false: "CLOSED"}[c.Listening])
 		}
@@ -49,7 +52,7 @@ func (v *Visit) printEngines(w io.Writer) {
 			seen = []string{"all"}
 		}
 		version, _, _ := strings.Cut(e.Version, "+")
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", e.Name, a.Role, e.Pool, cmp.Or(version, "-"), channel, held, cmp.Or(strings.Join(seen, ","), "nothing"))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", e.Name, a.Role, e.Pool, cmp.Or(version, "-"), channel, held, path, cmp.Or(strings.Join(seen, ","), "nothing"))
 	}
 	table.Flush()
 }
@@ -96,6 +99,12 @@ func (v *Visit) printGaps(w io.Writer) {
 		for _, detail := range own.texts {
 			gaps.add(fmt.Sprintf("no %s: %s.", strings.Join(own.about[detail], ", "), detail), a.Engine.Name)
 		}
+		if network := a.Engine.Network; network.Up() && network.Value.TCPFailure != nil && a.TCP.Scope == "" {
+			gaps.add("no TCP bytes: "+network.Value.TCPFailure.Detail+".", a.Engine.Name)
+		}
+		for _, unknown := range model.Untraced(a.Engine.Trace.Value) {
+			gaps.add("not traced: "+unknown+".", a.Engine.Name)
+		}
 		// The other blind spots follow from the sources that are down.
 		if stopped := a.Verdict(model.TransferStopped); stopped.Judgement == model.Blind && a.Engine.Metrics.Up() {
 			gaps.add("a stop cannot be seen: "+stopped.Missing+".", a.Engine.Name)
@@ -105,7 +114,9 @@ func (v *Visit) printGaps(w io.Writer) {
 		}
 	}
 	for _, source := range slices.Sorted(maps.Keys(v.Sources)) {
-		if failure := v.Sources[source]; failure != nil {
+		// One source of GPUs is enough.
+		spare := (source == model.SourceNVML || source == model.SourceDCGM) && v.GPUs.Up()
+		if failure := v.Sources[source]; failure != nil && !spare {
 			gaps.add(fmt.Sprintf("no %s: %s.", source, failure.Detail), "this node")
 		}
 	}

@@ -83,6 +83,8 @@ other engine's id, as in ` + "`kvscope_engine_info`" + `, or else its agent's na
 	table(metrics.FromTrace())
 	page.WriteString("\n## The path of the KV\n\n")
 	table(metrics.FromRoutes())
+	page.WriteString("\n## RDMA ports\n\n")
+	table(metrics.FromRDMA())
 	page.WriteString(`
 ## Passed on from vLLM
 

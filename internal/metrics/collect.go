@@ -34,6 +34,7 @@ func (c Collector) Collect(metrics chan<- prometheus.Metric) {
 	for source, failure := range status.Sources {
 		out.source("", "", source, failure)
 	}
+	out.rdma(portsOf(status))
 	for _, f := range status.Findings {
 		out.value(Finding, 1, f.Engine, f.Pool, string(f.Kind), string(f.Cause), string(f.Severity))
 	}
@@ -43,6 +44,19 @@ func (c Collector) Collect(metrics chan<- prometheus.Metric) {
 			out.vllm(engine.Name, engine.Pool, engine.Metrics.Value)
 		}
 	}
+}
+
+// portsOf returns the node's RDMA ports, and those inside its engines' pods.
+func portsOf(status *model.Status) (ports []model.RDMAPort) {
+	if status.Ports.Up() {
+		ports = append(ports, status.Ports.Value...)
+	}
+	for _, a := range status.Engines {
+		if a.Engine.Network.Up() {
+			ports = append(ports, a.Engine.Network.Value.Ports...)
+		}
+	}
+	return ports
 }
 
 type sink chan<- prometheus.Metric

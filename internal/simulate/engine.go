@@ -106,9 +106,10 @@ func (e *Engine) fail(w work) {
 	e.finish(work{tokens: w.tokens, maxTokens: w.maxTokens})
 }
 
-func (e *Engine) transfer(tokens int32) {
-	const bytesPerSecond = 20e9
+// transfer returns the bytes of all ranks.
+func (e *Engine) transfer(tokens int32, bytesPerSecond float64) float64 {
 	bytes := float64(tokens) * bytesPerToken / float64(e.Ranks)
 	e.TransferBytes.observe(bytes, e.Ranks)
 	e.TransferSeconds.observe(0.002+bytes/bytesPerSecond, e.Ranks)
+	return bytes * float64(e.Ranks)
 }

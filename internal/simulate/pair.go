@@ -21,6 +21,8 @@ const (
 type Pair struct {
 	Prefill, Decode *Engine
 	Workload        Workload
+	// RDMABytes and TCPBytes are the KV that each has carried.
+	RDMABytes, TCPBytes float64
 	// Harmed counts the requests that a fault left decode to compute, at their
 	// first token and at their end.
 	Harmed struct{ Started, Finished int }
@@ -258,6 +260,9 @@ func (p *Pair) strand(prefill *Engine, w work) {
 	p.after(prefill.EffectiveLease(), event{stage: expired, engine: prefill, work: w})
 }
 
+// In bytes a second.
+const rdmaSpeed, tcpSpeed = 20e9, 1e9
+
 func (p *Pair) endTransfer(e event) {
 	decode, prefill, w := e.engine, e.peer, e.work
 	if e.fault == TransferFails {
@@ -276,7 +281,11 @@ func (p *Pair) endTransfer(e event) {
 		if decode.Push {
 			mover = prefill
 		}
-		mover.transfer(w.external)
+		if e.fault == OverTCP {
+			p.TCPBytes += mover.transfer(w.external, tcpSpeed)
+		} else {
+			p.RDMABytes += mover.transfer(w.external, rdmaSpeed)
+		}
 		prefill.release(w)
 	}
 	p.enqueue(event{stage: firstToken, engine: decode, work: w})

@@ -84,4 +84,6 @@ const (
 	TransferFails
 	// RequestDropped means that the router never calls decode.
 	RequestDropped
+	// OverTCP means that the KV arrives, but not by RDMA.
+	OverTCP
 )

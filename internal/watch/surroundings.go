@@ -28,7 +28,7 @@ func (t *target) beginSockets(now time.Time, options *Options) errand {
 	}
 	reader, inner, process := t.sockets, t.innerPID(), t.process
 	return lookAround(t, &t.Sockets, &t.socketsBusySince, now, options, "Cannot read an engine's socket table, so its side channel is not watched",
-		func() (model.Sockets, *model.Failure) {
+		func(context.Context) (model.Sockets, *model.Failure) {
 			read, failure := reader.Read(inner, process.Processes, wanted)
 			read.PID = process.PID
 			return read, failure
@@ -42,7 +42,9 @@ func (t *target) beginHost(now time.Time, options *Options) errand {
 	}
 	inner := t.innerPID()
 	return lookAround(t, &t.Host, &t.hostBusySince, now, options, "Cannot read an engine's devices and limits, so fewer of its settings are checked",
-		func() (model.Host, *model.Failure) { return host.Read(options.ProcPath, options.SysPath, inner) })
+		func(context.Context) (model.Host, *model.Failure) {
+			return host.Read(options.ProcPath, options.SysPath, inner)
+		})
 }
 
 // innerPID is a process inside the engine's container, which a wrapper given by pid= may not be.
@@ -70,11 +72,11 @@ func due[T any](t *target, reading *model.Reading[T], busySince, now time.Time, 
 	return false
 }
 
-func lookAround[T any](t *target, reading *model.Reading[T], busySince *time.Time, now time.Time, options *Options, complaint string, read func() (T, *model.Failure)) errand {
+func lookAround[T any](t *target, reading *model.Reading[T], busySince *time.Time, now time.Time, options *Options, complaint string, read func(context.Context) (T, *model.Failure)) errand {
 	*busySince = now
 	pid := t.process.PID
-	return func(context.Context) func() {
-		value, failure := read()
+	return func(ctx context.Context) func() {
+		value, failure := read(ctx)
 		return func() {
 			switch *busySince = (time.Time{}); {
 			case pid != t.process.PID: // the reading is of the engine before this one

@@ -31,10 +31,11 @@ type target struct {
 	state workerSource[model.RankState]
 	trace workerSource[model.Trace]
 	log   logSource
-	// sockets is nil until the process's table is first read.
+	// sockets and network are nil until the process is first read.
 	sockets *sockets.Reader
-	// socketsBusySince and hostBusySince are zero unless an errand reads that source.
-	socketsBusySince, hostBusySince time.Time
+	network NetworkReader
+	// These are zero unless an errand reads that source.
+	socketsBusySince, hostBusySince, networkBusySince time.Time
 	// parting counts the rounds since a found server's process ended.
 	parting int
 }
@@ -62,7 +63,7 @@ func (t *target) attach(server discover.Server, logger *slog.Logger) {
 			logger.Warn("Some of an engine's settings are unknown", "engine", t.Name, "err", server.Command.Problem)
 		}
 		t.versionAsked, t.State = false, model.Reading[[]model.RankState]{Failure: errNotRead}
-		t.Trace = model.Reading[[]model.Trace]{}
+		t.Trace, t.network, t.Network = model.Reading[[]model.Trace]{}, nil, model.Reading[model.Network]{}
 		t.sockets, t.Sockets, t.Host = nil, model.Reading[model.Sockets]{}, model.Reading[model.Host]{}
 		if t.spec == nil {
 			t.Version, t.Metrics = "", model.Reading[model.Page]{Failure: errNotScraped}
@@ -96,9 +97,12 @@ func (t *target) logFailure(logger *slog.Logger, message string, last, failure *
 	if last != nil && last.Reason == failure.Reason {
 		return
 	}
-	level := slog.LevelWarn
+	logger.Log(context.Background(), levelOf(failure), message, "engine", t.Name, "reason", failure.Reason, "err", failure)
+}
+
+func levelOf(failure *model.Failure) slog.Level {
 	if slices.Contains(model.ExpectedReasons, failure.Reason) {
-		level = slog.LevelInfo
+		return slog.LevelInfo
 	}
-	logger.Log(context.Background(), level, message, "engine", t.Name, "reason", failure.Reason, "err", failure)
+	return slog.LevelWarn
 }

@@ -37,6 +37,7 @@ type Options struct {
 	NoSockets, NoHost bool
 	// Trace is nil to attach no probes.
 	Trace *ebpf.Options
+	Links LinkOptions
 	// KeepPages puts the text of each page, and the recognised lines of each log, into the Round, for recording.
 	KeepPages bool
 	Logger    *slog.Logger
@@ -74,6 +75,7 @@ type Watcher struct {
 	since   time.Time
 	scanner *discover.Scanner
 	tracer  *ebpf.Tracer
+	node    node
 	// named are the targets of the Specs, in their order; found are the rest, by name.
 	named []*target
 	found map[string]*target
@@ -164,31 +166,27 @@ type outcome struct {
 
 // collect starts a reading of each source that is not still being read, and waits a little.
 func (w *Watcher) collect(ctx context.Context, now time.Time) {
-	var pending int
+	errands := []errand{w.beginPorts(now), w.beginGPUs(now)}
 	for _, t := range w.targets() {
-		errands := []errand{
-			t.beginScrape(now, &w.Options), t.beginState(now, &w.Options), t.beginLog(now, w.since, &w.Options),
-			t.beginSockets(now, &w.Options), t.beginHost(now, &w.Options), w.beginTrace(t, now),
-		}
-		for _, run := range errands {
-			if run == nil {
-				continue
-			}
-			pending++
-			// Nothing waits for it at the end: it may be stuck in the kernel with its engine.
-			go func() {
-				limited, cancel := context.WithTimeout(ctx, w.Timeout)
-				defer cancel()
-				if finish := run(limited); ctx.Err() == nil {
-					select {
-					case w.outcomes <- outcome{now, finish}:
-					case <-ctx.Done():
-					}
-				}
-			}()
-		}
+		errands = append(errands,
+			t.beginScrape(now, &w.Options), t.beginState(now, &w.Options), t.beginLog(now, w.since, &w.Options), w.beginTrace(t, now),
+			t.beginSockets(now, &w.Options), t.beginHost(now, &w.Options), t.beginNetwork(now, &w.Options))
 	}
-	for deadline := w.patience(); pending > 0; {
+	errands = slices.DeleteFunc(errands, func(run errand) bool { return run == nil })
+	for _, run := range errands {
+		// Nothing waits for it at the end: it may be stuck in the kernel with its engine.
+		go func() {
+			limited, cancel := context.WithTimeout(ctx, w.Timeout)
+			defer cancel()
+			if finish := run(limited); ctx.Err() == nil {
+				select {
+				case w.outcomes <- outcome{now, finish}:
+				case <-ctx.Done():
+				}
+			}
+		}()
+	}
+	for pending, deadline := len(errands), w.patience(); pending > 0; {
 		select {
 		case done := <-w.outcomes:
 			if done.finish(); done.round.Equal(now) {
@@ -203,9 +201,10 @@ func (w *Watcher) collect(ctx context.Context, now time.Time) {
 }
 
 func (w *Watcher) round(now time.Time) Round {
-	round := Round{Time: now}
+	round := Round{Time: now, Node: w.node.Node}
 	if w.scanner != nil {
 		round.Sources = map[string]*model.Failure{model.SourceDiscovery: w.discovery}
+		maps.Copy(round.Sources, w.node.Sources)
 	}
 	for _, t := range w.targets() {
 		round.Servers = append(round.Servers, Server{Server: t.Server, Command: t.process.Command, Page: t.page})

@@ -1,0 +1,114 @@
+package watch
+
+import (
+	"context"
+	"maps"
+	"regexp"
+	"time"
+
+	"github.com/kvscope/kvscope/collectors/rdma"
+	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/network"
+)
+
+// This file runs the collectors of the node's links, and of each server's use of them.
+
+// LinkOptions say which links are read.
+type LinkOptions struct {
+	NoRDMA bool
+	// Devices picks the RDMA devices; nil picks all.
+	Devices *regexp.Regexp
+	// GPUs is nil to read none.
+	GPUs GPUReader
+	// Ports and Network, if set, stand in for the readers of the node's ports and of a server's network.
+	Ports   PortReader
+	Network func(server string) NetworkReader
+}
+
+// GPUReader reads the node's GPUs, and says how each of their sources stands.
+type GPUReader interface {
+	Read(ctx context.Context) ([]model.GPU, map[string]*model.Failure)
+}
+
+// PortReader reads the node's RDMA ports.
+type PortReader interface {
+	Read(ctx context.Context) ([]model.RDMAPort, *model.Failure)
+}
+
+// NetworkReader reads one server's processes, of which inner is inside its container.
+type NetworkReader interface {
+	Read(ctx context.Context, inner int, processes []model.Worker) (model.Network, *model.Failure)
+}
+
+// node is what the Watcher's loop keeps of the node's links.
+type node struct {
+	model.Node
+	// Each reader returns by its deadline, and is not asked again before.
+	readingGPUs, readingPorts bool
+}
+
+func (w *Watcher) setSource(source string, failure *model.Failure) {
+	if last, known := w.node.Sources[source]; failure != nil && (!known || last == nil || last.Reason != failure.Reason) {
+		w.Logger.Log(context.Background(), levelOf(failure), "Cannot read a source of the node's links", "collector", source, "reason", failure.Reason, "err", failure)
+	}
+	// A Round keeps the map that it was given.
+	sources := map[string]*model.Failure{}
+	maps.Copy(sources, w.node.Sources)
+	sources[source], w.node.Sources = failure, sources
+}
+
+// beginPorts returns nil if no reading is due.
+func (w *Watcher) beginPorts(now time.Time) errand {
+	links := &w.Links
+	if links.NoRDMA || w.node.readingPorts {
+		return nil
+	}
+	if links.Ports == nil {
+		links.Ports = rdma.NewReader(w.SysPath, links.Devices)
+	}
+	w.node.readingPorts = true
+	return func(ctx context.Context) func() {
+		ports, failure := links.Ports.Read(ctx)
+		return func() {
+			w.node.readingPorts, w.node.Ports = false, model.Reading[[]model.RDMAPort]{Value: ports, Time: now, Failure: failure}
+			w.setSource(model.SourceRDMA, failure)
+		}
+	}
+}
+
+// beginGPUs returns nil if no reading is due.
+func (w *Watcher) beginGPUs(now time.Time) errand {
+	if w.Links.GPUs == nil || w.node.readingGPUs {
+		return nil
+	}
+	w.node.readingGPUs = true
+	return func(ctx context.Context) func() {
+		gpus, sources := w.Links.GPUs.Read(ctx)
+		return func() {
+			w.node.readingGPUs, w.node.GPUs = false, model.Reading[[]model.GPU]{Value: gpus, Time: now}
+			if len(gpus) == 0 {
+				w.node.GPUs.Failure = model.Failf(model.ReasonNoDevice, "no GPU can be read")
+			}
+			for source, failure := range sources {
+				w.setSource(source, failure)
+			}
+		}
+	}
+}
+
+// beginNetwork returns nil if no reading is due.
+func (t *target) beginNetwork(now time.Time, options *Options) errand {
+	switch standIn := options.Links.Network; {
+	case standIn != nil && t.networkBusySince.IsZero():
+		t.network = standIn(t.Name)
+	case standIn != nil, !due(t, &t.Network, t.networkBusySince, now, options, options.NoSockets, model.SourceSockets):
+		return nil
+	case t.network == nil && options.Links.NoRDMA:
+		t.network = network.NewReader(options.ProcPath, options.SysPath, regexp.MustCompile(`^$`))
+	case t.network == nil:
+		t.network = network.NewReader(options.ProcPath, options.SysPath, options.Links.Devices)
+	}
+	reader, inner, processes := t.network, t.innerPID(), t.process.Processes
+	return lookAround(t, &t.Network, &t.networkBusySince, now, options, "Cannot read an engine's TCP bytes, so the path of its KV may stay unknown",
+		func(ctx context.Context) (model.Network, *model.Failure) { return reader.Read(ctx, inner, processes) })
+}
