@@ -262,6 +262,10 @@ groups:
             Cause: the connection to the peer was lost (peer_disconnected).
             Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
             {{ end -}}
+            {{ if eq .Labels.cause "transfer_hung" -}}
+            Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
+            Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
+            {{ end -}}
             {{ else -}}
             Next: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype.
             {{ end -}}
@@ -269,7 +273,7 @@ groups:
             {{- else -}}
             No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
             {{- end }}
-          summary: 'Pool {{ $labels.pool }}: KV transfers end in errors.'
+          summary: 'Pool {{ $labels.pool }}: KV transfers end in errors, or never end.'
       - alert: KVTransferErrors
         expr: |-
           count by (cluster, pool) (kvscope_finding{kind="transfer_failed", severity=~"warning|critical"} and on (cluster, pool, engine) kvscope_engine_info)
@@ -291,6 +295,10 @@ groups:
             Cause: the connection to the peer was lost (peer_disconnected).
             Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
             {{ end -}}
+            {{ if eq .Labels.cause "transfer_hung" -}}
+            Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
+            Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
+            {{ end -}}
             {{ else -}}
             Next: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype.
             {{ end -}}
@@ -298,7 +306,7 @@ groups:
             {{- else -}}
             No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
             {{- end }}
-          summary: 'Pool {{ $labels.pool }}: KV transfers end in errors.'
+          summary: 'Pool {{ $labels.pool }}: KV transfers end in errors, or never end.'
       - record: engine:kvscope_transfer_stopped_critical:max
         expr: max by (cluster, pool, engine) (kvscope_finding{kind="transfer_stopped", severity="critical"} and on (cluster, pool, engine) kvscope_engine_info)
       - record: pool:kvscope_kv_receiving:count
@@ -559,6 +567,18 @@ groups:
             Cause: transfers of 64 MB or more move at under 1,000 MB/s, which is typical of TCP (low_throughput).
             Next: Start decode with UCX_PROTO_INFO=y, and see which transport reads GPU memory. If it is tcp, give the container RDMA devices, or on one node allow cuda_ipc or use the push connector. If it is RDMA, look for congestion and for a high number of descriptors.
             {{ end -}}
+            {{ if eq .Labels.cause "descriptors_inflated" -}}
+            Cause: it moves in many more, and smaller, pieces than it needs to (descriptors_inflated).
+            Next: Compare the vLLM version, attention backend, KV cache layout and --block-size with those before the restart; roll back if the change was not meant. A larger --block-size on both sides, or cross-layer blocks, makes fewer descriptors.
+            {{ end -}}
+            {{ if eq .Labels.cause "slow_peer" -}}
+            Cause: transfers with one peer take several times as long as those with the others (slow_peer).
+            Next: Look at that peer and its node: its link's rate and errors, whether it has its RDMA devices, and its UCX settings. Take it out of the router's pool meanwhile.
+            {{ end -}}
+            {{ if eq .Labels.cause "speed_fell" -}}
+            Cause: transfers take several times as long as those of like size used to (speed_fell).
+            Next: Find what changed at that time: this engine's or its peers' image, UCX settings, placement or links. kvscope_nixl_transport_samples_total shows which transport carries the KV.
+            {{ end -}}
             {{ else -}}
             Next: Start decode with UCX_PROTO_INFO=y to see which transport carries the KV, and check the links between the two engines.
             {{ end -}}
@@ -587,7 +607,7 @@ groups:
           summary: kvscope is down{{ with $labels.instance }} on {{ . }}{{ end }}.
       - alert: KVScopeEngineUnseen
         expr: |-
-          max by (cluster, pool, engine) (1 - kvscope_source_up{source="vllm", reason!~"starting|no_http|disabled|no_process|no_connector"}) > 0
+          max by (cluster, pool, engine) (1 - kvscope_source_up{source="vllm", reason!~"starting|no_http|disabled|no_process|no_connector|no_driver"}) > 0
           or max by (cluster, pool, engine) (kvscope_detector_covered{detector="transfer_stopped"} == 0 and on (cluster, pool, engine) kvscope_kv_receiving and on (cluster, pool, engine) kvscope_source_up{source="vllm"} == 1)
         for: 5m
         labels:

@@ -22,9 +22,14 @@ type GPU struct {
 	Name string `json:"name,omitempty"`
 	// PCIAddress is spelled as in sysfs.
 	PCIAddress string `json:"pci_address,omitempty"`
+	// Source is SourceNVML or SourceDCGM. Where both answer, the other fills in what this one lacks.
+	Source string `json:"source,omitempty"`
+	// MIG is set while the GPU is split into instances.
+	MIG bool `json:"mig,omitempty"`
 	// PIDs are the processes that compute on it, sorted.
 	PIDs []int `json:"pids,omitempty"`
-	// Failure is set if this GPU alone did not answer.
+	// Failure is set if this GPU alone did not answer. It then has only its
+	// names, its XIDs, and the PIDs of its last answer.
 	Failure *Failure `json:"failure,omitempty"`
 
 	// NVLink and NVLinkErrors are summed over the Links.
@@ -39,7 +44,8 @@ type GPU struct {
 	PCIeMax  PCIeLink `json:"pcie_max,omitzero"`
 
 	// XIDs counts the driver's errors by code, since kvscope began to listen.
-	XIDs map[int]uint64 `json:"xids,omitempty"`
+	// It is empty if there were none, and nil if they cannot be heard.
+	XIDs map[int]uint64 `json:"xids,omitzero"`
 }
 
 // NVLink is one of a GPU's links.

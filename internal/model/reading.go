@@ -54,12 +54,13 @@ const (
 	ReasonNotVLLM     Reason = "not_vllm"
 	ReasonNoProcess   Reason = "no_process"
 	ReasonNoConnector Reason = "no_connector"
+	ReasonNoDriver    Reason = "no_driver"
 	ReasonUnsupported Reason = "unsupported"
 	ReasonUnstable    Reason = "unstable"
 )
 
 // ExpectedReasons are those for which a source is down with nothing wrong.
-var ExpectedReasons = []Reason{ReasonStarting, ReasonNoHTTP, ReasonDisabled, ReasonNoProcess, ReasonNoConnector}
+var ExpectedReasons = []Reason{ReasonStarting, ReasonNoHTTP, ReasonDisabled, ReasonNoProcess, ReasonNoConnector, ReasonNoDriver}
 
 // Failure is why a source gave nothing.
 type Failure struct {
