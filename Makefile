@@ -5,8 +5,9 @@ SCORECARD_NEEDS = metrics,state,logs
 
 .PHONY: build test race lint generate scorecard figures
 
+# The GPU bindings leave their symbols undefined, so a toolchain's -z now would end kvscope before main.
 build:
-	go build -trimpath -ldflags '-X github.com/prometheus/common/version.Version=$(VERSION)' -o kvscope ./cmd/kvscope
+	go build -trimpath -ldflags '-extldflags=-Wl,-z,lazy -X github.com/prometheus/common/version.Version=$(VERSION)' -o kvscope ./cmd/kvscope
 
 test:
 	go test ./...
@@ -17,6 +18,7 @@ race:
 
 lint:
 	go vet ./...
+	CGO_ENABLED=0 go vet ./...
 	golangci-lint run
 	go mod tidy -diff
 

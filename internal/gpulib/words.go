@@ -1,0 +1,33 @@
+package gpulib
+
+import (
+	"fmt"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// MaxXID is far above the driver's codes, and bounds a label.
+const MaxXID = 1023
+
+// LinkStates are NVML's NVML_NVLINK_STATE_* values, which DCGM passes on.
+var LinkStates = map[uint64]model.NVLinkState{
+	0: model.NVLinkDown, 1: model.NVLinkActive, 2: model.NVLinkAsleep, 3: model.NVLinkDisabled,
+}
+
+// PCIAddress spells NVIDIA's bus id, 00000000:1B:00.0, as sysfs does, or returns "".
+func PCIAddress(busID string) string {
+	var domain, bus, device, function uint32
+	if _, err := fmt.Sscanf(busID, "%x:%x:%x.%x", &domain, &bus, &device, &function); err != nil {
+		return ""
+	}
+	return fmt.Sprintf("%04x:%02x:%02x.%x", domain, bus, device, function)
+}
+
+// Failed returns what still holds of a GPU that no longer answers. Its last
+// processes say which engines that concerns.
+func Failed(last model.GPU, why *model.Failure) model.GPU {
+	return model.GPU{
+		UUID: last.UUID, Name: last.Name, PCIAddress: last.PCIAddress, Source: last.Source, MIG: last.MIG,
+		PIDs: last.PIDs, XIDs: last.XIDs, Failure: why,
+	}
+}
