@@ -1,0 +1,23 @@
+package main
+
+import (
+	"github.com/alecthomas/kingpin/v2"
+
+	"github.com/kvscope/kvscope/collectors/dcgm"
+	"github.com/kvscope/kvscope/internal/gpus"
+)
+
+// addGPUFlags returns options that parsing fills in, all but Interval and ProcPath.
+func addGPUFlags(cmd *kingpin.CmdClause) *gpus.Options {
+	var o gpus.Options
+	cmd.Flag("collector.nvml", "Read the GPUs through the driver's NVML library.").Default("true").BoolVar(&o.NVML)
+	cmd.Flag("collector.nvml.library", "Name or path of the NVML library. kvscope runs its code, so no engine may be able to write to it.").
+		Default("libnvidia-ml.so.1").StringVar(&o.NVMLLibrary)
+	cmd.Flag("collector.dcgm", "Read the GPUs from a DCGM host engine, if libdcgm.so.4 is installed.").Default("true").BoolVar(&o.DCGM)
+	cmd.Flag("collector.dcgm.address", "This node's host engine: host:port, the path of a socket, or a tcp://, unix:// or vsock:// URL.").
+		Default(dcgm.DefaultAddress).StringVar(&o.DCGMAddress)
+	cmd.Flag("collector.dcgm.embedded", "Run a host engine inside kvscope instead, at several hundred MiB.").BoolVar(&o.DCGMEmbedded)
+	cmd.Flag("collector.dcgm.profiling", "Also watch DCGM's profiling fields, for PCIe traffic. Before Hopper this locks other profilers out.").
+		BoolVar(&o.DCGMProfiling)
+	return &o
+}
