@@ -1,0 +1,114 @@
+package metrics
+
+import (
+	"strconv"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+func perGPU(kind Type, name, help string, labels ...string) *Metric {
+	return declare(kind, name, help, append([]string{"gpu"}, labels...)...)
+}
+
+// GPUTraffic is the metrics of a model.Traffic. A GPU has the counters or the gauges.
+type GPUTraffic struct{ Transmit, Receive, TransmitRate, ReceiveRate *Metric }
+
+func gpuTraffic(prefix, link, rateNote string) GPUTraffic {
+	return GPUTraffic{
+		perGPU(Counter, prefix+"_transmit_bytes_total", "Bytes that the GPU sent over "+link+", whatever they were for."),
+		perGPU(Counter, prefix+"_receive_bytes_total", "Bytes that the GPU received over "+link+", whatever they were for."),
+		perGPU(Gauge, prefix+"_transmit_bytes_per_second", "Rate of sending over "+link+", where there is no counter. "+rateNote),
+		perGPU(Gauge, prefix+"_receive_bytes_per_second", "Rate of receiving over "+link+", where there is no counter. "+rateNote),
+	}
+}
+
+// What NVML or DCGM says of each GPU. The label gpu is its UUID.
+var (
+	GPUInfo = perGPU(Gauge, "gpu_info", "1 for each GPU, with the source that leads in reading it.", "name", "pci_address", "mig", "source")
+	GPUUp   = perGPU(Gauge, "gpu_up", "1 if the GPU answered; if not, reason says why, and it has only its info and XIDs.", "reason")
+	GPUXIDs = perGPU(Counter, "gpu_xid_errors_total", "Errors that the driver reported since kvscope started. A code has no series before its first.", "xid")
+
+	NVLinkTraffic = gpuTraffic("nvlink", "its NVLinks", "DCGM's mean over one interval.")
+	NVLinks       = perGPU(Gauge, "nvlink_links", "NVLinks by state: active, asleep (healthy), down or disabled.", "state")
+	NVLinkRate    = perGPU(Gauge, "nvlink_capacity_bytes_per_second", "What the links that are active or asleep can carry together, in one direction. Only from NVML.")
+	NVLinkErrors  = perGPU(Counter, "nvlink_errors_total", "Errors on all of the GPU's NVLinks. The kinds depend on the generation.", "kind")
+
+	PCIeTraffic       = gpuTraffic("gpu_pcie", "PCIe", "DCGM's mean over one interval, or else NVML's over 20 ms.")
+	PCIeReplays       = perGPU(Counter, "gpu_pcie_replays_total", "PCIe packets that were sent again.")
+	PCIeGeneration    = perGPU(Gauge, "gpu_pcie_generation", "PCIe generation in use. An idle GPU lowers it.")
+	PCIeMaxGeneration = perGPU(Gauge, "gpu_pcie_max_generation", "Highest PCIe generation of the GPU in this machine.")
+	PCIeLanes         = perGPU(Gauge, "gpu_pcie_lanes", "PCIe lanes in use.")
+	PCIeMaxLanes      = perGPU(Gauge, "gpu_pcie_max_lanes", "Most PCIe lanes of the GPU in this machine.")
+)
+
+// FromGPUs returns the metrics that come from NVML or DCGM.
+func FromGPUs() []*Metric {
+	n, p := NVLinkTraffic, PCIeTraffic
+	return []*Metric{
+		GPUInfo, GPUUp, GPUXIDs,
+		n.Transmit, n.Receive, n.TransmitRate, n.ReceiveRate, NVLinks, NVLinkRate, NVLinkErrors,
+		p.Transmit, p.Receive, p.TransmitRate, p.ReceiveRate, PCIeReplays, PCIeGeneration, PCIeMaxGeneration, PCIeLanes, PCIeMaxLanes,
+	}
+}
+
+func (out sink) gpus(gpus []model.GPU) {
+	for _, gpu := range gpus {
+		out.value(GPUInfo, 1, gpu.UUID, gpu.Name, gpu.PCIAddress, strconv.FormatBool(gpu.MIG), gpu.Source)
+		for code, n := range gpu.XIDs {
+			out.value(GPUXIDs, float64(n), gpu.UUID, strconv.Itoa(code))
+		}
+		if gpu.Failure != nil {
+			out.value(GPUUp, 0, gpu.UUID, string(gpu.Failure.Reason))
+			continue
+		}
+		out.value(GPUUp, 1, gpu.UUID, "")
+		out.nvlinks(gpu)
+		out.gpuTraffic(PCIeTraffic, gpu.PCIe, gpu.UUID)
+		ofGPU(out, PCIeReplays, gpu.PCIeReplays, gpu.UUID)
+		for metric, n := range map[*Metric]int{
+			PCIeGeneration: gpu.PCIeLink.Generation, PCIeMaxGeneration: gpu.PCIeMax.Generation, PCIeLanes: gpu.PCIeLink.Width, PCIeMaxLanes: gpu.PCIeMax.Width,
+		} {
+			if n > 0 {
+				out.value(metric, float64(n), gpu.UUID)
+			}
+		}
+	}
+}
+
+func (out sink) nvlinks(gpu model.GPU) {
+	out.gpuTraffic(NVLinkTraffic, gpu.NVLink, gpu.UUID)
+	for kind, n := range gpu.NVLinkErrors {
+		out.value(NVLinkErrors, float64(n), gpu.UUID, string(kind))
+	}
+	if len(gpu.Links) == 0 {
+		return
+	}
+	var capacity float64
+	states := map[model.NVLinkState]float64{model.NVLinkActive: 0, model.NVLinkAsleep: 0, model.NVLinkDown: 0, model.NVLinkDisabled: 0}
+	for _, link := range gpu.Links {
+		states[link.State]++
+		if link.State == model.NVLinkActive || link.State == model.NVLinkAsleep {
+			capacity += link.Rate
+		}
+	}
+	for state, n := range states {
+		out.value(NVLinks, n, gpu.UUID, string(state))
+	}
+	if capacity > 0 {
+		out.value(NVLinkRate, capacity, gpu.UUID)
+	}
+}
+
+func (out sink) gpuTraffic(metrics GPUTraffic, traffic model.Traffic, uuid string) {
+	ofGPU(out, metrics.Transmit, traffic.TransmitBytes, uuid)
+	ofGPU(out, metrics.Receive, traffic.ReceiveBytes, uuid)
+	ofGPU(out, metrics.TransmitRate, traffic.TransmitRate, uuid)
+	ofGPU(out, metrics.ReceiveRate, traffic.ReceiveRate, uuid)
+}
+
+// ofGPU exports a value if it is known.
+func ofGPU[T uint64 | float64](out sink, metric *Metric, value *T, labels ...string) {
+	if value != nil {
+		out.value(metric, float64(*value), labels...)
+	}
+}
