@@ -11,6 +11,7 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 
 	"github.com/kvscope/kvscope/ebpf"
+	"github.com/kvscope/kvscope/internal/gpus"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/watch"
 )
@@ -38,6 +39,7 @@ type watchFlags struct {
 	ebpf, returnProbes        *bool
 	rdma                      *bool
 	rdmaDevices               **regexp.Regexp
+	gpus                      *gpus.Options
 	varLogPath, dockerPath    *string
 	configFile                *string
 }
@@ -61,6 +63,7 @@ func addWatchFlags(cmd *kingpin.CmdClause) watchFlags {
 			"RISK: a C++ exception that passes through a probed function then aborts the engine.").Bool(),
 		rdma:        cmd.Flag("collector.rdma", "Read the RDMA ports' state and counters from sysfs.").Default("true").Bool(),
 		rdmaDevices: cmd.Flag("collector.rdma.devices", "Read only the RDMA devices whose names match this.").PlaceHolder("REGEX").Regexp(),
+		gpus:        addGPUFlags(cmd),
 		varLogPath:  cmd.Flag("path.varlog", "Where the node's /var/log is mounted, for Kubernetes' pod logs.").Default("/var/log").String(),
 		dockerPath:  cmd.Flag("path.docker", "Where Docker's data root is mounted, for its containers' logs.").Default("/var/lib/docker").String(),
 		timeout:     cmd.Flag("collector.vllm.timeout", "Longest wait for one metrics page, or one reading of an engine's workers.").Default("4s").Duration(),
@@ -76,7 +79,7 @@ func (f watchFlags) options(logger *slog.Logger) (watch.Options, error) {
 		Discover: *f.discover, ProcPath: *f.procPath, SysPath: *f.sysPath, Node: model.CleanLabel(host),
 		Interval: *f.interval, Timeout: *f.timeout, NoVLLM: !*f.vllm, NoConnector: !*f.connector, Logger: logger,
 		NoSockets: !*f.sockets, NoHost: !*f.host,
-		Links: watch.LinkOptions{NoRDMA: !*f.rdma, Devices: *f.rdmaDevices},
+		Links: watch.LinkOptions{NoRDMA: !*f.rdma, Devices: *f.rdmaDevices, GPUs: f.gpus},
 		Logs:  watch.LogOptions{Off: !*f.logs, VarLogPath: *f.varLogPath, DockerPath: *f.dockerPath},
 	}
 	if *f.ebpf {

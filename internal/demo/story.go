@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -110,8 +111,8 @@ func (s *story) tellTraffic(status *model.Status) {
 			arrived := int(barWidth*external/total + 0.5)
 			bar = strings.Repeat("#", arrived) + strings.Repeat(".", barWidth-arrived)
 		}
-		fmt.Fprintf(s.out, "%4.0fs  [%s]  external_kv_transfer %6.0f  local_compute %6.0f  held %3d\n",
-			status.Time.Sub(s.start).Seconds(), bar, external, computed, held)
+		fmt.Fprintf(s.out, "%4.0fs  [%s]  external_kv_transfer %6.0f  local_compute %6.0f  held %3d  path %s\n",
+			status.Time.Sub(s.start).Seconds(), bar, external, computed, held, cmp.Or(assessment.Route, &model.Route{Path: model.PathUnknown}).Path)
 	}
 }
 

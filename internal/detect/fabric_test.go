@@ -132,13 +132,15 @@ func TestPortGoesDownAndKVFallsBackUntilItIsMended(t *testing.T) {
 
 	f.carries, f.port.State = carries{tcp: 1, rdma: 0}, "down"
 	f.port.Counters["link_downed"]++
+	f.speeds = map[string]float64{"a": gigabyte, "b": gigabyte, "c": gigabyte}
 	f.run(4).want("d tcp_fallback warning", "d rdma_port_down warning")
 	f.says("its path was rdma")
 	f.says("Meanwhile a link has trouble (rdma_port_down). mlx5_0:1 is down")
 	f.idle(50).want("d tcp_fallback warning", "d rdma_port_down warning")
 
 	f.carries, f.port.State = carries{tcp: 0, rdma: 1}, model.RDMAActive
-	f.run(4).want("d rdma_link_downed warning")
+	f.speeds = map[string]float64{"a": 20 * gigabyte, "b": 20 * gigabyte, "c": 20 * gigabyte}
+	f.run(2).want("d rdma_link_downed warning")
 	f.run(80).want()
 }
 

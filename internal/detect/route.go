@@ -136,6 +136,14 @@ func (e *engine) readCarriage() carriage {
 func (e *engine) judgeRoute(route model.Route, p *pool) {
 	d := &e.route
 	carried, seen := route.Carried[model.PathTCP]
+	if d.fallback != nil {
+		// The slowness was the fallback's, and must not outlast it as a cause of its own.
+		defer func() {
+			if d.fallback == nil {
+				e.forgetSlowness()
+			}
+		}()
+	}
 	switch route.Path {
 	case model.PathTCP:
 		if d.onTCP++; d.onTCP == 1 {

@@ -151,3 +151,10 @@ func (e *engine) degradedVerdict() model.Verdict {
 	}
 	return e.withLog(firstFaulty(append(verdicts, measured)...))
 }
+
+func (e *engine) forgetSlowness() {
+	e.speed.streak = streak{}
+	for _, p := range e.flows.peers {
+		p.race.streak = streak{}
+	}
+}

@@ -34,6 +34,7 @@ func (c Collector) Collect(metrics chan<- prometheus.Metric) {
 	for source, failure := range status.Sources {
 		out.source("", "", source, failure)
 	}
+	out.gpus(status.GPUs.Value)
 	out.rdma(portsOf(status))
 	for _, f := range status.Findings {
 		out.value(Finding, 1, f.Engine, f.Pool, string(f.Kind), string(f.Cause), string(f.Severity))

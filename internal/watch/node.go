@@ -4,9 +4,11 @@ import (
 	"context"
 	"maps"
 	"regexp"
+	"sync"
 	"time"
 
 	"github.com/kvscope/kvscope/collectors/rdma"
+	"github.com/kvscope/kvscope/internal/gpus"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/network"
 )
@@ -19,15 +21,10 @@ type LinkOptions struct {
 	// Devices picks the RDMA devices; nil picks all.
 	Devices *regexp.Regexp
 	// GPUs is nil to read none.
-	GPUs GPUReader
+	GPUs *gpus.Options
 	// Ports and Network, if set, stand in for the readers of the node's ports and of a server's network.
 	Ports   PortReader
 	Network func(server string) NetworkReader
-}
-
-// GPUReader reads the node's GPUs, and says how each of their sources stands.
-type GPUReader interface {
-	Read(ctx context.Context) ([]model.GPU, map[string]*model.Failure)
 }
 
 // PortReader reads the node's RDMA ports.
@@ -43,8 +40,30 @@ type NetworkReader interface {
 // node is what the Watcher's loop keeps of the node's links.
 type node struct {
 	model.Node
+	gpus *lockedGPUs
 	// Each reader returns by its deadline, and is not asked again before.
 	readingGPUs, readingPorts bool
+}
+
+// lockedGPUs lets the end of a run wait for a reading, which ends with its context.
+type lockedGPUs struct {
+	sync.Mutex
+	reader *gpus.Reader
+}
+
+func (l *lockedGPUs) read(ctx context.Context) ([]model.GPU, map[string]*model.Failure) {
+	l.Lock()
+	defer l.Unlock()
+	if ctx.Err() != nil {
+		return nil, nil // it may be closed
+	}
+	return l.reader.Read(ctx)
+}
+
+func (l *lockedGPUs) close() {
+	l.Lock()
+	defer l.Unlock()
+	l.reader.Close()
 }
 
 func (w *Watcher) setSource(source string, failure *model.Failure) {
@@ -78,15 +97,15 @@ func (w *Watcher) beginPorts(now time.Time) errand {
 
 // beginGPUs returns nil if no reading is due.
 func (w *Watcher) beginGPUs(now time.Time) errand {
-	if w.Links.GPUs == nil || w.node.readingGPUs {
+	if w.node.gpus == nil || w.node.readingGPUs {
 		return nil
 	}
 	w.node.readingGPUs = true
 	return func(ctx context.Context) func() {
-		gpus, sources := w.Links.GPUs.Read(ctx)
+		read, sources := w.node.gpus.read(ctx)
 		return func() {
-			w.node.readingGPUs, w.node.GPUs = false, model.Reading[[]model.GPU]{Value: gpus, Time: now}
-			if len(gpus) == 0 {
+			w.node.readingGPUs, w.node.GPUs = false, model.Reading[[]model.GPU]{Value: read, Time: now}
+			if len(read) == 0 {
 				w.node.GPUs.Failure = model.Failf(model.ReasonNoDevice, "no GPU can be read")
 			}
 			for source, failure := range sources {

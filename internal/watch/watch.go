@@ -12,6 +12,7 @@ import (
 
 	"github.com/kvscope/kvscope/ebpf"
 	"github.com/kvscope/kvscope/internal/discover"
+	"github.com/kvscope/kvscope/internal/gpus"
 	"github.com/kvscope/kvscope/internal/launch"
 	"github.com/kvscope/kvscope/internal/model"
 )
@@ -113,6 +114,11 @@ func (w *Watcher) Run(ctx context.Context, use func(Round) error) error {
 	if w.Trace != nil {
 		w.tracer = ebpf.New(*w.Trace)
 		defer w.tracer.Close()
+	}
+	if options := w.Links.GPUs; options != nil {
+		options.Interval, options.ProcPath = w.Interval, w.ProcPath
+		w.node.gpus = &lockedGPUs{reader: gpus.New(*options)}
+		defer w.node.gpus.close()
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

@@ -197,7 +197,7 @@ func TestNewErrors(t *testing.T) {
 }
 
 func TestRunEndsWithItsUser(t *testing.T) {
-	watcher, err := New(Options{Interval: time.Hour})
+	watcher, err := New(Options{Interval: time.Hour, Links: LinkOptions{NoRDMA: true}})
 	must(t, err)
 	if err := watcher.Run(context.Background(), func(Round) error { return syscall.ENOSPC }); !errors.Is(err, syscall.ENOSPC) {
 		t.Errorf("got %v, want the user's error", err)
