@@ -65,6 +65,7 @@ func status() *model.Status {
 	return &model.Status{
 		Time: at, Node: model.Node{
 			Sources: map[string]*model.Failure{model.SourceDiscovery: nil},
+			GPUs:    model.Reading[[]model.GPU]{Time: at, Value: someGPUs()},
 			Ports: model.Reading[[]model.RDMAPort]{Time: at, Value: []model.RDMAPort{{
 				Device: "mlx5_0", Port: 1, State: model.RDMAActive, Rate: 111, Traffic: model.Traffic{TransmitBytes: new(uint64(112)), ReceiveBytes: new(uint64(113))},
 				Counters: map[string]uint64{"link_downed": 255}, Saturated: []string{"link_downed"}, Unreadable: []string{"symbol_error"},
