@@ -132,11 +132,11 @@ func (r *Reader) load() *model.Failure {
 	}
 	count, result := r.api.DeviceGetCount()
 	if result != nvml.SUCCESS {
-		r.api.Shutdown()
+		_ = r.api.Shutdown()
 		return failureOf(result)
 	}
 	if count == 0 {
-		r.api.Shutdown()
+		_ = r.api.Shutdown()
 		return model.Failf(model.ReasonNoDriver, "NVML sees no GPU")
 	}
 	r.xids.open(r.api, r.library)
@@ -149,5 +149,5 @@ func (r *Reader) load() *model.Failure {
 
 func (r *Reader) unload() {
 	r.xids.close()
-	r.api.Shutdown()
+	_ = r.api.Shutdown()
 }

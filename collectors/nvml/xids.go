@@ -41,7 +41,7 @@ func (l *listener) open(api nvml.Interface, library *gpulib.Library) {
 
 func (l *listener) close() {
 	if l.set != nil {
-		l.set.Free()
+		_ = l.set.Free()
 		l.set = nil
 	}
 }

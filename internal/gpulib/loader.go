@@ -67,7 +67,7 @@ func (l *Loader) Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), closePatience)
 	defer cancel()
 	l.up = false
-	l.attempt.Do(ctx, func() *model.Failure {
+	_, _ = l.attempt.Do(ctx, func() *model.Failure {
 		l.unload()
 		return nil
 	})
