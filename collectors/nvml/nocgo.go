@@ -2,22 +2,7 @@
 
 package nvml
 
-import (
-	"context"
+import "github.com/kvscope/kvscope/internal/gpulib"
 
-	"github.com/kvscope/kvscope/internal/model"
-)
-
-// Reader reads nothing in a build without cgo.
-type Reader struct{}
-
-// NewReader returns a Reader.
-func NewReader(Options) *Reader { return &Reader{} }
-
-// Read says why there is nothing.
-func (*Reader) Read(context.Context) ([]model.GPU, *model.Failure) {
-	return nil, model.Failf(model.ReasonUnsupported, "this kvscope was built without cgo, which NVML needs")
-}
-
-// Close does nothing.
-func (*Reader) Close() {}
+// NewReader returns a reader that only says why it cannot read NVML.
+func NewReader(Options) gpulib.NoCgo { return gpulib.NoCgo{} }
