@@ -12,8 +12,11 @@ import (
 
 func (s site) opensRDMA() bool { return s.host.Verbs != nil && *s.host.Verbs > 0 }
 
-// crossesNodes is false where all that shows of the deployment is on this node.
-func (s site) crossesNodes() bool { return s.Kubernetes || !s.company.peerOnNode }
+// needsRDMA is false where all that shows of the deployment is on this node, or where the KV is seen to take a fast path.
+func (s site) needsRDMA() bool {
+	path := cmp.Or(s.route.shown, &model.Route{Path: model.PathUnknown}).Path
+	return (s.Kubernetes || !s.company.peerOnNode) && (path == model.PathUnknown || path == model.PathTCP)
+}
 
 func (s site) cacheOnGPU() bool {
 	return s.host.CUDA && cmp.Or(model.DetailsOf(s.State.Value).BufferDevice, s.BufferDevice) != "cpu"
@@ -46,10 +49,10 @@ func (s site) memlock() model.Verdict {
 }
 
 func (s site) rdmaNotInContainer() model.Verdict {
-	if len(s.host.RDMA) == 0 || s.host.Verbs == nil || s.opensRDMA() {
+	if len(s.host.RDMA) == 0 || s.host.Verbs == nil || s.opensRDMA() || s.route.shown != nil && s.route.shown.Path == model.PathRDMA {
 		return model.Verdict{}
 	}
-	return mistake(model.RDMANotInContainer, warnIf(s.crossesNodes()),
+	return mistake(model.RDMANotInContainer, warnIf(s.needsRDMA()),
 		"The node has active RDMA cards (%s), but the engine's /dev/infiniband has no device that it may open.", s.cardNames())
 }
 
@@ -97,9 +100,9 @@ func (s site) excludesRDMA() model.Verdict {
 	case len(s.host.RDMA) == 0 && !s.opensRDMA():
 		return model.Verdict{}
 	case !s.transports().allowRDMA():
-		return mistake(model.UCXExcludesRDMA, warnIf(s.crossesNodes()), "The node has RDMA, but UCX_TLS is %s.", s.UCXTransports)
+		return mistake(model.UCXExcludesRDMA, warnIf(s.needsRDMA()), "The node has RDMA, but UCX_TLS is %s.", s.UCXTransports)
 	case onlyInterfaces:
-		return mistake(model.UCXExcludesRDMA, warnIf(s.crossesNodes()), "The node has RDMA, but UCX_NET_DEVICES is %s, which names no RDMA port.", s.UCXDevices)
+		return mistake(model.UCXExcludesRDMA, warnIf(s.needsRDMA()), "The node has RDMA, but UCX_NET_DEVICES is %s, which names no RDMA port.", s.UCXDevices)
 	default:
 		return model.Verdict{}
 	}

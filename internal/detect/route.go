@@ -67,6 +67,10 @@ const judgementsToRaise = 2
 
 func (e *engine) detectRoute(p *pool) {
 	d, round := &e.route, e.readCarriage()
+	// A new start may take another path. Its finding, and the path that it had, stay until that shows.
+	if e.step != nil && e.step.restarted || e.flows.step != nil && e.flows.restarted {
+		d.pending, d.recent, d.fresh, d.shown = carriage{}, carriage{}, 0, nil
+	}
 	if round.kv = e.speed.step; round.kv.transfers == 0 {
 		// Other traffic between transfers says nothing of them.
 		if underWay := e.meter.totals.waiting > 0 || e.flows.step != nil && e.flows.step.Open > 0; !underWay {
