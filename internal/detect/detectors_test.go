@@ -23,6 +23,7 @@ func warm(deployment simulate.Deployment, workload simulate.Workload) *rig {
 
 func wantEvidence(t *testing.T, finding *model.Finding, parts ...string) {
 	t.Helper()
+	wantIDsMarked(t, finding)
 	for _, part := range parts {
 		if !strings.Contains(strings.Join(finding.Evidence, "\n"), part) {
 			t.Errorf("the evidence lacks %q: %q", part, finding.Evidence)

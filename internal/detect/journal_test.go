@@ -75,6 +75,7 @@ func (r *logRig) restart() {
 func (r *logRig) says(t *testing.T, kind model.Kind, parts ...string) {
 	t.Helper()
 	finding := r.active(kind)
+	wantIDsMarked(t, finding)
 	text := strings.Join(finding.Evidence, " ") + " " + finding.Remedy
 	for _, part := range parts {
 		if !strings.Contains(text, part) {

@@ -91,10 +91,10 @@ func (ep *episode) evidence() []string {
 		} else if len(named) < ep.Count {
 			lead += fmt.Sprintf(" (the first %d; `kvscope explain` on a part of the log names others)", len(named))
 		}
-		say("%s: %s.", lead, strings.Join(named, ", "))
+		say("%s: %s.", lead, model.Quote(strings.Join(named, ", ")))
 	}
 	if ep.KeyLine != "" {
-		say("From its log: %s", ep.KeyLine)
+		say("From its log: %s", model.Quote(ep.KeyLine))
 	}
 	return evidence
 }

@@ -129,7 +129,7 @@ func (e *engine) counterVerdict() model.Verdict {
 	verdict := model.Verdict{Judgement: model.Faulty, Cause: model.Undetermined, Severity: model.Warning}
 	verdict.Evidence = append([]string{e.stranded.expired.evidence()}, e.cacheEvidence()...)
 	if example := e.stranded.unclaimed.example; example != "" {
-		verdict.Evidence = append(verdict.Evidence, "The last that was seen stranded is "+example+".")
+		verdict.Evidence = append(verdict.Evidence, "The last that was seen stranded is "+model.Quote(example)+".")
 	}
 	if failure := e.State.Failure; failure != nil && !slices.Contains(model.ExpectedReasons, failure.Reason) {
 		verdict.Evidence = append(verdict.Evidence, "The workers' memory would show more, but cannot be read: "+failure.Detail+".")
@@ -186,7 +186,7 @@ func (e *engine) ledgerVerdict() model.Verdict {
 		say("It holds %s, of which %s are stranded; the oldest is at least %s old, with a lease of %s. Among them: %s.",
 			requests(float64(l.count)), number(float64(len(stranded))), duration(l.readAt.Sub(named[0].born)), duration(held.lease), someIDs(named))
 	} else if example := d.unclaimed.example; example != "" {
-		say("None of them is held now; the last was %s.", example)
+		say("None of them is held now; the last was %s.", model.Quote(example))
 	} else if len(l.ordered) > 0 {
 		say("It holds %s. The oldest: %s.", requests(float64(l.count)), someIDs(l.ordered))
 	}
@@ -222,7 +222,7 @@ func (l *ledger) whyBlocked(blocked []*entry) string {
 		return overdue + ", beside others whose lease still runs. Their deadlines are not known, so which is which is a guess."
 	}
 	if first := l.ordered[0]; !first.overdue() {
-		return fmt.Sprintf("%s, and wait behind %s, whose lease still runs.", overdue, first.id)
+		return fmt.Sprintf("%s, and wait behind %s, whose lease still runs.", overdue, model.Quote(first.id))
 	}
 	return overdue + ", and no live entry is ahead of them: the engine's loop may hang."
 }
@@ -242,5 +242,5 @@ func someIDs(entries []*entry) string {
 	for _, n := range entries[:min(most, len(entries))] {
 		ids = append(ids, n.id)
 	}
-	return strings.Join(ids, ", ")
+	return model.Quote(strings.Join(ids, ", "))
 }

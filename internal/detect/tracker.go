@@ -114,10 +114,11 @@ func (t *tracker) apply(now time.Time, engine model.Engine, verdict model.Verdic
 		if verdict.Severity.Compare(known.severity) > 0 || verdict.Kind.PerCause() {
 			known.severity = verdict.Severity
 		}
-		finding.Evidence = verdict.Evidence
+		evidence := verdict.Evidence
 		if known.causeEvidence != "" {
-			finding.Evidence = append(slices.Clip(finding.Evidence), known.causeEvidence)
+			evidence = append(slices.Clip(evidence), known.causeEvidence)
 		}
+		finding.SetEvidence(evidence)
 	}
 	known.seen, finding.Pool = now, engine.Pool
 	finding.Severity, finding.Muted = known.severity, engine.Policy.Muted(finding.Kind, finding.Cause)

@@ -37,6 +37,8 @@ type Finding struct {
 	ClearedAt *time.Time `json:"cleared_at"`
 	// Muted findings have the severity Info.
 	Muted bool `json:"muted,omitempty"`
+	// Unquoted is Evidence without its request ids and log text; nil if it has none.
+	Unquoted []string `json:"-"`
 }
 
 // SortFindings puts the most important first: active before cleared, then by

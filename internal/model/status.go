@@ -18,7 +18,7 @@ const (
 type Verdict struct {
 	Kind      Kind
 	Judgement Judgement
-	// Cause, Severity and Evidence are set when Faulty.
+	// Cause, Severity and Evidence are set when Faulty. Request ids and log text go through Quote.
 	Cause    Cause
 	Severity Severity
 	Evidence []string
