@@ -1,0 +1,73 @@
+package page
+
+import (
+	"slices"
+	"time"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// mostOpen is how many faults fit on a screen with their evidence.
+const mostOpen = 3
+
+// fault is the findings that differ only in their engine. The oldest stands for all.
+type fault struct {
+	ID         string
+	State      state
+	Open       bool
+	Who, Pools string
+	Lead       sighting
+	Others     []sighting
+}
+
+// sighting is a fault on one engine.
+type sighting struct {
+	model.Finding
+	ID, Age string
+	// Row is the id of the engine's row; empty once it has gone.
+	Row string
+}
+
+func engineOf(f model.Finding) string { return f.Engine }
+
+func faultID(f model.Finding) string {
+	return idOf(f.Kind, f.Cause, stateOfFinding(f).Word, f.Summary, f.Remedy)
+}
+
+func faultsOf(status *model.Status) (faults []fault) {
+	rows := map[string]string{}
+	for _, a := range status.Engines {
+		rows[a.Engine.Name] = rowID(a.Engine.Name)
+	}
+	for i, group := range groupBy(status.Findings, faultID) {
+		id := faultID(group[0])
+		var all []sighting
+		for _, f := range group {
+			all = append(all, sighting{f, idOf(id, f.Engine), duration(status.Time.Sub(f.RaisedAt)), rows[f.Engine]})
+		}
+		faults = append(faults, fault{
+			ID: id, State: stateOfFinding(group[0]), Open: i < mostOpen && group[0].Severity != model.Info, Lead: all[0], Others: all[1:],
+			Who: some(distinct(group, engineOf)), Pools: some(distinct(group, func(f model.Finding) string { return f.Pool })),
+		})
+	}
+	return faults
+}
+
+// clearedFault tells an operator who comes late what the page was about.
+type clearedFault struct {
+	Kind        model.Kind
+	Cause       model.Cause
+	Who, Lasted string
+	At          time.Time
+}
+
+// clearedOf gives the latest of each kind and cause first.
+func clearedOf(findings []model.Finding) (faults []clearedFault) {
+	findings = slices.Clone(findings)
+	slices.Reverse(findings)
+	for _, group := range groupBy(findings, func(f model.Finding) string { return idOf(f.Kind, f.Cause) }) {
+		f := group[0]
+		faults = append(faults, clearedFault{f.Kind, f.Cause, some(distinct(group, engineOf)), duration(f.ClearedAt.Sub(f.RaisedAt)), *f.ClearedAt})
+	}
+	return faults
+}
