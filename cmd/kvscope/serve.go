@@ -22,6 +22,7 @@ const defaultPort = ":10942"
 func serveCommand(cmd *kingpin.CmdClause) command {
 	flags := addWatchFlags(cmd)
 	webFlags := kingpinflag.AddFlags(cmd, defaultPort)
+	showRequests := cmd.Flag("web.show-requests", "Show request ids and log lines to every client, not only over loopback or behind authentication.").Bool()
 	checkOnly := cmd.Flag("config.check", "Check the flags and the config files, and exit.").Bool()
 
 	return func(ctx context.Context, c console) error {
@@ -29,7 +30,7 @@ func serveCommand(cmd *kingpin.CmdClause) command {
 		if err != nil {
 			return err
 		}
-		e := &exporter.Exporter{Logger: c.log, Description: "Watches KV-cache transfer between vLLM's prefill and decode engines."}
+		e := &exporter.Exporter{Logger: c.log, Node: options.Node, ShowRequests: *showRequests}
 		if e.Config, err = config.Open(*flags.configFile); err != nil {
 			return err
 		}

@@ -80,7 +80,7 @@ func Run(ctx context.Context, options Options) error {
 	}
 	e := &exporter.Exporter{
 		Watcher: watcher, Config: noConfig, Logger: options.Logger, OnRound: teller.tell,
-		Description: "Demo: the engines and their traffic are simulated.",
+		Notice: "Demo: the engines, their traffic and their faults are simulated.", ShowRequests: true,
 	}
 	return e.Run(ctx, options.Web)
 }

@@ -82,7 +82,7 @@ func (s *story) introduce() {
 		scheme = "http(s)"
 	}
 	fmt.Fprintf(s.out, "kvscope demo. The two engines and their traffic are simulated; the exporter is the real one.\n")
-	fmt.Fprintf(s.out, "It serves %s://%s/metrics and /api/v1/findings. Ctrl-C ends it.\n\n", scheme, (*s.web.WebListenAddresses)[0])
+	fmt.Fprintf(s.out, "Watch it on the status page, %s://%s/ (also /metrics and /api/v1/findings). Ctrl-C ends it.\n\n", scheme, (*s.web.WebListenAddresses)[0])
 	fmt.Fprintf(s.out, "Decode's prompt tokens every %s: # arrived from prefill, . computed again. held is prefill's _reqs_to_send.\n\n", s.interval)
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/kvscope/kvscope/internal/detect"
 	"github.com/kvscope/kvscope/internal/join"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/page"
 	"github.com/kvscope/kvscope/internal/report"
 	"github.com/kvscope/kvscope/internal/watch"
 	"github.com/kvscope/kvscope/internal/web"
@@ -35,22 +36,24 @@ type Exporter struct {
 	Watcher *watch.Watcher
 	Config  *config.File
 	Logger  *slog.Logger
-	// Description heads the landing page.
-	Description string
+	// Node names the machine on the status page, and Notice heads it. Either may be empty.
+	Node, Notice string
+	// ShowRequests gives request ids and log lines to every client.
+	ShowRequests bool
 	// OnRound, if set, hears the outcome of each round.
 	OnRound func(*model.Status, []detect.Event)
 
 	status atomic.Pointer[model.Status]
+	page   *page.Page
 	// blindSpots are the last ones logged, by engine.
 	blindSpots map[string][]string
 }
 
 // Run watches and serves until ctx ends, and then lets open requests finish.
 func (e *Exporter) Run(ctx context.Context, flags *toolkit.FlagConfig) error {
-	handler, err := web.Handler(e, e.Description, e.Logger)
-	if err != nil {
-		return err
-	}
+	e.page = page.New(page.Options{Node: e.Node, Notice: e.Notice, Interval: e.Watcher.Interval})
+	access := web.Access{Everyone: e.ShowRequests, ConfigFile: *flags.WebConfigFile}
+	handler := web.Handler(e, web.Options{Page: e.page, Access: access}, e.Logger)
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout}
 
 	group, ctx := errgroup.WithContext(ctx)
@@ -83,6 +86,7 @@ func (e *Exporter) Run(ctx context.Context, flags *toolkit.FlagConfig) error {
 func (e *Exporter) judge(judge *detect.Judge, round watch.Round) {
 	_ = e.Reload() // a failure is logged, and exported
 	status, events := judge.Next(join.Snapshot(round.Time, round.Node, round.Readings(), e.Config.Current()))
+	e.page.Record(status)
 	e.status.Store(status)
 
 	e.logBlindSpots(status)

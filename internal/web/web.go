@@ -10,11 +10,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"github.com/prometheus/common/version"
-	toolkit "github.com/prometheus/exporter-toolkit/web"
 
 	"github.com/kvscope/kvscope/internal/metrics"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/page"
 	"github.com/kvscope/kvscope/internal/report"
 )
 
@@ -30,19 +29,14 @@ type Exporter interface {
 	ConfigLoaded() bool
 }
 
-// Handler serves all routes. description heads the landing page.
-func Handler(exporter Exporter, description string, logger *slog.Logger) (http.Handler, error) {
-	landing, err := toolkit.NewLandingPage(toolkit.LandingConfig{
-		Name: "kvscope", Description: description, Version: version.Info(), Profiling: "false",
-		Links: []toolkit.LandingLinks{
-			{Address: "/api/v1/findings", Text: "Findings", Description: "what is wrong now, with evidence and remedy"},
-			{Address: "/api/v1/engines", Text: "Engines", Description: "what is watched, and what cannot be seen"},
-			{Address: "/metrics", Text: "Metrics"},
-		},
-	})
-	if err != nil {
-		return nil, err
-	}
+// Options are the settings of the HTTP interface.
+type Options struct {
+	Page   *page.Page
+	Access Access
+}
+
+// Handler serves all routes.
+func Handler(exporter Exporter, options Options, logger *slog.Logger) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
 		metrics.Collector{Status: exporter.Status, ConfigLoaded: exporter.ConfigLoaded},
@@ -51,17 +45,24 @@ func Handler(exporter Exporter, description string, logger *slog.Logger) (http.H
 	)
 
 	mux := http.NewServeMux()
-	mux.Handle("GET /{$}", landing)
+	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
+		status := options.Access.limit(r, exporter.Status())
+		now := page.Moment{Status: status, Stalled: exporter.Stalled(), BadConfig: !exporter.ConfigLoaded()}
+		if err := options.Page.Write(w, r, now); err != nil {
+			logger.Error("The status page cannot be made", "err", err)
+			http.Error(w, "The status page cannot be made.", http.StatusInternalServerError)
+		}
+	})
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{
 		ErrorLog:            slog.NewLogLogger(logger.Handler(), slog.LevelError),
 		ErrorHandling:       promhttp.ContinueOnError,
 		MaxRequestsInFlight: maxScrapesInFlight,
 	}))
-	mux.Handle("GET /api/v1/findings", withStatus(exporter, "application/json", func(w io.Writer, status *model.Status) error {
+	mux.Handle("GET /api/v1/findings", withStatus(exporter, options.Access, "application/json", func(w io.Writer, status *model.Status) error {
 		return report.JSON(w, status.Findings)
 	}))
-	mux.Handle("GET /api/v1/engines", withStatus(exporter, "application/json", report.EnginesJSON))
-	mux.Handle("GET /-/ready", withStatus(exporter, "text/plain", func(w io.Writer, _ *model.Status) error {
+	mux.Handle("GET /api/v1/engines", withStatus(exporter, options.Access, "application/json", report.EnginesJSON))
+	mux.Handle("GET /-/ready", withStatus(exporter, options.Access, "text/plain", func(w io.Writer, _ *model.Status) error {
 		_, err := fmt.Fprintln(w, "kvscope is ready.")
 		return err
 	}))
@@ -77,18 +78,19 @@ func Handler(exporter Exporter, description string, logger *slog.Logger) (http.H
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 		}
 	})
-	return mux, nil
+	return mux
 }
 
 // withStatus refuses to answer before the first round: no findings would read as good health.
-func withStatus(exporter Exporter, contentType string, write func(io.Writer, *model.Status) error) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
-		status := exporter.Status()
+func withStatus(exporter Exporter, access Access, contentType string, write func(io.Writer, *model.Status) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		status := access.limit(r, exporter.Status())
 		if status == nil {
 			http.Error(w, "kvscope has not read its engines yet.", http.StatusServiceUnavailable)
 			return
 		}
 		w.Header().Set("Content-Type", contentType)
-		_ = write(w, status) // it fails only when the client has gone
+		w.Header().Set("Cache-Control", "no-store") // what it holds depends on who asks
+		_ = write(w, status)                        // it fails only when the client has gone
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/page"
 )
 
 type fake struct {
@@ -25,14 +27,14 @@ func (f fake) Stalled() bool         { return f.stalled }
 func (f fake) Reload() error         { return f.reloadErr }
 func (f fake) ConfigLoaded() bool    { return f.reloadErr == nil }
 
-func (f fake) ask(t *testing.T, request string) *httptest.ResponseRecorder {
-	handler, err := Handler(f, "A description.", slog.New(slog.DiscardHandler))
-	if err != nil {
-		t.Fatal(err)
-	}
+func (f fake) handler(access Access) http.Handler {
+	return Handler(f, Options{Page: page.New(page.Options{Interval: time.Second}), Access: access}, slog.New(slog.DiscardHandler))
+}
+
+func (f fake) ask(request string) *httptest.ResponseRecorder {
 	method, path, _ := strings.Cut(request, " ")
 	reply := httptest.NewRecorder()
-	handler.ServeHTTP(reply, httptest.NewRequest(method, path, nil))
+	f.handler(Access{}).ServeHTTP(reply, httptest.NewRequest(method, path, nil))
 	return reply
 }
 
@@ -50,7 +52,10 @@ func TestRoutes(t *testing.T) {
 		{starting, "GET /api/v1/findings", 503, "not read its engines yet"},
 		{ready, "GET /-/ready", 200, "ready"},
 		{ready, "HEAD /-/ready", 200, ""},
-		{ready, "GET /", 200, "A description."},
+		{ready, "GET /", 200, "No engines"},
+		{starting, "GET /", 200, "No data yet"},
+		{fake{status: ready.status, stalled: true}, "GET /", 200, "Stale"},
+		{fake{reloadErr: errors.New("bad")}, "GET /", 200, "config file is bad"},
 		{ready, "GET /api/v1/findings", 200, `"findings": []`},
 		{ready, "GET /api/v1/engines", 200, `"engines": []`},
 		{ready, "GET /debug/pprof/", 404, ""},
@@ -59,7 +64,7 @@ func TestRoutes(t *testing.T) {
 		{fake{reloadErr: errors.New("line 3 is bad")}, "POST /-/reload", 500, "line 3 is bad"},
 		{fake{stalled: true}, "GET /-/healthy", 503, "stopped reading"},
 	} {
-		if reply := test.exporter.ask(t, test.request); reply.Code != test.code || !strings.Contains(reply.Body.String(), test.body) {
+		if reply := test.exporter.ask(test.request); reply.Code != test.code || !strings.Contains(reply.Body.String(), test.body) {
 			t.Errorf("%s: got %d %q, want %d with %q", test.request, reply.Code, reply.Body, test.code, test.body)
 		}
 	}
@@ -84,7 +89,7 @@ func TestFindings(t *testing.T) {
 		Engine: "llm/decode-0", Pool: "llm/qwen", Kind: model.TransferStopped, Cause: model.ParamsNotForwarded, Severity: model.Critical,
 		Summary: "S", Evidence: []string{"E"}, Remedy: "R", RaisedAt: time.Date(2026, 12, 25, 8, 0, 0, 0, time.UTC),
 	}}}
-	expectJSON(t, fake{status: status}.ask(t, "GET /api/v1/findings"), `{"findings": [{
+	expectJSON(t, fake{status: status}.ask("GET /api/v1/findings"), `{"findings": [{
 		"engine": "llm/decode-0", "pool": "llm/qwen", "kind": "transfer_stopped", "cause": "params_not_forwarded", "severity": "critical",
 		"summary": "S", "evidence": ["E"], "remedy": "R", "raised_at": "2026-12-25T08:00:00Z", "cleared_at": null}]}`)
 }
@@ -114,7 +119,7 @@ func TestEngines(t *testing.T) {
 			Verdicts: []model.Verdict{{Kind: model.TransferStopped, Missing: "its metrics"}},
 		}},
 	}
-	expectJSON(t, fake{status: status}.ask(t, "GET /api/v1/engines"), `{"sources": {"discovery": {"up": true}}, "engines": [{
+	expectJSON(t, fake{status: status}.ask("GET /api/v1/engines"), `{"sources": {"discovery": {"up": true}}, "engines": [{
 		"engine": "d", "pool": "p", "role": "decode", "pid": 7, "workers": [{"pid": 8, "title": "VLLM::EngineCore"}],
 		"connectors": ["NixlConnector"], "tensor_parallel_size": 2, "untraced": ["an overload"], "compat": {"block_size": 16}, "side_channel": {"port": 5600, "listening": false},
 		"ranks": [{"rank": "0", "reqs_to_send": 3, "overdue": 1, "renewed": 2, "oldest_age_seconds": 60, "engine_id": "id", "peers": ["peer"]}],

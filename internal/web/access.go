@@ -1,0 +1,64 @@
+package web
+
+import (
+	"net/http"
+	"net/netip"
+	"os"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+const withheldNote = "Request ids and log lines are withheld. To see them, connect over loopback (kubectl port-forward, ssh -L), " +
+	"set up authentication in --web.config.file, or start kvscope with --web.show-requests."
+
+// Access decides who sees request ids and log lines, which are the engines' users' business.
+type Access struct {
+	Everyone bool
+	// ConfigFile is the exporter toolkit's, which must be serving the requests.
+	ConfigFile string
+}
+
+// limit returns the status as this client may see it.
+func (a Access) limit(r *http.Request, status *model.Status) *model.Status {
+	quotes := func(f model.Finding) bool { return f.Unquoted != nil }
+	if status == nil || !slices.ContainsFunc(status.Findings, quotes) || a.trusts(r) {
+		return status
+	}
+	limited := *status
+	limited.Findings = slices.Clone(status.Findings)
+	for i, f := range limited.Findings {
+		if quotes(f) {
+			limited.Findings[i].Evidence = append(slices.Clip(f.Unquoted), withheldNote)
+		}
+	}
+	return &limited
+}
+
+func (a Access) trusts(r *http.Request) bool {
+	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // the zero address is not loopback
+	return a.Everyone || peer.Addr().IsLoopback() || a.authenticated(r)
+}
+
+// authenticated reads the file each time, as the toolkit does: it may change while kvscope runs.
+func (a Access) authenticated(r *http.Request) bool {
+	var config struct {
+		Users map[string]any `yaml:"basic_auth_users"`
+		TLS   struct {
+			CA     string `yaml:"client_ca"`
+			CAFile string `yaml:"client_ca_file"`
+		} `yaml:"tls_server_config"`
+	}
+	text, err := os.ReadFile(a.ConfigFile)
+	if err != nil || yaml.Unmarshal(text, &config) != nil {
+		return false
+	}
+	// The toolkit has checked the password by now.
+	if user, _, given := r.BasicAuth(); given && config.Users[user] != nil {
+		return true
+	}
+	// Some of the toolkit's modes take any certificate, or none. Without a CA of its own, it takes any public one.
+	return config.TLS.CA+config.TLS.CAFile != "" && r.TLS != nil && len(r.TLS.VerifiedChains) > 0
+}
