@@ -129,6 +129,9 @@ func TestHostileEngineComesAndGoes(t *testing.T) {
 	})
 }
 
+// onePassword lets in me:secret.
+const onePassword = `basic_auth_users: {me: "$2a$04$nvIv59FwQ0MLFPCCmgxUIOREfcriQ0cukVg4IKCfZ6c8RQ8KnCUcW"}`
+
 func TestTLSAndBasicAuth(t *testing.T) {
 	t.Parallel()
 	// Its client trusts its certificate, which is for the loopback address.
@@ -138,7 +141,7 @@ func TestTLSAndBasicAuth(t *testing.T) {
 	writeKeyPair(t, dir, lender.TLS.Certificates[0])
 	s := serve(t, discovertest.NewNode(t), "--web.config.file %s", write(t, dir+"/web.yml", `
 tls_server_config: {cert_file: tls.crt, key_file: tls.key}
-basic_auth_users: {me: "$2a$04$nvIv59FwQ0MLFPCCmgxUIOREfcriQ0cukVg4IKCfZ6c8RQ8KnCUcW"}`))
+`+onePassword))
 	defer s.stop()
 
 	contains(t, s.ask(http.MethodGet, "/metrics"), "400 Bad Request")

@@ -48,11 +48,13 @@ func Shared(t testing.TB, name string) string {
 	return path
 }
 
-// Eventually polls until done. The limit only ends a test that would hang; it measures nothing.
+// hangLimit only ends a test that would hang; it measures nothing.
+const hangLimit = 3 * time.Minute
+
+// Eventually polls until done.
 func Eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	const limit = 3 * time.Minute
-	for deadline := time.Now().Add(limit); !done(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(hangLimit); !done(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}
