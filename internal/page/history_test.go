@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
 )
@@ -63,6 +64,12 @@ func TestBreaksAreNeitherZeroNorSpikes(t *testing.T) {
 		}
 	}
 }
+
+const interval = 5 * time.Second
+
+var epoch = time.Date(2026, 1, 1, 3, 0, 0, 0, time.UTC)
+
+func roundTime(round int) time.Time { return epoch.Add(time.Duration(round) * interval) }
 
 func TestChartStacks(t *testing.T) {
 	samples := []sample{{roundTime(0), roundTime(3), layers{0, 5}}, {roundTime(9), roundTime(12), layers{5, 5}}}

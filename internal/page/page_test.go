@@ -6,16 +6,9 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
 )
-
-const interval = 5 * time.Second
-
-var epoch = time.Date(2026, 1, 1, 3, 0, 0, 0, time.UTC)
-
-func roundTime(round int) time.Time { return epoch.Add(time.Duration(round) * interval) }
 
 // healthy is an engine that has taken in so many tokens by a round.
 func healthy(name string, role model.Role, round int, tokens float64) model.Assessment {
