@@ -2,6 +2,7 @@ package detect
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
@@ -50,7 +51,7 @@ func (s *bySize) total() (all timing) {
 // as that of s. A transfer takes a fixed time plus one for each byte, so a smaller
 // one never takes longer, and a larger one at most in proportion.
 func (s *bySize) allowed(transfers bySize, fewest float64) (seconds float64, known bool) {
-	references := append(s[:len(s):len(s)], s.total())
+	references := slices.Concat(s[:], []timing{s.total()})
 	for _, class := range transfers {
 		if class.transfers <= 0 {
 			continue
