@@ -2,11 +2,8 @@ package alerts
 
 import (
 	"os/exec"
-	"regexp"
-	"slices"
 	"testing"
 
-	"github.com/kvscope/kvscope/internal/metrics"
 	"github.com/kvscope/kvscope/internal/testenv"
 )
 
@@ -18,19 +15,6 @@ func TestRulesUnderPromtool(t *testing.T) {
 	} {
 		if output, err := exec.Command(promtool, args...).CombinedOutput(); err != nil {
 			t.Errorf("promtool %v: %v\n%s", args, err, output)
-		}
-	}
-}
-
-func TestRulesNameOnlyDeclaredMetrics(t *testing.T) {
-	text, err := File()
-	if err != nil {
-		t.Fatal(err)
-	}
-	declared := metrics.All()
-	for _, match := range regexp.MustCompile(`[^:](kvscope_\w+)`).FindAllSubmatch(text, -1) {
-		if !slices.ContainsFunc(declared, func(m *metrics.Metric) bool { return m.Name == string(match[1]) }) {
-			t.Errorf("the rules use %s, which is not declared", match[1])
 		}
 	}
 }

@@ -37,8 +37,8 @@ or (
   and count by ($pool) ($receivingNow == 0)
 )`
 
-// expander fills in the names that the pages of a kind share, and then more.
-func expander(entry model.KindEntry, more ...string) func(string) string {
+// pageWords fills in the names that the pages of a kind share, and then more.
+func pageWords(entry model.KindEntry, more ...string) func(string) string {
 	return strings.NewReplacer(append([]string{
 		"$pool", byPool, "$engine", byEngine, "$alert", entry.PageAlert, "$bridge", bridge, "$replacement", replacement,
 		"$receivingNow", metrics.KVReceiving.Name, "$muted", findingSelector(entry.Kind, model.Info), "$info", metrics.EngineInfo.Name,
@@ -52,7 +52,7 @@ func findingRules() []Rule {
 		case entry.Kind == model.TransferStopped:
 			rules = append(rules, stoppedRules(entry)...)
 		case entry.PageAlert != "":
-			expand := expander(entry, "$critical", findings(entry.Kind, model.Critical), "$wasCritical", findingSelector(entry.Kind, model.Critical))
+			expand := pageWords(entry, "$critical", findings(entry.Kind, model.Critical), "$wasCritical", findingSelector(entry.Kind, model.Critical))
 			rules = append(rules, Rule{
 				Alert: entry.PageAlert, For: pageFor, KeepFiringFor: bridge,
 				Expr:   expand(page),

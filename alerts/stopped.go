@@ -56,7 +56,7 @@ func stoppedRules(entry model.KindEntry) []Rule {
 	perEngine := func(severities ...model.Severity) string {
 		return fmt.Sprintf("max by (%s) (%s)", byEngine, findings(entry.Kind, severities...))
 	}
-	expand := expander(entry,
+	expand := pageWords(entry,
 		"$critical", criticalEngines, "$stopped", stoppedEngines, "$unresolved", unresolvedEngines, "$receiving", receivingEngines,
 		"$paging", pagingEngines, "$standing", standingEngines, "$everReceived", metrics.KVEverReceived.Name,
 		"$found", perEngine(model.Warning, model.Critical),

@@ -36,7 +36,8 @@ func writeFiles() error {
 }
 
 func files() (map[string]string, error) {
-	rules, err := alerts.File()
+	all, err := alerts.Files(alerts.Defaults())
+	rules := all[alerts.RulesFile]
 	return map[string]string{
 		"alerts/kvscope.rules.yml": string(rules),
 		"docs/metrics.md":          notice + metricReference(),
@@ -105,7 +106,7 @@ A finding is one fault on one engine; [detectors.md](detectors.md) says when it 
 | Alert | Severity | After | When |
 |---|---|---|---|
 `)
-	for _, group := range alerts.Groups() {
+	for _, group := range alerts.Groups(alerts.Defaults()) {
 		for _, rule := range group.Rules {
 			if rule.Alert != "" {
 				fmt.Fprintf(&page, "| `%s` | %s | %s | %s |\n", rule.Alert, rule.Labels["severity"], rule.For, rule.When)
