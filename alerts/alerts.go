@@ -4,6 +4,7 @@ package alerts
 
 import (
 	"bytes"
+	"slices"
 
 	"go.yaml.in/yaml/v3"
 
@@ -51,11 +52,19 @@ type Group struct {
 	Rules    []Rule `yaml:"rules"`
 }
 
+// slowInterval is for the groups that only warn, and that read many series or long windows.
+const slowInterval = "1m"
+
 // Groups returns all rules. A rule comes after those that it reads.
 func Groups(o Options) []Group {
 	return expand(o, []Group{
 		{Name: "kvscope.ledger", Rules: ledgerRules()},
-		{Name: "kvscope.findings", Rules: findingRules()},
+		// One group, since a page must see the pages before it as of the same evaluation.
+		{Name: "kvscope.findings", Rules: slices.Concat(censusRules(), verdictRules(), harmRules(), causeRules(), pages(), tickets())},
+		{Name: "kvscope.compat", Interval: slowInterval, Rules: compatRules()},
+		{Name: "kvscope.rollouts", Interval: slowInterval, Rules: rolloutRules()},
+		{Name: "kvscope.peer-speed", Interval: slowInterval, Rules: peerSpeedRules()},
+		{Name: "kvscope.outliers", Interval: slowInterval, Rules: outlierRules()},
 		{Name: "kvscope.self", Rules: selfRules()},
 	})
 }
@@ -95,6 +104,12 @@ func record(alias, name, expr string) Rule { return Rule{Record: name, Expr: exp
 func (r Rule) help(text string) Rule {
 	r.Help = text
 	return r
+}
+
+// warning returns an alert that is queued, and wakes nobody.
+func warning(rule Rule) Rule {
+	rule.Labels = severityLabel(model.Warning)
+	return rule
 }
 
 func severityLabel(severity model.Severity) map[string]string {

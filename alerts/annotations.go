@@ -2,45 +2,104 @@ package alerts
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
-	"github.com/kvscope/kvscope/internal/metrics"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// findingAnnotations look up the engines and the cause as the alert is
-// evaluated, since neither is among its labels.
-func findingAnnotations(entry model.KindEntry) map[string]string {
-	top := func(count int, label, matchers string) string {
-		return fmt.Sprintf("printf `topk(%d, count by (%s) (%s{kind=%q, severity!=%q, %scluster=%%q, pool=%%q}))` $labels.cluster $labels.pool | query",
-			count, label, metrics.Finding, entry.Kind, model.Info, matchers)
-	}
-	lines := []string{
-		fmt.Sprintf("{{ with %s -}}", top(5, "engine", "")),
-		`Seen on{{ range sortByLabel "engine" . }} {{ .Labels.engine }}{{ end }}{{ if gt $value 5.0 }}, of {{ $value }} engines{{ end }}.`,
-	}
-	var undetermined string
-	var named []string
-	for _, cause := range entry.Causes {
-		if cause.Cause == model.Undetermined {
-			undetermined = "Next: " + cause.Remedy
-			continue
-		}
-		named = append(named, fmt.Sprintf("{{ if eq .Labels.cause %q -}}", cause.Cause),
-			fmt.Sprintf("Cause: %s (%s).", cause.Meaning, cause.Cause), "Next: "+cause.Remedy, "{{ end -}}")
-	}
-	if len(named) == 0 {
-		lines = append(lines, undetermined)
-	} else {
-		// Any named cause leads, however many engines cannot tell.
-		lines = append(lines, fmt.Sprintf("{{ range %s -}}", top(1, "cause", fmt.Sprintf("cause!=%q, ", model.Undetermined))))
-		lines = append(append(lines, named...), "{{ else -}}", undetermined, "{{ end -}}")
-	}
-	lines = append(lines,
-		"The evidence is at /api/v1/findings of the kvscope on the engine's node.",
-		"{{- else -}}",
-		"No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.",
-		"{{- end }}")
+// Annotations look up the engines and the cause as the alert is evaluated,
+// since neither is among its labels.
 
-	return map[string]string{"summary": "Pool {{ $labels.pool }}: " + entry.Meaning + ".", "description": strings.Join(lines, "\n")}
+// The uids of the dashboards.
+const (
+	fleetDashboard  = "kvscope-fleet"
+	engineDashboard = "kvscope-engine"
+	fabricDashboard = "kvscope-fabric"
+)
+
+func annotations(summary, description, dashboard string) map[string]string {
+	return map[string]string{"summary": summary, "description": description, "dashboard_url": "$grafana/d/" + dashboard + dashboardQuery}
 }
+
+// dashboardQuery shows the hour around the notification. Templates have no clock, so it asks for the time.
+const dashboardQuery = `?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}` +
+	`{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}` +
+	`{{ with $labels.$cluster }}&var-cluster={{ urlquery . }}{{ end }}` +
+	`{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}` +
+	`{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}`
+
+func poolSummary(book Runbook) string { return "Pool {{ $labels.pool }}: " + book.Meaning + "." }
+
+// ofPool returns a pipeline that runs a query, in which %s matches the alert's pool.
+func ofPool(query string) string {
+	return "printf `" + strings.ReplaceAll(query, "%s", "$cluster=%[1]q, pool=%[2]q") + "` $labels.$cluster $labels.pool | query"
+}
+
+// ofKind is ofPool for the template's $kind as well.
+func ofKind(query string) string {
+	return strings.Replace(ofPool(strings.ReplaceAll(query, "%s", "%s, kind=%[3]q")), " | query", " $kind | query", 1)
+}
+
+// listed names the first few engines that a pipeline returns, each followed by more.
+func listed(pipeline, more string) string {
+	return "{{ with " + pipeline + " -}}\nSeen on" +
+		`{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}` + more + `{{ end }}{{ end }}` +
+		"{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.\n{{ end -}}\n"
+}
+
+// causeText gives the cause and the first step for the template's $kind and the sample's cause.
+func causeText(kinds ...model.Kind) string {
+	var text strings.Builder
+	text.WriteString("{{ $id := print $kind \"/\" .Labels.cause -}}\n{{ ")
+	for _, kind := range kinds {
+		for _, cause := range kind.Entry().Causes {
+			// A page is led by no other setting, and has no room for them all.
+			if kind == model.Misconfigured && len(kinds) > 1 && !slices.Contains(breakingSettings, cause.Cause) {
+				continue
+			}
+			fmt.Fprintf(&text, "if eq $id \"%s/%s\" -}}\n", kind, cause.Cause)
+			if cause.Cause == model.Undetermined {
+				fmt.Fprintf(&text, "Cause: not known (%s).\n", kind)
+			} else {
+				fmt.Fprintf(&text, "Cause: %s (%s).\n", cause.Meaning, cause.Cause)
+			}
+			fmt.Fprintf(&text, "Next: %s\n{{ else ", cause.Remedy)
+		}
+	}
+	// The operator's own log patterns bring causes that the catalogue lacks.
+	return text.String() + "-}}\nCause: {{ .Labels.cause }}.\n{{ end -}}\n"
+}
+
+// findingsText describes the findings whose kind and cause a query returns.
+func findingsText(leader, figures string, kinds ...model.Kind) string {
+	return "{{ range " + ofPool(leader) + " -}}\n{{ $kind := .Labels.kind -}}\n" +
+		"{{ range " + ofKind("$affected{%s}") + " | sortByLabel \"side\" -}}\n" +
+		"Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.\n{{ end -}}\n" +
+		figures + listed(ofKind("group by (engine) ($active{%s})"), "") + causeText(kinds...) +
+		`The evidence is at /api/v1/findings of the kvscope on the engine's node.
+{{- else -}}
+No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
+{{- end }}`
+}
+
+func figure(query, sentence string) string {
+	return "{{ range " + ofPool(query) + " -}}\n" + sentence + "\n{{ end -}}\n"
+}
+
+// pageDescription tells of the incident's leading cause, which may be of another kind than the page that was first.
+func pageDescription() string {
+	return findingsText("topk(1, $leading{%s})",
+		figure("$failedRatio{%s} >= 0.01", "{{ .Value | humanizePercentage }} of the pool's transfers fail.")+
+			figure("$twiceRatio{%s} >= 0.01 and $lost", "{{ .Value | humanizePercentage }} of the KV that decode needs is computed twice."),
+		model.Misconfigured, model.HandshakeFailed, model.TransferFailed, model.TransferStopped, model.BlocksStranded)
+}
+
+func ticketDescription(kind model.Kind) string { return findingsText(topCause(kind), "", kind) }
+
+func suspectDescription() string {
+	return findingsText(topCause(model.BlocksStranded),
+		figure("round(sum($suspect{%s}))", "About {{ .Value }} answers in the last 15 minutes."), model.BlocksStranded)
+}
+
+func topCause(kind model.Kind) string { return `topk(1, $score{kind="` + string(kind) + `", %s})` }

@@ -2,10 +2,6 @@
 groups:
   - name: kvscope.ledger
     rules:
-      - record: engine:kvscope_side:info
-        expr: |-
-          label_replace(group by (cluster, pool, engine) (kvscope_engine_info{role="prefill"}), "side", "prefill", "", "")
-          or on (cluster, pool, engine) label_replace(group by (cluster, pool, engine) (kvscope_engine_info{role!~"prefill|aggregated"}), "side", "decode", "", "")
       - record: engine:kvscope_transfers:rate2m
         expr: sum by (cluster, pool, engine) (rate(kvscope_connector_transfer_size_bytes_count[2m]))
       - record: engine:kvscope_failed_transfers:rate2m
@@ -62,178 +58,287 @@ groups:
         expr: pool:kvscope_received_tokens:rate2m / ((pool:kvscope_received_tokens:rate2m + pool:kvscope_computed_tokens:rate2m) > 0)
   - name: kvscope.findings
     rules:
-      - alert: KVMisconfigured
-        expr: count by (cluster, pool) (kvscope_finding{kind="misconfigured", severity=~"warning|critical"} and on (cluster, pool, engine) kvscope_engine_info)
-        for: 2m
-        keep_firing_for: 5m
-        labels:
-          severity: warning
-        annotations:
-          description: |-
-            {{ with printf `topk(5, count by (engine) (kvscope_finding{kind="misconfigured", severity!="info", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
-            Seen on{{ range sortByLabel "engine" . }} {{ .Labels.engine }}{{ end }}{{ if gt $value 5.0 }}, of {{ $value }} engines{{ end }}.
-            {{ range printf `topk(1, count by (cause) (kvscope_finding{kind="misconfigured", severity!="info", cause!="undetermined", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
-            {{ if eq .Labels.cause "side_channel_port_in_use" -}}
-            Cause: another socket has the side channel's port, so the engine hangs while it starts (side_channel_port_in_use).
-            Next: Give each engine on the node its own VLLM_NIXL_SIDE_CHANNEL_PORT, and restart this one. Leave room: an engine uses that port plus its data-parallel rank (up to vLLM 0.11.0, one port for every GPU). `ss -ltnp` shows who has the port; it may be an earlier engine that never exited.
-            {{ end -}}
-            {{ if eq .Labels.cause "side_channel_address_not_local" -}}
-            Cause: the side channel's address belongs to no interface of this node or pod (side_channel_address_not_local).
-            Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on each node to that node's own address (in Kubernetes, status.podIP), and restart. A Service's address will not do, and Ray workers must not inherit the head node's.
-            {{ end -}}
-            {{ if eq .Labels.cause "memlock_too_low" -}}
-            Cause: the limit on locked memory is too low for RDMA (memlock_too_low).
-            Next: Make it unlimited and restart: `ulimit -l unlimited`, Docker's `--ulimit memlock=-1`, or LimitMEMLOCK=infinity in the systemd unit of the engine, slurmd or the container runtime. The IPC_LOCK capability helps only an engine that runs as root.
-            {{ end -}}
-            {{ if eq .Labels.cause "ucx_no_cuda" -}}
-            Cause: UCX has no GPU support, and takes GPU memory for host memory (ucx_no_cuda).
-            Next: Install the NIXL wheel for the image's CUDA version (nixl-cu12 or nixl-cu13), or a UCX built with CUDA or ROCm; `ucx_info -d` must list cuda_copy. If UCX_TLS is set, include cuda_copy and cuda_ipc.
-            {{ end -}}
-            {{ if eq .Labels.cause "memory_registration_failed" -}}
-            Cause: the KV cache could not be registered with the network card (memory_registration_failed).
-            Next: Check that GPUDirect RDMA works on the node (nvidia_peermem is loaded, or the driver has DMA-BUF), that `ulimit -l` is unlimited, and that UCX_NET_DEVICES lists only the cards beside the GPUs. If it began with a new image, roll that back.
-            {{ end -}}
-            {{ if eq .Labels.cause "ucx_device_unavailable" -}}
-            Cause: UCX_NET_DEVICES names a device that UCX cannot use (ucx_device_unavailable).
-            Next: Name devices that `ucx_info -d` lists inside the container, with their port (mlx5_0:1). If it lists no RDMA device, give the container /dev/infiniband or its RDMA resource, and use an image with rdma-core.
-            {{ end -}}
-            {{ if eq .Labels.cause "connector_missing" -}}
-            Cause: requests ask for KV transfer, but the engine has no connector, so every prompt is computed twice (connector_missing).
-            Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
-            {{ end -}}
-            {{ if eq .Labels.cause "invalid_transfer_params" -}}
-            Cause: the router sends incomplete kv_transfer_params, and those requests are left waiting (invalid_transfer_params).
-            Next: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. Decode needs remote_engine_id, remote_request_id, remote_host, remote_port and remote_block_ids. An older router or prefill leaves out the newer fields: upgrade it.
-            {{ end -}}
-            {{ if eq .Labels.cause "nixl_missing" -}}
-            Cause: the connector needs NIXL, which cannot be imported (nixl_missing).
-            Next: Install the NIXL wheel for the image's CUDA version. `python -c 'import nixl._api'` in the engine's environment shows why it does not load.
-            {{ end -}}
-            {{ if eq .Labels.cause "backend_init_failed" -}}
-            Cause: NIXL could not start its transport (backend_init_failed).
-            Next: Read the UCX errors just before it. Set UCX_NET_DEVICES to the cards beside the GPUs that this container may use, leaving out management and BlueField ports. If UAR space ran out, lower num_threads in kv_connector_extra_config.
-            {{ end -}}
-            {{ if eq .Labels.cause "side_channel_on_loopback" -}}
-            Cause: the side channel's address leads a peer in another pod or on another node back to itself (side_channel_on_loopback).
-            Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST to this engine's own routable address (in Kubernetes, status.podIP), and restart. 0.0.0.0 will not do: peers are told to dial it.
-            {{ end -}}
-            {{ if eq .Labels.cause "connector_replaced" -}}
-            Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
-            Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
-            {{ end -}}
-            {{ if eq .Labels.cause "hashed_settings_differ" -}}
-            Cause: it differs from every peer on this node in a setting that the handshake compares (hashed_settings_differ).
-            Next: Give prefill and decode the same value, spelled the same. If these engines are not meant to pair, give them different pools.
-            {{ end -}}
-            {{ if eq .Labels.cause "topology_differs" -}}
-            Cause: its block size, tensor-parallel size or cache layout fits no peer on this node (topology_differs).
-            Next: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. If these engines are not meant to pair, give them different pools.
-            {{ end -}}
-            {{ if eq .Labels.cause "revision_differs" -}}
-            Cause: its peers on this node load another revision of the model, which the handshake does not notice (revision_differs).
-            Next: Give prefill and decode the same --revision: KV from other weights gives wrong answers and no error.
-            {{ end -}}
-            {{ if eq .Labels.cause "rdma_not_in_container" -}}
-            Cause: the node has RDMA but the engine cannot open it, so KV crosses nodes over TCP (rdma_not_in_container).
-            Next: Request the cluster's RDMA resource for the pod, or pass --device /dev/infiniband to Docker, and restart. On a bare host, load ib_uverbs.
-            {{ end -}}
-            {{ if eq .Labels.cause "ucx_no_control_channel" -}}
-            Cause: UCX_TLS leaves no transport on which to reach a peer (ucx_no_control_channel).
-            Next: Unset UCX_TLS, or add tcp to it. CUDA transports move data but cannot set up a connection.
-            {{ end -}}
-            {{ if eq .Labels.cause "ucx_excludes_rdma" -}}
-            Cause: UCX is told not to use the RDMA devices, so KV crosses nodes over TCP (ucx_excludes_rdma).
-            Next: Unset UCX_TLS or add rc to it, and list the RDMA devices beside the GPUs in UCX_NET_DEVICES, with their port (mlx5_0:1).
-            {{ end -}}
-            {{ if eq .Labels.cause "ucx_excludes_cuda_ipc" -}}
-            Cause: UCX_TLS shuts out NVLink between engines on this node (ucx_excludes_cuda_ipc).
-            Next: Unset UCX_TLS or add cuda_ipc to it. Start decode with UCX_PROTO_INFO=y to see that it is chosen.
-            {{ end -}}
-            {{ if eq .Labels.cause "efa_with_ucx" -}}
-            Cause: NIXL uses UCX on Amazon EFA, where it may fall back on slow emulation (efa_with_ucx).
-            Next: Set "backends": ["LIBFABRIC"] in kv_connector_extra_config on both sides, as NIXL advises.
-            {{ end -}}
-            {{ if eq .Labels.cause "nccl_settings_ignored" -}}
-            Cause: the network is chosen for NCCL only, and NIXL ignores that (nccl_settings_ignored).
-            Next: Name the same devices in UCX_NET_DEVICES. Without it UCX may pick any, management ports included.
-            {{ end -}}
-            {{ if eq .Labels.cause "expandable_segments" -}}
-            Cause: PyTorch may remap the KV cache after NIXL has registered it, and NVLink cannot carry it (expandable_segments).
-            Next: Remove expandable_segments:True from PYTORCH_CUDA_ALLOC_CONF, or add --enable-cumem-allocator. Newer vLLM refuses to start like this.
-            {{ end -}}
-            {{ if eq .Labels.cause "recompute_policy" -}}
-            Cause: a failed transfer is recomputed, so clients see only that it is slow (recompute_policy).
-            Next: If you prefer errors to silent recomputation, set "kv_load_failure_policy": "fail" in --kv-transfer-config.
-            {{ end -}}
-            {{ if eq .Labels.cause "hash_check_off" -}}
-            Cause: the handshake accepts an incompatible peer, which can give wrong answers (hash_check_off).
-            Next: Remove enforce_handshake_compat from kv_connector_extra_config.
-            {{ end -}}
-            {{ else -}}
-            Next: Compare the engine's flags, its VLLM_NIXL_* and UCX_* variables and its devices with those of one that works.
-            {{ end -}}
-            The evidence is at /api/v1/findings of the kvscope on the engine's node.
-            {{- else -}}
-            No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-            {{- end }}
-          runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvmisconfigured
-          summary: 'Pool {{ $labels.pool }}: The engine''s set-up breaks KV transfer, or puts it at risk.'
+      - record: engine:kvscope_side:info
+        expr: |-
+          label_replace(group by (cluster, pool, engine) (kvscope_engine_info{role="prefill"}), "side", "prefill", "", "")
+          or on (cluster, pool, engine) label_replace(group by (cluster, pool, engine) (kvscope_engine_info{role!~"prefill|aggregated"}), "side", "decode", "", "")
+      - record: engine:kvscope_active_finding:info
+        expr: |-
+          # Not muted, and of an engine that is still there.
+          group by (cluster, pool, engine, kind, cause, severity) (kvscope_finding{severity!="info"} and on (cluster, pool, engine) kvscope_engine_info)
+      - record: pool:kvscope_serving_engines:count
+        expr: |-
+          # Engines that are loading must not dilute a fault.
+          count by (cluster, pool, side) (engine:kvscope_side:info unless on (cluster, pool, engine) (kvscope_source_up{source="vllm", reason="starting"} unless on (cluster, pool, engine) engine:kvscope_active_finding:info{severity="critical"}))
+      - record: pool:kvscope_kv_receiving:count
+        expr: count by (cluster, pool) (kvscope_kv_receiving == 1)
+      - record: pool:kvscope_affected_engines:ratio
+        expr: |-
+          clamp_max(count by (cluster, pool, kind, side) (group by (cluster, pool, engine, kind) (engine:kvscope_active_finding:info) * on (cluster, pool, engine) group_left (side) topk by (cluster, pool, engine) (1, engine:kvscope_side:info))
+          / on (cluster, pool, side) group_left () pool:kvscope_serving_engines:count, 1)
+      - record: pool:kvscope_partly_seen:info
+        expr: |-
+          # An engine out of sight would pass for lost tokens, or for a bypass.
+          group by (cluster, pool) (
+            max_over_time(kvscope_engine_info[30m]) and on (cluster, job, instance) up == 0
+            or kvscope_source_up{source="vllm", reason!~"starting|no_http|disabled|no_process|no_connector"} == 0
+          )
+      - record: pool:kvscope_missed_tokens:rate2m
+        expr: sum by (cluster, pool) (engine:kvscope_computed_tokens:rate2m and on (cluster, pool, engine) engine:kvscope_active_finding:info{kind=~"transfer_stopped|transfer_partial"}) > 0
+      - record: pool:kvscope_lost_tokens:rate2m
+        expr: |-
+          # Prefill did the work that decode repeats.
+          (pool:kvscope_computed_twice_tokens:rate2m >= pool:kvscope_missed_tokens:rate2m / 2 or pool:kvscope_computed_twice_tokens:rate2m and pool:kvscope_computed_twice:ratio_rate2m >= 0.25)
+          unless pool:kvscope_partly_seen:info
+      - record: pool:kvscope_ledger_cause:info
+        expr: |-
+          label_replace(group by (cluster, pool) (
+          engine:kvscope_active_finding:info{kind="transfer_stopped"} and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"}
+          ), "cause", "params_not_issued", "", "")
+          or on (cluster, pool) label_replace(group by (cluster, pool) (
+          pool:kvscope_lost_tokens:rate2m and on (cluster, pool) kvscope_finding{kind="blocks_stranded"}
+          ), "cause", "params_not_forwarded", "", "")
+          or on (cluster, pool) label_replace(group by (cluster, pool) (
+          pool:kvscope_lost_tokens:rate2m
+          # Under a quarter of the lost requests expire,
+          unless sum by (cluster, pool) (rate(kvscope_connector_expired_requests_total[2m]) and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"})
+            > pool:kvscope_computed_twice:ratio_rate2m * sum by (cluster, pool) (rate(kvscope_one_token_requests_total[2m]) and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"}) / 4
+          and (
+            # and no prefill holds blocks, or the longest default lease is over.
+            pool:kvscope_lost_tokens:rate2m offset 1m and max by (cluster, pool) (min_over_time(kvscope_kv_cache_usage_ratio[45s]) and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"}) == 0
+            or pool:kvscope_lost_tokens:rate2m offset 10m
+          )
+          ), "cause", "params_not_issued", "", "")
+          or on (cluster, pool) label_replace(group by (cluster, pool) (
+          # Only once the window has a minute of the fault.
+          pool:kvscope_computed_twice_tokens:rate2m < pool:kvscope_missed_tokens:rate2m / 4 and pool:kvscope_missed_tokens:rate2m offset 1m unless pool:kvscope_partly_seen:info
+          ), "cause", "prefill_bypassed", "", "")
+      - record: engine:kvscope_transfer_stopped_critical:info
+        expr: |-
+          group by (cluster, pool, engine) (
+            engine:kvscope_active_finding:info{kind="transfer_stopped", severity="critical"}
+            # The ledger shows what one node cannot: that an engine which never received KV was owed some.
+            or engine:kvscope_active_finding:info{kind="transfer_stopped"} and on (cluster, pool, engine) kvscope_kv_ever_received == 0 and on (cluster, pool) (pool:kvscope_lost_tokens:rate2m and pool:kvscope_computed_twice:ratio_rate2m >= 0.1)
+          )
+          # It also clears an engine of no known role that only serves beside a working pool.
+          unless on (cluster, pool, engine) (kvscope_engine_info{role="unknown"} and on (cluster, pool) (pool:kvscope_computed_twice_tokens:rate2m and pool:kvscope_kv_receiving:count unless (pool:kvscope_lost_tokens:rate2m and pool:kvscope_computed_twice:ratio_rate2m >= 0.1)))
+      - record: engine:kvscope_grave_finding:info
+        expr: |-
+          group by (cluster, pool, engine, kind) (
+          # A dead listener harms nobody until a peer dials it, and then that peer has the finding.
+          engine:kvscope_active_finding:info{kind=~"handshake_failed|transfer_failed", severity="critical", cause!="side_channel_listener_died"}
+          # A finding outlasts its failures, until enough requests have confirmed their end.
+          unless on (cluster, pool, engine) (
+            rate(kvscope_connector_failed_transfers_total[1m]) == 0 and rate(kvscope_connector_transfer_size_bytes_count[1m]) > 0
+            unless on (cluster, pool, engine) engine:kvscope_active_finding:info{cause="transfer_hung"}
+          )
+          or label_replace(
+          # A decode that used to receive KV has stopped, or a prefill shows the fault itself,
+          engine:kvscope_transfer_stopped_critical:info and on (cluster, pool, engine) (kvscope_kv_ever_received == 1 or engine:kvscope_side:info{side="prefill"})
+          # or the ledger bears out several that never received any,
+          or engine:kvscope_transfer_stopped_critical:info and on (cluster, pool) (count by (cluster, pool) (engine:kvscope_transfer_stopped_critical:info) > 1 and (pool:kvscope_lost_tokens:rate2m and pool:kvscope_computed_twice:ratio_rate2m >= 0.1))
+          # or those outnumber the engines that do receive it.
+          or (engine:kvscope_transfer_stopped_critical:info unless on (cluster, pool) count by (cluster, pool) (engine:kvscope_transfer_stopped_critical:info) <= pool:kvscope_kv_receiving:count), "kind", "transfer_stopped", "", "")
+          or
+          # One read after expiry makes the finding critical, whatever the state of the cache.
+          engine:kvscope_active_finding:info{kind="blocks_stranded", severity="critical", cause!="read_after_expiry"}
+          or engine:kvscope_active_finding:info{kind="blocks_stranded", severity="critical"} and on (cluster, pool, engine) kvscope_kv_cache_usage_ratio >= 0.95
+          )
+      - record: engine:kvscope_reads_after_expiry:increase15m
+        expr: |-
+          sum by (cluster, pool, engine) (
+            # The series begins with its first failures, which increase() would miss.
+            max_over_time(kvscope_log_failures_total{cause="read_after_expiry"}[15m]) unless max_over_time(kvscope_log_failures_total{cause="read_after_expiry"}[1h] offset 15m)
+            or increase(kvscope_log_failures_total{cause="read_after_expiry"}[15m])
+          ) > 0
+          and on (cluster, pool, engine) engine:kvscope_active_finding:info{kind="blocks_stranded", severity="critical"}
+      - record: engine:kvscope_paging:info
+        expr: |-
+          engine:kvscope_grave_finding:info and on (cluster, pool, kind) (
+          count by (cluster, pool, kind, side) (group by (cluster, pool, engine, kind) (engine:kvscope_grave_finding:info) * on (cluster, pool, engine) group_left (side) topk by (cluster, pool, engine) (1, engine:kvscope_side:info))
+          / on (cluster, pool, side) group_left () pool:kvscope_serving_engines:count
+          ) >= 0.1
+          # One bad prefill among a few fails a share of every decode's requests, and is critical on none.
+          or group by (cluster, pool, engine, kind) (engine:kvscope_active_finding:info{kind=~"handshake_failed|transfer_failed", cause!="side_channel_listener_died"})
+            and on (cluster, pool) (min_over_time(pool:kvscope_failed_transfers:ratio_rate2m[3m]) >= 0.1 and pool:kvscope_failed_transfers:ratio_rate2m offset 3m)
+          or label_replace(group by (cluster, pool, engine) (engine:kvscope_reads_after_expiry:increase15m and on (cluster, pool) sum by (cluster, pool) (engine:kvscope_reads_after_expiry:increase15m) >= 3), "kind", "read_after_expiry", "", "")
+      - record: engine:kvscope_transfer_stopped_standing:info
+        expr: |-
+          (
+            (group by (cluster, pool, engine) (engine:kvscope_active_finding:info{kind="transfer_stopped"}) unless on (cluster, pool) ALERTS{alertname="KVTransferStopped"})
+            or (group by (cluster, pool, engine) (engine:kvscope_active_finding:info{kind="transfer_stopped"}) and max_over_time(engine:kvscope_transfer_stopped_standing:info[5m]))
+          )
+          unless on (cluster, pool, engine) engine:kvscope_paging:info{kind="transfer_stopped"}
+      - record: engine:kvscope_transfer_stopped:info
+        expr: group by (cluster, pool, engine) (engine:kvscope_active_finding:info{kind="transfer_stopped"}) unless engine:kvscope_transfer_stopped_standing:info
+      - record: engine:kvscope_unproven:info
+        expr: |-
+          # Engines that have yet to show that they work.
+          group by (cluster, pool, engine) (kvscope_kv_receiving == 0 or max_over_time(kvscope_source_up{source="vllm", reason="starting"}[5m]))
+          unless on (cluster, pool, engine) (kvscope_kv_receiving == 1 or engine:kvscope_transfer_stopped_standing:info)
+      - record: engine:kvscope_transfer_stopped_unresolved:info
+        expr: |-
+          max_over_time(engine:kvscope_transfer_stopped:info[30m])
+          unless on (cluster, pool, engine) kvscope_kv_receiving == 1
+          unless on (cluster, pool, engine) kvscope_finding{kind="transfer_stopped", severity="info"}
+          unless on (cluster, pool, engine) engine:kvscope_transfer_stopped_standing:info
+          unless on (cluster, pool, engine) kvscope_engine_info{role="aggregated"}
+          # A prefill receives nothing. It has recovered after a minute in sight without the finding.
+          unless on (cluster, pool, engine) (
+            engine:kvscope_side:info{side="prefill"} and engine:kvscope_side:info offset 1m
+            unless on (cluster, pool, engine) (max_over_time(engine:kvscope_transfer_stopped:info[1m]) or engine:kvscope_unproven:info)
+          )
+      - record: pool:kvscope_incident:info
+        expr: |-
+          group by (cluster, pool, kind) (engine:kvscope_paging:info or (
+          # An engine that had the fault is gone or restarted, and the pool has yet to prove itself.
+          max_over_time(engine:kvscope_paging:info{kind!="transfer_stopped"}[30m])
+          unless on (cluster, pool, engine) (kvscope_engine_info unless on (cluster, pool, engine) engine:kvscope_unproven:info)
+          unless on (cluster, pool, engine, kind) kvscope_finding{severity="info"}
+          unless on (cluster, pool) (pool:kvscope_kv_receiving:count unless on (cluster, pool) engine:kvscope_unproven:info)
+          ))
+          or label_replace(group by (cluster, pool) (
+            # An engine that had the fault has not recovered, and it has only just gone from sight, or its successor may yet have it.
+            engine:kvscope_transfer_stopped_unresolved:info and max_over_time(engine:kvscope_transfer_stopped:info[5m])
+            or engine:kvscope_transfer_stopped_unresolved:info and on (cluster, pool) engine:kvscope_unproven:info
+            or engine:kvscope_transfer_stopped_unresolved:info unless on (cluster, pool) pool:kvscope_kv_receiving:count
+          ), "kind", "transfer_stopped", "", "")
+      - record: pool:kvscope_cause:score
+        expr: |-
+          # The ledger sees all nodes, so it outranks what one node concludes.
+          10000 * group by (cluster, pool, kind) (engine:kvscope_active_finding:info{kind=~"transfer_stopped|transfer_partial"}) * on (cluster, pool) group_left (cause) topk by (cluster, pool) (1, pool:kvscope_ledger_cause:info{cause!="prefill_bypassed"})
+          # One engine with these explains the others' findings, or matters more.
+          or 10000 * group by (cluster, pool, kind, cause) (engine:kvscope_active_finding:info{cause=~"side_channel_listener_died|read_after_expiry"})
+          # A node takes prefills on other nodes for a bypass.
+          or count by (cluster, pool, kind, cause) (engine:kvscope_active_finding:info{cause!="undetermined"} unless (engine:kvscope_active_finding:info{cause="prefill_bypassed"} and on (cluster, pool) pool:kvscope_lost_tokens:rate2m))
+          or 0.5 * group by (cluster, pool, kind) (engine:kvscope_active_finding:info{kind=~"transfer_stopped|transfer_partial"}) * on (cluster, pool) group_left (cause) topk by (cluster, pool) (1, pool:kvscope_ledger_cause:info)
+          or label_replace(0 * group by (cluster, pool, kind) (engine:kvscope_active_finding:info), "cause", "undetermined", "", "")
+      - record: pool:kvscope_leading_cause:info
+        expr: |-
+          # Causes come before their symptoms.
+          group by (cluster, pool, kind, cause) (
+            topk by (cluster, pool) (1, pool:kvscope_cause:score{kind="misconfigured"} and on (cluster, pool, cause) (engine:kvscope_active_finding:info{cause=~"connector_missing|connector_replaced|invalid_transfer_params"} and on (cluster, pool, engine) engine:kvscope_paging:info))
+            or on (cluster, pool) topk by (cluster, pool) (1, pool:kvscope_cause:score{kind="handshake_failed"} and on (cluster, pool) engine:kvscope_paging:info{kind="handshake_failed"})
+            or on (cluster, pool) topk by (cluster, pool) (1, pool:kvscope_cause:score{kind="transfer_failed"} and on (cluster, pool) engine:kvscope_paging:info{kind="transfer_failed"})
+            or on (cluster, pool) topk by (cluster, pool) (1, pool:kvscope_cause:score{kind="transfer_stopped"} and on (cluster, pool) engine:kvscope_paging:info{kind="transfer_stopped"})
+            or on (cluster, pool) topk by (cluster, pool) (1, pool:kvscope_cause:score{kind="blocks_stranded"} and on (cluster, pool) engine:kvscope_paging:info{kind="read_after_expiry"})
+            or on (cluster, pool) topk by (cluster, pool) (1, pool:kvscope_cause:score{kind="blocks_stranded"} and on (cluster, pool) engine:kvscope_paging:info{kind="blocks_stranded"})
+          )
       - alert: KVHandshakeFailing
         expr: |-
-          count by (cluster, pool) (kvscope_finding{kind="handshake_failed", severity="critical"} and on (cluster, pool, engine) kvscope_engine_info)
-          or (
-            # Once firing, it holds while an engine that had the fault is gone or new, and a decode has yet to receive KV.
-            0 * count by (cluster, pool) (ALERTS{alertname="KVHandshakeFailing", alertstate="firing"})
-            and count by (cluster, pool) (
-              max_over_time(kvscope_finding{kind="handshake_failed", severity="critical"}[30m])
-              unless on (cluster, pool, engine) (kvscope_engine_info unless on (cluster, pool, engine) kvscope_kv_receiving == 0)
-              unless on (cluster, pool, engine) kvscope_finding{kind="handshake_failed", severity="info"}
-            )
-            and count by (cluster, pool) (kvscope_kv_receiving == 0)
-          )
-        for: 15s
+          group by (cluster, pool) (engine:kvscope_paging:info{kind="handshake_failed"})
+          # A symptom that has paged already keeps the incident.
+          unless on (cluster, pool) ALERTS{alertname=~"KVTransferFailing|KVTransferStopped|KVCacheStranded", alertstate="firing"}
+          # Once firing, it holds for as long as the incident lasts.
+          or group by (cluster, pool) (ALERTS{alertname="KVHandshakeFailing", alertstate="firing"} and on (cluster, pool) pool:kvscope_incident:info{kind=~"handshake_failed|transfer_failed|transfer_stopped|blocks_stranded"})
+        for: 1m
         keep_firing_for: 5m
         labels:
           severity: critical
         annotations:
+          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
-            {{ with printf `topk(5, count by (engine) (kvscope_finding{kind="handshake_failed", severity!="info", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
-            Seen on{{ range sortByLabel "engine" . }} {{ .Labels.engine }}{{ end }}{{ if gt $value 5.0 }}, of {{ $value }} engines{{ end }}.
-            {{ range printf `topk(1, count by (cause) (kvscope_finding{kind="handshake_failed", severity!="info", cause!="undetermined", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
-            {{ if eq .Labels.cause "side_channel_listener_died" -}}
+            {{ range printf `topk(1, pool:kvscope_leading_cause:info{cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
+            {{ $kind := .Labels.kind -}}
+            {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
+            Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
+            {{ end -}}
+            {{ range printf `pool:kvscope_failed_transfers:ratio_rate2m{cluster=%[1]q, pool=%[2]q} >= 0.01` $labels.cluster $labels.pool | query -}}
+            {{ .Value | humanizePercentage }} of the pool's transfers fail.
+            {{ end -}}
+            {{ range printf `pool:kvscope_computed_twice:ratio_rate2m{cluster=%[1]q, pool=%[2]q} >= 0.01 and pool:kvscope_lost_tokens:rate2m` $labels.cluster $labels.pool | query -}}
+            {{ .Value | humanizePercentage }} of the KV that decode needs is computed twice.
+            {{ end -}}
+            {{ with printf `group by (engine) (engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
+            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+            {{ end -}}
+            {{ $id := print $kind "/" .Labels.cause -}}
+            {{ if eq $id "misconfigured/connector_missing" -}}
+            Cause: requests ask for KV transfer, but the engine has no connector, so every prompt is computed twice (connector_missing).
+            Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
+            {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
+            Cause: the router sends incomplete kv_transfer_params, and those requests are left waiting (invalid_transfer_params).
+            Next: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. Decode needs remote_engine_id, remote_request_id, remote_host, remote_port and remote_block_ids. An older router or prefill leaves out the newer fields: upgrade it.
+            {{ else if eq $id "misconfigured/connector_replaced" -}}
+            Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
+            Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
+            {{ else if eq $id "handshake_failed/side_channel_listener_died" -}}
             Cause: this engine's side channel has stopped listening, so no new peer can reach it, though /health stays 200 (side_channel_listener_died).
             Next: Restart this engine; nothing else brings the listener back. Then find what sent it a bad message: a scrape, probe or port scan aimed at VLLM_NIXL_SIDE_CHANNEL_PORT, or a peer with another vLLM version or parallel layout.
-            {{ end -}}
-            {{ if eq .Labels.cause "compat_hash_mismatch" -}}
+            {{ else if eq $id "handshake_failed/compat_hash_mismatch" -}}
             Cause: the two engines differ in a setting that must be equal (compat_hash_mismatch).
             Next: Run both with the same vLLM version, model name or path (spelled the same), dtype, KV cache dtype, attention backend, hybrid cache manager, speculative settings and push or pull connector. During an upgrade, keep the router from pairing old with new. Turning the check off risks wrong answers.
-            {{ end -}}
-            {{ if eq .Labels.cause "engine_id_mismatch" -}}
+            {{ else if eq $id "handshake_failed/engine_id_mismatch" -}}
             Cause: another engine answered at the peer's address (engine_id_mismatch).
             Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on prefill to its own routable address: with the default, localhost, decode dials itself. Give engines on one node different ports, and all nodes of one engine the same engine_id. Just after a restart of prefill, a few of these are expected.
-            {{ end -}}
-            {{ if eq .Labels.cause "topology_mismatch" -}}
+            {{ else if eq $id "handshake_failed/topology_mismatch" -}}
             Cause: the two engines' block sizes, tensor-parallel sizes or cache layouts do not fit together (topology_mismatch).
             Next: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. For a hybrid model use the same tensor-parallel size, since the real block size depends on it.
-            {{ end -}}
-            {{ if eq .Labels.cause "remote_metadata_rejected" -}}
+            {{ else if eq $id "handshake_failed/remote_metadata_rejected" -}}
             Cause: the peer answered, but NIXL could not connect to it (remote_metadata_rejected).
             Next: The side channel works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version.
-            {{ end -}}
-            {{ if eq .Labels.cause "wire_format_mismatch" -}}
+            {{ else if eq $id "handshake_failed/wire_format_mismatch" -}}
             Cause: the peer's reply cannot be decoded (wire_format_mismatch).
             Next: Run the same vLLM version on both, and check that remote_port is the peer's side channel and not another service.
-            {{ end -}}
-            {{ if eq .Labels.cause "side_channel_loopback" -}}
+            {{ else if eq $id "handshake_failed/side_channel_loopback" -}}
             Cause: the peer gave a loopback address for its side channel, and nothing answers there (side_channel_loopback).
             Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. If the two do share a network namespace, check the port, and that the peer's listener is alive.
-            {{ end -}}
-            {{ if eq .Labels.cause "side_channel_timeout" -}}
+            {{ else if eq $id "handshake_failed/side_channel_timeout" -}}
             Cause: the peer's side channel does not answer (side_channel_timeout).
             Next: On the peer, check with `ss -ltn` that the port is listening; if not, restart the peer. Otherwise check that its VLLM_NIXL_SIDE_CHANNEL_HOST can be routed from here, and that firewalls and network policies allow the port. Do not test it with curl: one HTTP request kills the listener.
-            {{ end -}}
-            {{ else -}}
+            {{ else if eq $id "handshake_failed/undetermined" -}}
+            Cause: not known (handshake_failed).
             Next: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. Give the whole log to `kvscope explain`, and check that both engines run the same image and flags.
+            {{ else if eq $id "transfer_failed/rdma_completion_error" -}}
+            Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
+            Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
+            {{ else if eq $id "transfer_failed/peer_disconnected" -}}
+            Cause: the connection to the peer was lost (peer_disconnected).
+            Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
+            {{ else if eq $id "transfer_failed/transfer_hung" -}}
+            Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
+            Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
+            {{ else if eq $id "transfer_failed/undetermined" -}}
+            Cause: not known (transfer_failed).
+            Next: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype.
+            {{ else if eq $id "transfer_stopped/params_not_issued" -}}
+            Cause: prefill does the work but holds nothing for decode (params_not_issued).
+            Next: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. If they are missing, roll back prefill's vLLM or connector change. If they are there, the router no longer sets that flag.
+            {{ else if eq $id "transfer_stopped/params_not_forwarded" -}}
+            Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
+            Next: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar.
+            {{ else if eq $id "transfer_stopped/prefill_bypassed" -}}
+            Cause: the requests do not pass through prefill (prefill_bypassed).
+            Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly.
+            {{ else if eq $id "transfer_stopped/undetermined" -}}
+            Cause: not known (transfer_stopped).
+            Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
+            {{ else if eq $id "blocks_stranded/read_after_expiry" -}}
+            Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
+            Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
+            {{ else if eq $id "blocks_stranded/unknown_request_notified" -}}
+            Cause: decode reports reads of requests that prefill does not know, so the real ones are not freed (unknown_request_notified).
+            Next: Check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
+            {{ else if eq $id "blocks_stranded/lease_expired" -}}
+            Cause: leases ran out before decode read the blocks (lease_expired).
+            Next: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode.
+            {{ else if eq $id "blocks_stranded/renewed_without_end" -}}
+            Cause: decode renews their lease but never reads them (renewed_without_end).
+            Next: Find the decode engine whose waiting requests never drain (kvscope_requests_deferred), and search its log for these request ids. Cancel the requests or restart that engine: the blocks are freed one lease after its heartbeats end.
+            {{ else if eq $id "blocks_stranded/ranks_disagree" -}}
+            Cause: some ranks hold requests that others have released (ranks_disagree).
+            Next: Decode tells only some of prefill's ranks that it is done, or tells them under the wrong request id. Search prefill's log for 'unrecognized request'. Give both sides the same tensor-parallel size, or roll back the last change of vLLM.
+            {{ else if eq $id "blocks_stranded/expiry_blocked" -}}
+            Cause: their lease has run out, and vLLM does not free them (expiry_blocked).
+            Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not. Before 0.27, ranks on other nodes take deadlines from the scheduler's clock: upgrade, or keep prefill on one node.
+            {{ else if eq $id "blocks_stranded/never_claimed" -}}
+            Cause: no decode reads them or renews their lease (never_claimed).
+            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+            {{ else if eq $id "blocks_stranded/undetermined" -}}
+            Cause: not known (blocks_stranded).
+            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+            {{ else -}}
+            Cause: {{ .Labels.cause }}.
             {{ end -}}
             The evidence is at /api/v1/findings of the kvscope on the engine's node.
             {{- else -}}
@@ -241,96 +346,123 @@ groups:
             {{- end }}
           runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvhandshakefailing
           summary: 'Pool {{ $labels.pool }}: Prefill and decode cannot connect to each other.'
-      - alert: KVHandshakeErrors
-        expr: |-
-          count by (cluster, pool) (kvscope_finding{kind="handshake_failed", severity=~"warning|critical"} and on (cluster, pool, engine) kvscope_engine_info)
-          unless on (cluster, pool) ALERTS{alertname="KVHandshakeFailing"}
-        for: 2m
-        keep_firing_for: 5m
-        labels:
-          severity: warning
-        annotations:
-          description: |-
-            {{ with printf `topk(5, count by (engine) (kvscope_finding{kind="handshake_failed", severity!="info", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
-            Seen on{{ range sortByLabel "engine" . }} {{ .Labels.engine }}{{ end }}{{ if gt $value 5.0 }}, of {{ $value }} engines{{ end }}.
-            {{ range printf `topk(1, count by (cause) (kvscope_finding{kind="handshake_failed", severity!="info", cause!="undetermined", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
-            {{ if eq .Labels.cause "side_channel_listener_died" -}}
-            Cause: this engine's side channel has stopped listening, so no new peer can reach it, though /health stays 200 (side_channel_listener_died).
-            Next: Restart this engine; nothing else brings the listener back. Then find what sent it a bad message: a scrape, probe or port scan aimed at VLLM_NIXL_SIDE_CHANNEL_PORT, or a peer with another vLLM version or parallel layout.
-            {{ end -}}
-            {{ if eq .Labels.cause "compat_hash_mismatch" -}}
-            Cause: the two engines differ in a setting that must be equal (compat_hash_mismatch).
-            Next: Run both with the same vLLM version, model name or path (spelled the same), dtype, KV cache dtype, attention backend, hybrid cache manager, speculative settings and push or pull connector. During an upgrade, keep the router from pairing old with new. Turning the check off risks wrong answers.
-            {{ end -}}
-            {{ if eq .Labels.cause "engine_id_mismatch" -}}
-            Cause: another engine answered at the peer's address (engine_id_mismatch).
-            Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on prefill to its own routable address: with the default, localhost, decode dials itself. Give engines on one node different ports, and all nodes of one engine the same engine_id. Just after a restart of prefill, a few of these are expected.
-            {{ end -}}
-            {{ if eq .Labels.cause "topology_mismatch" -}}
-            Cause: the two engines' block sizes, tensor-parallel sizes or cache layouts do not fit together (topology_mismatch).
-            Next: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. For a hybrid model use the same tensor-parallel size, since the real block size depends on it.
-            {{ end -}}
-            {{ if eq .Labels.cause "remote_metadata_rejected" -}}
-            Cause: the peer answered, but NIXL could not connect to it (remote_metadata_rejected).
-            Next: The side channel works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version.
-            {{ end -}}
-            {{ if eq .Labels.cause "wire_format_mismatch" -}}
-            Cause: the peer's reply cannot be decoded (wire_format_mismatch).
-            Next: Run the same vLLM version on both, and check that remote_port is the peer's side channel and not another service.
-            {{ end -}}
-            {{ if eq .Labels.cause "side_channel_loopback" -}}
-            Cause: the peer gave a loopback address for its side channel, and nothing answers there (side_channel_loopback).
-            Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. If the two do share a network namespace, check the port, and that the peer's listener is alive.
-            {{ end -}}
-            {{ if eq .Labels.cause "side_channel_timeout" -}}
-            Cause: the peer's side channel does not answer (side_channel_timeout).
-            Next: On the peer, check with `ss -ltn` that the port is listening; if not, restart the peer. Otherwise check that its VLLM_NIXL_SIDE_CHANNEL_HOST can be routed from here, and that firewalls and network policies allow the port. Do not test it with curl: one HTTP request kills the listener.
-            {{ end -}}
-            {{ else -}}
-            Next: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. Give the whole log to `kvscope explain`, and check that both engines run the same image and flags.
-            {{ end -}}
-            The evidence is at /api/v1/findings of the kvscope on the engine's node.
-            {{- else -}}
-            No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-            {{- end }}
-          runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvhandshakeerrors
-          summary: 'Pool {{ $labels.pool }}: Prefill and decode cannot connect to each other.'
       - alert: KVTransferFailing
         expr: |-
-          count by (cluster, pool) (kvscope_finding{kind="transfer_failed", severity="critical"} and on (cluster, pool, engine) kvscope_engine_info)
-          or (
-            # Once firing, it holds while an engine that had the fault is gone or new, and a decode has yet to receive KV.
-            0 * count by (cluster, pool) (ALERTS{alertname="KVTransferFailing", alertstate="firing"})
-            and count by (cluster, pool) (
-              max_over_time(kvscope_finding{kind="transfer_failed", severity="critical"}[30m])
-              unless on (cluster, pool, engine) (kvscope_engine_info unless on (cluster, pool, engine) kvscope_kv_receiving == 0)
-              unless on (cluster, pool, engine) kvscope_finding{kind="transfer_failed", severity="info"}
-            )
-            and count by (cluster, pool) (kvscope_kv_receiving == 0)
-          )
-        for: 15s
+          group by (cluster, pool) (engine:kvscope_paging:info{kind="transfer_failed"})
+          # It yields to a cause that pages or is about to.
+          unless on (cluster, pool) ALERTS{alertname=~"KVHandshakeFailing"}
+          # A symptom that has paged already keeps the incident.
+          unless on (cluster, pool) ALERTS{alertname=~"KVTransferStopped|KVAnswersSuspect|KVCacheStranded", alertstate="firing"}
+          # Once firing, it holds for as long as the incident lasts.
+          or group by (cluster, pool) (ALERTS{alertname="KVTransferFailing", alertstate="firing"} and on (cluster, pool) pool:kvscope_incident:info{kind=~"handshake_failed|transfer_failed|transfer_stopped|read_after_expiry|blocks_stranded"})
+        for: 1m
         keep_firing_for: 5m
         labels:
           severity: critical
         annotations:
+          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
-            {{ with printf `topk(5, count by (engine) (kvscope_finding{kind="transfer_failed", severity!="info", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
-            Seen on{{ range sortByLabel "engine" . }} {{ .Labels.engine }}{{ end }}{{ if gt $value 5.0 }}, of {{ $value }} engines{{ end }}.
-            {{ range printf `topk(1, count by (cause) (kvscope_finding{kind="transfer_failed", severity!="info", cause!="undetermined", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
-            {{ if eq .Labels.cause "rdma_completion_error" -}}
+            {{ range printf `topk(1, pool:kvscope_leading_cause:info{cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
+            {{ $kind := .Labels.kind -}}
+            {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
+            Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
+            {{ end -}}
+            {{ range printf `pool:kvscope_failed_transfers:ratio_rate2m{cluster=%[1]q, pool=%[2]q} >= 0.01` $labels.cluster $labels.pool | query -}}
+            {{ .Value | humanizePercentage }} of the pool's transfers fail.
+            {{ end -}}
+            {{ range printf `pool:kvscope_computed_twice:ratio_rate2m{cluster=%[1]q, pool=%[2]q} >= 0.01 and pool:kvscope_lost_tokens:rate2m` $labels.cluster $labels.pool | query -}}
+            {{ .Value | humanizePercentage }} of the KV that decode needs is computed twice.
+            {{ end -}}
+            {{ with printf `group by (engine) (engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
+            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+            {{ end -}}
+            {{ $id := print $kind "/" .Labels.cause -}}
+            {{ if eq $id "misconfigured/connector_missing" -}}
+            Cause: requests ask for KV transfer, but the engine has no connector, so every prompt is computed twice (connector_missing).
+            Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
+            {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
+            Cause: the router sends incomplete kv_transfer_params, and those requests are left waiting (invalid_transfer_params).
+            Next: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. Decode needs remote_engine_id, remote_request_id, remote_host, remote_port and remote_block_ids. An older router or prefill leaves out the newer fields: upgrade it.
+            {{ else if eq $id "misconfigured/connector_replaced" -}}
+            Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
+            Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
+            {{ else if eq $id "handshake_failed/side_channel_listener_died" -}}
+            Cause: this engine's side channel has stopped listening, so no new peer can reach it, though /health stays 200 (side_channel_listener_died).
+            Next: Restart this engine; nothing else brings the listener back. Then find what sent it a bad message: a scrape, probe or port scan aimed at VLLM_NIXL_SIDE_CHANNEL_PORT, or a peer with another vLLM version or parallel layout.
+            {{ else if eq $id "handshake_failed/compat_hash_mismatch" -}}
+            Cause: the two engines differ in a setting that must be equal (compat_hash_mismatch).
+            Next: Run both with the same vLLM version, model name or path (spelled the same), dtype, KV cache dtype, attention backend, hybrid cache manager, speculative settings and push or pull connector. During an upgrade, keep the router from pairing old with new. Turning the check off risks wrong answers.
+            {{ else if eq $id "handshake_failed/engine_id_mismatch" -}}
+            Cause: another engine answered at the peer's address (engine_id_mismatch).
+            Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on prefill to its own routable address: with the default, localhost, decode dials itself. Give engines on one node different ports, and all nodes of one engine the same engine_id. Just after a restart of prefill, a few of these are expected.
+            {{ else if eq $id "handshake_failed/topology_mismatch" -}}
+            Cause: the two engines' block sizes, tensor-parallel sizes or cache layouts do not fit together (topology_mismatch).
+            Next: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. For a hybrid model use the same tensor-parallel size, since the real block size depends on it.
+            {{ else if eq $id "handshake_failed/remote_metadata_rejected" -}}
+            Cause: the peer answered, but NIXL could not connect to it (remote_metadata_rejected).
+            Next: The side channel works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version.
+            {{ else if eq $id "handshake_failed/wire_format_mismatch" -}}
+            Cause: the peer's reply cannot be decoded (wire_format_mismatch).
+            Next: Run the same vLLM version on both, and check that remote_port is the peer's side channel and not another service.
+            {{ else if eq $id "handshake_failed/side_channel_loopback" -}}
+            Cause: the peer gave a loopback address for its side channel, and nothing answers there (side_channel_loopback).
+            Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. If the two do share a network namespace, check the port, and that the peer's listener is alive.
+            {{ else if eq $id "handshake_failed/side_channel_timeout" -}}
+            Cause: the peer's side channel does not answer (side_channel_timeout).
+            Next: On the peer, check with `ss -ltn` that the port is listening; if not, restart the peer. Otherwise check that its VLLM_NIXL_SIDE_CHANNEL_HOST can be routed from here, and that firewalls and network policies allow the port. Do not test it with curl: one HTTP request kills the listener.
+            {{ else if eq $id "handshake_failed/undetermined" -}}
+            Cause: not known (handshake_failed).
+            Next: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. Give the whole log to `kvscope explain`, and check that both engines run the same image and flags.
+            {{ else if eq $id "transfer_failed/rdma_completion_error" -}}
             Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
             Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
-            {{ end -}}
-            {{ if eq .Labels.cause "peer_disconnected" -}}
+            {{ else if eq $id "transfer_failed/peer_disconnected" -}}
             Cause: the connection to the peer was lost (peer_disconnected).
             Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
-            {{ end -}}
-            {{ if eq .Labels.cause "transfer_hung" -}}
+            {{ else if eq $id "transfer_failed/transfer_hung" -}}
             Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
             Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
-            {{ end -}}
-            {{ else -}}
+            {{ else if eq $id "transfer_failed/undetermined" -}}
+            Cause: not known (transfer_failed).
             Next: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype.
+            {{ else if eq $id "transfer_stopped/params_not_issued" -}}
+            Cause: prefill does the work but holds nothing for decode (params_not_issued).
+            Next: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. If they are missing, roll back prefill's vLLM or connector change. If they are there, the router no longer sets that flag.
+            {{ else if eq $id "transfer_stopped/params_not_forwarded" -}}
+            Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
+            Next: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar.
+            {{ else if eq $id "transfer_stopped/prefill_bypassed" -}}
+            Cause: the requests do not pass through prefill (prefill_bypassed).
+            Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly.
+            {{ else if eq $id "transfer_stopped/undetermined" -}}
+            Cause: not known (transfer_stopped).
+            Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
+            {{ else if eq $id "blocks_stranded/read_after_expiry" -}}
+            Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
+            Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
+            {{ else if eq $id "blocks_stranded/unknown_request_notified" -}}
+            Cause: decode reports reads of requests that prefill does not know, so the real ones are not freed (unknown_request_notified).
+            Next: Check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
+            {{ else if eq $id "blocks_stranded/lease_expired" -}}
+            Cause: leases ran out before decode read the blocks (lease_expired).
+            Next: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode.
+            {{ else if eq $id "blocks_stranded/renewed_without_end" -}}
+            Cause: decode renews their lease but never reads them (renewed_without_end).
+            Next: Find the decode engine whose waiting requests never drain (kvscope_requests_deferred), and search its log for these request ids. Cancel the requests or restart that engine: the blocks are freed one lease after its heartbeats end.
+            {{ else if eq $id "blocks_stranded/ranks_disagree" -}}
+            Cause: some ranks hold requests that others have released (ranks_disagree).
+            Next: Decode tells only some of prefill's ranks that it is done, or tells them under the wrong request id. Search prefill's log for 'unrecognized request'. Give both sides the same tensor-parallel size, or roll back the last change of vLLM.
+            {{ else if eq $id "blocks_stranded/expiry_blocked" -}}
+            Cause: their lease has run out, and vLLM does not free them (expiry_blocked).
+            Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not. Before 0.27, ranks on other nodes take deadlines from the scheduler's clock: upgrade, or keep prefill on one node.
+            {{ else if eq $id "blocks_stranded/never_claimed" -}}
+            Cause: no decode reads them or renews their lease (never_claimed).
+            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+            {{ else if eq $id "blocks_stranded/undetermined" -}}
+            Cause: not known (blocks_stranded).
+            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+            {{ else -}}
+            Cause: {{ .Labels.cause }}.
             {{ end -}}
             The evidence is at /api/v1/findings of the kvscope on the engine's node.
             {{- else -}}
@@ -338,104 +470,122 @@ groups:
             {{- end }}
           runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvtransferfailing
           summary: 'Pool {{ $labels.pool }}: KV transfers end in errors, or never end.'
-      - alert: KVTransferErrors
-        expr: |-
-          count by (cluster, pool) (kvscope_finding{kind="transfer_failed", severity=~"warning|critical"} and on (cluster, pool, engine) kvscope_engine_info)
-          unless on (cluster, pool) ALERTS{alertname="KVTransferFailing"}
-        for: 2m
-        keep_firing_for: 5m
-        labels:
-          severity: warning
-        annotations:
-          description: |-
-            {{ with printf `topk(5, count by (engine) (kvscope_finding{kind="transfer_failed", severity!="info", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
-            Seen on{{ range sortByLabel "engine" . }} {{ .Labels.engine }}{{ end }}{{ if gt $value 5.0 }}, of {{ $value }} engines{{ end }}.
-            {{ range printf `topk(1, count by (cause) (kvscope_finding{kind="transfer_failed", severity!="info", cause!="undetermined", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
-            {{ if eq .Labels.cause "rdma_completion_error" -}}
-            Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
-            Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
-            {{ end -}}
-            {{ if eq .Labels.cause "peer_disconnected" -}}
-            Cause: the connection to the peer was lost (peer_disconnected).
-            Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
-            {{ end -}}
-            {{ if eq .Labels.cause "transfer_hung" -}}
-            Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
-            Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
-            {{ end -}}
-            {{ else -}}
-            Next: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype.
-            {{ end -}}
-            The evidence is at /api/v1/findings of the kvscope on the engine's node.
-            {{- else -}}
-            No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-            {{- end }}
-          runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvtransfererrors
-          summary: 'Pool {{ $labels.pool }}: KV transfers end in errors, or never end.'
-      - record: engine:kvscope_transfer_stopped_critical:max
-        expr: max by (cluster, pool, engine) (kvscope_finding{kind="transfer_stopped", severity="critical"} and on (cluster, pool, engine) kvscope_engine_info)
-      - record: pool:kvscope_kv_receiving:count
-        expr: count by (cluster, pool) (kvscope_kv_receiving == 1)
-      - record: engine:kvscope_transfer_stopped_paging:max
-        expr: |-
-          # An engine that used to receive KV has stopped,
-          (engine:kvscope_transfer_stopped_critical:max and on (cluster, pool, engine) kvscope_kv_ever_received == 1)
-          # or more engines have never received any than do receive it.
-          or (engine:kvscope_transfer_stopped_critical:max unless on (cluster, pool) count by (cluster, pool) (engine:kvscope_transfer_stopped_critical:max) <= pool:kvscope_kv_receiving:count)
-      - record: engine:kvscope_transfer_stopped_standing:max
-        expr: |-
-          (
-            (max by (cluster, pool, engine) (kvscope_finding{kind="transfer_stopped", severity=~"warning|critical"} and on (cluster, pool, engine) kvscope_engine_info) unless on (cluster, pool) ALERTS{alertname="KVTransferStopped"})
-            or (max by (cluster, pool, engine) (kvscope_finding{kind="transfer_stopped", severity=~"warning|critical"} and on (cluster, pool, engine) kvscope_engine_info) and max_over_time(engine:kvscope_transfer_stopped_standing:max[5m]))
-          )
-          unless engine:kvscope_transfer_stopped_paging:max
-      - record: engine:kvscope_transfer_stopped:max
-        expr: max by (cluster, pool, engine) (kvscope_finding{kind="transfer_stopped", severity=~"warning|critical"} and on (cluster, pool, engine) kvscope_engine_info) unless engine:kvscope_transfer_stopped_standing:max
-      - record: engine:kvscope_transfer_stopped_unresolved:max
-        expr: |-
-          max_over_time(engine:kvscope_transfer_stopped:max[30m])
-          unless on (cluster, pool, engine) kvscope_kv_receiving == 1
-          unless on (cluster, pool, engine) kvscope_finding{kind="transfer_stopped", severity="info"}
-          unless on (cluster, pool, engine) engine:kvscope_transfer_stopped_standing:max
-          unless on (cluster, pool, engine) kvscope_engine_info{role=~"prefill|aggregated"}
       - alert: KVTransferStopped
         expr: |-
-          count by (cluster, pool) (engine:kvscope_transfer_stopped_paging:max)
-          or (
-            # Once firing, it holds while an engine that had the fault has not recovered, and
-            0 * count by (cluster, pool) (ALERTS{alertname="KVTransferStopped", alertstate="firing"})
-            and count by (cluster, pool) (engine:kvscope_transfer_stopped_unresolved:max)
-            and (
-              # that engine has only just gone from sight,
-              count by (cluster, pool) (engine:kvscope_transfer_stopped_unresolved:max and max_over_time(engine:kvscope_transfer_stopped:max[5m]))
-              # or what may be its successor has yet to receive KV,
-              or count by (cluster, pool) (kvscope_kv_receiving == 0 unless on (cluster, pool, engine) engine:kvscope_transfer_stopped_standing:max)
-              # or nothing in the pool receives any.
-              or (count by (cluster, pool) (engine:kvscope_transfer_stopped_unresolved:max) unless pool:kvscope_kv_receiving:count)
-            )
-          )
+          group by (cluster, pool) (engine:kvscope_paging:info{kind="transfer_stopped"})
+          # It yields to a cause that pages or is about to.
+          unless on (cluster, pool) ALERTS{alertname=~"KVHandshakeFailing|KVTransferFailing"}
+          # A symptom that has paged already keeps the incident.
+          unless on (cluster, pool) ALERTS{alertname=~"KVCacheStranded", alertstate="firing"}
+          # Once firing, it holds for as long as the incident lasts.
+          or group by (cluster, pool) (ALERTS{alertname="KVTransferStopped", alertstate="firing"} and on (cluster, pool) pool:kvscope_incident:info{kind=~"handshake_failed|transfer_failed|transfer_stopped|blocks_stranded"})
         for: 15s
         labels:
           severity: critical
         annotations:
+          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
-            {{ with printf `topk(5, count by (engine) (kvscope_finding{kind="transfer_stopped", severity!="info", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
-            Seen on{{ range sortByLabel "engine" . }} {{ .Labels.engine }}{{ end }}{{ if gt $value 5.0 }}, of {{ $value }} engines{{ end }}.
-            {{ range printf `topk(1, count by (cause) (kvscope_finding{kind="transfer_stopped", severity!="info", cause!="undetermined", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
-            {{ if eq .Labels.cause "params_not_issued" -}}
+            {{ range printf `topk(1, pool:kvscope_leading_cause:info{cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
+            {{ $kind := .Labels.kind -}}
+            {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
+            Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
+            {{ end -}}
+            {{ range printf `pool:kvscope_failed_transfers:ratio_rate2m{cluster=%[1]q, pool=%[2]q} >= 0.01` $labels.cluster $labels.pool | query -}}
+            {{ .Value | humanizePercentage }} of the pool's transfers fail.
+            {{ end -}}
+            {{ range printf `pool:kvscope_computed_twice:ratio_rate2m{cluster=%[1]q, pool=%[2]q} >= 0.01 and pool:kvscope_lost_tokens:rate2m` $labels.cluster $labels.pool | query -}}
+            {{ .Value | humanizePercentage }} of the KV that decode needs is computed twice.
+            {{ end -}}
+            {{ with printf `group by (engine) (engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
+            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+            {{ end -}}
+            {{ $id := print $kind "/" .Labels.cause -}}
+            {{ if eq $id "misconfigured/connector_missing" -}}
+            Cause: requests ask for KV transfer, but the engine has no connector, so every prompt is computed twice (connector_missing).
+            Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
+            {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
+            Cause: the router sends incomplete kv_transfer_params, and those requests are left waiting (invalid_transfer_params).
+            Next: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. Decode needs remote_engine_id, remote_request_id, remote_host, remote_port and remote_block_ids. An older router or prefill leaves out the newer fields: upgrade it.
+            {{ else if eq $id "misconfigured/connector_replaced" -}}
+            Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
+            Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
+            {{ else if eq $id "handshake_failed/side_channel_listener_died" -}}
+            Cause: this engine's side channel has stopped listening, so no new peer can reach it, though /health stays 200 (side_channel_listener_died).
+            Next: Restart this engine; nothing else brings the listener back. Then find what sent it a bad message: a scrape, probe or port scan aimed at VLLM_NIXL_SIDE_CHANNEL_PORT, or a peer with another vLLM version or parallel layout.
+            {{ else if eq $id "handshake_failed/compat_hash_mismatch" -}}
+            Cause: the two engines differ in a setting that must be equal (compat_hash_mismatch).
+            Next: Run both with the same vLLM version, model name or path (spelled the same), dtype, KV cache dtype, attention backend, hybrid cache manager, speculative settings and push or pull connector. During an upgrade, keep the router from pairing old with new. Turning the check off risks wrong answers.
+            {{ else if eq $id "handshake_failed/engine_id_mismatch" -}}
+            Cause: another engine answered at the peer's address (engine_id_mismatch).
+            Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on prefill to its own routable address: with the default, localhost, decode dials itself. Give engines on one node different ports, and all nodes of one engine the same engine_id. Just after a restart of prefill, a few of these are expected.
+            {{ else if eq $id "handshake_failed/topology_mismatch" -}}
+            Cause: the two engines' block sizes, tensor-parallel sizes or cache layouts do not fit together (topology_mismatch).
+            Next: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. For a hybrid model use the same tensor-parallel size, since the real block size depends on it.
+            {{ else if eq $id "handshake_failed/remote_metadata_rejected" -}}
+            Cause: the peer answered, but NIXL could not connect to it (remote_metadata_rejected).
+            Next: The side channel works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version.
+            {{ else if eq $id "handshake_failed/wire_format_mismatch" -}}
+            Cause: the peer's reply cannot be decoded (wire_format_mismatch).
+            Next: Run the same vLLM version on both, and check that remote_port is the peer's side channel and not another service.
+            {{ else if eq $id "handshake_failed/side_channel_loopback" -}}
+            Cause: the peer gave a loopback address for its side channel, and nothing answers there (side_channel_loopback).
+            Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. If the two do share a network namespace, check the port, and that the peer's listener is alive.
+            {{ else if eq $id "handshake_failed/side_channel_timeout" -}}
+            Cause: the peer's side channel does not answer (side_channel_timeout).
+            Next: On the peer, check with `ss -ltn` that the port is listening; if not, restart the peer. Otherwise check that its VLLM_NIXL_SIDE_CHANNEL_HOST can be routed from here, and that firewalls and network policies allow the port. Do not test it with curl: one HTTP request kills the listener.
+            {{ else if eq $id "handshake_failed/undetermined" -}}
+            Cause: not known (handshake_failed).
+            Next: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. Give the whole log to `kvscope explain`, and check that both engines run the same image and flags.
+            {{ else if eq $id "transfer_failed/rdma_completion_error" -}}
+            Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
+            Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
+            {{ else if eq $id "transfer_failed/peer_disconnected" -}}
+            Cause: the connection to the peer was lost (peer_disconnected).
+            Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
+            {{ else if eq $id "transfer_failed/transfer_hung" -}}
+            Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
+            Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
+            {{ else if eq $id "transfer_failed/undetermined" -}}
+            Cause: not known (transfer_failed).
+            Next: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype.
+            {{ else if eq $id "transfer_stopped/params_not_issued" -}}
             Cause: prefill does the work but holds nothing for decode (params_not_issued).
             Next: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. If they are missing, roll back prefill's vLLM or connector change. If they are there, the router no longer sets that flag.
-            {{ end -}}
-            {{ if eq .Labels.cause "params_not_forwarded" -}}
+            {{ else if eq $id "transfer_stopped/params_not_forwarded" -}}
             Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
             Next: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar.
-            {{ end -}}
-            {{ if eq .Labels.cause "prefill_bypassed" -}}
+            {{ else if eq $id "transfer_stopped/prefill_bypassed" -}}
             Cause: the requests do not pass through prefill (prefill_bypassed).
             Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly.
-            {{ end -}}
-            {{ else -}}
+            {{ else if eq $id "transfer_stopped/undetermined" -}}
+            Cause: not known (transfer_stopped).
             Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
+            {{ else if eq $id "blocks_stranded/read_after_expiry" -}}
+            Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
+            Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
+            {{ else if eq $id "blocks_stranded/unknown_request_notified" -}}
+            Cause: decode reports reads of requests that prefill does not know, so the real ones are not freed (unknown_request_notified).
+            Next: Check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
+            {{ else if eq $id "blocks_stranded/lease_expired" -}}
+            Cause: leases ran out before decode read the blocks (lease_expired).
+            Next: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode.
+            {{ else if eq $id "blocks_stranded/renewed_without_end" -}}
+            Cause: decode renews their lease but never reads them (renewed_without_end).
+            Next: Find the decode engine whose waiting requests never drain (kvscope_requests_deferred), and search its log for these request ids. Cancel the requests or restart that engine: the blocks are freed one lease after its heartbeats end.
+            {{ else if eq $id "blocks_stranded/ranks_disagree" -}}
+            Cause: some ranks hold requests that others have released (ranks_disagree).
+            Next: Decode tells only some of prefill's ranks that it is done, or tells them under the wrong request id. Search prefill's log for 'unrecognized request'. Give both sides the same tensor-parallel size, or roll back the last change of vLLM.
+            {{ else if eq $id "blocks_stranded/expiry_blocked" -}}
+            Cause: their lease has run out, and vLLM does not free them (expiry_blocked).
+            Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not. Before 0.27, ranks on other nodes take deadlines from the scheduler's clock: upgrade, or keep prefill on one node.
+            {{ else if eq $id "blocks_stranded/never_claimed" -}}
+            Cause: no decode reads them or renews their lease (never_claimed).
+            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+            {{ else if eq $id "blocks_stranded/undetermined" -}}
+            Cause: not known (blocks_stranded).
+            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+            {{ else -}}
+            Cause: {{ .Labels.cause }}.
             {{ end -}}
             The evidence is at /api/v1/findings of the kvscope on the engine's node.
             {{- else -}}
@@ -443,33 +593,422 @@ groups:
             {{- end }}
           runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvtransferstopped
           summary: 'Pool {{ $labels.pool }}: Decode gets no KV from prefill, and serves the prompts by itself.'
-      - alert: KVTransferMissing
+      - alert: KVAnswersSuspect
         expr: |-
-          count by (cluster, pool) (kvscope_finding{kind="transfer_stopped", severity=~"warning|critical"} and on (cluster, pool, engine) kvscope_engine_info)
-          unless on (cluster, pool) ALERTS{alertname="KVTransferStopped"}
+          group by (cluster, pool) (engine:kvscope_paging:info{kind="read_after_expiry"})
+          # It yields to a cause that pages or is about to.
+          unless on (cluster, pool) ALERTS{alertname=~"KVTransferFailing"}
+          # A symptom that has paged already keeps the incident.
+          unless on (cluster, pool) ALERTS{alertname=~"KVCacheStranded", alertstate="firing"}
+          # Once firing, it holds for as long as the incident lasts.
+          or group by (cluster, pool) (ALERTS{alertname="KVAnswersSuspect", alertstate="firing"} and on (cluster, pool) pool:kvscope_incident:info{kind=~"transfer_failed|read_after_expiry|blocks_stranded"})
+        for: 1m
+        keep_firing_for: 5m
+        labels:
+          severity: critical
+        annotations:
+          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          description: |-
+            {{ range printf `topk(1, pool:kvscope_cause:score{kind="blocks_stranded", cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
+            {{ $kind := .Labels.kind -}}
+            {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
+            Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
+            {{ end -}}
+            {{ range printf `round(sum(engine:kvscope_reads_after_expiry:increase15m{cluster=%[1]q, pool=%[2]q}))` $labels.cluster $labels.pool | query -}}
+            About {{ .Value }} answers in the last 15 minutes.
+            {{ end -}}
+            {{ with printf `group by (engine) (engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
+            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+            {{ end -}}
+            {{ $id := print $kind "/" .Labels.cause -}}
+            {{ if eq $id "blocks_stranded/read_after_expiry" -}}
+            Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
+            Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
+            {{ else if eq $id "blocks_stranded/unknown_request_notified" -}}
+            Cause: decode reports reads of requests that prefill does not know, so the real ones are not freed (unknown_request_notified).
+            Next: Check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
+            {{ else if eq $id "blocks_stranded/lease_expired" -}}
+            Cause: leases ran out before decode read the blocks (lease_expired).
+            Next: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode.
+            {{ else if eq $id "blocks_stranded/renewed_without_end" -}}
+            Cause: decode renews their lease but never reads them (renewed_without_end).
+            Next: Find the decode engine whose waiting requests never drain (kvscope_requests_deferred), and search its log for these request ids. Cancel the requests or restart that engine: the blocks are freed one lease after its heartbeats end.
+            {{ else if eq $id "blocks_stranded/ranks_disagree" -}}
+            Cause: some ranks hold requests that others have released (ranks_disagree).
+            Next: Decode tells only some of prefill's ranks that it is done, or tells them under the wrong request id. Search prefill's log for 'unrecognized request'. Give both sides the same tensor-parallel size, or roll back the last change of vLLM.
+            {{ else if eq $id "blocks_stranded/expiry_blocked" -}}
+            Cause: their lease has run out, and vLLM does not free them (expiry_blocked).
+            Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not. Before 0.27, ranks on other nodes take deadlines from the scheduler's clock: upgrade, or keep prefill on one node.
+            {{ else if eq $id "blocks_stranded/never_claimed" -}}
+            Cause: no decode reads them or renews their lease (never_claimed).
+            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+            {{ else if eq $id "blocks_stranded/undetermined" -}}
+            Cause: not known (blocks_stranded).
+            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+            {{ else -}}
+            Cause: {{ .Labels.cause }}.
+            {{ end -}}
+            The evidence is at /api/v1/findings of the kvscope on the engine's node.
+            {{- else -}}
+            No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
+            {{- end }}
+          runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvanswerssuspect
+          summary: 'Pool {{ $labels.pool }}: Several answers may be wrong, because decode read KV that prefill had freed.'
+      - alert: KVCacheStranded
+        expr: |-
+          group by (cluster, pool) (engine:kvscope_paging:info{kind="blocks_stranded"})
+          # It yields to a cause that pages or is about to.
+          unless on (cluster, pool) ALERTS{alertname=~"KVHandshakeFailing|KVTransferFailing|KVTransferStopped|KVAnswersSuspect"}
+          # Once firing, it holds for as long as the incident lasts.
+          or group by (cluster, pool) (ALERTS{alertname="KVCacheStranded", alertstate="firing"} and on (cluster, pool) pool:kvscope_incident:info{kind=~"handshake_failed|transfer_failed|transfer_stopped|read_after_expiry|blocks_stranded"})
+        for: 3m
+        keep_firing_for: 5m
+        labels:
+          severity: critical
+        annotations:
+          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          description: |-
+            {{ range printf `topk(1, pool:kvscope_leading_cause:info{cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
+            {{ $kind := .Labels.kind -}}
+            {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
+            Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
+            {{ end -}}
+            {{ range printf `pool:kvscope_failed_transfers:ratio_rate2m{cluster=%[1]q, pool=%[2]q} >= 0.01` $labels.cluster $labels.pool | query -}}
+            {{ .Value | humanizePercentage }} of the pool's transfers fail.
+            {{ end -}}
+            {{ range printf `pool:kvscope_computed_twice:ratio_rate2m{cluster=%[1]q, pool=%[2]q} >= 0.01 and pool:kvscope_lost_tokens:rate2m` $labels.cluster $labels.pool | query -}}
+            {{ .Value | humanizePercentage }} of the KV that decode needs is computed twice.
+            {{ end -}}
+            {{ with printf `group by (engine) (engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
+            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+            {{ end -}}
+            {{ $id := print $kind "/" .Labels.cause -}}
+            {{ if eq $id "misconfigured/connector_missing" -}}
+            Cause: requests ask for KV transfer, but the engine has no connector, so every prompt is computed twice (connector_missing).
+            Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
+            {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
+            Cause: the router sends incomplete kv_transfer_params, and those requests are left waiting (invalid_transfer_params).
+            Next: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. Decode needs remote_engine_id, remote_request_id, remote_host, remote_port and remote_block_ids. An older router or prefill leaves out the newer fields: upgrade it.
+            {{ else if eq $id "misconfigured/connector_replaced" -}}
+            Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
+            Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
+            {{ else if eq $id "handshake_failed/side_channel_listener_died" -}}
+            Cause: this engine's side channel has stopped listening, so no new peer can reach it, though /health stays 200 (side_channel_listener_died).
+            Next: Restart this engine; nothing else brings the listener back. Then find what sent it a bad message: a scrape, probe or port scan aimed at VLLM_NIXL_SIDE_CHANNEL_PORT, or a peer with another vLLM version or parallel layout.
+            {{ else if eq $id "handshake_failed/compat_hash_mismatch" -}}
+            Cause: the two engines differ in a setting that must be equal (compat_hash_mismatch).
+            Next: Run both with the same vLLM version, model name or path (spelled the same), dtype, KV cache dtype, attention backend, hybrid cache manager, speculative settings and push or pull connector. During an upgrade, keep the router from pairing old with new. Turning the check off risks wrong answers.
+            {{ else if eq $id "handshake_failed/engine_id_mismatch" -}}
+            Cause: another engine answered at the peer's address (engine_id_mismatch).
+            Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on prefill to its own routable address: with the default, localhost, decode dials itself. Give engines on one node different ports, and all nodes of one engine the same engine_id. Just after a restart of prefill, a few of these are expected.
+            {{ else if eq $id "handshake_failed/topology_mismatch" -}}
+            Cause: the two engines' block sizes, tensor-parallel sizes or cache layouts do not fit together (topology_mismatch).
+            Next: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. For a hybrid model use the same tensor-parallel size, since the real block size depends on it.
+            {{ else if eq $id "handshake_failed/remote_metadata_rejected" -}}
+            Cause: the peer answered, but NIXL could not connect to it (remote_metadata_rejected).
+            Next: The side channel works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version.
+            {{ else if eq $id "handshake_failed/wire_format_mismatch" -}}
+            Cause: the peer's reply cannot be decoded (wire_format_mismatch).
+            Next: Run the same vLLM version on both, and check that remote_port is the peer's side channel and not another service.
+            {{ else if eq $id "handshake_failed/side_channel_loopback" -}}
+            Cause: the peer gave a loopback address for its side channel, and nothing answers there (side_channel_loopback).
+            Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. If the two do share a network namespace, check the port, and that the peer's listener is alive.
+            {{ else if eq $id "handshake_failed/side_channel_timeout" -}}
+            Cause: the peer's side channel does not answer (side_channel_timeout).
+            Next: On the peer, check with `ss -ltn` that the port is listening; if not, restart the peer. Otherwise check that its VLLM_NIXL_SIDE_CHANNEL_HOST can be routed from here, and that firewalls and network policies allow the port. Do not test it with curl: one HTTP request kills the listener.
+            {{ else if eq $id "handshake_failed/undetermined" -}}
+            Cause: not known (handshake_failed).
+            Next: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. Give the whole log to `kvscope explain`, and check that both engines run the same image and flags.
+            {{ else if eq $id "transfer_failed/rdma_completion_error" -}}
+            Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
+            Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
+            {{ else if eq $id "transfer_failed/peer_disconnected" -}}
+            Cause: the connection to the peer was lost (peer_disconnected).
+            Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
+            {{ else if eq $id "transfer_failed/transfer_hung" -}}
+            Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
+            Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
+            {{ else if eq $id "transfer_failed/undetermined" -}}
+            Cause: not known (transfer_failed).
+            Next: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype.
+            {{ else if eq $id "transfer_stopped/params_not_issued" -}}
+            Cause: prefill does the work but holds nothing for decode (params_not_issued).
+            Next: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. If they are missing, roll back prefill's vLLM or connector change. If they are there, the router no longer sets that flag.
+            {{ else if eq $id "transfer_stopped/params_not_forwarded" -}}
+            Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
+            Next: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar.
+            {{ else if eq $id "transfer_stopped/prefill_bypassed" -}}
+            Cause: the requests do not pass through prefill (prefill_bypassed).
+            Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly.
+            {{ else if eq $id "transfer_stopped/undetermined" -}}
+            Cause: not known (transfer_stopped).
+            Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
+            {{ else if eq $id "blocks_stranded/read_after_expiry" -}}
+            Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
+            Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
+            {{ else if eq $id "blocks_stranded/unknown_request_notified" -}}
+            Cause: decode reports reads of requests that prefill does not know, so the real ones are not freed (unknown_request_notified).
+            Next: Check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
+            {{ else if eq $id "blocks_stranded/lease_expired" -}}
+            Cause: leases ran out before decode read the blocks (lease_expired).
+            Next: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode.
+            {{ else if eq $id "blocks_stranded/renewed_without_end" -}}
+            Cause: decode renews their lease but never reads them (renewed_without_end).
+            Next: Find the decode engine whose waiting requests never drain (kvscope_requests_deferred), and search its log for these request ids. Cancel the requests or restart that engine: the blocks are freed one lease after its heartbeats end.
+            {{ else if eq $id "blocks_stranded/ranks_disagree" -}}
+            Cause: some ranks hold requests that others have released (ranks_disagree).
+            Next: Decode tells only some of prefill's ranks that it is done, or tells them under the wrong request id. Search prefill's log for 'unrecognized request'. Give both sides the same tensor-parallel size, or roll back the last change of vLLM.
+            {{ else if eq $id "blocks_stranded/expiry_blocked" -}}
+            Cause: their lease has run out, and vLLM does not free them (expiry_blocked).
+            Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not. Before 0.27, ranks on other nodes take deadlines from the scheduler's clock: upgrade, or keep prefill on one node.
+            {{ else if eq $id "blocks_stranded/never_claimed" -}}
+            Cause: no decode reads them or renews their lease (never_claimed).
+            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+            {{ else if eq $id "blocks_stranded/undetermined" -}}
+            Cause: not known (blocks_stranded).
+            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+            {{ else -}}
+            Cause: {{ .Labels.cause }}.
+            {{ end -}}
+            The evidence is at /api/v1/findings of the kvscope on the engine's node.
+            {{- else -}}
+            No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
+            {{- end }}
+          runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvcachestranded
+          summary: 'Pool {{ $labels.pool }}: Prefill holds KV blocks that are not fetched in time.'
+      - alert: KVMisconfigured
+        expr: count by (cluster, pool) (group by (cluster, pool, engine) (engine:kvscope_active_finding:info{kind="misconfigured"}))
         for: 2m
         keep_firing_for: 5m
         labels:
           severity: warning
         annotations:
+          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
-            {{ with printf `topk(5, count by (engine) (kvscope_finding{kind="transfer_stopped", severity!="info", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
-            Seen on{{ range sortByLabel "engine" . }} {{ .Labels.engine }}{{ end }}{{ if gt $value 5.0 }}, of {{ $value }} engines{{ end }}.
-            {{ range printf `topk(1, count by (cause) (kvscope_finding{kind="transfer_stopped", severity!="info", cause!="undetermined", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
-            {{ if eq .Labels.cause "params_not_issued" -}}
+            {{ range printf `topk(1, pool:kvscope_cause:score{kind="misconfigured", cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
+            {{ $kind := .Labels.kind -}}
+            {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
+            Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
+            {{ end -}}
+            {{ with printf `group by (engine) (engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
+            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+            {{ end -}}
+            {{ $id := print $kind "/" .Labels.cause -}}
+            {{ if eq $id "misconfigured/side_channel_port_in_use" -}}
+            Cause: another socket has the side channel's port, so the engine hangs while it starts (side_channel_port_in_use).
+            Next: Give each engine on the node its own VLLM_NIXL_SIDE_CHANNEL_PORT, and restart this one. Leave room: an engine uses that port plus its data-parallel rank (up to vLLM 0.11.0, one port for every GPU). `ss -ltnp` shows who has the port; it may be an earlier engine that never exited.
+            {{ else if eq $id "misconfigured/side_channel_address_not_local" -}}
+            Cause: the side channel's address belongs to no interface of this node or pod (side_channel_address_not_local).
+            Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on each node to that node's own address (in Kubernetes, status.podIP), and restart. A Service's address will not do, and Ray workers must not inherit the head node's.
+            {{ else if eq $id "misconfigured/memlock_too_low" -}}
+            Cause: the limit on locked memory is too low for RDMA (memlock_too_low).
+            Next: Make it unlimited and restart: `ulimit -l unlimited`, Docker's `--ulimit memlock=-1`, or LimitMEMLOCK=infinity in the systemd unit of the engine, slurmd or the container runtime. The IPC_LOCK capability helps only an engine that runs as root.
+            {{ else if eq $id "misconfigured/ucx_no_cuda" -}}
+            Cause: UCX has no GPU support, and takes GPU memory for host memory (ucx_no_cuda).
+            Next: Install the NIXL wheel for the image's CUDA version (nixl-cu12 or nixl-cu13), or a UCX built with CUDA or ROCm; `ucx_info -d` must list cuda_copy. If UCX_TLS is set, include cuda_copy and cuda_ipc.
+            {{ else if eq $id "misconfigured/memory_registration_failed" -}}
+            Cause: the KV cache could not be registered with the network card (memory_registration_failed).
+            Next: Check that GPUDirect RDMA works on the node (nvidia_peermem is loaded, or the driver has DMA-BUF), that `ulimit -l` is unlimited, and that UCX_NET_DEVICES lists only the cards beside the GPUs. If it began with a new image, roll that back.
+            {{ else if eq $id "misconfigured/ucx_device_unavailable" -}}
+            Cause: UCX_NET_DEVICES names a device that UCX cannot use (ucx_device_unavailable).
+            Next: Name devices that `ucx_info -d` lists inside the container, with their port (mlx5_0:1). If it lists no RDMA device, give the container /dev/infiniband or its RDMA resource, and use an image with rdma-core.
+            {{ else if eq $id "misconfigured/connector_missing" -}}
+            Cause: requests ask for KV transfer, but the engine has no connector, so every prompt is computed twice (connector_missing).
+            Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
+            {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
+            Cause: the router sends incomplete kv_transfer_params, and those requests are left waiting (invalid_transfer_params).
+            Next: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. Decode needs remote_engine_id, remote_request_id, remote_host, remote_port and remote_block_ids. An older router or prefill leaves out the newer fields: upgrade it.
+            {{ else if eq $id "misconfigured/nixl_missing" -}}
+            Cause: the connector needs NIXL, which cannot be imported (nixl_missing).
+            Next: Install the NIXL wheel for the image's CUDA version. `python -c 'import nixl._api'` in the engine's environment shows why it does not load.
+            {{ else if eq $id "misconfigured/backend_init_failed" -}}
+            Cause: NIXL could not start its transport (backend_init_failed).
+            Next: Read the UCX errors just before it. Set UCX_NET_DEVICES to the cards beside the GPUs that this container may use, leaving out management and BlueField ports. If UAR space ran out, lower num_threads in kv_connector_extra_config.
+            {{ else if eq $id "misconfigured/side_channel_on_loopback" -}}
+            Cause: the side channel's address leads a peer in another pod or on another node back to itself (side_channel_on_loopback).
+            Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST to this engine's own routable address (in Kubernetes, status.podIP), and restart. 0.0.0.0 will not do: peers are told to dial it.
+            {{ else if eq $id "misconfigured/connector_replaced" -}}
+            Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
+            Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
+            {{ else if eq $id "misconfigured/hashed_settings_differ" -}}
+            Cause: it differs from every peer on this node in a setting that the handshake compares (hashed_settings_differ).
+            Next: Give prefill and decode the same value, spelled the same. If these engines are not meant to pair, give them different pools.
+            {{ else if eq $id "misconfigured/topology_differs" -}}
+            Cause: its block size, tensor-parallel size or cache layout fits no peer on this node (topology_differs).
+            Next: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. If these engines are not meant to pair, give them different pools.
+            {{ else if eq $id "misconfigured/revision_differs" -}}
+            Cause: its peers on this node load another revision of the model, which the handshake does not notice (revision_differs).
+            Next: Give prefill and decode the same --revision: KV from other weights gives wrong answers and no error.
+            {{ else if eq $id "misconfigured/rdma_not_in_container" -}}
+            Cause: the node has RDMA but the engine cannot open it, so KV crosses nodes over TCP (rdma_not_in_container).
+            Next: Request the cluster's RDMA resource for the pod, or pass --device /dev/infiniband to Docker, and restart. On a bare host, load ib_uverbs.
+            {{ else if eq $id "misconfigured/ucx_no_control_channel" -}}
+            Cause: UCX_TLS leaves no transport on which to reach a peer (ucx_no_control_channel).
+            Next: Unset UCX_TLS, or add tcp to it. CUDA transports move data but cannot set up a connection.
+            {{ else if eq $id "misconfigured/ucx_excludes_rdma" -}}
+            Cause: UCX is told not to use the RDMA devices, so KV crosses nodes over TCP (ucx_excludes_rdma).
+            Next: Unset UCX_TLS or add rc to it, and list the RDMA devices beside the GPUs in UCX_NET_DEVICES, with their port (mlx5_0:1).
+            {{ else if eq $id "misconfigured/ucx_excludes_cuda_ipc" -}}
+            Cause: UCX_TLS shuts out NVLink between engines on this node (ucx_excludes_cuda_ipc).
+            Next: Unset UCX_TLS or add cuda_ipc to it. Start decode with UCX_PROTO_INFO=y to see that it is chosen.
+            {{ else if eq $id "misconfigured/efa_with_ucx" -}}
+            Cause: NIXL uses UCX on Amazon EFA, where it may fall back on slow emulation (efa_with_ucx).
+            Next: Set "backends": ["LIBFABRIC"] in kv_connector_extra_config on both sides, as NIXL advises.
+            {{ else if eq $id "misconfigured/nccl_settings_ignored" -}}
+            Cause: the network is chosen for NCCL only, and NIXL ignores that (nccl_settings_ignored).
+            Next: Name the same devices in UCX_NET_DEVICES. Without it UCX may pick any, management ports included.
+            {{ else if eq $id "misconfigured/expandable_segments" -}}
+            Cause: PyTorch may remap the KV cache after NIXL has registered it, and NVLink cannot carry it (expandable_segments).
+            Next: Remove expandable_segments:True from PYTORCH_CUDA_ALLOC_CONF, or add --enable-cumem-allocator. Newer vLLM refuses to start like this.
+            {{ else if eq $id "misconfigured/recompute_policy" -}}
+            Cause: a failed transfer is recomputed, so clients see only that it is slow (recompute_policy).
+            Next: If you prefer errors to silent recomputation, set "kv_load_failure_policy": "fail" in --kv-transfer-config.
+            {{ else if eq $id "misconfigured/hash_check_off" -}}
+            Cause: the handshake accepts an incompatible peer, which can give wrong answers (hash_check_off).
+            Next: Remove enforce_handshake_compat from kv_connector_extra_config.
+            {{ else if eq $id "misconfigured/undetermined" -}}
+            Cause: not known (misconfigured).
+            Next: Compare the engine's flags, its VLLM_NIXL_* and UCX_* variables and its devices with those of one that works.
+            {{ else -}}
+            Cause: {{ .Labels.cause }}.
+            {{ end -}}
+            The evidence is at /api/v1/findings of the kvscope on the engine's node.
+            {{- else -}}
+            No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
+            {{- end }}
+          runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvmisconfigured
+          summary: 'Pool {{ $labels.pool }}: The engine''s set-up breaks KV transfer, or puts it at risk.'
+      - alert: KVHandshakeErrors
+        expr: |-
+          count by (cluster, pool) (group by (cluster, pool, engine) (engine:kvscope_active_finding:info{kind="handshake_failed"}))
+          unless on (cluster, pool) ALERTS{alertname=~"KVHandshakeFailing"}
+        for: 2m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          description: |-
+            {{ range printf `topk(1, pool:kvscope_cause:score{kind="handshake_failed", cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
+            {{ $kind := .Labels.kind -}}
+            {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
+            Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
+            {{ end -}}
+            {{ with printf `group by (engine) (engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
+            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+            {{ end -}}
+            {{ $id := print $kind "/" .Labels.cause -}}
+            {{ if eq $id "handshake_failed/side_channel_listener_died" -}}
+            Cause: this engine's side channel has stopped listening, so no new peer can reach it, though /health stays 200 (side_channel_listener_died).
+            Next: Restart this engine; nothing else brings the listener back. Then find what sent it a bad message: a scrape, probe or port scan aimed at VLLM_NIXL_SIDE_CHANNEL_PORT, or a peer with another vLLM version or parallel layout.
+            {{ else if eq $id "handshake_failed/compat_hash_mismatch" -}}
+            Cause: the two engines differ in a setting that must be equal (compat_hash_mismatch).
+            Next: Run both with the same vLLM version, model name or path (spelled the same), dtype, KV cache dtype, attention backend, hybrid cache manager, speculative settings and push or pull connector. During an upgrade, keep the router from pairing old with new. Turning the check off risks wrong answers.
+            {{ else if eq $id "handshake_failed/engine_id_mismatch" -}}
+            Cause: another engine answered at the peer's address (engine_id_mismatch).
+            Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on prefill to its own routable address: with the default, localhost, decode dials itself. Give engines on one node different ports, and all nodes of one engine the same engine_id. Just after a restart of prefill, a few of these are expected.
+            {{ else if eq $id "handshake_failed/topology_mismatch" -}}
+            Cause: the two engines' block sizes, tensor-parallel sizes or cache layouts do not fit together (topology_mismatch).
+            Next: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. For a hybrid model use the same tensor-parallel size, since the real block size depends on it.
+            {{ else if eq $id "handshake_failed/remote_metadata_rejected" -}}
+            Cause: the peer answered, but NIXL could not connect to it (remote_metadata_rejected).
+            Next: The side channel works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version.
+            {{ else if eq $id "handshake_failed/wire_format_mismatch" -}}
+            Cause: the peer's reply cannot be decoded (wire_format_mismatch).
+            Next: Run the same vLLM version on both, and check that remote_port is the peer's side channel and not another service.
+            {{ else if eq $id "handshake_failed/side_channel_loopback" -}}
+            Cause: the peer gave a loopback address for its side channel, and nothing answers there (side_channel_loopback).
+            Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. If the two do share a network namespace, check the port, and that the peer's listener is alive.
+            {{ else if eq $id "handshake_failed/side_channel_timeout" -}}
+            Cause: the peer's side channel does not answer (side_channel_timeout).
+            Next: On the peer, check with `ss -ltn` that the port is listening; if not, restart the peer. Otherwise check that its VLLM_NIXL_SIDE_CHANNEL_HOST can be routed from here, and that firewalls and network policies allow the port. Do not test it with curl: one HTTP request kills the listener.
+            {{ else if eq $id "handshake_failed/undetermined" -}}
+            Cause: not known (handshake_failed).
+            Next: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. Give the whole log to `kvscope explain`, and check that both engines run the same image and flags.
+            {{ else -}}
+            Cause: {{ .Labels.cause }}.
+            {{ end -}}
+            The evidence is at /api/v1/findings of the kvscope on the engine's node.
+            {{- else -}}
+            No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
+            {{- end }}
+          runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvhandshakeerrors
+          summary: 'Pool {{ $labels.pool }}: Prefill and decode cannot connect to each other.'
+      - alert: KVTransferErrors
+        expr: |-
+          count by (cluster, pool) (group by (cluster, pool, engine) (engine:kvscope_active_finding:info{kind="transfer_failed"}))
+          unless on (cluster, pool) ALERTS{alertname=~"KVTransferFailing"}
+        for: 2m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          description: |-
+            {{ range printf `topk(1, pool:kvscope_cause:score{kind="transfer_failed", cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
+            {{ $kind := .Labels.kind -}}
+            {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
+            Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
+            {{ end -}}
+            {{ with printf `group by (engine) (engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
+            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+            {{ end -}}
+            {{ $id := print $kind "/" .Labels.cause -}}
+            {{ if eq $id "transfer_failed/rdma_completion_error" -}}
+            Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
+            Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
+            {{ else if eq $id "transfer_failed/peer_disconnected" -}}
+            Cause: the connection to the peer was lost (peer_disconnected).
+            Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
+            {{ else if eq $id "transfer_failed/transfer_hung" -}}
+            Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
+            Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
+            {{ else if eq $id "transfer_failed/undetermined" -}}
+            Cause: not known (transfer_failed).
+            Next: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype.
+            {{ else -}}
+            Cause: {{ .Labels.cause }}.
+            {{ end -}}
+            The evidence is at /api/v1/findings of the kvscope on the engine's node.
+            {{- else -}}
+            No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
+            {{- end }}
+          runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvtransfererrors
+          summary: 'Pool {{ $labels.pool }}: KV transfers end in errors, or never end.'
+      - alert: KVTransferMissing
+        expr: |-
+          count by (cluster, pool) (group by (cluster, pool, engine) (engine:kvscope_active_finding:info{kind="transfer_stopped"}))
+          unless on (cluster, pool) ALERTS{alertname=~"KVTransferStopped"}
+        for: 2m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          description: |-
+            {{ range printf `topk(1, pool:kvscope_cause:score{kind="transfer_stopped", cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
+            {{ $kind := .Labels.kind -}}
+            {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
+            Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
+            {{ end -}}
+            {{ with printf `group by (engine) (engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
+            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+            {{ end -}}
+            {{ $id := print $kind "/" .Labels.cause -}}
+            {{ if eq $id "transfer_stopped/params_not_issued" -}}
             Cause: prefill does the work but holds nothing for decode (params_not_issued).
             Next: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. If they are missing, roll back prefill's vLLM or connector change. If they are there, the router no longer sets that flag.
-            {{ end -}}
-            {{ if eq .Labels.cause "params_not_forwarded" -}}
+            {{ else if eq $id "transfer_stopped/params_not_forwarded" -}}
             Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
             Next: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar.
-            {{ end -}}
-            {{ if eq .Labels.cause "prefill_bypassed" -}}
+            {{ else if eq $id "transfer_stopped/prefill_bypassed" -}}
             Cause: the requests do not pass through prefill (prefill_bypassed).
             Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly.
-            {{ end -}}
-            {{ else -}}
+            {{ else if eq $id "transfer_stopped/undetermined" -}}
+            Cause: not known (transfer_stopped).
             Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
+            {{ else -}}
+            Cause: {{ .Labels.cause }}.
             {{ end -}}
             The evidence is at /api/v1/findings of the kvscope on the engine's node.
             {{- else -}}
@@ -478,30 +1017,37 @@ groups:
           runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvtransfermissing
           summary: 'Pool {{ $labels.pool }}: Decode gets no KV from prefill, and serves the prompts by itself.'
       - alert: KVTransferPartial
-        expr: count by (cluster, pool) (kvscope_finding{kind="transfer_partial", severity=~"warning|critical"} and on (cluster, pool, engine) kvscope_engine_info)
+        expr: count by (cluster, pool) (group by (cluster, pool, engine) (engine:kvscope_active_finding:info{kind="transfer_partial"}))
         for: 2m
         keep_firing_for: 5m
         labels:
           severity: warning
         annotations:
+          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
-            {{ with printf `topk(5, count by (engine) (kvscope_finding{kind="transfer_partial", severity!="info", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
-            Seen on{{ range sortByLabel "engine" . }} {{ .Labels.engine }}{{ end }}{{ if gt $value 5.0 }}, of {{ $value }} engines{{ end }}.
-            {{ range printf `topk(1, count by (cause) (kvscope_finding{kind="transfer_partial", severity!="info", cause!="undetermined", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
-            {{ if eq .Labels.cause "params_not_issued" -}}
+            {{ range printf `topk(1, pool:kvscope_cause:score{kind="transfer_partial", cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
+            {{ $kind := .Labels.kind -}}
+            {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
+            Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
+            {{ end -}}
+            {{ with printf `group by (engine) (engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
+            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+            {{ end -}}
+            {{ $id := print $kind "/" .Labels.cause -}}
+            {{ if eq $id "transfer_partial/params_not_issued" -}}
             Cause: prefill does the work but holds nothing for decode (params_not_issued).
             Next: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. If they are missing, roll back prefill's vLLM or connector change. If they are there, the router no longer sets that flag.
-            {{ end -}}
-            {{ if eq .Labels.cause "params_not_forwarded" -}}
+            {{ else if eq $id "transfer_partial/params_not_forwarded" -}}
             Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
             Next: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar.
-            {{ end -}}
-            {{ if eq .Labels.cause "prefill_bypassed" -}}
+            {{ else if eq $id "transfer_partial/prefill_bypassed" -}}
             Cause: the requests do not pass through prefill (prefill_bypassed).
             Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly.
-            {{ end -}}
-            {{ else -}}
+            {{ else if eq $id "transfer_partial/undetermined" -}}
+            Cause: not known (transfer_partial).
             Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
+            {{ else -}}
+            Cause: {{ .Labels.cause }}.
             {{ end -}}
             The evidence is at /api/v1/findings of the kvscope on the engine's node.
             {{- else -}}
@@ -509,108 +1055,52 @@ groups:
             {{- end }}
           runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvtransferpartial
           summary: 'Pool {{ $labels.pool }}: Decode computes a share of the prompts whose KV used to arrive from prefill.'
-      - alert: KVCacheStranded
-        expr: |-
-          count by (cluster, pool) (kvscope_finding{kind="blocks_stranded", severity="critical"} and on (cluster, pool, engine) kvscope_engine_info)
-          or (
-            # Once firing, it holds while an engine that had the fault is gone or new, and a decode has yet to receive KV.
-            0 * count by (cluster, pool) (ALERTS{alertname="KVCacheStranded", alertstate="firing"})
-            and count by (cluster, pool) (
-              max_over_time(kvscope_finding{kind="blocks_stranded", severity="critical"}[30m])
-              unless on (cluster, pool, engine) (kvscope_engine_info unless on (cluster, pool, engine) kvscope_kv_receiving == 0)
-              unless on (cluster, pool, engine) kvscope_finding{kind="blocks_stranded", severity="info"}
-            )
-            and count by (cluster, pool) (kvscope_kv_receiving == 0)
-          )
-        for: 15s
-        keep_firing_for: 5m
-        labels:
-          severity: critical
-        annotations:
-          description: |-
-            {{ with printf `topk(5, count by (engine) (kvscope_finding{kind="blocks_stranded", severity!="info", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
-            Seen on{{ range sortByLabel "engine" . }} {{ .Labels.engine }}{{ end }}{{ if gt $value 5.0 }}, of {{ $value }} engines{{ end }}.
-            {{ range printf `topk(1, count by (cause) (kvscope_finding{kind="blocks_stranded", severity!="info", cause!="undetermined", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
-            {{ if eq .Labels.cause "read_after_expiry" -}}
-            Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
-            Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
-            {{ end -}}
-            {{ if eq .Labels.cause "unknown_request_notified" -}}
-            Cause: decode reports reads of requests that prefill does not know, so the real ones are not freed (unknown_request_notified).
-            Next: Check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
-            {{ end -}}
-            {{ if eq .Labels.cause "lease_expired" -}}
-            Cause: leases ran out before decode read the blocks (lease_expired).
-            Next: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode.
-            {{ end -}}
-            {{ if eq .Labels.cause "renewed_without_end" -}}
-            Cause: decode renews their lease but never reads them (renewed_without_end).
-            Next: Find the decode engine whose waiting requests never drain (kvscope_requests_deferred), and search its log for these request ids. Cancel the requests or restart that engine: the blocks are freed one lease after its heartbeats end.
-            {{ end -}}
-            {{ if eq .Labels.cause "ranks_disagree" -}}
-            Cause: some ranks hold requests that others have released (ranks_disagree).
-            Next: Decode tells only some of prefill's ranks that it is done, or tells them under the wrong request id. Search prefill's log for 'unrecognized request'. Give both sides the same tensor-parallel size, or roll back the last change of vLLM.
-            {{ end -}}
-            {{ if eq .Labels.cause "expiry_blocked" -}}
-            Cause: their lease has run out, and vLLM does not free them (expiry_blocked).
-            Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not. Before 0.27, ranks on other nodes take deadlines from the scheduler's clock: upgrade, or keep prefill on one node.
-            {{ end -}}
-            {{ if eq .Labels.cause "never_claimed" -}}
-            Cause: no decode reads them or renews their lease (never_claimed).
-            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
-            {{ end -}}
-            {{ else -}}
-            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
-            {{ end -}}
-            The evidence is at /api/v1/findings of the kvscope on the engine's node.
-            {{- else -}}
-            No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-            {{- end }}
-          runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvcachestranded
-          summary: 'Pool {{ $labels.pool }}: Prefill holds KV blocks that are not fetched in time.'
       - alert: KVBlocksStranded
         expr: |-
-          count by (cluster, pool) (kvscope_finding{kind="blocks_stranded", severity=~"warning|critical"} and on (cluster, pool, engine) kvscope_engine_info)
-          unless on (cluster, pool) ALERTS{alertname="KVCacheStranded"}
+          count by (cluster, pool) (group by (cluster, pool, engine) (engine:kvscope_active_finding:info{kind="blocks_stranded"}))
+          unless on (cluster, pool) ALERTS{alertname=~"KVAnswersSuspect|KVCacheStranded"}
         for: 2m
         keep_firing_for: 5m
         labels:
           severity: warning
         annotations:
+          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
-            {{ with printf `topk(5, count by (engine) (kvscope_finding{kind="blocks_stranded", severity!="info", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
-            Seen on{{ range sortByLabel "engine" . }} {{ .Labels.engine }}{{ end }}{{ if gt $value 5.0 }}, of {{ $value }} engines{{ end }}.
-            {{ range printf `topk(1, count by (cause) (kvscope_finding{kind="blocks_stranded", severity!="info", cause!="undetermined", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
-            {{ if eq .Labels.cause "read_after_expiry" -}}
+            {{ range printf `topk(1, pool:kvscope_cause:score{kind="blocks_stranded", cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
+            {{ $kind := .Labels.kind -}}
+            {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
+            Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
+            {{ end -}}
+            {{ with printf `group by (engine) (engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
+            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+            {{ end -}}
+            {{ $id := print $kind "/" .Labels.cause -}}
+            {{ if eq $id "blocks_stranded/read_after_expiry" -}}
             Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
             Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
-            {{ end -}}
-            {{ if eq .Labels.cause "unknown_request_notified" -}}
+            {{ else if eq $id "blocks_stranded/unknown_request_notified" -}}
             Cause: decode reports reads of requests that prefill does not know, so the real ones are not freed (unknown_request_notified).
             Next: Check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
-            {{ end -}}
-            {{ if eq .Labels.cause "lease_expired" -}}
+            {{ else if eq $id "blocks_stranded/lease_expired" -}}
             Cause: leases ran out before decode read the blocks (lease_expired).
             Next: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode.
-            {{ end -}}
-            {{ if eq .Labels.cause "renewed_without_end" -}}
+            {{ else if eq $id "blocks_stranded/renewed_without_end" -}}
             Cause: decode renews their lease but never reads them (renewed_without_end).
             Next: Find the decode engine whose waiting requests never drain (kvscope_requests_deferred), and search its log for these request ids. Cancel the requests or restart that engine: the blocks are freed one lease after its heartbeats end.
-            {{ end -}}
-            {{ if eq .Labels.cause "ranks_disagree" -}}
+            {{ else if eq $id "blocks_stranded/ranks_disagree" -}}
             Cause: some ranks hold requests that others have released (ranks_disagree).
             Next: Decode tells only some of prefill's ranks that it is done, or tells them under the wrong request id. Search prefill's log for 'unrecognized request'. Give both sides the same tensor-parallel size, or roll back the last change of vLLM.
-            {{ end -}}
-            {{ if eq .Labels.cause "expiry_blocked" -}}
+            {{ else if eq $id "blocks_stranded/expiry_blocked" -}}
             Cause: their lease has run out, and vLLM does not free them (expiry_blocked).
             Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not. Before 0.27, ranks on other nodes take deadlines from the scheduler's clock: upgrade, or keep prefill on one node.
-            {{ end -}}
-            {{ if eq .Labels.cause "never_claimed" -}}
+            {{ else if eq $id "blocks_stranded/never_claimed" -}}
             Cause: no decode reads them or renews their lease (never_claimed).
             Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
-            {{ end -}}
-            {{ else -}}
+            {{ else if eq $id "blocks_stranded/undetermined" -}}
+            Cause: not known (blocks_stranded).
             Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+            {{ else -}}
+            Cause: {{ .Labels.cause }}.
             {{ end -}}
             The evidence is at /api/v1/findings of the kvscope on the engine's node.
             {{- else -}}
@@ -619,46 +1109,49 @@ groups:
           runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvblocksstranded
           summary: 'Pool {{ $labels.pool }}: Prefill holds KV blocks that are not fetched in time.'
       - alert: KVTransportDegraded
-        expr: count by (cluster, pool) (kvscope_finding{kind="transport_degraded", severity=~"warning|critical"} and on (cluster, pool, engine) kvscope_engine_info)
+        expr: count by (cluster, pool) (group by (cluster, pool, engine) (engine:kvscope_active_finding:info{kind="transport_degraded"}))
         for: 2m
         keep_firing_for: 5m
         labels:
           severity: warning
         annotations:
+          dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
-            {{ with printf `topk(5, count by (engine) (kvscope_finding{kind="transport_degraded", severity!="info", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
-            Seen on{{ range sortByLabel "engine" . }} {{ .Labels.engine }}{{ end }}{{ if gt $value 5.0 }}, of {{ $value }} engines{{ end }}.
-            {{ range printf `topk(1, count by (cause) (kvscope_finding{kind="transport_degraded", severity!="info", cause!="undetermined", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
-            {{ if eq .Labels.cause "emulated_data_path" -}}
+            {{ range printf `topk(1, pool:kvscope_cause:score{kind="transport_degraded", cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
+            {{ $kind := .Labels.kind -}}
+            {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
+            Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
+            {{ end -}}
+            {{ with printf `group by (engine) (engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
+            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+            {{ end -}}
+            {{ $id := print $kind "/" .Labels.cause -}}
+            {{ if eq $id "transport_degraded/emulated_data_path" -}}
             Cause: UCX copies it in software instead of using RDMA or NVLink (emulated_data_path).
             Next: Give the container its RDMA devices, and let UCX_TLS include rc and cuda_ipc. On one node, the engines must see each other's GPUs and share the IPC and PID namespaces; drop expandable_segments from PYTORCH_CUDA_ALLOC_CONF. On EFA use the LIBFABRIC backend. UCX_PROTO_INFO=y should then show zero-copy.
-            {{ end -}}
-            {{ if eq .Labels.cause "low_throughput" -}}
+            {{ else if eq $id "transport_degraded/low_throughput" -}}
             Cause: transfers of 64 MB or more move at under 1,000 MB/s, which is typical of TCP (low_throughput).
             Next: Start decode with UCX_PROTO_INFO=y, and see which transport reads GPU memory. If it is tcp, give the container RDMA devices, or on one node allow cuda_ipc or use the push connector. If it is RDMA, look for congestion and for a high number of descriptors.
-            {{ end -}}
-            {{ if eq .Labels.cause "tcp_fallback" -}}
+            {{ else if eq $id "transport_degraded/tcp_fallback" -}}
             Cause: it rides TCP, though a faster path is there or used to be (tcp_fallback).
             Next: Run `kvscope doctor` on both nodes: the usual reasons are a container without /dev/infiniband, UCX_TLS or UCX_NET_DEVICES, and an image whose UCX lacks RDMA or CUDA. On one node, the engines must see each other's GPUs and share the IPC and PID namespaces. UCX_PROTO_INFO=y prints UCX's choice.
-            {{ end -}}
-            {{ if eq .Labels.cause "link_congested" -}}
+            {{ else if eq $id "transport_degraded/link_congested" -}}
             Cause: the RDMA network is congested (link_congested).
             Next: Find what else loads these ports, such as collectives or storage, and whether many decodes read from one prefill at once. On RoCE, check that ECN and flow control are set alike on the cards and the switches.
-            {{ end -}}
-            {{ if eq .Labels.cause "descriptors_inflated" -}}
+            {{ else if eq $id "transport_degraded/descriptors_inflated" -}}
             Cause: it moves in many more, and smaller, pieces than it needs to (descriptors_inflated).
             Next: Compare the vLLM version, attention backend, KV cache layout and --block-size with those before the restart; roll back if the change was not meant. A larger --block-size on both sides, or cross-layer blocks, makes fewer descriptors.
-            {{ end -}}
-            {{ if eq .Labels.cause "slow_peer" -}}
+            {{ else if eq $id "transport_degraded/slow_peer" -}}
             Cause: transfers with one peer take several times as long as those with the others (slow_peer).
             Next: Look at that peer and its node: its link's rate and errors, whether it has its RDMA devices, and its UCX settings. Take it out of the router's pool meanwhile.
-            {{ end -}}
-            {{ if eq .Labels.cause "speed_fell" -}}
+            {{ else if eq $id "transport_degraded/speed_fell" -}}
             Cause: transfers take several times as long as those of like size used to (speed_fell).
             Next: Find what changed at that time: this engine's or its peers' image, UCX settings, placement or links. kvscope_nixl_transport_samples_total shows which transport carries the KV.
-            {{ end -}}
-            {{ else -}}
+            {{ else if eq $id "transport_degraded/undetermined" -}}
+            Cause: not known (transport_degraded).
             Next: Start decode with UCX_PROTO_INFO=y to see which transport carries the KV, and check the links between the two engines.
+            {{ else -}}
+            Cause: {{ .Labels.cause }}.
             {{ end -}}
             The evidence is at /api/v1/findings of the kvscope on the engine's node.
             {{- else -}}
@@ -667,50 +1160,52 @@ groups:
           runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvtransportdegraded
           summary: 'Pool {{ $labels.pool }}: KV arrives, but slowly.'
       - alert: KVLinkUnhealthy
-        expr: count by (cluster, pool) (kvscope_finding{kind="link_unhealthy", severity=~"warning|critical"} and on (cluster, pool, engine) kvscope_engine_info)
+        expr: count by (cluster, pool) (group by (cluster, pool, engine) (engine:kvscope_active_finding:info{kind="link_unhealthy"}))
         for: 2m
         keep_firing_for: 5m
         labels:
           severity: warning
         annotations:
+          dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
-            {{ with printf `topk(5, count by (engine) (kvscope_finding{kind="link_unhealthy", severity!="info", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
-            Seen on{{ range sortByLabel "engine" . }} {{ .Labels.engine }}{{ end }}{{ if gt $value 5.0 }}, of {{ $value }} engines{{ end }}.
-            {{ range printf `topk(1, count by (cause) (kvscope_finding{kind="link_unhealthy", severity!="info", cause!="undetermined", cluster=%q, pool=%q}))` $labels.cluster $labels.pool | query -}}
-            {{ if eq .Labels.cause "gpu_xid" -}}
+            {{ range printf `topk(1, pool:kvscope_cause:score{kind="link_unhealthy", cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
+            {{ $kind := .Labels.kind -}}
+            {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
+            Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
+            {{ end -}}
+            {{ with printf `group by (engine) (engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
+            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+            {{ end -}}
+            {{ $id := print $kind "/" .Labels.cause -}}
+            {{ if eq $id "link_unhealthy/gpu_xid" -}}
             Cause: the driver reported that a GPU's NVLink failed, or that the GPU fell off the bus (gpu_xid).
             Next: Drain the node. `dmesg | grep Xid` has the details; the GPU needs a reset, and service if it happens again.
-            {{ end -}}
-            {{ if eq .Labels.cause "nvlink_down" -}}
+            {{ else if eq $id "link_unhealthy/nvlink_down" -}}
             Cause: a GPU has lost NVLinks (nvlink_down).
             Next: Check `nvidia-smi nvlink -s` and the fabric manager's log. Drain the node and reset the GPU; if the link stays down, it needs service.
-            {{ end -}}
-            {{ if eq .Labels.cause "nvlink_errors" -}}
+            {{ else if eq $id "link_unhealthy/nvlink_errors" -}}
             Cause: a GPU's NVLinks count errors (nvlink_errors).
             Next: Check `nvidia-smi nvlink -e` for the link. Recoveries and lost packets come before a failure: drain the node when you can.
-            {{ end -}}
-            {{ if eq .Labels.cause "pcie_narrow" -}}
+            {{ else if eq $id "link_unhealthy/pcie_narrow" -}}
             Cause: a GPU's PCIe link runs on fewer lanes than it has (pcie_narrow).
             Next: Compare LnkSta with LnkCap in `lspci -vv`. Drain and reboot the node; if the link stays narrow, reseat the card or its riser.
-            {{ end -}}
-            {{ if eq .Labels.cause "pcie_replays" -}}
+            {{ else if eq $id "link_unhealthy/pcie_replays" -}}
             Cause: a GPU's PCIe link keeps sending packets again (pcie_replays).
             Next: Look for AER messages in `dmesg`. Drain the node when you can, and reseat the card or its riser.
-            {{ end -}}
-            {{ if eq .Labels.cause "rdma_port_down" -}}
+            {{ else if eq $id "link_unhealthy/rdma_port_down" -}}
             Cause: an RDMA port is down (rdma_port_down).
             Next: Check `ibstat`, the cable and the switch's port, and on InfiniBand the subnet manager. Restart the engine once the port is back: UCX may not use it again.
-            {{ end -}}
-            {{ if eq .Labels.cause "rdma_link_downed" -}}
+            {{ else if eq $id "link_unhealthy/rdma_link_downed" -}}
             Cause: an RDMA port went down and came back (rdma_link_downed).
             Next: Check the cable and the transceivers (`mlxlink`), and the switch's log. Transfers under way have failed, and the engine may need a restart.
-            {{ end -}}
-            {{ if eq .Labels.cause "rdma_errors" -}}
+            {{ else if eq $id "link_unhealthy/rdma_errors" -}}
             Cause: an RDMA port counts errors on its link (rdma_errors).
             Next: Check the cable and the transceivers (`mlxlink`), and clean or replace them. The switch's port counts the other direction.
-            {{ end -}}
-            {{ else -}}
+            {{ else if eq $id "link_unhealthy/undetermined" -}}
+            Cause: not known (link_unhealthy).
             Next: Check `dmesg`, `nvidia-smi nvlink -s` and `ibstat` on the engine's node.
+            {{ else -}}
+            Cause: {{ .Labels.cause }}.
             {{ end -}}
             The evidence is at /api/v1/findings of the kvscope on the engine's node.
             {{- else -}}
@@ -718,6 +1213,271 @@ groups:
             {{- end }}
           runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvlinkunhealthy
           summary: 'Pool {{ $labels.pool }}: A link that the engine uses is down or has errors.'
+      - alert: KVComputedTwice
+        expr: pool:kvscope_computed_twice:ratio_rate2m >= 0.25 and pool:kvscope_lost_tokens:rate2m unless on (cluster, pool) engine:kvscope_active_finding:info{kind=~"transfer_stopped|transfer_partial|transfer_failed|handshake_failed"}
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          description: |-
+            {{ range printf `topk(1, pool:kvscope_ledger_cause:info{cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
+            {{ $kind := "transfer_partial" -}}
+            {{ $id := print $kind "/" .Labels.cause -}}
+            {{ if eq $id "transfer_partial/params_not_issued" -}}
+            Cause: prefill does the work but holds nothing for decode (params_not_issued).
+            Next: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. If they are missing, roll back prefill's vLLM or connector change. If they are there, the router no longer sets that flag.
+            {{ else if eq $id "transfer_partial/params_not_forwarded" -}}
+            Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
+            Next: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar.
+            {{ else if eq $id "transfer_partial/prefill_bypassed" -}}
+            Cause: the requests do not pass through prefill (prefill_bypassed).
+            Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly.
+            {{ else if eq $id "transfer_partial/undetermined" -}}
+            Cause: not known (transfer_partial).
+            Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
+            {{ else -}}
+            Cause: {{ .Labels.cause }}.
+            {{ end -}}
+            {{ end -}}
+            No engine has a finding: to each, a loss that was there from its start looks normal.
+          runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvcomputedtwice
+          summary: 'Pool {{ $labels.pool }}: {{ $value | humanizePercentage }} of the KV that decode needs is computed twice.'
+  - name: kvscope.compat
+    interval: 1m
+    rules:
+      - record: engine:kvscope_compat_setting:info
+        expr: |-
+          (
+            label_replace(group by (cluster, pool, engine, value) (label_replace(kvscope_engine_info{compat_hash!=""}, "value", "$1", "compat_hash", "(.*)")), "setting", "compat_hash", "", "")
+            or label_replace(group by (cluster, pool, engine, value) (label_replace(kvscope_compat_info{version!=""}, "value", "$1", "version", "(.*)")), "setting", "version", "", "")
+            or label_replace(group by (cluster, pool, engine, value) (label_replace(kvscope_compat_info{model_path!=""}, "value", "$1", "model_path", "(.*)")), "setting", "model_path", "", "")
+            or label_replace(group by (cluster, pool, engine, value) (label_replace(kvscope_compat_info{mode!=""}, "value", "$1", "mode", "(.*)")), "setting", "mode", "", "")
+            or label_replace(group by (cluster, pool, engine, value) (label_replace(kvscope_compat_info{revision!=""}, "value", "$1", "revision", "(.*)")), "setting", "revision", "", "")
+          ) * on (cluster, pool, engine) group_left (side) topk by (cluster, pool, engine) (1, engine:kvscope_side:info)
+      - record: engine:kvscope_compat_unmatched:info
+        expr: |-
+          (
+            engine:kvscope_compat_setting:info{side="prefill"} unless on (cluster, pool, setting, value) engine:kvscope_compat_setting:info{side="decode"} and on (cluster, pool, setting) engine:kvscope_compat_setting:info{side="decode"}
+            or engine:kvscope_compat_setting:info{side="decode"} unless on (cluster, pool, setting, value) engine:kvscope_compat_setting:info{side="prefill"} and on (cluster, pool, setting) engine:kvscope_compat_setting:info{side="prefill"}
+          )
+          # In a rollout some engines still pair, and the partner of a new one may be loading.
+          unless on (cluster, pool, setting) (
+            engine:kvscope_compat_setting:info{side="prefill"} and on (cluster, pool, setting, value) engine:kvscope_compat_setting:info{side="decode"} and on (cluster, pool) kvscope_source_up{source="vllm", reason="starting"}
+          )
+      - alert: KVPeersIncompatible
+        expr: count by (cluster, pool) (group by (cluster, pool, engine) (engine:kvscope_compat_unmatched:info))
+        for: 2m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          description: |-
+            {{ with printf `engine:kvscope_compat_unmatched:info{cluster=%[1]q, pool=%[2]q}` $labels.cluster $labels.pool | query -}}
+            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ .Labels.setting }} {{ printf "%.40s" .Labels.value }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+            {{ end -}}
+            Next: Finish or roll back the rollout, so that both sides run the same vLLM, model and settings, and keep the router from using the engine meanwhile. If these engines are not meant to pair, give them different pools.
+          runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvpeersincompatible
+          summary: 'Pool {{ $labels.pool }}: An engine is compatible with no engine on the other side.'
+  - name: kvscope.rollouts
+    interval: 1m
+    rules:
+      - record: engine:kvscope_measure:avg10m
+        expr: |-
+          label_replace(avg_over_time(engine:kvscope_received_tokens:rate2m[10m]) / ((avg_over_time(engine:kvscope_received_tokens:rate2m[10m]) + avg_over_time(engine:kvscope_computed_tokens:rate2m[10m])) > 0)
+            and sum by (cluster, pool, engine) (rate(kvscope_request_prompt_tokens_count[10m])) * 600 >= 30, "measure", "transferred_share", "", "")
+          or label_replace((sum by (cluster, pool, engine) (rate(kvscope_nixl_transfer_descriptors_sum[10m])) > 0)
+            / ((avg_over_time(engine:kvscope_received_tokens:rate2m[10m]) or sum by (cluster, pool, engine) (rate(kvscope_served_prompt_tokens_total[10m]))) > 0)
+            and sum by (cluster, pool, engine) (rate(kvscope_connector_transfer_size_bytes_count[10m])) * 600 >= 30, "measure", "descriptors_per_token", "", "")
+          or label_replace(sum by (cluster, pool, engine) (rate(kvscope_connector_transfer_size_bytes_sum[10m])) / (sum by (cluster, pool, engine) (rate(kvscope_connector_transfer_duration_seconds_sum[10m])) > 0)
+            and sum by (cluster, pool, engine) (rate(kvscope_connector_transfer_size_bytes_count[10m])) * 600 >= 30, "measure", "speed", "", "")
+          or label_replace(sum by (cluster, pool, engine) (rate(kvscope_connector_transfer_size_bytes_sum[10m])) / sum by (cluster, pool, engine) (rate(kvscope_connector_transfer_size_bytes_count[10m]))
+            and sum by (cluster, pool, engine) (rate(kvscope_connector_transfer_size_bytes_count[10m])) * 600 >= 30, "measure", "size", "", "")
+      - record: pool:kvscope_measure:median10m
+        expr: quantile by (cluster, pool, measure) (0.5, engine:kvscope_measure:avg10m)
+      - record: engine:kvscope_new:info
+        expr: |-
+          engine:kvscope_side:info unless on (cluster, pool, engine) (
+            kvscope_engine_info and on (cluster, pool, engine, engine_id) last_over_time(kvscope_engine_info[10m] offset 2h)
+            unless on (cluster, pool, engine) max by (cluster, pool, engine) (kvscope_engine_start_time_seconds) > 60 + max by (cluster, pool, engine) (last_over_time(kvscope_engine_start_time_seconds[10m] offset 2h))
+          )
+      - record: engine:kvscope_rolled_out:info
+        expr: |-
+          # New engines that are half of their side or more,
+          engine:kvscope_new:info and on (cluster, pool, side) count by (cluster, pool, side) (engine:kvscope_new:info) >= count by (cluster, pool, side) (engine:kvscope_side:info) / 2
+          # or of a make that the pool did not have.
+          or engine:kvscope_new:info and on (cluster, pool, engine) (
+            kvscope_compat_info unless on (cluster, pool, version, model_path, dtype, cache_dtype, attention_backend, hybrid_cache, speculation, mode, revision, block_size, layout, tensor_parallel_size) last_over_time(kvscope_compat_info[10m] offset 2h)
+            or kvscope_engine_info{compat_hash!=""} unless on (cluster, pool, compat_hash) last_over_time(kvscope_engine_info[10m] offset 2h)
+          ) unless on (cluster, pool, engine) kvscope_source_up{source="vllm", reason="starting"}
+      - record: pool:kvscope_versus_predecessors:ratio
+        expr: |-
+          (
+            quantile by (cluster, pool, measure) (0.5, engine:kvscope_measure:avg10m and on (cluster, pool, engine) engine:kvscope_rolled_out:info)
+            # A rollout of prefill shows in the figures of decode.
+            or pool:kvscope_measure:median10m and on (cluster, pool) engine:kvscope_rolled_out:info
+          ) / (avg_over_time(pool:kvscope_measure:median10m[1h] offset 2h) > 0)
+      - record: engine:kvscope_versus_siblings:ratio
+        expr: (engine:kvscope_measure:avg10m and on (cluster, pool, engine) engine:kvscope_new:info) / on (cluster, pool, measure) group_left () (quantile by (cluster, pool, measure) (0.5, engine:kvscope_measure:avg10m unless on (cluster, pool, engine) engine:kvscope_new:info) > 0)
+      - record: pool:kvscope_worse_than_predecessors:ratio
+        expr: |-
+          pool:kvscope_versus_predecessors:ratio{measure="transferred_share"} < 0.75
+          # Twice the ranks make twice the descriptors.
+          or pool:kvscope_versus_predecessors:ratio{measure="descriptors_per_token"} > 2.5
+          # Small transfers are slow in good health.
+          or pool:kvscope_versus_predecessors:ratio{measure="speed"} < 0.5 and ignoring (measure) pool:kvscope_versus_predecessors:ratio{measure="size"} > 0.66
+      - record: engine:kvscope_worse_than_siblings:ratio
+        expr: |-
+          engine:kvscope_versus_siblings:ratio{measure="transferred_share"} < 0.75
+          # Twice the ranks make twice the descriptors.
+          or engine:kvscope_versus_siblings:ratio{measure="descriptors_per_token"} > 2.5
+          # Small transfers are slow in good health.
+          or engine:kvscope_versus_siblings:ratio{measure="speed"} < 0.5 and ignoring (measure) engine:kvscope_versus_siblings:ratio{measure="size"} > 0.66
+      - alert: KVRolloutWorse
+        expr: count by (cluster, pool) (pool:kvscope_worse_than_predecessors:ratio)
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          description: |-
+            {{ range printf `pool:kvscope_worse_than_predecessors:ratio{cluster=%[1]q, pool=%[2]q}` $labels.cluster $labels.pool | query | sortByLabel "measure" -}}
+            {{ .Labels.measure }} is {{ printf "%.2g" .Value }} times what it was.
+            {{ end -}}
+            {{ with printf `engine:kvscope_rolled_out:info{cluster=%[1]q, pool=%[2]q}` $labels.cluster $labels.pool | query -}}
+            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+            {{ end -}}
+            Next: Pause the rollout, and compare the image, the attention backend, --block-size, the UCX settings and the RDMA resources of old and new. Roll back if the change was not meant.
+          runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvrolloutworse
+          summary: 'Pool {{ $labels.pool }}: KV transfer is worse since a rollout.'
+      - alert: KVNewEngineWorse
+        expr: count by (cluster, pool) (group by (cluster, pool, engine) (engine:kvscope_worse_than_siblings:ratio unless on (cluster, pool, engine) (engine:kvscope_rolled_out:info and on (cluster, pool) pool:kvscope_worse_than_predecessors:ratio)))
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          description: |-
+            {{ with printf `engine:kvscope_worse_than_siblings:ratio{cluster=%[1]q, pool=%[2]q}` $labels.cluster $labels.pool | query -}}
+            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ .Labels.measure }} {{ printf "%.2g" .Value }} times theirs){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+            {{ end -}}
+            Next: Run `kvscope doctor` on its node, and compare its flags, devices and placement with a sibling's. Take it out of the router's pool meanwhile.
+          runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvnewengineworse
+          summary: 'Pool {{ $labels.pool }}: A new engine moves KV worse than its siblings.'
+  - name: kvscope.peer-speed
+    interval: 1m
+    rules:
+      - record: peer:kvscope_transfers:rate5m
+        expr: sum by (cluster, pool, peer) (rate(kvscope_nixl_transfers_total[5m])) > 0
+      - record: peer:kvscope_transfer_bytes:mean5m
+        expr: sum by (cluster, pool, peer) (rate(kvscope_nixl_transfer_bytes_total[5m])) / peer:kvscope_transfers:rate5m
+      - record: peer:kvscope_speed_bytes_per_second:p75_5m
+        expr: |-
+          # Three quarters of its peers get this speed or less.
+          quantile by (cluster, pool, peer) (0.75, rate(kvscope_nixl_transfer_bytes_total[5m]) / (rate(kvscope_nixl_transfer_seconds_total[5m]) > 0))
+          and peer:kvscope_transfers:rate5m * 300 >= 30
+  - name: kvscope.outliers
+    interval: 1m
+    rules:
+      - record: engine:kvscope_peer_id:info
+        expr: group by (cluster, pool, engine, peer) (label_replace(kvscope_engine_info{engine_id!=""}, "peer", "$1", "engine_id", "(.*)"))
+      - record: engine:kvscope_placement:info
+        expr: group by (cluster, pool, engine, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_side:info)
+      - record: pair:kvscope_failures:rate5m
+        expr: |-
+          sum by (cluster, pool, engine, peer) (rate(kvscope_nixl_failed_transfers_total[5m]) > 0)
+          or sum by (cluster, pool, engine, peer) (rate(kvscope_log_failures_total{kind=~"handshake_failed|transfer_failed", peer!=""}[5m]) > 0)
+      - record: peer:kvscope_failing_pairs:count
+        expr: count by (cluster, pool, peer) (pair:kvscope_failures:rate5m unless sum by (cluster, pool, engine, peer) (rate(kvscope_nixl_transfers_total[5m])) > pair:kvscope_failures:rate5m)
+      - record: peer:kvscope_failing:count
+        expr: |-
+          peer:kvscope_failing_pairs:count >= 2 and sum by (cluster, pool, peer) (pair:kvscope_failures:rate5m) * 300 >= 8
+          unless peer:kvscope_failing_pairs:count < 0.75 * count by (cluster, pool, peer) (group by (cluster, pool, engine, peer) (rate(kvscope_nixl_transfers_total[5m]) > 0) or pair:kvscope_failures:rate5m)
+          # Without the probes, the pairs that work are not seen.
+          unless (peer:kvscope_failing_pairs:count < on (cluster, pool) group_left () pool:kvscope_serving_engines:count{side="decode"} / 2 unless on (cluster, pool) peer:kvscope_transfers:rate5m)
+      - record: peer:kvscope_slow:bytes_per_second
+        expr: |-
+          peer:kvscope_speed_bytes_per_second:p75_5m < on (cluster, pool) group_left () quantile by (cluster, pool) (0.75, peer:kvscope_speed_bytes_per_second:p75_5m) / 3
+          and ignoring (measure) peer:kvscope_transfer_bytes:mean5m >= on (cluster, pool) group_left () quantile by (cluster, pool) (0.5, peer:kvscope_transfer_bytes:mean5m) * 0.66
+      - record: engine:kvscope_outlier:info
+        expr: |-
+          label_replace((
+          group by (cluster, pool, engine) (
+            engine:kvscope_peer_id:info and on (cluster, pool, peer) peer:kvscope_failing:count
+            or label_replace(peer:kvscope_failing:count unless on (cluster, pool, peer) engine:kvscope_peer_id:info, "engine", "$1", "peer", "(.*)")
+          )
+          or group by (cluster, pool, engine) (engine:kvscope_failed_transfers:ratio_rate2m >= 0.75)
+          )
+          # Where nearly all fails, no engine stands out.
+          unless on (cluster, pool) pool:kvscope_failed_transfers:ratio_rate2m > 0.75, "symptom", "failing", "", "")
+          or label_replace(group by (cluster, pool, engine) (
+            engine:kvscope_peer_id:info and on (cluster, pool, peer) peer:kvscope_slow:bytes_per_second
+            or label_replace(peer:kvscope_slow:bytes_per_second unless on (cluster, pool, peer) engine:kvscope_peer_id:info, "engine", "$1", "peer", "(.*)")
+          )
+          # The side that makes the transfers is measured by itself.
+          or group by (cluster, pool, engine) (
+          engine:kvscope_measure:avg10m{measure="speed"} < on (cluster, pool) group_left () quantile by (cluster, pool) (0.75, engine:kvscope_measure:avg10m{measure="speed"}) / 3
+          and ignoring (measure) engine:kvscope_measure:avg10m{measure="size"} >= on (cluster, pool) group_left () quantile by (cluster, pool) (0.5, engine:kvscope_measure:avg10m{measure="size"}) * 0.66
+          ), "symptom", "slow", "", "")
+      - record: instance:kvscope_outliers:count
+        expr: |-
+          count by (cluster, instance) (engine:kvscope_placement:info and on (cluster, pool, engine) engine:kvscope_outlier:info) >= 2
+          and count by (cluster, instance) (engine:kvscope_placement:info and on (cluster, pool, engine) engine:kvscope_outlier:info) >= 0.75 * count by (cluster, instance) (engine:kvscope_placement:info)
+      - record: engine:kvscope_lone_outlier:info
+        expr: |-
+          # What another warning does not already cover.
+          engine:kvscope_outlier:info unless on (cluster, pool, engine) (engine:kvscope_placement:info and on (cluster, instance) instance:kvscope_outliers:count)
+          unless on (cluster, pool, engine) engine:kvscope_worse_than_siblings:ratio{measure="speed"}
+          unless on (cluster, pool, engine, symptom) label_replace(engine:kvscope_active_finding:info{kind=~"handshake_failed|transfer_failed"} and on (cluster, pool, engine) engine:kvscope_side:info{side="decode"}, "symptom", "failing", "", "")
+      - alert: KVPeerFailing
+        expr: count by (cluster, pool) (engine:kvscope_lone_outlier:info{symptom="failing"})
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          description: |-
+            {{ with printf `engine:kvscope_lone_outlier:info{symptom="failing", cluster=%[1]q, pool=%[2]q}` $labels.cluster $labels.pool | query -}}
+            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+            {{ end -}}
+            Next: Take it out of the router's pool. Restart it if its side channel no longer listens; otherwise check its address, and the links and network policy of its node.
+          runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvpeerfailing
+          summary: 'Pool {{ $labels.pool }}: One engine fails for nearly all its peers.'
+      - alert: KVPeerSlow
+        expr: count by (cluster, pool) (engine:kvscope_lone_outlier:info{symptom="slow"})
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          description: |-
+            {{ with printf `engine:kvscope_lone_outlier:info{symptom="slow", cluster=%[1]q, pool=%[2]q}` $labels.cluster $labels.pool | query -}}
+            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+            {{ end -}}
+            Next: Take it out of the router's pool. Then run `kvscope doctor` on its node, and check its links, its RDMA devices and its UCX settings.
+          runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvpeerslow
+          summary: 'Pool {{ $labels.pool }}: One engine is slow for nearly all its peers.'
+      - alert: KVNodeDegraded
+        expr: instance:kvscope_outliers:count
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          description: |-
+            {{ with printf `engine:kvscope_outlier:info and on (cluster, pool, engine) engine:kvscope_placement:info{cluster=%q, instance=%q}` $labels.cluster $labels.instance | query -}}
+            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ .Labels.symptom }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+            {{ end -}}
+            Next: Cordon the node and move its engines. Then check `ibstat`, `dmesg`, the switch's ports, and that its RDMA device plugin and nvidia_peermem are loaded.
+          runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvnodedegraded
+          summary: 'Node {{ $labels.instance }}: Its engines are slow or failing for their peers.'
   - name: kvscope.self
     rules:
       - alert: KVScopeDown
@@ -734,17 +1494,22 @@ groups:
         labels:
           severity: warning
         annotations:
+          dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: KV transfer is not being watched there, so a fault would page nobody. Check kvscope's log, and Prometheus's list of targets.
           runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopedown
           summary: kvscope is down{{ with $labels.instance }} on {{ . }}{{ end }}.
       - alert: KVScopeEngineUnseen
         expr: |-
           max by (cluster, pool, engine) (1 - kvscope_source_up{source="vllm", reason!~"starting|no_http|disabled|no_process|no_connector"}) > 0
-          or max by (cluster, pool, engine) (kvscope_detector_covered{detector="transfer_stopped"} == 0 and on (cluster, pool, engine) kvscope_kv_receiving and on (cluster, pool, engine) kvscope_source_up{source="vllm"} == 1)
+          or max by (cluster, pool, engine) (
+            kvscope_detector_covered{detector="transfer_stopped"} == 0
+            and on (cluster, pool, engine) kvscope_kv_receiving and on (cluster, pool, engine) kvscope_source_up{source="vllm"} == 1
+          )
         for: 5m
         labels:
           severity: warning
         annotations:
+          dashboard_url: /d/kvscope-engine?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
             {{ range printf `topk(1, kvscope_source_up{source="vllm", reason!="", cluster=%q, engine=%q})` $labels.cluster $labels.engine | query -}}
             Its metrics cannot be read ({{ .Labels.reason }}).
@@ -760,6 +1525,7 @@ groups:
         labels:
           severity: warning
         annotations:
+          dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: Engines that start there are not watched. /api/v1/engines says why.
           runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopediscoveryfailing
           summary: kvscope on {{ $labels.instance }} cannot look for engines.
@@ -769,6 +1535,7 @@ groups:
         labels:
           severity: warning
         annotations:
+          dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: The last good version stays in force, but kvscope will not start with this one. Its log names the line.
           runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopeconfigrejected
           summary: kvscope on {{ $labels.instance }} cannot reload its config file.

@@ -16,7 +16,6 @@ const (
 
 // The ledger's series by engine.
 const (
-	EngineSide           = "engine:kvscope_side:info"
 	EngineReceivedTokens = "engine:kvscope_received_tokens:rate2m"
 	EngineComputedTokens = "engine:kvscope_computed_tokens:rate2m"
 	EngineFailedRatio    = "engine:kvscope_failed_transfers:ratio_rate2m"
@@ -41,10 +40,6 @@ or 0 * $decoded`
 
 func ledgerRules() []Rule {
 	return []Rule{
-		record("side", EngineSide,
-			labelled(`group by ($engine) (kvscope_engine_info{role="prefill"})`, "side", "prefill")+"\nor on ($engine) "+
-				labelled(`group by ($engine) (kvscope_engine_info{role!~"prefill|aggregated"})`, "side", "decode")).
-			help("1 for each engine that is not aggregated. `side` is `prefill`, or else `decode`, which includes engines of unknown role."),
 		record("transfers", "engine:kvscope_transfers:rate2m", perSecond("kvscope_connector_transfer_size_bytes_count")),
 		record("failures", "engine:kvscope_failed_transfers:rate2m", perSecond("kvscope_connector_failed_transfers_total")),
 		record("engineFailedRatio", EngineFailedRatio, "$failures / (($failures + $transfers) > 0)").

@@ -1,63 +1,78 @@
 package alerts
 
-import (
-	"fmt"
-	"strings"
-
-	"github.com/kvscope/kvscope/internal/metrics"
-	"github.com/kvscope/kvscope/internal/model"
-)
-
 // down finds kvscope's targets by what they last served, whatever the job is called.
-const down = `(up == 0 and on (cluster, job, instance) max_over_time($build[1d]))
-or up{job=~".*kvscope.*"} == 0
-or (up and on (cluster, job, instance) time() - $lastRound > 300)
+const down = `($up == 0 and on ($target) max_over_time(kvscope_build_info[1d]))
+or $up{job=~".*kvscope.*"} == 0
+or ($up and on ($target) time() - kvscope_last_round_timestamp_seconds > 300)
 or (
-  absent($build)
-  unless on () (up == 0 and on (cluster, job, instance) max_over_time($build[1d]))
-  unless on () up{job=~".*kvscope.*"} == 0
+  absent(kvscope_build_info)
+  unless on () ($up == 0 and on ($target) max_over_time(kvscope_build_info[1d]))
+  unless on () $up{job=~".*kvscope.*"} == 0
 )`
 
 // unseen has no reason among its labels, so that a changing reason is one alert.
-const unseen = `max by ($engine) (1 - $sourceUp{source="$vllm", reason!~"$expected"}) > 0
-or max by ($engine) ($covered{detector="$stopped"} == 0 and on ($engine) $receiving and on ($engine) $sourceUp{source="$vllm"} == 1)`
+const unseen = `max by ($engine) (1 - kvscope_source_up{source="vllm", reason!~"$expected"}) > 0
+or max by ($engine) (
+  kvscope_detector_covered{detector="transfer_stopped"} == 0
+  and on ($engine) kvscope_kv_receiving and on ($engine) kvscope_source_up{source="vllm"} == 1
+)`
 
+const unseenDescription = "{{ range printf `topk(1, kvscope_source_up{source=\"vllm\", reason!=\"\", $cluster=%q, engine=%q})` $labels.$cluster $labels.engine | query -}}" + `
+Its metrics cannot be read ({{ .Labels.reason }}).
+{{ else -}}
+Its metrics lack a series that kvscope needs.
+{{ end -}}
+A fault there would page nobody. /api/v1/engines of the kvscope on its node says more.`
+
+// selfRules watch kvscope itself.
 func selfRules() []Rule {
-	var expected []string
-	for _, reason := range model.ExpectedReasons {
-		expected = append(expected, string(reason))
-	}
-	expand := strings.NewReplacer(
-		"$engine", byEngine, "$build", metrics.BuildInfo.Name, "$lastRound", metrics.LastRound.Name, "$sourceUp", metrics.SourceUp.Name,
-		"$covered", metrics.DetectorCovered.Name, "$receiving", metrics.KVReceiving.Name,
-		"$vllm", model.SourceVLLM, "$stopped", string(model.TransferStopped), "$expected", strings.Join(expected, "|"),
-	).Replace
-	warning := func(alert, expr, duration, when, summary, description string) Rule {
-		return Rule{
-			Alert: alert, Expr: expr, For: duration, When: when,
-			Labels: severityLabel(model.Warning), Annotations: map[string]string{"summary": summary, "description": description},
-		}
-	}
-	reason := fmt.Sprintf("{{ range printf `topk(1, %s{source=%q, reason!=\"\", cluster=%%q, engine=%%q})` $labels.cluster $labels.engine | query -}}\n",
-		metrics.SourceUp, model.SourceVLLM)
-
 	return []Rule{
-		warning("KVScopeDown", expand(down), "2m",
-			"A kvscope cannot be scraped or has stopped judging, or there is none at all.",
-			"kvscope is down{{ with $labels.instance }} on {{ . }}{{ end }}.",
-			"KV transfer is not being watched there, so a fault would page nobody. Check kvscope's log, and Prometheus's list of targets."),
-		warning("KVScopeEngineUnseen", expand(unseen), "5m",
-			"An engine's metrics cannot be read, or lack what `transfer_stopped` needs. An engine that is loading its model does not count.",
-			"kvscope has lost sight of {{ $labels.engine }} in pool {{ $labels.pool }}.",
-			reason+"Its metrics cannot be read ({{ .Labels.reason }}).\n{{ else -}}\nIts metrics lack a series that kvscope needs.\n{{ end -}}\n"+
-				"A fault there would page nobody. /api/v1/engines of the kvscope on its node says more."),
-		warning("KVScopeDiscoveryFailing", fmt.Sprintf("max without (reason) (%s{source=%q}) == 0", metrics.SourceUp, model.SourceDiscovery), "5m",
-			"kvscope cannot look through `/proc`.",
-			"kvscope on {{ $labels.instance }} cannot look for engines.",
-			"Engines that start there are not watched. /api/v1/engines says why."),
-		warning("KVScopeConfigRejected", metrics.ConfigLoaded.Name+" == 0", "5m",
-			"The config file is unreadable or invalid.",
-			"kvscope on {{ $labels.instance }} cannot reload its config file.",
-			"The last good version stays in force, but kvscope will not start with this one. Its log names the line."),
+		warning(Rule{
+			Alert: "KVScopeDown", Expr: down, For: "2m",
+			When: "A kvscope cannot be scraped, has judged nothing for 5 minutes, or there is none at all.",
+			Annotations: annotations("kvscope is down{{ with $labels.instance }} on {{ . }}{{ end }}.",
+				"KV transfer is not being watched there, so a fault would page nobody. Check kvscope's log, and Prometheus's list of targets.", fabricDashboard),
+			Runbook: Runbook{
+				Meaning: "Prometheus gets nothing current from a kvscope",
+				Harm:    "A fault on that node would page nobody, and the ledger of its pools names no cause.",
+				Confirm: "Prometheus's list of targets has the error of the last scrape. `/-/ready` on the node shows whether kvscope still judges.",
+				Fix:     "Read kvscope's log and restart it. If it runs, check the port, the network policy and the TLS settings. If the node is gone for good, remove the target.",
+			},
+		}),
+		warning(Rule{
+			Alert: "KVScopeEngineUnseen", Expr: unseen, For: "5m",
+			When:        "An engine's metrics cannot be read, or lack what `transfer_stopped` needs. An engine that is loading its model does not count.",
+			Annotations: annotations("kvscope has lost sight of {{ $labels.engine }} in pool {{ $labels.pool }}.", unseenDescription, engineDashboard),
+			Runbook: Runbook{
+				Meaning: "kvscope knows of an engine that it cannot judge",
+				Harm:    "A fault there would page nobody. An engine that has stopped answering may also have hung.",
+				Confirm: "`kvscope doctor` on its node, or `/api/v1/engines`, gives the error or the missing series.",
+				Fix:     "Restart an engine that hangs. Give kvscope the token or the CA of one that refuses it. If a new vLLM has renamed a series, upgrade kvscope.",
+			},
+		}),
+		warning(Rule{
+			Alert: "KVScopeDiscoveryFailing", Expr: `max without (reason) (kvscope_source_up{source="discovery"}) == 0`, For: "5m",
+			When: "kvscope cannot look through `/proc`.",
+			Annotations: annotations("kvscope on {{ $labels.instance }} cannot look for engines.",
+				"Engines that start there are not watched. /api/v1/engines says why.", fabricDashboard),
+			Runbook: Runbook{
+				Meaning: "kvscope cannot list the node's processes",
+				Harm:    "Engines that start there are not watched.",
+				Confirm: "`/api/v1/engines` gives the error under the source `discovery`.",
+				Fix:     "Run kvscope in the host's PID namespace, and check `--path.procfs` and its rights. Where engines are named with `--engine`, pass `--no-discover`.",
+			},
+		}),
+		warning(Rule{
+			Alert: "KVScopeConfigRejected", Expr: "kvscope_config_last_reload_successful == 0", For: "5m",
+			When: "The config file is unreadable or invalid.",
+			Annotations: annotations("kvscope on {{ $labels.instance }} cannot reload its config file.",
+				"The last good version stays in force, but kvscope will not start with this one. Its log names the line.", fabricDashboard),
+			Runbook: Runbook{
+				Meaning: "kvscope has refused a change to its config file",
+				Harm:    "The change is not in force, and kvscope will not start again with this file.",
+				Confirm: "kvscope's log names the line.",
+				Fix:     "Correct the file, or put the last one back. It is read again without a restart.",
+			},
+		}),
 	}
 }

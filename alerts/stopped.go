@@ -1,78 +1,52 @@
 package alerts
 
-import (
-	"fmt"
-
-	"github.com/kvscope/kvscope/internal/metrics"
-	"github.com/kvscope/kvscope/internal/model"
-)
+// This file is what is particular to transfer_stopped: which findings are sure
+// enough to page, and what proves that the fault is over.
 
 const (
-	criticalEngines   = "engine:kvscope_transfer_stopped_critical:max"
-	receivingEngines  = "pool:kvscope_kv_receiving:count"
-	pagingEngines     = "engine:kvscope_transfer_stopped_paging:max"
-	standingEngines   = "engine:kvscope_transfer_stopped_standing:max"
-	stoppedEngines    = "engine:kvscope_transfer_stopped:max"
-	unresolvedEngines = "engine:kvscope_transfer_stopped_unresolved:max"
+	stoppedFindings = `group by ($engine) ($active{kind="transfer_stopped"})`
+	// provenByLedger holds for pools in which a real share of the work is done twice.
+	provenByLedger = `($lost and $twiceRatio >= $pageShare)`
 )
 
-const paging = `# An engine that used to receive KV has stopped,
-($critical and on ($engine) $everReceived == 1)
-# or more engines have never received any than do receive it.
-or ($critical unless on ($pool) count by ($pool) ($critical) <= $receiving)`
+const stoppedCandidates = `group by ($engine) (
+  $active{kind="transfer_stopped", severity="critical"}
+  # The ledger shows what one node cannot: that an engine which never received KV was owed some.
+  or $active{kind="transfer_stopped"} and on ($engine) kvscope_kv_ever_received == 0 and on ($pool) ` + provenByLedger + `
+)
+# It also clears an engine of no known role that only serves beside a working pool.
+unless on ($engine) (kvscope_engine_info{role="unknown"} and on ($pool) ($twice and $receiving unless ` + provenByLedger + `))`
+
+const stoppedSurely = `# A decode that used to receive KV has stopped, or a prefill shows the fault itself,
+$candidates and on ($engine) (kvscope_kv_ever_received == 1 or $side{side="prefill"})
+# or the ledger bears out several that never received any,
+or $candidates and on ($pool) (count by ($pool) ($candidates) > 1 and ` + provenByLedger + `)
+# or those outnumber the engines that do receive it.
+or ($candidates unless on ($pool) count by ($pool) ($candidates) <= $receiving)`
 
 // standing findings were there before the page and page nobody, so they must not hold it open.
 const standing = `(
-  ($found unless on ($pool) ALERTS{alertname="$alert"})
-  or ($found and max_over_time($standing[$bridge]))
+  (` + stoppedFindings + ` unless on ($pool) ALERTS{alertname="KVTransferStopped"})
+  or (` + stoppedFindings + ` and max_over_time($standing[$bridge]))
 )
-unless $paging`
-
-// stoppedPage fires on a finding, and then holds until there is proof of
-// recovery. A fixed keep_firing_for would either lapse during a model load, or
-// delay every true recovery by as long.
-const stoppedPage = `count by ($pool) ($paging)
-or (
-  # Once firing, it holds while an engine that had the fault has not recovered, and
-  0 * count by ($pool) (ALERTS{alertname="$alert", alertstate="firing"})
-  and count by ($pool) ($unresolved)
-  and (
-    # that engine has only just gone from sight,
-    count by ($pool) ($unresolved and max_over_time($stopped[$bridge]))
-    # or what may be its successor has yet to receive KV,
-    or count by ($pool) ($receivingNow == 0 unless on ($engine) $standing)
-    # or nothing in the pool receives any.
-    or (count by ($pool) ($unresolved) unless $receiving)
-  )
-)`
+unless on ($engine) $paging{kind="transfer_stopped"}`
 
 const unresolved = `max_over_time($stopped[$replacement])
-unless on ($engine) $receivingNow == 1
-unless on ($engine) $muted
+unless on ($engine) kvscope_kv_receiving == 1
+unless on ($engine) kvscope_finding{kind="transfer_stopped", severity="info"}
 unless on ($engine) $standing
-unless on ($engine) $info{role=~"prefill|aggregated"}`
+unless on ($engine) kvscope_engine_info{role="aggregated"}
+# A prefill receives nothing. It has recovered after a minute in sight without the finding.
+unless on ($engine) (
+  $side{side="prefill"} and $side offset 1m
+  unless on ($engine) (max_over_time($stopped[1m]) or $unproven)
+)`
 
-func stoppedRules(entry model.KindEntry) []Rule {
-	perEngine := func(severities ...model.Severity) string {
-		return fmt.Sprintf("max by (%s) (%s)", byEngine, findings(entry.Kind, severities...))
-	}
-	expand := pageWords(entry,
-		"$critical", criticalEngines, "$stopped", stoppedEngines, "$unresolved", unresolvedEngines, "$receiving", receivingEngines,
-		"$paging", pagingEngines, "$standing", standingEngines, "$everReceived", metrics.KVEverReceived.Name,
-		"$found", perEngine(model.Warning, model.Critical),
-	)
-	return []Rule{
-		{Record: criticalEngines, Expr: perEngine(model.Critical)},
-		{Record: receivingEngines, Expr: expand("count by ($pool) ($receivingNow == 1)")},
-		{Record: pagingEngines, Expr: expand(paging)},
-		{Record: standingEngines, Expr: expand(standing)},
-		{Record: stoppedEngines, Expr: expand("$found unless $standing")},
-		{Record: unresolvedEngines, Expr: expand(unresolved)},
-		{
-			Alert: entry.PageAlert, Expr: expand(stoppedPage), For: pageFor,
-			Labels: severityLabel(model.Critical), Annotations: findingAnnotations(entry),
-			When: fmt.Sprintf("An engine that used to receive KV has a critical `%s`, "+
-				"or the engines that have it and never received KV outnumber those that do receive it.", entry.Kind),
-		},
-	}
-}
+// stillStopped holds until there is proof of recovery. A fixed keep_firing_for
+// would either lapse during a model load, or delay every true recovery by as long.
+const stillStopped = `group by ($pool) (
+  # An engine that had the fault has not recovered, and it has only just gone from sight, or its successor may yet have it.
+  $unresolved and max_over_time($stopped[$bridge])
+  or $unresolved and on ($pool) $unproven
+  or $unresolved unless on ($pool) $receiving
+)`

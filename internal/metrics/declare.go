@@ -99,6 +99,7 @@ var copies = []copied{
 	copyOf(model.DeferredRequests, Gauge, "requests_deferred", "Waiting requests that wait for KV, a LoRA or a grammar."),
 	copyOf(model.CacheUsage, Gauge, "kv_cache_usage_ratio", "Share of the KV cache in use, including blocks held for decode."),
 	copyOf(model.CacheTokens, Gauge, "kv_cache_capacity_tokens", "Size of the KV cache."),
+	{perEngine(Gauge, "engine_start_time_seconds", "When the engine's server started. From process_start_time_seconds, which it lacks with several API servers."), model.StartTime},
 	copyOf(model.FirstTokenSeconds, Histogram, "time_to_first_token_seconds", "Time to the first token; on decode it includes the transfer."),
 	copyOf(model.PromptSizes, Histogram, "request_prompt_tokens", "Prompt size of finished requests."),
 	copyOf(model.ComputedSizes, Histogram, "request_computed_tokens", "Prompt tokens that the engine computed itself, per finished request."),

@@ -32,6 +32,8 @@ const (
 type KindEntry struct {
 	Kind    Kind
 	Meaning string
+	// Harm and Confirm are the runbook's: what it costs, and how to see it for oneself.
+	Harm, Confirm string
 	// PageAlert and TicketAlert name the alerts for its critical and its
 	// warning findings. A kind that is never critical has no PageAlert.
 	PageAlert, TicketAlert string
@@ -45,7 +47,9 @@ type CauseEntry struct {
 	Cause Cause
 	// Meaning is empty where there is nothing to add to the kind's.
 	Meaning string
-	Remedy  string
+	// Harm and Confirm are likewise empty where the kind's say it all.
+	Harm, Confirm string
+	Remedy        string
 }
 
 // Catalogue gives every kind and cause its meaning and remedy. Findings,
@@ -54,6 +58,8 @@ var Catalogue = []KindEntry{
 	{
 		Kind:        Misconfigured,
 		Meaning:     "The engine's set-up breaks KV transfer, or puts it at risk",
+		Harm:        "It depends on the setting: from an engine that never starts to a risk that has cost nothing yet.",
+		Confirm:     "`kvscope doctor` on the engine's node prints the setting, and why it is wrong there.",
 		TicketAlert: "KVMisconfigured",
 		PerCause:    true,
 		Causes: slices.Concat(loggedSettingCauses, settingCauses, []CauseEntry{{
@@ -64,6 +70,8 @@ var Catalogue = []KindEntry{
 	{
 		Kind:        HandshakeFailed,
 		Meaning:     "Prefill and decode cannot connect to each other",
+		Harm:        "Requests between the two engines end in HTTP 500, or under the recompute policy are computed twice. Prefill holds their blocks until the lease ends.",
+		Confirm:     "`kvscope_log_failures_total` rises, and names the peer. `kvscope explain` on decode's log gives the reason.",
 		PageAlert:   "KVHandshakeFailing",
 		TicketAlert: "KVHandshakeErrors",
 		Causes:      handshakeCauses,
@@ -71,6 +79,8 @@ var Catalogue = []KindEntry{
 	{
 		Kind:        TransferFailed,
 		Meaning:     "KV transfers end in errors, or never end",
+		Harm:        "Requests end in HTTP 500, wait without end, or under the recompute policy are computed twice. On hybrid models, vLLM 0.18 to 0.29 can answer them with garbage.",
+		Confirm:     "`kvscope_connector_failed_transfers_total` rises, or requests wait while `kvscope_connector_transfer_size_bytes_count` stands still. A rising external_kv_transfer does not rule it out.",
 		PageAlert:   "KVTransferFailing",
 		TicketAlert: "KVTransferErrors",
 		Causes: slices.Concat(loggedFailureCauses, hangingCauses, []CauseEntry{{
@@ -83,6 +93,8 @@ var Catalogue = []KindEntry{
 	{
 		Kind:        TransferStopped,
 		Meaning:     "Decode gets no KV from prefill, and serves the prompts by itself",
+		Harm:        "Answers stay right, so nothing else complains. But each prompt stalls decode's other requests, latency rises under load, and prefill's GPUs do nothing of use.",
+		Confirm:     "The local_compute tokens of `kvscope_prompt_tokens_total` rise on decode, while `kvscope_connector_transfer_size_bytes_count` stands still (on prefill, in push mode).",
 		PageAlert:   "KVTransferStopped",
 		TicketAlert: "KVTransferMissing",
 		Causes:      missedTransferCauses,
@@ -90,12 +102,16 @@ var Catalogue = []KindEntry{
 	{
 		Kind:        TransferPartial,
 		Meaning:     "Decode computes a share of the prompts whose KV used to arrive from prefill",
+		Harm:        "Answers stay right. Those prompts stall decode's other requests, and any work that prefill did on them is lost.",
+		Confirm:     "The local_compute share of `kvscope_prompt_tokens_total` has risen on decode, and `kvscope_request_computed_tokens` shows long prompts among them.",
 		TicketAlert: "KVTransferPartial",
 		Causes:      missedTransferCauses,
 	},
 	{
 		Kind:        BlocksStranded,
 		Meaning:     "Prefill holds KV blocks that are not fetched in time",
+		Harm:        "The held blocks take room from new prompts. Once the cache is full, prefill queues everything, though it computes nothing.",
+		Confirm:     "`kvscope_reqs_to_send` and `kvscope_kv_cache_usage_ratio` are high on prefill while few requests run, or `kvscope_connector_expired_requests_total` rises.",
 		PageAlert:   "KVCacheStranded",
 		TicketAlert: "KVBlocksStranded",
 		Causes:      slices.Concat(loggedStrandingCauses, heldCauses),
@@ -103,6 +119,8 @@ var Catalogue = []KindEntry{
 	{
 		Kind:        TransportDegraded,
 		Meaning:     "KV arrives, but slowly",
+		Harm:        "Each request waits longer for its first token, and holds its blocks on both sides for longer.",
+		Confirm:     "Compare `kvscope_kv_path_speed_bytes_per_second` with the link's rate, and with another engine's. `kvscope_kv_path_info` names the path.",
 		TicketAlert: "KVTransportDegraded",
 		Causes: slices.Concat(loggedSlownessCauses, pathCauses, measuredSlownessCauses, []CauseEntry{{
 			Cause:  Undetermined,
@@ -112,6 +130,8 @@ var Catalogue = []KindEntry{
 	{
 		Kind:        LinkUnhealthy,
 		Meaning:     "A link that the engine uses is down or has errors",
+		Harm:        "Transfers over the link slow down or fail, and so may the engine's own collectives.",
+		Confirm:     "The finding's evidence names the device and the counter.",
 		TicketAlert: "KVLinkUnhealthy",
 		PerCause:    true,
 		Causes:      linkCauses,
@@ -122,18 +142,24 @@ var missedTransferCauses = []CauseEntry{
 	{
 		Cause:   ParamsNotIssued,
 		Meaning: "prefill does the work but holds nothing for decode",
+		Harm:    "Those prompts are computed twice.",
+		Confirm: "Prefill's prompt tokens rise, yet nothing expires there and `kvscope_reqs_to_send` stays at 0, while `kvscope_reqs_to_process` grows.",
 		Remedy: "Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. " +
 			"If they are missing, roll back prefill's vLLM or connector change. If they are there, the router no longer sets that flag.",
 	},
 	{
 		Cause:   ParamsNotForwarded,
 		Meaning: "prefill holds the blocks but decode never asks for them",
+		Harm:    "Those prompts are computed twice, and their blocks fill prefill's cache until each lease ends.",
+		Confirm: "`kvscope_reqs_to_send` is high on prefill, and its log says 'Releasing expired KV blocks'. Decode logs nothing.",
 		Remedy: "Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. " +
 			"Roll back the last change to the router or its sidecar.",
 	},
 	{
 		Cause:   PrefillBypassed,
 		Meaning: "the requests do not pass through prefill",
+		Harm:    "Decode does the work of both sides, while prefill stands idle.",
+		Confirm: "`kvscope_served_prompt_tokens_total` is flat on all the pool's prefills, or rises by only what decode receives.",
 		Remedy: "Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, " +
 			"and that clients do not call decode directly.",
 	},
@@ -146,17 +172,25 @@ var missedTransferCauses = []CauseEntry{
 
 // Describe returns the summary and the remedy for a kind and cause.
 func Describe(kind Kind, cause Cause) (summary, remedy string) {
-	entry := Catalogue[kindIndex(kind)]
-	for _, known := range entry.Causes {
-		if known.Cause != cause {
-			continue
-		}
-		if known.Meaning == "" {
-			return entry.Meaning + ".", known.Remedy
-		}
-		return entry.Meaning + ": " + known.Meaning + ".", known.Remedy
+	entry := kind.Entry()
+	known := entry.Cause(cause)
+	if known.Meaning == "" {
+		return entry.Meaning + ".", known.Remedy
 	}
-	return entry.Meaning + ".", ""
+	return entry.Meaning + ": " + known.Meaning + ".", known.Remedy
+}
+
+// Entry returns the catalogue's entry for a kind that it has.
+func (k Kind) Entry() KindEntry { return Catalogue[kindIndex(k)] }
+
+// Cause returns the entry for one of the kind's causes; zero if it has no such cause.
+func (e KindEntry) Cause(cause Cause) CauseEntry {
+	for _, known := range e.Causes {
+		if known.Cause == cause {
+			return known
+		}
+	}
+	return CauseEntry{}
 }
 
 func kindIndex(kind Kind) int {

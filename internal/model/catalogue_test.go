@@ -12,6 +12,9 @@ func TestCatalogueIsComplete(t *testing.T) {
 		if entry.Meaning == "" || entry.TicketAlert == "" {
 			t.Errorf("%s lacks a meaning or an alert", entry.Kind)
 		}
+		if entry.Harm == "" || entry.Confirm == "" {
+			t.Errorf("%s lacks its runbook's harm or confirmation", entry.Kind)
+		}
 		if _, remedy := Describe(entry.Kind, Undetermined); remedy == "" {
 			t.Errorf("%s has no remedy for when its cause is undetermined", entry.Kind)
 		}

@@ -16,47 +16,63 @@ var handshakeCauses = []CauseEntry{
 	{
 		Cause:   SideChannelListenerDied,
 		Meaning: "this engine's side channel has stopped listening, so no new peer can reach it, though /health stays 200",
+		Harm:    "Peers that have shaken hands keep working. Every new or restarted one fails, so the next rollout or scale-up turns it into an outage.",
+		Confirm: "`kvscope_side_channel_listening` is 0, `ss -ltn` lacks the port, and the log has 'Exception in thread nixl_handshake_listener'.",
 		Remedy: "Restart this engine; nothing else brings the listener back. Then find what sent it a bad message: a scrape, probe or port scan " +
 			"aimed at VLLM_NIXL_SIDE_CHANNEL_PORT, or a peer with another vLLM version or parallel layout.",
 	},
 	{
 		Cause:   CompatHashMismatch,
 		Meaning: "the two engines differ in a setting that must be equal",
+		Harm:    "Every request between these two engines fails its transfer.",
+		Confirm: "Decode's log says 'compatibility hash mismatch'. `kvscope_compat_info` of the two shows which setting differs.",
 		Remedy: "Run both with the same vLLM version, model name or path (spelled the same), dtype, KV cache dtype, attention backend, hybrid cache manager, " +
 			"speculative settings and push or pull connector. During an upgrade, keep the router from pairing old with new. Turning the check off risks wrong answers.",
 	},
 	{
 		Cause:   EngineIDMismatch,
 		Meaning: "another engine answered at the peer's address",
+		Harm:    "Requests for the intended peer fail their transfer.",
+		Confirm: "Decode's traceback has the expected and the received engine id. Look both up in `kvscope_engine_info`.",
 		Remedy: "Set VLLM_NIXL_SIDE_CHANNEL_HOST on prefill to its own routable address: with the default, localhost, decode dials itself. " +
 			"Give engines on one node different ports, and all nodes of one engine the same engine_id. Just after a restart of prefill, a few of these are expected.",
 	},
 	{
 		Cause:   TopologyMismatch,
 		Meaning: "the two engines' block sizes, tensor-parallel sizes or cache layouts do not fit together",
+		Harm:    "Every request between these two engines fails its transfer.",
+		Confirm: "Compare block_size, tensor_parallel_size and layout in `kvscope_compat_info`. The hash does not cover them.",
 		Remedy: "Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. " +
 			"For a hybrid model use the same tensor-parallel size, since the real block size depends on it.",
 	},
 	{
 		Cause:   RemoteMetadataRejected,
 		Meaning: "the peer answered, but NIXL could not connect to it",
+		Harm:    "Every request between these two engines fails its transfer.",
+		Confirm: "Decode's traceback ends in a NIXL error, often with a UCX error just before it.",
 		Remedy: "The side channel works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, " +
 			"that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version.",
 	},
 	{
 		Cause:   WireFormatMismatch,
 		Meaning: "the peer's reply cannot be decoded",
+		Harm:    "Every request between these two engines fails its transfer.",
+		Confirm: "Decode's traceback ends in a decoding error. Compare the versions in `kvscope_engine_info`.",
 		Remedy:  "Run the same vLLM version on both, and check that remote_port is the peer's side channel and not another service.",
 	},
 	{
 		Cause:   SideChannelLoopback,
 		Meaning: "the peer gave a loopback address for its side channel, and nothing answers there",
+		Harm:    "Every request for that peer waits for a timeout, and then fails its transfer.",
+		Confirm: "The failure in decode's log has localhost or 127.0.0.1 as remote_host.",
 		Remedy: "Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. " +
 			"If the two do share a network namespace, check the port, and that the peer's listener is alive.",
 	},
 	{
 		Cause:   SideChannelTimeout,
 		Meaning: "the peer's side channel does not answer",
+		Harm:    "Every request for that peer waits for a timeout, and then fails its transfer.",
+		Confirm: "Decode's log has 'zmq.error.Again'. `kvscope_side_channel_listening` on the peer tells a dead listener from a blocked path.",
 		Remedy: "On the peer, check with `ss -ltn` that the port is listening; if not, restart the peer. Otherwise check that its VLLM_NIXL_SIDE_CHANNEL_HOST " +
 			"can be routed from here, and that firewalls and network policies allow the port. Do not test it with curl: one HTTP request kills the listener.",
 	},

@@ -18,59 +18,79 @@ var loggedSettingCauses = []CauseEntry{
 	{
 		Cause:   SideChannelPortInUse,
 		Meaning: "another socket has the side channel's port, so the engine hangs while it starts",
+		Harm:    "The engine never serves, and its GPUs stand idle.",
+		Confirm: "Its output has 'Address already in use' after 'Exception in thread nixl_handshake_listener'.",
 		Remedy: "Give each engine on the node its own VLLM_NIXL_SIDE_CHANNEL_PORT, and restart this one. Leave room: an engine uses that port " +
 			"plus its data-parallel rank (up to vLLM 0.11.0, one port for every GPU). `ss -ltnp` shows who has the port; it may be an earlier engine that never exited.",
 	},
 	{
 		Cause:   SideChannelAddressNotLocal,
 		Meaning: "the side channel's address belongs to no interface of this node or pod",
+		Harm:    "The engine never serves, and its GPUs stand idle.",
+		Confirm: "`ip address` in the engine's namespace lacks the address in VLLM_NIXL_SIDE_CHANNEL_HOST.",
 		Remedy: "Set VLLM_NIXL_SIDE_CHANNEL_HOST on each node to that node's own address (in Kubernetes, status.podIP), and restart. " +
 			"A Service's address will not do, and Ray workers must not inherit the head node's.",
 	},
 	{
 		Cause:   MemlockTooLow,
 		Meaning: "the limit on locked memory is too low for RDMA",
+		Harm:    "The engine fails to start, or runs without RDMA.",
+		Confirm: "'Max locked memory' in /proc/PID/limits of a worker is not unlimited.",
 		Remedy: "Make it unlimited and restart: `ulimit -l unlimited`, Docker's `--ulimit memlock=-1`, or LimitMEMLOCK=infinity in the systemd unit " +
 			"of the engine, slurmd or the container runtime. The IPC_LOCK capability helps only an engine that runs as root.",
 	},
 	{
 		Cause:   UCXNoCUDA,
 		Meaning: "UCX has no GPU support, and takes GPU memory for host memory",
+		Harm:    "The engine fails to register its cache, or crashes on its first transfer.",
+		Confirm: "`ucx_info -d` in the engine's container lists no cuda_copy.",
 		Remedy: "Install the NIXL wheel for the image's CUDA version (nixl-cu12 or nixl-cu13), or a UCX built with CUDA or ROCm; `ucx_info -d` must list cuda_copy. " +
 			"If UCX_TLS is set, include cuda_copy and cuda_ipc.",
 	},
 	{
 		Cause:   MemoryRegistrationFailed,
 		Meaning: "the KV cache could not be registered with the network card",
+		Harm:    "The engine fails to start, or cannot move KV over RDMA.",
+		Confirm: "The finding quotes the UCX or NIXL error. `lsmod` on the node shows whether nvidia_peermem is loaded.",
 		Remedy: "Check that GPUDirect RDMA works on the node (nvidia_peermem is loaded, or the driver has DMA-BUF), that `ulimit -l` is unlimited, " +
 			"and that UCX_NET_DEVICES lists only the cards beside the GPUs. If it began with a new image, roll that back.",
 	},
 	{
 		Cause:   UCXDeviceUnavailable,
 		Meaning: "UCX_NET_DEVICES names a device that UCX cannot use",
+		Harm:    "UCX goes on with the remaining devices, which may leave only TCP, or none.",
+		Confirm: "Compare UCX_NET_DEVICES with `ucx_info -d` inside the container.",
 		Remedy: "Name devices that `ucx_info -d` lists inside the container, with their port (mlx5_0:1). If it lists no RDMA device, " +
 			"give the container /dev/infiniband or its RDMA resource, and use an image with rdma-core.",
 	},
 	{
 		Cause:   ConnectorMissing,
 		Meaning: "requests ask for KV transfer, but the engine has no connector, so every prompt is computed twice",
+		Harm:    "Prefill's work is lost, and its blocks stay until each lease ends.",
+		Confirm: "The log says 'Got kv_transfer_params, but no KVConnector found' for each request.",
 		Remedy: `Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' ` +
 			"(kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.",
 	},
 	{
 		Cause:   InvalidTransferParams,
 		Meaning: "the router sends incomplete kv_transfer_params, and those requests are left waiting",
+		Harm:    "Those requests get no answer until their client gives up.",
+		Confirm: "The finding quotes the log's line, which shows the parameters as they came.",
 		Remedy: "Make the router pass kv_transfer_params from prefill's reply to decode unchanged. Decode needs remote_engine_id, remote_request_id, " +
 			"remote_host, remote_port and remote_block_ids. An older router or prefill leaves out the newer fields: upgrade it.",
 	},
 	{
 		Cause:   NIXLMissing,
 		Meaning: "the connector needs NIXL, which cannot be imported",
+		Harm:    "The engine never serves, and its GPUs stand idle.",
+		Confirm: "`python -c 'import nixl._api'` fails in the engine's environment.",
 		Remedy:  "Install the NIXL wheel for the image's CUDA version. `python -c 'import nixl._api'` in the engine's environment shows why it does not load.",
 	},
 	{
 		Cause:   BackendInitFailed,
 		Meaning: "NIXL could not start its transport",
+		Harm:    "The engine never serves, and its GPUs stand idle.",
+		Confirm: "The log has a NIXL backend error during start-up, with UCX's reason just before it.",
 		Remedy: "Read the UCX errors just before it. Set UCX_NET_DEVICES to the cards beside the GPUs that this container may use, leaving out management and " +
 			"BlueField ports. If UAR space ran out, lower num_threads in kv_connector_extra_config.",
 	},

@@ -1,0 +1,37 @@
+package alerts
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// LeadingCause has one series, with the labels kind and cause, for each pool that is harmed enough to page.
+const LeadingCause = "pool:kvscope_leading_cause:info"
+
+// breakingSettings stop transfers by themselves, so they lead where a harmed engine has one.
+var breakingSettings = []model.Cause{model.ConnectorMissing, model.ConnectorReplaced, model.InvalidTransferParams}
+
+// score ranks a kind's causes by their number of engines, with some set above and below.
+const score = `# The ledger sees all nodes, so it outranks what one node concludes.
+10000 * group by ($pool, kind) ($active{` + missedKinds + `}) * on ($pool) group_left (cause) topk by ($pool) (1, $ledgerCause{cause!="prefill_bypassed"})
+# One engine with these explains the others' findings, or matters more.
+or 10000 * group by ($pool, kind, cause) ($active{cause=~"side_channel_listener_died|read_after_expiry"})
+# A node takes prefills on other nodes for a bypass.
+or count by ($pool, kind, cause) ($active{cause!="undetermined"} unless ($active{cause="prefill_bypassed"} and on ($pool) $lost))
+or 0.5 * group by ($pool, kind) ($active{` + missedKinds + `}) * on ($pool) group_left (cause) topk by ($pool) (1, $ledgerCause)
+or `
+
+func causeRules() []Rule {
+	leaders := []string{fmt.Sprintf(`topk by ($pool) (1, $score{kind=%q} and on ($pool, cause) ($active{cause=~%q} and on ($engine) $paging))`,
+		model.Misconfigured, anyOf(breakingSettings...))}
+	for _, page := range pageTable {
+		leaders = append(leaders, fmt.Sprintf(`topk by ($pool) (1, $score{kind=%q} and on ($pool) $paging{kind=%q})`, page.kind(), page.harm))
+	}
+	return []Rule{
+		record("score", "pool:kvscope_cause:score", score+labelled("0 * group by ($pool, kind) ($active)", "cause", model.Undetermined)),
+		record("leading", LeadingCause, "# Causes come before their symptoms.\ngroup by ($pool, kind, cause) (\n  "+strings.Join(leaders, "\n  or on ($pool) ")+"\n)").
+			help("1, with the `kind` and `cause` that a page names, for each pool that is harmed enough to page."),
+	}
+}

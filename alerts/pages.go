@@ -1,0 +1,107 @@
+package alerts
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// page is an alert that wakes somebody.
+type page struct {
+	// harm is the kind among the paging engines that begins it.
+	harm         model.Kind
+	after, holds string
+	when         string
+	// apart are the harms that are neither its causes nor its symptoms, and page beside it.
+	apart []model.Kind
+}
+
+const failingWhen = "$pagePercent or more of the pool's prefills or decodes have a critical `%[1]s` and still fail; " +
+	"or an engine has `%[1]s`, and $pagePercent or more of the pool's transfers have failed for 3 minutes."
+
+// pageTable has causes before their symptoms.
+var pageTable = []page{
+	{
+		harm: model.HandshakeFailed, after: "$failingFor", holds: "$bridge", apart: []model.Kind{suspectAnswers},
+		when: fmt.Sprintf(failingWhen, model.HandshakeFailed) + " A dead listener alone does not count.",
+	},
+	{harm: model.TransferFailed, after: "$failingFor", holds: "$bridge", when: fmt.Sprintf(failingWhen, model.TransferFailed)},
+	{
+		harm: model.TransferStopped, after: "$stoppedFor", apart: []model.Kind{suspectAnswers},
+		when: "$pagePercent or more of the pool's prefills or decodes have a `transfer_stopped` that is [sure](alerting.md#when-kvtransferstopped-begins).",
+	},
+	{
+		harm: suspectAnswers, after: "$failingFor", holds: "$bridge", apart: []model.Kind{model.HandshakeFailed, model.TransferStopped},
+		when: "3 or more requests of the pool were read after expiry within 15 minutes.",
+	},
+	{
+		harm: model.BlocksStranded, after: "$strandedFor", holds: "$bridge",
+		when: "$pagePercent or more of the pool's prefills have a critical `blocks_stranded`. With the cause `read_after_expiry`, their cache must be 95% full.",
+	},
+}
+
+// kind is that of the findings behind the page.
+func (p page) kind() model.Kind {
+	if p.harm == suspectAnswers {
+		return model.BlocksStranded
+	}
+	return p.harm
+}
+
+func (p page) name() string {
+	if p.harm == suspectAnswers {
+		return "KVAnswersSuspect"
+	}
+	return p.harm.Entry().PageAlert
+}
+
+// expr makes one incident one page, with no inhibit rule: the page that is
+// first keeps the incident, whatever becomes of its cause and its symptoms.
+func (p page) expr() string {
+	var harms []model.Kind
+	var causes, symptoms []string
+	related := &causes
+	for _, other := range pageTable {
+		switch {
+		case slices.Contains(p.apart, other.harm):
+			continue
+		case other.harm == p.harm:
+			related = &symptoms
+		default:
+			*related = append(*related, other.name())
+		}
+		harms = append(harms, other.harm)
+	}
+	lines := []string{fmt.Sprintf("group by ($pool) ($paging{kind=%q})", p.harm)}
+	if len(causes) > 0 {
+		lines = append(lines, "# It yields to a cause that pages or is about to.", fmt.Sprintf("unless on ($pool) ALERTS{alertname=~%q}", anyOf(causes...)))
+	}
+	if len(symptoms) > 0 {
+		lines = append(lines, "# A symptom that has paged already keeps the incident.",
+			fmt.Sprintf(`unless on ($pool) ALERTS{alertname=~%q, alertstate="firing"}`, anyOf(symptoms...)))
+	}
+	return strings.Join(append(lines, "# Once firing, it holds for as long as the incident lasts.",
+		fmt.Sprintf(`or group by ($pool) (ALERTS{alertname=%q, alertstate="firing"} and on ($pool) $incident{kind=~%q})`, p.name(), anyOf(harms...))), "\n")
+}
+
+func pages() []Rule {
+	var rules []Rule
+	for _, p := range pageTable {
+		book, description := runbookOf(p.kind()), pageDescription()
+		if p.harm == suspectAnswers {
+			book, description = suspectRunbook(), suspectDescription()
+		}
+		rules = append(rules, Rule{
+			Alert: p.name(), Expr: p.expr(), For: p.after, KeepFiringFor: p.holds, When: p.when, Runbook: book,
+			Labels: severityLabel(model.Critical), Annotations: annotations(poolSummary(book), description, fleetDashboard),
+		})
+	}
+	return rules
+}
+
+func suspectRunbook() Runbook {
+	cause := model.BlocksStranded.Entry().Cause(model.ReadAfterExpiry)
+	return Runbook{Meaning: "Several answers may be wrong, because decode read KV that prefill had freed", Harm: cause.Harm, Confirm: cause.Confirm, Fix: cause.Remedy}
+}
