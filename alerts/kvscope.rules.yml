@@ -80,8 +80,8 @@ groups:
         expr: |-
           # An engine out of sight would pass for lost tokens, or for a bypass.
           group by (cluster, pool) (
-            max_over_time(kvscope_engine_info[30m]) and on (cluster, job, instance) up == 0
-            or kvscope_source_up{source="vllm", reason!~"starting|no_http|disabled|no_process|no_connector"} == 0
+            max_over_time(kvscope_engine_info[30m]) and on (cluster, job, instance) min_over_time(up[3m]) == 0
+            or min_over_time(kvscope_source_up{source="vllm", reason!~"starting|no_http|disabled|no_process|no_connector"}[3m]) == 0
           )
       - record: pool:kvscope_missed_tokens:rate2m
         expr: sum by (cluster, pool) (engine:kvscope_computed_tokens:rate2m and on (cluster, pool, engine) engine:kvscope_active_finding:info{kind=~"transfer_stopped|transfer_partial"}) > 0
@@ -121,7 +121,7 @@ groups:
             or engine:kvscope_active_finding:info{kind="transfer_stopped"} and on (cluster, pool, engine) kvscope_kv_ever_received == 0 and on (cluster, pool) (pool:kvscope_lost_tokens:rate2m and pool:kvscope_computed_twice:ratio_rate2m >= 0.1)
           )
           # It also clears an engine of no known role that only serves beside a working pool.
-          unless on (cluster, pool, engine) (kvscope_engine_info{role="unknown"} and on (cluster, pool) (pool:kvscope_computed_twice_tokens:rate2m and pool:kvscope_kv_receiving:count unless (pool:kvscope_lost_tokens:rate2m and pool:kvscope_computed_twice:ratio_rate2m >= 0.1)))
+          unless on (cluster, pool, engine) (kvscope_engine_info{role="unknown"} and on (cluster, pool) (pool:kvscope_computed_twice_tokens:rate2m and max_over_time(pool:kvscope_kv_receiving:count[5m]) unless (pool:kvscope_lost_tokens:rate2m and pool:kvscope_lost_tokens:rate2m offset 3m and min_over_time(pool:kvscope_computed_twice:ratio_rate2m[3m]) >= 0.1)))
       - record: engine:kvscope_grave_finding:info
         expr: |-
           group by (cluster, pool, engine, kind) (
@@ -136,7 +136,7 @@ groups:
           # A decode that used to receive KV has stopped, or a prefill shows the fault itself,
           engine:kvscope_transfer_stopped_critical:info and on (cluster, pool, engine) (kvscope_kv_ever_received == 1 or engine:kvscope_side:info{side="prefill"})
           # or the ledger bears out several that never received any,
-          or engine:kvscope_transfer_stopped_critical:info and on (cluster, pool) (count by (cluster, pool) (engine:kvscope_transfer_stopped_critical:info) > 1 and (pool:kvscope_lost_tokens:rate2m and pool:kvscope_computed_twice:ratio_rate2m >= 0.1))
+          or engine:kvscope_transfer_stopped_critical:info and on (cluster, pool) (count by (cluster, pool) (engine:kvscope_transfer_stopped_critical:info) > 1 and (pool:kvscope_lost_tokens:rate2m and pool:kvscope_lost_tokens:rate2m offset 3m and min_over_time(pool:kvscope_computed_twice:ratio_rate2m[3m]) >= 0.1))
           # or those outnumber the engines that do receive it.
           or (engine:kvscope_transfer_stopped_critical:info unless on (cluster, pool) count by (cluster, pool) (engine:kvscope_transfer_stopped_critical:info) <= pool:kvscope_kv_receiving:count), "kind", "transfer_stopped", "", "")
           or
@@ -231,7 +231,7 @@ groups:
           unless on (cluster, pool) ALERTS{alertname=~"KVTransferFailing|KVTransferStopped|KVCacheStranded", alertstate="firing"}
           # Once firing, it holds for as long as the incident lasts.
           or group by (cluster, pool) (ALERTS{alertname="KVHandshakeFailing", alertstate="firing"} and on (cluster, pool) pool:kvscope_incident:info{kind=~"handshake_failed|transfer_failed|transfer_stopped|blocks_stranded"})
-        for: 1m
+        for: 2m
         keep_firing_for: 5m
         labels:
           severity: critical
@@ -355,7 +355,7 @@ groups:
           unless on (cluster, pool) ALERTS{alertname=~"KVTransferStopped|KVAnswersSuspect|KVCacheStranded", alertstate="firing"}
           # Once firing, it holds for as long as the incident lasts.
           or group by (cluster, pool) (ALERTS{alertname="KVTransferFailing", alertstate="firing"} and on (cluster, pool) pool:kvscope_incident:info{kind=~"handshake_failed|transfer_failed|transfer_stopped|read_after_expiry|blocks_stranded"})
-        for: 1m
+        for: 2m
         keep_firing_for: 5m
         labels:
           severity: critical
@@ -602,7 +602,7 @@ groups:
           unless on (cluster, pool) ALERTS{alertname=~"KVCacheStranded", alertstate="firing"}
           # Once firing, it holds for as long as the incident lasts.
           or group by (cluster, pool) (ALERTS{alertname="KVAnswersSuspect", alertstate="firing"} and on (cluster, pool) pool:kvscope_incident:info{kind=~"transfer_failed|read_after_expiry|blocks_stranded"})
-        for: 1m
+        for: 2m
         keep_firing_for: 5m
         labels:
           severity: critical

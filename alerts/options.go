@@ -42,7 +42,7 @@ func Defaults() Options {
 	return Options{
 		ClusterLabel: "cluster", Labels: map[string]string{}, PageShare: 0.1,
 		RunbookURL: "https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md",
-		StoppedFor: "15s", FailingFor: "1m", StrandedFor: "3m", TicketFor: "2m", TrendFor: "15m",
+		StoppedFor: "15s", FailingFor: "2m", StrandedFor: "3m", TicketFor: "2m", TrendFor: "15m",
 		Bridge: "5m", Replacement: "30m", NewFor: "2h",
 		Name: "kvscope", ResourceLabels: map[string]string{},
 	}

@@ -7,6 +7,8 @@ const (
 	stoppedFindings = `group by ($engine) ($active{kind="transfer_stopped"})`
 	// provenByLedger holds for pools in which a real share of the work is done twice.
 	provenByLedger = `($lost and $twiceRatio >= $pageShare)`
+	// Beside decodes that work it must also last: a gap in their series passes for lost tokens while it is in the window.
+	provenForLong = `($lost and $lost offset 3m and min_over_time($twiceRatio[3m]) >= $pageShare)`
 )
 
 const stoppedCandidates = `group by ($engine) (
@@ -15,12 +17,12 @@ const stoppedCandidates = `group by ($engine) (
   or $active{kind="transfer_stopped"} and on ($engine) kvscope_kv_ever_received == 0 and on ($pool) ` + provenByLedger + `
 )
 # It also clears an engine of no known role that only serves beside a working pool.
-unless on ($engine) (kvscope_engine_info{role="unknown"} and on ($pool) ($twice and $receiving unless ` + provenByLedger + `))`
+unless on ($engine) (kvscope_engine_info{role="unknown"} and on ($pool) ($twice and max_over_time($receiving[$bridge]) unless ` + provenForLong + `))`
 
 const stoppedSurely = `# A decode that used to receive KV has stopped, or a prefill shows the fault itself,
 $candidates and on ($engine) (kvscope_kv_ever_received == 1 or $side{side="prefill"})
 # or the ledger bears out several that never received any,
-or $candidates and on ($pool) (count by ($pool) ($candidates) > 1 and ` + provenByLedger + `)
+or $candidates and on ($pool) (count by ($pool) ($candidates) > 1 and ` + provenForLong + `)
 # or those outnumber the engines that do receive it.
 or ($candidates unless on ($pool) count by ($pool) ($candidates) <= $receiving)`
 

@@ -13,8 +13,8 @@ const (
 
 const partlySeen = `# An engine out of sight would pass for lost tokens, or for a bypass.
 group by ($pool) (
-  max_over_time(kvscope_engine_info[$replacement]) and on ($target) $up == 0
-  or kvscope_source_up{source="vllm", reason!~"$expected"} == 0
+  max_over_time(kvscope_engine_info[$replacement]) and on ($target) min_over_time($up[3m]) == 0
+  or min_over_time(kvscope_source_up{source="vllm", reason!~"$expected"}[3m]) == 0
 )`
 
 const lost = `# Prefill did the work that decode repeats.

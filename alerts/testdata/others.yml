@@ -121,6 +121,8 @@ tests:
           - exp_labels: {pool: qwen, engine: e, severity: warning}
             exp_annotations:
               summary: kvscope has lost sight of e in pool qwen.
+              runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopeengineunseen
+              dashboard_url: /d/kvscope-engine?from=-2340000&to=1260000&var-pool=qwen&var-engine=e
               description: |-
                 Its metrics cannot be read (unreachable).
                 A fault there would page nobody. /api/v1/engines of the kvscope on its node says more.
@@ -141,6 +143,8 @@ tests:
           - exp_labels: {pool: qwen, engine: e, severity: warning}
             exp_annotations:
               summary: kvscope has lost sight of e in pool qwen.
+              runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopeengineunseen
+              dashboard_url: /d/kvscope-engine?from=-2340000&to=1260000&var-pool=qwen&var-engine=e
               description: |-
                 Its metrics lack a series that kvscope needs.
                 A fault there would page nobody. /api/v1/engines of the kvscope on its node says more.
@@ -172,5 +176,5 @@ tests:
       - series: 'kvscope_finding{instance="n2",pool="qwen",engine="d1",kind="transfer_failed",cause="undetermined",severity="critical"}'
         values: _x26 1x3 stale
     promql_expr_test:
-      - {eval_time: 30m, expr: 'count(sum(count_over_time(ALERTS{alertname="KVTransferFailing",alertstate="firing"}[29m])) >= 116)', exp_samples: [{labels: "{}", value: 1}]}
+      - {eval_time: 30m, expr: 'count(sum(count_over_time(ALERTS{alertname="KVTransferFailing",alertstate="firing"}[28m])) >= 112)', exp_samples: [{labels: "{}", value: 1}]}
       - {eval_time: 41m, expr: 'count(ALERTS{alertname="KVTransferFailing",alertstate="firing"})', exp_samples: []}

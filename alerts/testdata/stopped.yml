@@ -43,7 +43,10 @@ tests:
           - exp_labels: {pool: qwen, severity: critical}
             exp_annotations:
               summary: "Pool qwen: Decode gets no KV from prefill, and serves the prompts by itself."
+              runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvtransferstopped
+              dashboard_url: /d/kvscope-fleet?from=-2400000&to=1200000&var-pool=qwen
               description: |-
+                Affects 66.67% of the pool's decode engines.
                 Seen on d0 d1.
                 Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
                 Next: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar.

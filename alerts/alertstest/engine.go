@@ -1,0 +1,148 @@
+package alertstest
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const (
+	promptTokens  = 1000
+	transferBytes = 100e6
+	usualSpeed    = 10e9
+)
+
+// Engine is what kvscope sees of an engine at one moment. Zero values are healthy ones.
+type Engine struct {
+	Name, Role string
+	// Node defaults to one of its own, and Pool to qwen.
+	Node, Pool               string
+	Hash, Version, BlockSize string
+	Started                  float64
+	// Loading engines serve nothing, and Cold ones have never received KV.
+	Loading, Cold bool
+	// Unscraped and the two after it are troubles of the node's kvscope.
+	Unscraped, Unreadable, Troubled bool
+
+	// Requests and the two after it are per second.
+	Requests, Expiring, LateReads float64
+	// These are shares of its requests. Masked ones are counted as external, but nothing moved.
+	Cached, Computed, Masked, Failing float64
+	CacheUsage                        float64
+	// These multiply the usual figures of its transfers.
+	Speed, Size, Descriptors float64
+
+	// Findings are of the form kind/cause/severity.
+	Findings []string
+	Flows    []Flow
+}
+
+// Flow is an engine's traffic with one peer, per second.
+type Flow struct {
+	Peer                      string
+	Transfers, Failed, Logged float64
+	Speed, Size               float64
+}
+
+// page takes one scrape. A counter is given by its rate.
+type page interface {
+	gauge(series string, value float64)
+	counter(series string, rate float64)
+}
+
+func (e Engine) has(kind string) bool {
+	return slices.ContainsFunc(e.Findings, func(f string) bool { return strings.HasPrefix(f, kind+"/") })
+}
+
+func flag(set bool) float64 {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+func (e Engine) scrape(p page, now float64) {
+	target := fmt.Sprintf(`job="kvscope",instance=%q`, cmp.Or(e.Node, "node-"+e.Name))
+	if p.gauge("up{"+target+"}", flag(!e.Unscraped)); e.Unscraped {
+		return
+	}
+	p.gauge("kvscope_build_info{"+target+"}", 1)
+	p.gauge("kvscope_last_round_timestamp_seconds{"+target+"}", now)
+	p.gauge("kvscope_config_last_reload_successful{"+target+"}", flag(!e.Troubled))
+	p.gauge("kvscope_source_up{"+target+`,source="discovery"}`, flag(!e.Troubled))
+
+	own := fmt.Sprintf("{%s,pool=%q,engine=%q", target, cmp.Or(e.Pool, "qwen"), e.Name)
+	series := func(name string, labels ...string) string {
+		parts := []string{own}
+		for i := 0; i < len(labels); i += 2 {
+			if labels[i+1] != "" {
+				parts = append(parts, labels[i]+`="`+labels[i+1]+`"`)
+			}
+		}
+		return "kvscope_" + name + strings.Join(parts, ",") + "}"
+	}
+	for _, finding := range e.Findings {
+		parts := strings.Split(finding, "/")
+		p.gauge(series("finding", "kind", parts[0], "cause", parts[1], "severity", parts[2]), 1)
+	}
+	if e.Role == "decode" || e.Role == "unknown" {
+		p.gauge(series("kv_receiving"), flag(!e.Loading && !e.Cold && !e.has("transfer_stopped") && e.Failing < 1))
+		p.gauge(series("kv_ever_received"), flag(!e.Loading && !e.Cold))
+	}
+	if e.Loading {
+		p.gauge(series("engine_info", "role", e.Role), 1)
+		p.gauge(series("source_up", "source", "vllm", "reason", "starting"), 0)
+		return
+	}
+	p.gauge(series("engine_info", "role", e.Role, "engine_id", "id-"+e.Name, "compat_hash", e.Hash), 1)
+	if e.Role != "aggregated" {
+		p.gauge(series("compat_info", "version", cmp.Or(e.Version, "0.30.0"), "mode", "nixl_pull", "block_size", e.BlockSize), 1)
+	}
+	if e.Unreadable {
+		p.gauge(series("source_up", "source", "vllm", "reason", "timeout"), 0)
+		return
+	}
+	p.gauge(series("source_up", "source", "vllm"), 1)
+	e.traffic(p, series)
+}
+
+func (e Engine) traffic(p page, series func(name string, labels ...string) string) {
+	computed, served := e.Computed, e.Requests*(1-e.Failing)
+	if e.Role == "prefill" || e.Role == "aggregated" {
+		computed = 1
+	}
+	uncached := served * promptTokens * (1 - e.Cached)
+	p.gauge(series("engine_start_time_seconds"), e.Started)
+	p.gauge(series("kv_cache_usage_ratio"), e.CacheUsage)
+	p.counter(series("served_prompt_tokens_total"), served*promptTokens)
+	p.counter(series("prompt_tokens_total", "source", "local_cache_hit"), served*promptTokens*e.Cached)
+	p.counter(series("prompt_tokens_total", "source", "local_compute"), uncached*computed)
+	p.counter(series("prompt_tokens_total", "source", "external_kv_transfer"), uncached*(1-computed))
+	p.counter(series("request_prompt_tokens_count"), e.Requests)
+	p.counter(series("one_token_requests_total"), e.Requests*flag(e.Role == "prefill"))
+	if e.Role == "aggregated" {
+		return
+	}
+	transfers, size := served*(1-computed-e.Masked), transferBytes*cmp.Or(e.Size, 1)
+	p.counter(series("connector_transfer_size_bytes_count"), transfers)
+	p.counter(series("connector_transfer_size_bytes_sum"), transfers*size)
+	p.counter(series("connector_transfer_duration_seconds_sum"), transfers*size/usualSpeed/cmp.Or(e.Speed, 1))
+	p.counter(series("nixl_transfer_descriptors_sum"), transfers*125*(1-e.Cached)*cmp.Or(e.Descriptors, 1))
+	p.counter(series("connector_failed_transfers_total"), e.Requests*e.Failing)
+	p.counter(series("connector_expired_requests_total"), e.Expiring)
+	if e.LateReads > 0 || e.has("blocks_stranded/read_after_expiry") {
+		p.counter(series("log_failures_total", "kind", "blocks_stranded", "cause", "read_after_expiry"), e.LateReads)
+	}
+	for _, f := range e.Flows {
+		peer, size := "id-"+f.Peer, transferBytes*cmp.Or(f.Size, 1)
+		if f.Logged > 0 {
+			p.counter(series("log_failures_total", "kind", "handshake_failed", "cause", "side_channel_timeout", "peer", peer), f.Logged)
+			continue
+		}
+		p.counter(series("nixl_transfers_total", "peer", peer, "operation", "read"), f.Transfers)
+		p.counter(series("nixl_failed_transfers_total", "peer", peer, "operation", "read"), f.Failed)
+		p.counter(series("nixl_transfer_bytes_total", "peer", peer, "operation", "read"), f.Transfers*size)
+		p.counter(series("nixl_transfer_seconds_total", "peer", peer, "operation", "read"), f.Transfers*size/usualSpeed/cmp.Or(f.Speed, 1))
+	}
+}
