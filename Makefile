@@ -3,13 +3,17 @@ SHARED ?= ../shared
 # The scorecard rows that kvscope has the sources for.
 SCORECARD_NEEDS = metrics,state,logs,transfers
 
-.PHONY: build test race lint generate probes check-probes scorecard figures
+.PHONY: build test test-prometheus3 race lint generate probes check-probes scorecard figures
 
 build:
 	go build -trimpath -ldflags '-X github.com/prometheus/common/version.Version=$(VERSION)' -o kvscope ./cmd/kvscope
 
 test:
 	go test ./...
+
+# The rule tests again, under the version 3 engine. Its dependencies are kept in a module of their own.
+test-prometheus3:
+	cd alerts/prometheus3 && go mod tidy -diff && go test ./...
 
 # -short leaves out the long simulations, which the race detector would slow tenfold.
 race:
@@ -46,3 +50,4 @@ figures: scorecard
 	go test -count=1 -v -run 'TestAChangingDict|TestReadsOfABusyEngine' -bench . ./internal/cpython
 	go test -run '^$$' -bench . ./collectors/vllm
 	go test -run '^$$' -bench . -benchtime 1x ./e2e
+	cd alerts/prometheus3 && go test -run '^$$' -bench . -benchtime 5x

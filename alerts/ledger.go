@@ -67,11 +67,11 @@ and $decoded`).
 			"sum by ($pool) (rate(kvscope_served_prompt_tokens_total[2m]) and on ($engine) "+hadRole("prefill")+")").
 			help("Prompt tokens a second that prefill made ready for hand-off."),
 		record("received", ReceivedTokens, "sum by ($pool) ($engineReceived)").
-			help("Those whose KV decode received."),
+			help("Prompt tokens a second whose KV decode received."),
 		record("computed", ComputedTokens, "sum by ($pool) ($engineComputed)").
-			help("Those that decode computed, including short prompts that rightly skipped prefill."),
+			help("Prompt tokens a second that decode computed, including short prompts that rightly skipped prefill."),
 		record("cached", CachedTokens, "clamp_min(sum by ($pool) ($decoded) - $received - $computed, 0)").
-			help("Those that decode already had, in its prefix cache or an offload tier."),
+			help("Prompt tokens a second that decode already had, in its prefix cache or an offload tier."),
 		record("wasted", WastedTokens, "clamp_min($prefilled - $received - $cached, 0)").
 			help("Prefilled, and neither received nor already there: computed twice, cancelled or failed. Absent unless both sides are seen."),
 		record("twice", TwiceTokens, "$wasted < $computed or $computed and $wasted").

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -34,6 +35,9 @@ func TestOnePagePerIncident(t *testing.T) {
 	testenv.Eventually(t, "the page", func() bool { return len(s.alerts()) > 0 })
 	if text := s.alerts()[0].Annotations["description"]; !strings.Contains(text, "decode-0 decode-1") || !strings.Contains(text, "(params_not_issued)") {
 		t.Errorf("the page does not name both engines and the cause:\n%s", text)
+	}
+	if link := s.alerts()[0].Annotations["dashboard_url"]; !regexp.MustCompile(`^/d/kvscope-fleet\?from=\d{13}&to=\d{13}&var-pool=qwen$`).MatchString(link) {
+		t.Errorf("the page links to %s", link)
 	}
 
 	// Neither kvscope's death nor an engine's restart may end the page or send another.

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kvscope/kvscope/alerts"
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+func rulesWhere(keep func(alerts.Rule) bool) []alerts.Rule {
+	var rules []alerts.Rule
+	for _, group := range alerts.Groups(alerts.Defaults()) {
+		rules = append(rules, slices.DeleteFunc(group.Rules, func(rule alerts.Rule) bool { return !keep(rule) })...)
+	}
+	return rules
+}
+
+func link[T ~string](name T) string {
+	return fmt.Sprintf("[`%s`](#%s)", name, strings.ToLower(string(name)))
+}
+
+func runbooks() string {
+	var page strings.Builder
+	page.WriteString(`# Runbooks
+
+An alert covers a pool, and its description names the leading cause: look that up under [Causes](#causes).
+A finding is one fault on one engine. [alerting.md](alerting.md) says how to load and change the rules, and
+[detectors.md](detectors.md) when a finding is raised.
+
+## Alerts
+
+` + "`critical` pages, and `warning`" + ` is for a queue.
+
+| Alert | Severity | After | When |
+|---|---|---|---|
+`)
+	all := rulesWhere(func(rule alerts.Rule) bool { return rule.Alert != "" })
+	for _, rule := range all {
+		fmt.Fprintf(&page, "| %s | %s | %s | %s |\n", link(rule.Alert), rule.Labels["severity"], rule.For, rule.When)
+	}
+	for _, rule := range all {
+		book := rule.Runbook
+		if book.Kind != "" {
+			book.Fix = strings.TrimSpace(book.Fix + " Follow the cause that the alert names, under " + link(book.Kind) + ".")
+		}
+		section(&page, "### "+rule.Alert, book)
+	}
+	page.WriteString("\n## Causes\n")
+	for i, entry := range model.Catalogue {
+		causes(&page, entry, model.Catalogue[:i])
+	}
+	return page.String()
+}
+
+// causes gives a section to each of a kind's causes that no earlier kind has too.
+func causes(page *strings.Builder, entry model.KindEntry, earlier []model.KindEntry) {
+	var links []string
+	for _, cause := range entry.Causes {
+		if cause.Cause != model.Undetermined {
+			links = append(links, link(cause.Cause))
+		}
+	}
+	fmt.Fprintf(page, "\n### %s\n\n%s. Its causes: %s.\n\nWith the cause `undetermined`: %s\n",
+		entry.Kind, entry.Meaning, strings.Join(links, ", "), entry.Cause(model.Undetermined).Remedy)
+	for _, cause := range entry.Causes {
+		if cause.Cause == model.Undetermined || slices.ContainsFunc(earlier, func(other model.KindEntry) bool { return other.Cause(cause.Cause) == cause }) {
+			continue
+		}
+		summary, remedy := model.Describe(entry.Kind, cause.Cause)
+		section(page, "#### "+string(cause.Cause), alerts.Runbook{
+			Meaning: strings.TrimSuffix(summary, "."), Harm: cmp.Or(cause.Harm, entry.Harm), Confirm: cmp.Or(cause.Confirm, entry.Confirm), Fix: remedy,
+		})
+	}
+}
+
+func section(page *strings.Builder, heading string, book alerts.Runbook) {
+	fmt.Fprintf(page, "\n%s\n\n%s.\n\n- **Harm.** %s\n- **Confirm.** %s\n- **Fix.** %s\n", heading, book.Meaning, book.Harm, book.Confirm, book.Fix)
+}
+
+// recordedReference lists the recorded series that are meant for dashboards and queries.
+func recordedReference() string {
+	var page strings.Builder
+	page.WriteString(`
+## Recorded by the rules
+
+Prometheus makes these from all nodes. They have the labels ` + "`pool`" + ` and, if your series do, ` + "`cluster`" + `. The rules record
+others for their own use, which may change.
+
+| Series | Meaning |
+|---|---|
+`)
+	for _, rule := range rulesWhere(func(rule alerts.Rule) bool { return rule.Help != "" }) {
+		fmt.Fprintf(&page, "| `%s` | %s |\n", rule.Record, rule.Help)
+	}
+	return page.String()
+}
