@@ -3,6 +3,7 @@ package prometheus3
 import (
 	"fmt"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -47,7 +48,8 @@ func BenchmarkThousandEngines(b *testing.B) {
 	s := newServer(b, o, alertstest.Fleet(thousandEngines).Scrape(benchMinutes, step), step)
 	for at := time.Duration(0); at < end; at += step {
 		for _, group := range s.groups {
-			if at%group.Interval() == 0 {
+			// The slow groups keep little history, so they need not run all along.
+			if group.Interval() == step || at%(8*time.Minute) == 7*time.Minute {
 				s.evaluate(group, at)
 			}
 		}
@@ -58,10 +60,19 @@ func BenchmarkThousandEngines(b *testing.B) {
 	at := end
 	for _, group := range s.groups {
 		b.Run(group.Name(), func(b *testing.B) {
+			before := processorTime(b)
 			for b.Loop() {
 				at += time.Millisecond // a sample may be written only once
 				s.evaluate(group, at)
 			}
+			b.ReportMetric(float64((processorTime(b)-before).Milliseconds())/float64(b.N), "cpu-ms/op")
 		})
 	}
+}
+
+// processorTime is not stretched by other work on the machine.
+func processorTime(t testing.TB) time.Duration {
+	var usage syscall.Rusage
+	must(t, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

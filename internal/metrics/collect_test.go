@@ -32,7 +32,7 @@ func status() *model.Status {
 			model.OffloadLoadBytes: 9, model.ErroredRequests: 10, model.FailedTransfers: 11, model.FailedNotifications: 12, model.ExpiredRequests: 0,
 		},
 		Gauges: map[model.Series]float64{
-			model.RunningRequests: 21, model.WaitingRequests: 22, model.DeferredRequests: 23, model.CacheUsage: 0.24, model.CacheTokens: 25,
+			model.RunningRequests: 21, model.WaitingRequests: 22, model.DeferredRequests: 23, model.CacheUsage: 0.24, model.CacheTokens: 25, model.StartTime: 26,
 		},
 		Histograms: map[model.Series]model.Histogram{
 			model.MaxTokens: histogram(31), model.FirstTokenSeconds: histogram(33), model.PromptSizes: histogram(35), model.ComputedSizes: histogram(37),
