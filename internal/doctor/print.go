@@ -14,8 +14,8 @@ import (
 	"github.com/kvscope/kvscope/internal/report"
 )
 
-// mostInFull is how many findings fit on a screen with their evidence.
-const mostInFull = 2
+// What fits on a screen: findings with their evidence, rows of engines, and notes on what cannot be seen.
+const mostInFull, mostRows, mostGaps = 2, 12, 5
 
 var columns = []string{model.SourceVLLM, model.SourceConnector, model.SourceLogs, model.SourceSockets, model.SourceHost, model.SourceTrace, model.SourceNetwork}
 
@@ -28,14 +28,18 @@ func (v *Visit) Print(w io.Writer) {
 	}
 	fmt.Fprintf(w, "Looked at %s for %s.\n\n", v.node, v.took.Round(time.Second))
 	v.printEngines(w)
-	v.printGaps(w)
 	v.printFindings(w)
+	v.printGaps(w)
 }
 
 func (v *Visit) printEngines(w io.Writer) {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "ENGINE\tROLE\tPOOL\tVERSION\tSIDE CHANNEL\tHELD\tPATH\tSEEN")
-	for _, a := range v.Engines {
+	engines := v.Engines
+	if len(engines) > mostRows {
+		engines = v.troubledFirst()[:mostRows-1]
+	}
+	for _, a := range engines {
 		e, channel, held, path := a.Engine, "-", "-", "-"
 		if a.Route != nil {
 			path = string(a.Route.Path)
@@ -55,6 +59,20 @@ func (v *Visit) printEngines(w io.Writer) {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", e.Name, a.Role, e.Pool, cmp.Or(version, "-"), channel, held, path, cmp.Or(strings.Join(seen, ","), "nothing"))
 	}
 	table.Flush()
+	if left := len(v.Engines) - len(engines); left > 0 {
+		fmt.Fprintf(w, "and %d more (--json has them all)\n", left)
+	}
+}
+
+// troubledFirst puts the engines in the order of their most important findings.
+func (v *Visit) troubledFirst() []model.Assessment {
+	place := func(a model.Assessment) int {
+		if at := slices.IndexFunc(v.Findings, func(f model.Finding) bool { return f.Engine == a.Engine.Name }); at >= 0 {
+			return at
+		}
+		return len(v.Findings)
+	}
+	return slices.SortedStableFunc(slices.Values(v.Engines), func(a, b model.Assessment) int { return place(a) - place(b) })
 }
 
 // grouped lists, for each text in the order of its first use, whom it is about.
@@ -88,44 +106,95 @@ func (v *Visit) who(names []string) string {
 // printGaps says once for all engines what cannot be seen, and how to see it.
 func (v *Visit) printGaps(w io.Writer) {
 	var gaps grouped
+	// A detail may name the engine's own address, so the first speaks for all with that gap.
+	first, differs := map[string]gap{}, map[string]bool{}
 	for _, a := range v.Engines {
-		var own grouped
-		sources := a.Engine.Sources()
-		for _, source := range columns {
-			if failure := sources[source]; failure != nil && (a.Role != model.RoleAggregated || source == model.SourceVLLM) {
-				own.add(failure.Detail, source)
-			}
-		}
-		for _, detail := range own.texts {
-			gaps.add(fmt.Sprintf("no %s: %s.", strings.Join(own.about[detail], ", "), detail), a.Engine.Name)
-		}
-		if network := a.Engine.Network; network.Up() && network.Value.TCPFailure != nil && a.TCP.Scope == "" {
-			gaps.add("no TCP bytes: "+network.Value.TCPFailure.Detail+".", a.Engine.Name)
-		}
-		for _, unknown := range model.Untraced(a.Engine.Trace.Value) {
-			gaps.add("not traced: "+unknown+".", a.Engine.Name)
-		}
-		// The other blind spots follow from the sources that are down.
-		if stopped := a.Verdict(model.TransferStopped); stopped.Judgement == model.Blind && a.Engine.Metrics.Up() {
-			gaps.add("a stop cannot be seen: "+stopped.Missing+".", a.Engine.Name)
-		}
-		if causes := v.unreported(a.Engine.Name); len(causes) > 0 {
-			gaps.add("earlier failures in the log ("+strings.Join(causes, ", ")+"): pipe it to `kvscope explain`.", a.Engine.Name)
+		for _, gap := range v.gapsOf(a) {
+			key := gap.what + string(gap.reason)
+			gaps.add(key, a.Engine.Name)
+			first[key] = cmp.Or(first[key], gap)
+			differs[key] = differs[key] || first[key] != gap
 		}
 	}
+	var notes []string
+	for _, key := range gaps.texts {
+		gap, names := first[key], gaps.about[key]
+		if differs[key] {
+			gap.what += "; for " + names[0]
+		}
+		notes = append(notes, fmt.Sprintf("On %s, %s: %s.", v.who(names), gap.what, gap.detail))
+	}
+	broken, absent := v.gapsOfNode()
+	if notes = append(notes, broken...); len(notes) > mostGaps {
+		notes = append(notes[:mostGaps-1], fmt.Sprintf("%d more: see --json.", len(notes)-mostGaps+1))
+	}
+
+	if len(notes)+len(absent) > 0 {
+		fmt.Fprintln(w)
+	}
+	if len(notes) > 0 {
+		fmt.Fprintln(w, "To see more:")
+	}
+	for _, note := range notes {
+		fmt.Fprint(w, report.Wrap("  - ", note))
+	}
+	if len(absent) > 0 {
+		fmt.Fprintf(w, "No %s is in sight, so such links are not checked.\n", strings.Join(absent, " or "))
+	}
+}
+
+// gap is something that cannot be seen of an engine.
+type gap struct {
+	what   string
+	reason model.Reason
+	detail string
+}
+
+func (v *Visit) gapsOf(a model.Assessment) (gaps []gap) {
+	if causes := v.unreported(a.Engine.Name); len(causes) > 0 {
+		gaps = append(gaps, gap{what: "earlier failures in the log (" + strings.Join(causes, ", ") + ")", detail: "pipe it to `kvscope explain`"})
+	}
+	var down grouped
+	sources := a.Engine.Sources()
+	for _, source := range columns {
+		if failure := sources[source]; failure != nil && (a.Role != model.RoleAggregated || source == model.SourceVLLM) {
+			down.add(failure.Detail, source)
+		}
+	}
+	for _, detail := range down.texts {
+		names := down.about[detail]
+		gaps = append(gaps, gap{"no " + strings.Join(names, ", "), sources[names[0]].Reason, detail})
+	}
+	if network := a.Engine.Network; network.Up() && network.Value.TCPFailure != nil && a.TCP.Scope == "" {
+		gaps = append(gaps, gap{"no TCP bytes", network.Value.TCPFailure.Reason, network.Value.TCPFailure.Detail})
+	}
+	if unknown := model.Untraced(a.Engine.Trace.Value); len(unknown) > 0 {
+		gaps = append(gaps, gap{what: "not traced", detail: strings.Join(unknown, "; ")})
+	}
+	// The other blind spots follow from the sources that are down.
+	if stopped := a.Verdict(model.TransferStopped); stopped.Judgement == model.Blind && a.Engine.Metrics.Up() {
+		gaps = append(gaps, gap{what: "a stop cannot be seen", detail: stopped.Missing})
+	}
+	return gaps
+}
+
+// gapsOfNode tells the sources that are broken from the hardware that is not there.
+func (v *Visit) gapsOfNode() (broken, absent []string) {
+	hardware := map[string]string{model.SourceNVML: "GPU", model.SourceDCGM: "GPU", model.SourceRDMA: "RDMA port"}
 	for _, source := range slices.Sorted(maps.Keys(v.Sources)) {
-		// One source of GPUs is enough.
-		spare := (source == model.SourceNVML || source == model.SourceDCGM) && v.GPUs.Up()
-		if failure := v.Sources[source]; failure != nil && !spare {
-			gaps.add(fmt.Sprintf("no %s: %s.", source, failure.Detail), "this node")
+		switch failure, what := v.Sources[source], hardware[source]; {
+		case failure == nil, what == "GPU" && v.GPUs.Up(): // one source of GPUs is enough
+		case what == "" || !slices.Contains(model.ExpectedReasons, failure.Reason) || source == model.SourceNVML && v.usesGPUs():
+			broken = append(broken, fmt.Sprintf("On this node, no %s: %s.", source, failure.Detail))
+		case !slices.Contains(absent, what):
+			absent = append(absent, what)
 		}
 	}
-	if len(gaps.texts) > 0 {
-		fmt.Fprintln(w, "\nTo see more:")
-	}
-	for _, text := range gaps.texts {
-		fmt.Fprint(w, report.Wrap("  - ", "On "+v.who(gaps.about[text])+", "+text))
-	}
+	return broken, absent
+}
+
+func (v *Visit) usesGPUs() bool {
+	return slices.ContainsFunc(v.Engines, func(a model.Assessment) bool { return a.Engine.Host.Value.CUDA })
 }
 
 func (v *Visit) unreported(engine string) (causes []string) {
@@ -140,22 +209,32 @@ func (v *Visit) unreported(engine string) (causes []string) {
 // printFindings gives a fault that several engines share once, and the lesser ones a line each.
 func (v *Visit) printFindings(w io.Writer) {
 	if len(v.Findings) == 0 {
-		fmt.Fprintln(w, "\nNothing found.")
+		if v.Unseen() != nil {
+			fmt.Fprintln(w, "\nNothing found, but not all could be read: this is no sign of health.")
+		} else {
+			fmt.Fprintln(w, "\nNothing found.")
+		}
 		return
 	}
 	var faults grouped
-	first := map[string]model.Finding{}
+	first, pools := map[string]model.Finding{}, map[string][]string{}
 	for _, f := range v.Findings {
 		fault := fmt.Sprintf("%s  %s / %s", strings.ToUpper(string(f.Severity)), f.Kind, f.Cause)
 		if faults.add(fault, f.Engine); len(faults.about[fault]) == 1 {
 			first[fault] = f
+		}
+		if !slices.Contains(pools[fault], f.Pool) {
+			pools[fault] = append(pools[fault], f.Pool)
 		}
 	}
 	brief := false
 	for i, fault := range faults.texts {
 		f, who := first[fault], v.who(faults.about[fault])
 		if i < mostInFull && (i == 0 || f.Severity != model.Info) {
-			f.Engine = who
+			if len(faults.about[fault]) > 1 && len(f.Evidence) > 0 {
+				f.Evidence = slices.Concat([]string{"On " + f.Engine + ": " + f.Evidence[0]}, f.Evidence[1:])
+			}
+			f.Engine, f.Pool = who, strings.Join(pools[fault], ", ")
 			fmt.Fprint(w, "\n", report.Text(f))
 			continue
 		}
