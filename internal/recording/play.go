@@ -46,7 +46,7 @@ func (r *Recording) times() []time.Time {
 	var times []time.Time
 	for _, s := range r.servers {
 		times = append(append(times, s.scrapeTimes()...), s.logTimes()...)
-		times = append(append(times, s.sockets.times()...), s.trace.times()...)
+		times = append(times, slices.Concat(s.sockets.times(), s.host.times(), s.trace.times(), s.network.times())...)
 		for _, rank := range s.tracks {
 			times = append(times, rank.times()...)
 		}

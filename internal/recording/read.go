@@ -127,11 +127,11 @@ func (r *reader) readFile(name string, open func() (io.ReadCloser, error)) {
 	}
 
 	var err error
-	switch {
+	switch shown := path.Base(folder) + "/" + file; {
 	case path.Base(folder) == nodeFolder && file == gpusFile:
-		r.gpus, err = readTimeline[[]model.GPU](r, open)
+		r.gpus, err = readTimeline[[]model.GPU](r, shown, open)
 	case path.Base(folder) == nodeFolder && file == portsFile:
-		r.ports, err = readTimeline[[]model.RDMAPort](r, open)
+		r.ports, err = readTimeline[[]model.RDMAPort](r, shown, open)
 	case path.Base(folder) == nodeFolder:
 	case isPage:
 		r.readPage(r.server(folder), file, open)
@@ -150,13 +150,13 @@ func (r *reader) readFile(name string, open func() (io.ReadCloser, error)) {
 		read, err = r.readLog(file, open)
 		r.server(folder).log = append(r.server(folder).log, read...)
 	case file == socketsFile:
-		r.server(folder).sockets, err = readTimeline[model.Sockets](r, open)
+		r.server(folder).sockets, err = readTimeline[model.Sockets](r, shown, open)
 	case file == hostFile:
-		r.server(folder).host, err = readTimeline[model.Host](r, open)
+		r.server(folder).host, err = readTimeline[model.Host](r, shown, open)
 	case file == traceFile:
-		r.server(folder).trace, err = readTimeline[[]model.Trace](r, open)
+		r.server(folder).trace, err = readTimeline[[]model.Trace](r, shown, open)
 	case file == networkFile:
-		r.server(folder).network, err = readTimeline[model.Network](r, open)
+		r.server(folder).network, err = readTimeline[model.Network](r, shown, open)
 	case file == manifestFile:
 		var m manifest
 		if err = r.readJSON(open, &m); err == nil && m.Format > formatVersion {

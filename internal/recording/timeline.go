@@ -2,6 +2,8 @@ package recording
 
 import (
 	"bufio"
+	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -26,11 +28,16 @@ const (
 
 	// Limits on one line, and on the values of all these files, which take about as much memory.
 	maxMomentBytes, maxTimelineBytes = 16 << 20, 1 << 30
+	// A list's entry may take a few bytes of a line, and hundreds of memory.
+	maxMomentCommas  = 250_000
+	emptyMomentBytes = 32
 )
 
 // moment has neither value nor failure if nothing has changed.
 type moment[T any] struct {
-	Millis  int64          `json:"unix_ms"`
+	Millis int64 `json:"unix_ms"`
+	// Age is how long before that the value was read, if it is late or is not read each round.
+	Age     int64          `json:"age_ms,omitempty"`
 	Value   *T             `json:"value,omitempty"`
 	Failure *model.Failure `json:"failure,omitempty"`
 }
@@ -71,6 +78,9 @@ func saveMoment[T any](w *Writer, name string, reading model.Reading[T], at time
 		saved = moment[T]{}
 	}
 	w.moments[name], saved.Millis = string(content), at.UnixMilli()
+	if reading.Up() {
+		saved.Age = max(0, saved.Millis-reading.Time.UnixMilli())
+	}
 	line, err := json.Marshal(saved)
 	if err != nil {
 		return err
@@ -82,54 +92,82 @@ func saveMoment[T any](w *Writer, name string, reading model.Reading[T], at time
 }
 
 // timeline has each moment filled in from those before it.
-type timeline[T any] []moment[T]
+type timeline[T any] struct {
+	moments []moment[T]
+	// end is when the last moment grows stale; zero if it does not.
+	end time.Time
+}
 
-func readTimeline[T any](r *reader, open func() (io.ReadCloser, error)) (timeline[T], error) {
+var errDamagedMoment = model.Failf(model.ReasonMalformed, "the recording is damaged at this time")
+
+// readTimeline takes the source as down from a damaged line until its next value.
+func readTimeline[T any](r *reader, name string, open func() (io.ReadCloser, error)) (timeline[T], error) {
+	var read timeline[T]
 	content, err := open()
 	if err != nil {
-		return nil, err
+		return read, err
 	}
 	defer content.Close()
 
-	var read timeline[T]
 	var last moment[T]
+	var damaged, firstDamaged int
 	lines := bufio.NewScanner(decoded(content))
 	lines.Buffer(nil, maxMomentBytes)
 	for number := 1; lines.Scan() && r.timelineBytes <= maxTimelineBytes; number++ {
-		var next moment[T]
-		if len(lines.Bytes()) == 0 {
+		line := bytes.TrimSpace(lines.Bytes())
+		if len(line) == 0 {
 			continue
 		}
-		if err := json.Unmarshal(lines.Bytes(), &next); err != nil || next.Millis < max(minMillis, last.Millis) || next.Millis >= maxMillis {
-			return read, fmt.Errorf("from line %d on, which is damaged or out of order", number)
+		next, ok := parseMoment[T](line)
+		if !ok || next.Millis < last.Millis {
+			damaged, firstDamaged, last.Failure = damaged+1, cmp.Or(firstDamaged, number), errDamagedMoment
+			continue
 		}
-		switch last.Millis = next.Millis; {
+		switch last.Millis, last.Age = next.Millis, next.Age; {
 		case next.Failure != nil:
 			last.Failure = model.Failf(model.Reason(model.CleanLabel(string(next.Failure.Reason))), "%s", next.Failure.Detail)
+			r.timelineBytes += len(line)
 		case next.Value != nil:
-			last = next
-			r.timelineBytes += len(lines.Bytes())
+			// In full, a value takes about as much text as memory, whatever its line left out.
+			full, _ := json.Marshal(next.Value)
+			last, r.timelineBytes = next, r.timelineBytes+len(full)
 		}
-		if read = append(read, last); len(read) > maxPages {
-			return read, fmt.Errorf("from line %d on: replay a part of it", number)
-		}
+		read.moments, r.timelineBytes = append(read.moments, last), r.timelineBytes+emptyMomentBytes
 	}
-	return read, lines.Err()
+	if lines.Err() != nil {
+		r.Damage = append(r.Damage, model.CleanLabel(fmt.Sprintf("%s: its end cannot be read: %v", name, lines.Err())))
+	}
+	if damaged > 0 {
+		r.Damage = append(r.Damage, model.CleanLabel(fmt.Sprintf("%s: skipped lines that are damaged or out of order (%d, from line %d on)", name, damaged, firstDamaged)))
+	}
+	r.Incomplete = r.Incomplete || last.Value == nil && (damaged > 0 || lines.Err() != nil)
+	if times := read.times(); len(times) > 1 {
+		read.end = times[len(times)-1].Add(patience(times))
+	}
+	return read, nil
+}
+
+func parseMoment[T any](line []byte) (parsed moment[T], ok bool) {
+	ok = bytes.Count(line, []byte(",")) <= maxMomentCommas && json.Unmarshal(line, &parsed) == nil
+	return parsed, ok && parsed.Millis >= minMillis && parsed.Millis < maxMillis && parsed.Age >= 0 && parsed.Age < parsed.Millis
 }
 
 func (t timeline[T]) times() []time.Time {
-	times := make([]time.Time, len(t))
-	for i, moment := range t {
+	times := make([]time.Time, len(t.moments))
+	for i, moment := range t.moments {
 		times[i] = time.UnixMilli(moment.Millis)
 	}
 	return times
 }
 
 func (t timeline[T]) at(now time.Time, what string) model.Reading[T] {
-	after, _ := slices.BinarySearchFunc(t, now.UnixMilli()+1, func(m moment[T], millis int64) int { return int(m.Millis - millis) })
-	if after == 0 || t[after-1].Value == nil {
+	after, _ := slices.BinarySearchFunc(t.moments, now.UnixMilli()+1, func(m moment[T], millis int64) int { return cmp.Compare(m.Millis, millis) })
+	if after == 0 || t.moments[after-1].Value == nil {
 		return model.Reading[T]{Failure: model.Failf(model.ReasonNoProcess, "the recording lacks its %s", what)}
 	}
-	current := t[after-1]
-	return model.Reading[T]{Value: *current.Value, Time: time.UnixMilli(current.Millis), Failure: current.Failure}
+	current := t.moments[after-1]
+	if !t.end.IsZero() && now.After(t.end) {
+		current.Failure = model.Failf(model.ReasonNoProcess, "the recording of its %s has ended", what)
+	}
+	return model.Reading[T]{Value: *current.Value, Time: time.UnixMilli(current.Millis - current.Age), Failure: current.Failure}
 }

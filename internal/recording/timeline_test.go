@@ -2,6 +2,7 @@ package recording
 
 import (
 	"fmt"
+	"io"
 	"net/netip"
 	"os"
 	"slices"
@@ -24,7 +25,7 @@ func TestSurroundingsReplayAsTheyWereSeenUpToAnyDamage(t *testing.T) {
 	check(err)
 	listening := model.Sockets{PID: 7, Listening: []netip.AddrPort{netip.MustParseAddrPort("[::1]:5600")}}
 	describe := func(s model.Server) string {
-		return fmt.Sprint(s.Sockets.Value, s.Sockets.Down(), s.Host.Value.CUDA, s.Host.Up())
+		return fmt.Sprint(s.Sockets.Value, s.Sockets.Down(), s.Sockets.Up() && s.Sockets.Time.Equal(s.Host.Time), s.Host.Value.CUDA, s.Host.Up())
 	}
 
 	var want []string
@@ -32,7 +33,7 @@ func TestSurroundingsReplayAsTheyWereSeenUpToAnyDamage(t *testing.T) {
 		{Value: listening}, {Value: listening}, {Value: listening, Failure: model.Failf(model.ReasonDenied, "denied")}, {Value: listening}, {Value: model.Sockets{PID: 7}},
 	} {
 		at = at.Add(time.Second)
-		sockets.Time = at
+		sockets.Time = at.Add(-time.Duration(len(want)%2) * time.Second)
 		server := model.Server{Identity: model.Identity{Name: "p"}, Sockets: sockets, Host: model.Reading[model.Host]{Value: model.Host{CUDA: true}, Time: at}}
 		check(w.Moment(server, at))
 		want = append(want, describe(server))
@@ -52,7 +53,30 @@ func TestSurroundingsReplayAsTheyWereSeenUpToAnyDamage(t *testing.T) {
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q\nwant %q", got, want)
 	}
-	if damage := strings.Join(recorded.Damage, "\n"); !strings.Contains(damage, "sockets.jsonl is left out: from line 6 on") {
+	if damage := strings.Join(recorded.Damage, "\n"); !strings.Contains(damage, "sockets.jsonl: skipped lines that are damaged or out of order (1, from line 6 on)") {
 		t.Errorf("damage: %q", damage)
+	}
+}
+
+func TestTimelineKeepsAReadingsOwnTimeAndOutlivesADamagedLine(t *testing.T) {
+	const start = 1_800_000_000_000
+	line := func(second int64, rest string) string {
+		return fmt.Sprintf(`{"unix_ms":%d%s}`, start+1000*second, rest) + "\n"
+	}
+	content := line(0, `,"value":{"pid":1}`) + line(1, `,"age_ms":1000`) + " \r\n{oops\n" + line(2, "") + line(3, `,"value":{"pid":2}`)
+	r := &reader{}
+	read, err := readTimeline[model.Sockets](r, "file", func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(content)), nil })
+	var got []string
+	for _, second := range []int64{1, 2, 3, 60} {
+		reading := read.at(time.UnixMilli(start+1000*second), "sockets")
+		got = append(got, fmt.Sprint(reading.Value.PID, reading.Time.Unix()-start/1000, reading.Up()))
+	}
+	if want := []string{"1 0 true", "1 2 false", "2 3 true", "2 3 false"}; err != nil || r.Incomplete || !slices.Equal(got, want) {
+		t.Errorf("got %q, %v, incomplete %t; want %q", got, err, r.Incomplete, want)
+	}
+
+	content = "not JSON\n"
+	if _, _ = readTimeline[model.Sockets](r, "file", func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(content)), nil }); !r.Incomplete {
+		t.Error("a file without one good line may pass for good health")
 	}
 }
