@@ -2,6 +2,7 @@ package join
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/kvscope/kvscope/internal/model"
@@ -11,11 +12,12 @@ import (
 func linksOf(e *model.Engine, network model.Reading[model.Network], node model.Node, hasSiblings bool) (model.Reading[model.Network], model.Links) {
 	// Where the workers are known, the API server's HTTP is kept out of the TCP bytes.
 	pids := workerPIDs(e)
-	if len(pids) > 0 {
-		network.Value.Processes = slices.DeleteFunc(slices.Clone(network.Value.Processes), func(p model.ProcessNetwork) bool { return !slices.Contains(pids, p.PID) })
-	} else {
-		pids = serverPIDs(e, network.Value)
+	if len(pids) == 0 {
+		if pids = serverPIDs(e, network.Value); hasSiblings {
+			pids = withoutSiblings(e, pids)
+		}
 	}
+	network.Value.Processes = slices.DeleteFunc(slices.Clone(network.Value.Processes), func(p model.ProcessNetwork) bool { return !slices.Contains(pids, p.PID) })
 	// What cannot be split among a server's engines would be several times one engine's KV.
 	if hasSiblings {
 		network.Value.PodTCP = model.Traffic{}
@@ -23,10 +25,11 @@ func linksOf(e *model.Engine, network model.Reading[model.Network], node model.N
 
 	var links model.Links
 	if node.GPUs.Up() {
-		links.GPUsAt, links.MostNVLinks = node.GPUs.Time, map[string]int{}
+		links.GPUsAt, links.MostNVLinks, links.MostLanes = node.GPUs.Time, map[string]int{}, map[string]int{}
 		for _, gpu := range node.GPUs.Value {
 			working, _ := gpu.WorkingNVLinks()
 			links.MostNVLinks[gpu.Name] = max(links.MostNVLinks[gpu.Name], working)
+			links.MostLanes[gpu.Name] = max(links.MostLanes[gpu.Name], gpu.PCIeLink.Width)
 			if slices.ContainsFunc(gpu.PIDs, func(pid int) bool { return slices.Contains(pids, pid) }) {
 				links.GPUs = append(links.GPUs, gpu)
 			}
@@ -66,11 +69,29 @@ func serverPIDs(e *model.Engine, network model.Network) (pids []int) {
 	return pids
 }
 
+// withoutSiblings leaves out the processes of other data-parallel ranks, and all if this rank runs on another node.
+func withoutSiblings(e *model.Engine, pids []int) []int {
+	own := e.Metrics.Value.Rank
+	if cores := e.Sockets.Value.Cores; len(cores) > 0 && !slices.ContainsFunc(cores, func(rank int) bool { return strconv.Itoa(rank) == own }) {
+		return nil
+	}
+	for _, worker := range e.Workers {
+		if rank := RankInTitle(worker.Title); rank != "" && rank != own {
+			pids = slices.DeleteFunc(pids, func(pid int) bool { return pid == worker.PID })
+		}
+	}
+	return pids
+}
+
 func tiePorts(links *model.Links, e *model.Engine, network model.Reading[model.Network], ports model.Reading[[]model.RDMAPort]) {
 	if network.Up() && len(network.Value.Ports) > 0 {
 		links.Ports, links.PortsAt = slices.Clone(network.Value.Ports), network.Time
 	}
 	if ports.Up() {
+		// A card that is on its way into the pod may show on both sides.
+		links.Ports = slices.DeleteFunc(links.Ports, func(inside model.RDMAPort) bool {
+			return slices.ContainsFunc(ports.Value, func(p model.RDMAPort) bool { return p.Name() == inside.Name() })
+		})
 		links.Ports, links.PortsAt = append(links.Ports, ports.Value...), ports.Time
 	}
 	links.NodeHasRDMA = slices.ContainsFunc(links.Ports, model.RDMAPort.IsFast)
@@ -83,13 +104,11 @@ func tiePorts(links *model.Links, e *model.Engine, network model.Reading[model.N
 		named = strings.Split(strings.ReplaceAll(e.Settings.Setup.UCXDevices, " ", ""), ",")
 	}
 	// NCCL opens every device too, so UCX's own list is the narrower.
-	for _, isOwn := range []func(model.RDMAPort) bool{
-		func(p model.RDMAPort) bool { return slices.Contains(named, p.Name()) },
-		func(p model.RDMAPort) bool { return slices.Contains(open, p.Device) },
-	} {
-		if slices.ContainsFunc(links.Ports, isOwn) {
-			links.Ports, links.Tied = slices.DeleteFunc(links.Ports, func(p model.RDMAPort) bool { return !isOwn(p) }), true
-			return
-		}
+	isOwn := func(p model.RDMAPort) bool { return slices.Contains(named, p.Name()) }
+	if links.Named = slices.ContainsFunc(links.Ports, isOwn); !links.Named {
+		isOwn = func(p model.RDMAPort) bool { return slices.Contains(open, p.Device) }
+	}
+	if links.Tied = slices.ContainsFunc(links.Ports, isOwn); links.Tied {
+		links.Ports = slices.DeleteFunc(links.Ports, func(p model.RDMAPort) bool { return !isOwn(p) })
 	}
 }

@@ -10,14 +10,15 @@ type Links struct {
 	// GPUs are those on which its processes compute.
 	GPUs []GPU
 	// Ports are those that it has open or names, if Tied, and otherwise all that can be seen.
-	Ports []RDMAPort
-	Tied  bool
+	// Named is set if UCX_NET_DEVICES names them.
+	Ports       []RDMAPort
+	Tied, Named bool
 	// NodeHasRDMA is set if any port in sight is active and faster than TCP, whether or not the engine has it.
 	NodeHasRDMA bool
 	// GPUsAt and PortsAt are when they were read; zero while they cannot be.
 	GPUsAt, PortsAt time.Time
-	// MostNVLinks is the most working links that any GPU of the node has, by the GPU's name.
-	MostNVLinks map[string]int
+	// These are the most working NVLinks and PCIe lanes that any GPU of the node has, by the GPU's name.
+	MostNVLinks, MostLanes map[string]int
 }
 
 // TiedPorts returns the ports that are known to be the engine's.
