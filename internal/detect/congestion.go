@@ -14,6 +14,8 @@ import (
 type congestion struct {
 	streak
 	evidence string
+	// crawls is set while transfers are far below the link's rate.
+	crawls bool
 }
 
 // stallSignal counts ticks, where the other signs count packets.
@@ -27,7 +29,7 @@ const (
 	leastSignals            = 100
 )
 
-func (c *congestion) observe(o *odometer, port model.RDMAPort, received, sent float64, at time.Time) {
+func (c *congestion) observe(o *odometer, port model.RDMAPort, received, sent float64, at time.Time, kvMoved bool) {
 	var worst float64
 	for _, counter := range model.RDMACounters {
 		count, read := port.Counters[counter.Name]
@@ -45,14 +47,16 @@ func (c *congestion) observe(o *odometer, port model.RDMAPort, received, sent fl
 				model.CleanLabel(port.Name()), number(rise), counter.Meaning, counter.Name, moment(seconds), size(received+sent))
 		}
 	}
-	if received+sent > 0 {
+	// A port that is idle while KV moves is no longer in the way.
+	if received+sent > 0 || kvMoved && !o.repeated {
 		c.note(worst > 0, at)
 	}
+	c.crawls = c.crawls && c.raised
 }
 
 func (e *engine) congestionVerdict() model.Verdict {
 	route := e.route.shown
-	if route == nil || route.Path != model.PathRDMA {
+	if route == nil || e.route.settled != model.PathRDMA {
 		return model.Verdict{}
 	}
 	for _, name := range slices.Sorted(maps.Keys(e.links.ports)) {
@@ -64,8 +68,12 @@ func (e *engine) congestionVerdict() model.Verdict {
 		const crawl = 0.1
 		kv := e.route.recent.kv
 		waited := 2 * stepClockOf(e.Metrics.Value).meanSince(stepClock{})
-		slow := route.Speed < crawl*route.LinkRate && kv.meanSeconds()-waited > leastFall.Seconds()+kv.meanBytes()/route.LinkRate/crawl
-		verdict := fault(model.LinkCongested, warnIf(slow), c.evidence)
+		share := crawl
+		if c.crawls {
+			share *= 2 // so that a speed at the limit does not flap
+		}
+		c.crawls = route.Speed < share*route.LinkRate && kv.meanSeconds()-waited > leastFall.Seconds()+kv.meanBytes()/route.LinkRate/share
+		verdict := fault(model.LinkCongested, warnIf(c.crawls), c.evidence)
 		if route.LinkRate > 0 {
 			verdict.Evidence = append(verdict.Evidence, fmt.Sprintf("A rank's transfers reach %s/s, on a link of %s/s.", size(route.Speed), size(route.LinkRate)))
 		}

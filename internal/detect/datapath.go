@@ -2,6 +2,7 @@ package detect
 
 import (
 	"cmp"
+	"path"
 	"slices"
 	"strings"
 
@@ -14,8 +15,7 @@ func (s site) opensRDMA() bool { return s.host.Verbs != nil && *s.host.Verbs > 0
 
 // needsRDMA is false where all that shows of the deployment is on this node, or where the KV is seen to take a fast path.
 func (s site) needsRDMA() bool {
-	path := cmp.Or(s.route.shown, &model.Route{Path: model.PathUnknown}).Path
-	return (s.Kubernetes || !s.company.peerOnNode) && (path == model.PathUnknown || path == model.PathTCP)
+	return (s.Kubernetes || !s.company.peerOnNode) && (s.route.settled == "" || s.route.settled == model.PathTCP)
 }
 
 func (s site) cacheOnGPU() bool {
@@ -43,13 +43,16 @@ func (s site) memlock() model.Verdict {
 		return mistake(model.MemlockTooLow, model.Info, "It may lock only %s KiB, which will matter once it uses RDMA.", kib)
 	case s.hasMovedKV():
 		return mistake(model.MemlockTooLow, model.Info, "It may lock only %s KiB, though KV has moved all the same.", kib)
+	case s.role == model.RolePrefill && s.meter.totals.finished >= s.Policy.Thresholds.MinRequests:
+		// A prefill that is read from makes no transfer of its own.
+		return mistake(model.MemlockTooLow, model.Info, "It may lock only %s KiB, though it serves all the same.", kib)
 	default:
 		return mistake(model.MemlockTooLow, model.Warning, "It has RDMA devices, but may lock only %s KiB.", kib)
 	}
 }
 
 func (s site) rdmaNotInContainer() model.Verdict {
-	if len(s.host.RDMA) == 0 || s.host.Verbs == nil || s.opensRDMA() || s.route.shown != nil && s.route.shown.Path == model.PathRDMA {
+	if len(s.host.RDMA) == 0 || s.host.Verbs == nil || s.opensRDMA() || s.route.settled == model.PathRDMA {
 		return model.Verdict{}
 	}
 	return mistake(model.RDMANotInContainer, warnIf(s.needsRDMA()),
@@ -94,8 +97,8 @@ func (s site) excludesCUDAIPC() model.Verdict {
 
 func (s site) excludesRDMA() model.Verdict {
 	devices := s.devices()
-	// UCX names an RDMA device with its port, and an interface without.
-	onlyInterfaces := devices.restricts() && !devices.negated && !strings.Contains(s.UCXDevices, ":")
+	// UCX names an RDMA device with its port, and an interface without. A pattern may match either.
+	onlyInterfaces := devices.restricts() && !devices.negated && !strings.ContainsAny(s.UCXDevices, ":*?")
 	switch {
 	case len(s.host.RDMA) == 0 && !s.opensRDMA():
 		return model.Verdict{}
@@ -113,7 +116,9 @@ func (s site) deviceUnavailable() model.Verdict {
 	if !devices.restricts() || devices.negated || len(s.host.Devices) == 0 {
 		return model.Verdict{}
 	}
-	absent := slices.DeleteFunc(slices.Clone(devices.names), func(name string) bool { return slices.Contains(s.host.Devices, name) })
+	absent := slices.DeleteFunc(slices.Clone(devices.names), func(pattern string) bool {
+		return slices.ContainsFunc(s.host.Devices, func(device string) bool { matches, _ := path.Match(pattern, device); return matches })
+	})
 	if len(absent) == 0 {
 		return model.Verdict{}
 	}

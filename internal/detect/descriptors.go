@@ -25,7 +25,7 @@ type layoutDetector struct {
 
 // pieces is what one start of the engine moved, for each rank.
 type pieces struct {
-	requests, descriptors, bytes float64
+	requests, descriptors, bytes, ranks float64
 	// tokens came by transfer, and unsure is set if they may include others, or miss some.
 	tokens, blockTokens float64
 	unsure              bool
@@ -53,6 +53,8 @@ func (e *engine) detectInflation() {
 	}
 	if e.flows.step != nil {
 		e.judgeLayout()
+	} else if e.flows.lost {
+		e.layout.grown = ""
 	}
 	if e.step != nil {
 		e.layout.current.countTokens(e)
@@ -89,6 +91,7 @@ func (e *engine) judgeLayout() {
 	if slices.ContainsFunc(e.Trace.Value, func(t model.Trace) bool { return t.Dropped["descriptors"] > 0 }) {
 		d.current = pieces{}
 	} else if f.ranks > 0 {
+		d.current.ranks = f.ranks
 		d.current.requests += float64(f.step.Transfers) / f.ranks
 		d.current.descriptors += float64(f.step.Descriptors) / f.ranks
 		d.current.bytes += float64(f.step.Bytes) / f.ranks
@@ -107,7 +110,8 @@ func (p pieces) growthFrom(before pieces, waiting float64) string {
 		}
 		return ""
 	}
-	if p.descriptors*before.bytes > byteInflation*before.descriptors*p.bytes && before.descriptors > 0 {
+	// More ranks cut each block into as many more slices.
+	if p.descriptors*before.bytes > byteInflation*max(1, p.ranks/before.ranks)*before.descriptors*p.bytes && before.descriptors > 0 {
 		return fmt.Sprintf("a descriptor carries %s bytes, before merging; it carried %s", number(p.bytes/p.descriptors), number(before.bytes/before.descriptors))
 	}
 	return ""

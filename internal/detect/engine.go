@@ -151,6 +151,7 @@ func (e *engine) assess(p *pool) model.Assessment {
 		Route:       e.route.shown,
 		TCP:         e.tcp.total,
 		Flows:       e.flows.exported,
+		Departed:    e.flows.departed,
 		Compat:      e.compat,
 		SideChannel: e.channel.seen,
 		Intake: model.Intake{

@@ -198,3 +198,94 @@ func TestCongestionIsAWarningOnlyIfTransfersAreSlow(t *testing.T) {
 	f.speeds = map[string]float64{"a": 20 * gigabyte, "b": 20 * gigabyte, "c": 20 * gigabyte}
 	congested(0).want()
 }
+
+func TestCongestionThatNoLongerSlowsEndsItsWarning(t *testing.T) {
+	f := newFabric(t, carries{tcp: 0, rdma: 1})
+	congested := func(speed float64) *node {
+		f.speeds = map[string]float64{"a": speed, "b": speed, "c": speed}
+		for range 8 {
+			f.port.Counters["np_cnp_sent"] += 1e6
+			f.run(1)
+		}
+		return f.node
+	}
+	congested(20 * gigabyte).want("d link_congested info")
+	congested(gigabyte).want("d link_congested warning")
+	congested(20 * gigabyte).want("d link_congested info")
+}
+
+func TestBusyTCPBesideAPortThatCannotBeReadIsNoFallback(t *testing.T) {
+	f := newFabric(t, carries{tcp: 5})
+	f.d.Host.Value.Verbs = new(1)
+	f.beforeLook = func() {
+		f.show()
+		f.d.Links.Ports, f.d.Links.NodeHasRDMA = []model.RDMAPort{f.port}, true
+	}
+	f.run(10)
+	f.wantPath(model.PathUnknown)
+	f.wantNothingRaised()
+}
+
+func TestPathHoldsBetweenTheProbesWindows(t *testing.T) {
+	f := newFabric(t, nil)
+	f.sampled = map[model.Transport]uint64{model.TransportSharedMemory: 100}
+	f.run(1)
+	f.sampled = nil
+	f.run(8)
+	f.wantPath(model.PathSharedMemory)
+}
+
+func TestPortThatWasDownBeforeKvscopeLooked(t *testing.T) {
+	for _, test := range []struct {
+		name     string
+		named    bool
+		received uint64
+		want     []string
+	}{
+		{"never cabled", false, 0, nil},
+		{"once in use", false, 1e9, []string{"d rdma_port_down warning"}},
+		{"named in UCX_NET_DEVICES", true, 0, []string{"d rdma_port_down warning"}},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			n := newNode(t)
+			port := model.RDMAPort{Device: "mlx5_0", Port: 1, State: "down", Traffic: model.Traffic{ReceiveBytes: &test.received}}
+			n.launch("d", routable+consumer).Links = model.Links{Ports: []model.RDMAPort{port}, PortsAt: epoch, Tied: true, Named: test.named}
+			n.look(1).want(test.want...)
+			if blind := n.status.Engines[0].Verdict(model.LinkUnhealthy).Judgement == model.Blind; blind != (test.want == nil) {
+				t.Errorf("blind: %t", blind)
+			}
+		})
+	}
+}
+
+func TestGPUThatAlwaysHadHalfItsLanes(t *testing.T) {
+	f := newFabric(t, carries{nvlink: 0})
+	f.gpu.PCIeLink.Width = 8
+	f.run(2).want("d pcie_narrow info")
+	f.gpu.PCIeLink.Width = 4
+	f.run(1).want("d pcie_narrow warning")
+}
+
+func TestXIDsThatCannotBeHeardForAMomentAreNotCountedAgain(t *testing.T) {
+	f := newFabric(t, carries{nvlink: 0})
+	for _, xids := range []map[int]uint64{{74: 1}, nil, {74: 1}} {
+		f.gpu.XIDs = xids
+		f.run(1).want()
+	}
+}
+
+func TestTCPBytesOfWorkersAndPodAreNotAddedUp(t *testing.T) {
+	n := newNode(t)
+	d := n.launch("d", routable+consumer)
+	for i, scope := range []string{"workers", "workers", "pod", "pod", "workers"} {
+		traffic := model.Traffic{ReceiveBytes: new(uint64(100 * i))}
+		d.Network = model.Reading[model.Network]{Time: n.now, Value: model.Network{PodTCP: traffic}}
+		if scope == "workers" {
+			d.Network.Value = model.Network{Processes: []model.ProcessNetwork{{PID: 1, TCP: traffic}}}
+		}
+		n.look(1)
+	}
+	if got, want := n.status.Engines[0].TCP, (model.TCPBytes{Scope: "workers", Received: 400}); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}

@@ -27,8 +27,12 @@ type flows struct {
 	span time.Duration
 	// restarted is set on a step in which no process is one that had made transfers before.
 	restarted bool
-	workers   map[worker]bool
-	exported  []model.PeerFlow
+	// lost is set once the trace has long been unreadable.
+	lost     bool
+	workers  map[worker]bool
+	exported []model.PeerFlow
+	// traces is the last reading, and departed has the final one of each process that has left the others.
+	traces, departed []model.Trace
 }
 
 type worker struct {
@@ -59,6 +63,12 @@ type peer struct {
 const maxPeers = 256
 
 func (f *flows) read(e *model.Engine, now time.Time) {
+	// What cannot be seen to end must not stay for ever, while the metrics can take over.
+	if f.lost = !e.Trace.Up() && e.Metrics.Up() && now.Sub(f.readAt) > departedFor; f.lost {
+		for _, p := range f.peers {
+			p.outage, p.race = outage{}, race{}
+		}
+	}
 	if f.step = nil; !e.Trace.Up() || e.Trace.Time.Equal(f.readAt) {
 		return
 	}
@@ -91,6 +101,7 @@ func (f *flows) read(e *model.Engine, now time.Time) {
 		}
 	}
 	f.noteWorkers(workers)
+	f.noteDepartures(e.Trace.Value)
 	f.total(now)
 }
 
@@ -121,6 +132,19 @@ func (f *flows) noteWorkers(workers map[worker]bool) {
 	}
 	f.restarted = len(f.workers) > 0 && !slices.ContainsFunc(slices.Collect(maps.Keys(workers)), func(w worker) bool { return f.workers[w] })
 	f.workers, f.ranks = workers, float64(len(workers))
+}
+
+// noteDepartures keeps sums over the processes from falling in part, which Prometheus would count all over again.
+func (f *flows) noteDepartures(traces []model.Trace) {
+	const mostDeparted = 64
+	isThere := func(t model.Trace) bool {
+		return slices.ContainsFunc(traces, func(now model.Trace) bool { return now.PID == t.PID && now.Since.Equal(t.Since) })
+	}
+	f.departed = slices.DeleteFunc(slices.Concat(f.departed, f.traces), isThere)
+	if len(f.departed) > mostDeparted || !slices.ContainsFunc(f.traces, isThere) {
+		f.departed = nil
+	}
+	f.traces = traces
 }
 
 func (f *flows) total(now time.Time) {

@@ -14,9 +14,8 @@ import (
 type linkWatch struct {
 	odometer odometer
 	troubles map[troubleKey]*trouble
-	// nvlinks is the most working links that each GPU has had, and ports has those that were up.
-	nvlinks map[string]int
-	ports   map[string]*portUse
+	gpus     map[string]*gpuBest
+	ports    map[string]*portUse
 }
 
 type troubleKey struct {
@@ -31,9 +30,18 @@ type trouble struct {
 	count       float64
 	// readings counts those in which it showed, and it is raised from the needed one on.
 	readings, needed int
+	// byDesign is set for a condition that the machine may have been built with.
+	byDesign bool
+}
+
+// gpuBest is the most that a GPU has had.
+type gpuBest struct {
+	seen           time.Time
+	nvlinks, lanes int
 }
 
 type portUse struct {
+	seen             time.Time
 	wasUp, carriedKV bool
 	congestion       congestion
 }
@@ -65,7 +73,7 @@ func (e *engine) watchLinks() {
 		return
 	}
 	if w.troubles == nil {
-		w.troubles, w.nvlinks, w.ports = map[troubleKey]*trouble{}, map[string]int{}, map[string]*portUse{}
+		w.troubles, w.gpus, w.ports = map[troubleKey]*trouble{}, map[string]*gpuBest{}, map[string]*portUse{}
 	}
 	for _, gpu := range e.Links.GPUs {
 		w.watchGPU(gpu, &e.Links)
@@ -75,18 +83,27 @@ func (e *engine) watchLinks() {
 	}
 	w.odometer.forget(e.seen)
 	maps.DeleteFunc(w.troubles, func(_ troubleKey, t *trouble) bool { return e.seen.Sub(t.heard) > errorsLinger })
+	maps.DeleteFunc(w.gpus, func(_ string, g *gpuBest) bool { return e.seen.Sub(g.seen) > peerPatience })
+	maps.DeleteFunc(w.ports, func(_ string, p *portUse) bool { return e.seen.Sub(p.seen) > errorsLinger })
 }
 
 func (w *linkWatch) watchGPU(gpu model.GPU, links *model.Links) {
 	at, name := links.GPUsAt, model.CleanLabel(gpu.UUID)
+	best := cmp.Or(w.gpus[name], &gpuBest{})
+	w.gpus[name], best.seen = best, at
 	if working, _ := gpu.WorkingNVLinks(); len(gpu.Links) > 0 {
 		// Some GPUs are sold with links off, or bridged in pairs, so none at all is no loss unless it had some.
-		usual := max(w.nvlinks[name], links.MostNVLinks[gpu.Name]*min(1, working))
-		w.nvlinks[name] = max(w.nvlinks[name], working)
+		best.nvlinks = max(best.nvlinks, working)
+		usual := max(best.nvlinks, links.MostNVLinks[gpu.Name]*min(1, working))
 		w.condition(troubleKey{cause: model.NVLinkLost, device: name}, working < usual, at, "%s has %d working NVLinks, of %d.", name, working, usual)
 	}
 	if width, most := gpu.PCIeLink.Width, gpu.PCIeMax.Width; width > 0 && most > 0 {
-		w.condition(troubleKey{cause: model.PCIeNarrowed, device: name}, width < most, at, "%s runs on %d of its %d PCIe lanes.", name, width, most)
+		key := troubleKey{cause: model.PCIeNarrowed, device: name}
+		best.lanes = max(best.lanes, width, links.MostLanes[gpu.Name])
+		// Some servers and clouds give every GPU fewer lanes than it has.
+		if w.condition(key, width < most, at, "%s runs on %d of its %d PCIe lanes.", name, width, most); width < most {
+			w.troubles[key].byDesign = width == best.lanes
+		}
 	}
 	for kind, count := range gpu.NVLinkErrors {
 		if rate, judged := nvlinkLimits[kind]; judged {
@@ -97,22 +114,24 @@ func (w *linkWatch) watchGPU(gpu model.GPU, links *model.Links) {
 		w.errors(name, "PCIe replays", pcieReplayLimit, *gpu.PCIeReplays, at)
 	}
 	for _, xid := range linkXIDs {
-		w.errors(name, fmt.Sprint("XID ", xid), errorLimit{cause: model.GPUError}, gpu.XIDs[xid], at)
+		if gpu.XIDs != nil {
+			w.errors(name, fmt.Sprint("its count of XID ", xid), errorLimit{cause: model.GPUError}, gpu.XIDs[xid], at)
+		}
 	}
 }
 
 func (e *engine) watchPort(port model.RDMAPort) {
 	w, at, name := &e.links, e.Links.PortsAt, model.CleanLabel(port.Name())
 	use := cmp.Or(w.ports[name], &portUse{})
-	w.ports[name] = use
+	w.ports[name], use.seen, w.odometer.repeated = use, at, false
 	received, _ := w.odometer.carried(name, port.Traffic, false, at)
 	sent, _ := w.odometer.carried(name, port.Traffic, true, at)
 	// Where the engine's devices are not known, a port is its own once it has been busy under RDMA transfers.
-	use.carriedKV = use.carriedKV || received+sent > 0 && e.route.shown != nil && e.route.shown.Path == model.PathRDMA
+	use.carriedKV = use.carriedKV || received+sent > 0 && e.route.leaning == model.PathRDMA
 	// UCX opens every port, also those that have never had a cable.
 	lifetime := port.Traffic.ReceiveBytes
-	use.wasUp = use.wasUp || port.State == model.RDMAActive || lifetime != nil && *lifetime > 0 && port.Counters["link_downed"] > 0
-	if !e.Links.Tied && !use.carriedKV || !use.wasUp {
+	use.wasUp = use.wasUp || port.State == model.RDMAActive || lifetime != nil && *lifetime > 0
+	if !e.usesPort(use) {
 		return
 	}
 
@@ -125,7 +144,11 @@ func (e *engine) watchPort(port model.RDMAPort) {
 			w.errors(name, counter.Name+" ("+counter.Meaning+")", rdmaLimit(counter), count, at)
 		}
 	}
-	use.congestion.observe(&w.odometer, port, received, sent, at)
+	use.congestion.observe(&w.odometer, port, received, sent, at, e.speed.step.transfers > 0)
+}
+
+func (e *engine) usesPort(use *portUse) bool {
+	return use != nil && (e.Links.Named || use.wasUp && (e.Links.Tied || use.carriedKV))
 }
 
 func rdmaLimit(counter model.RDMACounter) errorLimit {
@@ -155,12 +178,12 @@ func (w *linkWatch) errors(device, counter string, limit errorLimit, count uint6
 		return
 	}
 	key := troubleKey{limit.cause, device, counter}
-	t := cmp.Or(w.troubles[key], &trouble{from: at})
+	t := cmp.Or(w.troubles[key], &trouble{from: at.Add(-time.Duration(seconds * float64(time.Second)))})
 	if w.troubles[key] = t; limit.rate > 0 {
 		t.needed = 2 // one burst is no fault
 	}
 	t.heard, t.count, t.readings = at, t.count+rise, t.readings+1
-	t.evidence = fmt.Sprintf("%s: %s rose by %s from %s to %s.", device, counter, number(t.count), clock(t.from), clock(at))
+	t.evidence = fmt.Sprintf("%s: %s rose by %s between %s and %s.", device, counter, number(t.count), clock(t.from), clock(at))
 }
 
 // byCause returns the evidence of the raised troubles, in a fixed order.
@@ -175,9 +198,13 @@ func (w *linkWatch) byCause() (verdicts []model.Verdict) {
 			continue
 		}
 		if len(verdicts) == 0 || verdicts[len(verdicts)-1].Cause != key.cause {
-			verdicts = append(verdicts, model.Verdict{Kind: model.LinkUnhealthy, Judgement: model.Faulty, Cause: key.cause, Severity: model.Warning})
+			verdicts = append(verdicts, model.Verdict{Kind: model.LinkUnhealthy, Judgement: model.Faulty, Cause: key.cause, Severity: model.Info})
 		}
-		if last := &verdicts[len(verdicts)-1]; len(last.Evidence) < mostLines {
+		last := &verdicts[len(verdicts)-1]
+		if !t.byDesign {
+			last.Severity = model.Warning
+		}
+		if len(last.Evidence) < mostLines {
 			last.Evidence = append(last.Evidence, t.evidence)
 		}
 	}
@@ -186,10 +213,11 @@ func (w *linkWatch) byCause() (verdicts []model.Verdict) {
 
 func (e *engine) linkVerdict() model.Verdict {
 	verdict := model.Verdict{Kind: model.LinkUnhealthy, Judgement: model.Healthy, Causes: e.links.byCause()}
+	watched := func(port model.RDMAPort) bool { return e.usesPort(e.links.ports[model.CleanLabel(port.Name())]) }
 	switch {
 	case len(verdict.Causes) > 0:
 		verdict.Judgement = model.Faulty
-	case e.usesNIXL() && len(e.Links.GPUs)+len(e.Links.Ports) == 0:
+	case e.usesNIXL() && len(e.Links.GPUs) == 0 && !slices.ContainsFunc(e.Links.Ports, watched):
 		verdict.Judgement, verdict.Missing = model.Blind, "no GPU or RDMA port of the engine's can be seen"
 	}
 	return verdict
@@ -202,7 +230,9 @@ func (e *engine) citingLinks(verdict model.Verdict) model.Verdict {
 		return verdict
 	}
 	for _, trouble := range e.links.byCause() {
-		verdict.Evidence = append(slices.Clip(verdict.Evidence), fmt.Sprintf("Meanwhile a link has trouble (%s). %s", trouble.Cause, trouble.Evidence[0]))
+		if trouble.Severity != model.Info {
+			verdict.Evidence = append(slices.Clip(verdict.Evidence), fmt.Sprintf("Meanwhile a link has trouble (%s). %s", trouble.Cause, trouble.Evidence[0]))
+		}
 	}
 	return verdict
 }

@@ -19,8 +19,8 @@ type site struct {
 
 // company is where an engine's process has been seen to have peers. It outlasts a peer's restart.
 type company struct {
-	pid                       int
-	peerOnNode, peerInNetwork bool
+	pid                                    int
+	peerInSight, peerOnNode, peerInNetwork bool
 }
 
 // check returns a zero verdict if it finds no mistake.
@@ -101,8 +101,7 @@ func (e *engine) noteCompany(p *pool) {
 	}
 	for _, peer := range e.peers(p) {
 		c.peerOnNode = c.peerOnNode || !peer.Host.Time.IsZero()
-		// Without host facts, a peer in sight has the benefit of the doubt.
-		c.peerInNetwork = c.peerInNetwork || e.sharesNetwork(peer) || e.Host.Time.IsZero()
+		c.peerInSight, c.peerInNetwork = true, c.peerInNetwork || e.sharesNetwork(peer)
 	}
 }
 
@@ -140,7 +139,9 @@ func (s site) addressNotLocal() model.Verdict {
 func (s site) onLoopback() model.Verdict {
 	address := cmp.Or(s.channel.bound.Addr(), s.sideChannelAddress())
 	contained := s.Kubernetes || s.host.Isolated
-	if !s.hasSideChannel() || !address.IsLoopback() && !address.IsUnspecified() || s.company.peerInNetwork || !contained && s.Host.Time.IsZero() {
+	// Without host facts, an engine outside a pod, or with a peer in sight, has the benefit of the doubt.
+	mayBeReached := s.company.peerInNetwork || s.Host.Time.IsZero() && (!contained || s.company.peerInSight)
+	if !s.hasSideChannel() || !address.IsLoopback() && !address.IsUnspecified() || mayBeReached {
 		return model.Verdict{}
 	}
 	where := "Its side channel is on " + address.String()

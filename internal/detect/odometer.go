@@ -10,6 +10,8 @@ import (
 // odometer turns the counters of devices into rises.
 type odometer struct {
 	marks map[counterKey]counterMark
+	// repeated is set when carried is given a reading that it has had before.
+	repeated bool
 }
 
 type counterKey struct{ device, counter string }
@@ -38,12 +40,18 @@ func (o *odometer) carried(device string, traffic model.Traffic, transmit bool, 
 	if transmit {
 		count, rate, direction = traffic.TransmitBytes, traffic.TransmitRate, "transmitted"
 	}
+	if count == nil {
+		direction += " rate"
+	}
+	if last, read := o.marks[counterKey{device, direction}]; read && last.at.Equal(at) {
+		o.repeated = true
+	}
 	switch {
 	case count != nil:
 		bytes, _ = o.rise(device, direction, *count, at)
 	case rate != nil:
-		_, seconds := o.rise(device, direction+" rate", 0, at)
-		bytes = *rate * seconds
+		_, seconds := o.rise(device, direction, 0, at)
+		bytes = max(0, *rate) * seconds
 	}
 	return bytes, count != nil || rate != nil
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
 )
@@ -18,7 +19,16 @@ const (
 	follows = 1.6
 	// leastHits is the fewest samples of UCX's transports that say anything.
 	leastHits = 20
+	// sampleLasts bridges the pause between two of the probes' windows.
+	sampleLasts = 2 * time.Minute
 )
+
+// sample is the transport that led in the probes' samples, and its share of them.
+type sample struct {
+	transport model.Transport
+	share     float64
+	at        time.Time
+}
 
 // shares is the bytes that each kind of link carried for a byte of KV.
 type shares map[model.Path]float64
@@ -47,9 +57,11 @@ func (e *engine) routeOf(recent carriage, p *pool) model.Route {
 		route.Evidence = "Bytes carried for each byte of KV: " + strings.Join(parts, ", ") + "."
 	}
 
-	transport, share := leadingTransport(recent.hits)
-	if transport != "" {
-		route.Evidence += fmt.Sprintf(" UCX used %s in %s of the samples.", transport, percent(share))
+	var transport model.Transport
+	// A fallback may have begun since an earlier window.
+	if s := e.route.sampled; s.at.Equal(e.seen) || e.seen.Sub(s.at) < sampleLasts && !shares(route.Carried).follow(model.PathTCP) {
+		transport = s.transport
+		route.Evidence += fmt.Sprintf(" UCX used %s in %s of the samples.", transport, percent(s.share))
 	}
 	route.Path = e.pathOf(route.Carried, transport, p)
 	route.LinkRate = e.linkRate(route.Path)
@@ -58,7 +70,8 @@ func (e *engine) routeOf(recent carriage, p *pool) model.Route {
 
 // leadingTransport favours the fast ones: they are hit once for a whole list that
 // merged, and TCP for every notice, and many times for each 64 KiB of data.
-func leadingTransport(hits map[model.Transport]float64) (leader model.Transport, share float64) {
+func leadingTransport(hits map[model.Transport]float64) sample {
+	var leader model.Transport
 	fast := []model.Transport{model.TransportRDMA, model.TransportCUDAIPC, model.TransportSharedMemory}
 	all := hits[model.TransportTCP]
 	for _, transport := range fast {
@@ -68,22 +81,25 @@ func leadingTransport(hits map[model.Transport]float64) (leader model.Transport,
 	}
 	switch {
 	case all < leastHits:
-		return "", 0
+		return sample{}
 	case hits[leader] >= 0.1*all:
-		return leader, hits[leader] / all
+		return sample{transport: leader, share: hits[leader] / all}
 	default:
-		return model.TransportTCP, hits[model.TransportTCP] / all
+		return sample{transport: model.TransportTCP, share: hits[model.TransportTCP] / all}
 	}
 }
 
+func (e *engine) hasNVLink() bool {
+	return slices.ContainsFunc(e.Links.GPUs, func(gpu model.GPU) bool { count, _ := gpu.WorkingNVLinks(); return count > 0 })
+}
+
 func (e *engine) pathOf(s shares, traced model.Transport, p *pool) model.Path {
-	hasNVLink := slices.ContainsFunc(e.Links.GPUs, func(gpu model.GPU) bool { count, _ := gpu.WorkingNVLinks(); return count > 0 })
 	switch {
 	case traced == model.TransportRDMA:
 		return model.PathRDMA
 	case traced == model.TransportSharedMemory:
 		return model.PathSharedMemory
-	case traced == model.TransportCUDAIPC && (s.possible(model.PathNVLink) || hasNVLink && !s.ruledOut(model.PathNVLink)):
+	case traced == model.TransportCUDAIPC && (s.possible(model.PathNVLink) || e.hasNVLink() && !s.ruledOut(model.PathNVLink)):
 		return model.PathNVLink
 	case traced == model.TransportCUDAIPC && len(e.Links.GPUs) > 0:
 		return model.PathPCIe
@@ -99,14 +115,16 @@ func (e *engine) pathByElimination(s shares, traced model.Transport, peerOnNode 
 	// Tensor parallelism keeps NVLink busy, so it counts only with a peer that it could reach, or if it follows the KV.
 	rdma, nvlink := s.possible(model.PathRDMA), s.follow(model.PathNVLink) || s.possible(model.PathNVLink) && peerOnNode
 	fastFollows := s.follow(model.PathRDMA) || s.follow(model.PathNVLink)
+	// What cannot be seen is not ruled out.
+	unseen := e.hasUnseenRDMA(s) || peerOnNode && e.hasUnseenNVLink(s)
 	switch {
-	case s.follow(model.PathTCP) && !s.follow(model.PathRDMA), s.possible(model.PathTCP) && !rdma && !nvlink:
+	case s.follow(model.PathTCP) && !s.follow(model.PathRDMA), s.possible(model.PathTCP) && !rdma && !nvlink && !unseen:
 		return model.PathTCP
 	case s.possible(model.PathTCP) && (s.follow(model.PathTCP) || !fastFollows):
 		return model.PathUnknown
 	case !s.possible(model.PathTCP) && !s.ruledOut(model.PathTCP):
 		// Without its bytes, TCP in the samples may be only notices, unless nothing else is left.
-		if traced == model.TransportTCP && !rdma && !nvlink && s.ruledOut(model.PathRDMA) {
+		if traced == model.TransportTCP && !rdma && !nvlink && !unseen && s.ruledOut(model.PathRDMA) {
 			return model.PathTCP
 		}
 		return model.PathUnknown
@@ -115,7 +133,7 @@ func (e *engine) pathByElimination(s shares, traced model.Transport, peerOnNode 
 	// Beside a card that cannot be seen, a busy NVLink proves nothing.
 	case nvlink && (!rdma || s.follow(model.PathNVLink) && !s.follow(model.PathRDMA)) && !e.hasUnseenRDMA(s):
 		return model.PathNVLink
-	case rdma, nvlink, !peerOnNode, e.hasUnseenRDMA(s):
+	case rdma, nvlink, !peerOnNode, unseen:
 		return model.PathUnknown
 	case e.keepsCacheOnHost():
 		return model.PathSharedMemory
@@ -130,6 +148,11 @@ func (e *engine) hasUnseenRDMA(s shares) bool {
 	_, seen := s[model.PathRDMA]
 	verbs := e.Host.Value.Verbs
 	return !seen && (verbs == nil || *verbs > 0)
+}
+
+func (e *engine) hasUnseenNVLink(s shares) bool {
+	_, seen := s[model.PathNVLink]
+	return !seen && !e.keepsCacheOnHost() && (e.hasNVLink() || e.Host.Value.CUDA && len(e.Links.GPUs) == 0)
 }
 
 func (e *engine) keepsCacheOnHost() bool {

@@ -16,14 +16,22 @@ type routeDetector struct {
 	odometer odometer
 	// pending is what the links carried in the rounds that may belong to the next transfers to end.
 	pending carriage
+	waited  int
 	// recent halves with each judgement, and fresh counts the transfers since the last.
 	recent carriage
 	fresh  float64
 	shown  *model.Route
+	// sampled is what the probes last saw, since they look only now and then.
+	sampled sample
 
-	// onTCP counts the judgements in a row that said TCP, from tcpFrom.
-	onTCP    int
-	tcpFrom  time.Time
+	// leaning is what the last agreeing judgements said, from leaningFrom.
+	leaning     model.Path
+	agreeing    int
+	leaningFrom time.Time
+	// offTCP counts the judgements in a row that spoke against TCP.
+	offTCP int
+	// settled is the last path that enough judgements agreed on. Findings go by it, and it outlasts a restart.
+	settled  model.Path
 	wasFast  model.Path
 	fastAt   time.Time
 	fallback []string
@@ -35,6 +43,8 @@ type carriage struct {
 	// bytes lacks a kind of link that could not be read in any of the rounds.
 	bytes map[model.Path]float64
 	hits  map[model.Transport]float64
+	// byRate has the kinds whose bytes come from a rate, which may lag behind the transfers.
+	byRate []model.Path
 }
 
 func (c *carriage) add(next carriage) {
@@ -62,24 +72,35 @@ func (c *carriage) halve() {
 	}
 }
 
-// judgementsToRaise lets the edges of one window pass, where bytes and transfers are counted apart.
-const judgementsToRaise = 2
+// dropBefore forgets the traffic between transfers, which says nothing of them, unless it may be theirs and late.
+func (c *carriage) dropBefore(round carriage) {
+	earlier := c.bytes
+	*c = carriage{}
+	c.add(round)
+	for _, path := range round.byRate {
+		c.bytes[path] += earlier[path]
+	}
+}
+
+// judgementsToSettle lets the edges of one window pass, where bytes and transfers are counted apart.
+const judgementsToSettle = 2
 
 func (e *engine) detectRoute(p *pool) {
 	d, round := &e.route, e.readCarriage()
 	// A new start may take another path. Its finding, and the path that it had, stay until that shows.
 	if e.step != nil && e.step.restarted || e.flows.step != nil && e.flows.restarted {
-		d.pending, d.recent, d.fresh, d.shown = carriage{}, carriage{}, 0, nil
+		d.pending, d.recent, d.fresh, d.shown, d.sampled = carriage{}, carriage{}, 0, nil, sample{}
 	}
-	if round.kv = e.speed.step; round.kv.transfers == 0 {
-		// Other traffic between transfers says nothing of them.
-		if underWay := e.meter.totals.waiting > 0 || e.flows.step != nil && e.flows.step.Open > 0; !underWay {
-			d.pending = carriage{}
-		}
-		d.pending.add(round)
+	round.kv = e.speed.step
+	underWay := e.meter.totals.waiting > 0 || e.flows.step != nil && e.flows.step.Open > 0
+	if e.speed.counted && !underWay && round.kv.transfers+d.pending.kv.transfers == 0 {
+		d.pending.dropBefore(round)
 		return
 	}
-	d.pending.add(round)
+	// Where one side's reading is late, the two are compared once it has caught up.
+	if d.pending.add(round); d.pending.kv.transfers == 0 || !e.speed.counted || e.waitsForLinks() {
+		return
+	}
 	// A link that has come into sight is compared from now on.
 	if len(d.pending.bytes) > len(d.recent.bytes) {
 		d.recent, d.fresh = carriage{}, 0
@@ -90,19 +111,36 @@ func (e *engine) detectRoute(p *pool) {
 		return
 	}
 
+	if seen := leadingTransport(d.recent.hits); seen.transport != "" {
+		d.sampled, d.sampled.at = seen, e.seen
+	}
 	route := e.routeOf(d.recent, p)
 	d.shown, d.fresh = &route, 0
 	d.recent.halve()
 	e.judgeRoute(route, p)
 }
 
+// waitsForLinks gives a source of the links' bytes that has no new reading a few rounds to bring one.
+func (e *engine) waitsForLinks() bool {
+	const mostRounds = 3
+	d := &e.route
+	if d.waited++; d.waited > mostRounds || !d.odometer.repeated && !e.tcp.odometer.repeated {
+		d.waited = 0
+	}
+	return d.waited > 0
+}
+
 // readCarriage takes the direction in which the engine's own transfers move KV.
 func (e *engine) readCarriage() carriage {
 	o, links, transmit := &e.route.odometer, &e.Links, e.compat.Mode == model.ConnectorPush || e.flows.writes()
 	round := carriage{bytes: map[model.Path]float64{}, hits: map[model.Transport]float64{}}
+	o.repeated = false
 	count := func(path model.Path, device string, traffic model.Traffic, at time.Time) {
 		if bytes, known := o.carried(string(path)+device, traffic, transmit, at); known {
 			round.bytes[path] += bytes
+			if traffic.ReceiveBytes == nil && !slices.Contains(round.byRate, path) {
+				round.byRate = append(round.byRate, path)
+			}
 		}
 	}
 	for _, gpu := range links.GPUs {
@@ -139,38 +177,35 @@ func (e *engine) readCarriage() carriage {
 
 func (e *engine) judgeRoute(route model.Route, p *pool) {
 	d := &e.route
-	carried, seen := route.Carried[model.PathTCP]
-	if d.fallback != nil {
+	// An unknown path says something only if it is surely not TCP.
+	if route.Path == model.PathUnknown && !shares(route.Carried).ruledOut(model.PathTCP) {
+		return
+	}
+	if route.Path != d.leaning {
+		d.leaning, d.agreeing, d.leaningFrom = route.Path, 0, e.seen
+	}
+	d.agreeing++
+	if d.offTCP++; route.Path == model.PathTCP {
+		d.offTCP = 0
+	}
+	if d.fallback != nil && d.offTCP >= judgementsToSettle {
 		// The slowness was the fallback's, and must not outlast it as a cause of its own.
-		defer func() {
-			if d.fallback == nil {
-				e.forgetSlowness()
-			}
-		}()
+		d.fallback, d.settled = nil, ""
+		e.forgetSlowness()
 	}
-	switch route.Path {
-	case model.PathTCP:
-		if d.onTCP++; d.onTCP == 1 {
-			d.tcpFrom = e.seen
-		}
-	case model.PathUnknown:
-		if seen && carried < mayCarry {
-			d.onTCP, d.fallback = 0, nil
-		}
-		return
-	default:
-		d.onTCP, d.fallback, d.wasFast, d.fastAt = 0, nil, route.Path, e.seen
+	if d.agreeing < judgementsToSettle || route.Path == model.PathUnknown {
 		return
 	}
-	if better := e.betterThanTCP(p); better != "" && d.onTCP >= judgementsToRaise {
-		d.fallback = []string{fmt.Sprintf("Its KV has ridden TCP since %s, at %s/s for each rank.", clock(d.tcpFrom), size(route.Speed)), route.Evidence, better}
+	if d.settled = route.Path; route.Path != model.PathTCP {
+		d.wasFast, d.fastAt = route.Path, e.seen
+	} else if better := e.betterThanTCP(p); better != "" {
+		d.fallback = []string{fmt.Sprintf("Its KV has ridden TCP since %s, at %s/s for each rank.", clock(d.leaningFrom), size(route.Speed)), route.Evidence, better}
 	}
 }
 
 // betterThanTCP says what faster path the engine has, or had.
 func (e *engine) betterThanTCP(p *pool) string {
 	d := &e.route
-	hasNVLink := slices.ContainsFunc(e.Links.GPUs, func(gpu model.GPU) bool { count, _ := gpu.WorkingNVLinks(); return count > 0 })
 	switch {
 	case d.wasFast != "":
 		return fmt.Sprintf("Until %s its path was %s.", clock(d.fastAt), d.wasFast)
@@ -182,10 +217,10 @@ func (e *engine) betterThanTCP(p *pool) string {
 			}
 		}
 		if len(names) == 0 {
-			return "The node has an active RDMA port, though none of those that the engine has."
+			return "The node has an active RDMA port, but the engine uses only others."
 		}
 		return "The node has active RDMA ports, such as " + model.CleanLabel(strings.Join(names, ", ")) + "."
-	case hasNVLink && e.peersAreLocal(p):
+	case e.hasNVLink() && e.peersAreLocal(p):
 		return "Its peers are on this node, and its GPUs have NVLink."
 	default:
 		return ""

@@ -172,6 +172,7 @@ func TestSettingsOfOneEngine(t *testing.T) {
 		{routable + "UCX_TLS=all UCX_NET_DEVICES=all " + producer, rdma, ""},
 		{routable + "UCX_NET_DEVICES=eth0 " + producer, rdma, "ucx_excludes_rdma warning"},
 		{routable + "UCX_NET_DEVICES=mlx5_0:1 " + producer, rdma, ""},
+		{routable + "UCX_NET_DEVICES=mlx5_* " + producer, rdma, ""},
 		{routable + "UCX_NET_DEVICES=mlx5_1:1 " + producer, rdma, "ucx_device_unavailable warning"},
 		{routable + "UCX_NET_DEVICES=mlx5_0:1,mlx5_1:1 " + producer, rdma, "ucx_device_unavailable info"},
 		{routable + `UCX_TLS=cuda --kv-transfer-config {"kv_connector":"NixlConnector","kv_connector_extra_config":{"backends":["LIBFABRIC"]}}`, rdma, ""},
@@ -286,4 +287,22 @@ func TestHashesDecideAndSettingsExplain(t *testing.T) {
 	failure := model.LogEvent{Kind: model.HandshakeFailed, Cause: model.CompatHashMismatch, Count: 1, Peer: model.LogPeer{EngineID: "p-id"}}
 	d.Log = model.Reading[[]model.LogBatch]{Value: []model.LogBatch{{Events: []model.LogEvent{failure}}}, Time: n.now}
 	n.look(1).want("d compat_hash_mismatch warning", "d hashed_settings_differ info").says("differs from p in --dtype")
+}
+
+func TestHostFactsThatComeLateDoNotExcuseLoopback(t *testing.T) {
+	n := newNode(t)
+	p, d := n.launch("p", inPod+producer), n.launch("d", routable+consumer)
+	p.Sockets.Value.PID = p.PID
+	n.judge.Next(model.Snapshot{Time: n.now, Engines: []model.Engine{p.Engine, d.Engine}})
+	n.look(1).want("p side_channel_on_loopback warning")
+}
+
+func TestLowMemlockIsNoWarningOnAPrefillThatServes(t *testing.T) {
+	r := newRig(1, simulate.Deployment{}, simulate.Workload{Rate: 2, MinTokens: 500, MaxTokens: 1000}).withSettings(true)
+	r.showPrefill, r.prefillAlone = true, true
+	r.prefill.Host = model.Reading[model.Host]{Time: epoch, Value: model.Host{Verbs: new(1), LockLimit: new(uint64(8 << 20))}}
+	r.run(0)
+	r.want(t, "prefill misconfigured/memlock_too_low warning")
+	r.run(time.Minute)
+	r.want(t, "prefill misconfigured/memlock_too_low info")
 }

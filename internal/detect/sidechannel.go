@@ -45,12 +45,36 @@ func (e *engine) dataParallelRank() int {
 }
 
 func (e *engine) sideChannelPort() int {
-	// Up to 0.11.0 each worker has a listener, and the ports start elsewhere.
-	if e.Settings != nil && slices.ContainsFunc([]string{"0.9.", "0.10.", "0.11.0"}, func(old string) bool { return strings.HasPrefix(e.Version, old) }) {
-		const oldDefault = 5557
-		return cmp.Or(e.setup().SideChannelPort, oldDefault) + e.dataParallelRank()*max(1, e.Settings.TensorParallel)
+	if bound := e.channel.bound; bound.IsValid() {
+		return int(bound.Port())
 	}
-	return e.setup().FirstSideChannelPort() + e.dataParallelRank()
+	setup := e.setup()
+	port := setup.FirstSideChannelPort() + e.dataParallelRank()
+	if e.Settings == nil {
+		return port
+	}
+	// Up to 0.11.0 each worker has a listener, and the ports start elsewhere.
+	const oldDefault = 5557
+	oldPort := cmp.Or(setup.SideChannelPort, oldDefault) + e.dataParallelRank()*max(1, e.Settings.TensorParallel)
+	isOld := slices.ContainsFunc([]string{"0.9.", "0.10.", "0.11.0"}, func(old string) bool { return strings.HasPrefix(e.Version, old) })
+	// The version may be unknown, or a development build's, so the sockets tell the defaults apart. KV events took over the old one.
+	if setup.SideChannelPort == 0 && setup.EventsPort == 0 && setup.AllArguments && e.listenerOn(port).IsValid() != e.listenerOn(oldPort).IsValid() {
+		isOld = e.listenerOn(oldPort).IsValid()
+	}
+	if isOld {
+		return oldPort
+	}
+	return port
+}
+
+// listenerOn is invalid if none of the server's processes listens on the port.
+func (e *engine) listenerOn(port int) netip.AddrPort {
+	for _, listener := range e.Sockets.Value.Listening {
+		if int(listener.Port()) == port {
+			return listener
+		}
+	}
+	return netip.AddrPort{}
 }
 
 func (e *engine) knowsSideChannelPort() bool {
@@ -81,11 +105,14 @@ func (e *engine) hasSideChannel() bool {
 	if !e.usesNIXL() || e.connectorReplaced() {
 		return false
 	}
-	headless := e.Metrics.Failure != nil && e.Metrics.Failure.Reason == model.ReasonNoHTTP
-	if spread := e.Settings != nil && e.Settings.DataParallel > 1; spread || headless {
+	if spread := e.Settings != nil && e.Settings.DataParallel > 1; spread || e.isHeadless() {
 		return slices.Contains(e.Sockets.Value.Cores, e.dataParallelRank())
 	}
 	return true
+}
+
+func (e *engine) isHeadless() bool {
+	return e.Metrics.Failure != nil && e.Metrics.Failure.Reason == model.ReasonNoHTTP
 }
 
 // isDialled reports whether peers connect to this engine's side channel.
@@ -113,13 +140,13 @@ func (e *engine) watchSideChannel(p *pool) {
 	}
 
 	port := e.sideChannelPort()
-	at := slices.IndexFunc(table.Listening, func(a netip.AddrPort) bool { return int(a.Port()) == port })
-	if c.clash = e.portClash(p, port, at >= 0); c.clash == "" || c.clashFrom.IsZero() {
+	listener := e.listenerOn(port)
+	if c.clash = e.portClash(p, port, listener.IsValid()); c.clash == "" || c.clashFrom.IsZero() {
 		c.clashFrom = e.seen
 	}
 	switch {
-	case at >= 0:
-		c.bound, c.listenedAt, c.missingFrom, c.death = table.Listening[at], e.Sockets.Time, time.Time{}, ""
+	case listener.IsValid():
+		c.bound, c.listenedAt, c.missingFrom, c.death = listener, e.Sockets.Time, time.Time{}, ""
 		c.seen = &model.SideChannel{Port: port, Listening: true}
 	case e.shouldListen():
 		c.seen = &model.SideChannel{Port: port}
@@ -135,7 +162,7 @@ func (e *engine) watchSideChannel(p *pool) {
 func (e *engine) shouldListen() bool {
 	c := &e.channel
 	if !c.listenedAt.IsZero() {
-		return e.Metrics.Up() || e.Metrics.Failure.Reason == model.ReasonNoHTTP
+		return e.Metrics.Up() || e.isHeadless()
 	}
 	// vLLM listens before it serves. The default port is taken as proof only with a connector in sight.
 	return e.Metrics.Up() && c.clash == "" && e.knowsSideChannelPort() && (e.setup().SideChannelPort != 0 || e.State.Up())

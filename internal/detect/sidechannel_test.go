@@ -54,6 +54,14 @@ func TestListenerThatWasDeadBeforeKvscopeLooked(t *testing.T) {
 			e.Version, e.Metrics.Value.Rank, e.Sockets.Value.Cores = "0.11.0", "1", []int{0, 1}
 			e.listen("10.0.0.7:7004")
 		}, nil},
+		{"vLLM 0.11.0 that does not tell its version", producer, func(e *launched) {
+			e.State = model.Reading[[]model.RankState]{Value: []model.RankState{{Rank: "0"}}, Time: epoch}
+			e.listen("10.0.0.7:5557")
+		}, nil},
+		{"a development build whose number lags", producer, func(e *launched) {
+			e.Version, e.State = "0.11.0rc2.dev400", model.Reading[[]model.RankState]{Value: []model.RankState{{Rank: "0"}}, Time: epoch}
+			e.listen("10.0.0.7:5600")
+		}, nil},
 		{"one data-parallel rank", port + producer + " -dp 2", func(e *launched) {
 			e.Metrics.Value.Rank, e.Sockets.Value.Cores = "1", []int{0, 1}
 			e.listen("10.0.0.7:7000")

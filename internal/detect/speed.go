@@ -19,6 +19,9 @@ type speedDetector struct {
 	// step is what this round has added, from either source, and ranks how many transfers make a request.
 	step  timing
 	ranks float64
+	// counted is false in a round in which neither gave a reading. byMetrics is set if vLLM gave the last.
+	counted, byMetrics bool
+	tracedTo           time.Time
 }
 
 // race sets one peer's transfers against those that the others made meanwhile.
@@ -41,15 +44,23 @@ const (
 func (e *engine) detectSlowness() {
 	d, f := &e.speed, &e.flows
 	reported := d.takeReported(e)
-	d.step = timing{}
-	switch traced := e.Trace.Up() && f.ranks > 0; {
-	case traced && f.step != nil:
+	d.step, d.counted = timing{}, false
+	traced := e.Trace.Up() && f.ranks > 0
+	// The first step of a source that is back has the transfers that the other gave meanwhile.
+	switch {
+	case traced && !d.byMetrics && f.step != nil:
 		e.judgeSpeed(sizesOfFlow(*f.step), f.ranks, f.span)
+		d.tracedTo = f.readAt
+	case e.step != nil && e.step.from.Before(d.tracedTo):
+	case (!traced || d.byMetrics) && e.step != nil:
+		e.judgeSpeed(reported, max(1, e.meter.ranks.perTransfer), e.step.to.Sub(e.step.from))
+		d.byMetrics = true
+	}
+	if traced && f.step != nil {
+		d.byMetrics = false
 		for _, p := range f.peers {
 			e.judgePeer(p)
 		}
-	case !traced && e.step != nil:
-		e.judgeSpeed(reported, max(1, e.meter.ranks.perTransfer), e.step.to.Sub(e.step.from))
 	}
 }
 
@@ -74,7 +85,7 @@ func (d *speedDetector) takeReported(e *engine) (added bySize) {
 
 func (e *engine) judgeSpeed(step bySize, ranks float64, span time.Duration) {
 	d, enough := &e.speed, e.Policy.Thresholds.MinRequests*ranks
-	if d.step, d.ranks = step.total(), ranks; d.heat.from.IsZero() {
+	if d.step, d.ranks, d.counted = step.total(), ranks, true; d.heat.from.IsZero() {
 		d.heat = heat{from: e.seen.Add(-span), steps: stepClockOf(e.Metrics.Value)}
 	}
 	d.heat.addScaled(step, 1)

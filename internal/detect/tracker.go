@@ -40,6 +40,11 @@ type tracked struct {
 	seen          time.Time
 }
 
+// hasDwindledTo reports whether only a remark is left of a fault, which must not hold its page or ticket open.
+func (t *tracked) hasDwindledTo(verdict model.Verdict) bool {
+	return t != nil && t.severity != model.Info && verdict.Judgement == model.Faulty && verdict.Severity == model.Info
+}
+
 // tracker turns verdicts into findings, one per engine and kind, or cause.
 type tracker struct {
 	active map[findingKey]*tracked
@@ -50,6 +55,9 @@ func (t *tracker) update(now time.Time, assessments []model.Assessment) []Event 
 	for _, assessment := range assessments {
 		for _, verdict := range assessment.Verdicts {
 			for _, part := range t.split(assessment.Engine.Name, verdict) {
+				if key := (findingKey{engine: assessment.Engine.Name, kind: part.Kind}); t.active[key].hasDwindledTo(part) {
+					events = append(events, t.clear(now, key))
+				}
 				if event, changed := t.apply(now, assessment.Engine, part); changed {
 					events = append(events, event)
 				}

@@ -317,3 +317,41 @@ func TestFlowsAddUpOverRanksAndRestartsAndStayBounded(t *testing.T) {
 		t.Errorf("%d transfers with %d peers; want 9240 with at most 257", all, peers)
 	}
 }
+
+func TestWhatOnlyALostTraceShowedDoesNotStayForEver(t *testing.T) {
+	w := newWire(t, true)
+	w.speeds["b"] = gigabyte
+	w.run(10).want("d slow_peer warning")
+	w.traced, w.d.Trace.Failure = false, model.Failf(model.ReasonDenied, "denied")
+	w.run(10).want("d slow_peer warning")
+	w.run(60).want()
+}
+
+func TestMoreRanksAreNoInflation(t *testing.T) {
+	w := newWire(t, true)
+	w.d.serving, w.d.Metrics.Failure = false, model.Failf(model.ReasonNoHTTP, "headless")
+	w.run(5)
+	w.regions, w.flows = 8, map[string]*model.Flow{}
+	w.beforeLook = func() {
+		flows := w.d.Trace.Value[0].Flows
+		w.d.Trace.Value = nil
+		for pid := range 8 {
+			w.d.Trace.Value = append(w.d.Trace.Value, model.Trace{PID: pid, Flows: flows})
+		}
+	}
+	w.run(5).want()
+}
+
+func TestAWorkerThatEndsStaysInTheSumsUntilAllHave(t *testing.T) {
+	w := newWire(t, true)
+	w.run(1)
+	w.beforeLook = func() { w.d.Trace.Value = w.d.Trace.Value[:1] }
+	w.run(2)
+	if departed := w.status.Engines[0].Departed; len(departed) != 1 || departed[0].PID != w.d.PID+1000 {
+		t.Errorf("departed: %+v", departed)
+	}
+	w.restart()
+	if departed := w.status.Engines[0].Departed; len(departed) != 0 {
+		t.Errorf("after a restart: %+v", departed)
+	}
+}

@@ -1,6 +1,10 @@
 package metrics
 
-import "github.com/kvscope/kvscope/internal/model"
+import (
+	"slices"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
 
 // perPeer is a metric that each flow has a value of.
 type perPeer struct {
@@ -66,7 +70,7 @@ func (out sink) trace(a model.Assessment) {
 	var durations, listSizes model.Histogram
 	var handshakeSeconds float64
 	counts := map[series]uint64{}
-	for _, trace := range traces {
+	for _, trace := range slices.Concat(traces, a.Departed) {
 		addHistogram(&durations, trace.Durations)
 		addHistogram(&listSizes, trace.Descriptors)
 		for transport, hits := range trace.Transports {

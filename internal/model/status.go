@@ -54,6 +54,8 @@ type Assessment struct {
 	Log      LogTotals
 	// Flows are the traced transfers of all its ranks, by peer.
 	Flows []PeerFlow
+	// Departed are the last traces of processes that have ended while its others run on.
+	Departed []Trace
 	// Route is nil for an engine whose own transfers are not seen, such as a prefill that is read from.
 	Route *Route
 	TCP   TCPBytes
