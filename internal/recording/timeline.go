@@ -110,7 +110,8 @@ func readTimeline[T any](r *reader, name string, open func() (io.ReadCloser, err
 	defer content.Close()
 
 	var last moment[T]
-	var damaged, firstDamaged int
+	var damaged int
+	var firstDamage string
 	lines := bufio.NewScanner(decoded(content))
 	lines.Buffer(nil, maxMomentBytes)
 	for number := 1; lines.Scan() && r.timelineBytes <= maxTimelineBytes; number++ {
@@ -118,9 +119,11 @@ func readTimeline[T any](r *reader, name string, open func() (io.ReadCloser, err
 		if len(line) == 0 {
 			continue
 		}
-		next, ok := parseMoment[T](line)
-		if !ok || next.Millis < last.Millis {
-			damaged, firstDamaged, last.Failure = damaged+1, cmp.Or(firstDamaged, number), errDamagedMoment
+		next, err := parseMoment[T](line, last.Millis)
+		if err != nil {
+			if damaged, last.Failure = damaged+1, errDamagedMoment; damaged == 1 {
+				firstDamage = fmt.Sprintf("line %d: %v", number, err)
+			}
 			continue
 		}
 		switch last.Millis, last.Age = next.Millis, next.Age; {
@@ -138,7 +141,7 @@ func readTimeline[T any](r *reader, name string, open func() (io.ReadCloser, err
 		r.Damage = append(r.Damage, model.CleanLabel(fmt.Sprintf("%s: its end cannot be read: %v", name, lines.Err())))
 	}
 	if damaged > 0 {
-		r.Damage = append(r.Damage, model.CleanLabel(fmt.Sprintf("%s: skipped lines that are damaged or out of order (%d, from line %d on)", name, damaged, firstDamaged)))
+		r.Damage = append(r.Damage, model.CleanLabel(fmt.Sprintf("%s: skipped %d of its lines, first %s", name, damaged, firstDamage)))
 	}
 	r.Incomplete = r.Incomplete || last.Value == nil && (damaged > 0 || lines.Err() != nil)
 	if times := read.times(); len(times) > 1 {
@@ -147,9 +150,20 @@ func readTimeline[T any](r *reader, name string, open func() (io.ReadCloser, err
 	return read, nil
 }
 
-func parseMoment[T any](line []byte) (parsed moment[T], ok bool) {
-	ok = bytes.Count(line, []byte(",")) <= maxMomentCommas && json.Unmarshal(line, &parsed) == nil
-	return parsed, ok && parsed.Millis >= minMillis && parsed.Millis < maxMillis && parsed.Age >= 0 && parsed.Age < parsed.Millis
+func parseMoment[T any](line []byte, earliest int64) (parsed moment[T], err error) {
+	if bytes.Count(line, []byte(",")) > maxMomentCommas {
+		return parsed, errors.New("it has too many values")
+	}
+	switch err := json.Unmarshal(line, &parsed); {
+	case err != nil:
+		return parsed, err
+	case parsed.Millis < minMillis || parsed.Millis >= maxMillis || parsed.Age < 0 || parsed.Age >= parsed.Millis:
+		return parsed, errors.New("unix_ms or age_ms is no time in milliseconds")
+	case parsed.Millis < earliest:
+		return parsed, errors.New("it is earlier than the line before")
+	default:
+		return parsed, nil
+	}
 }
 
 func (t timeline[T]) times() []time.Time {

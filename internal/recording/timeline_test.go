@@ -53,7 +53,7 @@ func TestSurroundingsReplayAsTheyWereSeenUpToAnyDamage(t *testing.T) {
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q\nwant %q", got, want)
 	}
-	if damage := strings.Join(recorded.Damage, "\n"); !strings.Contains(damage, "sockets.jsonl: skipped lines that are damaged or out of order (1, from line 6 on)") {
+	if damage := strings.Join(recorded.Damage, "\n"); !strings.Contains(damage, "sockets.jsonl: skipped 1 of its lines, first line 6: unexpected end") {
 		t.Errorf("damage: %q", damage)
 	}
 }
