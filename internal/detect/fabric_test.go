@@ -289,3 +289,10 @@ func TestTCPBytesOfWorkersAndPodAreNotAddedUp(t *testing.T) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }
+
+func TestFallbackOfAnEngineThatSpansNodesWithoutProbes(t *testing.T) {
+	f := newFabric(t, carries{tcp: 0.25, rdma: 0})
+	f.d.Settings.PipelineParallel, f.d.Trace.Failure, f.traced = 4, model.Failf(model.ReasonDenied, "denied"), false
+	f.d.State = model.Reading[[]model.RankState]{Time: epoch, Value: []model.RankState{{Rank: "pp0-tp0"}, {Rank: "pp0-tp1"}}}
+	f.run(10).want("d tcp_fallback warning").says("tcp 1.00")
+}

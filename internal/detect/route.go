@@ -159,6 +159,13 @@ func (e *engine) readCarriage() carriage {
 	} else if tcp.Scope != "" {
 		round.bytes[model.PathTCP] = tcp.Received
 	}
+	// vLLM's count of KV covers the ranks on other nodes too, whose links carry as much each.
+	if local := len(e.State.Value); e.speed.byMetrics && local > 0 && e.Settings != nil {
+		all := max(local, e.compat.TensorParallel*max(1, e.Settings.PipelineParallel))
+		for path := range round.bytes {
+			round.bytes[path] *= float64(all) / float64(local)
+		}
+	}
 	for _, trace := range e.Trace.Value {
 		for transport, hits := range trace.Transports {
 			device := strconv.Itoa(trace.PID)
