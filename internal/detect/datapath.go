@@ -2,7 +2,6 @@ package detect
 
 import (
 	"cmp"
-	"path"
 	"slices"
 	"strings"
 
@@ -116,15 +115,21 @@ func (s site) deviceUnavailable() model.Verdict {
 	if !devices.restricts() || devices.negated || len(s.host.Devices) == 0 {
 		return model.Verdict{}
 	}
-	absent := slices.DeleteFunc(slices.Clone(devices.names), func(pattern string) bool {
-		return slices.ContainsFunc(s.host.Devices, func(device string) bool { matches, _ := path.Match(pattern, device); return matches })
-	})
+	absent := slices.DeleteFunc(slices.Clone(devices.names), s.mayHaveDevice)
 	if len(absent) == 0 {
 		return model.Verdict{}
 	}
 	// Manifests often list all of a node's cards, of which a pod gets some.
 	return mistake(model.UCXDeviceUnavailable, warnIf(len(absent) == len(devices.names)),
 		"UCX_NET_DEVICES names %s, which the engine does not have. It has %s.", strings.Join(absent, ", "), strings.Join(s.host.Devices, ", "))
+}
+
+// mayHaveDevice judges a pattern by what stands before its first wildcard.
+func (s site) mayHaveDevice(name string) bool {
+	if wildcard := strings.IndexAny(name, "*?["); wildcard >= 0 {
+		return slices.ContainsFunc(s.host.Devices, func(device string) bool { return strings.HasPrefix(device, name[:wildcard]) })
+	}
+	return slices.Contains(s.host.Devices, name)
 }
 
 func (s site) ncclOnly() model.Verdict {

@@ -2,6 +2,7 @@ package join
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/kvscope/kvscope/internal/config"
@@ -14,16 +15,16 @@ func TestEachDataParallelEngineGetsItsOwnTraces(t *testing.T) {
 	s.Trace.Value = []model.Trace{{PID: 10}, {PID: 11}, {PID: 12, DataParallelRank: RankInTitle("VLLM::Worker_DP1_TP0")}}
 	s.State.Value = []model.RankState{{DataParallelRank: "1", Details: &model.ConnectorDetails{PID: 11, Agents: map[string]string{"agent": "prefill"}}}}
 
-	var got string
+	var got strings.Builder
 	for _, engine := range Snapshot(now, model.Node{}, []model.Server{s}, &config.Config{}).Engines {
-		got += engine.Name
+		got.WriteString(engine.Name)
 		for _, trace := range engine.Trace.Value {
-			got += fmt.Sprint(" ", trace.PID)
+			fmt.Fprint(&got, " ", trace.PID)
 		}
-		got += fmt.Sprintln("", engine.PeerOf)
+		fmt.Fprintln(&got, "", engine.PeerOf)
 	}
-	if want := "s/dp0 10 map[]\ns/dp1 11 12 map[agent:prefill]\n"; got != want {
-		t.Errorf("got:\n%swant:\n%s", got, want)
+	if want := "s/dp0 10 map[]\ns/dp1 11 12 map[agent:prefill]\n"; got.String() != want {
+		t.Errorf("got:\n%swant:\n%s", &got, want)
 	}
 }
 
@@ -39,15 +40,15 @@ func TestEachDataParallelEngineGetsItsOwnLinksOnce(t *testing.T) {
 		Ports: model.Reading[[]model.RDMAPort]{Time: now, Value: []model.RDMAPort{port}},
 	}
 
-	var got string
+	var got strings.Builder
 	for _, engine := range Snapshot(now, node, []model.Server{s}, &config.Config{}).Engines {
-		got += engine.Name
+		got.WriteString(engine.Name)
 		for _, gpu := range engine.Links.GPUs {
-			got += " " + gpu.UUID
+			got.WriteString(" " + gpu.UUID)
 		}
-		got += fmt.Sprintln("", len(engine.Network.Value.Processes), len(engine.Links.TiedPorts()))
+		fmt.Fprintln(&got, "", len(engine.Network.Value.Processes), len(engine.Links.TiedPorts()))
 	}
-	if want := "s/dp0 a 1 1\ns/dp1 b 1 0\ns/dp2 0 0\n"; got != want {
-		t.Errorf("got:\n%swant:\n%s", got, want)
+	if want := "s/dp0 a 1 1\ns/dp1 b 1 0\ns/dp2 0 0\n"; got.String() != want {
+		t.Errorf("got:\n%swant:\n%s", &got, want)
 	}
 }
