@@ -14,7 +14,8 @@ func (s site) opensRDMA() bool { return s.host.Verbs != nil && *s.host.Verbs > 0
 
 // needsRDMA is false where all that shows of the deployment is on this node, or where the KV is seen to take a fast path.
 func (s site) needsRDMA() bool {
-	return (s.Kubernetes || !s.company.peerOnNode) && (s.route.settled == "" || s.route.settled == model.PathTCP)
+	path := s.route.likely()
+	return (s.Kubernetes || !s.company.peerOnNode) && (path == model.PathUnknown || path == model.PathTCP)
 }
 
 func (s site) cacheOnGPU() bool {
@@ -51,7 +52,7 @@ func (s site) memlock() model.Verdict {
 }
 
 func (s site) rdmaNotInContainer() model.Verdict {
-	if len(s.host.RDMA) == 0 || s.host.Verbs == nil || s.opensRDMA() || s.route.settled == model.PathRDMA {
+	if len(s.host.RDMA) == 0 || s.host.Verbs == nil || s.opensRDMA() || s.route.likely() == model.PathRDMA {
 		return model.Verdict{}
 	}
 	return mistake(model.RDMANotInContainer, warnIf(s.needsRDMA()),

@@ -1,6 +1,7 @@
 package detect
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -36,6 +37,9 @@ type routeDetector struct {
 	fastAt   time.Time
 	fallback []string
 }
+
+// likely takes the first judgement for the path until one has settled.
+func (d *routeDetector) likely() model.Path { return cmp.Or(d.settled, d.leaning, model.PathUnknown) }
 
 // carriage is KV, and what the links carried meanwhile.
 type carriage struct {
