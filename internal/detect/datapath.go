@@ -14,7 +14,7 @@ func (s site) opensRDMA() bool { return s.host.Verbs != nil && *s.host.Verbs > 0
 
 // needsRDMA is false where all that shows of the deployment is on this node, or where the KV is seen to take a fast path.
 func (s site) needsRDMA() bool {
-	path := cmp.Or(s.route.shown, &model.Route{Path: model.PathUnknown}).Path
+	path := s.route.likely()
 	return (s.Kubernetes || !s.company.peerOnNode) && (path == model.PathUnknown || path == model.PathTCP)
 }
 
@@ -43,13 +43,16 @@ func (s site) memlock() model.Verdict {
 		return mistake(model.MemlockTooLow, model.Info, "It may lock only %s KiB, which will matter once it uses RDMA.", kib)
 	case s.hasMovedKV():
 		return mistake(model.MemlockTooLow, model.Info, "It may lock only %s KiB, though KV has moved all the same.", kib)
+	case s.role == model.RolePrefill && s.meter.totals.finished >= s.Policy.Thresholds.MinRequests:
+		// A prefill that is read from makes no transfer of its own.
+		return mistake(model.MemlockTooLow, model.Info, "It may lock only %s KiB, though it serves all the same.", kib)
 	default:
 		return mistake(model.MemlockTooLow, model.Warning, "It has RDMA devices, but may lock only %s KiB.", kib)
 	}
 }
 
 func (s site) rdmaNotInContainer() model.Verdict {
-	if len(s.host.RDMA) == 0 || s.host.Verbs == nil || s.opensRDMA() || s.route.shown != nil && s.route.shown.Path == model.PathRDMA {
+	if len(s.host.RDMA) == 0 || s.host.Verbs == nil || s.opensRDMA() || s.route.likely() == model.PathRDMA {
 		return model.Verdict{}
 	}
 	return mistake(model.RDMANotInContainer, warnIf(s.needsRDMA()),
@@ -94,8 +97,8 @@ func (s site) excludesCUDAIPC() model.Verdict {
 
 func (s site) excludesRDMA() model.Verdict {
 	devices := s.devices()
-	// UCX names an RDMA device with its port, and an interface without.
-	onlyInterfaces := devices.restricts() && !devices.negated && !strings.Contains(s.UCXDevices, ":")
+	// UCX names an RDMA device with its port, and an interface without. A pattern may match either.
+	onlyInterfaces := devices.restricts() && !devices.negated && !strings.ContainsAny(s.UCXDevices, ":*?")
 	switch {
 	case len(s.host.RDMA) == 0 && !s.opensRDMA():
 		return model.Verdict{}
@@ -113,13 +116,21 @@ func (s site) deviceUnavailable() model.Verdict {
 	if !devices.restricts() || devices.negated || len(s.host.Devices) == 0 {
 		return model.Verdict{}
 	}
-	absent := slices.DeleteFunc(slices.Clone(devices.names), func(name string) bool { return slices.Contains(s.host.Devices, name) })
+	absent := slices.DeleteFunc(slices.Clone(devices.names), s.mayHaveDevice)
 	if len(absent) == 0 {
 		return model.Verdict{}
 	}
 	// Manifests often list all of a node's cards, of which a pod gets some.
 	return mistake(model.UCXDeviceUnavailable, warnIf(len(absent) == len(devices.names)),
 		"UCX_NET_DEVICES names %s, which the engine does not have. It has %s.", strings.Join(absent, ", "), strings.Join(s.host.Devices, ", "))
+}
+
+// mayHaveDevice judges a pattern by what stands before its first wildcard.
+func (s site) mayHaveDevice(name string) bool {
+	if wildcard := strings.IndexAny(name, "*?["); wildcard >= 0 {
+		return slices.ContainsFunc(s.host.Devices, func(device string) bool { return strings.HasPrefix(device, name[:wildcard]) })
+	}
+	return slices.Contains(s.host.Devices, name)
 }
 
 func (s site) ncclOnly() model.Verdict {
