@@ -86,7 +86,7 @@ spec:
             # An engine out of sight would pass for lost tokens, or for a bypass.
             group by (cluster, pool) (
               max_over_time(kvscope_engine_info[30m]) and on (cluster, job, instance) min_over_time(up[3m]) == 0
-              or min_over_time(kvscope_source_up{source="vllm", reason!~"starting|no_http|disabled|no_process|no_connector"}[3m]) == 0
+              or min_over_time(kvscope_source_up{source="vllm", reason!~"starting|no_http|disabled|no_process|no_connector|no_driver|no_device"}[3m]) == 0
             )
         - record: pool:kvscope_missed_tokens:rate2m
           expr: sum by (cluster, pool) (engine:kvscope_computed_tokens:rate2m and on (cluster, pool, engine) engine:kvscope_active_finding:info{kind=~"transfer_stopped|transfer_partial"}) > 0
@@ -1505,7 +1505,7 @@ spec:
             summary: kvscope is down{{ with $labels.instance }} on {{ . }}{{ end }}.
         - alert: KVScopeEngineUnseen
           expr: |-
-            max by (cluster, pool, engine) (1 - kvscope_source_up{source="vllm", reason!~"starting|no_http|disabled|no_process|no_connector"}) > 0
+            max by (cluster, pool, engine) (1 - kvscope_source_up{source="vllm", reason!~"starting|no_http|disabled|no_process|no_connector|no_driver|no_device"}) > 0
             or max by (cluster, pool, engine) (
               kvscope_detector_covered{detector="transfer_stopped"} == 0
               and on (cluster, pool, engine) kvscope_kv_receiving and on (cluster, pool, engine) kvscope_source_up{source="vllm"} == 1
