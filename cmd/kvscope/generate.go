@@ -11,10 +11,11 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 
 	"github.com/kvscope/kvscope/alerts"
+	"github.com/kvscope/kvscope/dashboards"
 )
 
 // generators each return files by their path inside the folder.
-var generators = []func(alerts.Options) (map[string][]byte, error){alerts.Files}
+var generators = []func(alerts.Options) (map[string][]byte, error){alerts.Files, dashboards.Files}
 
 func generateCommand(cmd *kingpin.CmdClause) command {
 	o := alerts.Defaults()

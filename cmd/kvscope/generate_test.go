@@ -51,6 +51,11 @@ func TestGenerateFitsTheRulesToASite(t *testing.T) {
 			}
 		}
 	}
+	fleet, err := os.ReadFile("new/folder/kvscope-fleet.json")
+	must(t, err)
+	if !strings.Contains(string(fleet), `job=\"gpu\"`) || !strings.Contains(string(fleet), "https://wiki.example/kv") {
+		t.Error("the dashboard does not follow the flags")
+	}
 	if output, err := exec.Command(testenv.Program(t, "promtool"), "check", "rules", "new/folder/"+alerts.RulesFile).CombinedOutput(); err != nil {
 		t.Errorf("promtool: %v\n%s", err, output)
 	}

@@ -59,7 +59,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		"replay":  replayCommand(app.Command("replay", "Run the detectors on a recording.")),
 		"explain": explainCommand(app.Command("explain", "Name the cause of a KV-transfer fault in logs.")),
 
-		"generate": generateCommand(app.Command("generate", "Write Prometheus's rules, fitted to your site.")),
+		"generate": generateCommand(app.Command("generate", "Write Prometheus's rules and Grafana's dashboards, fitted to your site.")),
 	}
 	chosen, err := app.Parse(args)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/kvscope/kvscope/alerts"
+	"github.com/kvscope/kvscope/dashboards"
 	"github.com/kvscope/kvscope/internal/metrics"
 )
 
@@ -39,8 +40,15 @@ func files() (map[string]string, error) {
 		"docs/runbooks.md": notice + runbooks(),
 	}
 	rules, err := alerts.Files(alerts.Defaults())
+	if err != nil {
+		return nil, err
+	}
 	for name, content := range rules {
 		generated["alerts/"+name] = string(content)
+	}
+	boards, err := dashboards.Files(alerts.Defaults())
+	for name, content := range boards {
+		generated["dashboards/"+name] = string(content)
 	}
 	return generated, err
 }

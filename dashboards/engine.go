@@ -1,0 +1,201 @@
+package dashboards
+
+import (
+	"slices"
+
+	"github.com/grafana/grafana-foundation-sdk/go/units"
+)
+
+// What an empty panel lacks.
+const (
+	needsWorkers = "No data: it takes the source connector"
+	needsProbes  = "No transfers here, or the source ebpf is down"
+	noTransfers  = "No transfers seen on this side"
+)
+
+// engine adds up several engines where they are chosen, so that All does not draw a thousand lines.
+func engine() board {
+	return board{
+		uid: engineUID, title: "Engine", about: "One engine's transfers, held blocks, handshakes and latency.",
+		headline: engineHeadline(),
+		rows: []row{
+			{"Transfers: $engine", transferPanels()},
+			{"Blocks that prefill holds for decode", heldPanels()},
+			{"Handshakes and failures", handshakePanels()},
+			{"Requests", requestPanels()},
+		},
+	}
+}
+
+var (
+	transfers       = sum(rate("kvscope_connector_transfer_size_bytes_count"))
+	failedTransfers = sum(rate("kvscope_connector_failed_transfers_total"))
+	held            = sum(overRanks("kvscope_reqs_to_send"))
+	overdue         = sum(overRanks("kvscope_reqs_to_send_overdue"))
+)
+
+const cacheUsage = "max(kvscope_kv_cache_usage_ratio)"
+
+func engineHeadline() []panel {
+	findings := findingList("Findings", "What the node's kvscope concludes. The evidence is on its status page, at the node's address. "+
+		"Where the cause is undetermined, Fleet may know it.", "kvscope_finding", adviceColumn())
+	findings.height = 7
+	return []panel{
+		tile{
+			title: "Worst finding", unit: units.Short, words: severityWords, expr: "max(" + ranked + ") or 0 * count(" + answering + ")",
+			about: "The highest severity among the findings below. None is only shown while the engine answers.",
+		},
+		tile{
+			title: "KV received, 2 min", unit: units.PercentUnit, empty: "–", expr: "min(" + engineReceived + ")",
+			about: "Share of the uncached prompt tokens whose KV arrived, and at most the share of transfers that succeed. Only a decode with traffic has one." + twoMinutes,
+		},
+		tile{
+			title: "Transfers", unit: perSecond, expr: transfers,
+			about: "Successful transfers, one per request and rank. Decode makes them, or prefill in push mode; the other side shows zero.",
+		},
+		tile{
+			title: "Transfers failing", unit: units.PercentUnit, steps: failedSteps, empty: "None seen",
+			expr:  ratio(failedTransfers, "("+failedTransfers+" + "+transfers+")"),
+			about: "Share of this side's transfers that end in an error.",
+		},
+		tile{title: "Requests held", unit: units.Short, expr: held, about: "Finished requests whose blocks wait for decode, on the rank that has most."},
+		tile{title: "Overdue", unit: units.Short, expr: overdue, steps: anyIs(orange), about: "Held requests that are past their deadline, and should have been freed."},
+		tile{
+			title: "KV cache in use", unit: units.PercentUnit, expr: cacheUsage, steps: append([]step{{0, plain}}, cacheSteps...),
+			about: "It includes the held blocks. A full cache makes new requests wait.",
+		},
+		tile{
+			title: "First token p99", unit: units.Seconds, expr: quantile(0.99, "le", firstTokens), empty: "None seen",
+			about: "Time to the first token that 99% of the requests beat, as well as vLLM's buckets tell.",
+		},
+		findings, identityList(),
+	}
+}
+
+func identityList() list {
+	return list{
+		title: "Chosen engines", height: 4, key: "ENGINE",
+		about: "The other panels add these up, or show the worst. Click the node for its links.",
+		rows:  "group by (ENGINE, instance, role, model, version, compat_hash) (kvscope_engine_info)",
+		columns: slices.Concat(
+			[]column{poolColumn, engineColumn, {title: "Node", label: "instance", width: 160, link: drillDown("Open its links", fabricUID, "pool", "engine")}},
+			labelColumns("role", "model", "version", "compat_hash"),
+			[]column{{
+				title: "Sources down", unit: units.Short, steps: anyIs(orange),
+				expr: sumBy("ENGINE", "1 - kvscope_source_up{"+unexpected()+"}"), link: drillDown("See what kvscope lacks", fabricUID, "pool", "engine"),
+			}}),
+	}
+}
+
+func transferPanels() []panel {
+	perTransfer := func(counter string) string {
+		return ratio(sum(rate(counter)), sum(rate("kvscope_nixl_transfers_total")))
+	}
+	return []panel{
+		chart{
+			title: "Prompt tokens by source", unit: tokensPerSecond, stacked: true, lines: tokensBySource(purple, func(all string) string { return all }),
+			about: "Prefill should compute, and decode should not. " + sourcesNote,
+		},
+		chart{
+			title: "Transfers by outcome", unit: perSecond, stacked: true,
+			about: "One per request and rank. If both fall to zero while prompts go on, nobody asks for the KV.",
+			lines: []line{{legend: "succeeded", expr: transfers, colour: green}, {legend: "failed", expr: failedTransfers, colour: red}},
+		},
+		chart{
+			title: "Time of a transfer", unit: units.Seconds, empty: noTransfers, lines: percentiles(rate("kvscope_connector_transfer_duration_seconds_bucket")),
+			about: "Successful transfers only. It includes up to one engine step, and grows with the prompts: see the speed before you blame the link.",
+		},
+		chart{
+			title: "Speed by peer", unit: units.BytesPerSecondSI, empty: needsProbes,
+			about: "Speed of one rank's transfers. One low line is that peer or its link; all low is this engine.",
+			lines: []line{{legend: "{{other}}", expr: "min by (other) (" + withPeerNames(peerSpeed) + ")"}},
+		},
+		chart{
+			title: "Descriptors per transfer", unit: units.Short, empty: needsProbes,
+			about: "Before merging they follow the prompts' length, and a jump without longer prompts is a change of layout or block size. After merging they swing widely in good health.",
+			lines: []line{
+				{legend: "before merging", expr: perTransfer("kvscope_nixl_descriptors_total"), colour: blue},
+				{legend: "after merging", expr: perTransfer("kvscope_nixl_merged_descriptors_total"), colour: grey},
+			},
+		},
+		chart{
+			title: "Oldest open transfer", unit: units.Seconds, least: 1, empty: needsProbes,
+			about: "Near zero in good health. A steady climb is a transfer that hangs, which no counter of failures shows.",
+			lines: []line{{legend: "age", expr: "max(kvscope_nixl_oldest_open_transfer_age_seconds)", colour: blue}},
+		},
+	}
+}
+
+func heldPanels() []panel {
+	return []panel{
+		chart{
+			title: "Held requests against cache usage", unit: units.Short,
+			about: "If the cache fills as the held requests rise, stranded blocks are the cause, and not load. The requests take the source connector.",
+			lines: []line{
+				{legend: "held", expr: held, colour: blue},
+				{legend: "overdue", expr: overdue, colour: red},
+				{legend: "cache in use (right)", expr: cacheUsage, colour: plain, yardstick: true, share: true},
+			},
+		},
+		chart{
+			title: "Oldest held request", unit: units.Seconds, least: 1, empty: needsWorkers,
+			about: "At the lease, requests are expiring unfetched. Above it, decode keeps renewing them while they queue, or expiry is stuck.",
+			lines: []line{
+				{legend: "age", expr: "max(kvscope_reqs_to_send_oldest_age_seconds)", colour: blue},
+				{legend: "lease", expr: "max(kvscope_connector_lease_seconds)", colour: plain, yardstick: true},
+			},
+		},
+		chart{
+			title: "Expired unfetched", unit: perSecond,
+			about: "Requests whose blocks were freed before decode came, once per rank. Clients that cancel cause a few.",
+			lines: []line{{legend: "expired", expr: sum(rate("kvscope_connector_expired_requests_total")), colour: orange}},
+		},
+	}
+}
+
+func handshakePanels() []panel {
+	byCause := func(title, about, kinds string) chart {
+		return chart{
+			title: title, unit: units.Short, empty: "No data: it takes the source logs", about: about + " Each point counts the five minutes before it.",
+			lines: []line{
+				{legend: "all causes", colour: plain, yardstick: true, expr: sum(lately("kvscope_log_failures_total{"+kinds+"}")) + ` or 0 * count(kvscope_source_up{source="logs"} == 1)`},
+				{legend: "{{cause}}", expr: sumBy("cause", lately("kvscope_log_failures_total{"+kinds+"}")) + " > 0"},
+			},
+		}
+	}
+	return []panel{
+		byCause("Failed handshakes by cause, in 5 min", "Requests that failed because the peers could not connect, from the log.", `kind="handshake_failed"`),
+		byCause("Other logged failures by cause, in 5 min", "Failed transfers, expired blocks and bad settings, from the log.", `kind!="handshake_failed"`),
+		chart{
+			title: "Peers and handshakes", unit: units.Short, empty: needsWorkers,
+			about: "A handshake takes a few seconds, so one that stays under way is stuck. Peers that have died linger in the count.",
+			lines: []line{
+				{legend: "peers connected", expr: "max(kvscope_connector_peers)", colour: blue},
+				{legend: "handshakes under way", expr: "max(kvscope_connector_handshakes_in_flight)", colour: purple},
+			},
+		},
+	}
+}
+
+func requestPanels() []panel {
+	return []panel{
+		chart{
+			title: "Time to first token", unit: units.Seconds, lines: percentiles(firstTokens), empty: "No requests seen",
+			about: "On decode it includes the transfer, or the recomputation where no KV came.",
+		},
+		chart{
+			title: "Running and waiting", unit: units.Short,
+			about: "Deferred requests are the waiting ones that wait for KV, a LoRA or a grammar, and not for room.",
+			lines: []line{
+				{legend: "running", expr: sum("kvscope_requests_running"), colour: blue},
+				{legend: "waiting", expr: sum("kvscope_requests_waiting"), colour: purple},
+				{legend: "deferred", expr: sum("kvscope_requests_deferred"), colour: orange},
+			},
+		},
+		chart{
+			title: "Requests that ended in an error", unit: perSecond,
+			about: "A failed transfer lands here unless decode's failure policy is to recompute.",
+			lines: []line{{legend: "errors", expr: sum(rate("kvscope_errored_requests_total")), colour: red}},
+		},
+	}
+}
