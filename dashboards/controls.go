@@ -1,6 +1,8 @@
 package dashboards
 
 import (
+	"strings"
+
 	"github.com/grafana/grafana-foundation-sdk/go/cog"
 	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
 
@@ -65,9 +67,9 @@ func navigation(s site, from string) (links []cog.Builder[dashboard.DashboardLin
 
 // drillDown is a cell's link to a dashboard, with variables set from the cell's row.
 func drillDown(title, uid string, columns ...string) map[string]any {
-	url := "/d/" + uid + "?${__url_time_range}&" + sameSite
+	query := []string{"${__url_time_range}", sameSite}
 	for _, name := range columns {
-		url += "&var-" + name + "=${__data.fields." + name + ":percentencode}"
+		query = append(query, "var-"+name+"=${__data.fields."+name+":percentencode}")
 	}
-	return map[string]any{"title": title, "url": url}
+	return map[string]any{"title": title, "url": "/d/" + uid + "?" + strings.Join(query, "&")}
 }

@@ -56,8 +56,8 @@ func Files(o alerts.Options) (map[string][]byte, error) {
 	return files, nil
 }
 
+//nolint:staticcheck // only the newest Grafana imports the second schema
 func (b board) build(s site) (dashboard.Dashboard, error) {
-	//nolint:staticcheck // only the newest Grafana imports the second schema
 	d := dashboard.NewDashboardBuilder("kvscope / " + b.title)
 	d.Uid(b.uid).Description(b.about).Tags([]string{"kvscope"})
 	d.Time("now-1h", "now").Refresh("1m").Timezone("browser").Tooltip(dashboard.DashboardCursorSyncCrosshair)

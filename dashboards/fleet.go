@@ -56,26 +56,26 @@ const twoMinutes = " It is a mean over two minutes, so it trails the findings."
 func fleetHeadline() []panel {
 	return []panel{
 		tile{
-			title: "KV moving, worst pool", unit: units.Short, expr: "max(" + moving + ")", words: movingWords,
+			title: "KV moving, worst pool", width: 4, unit: units.Short, expr: "max(" + moving + ")", words: movingWords,
 			about: "The worst of the chosen pools. No: it has a finding, and no decode without one receives KV. Partly: some decodes or requests go without. " +
 				"None seen: no KV and no finding, as in an idle pool.",
 		},
 		tile{
-			title: "KV received, 2 min", unit: units.PercentUnit, expr: "min(" + poolReceived + ")",
+			title: "KV received, 2 min", width: 4, unit: units.PercentUnit, expr: "min(" + poolReceived + ")",
 			about: "Share of decode's uncached prompt tokens whose KV arrived, in the worst pool, and at most the share of transfers that succeed. It has no colour: a router that keeps short prompts from prefill rightly lowers it." + twoMinutes,
 		},
 		tile{
-			title: "Computed twice, 2 min", unit: units.PercentUnit, expr: "max(" + alerts.TwiceRatio + ")", steps: twiceSteps,
+			title: "Computed twice, 2 min", width: 4, unit: units.PercentUnit, expr: "max(" + alerts.TwiceRatio + ")", steps: twiceSteps,
 			about: "Share of the KV that prefill computed and decode then computed again, in the worst pool. It takes traffic, and both sides in sight." + twoMinutes,
 		},
 		tile{
 			title: "Failing, 2 min", unit: units.PercentUnit, expr: "max(" + alerts.FailedRatio + ")", steps: failedSteps, empty: "None seen",
 			about: "Share of the transfers that end in an error, in the worst pool. A transfer that is never tried does not fail." + twoMinutes,
 		},
-		findingCount("Critical findings", model.Critical, red),
+		findingCount("Critical", model.Critical, red),
 		findingCount("Warnings", model.Warning, orange),
 		tile{
-			title: "Engines in sight", unit: units.Short, expr: wholePool("count(" + answering + ")"),
+			title: "Engines", width: 2, unit: units.Short, expr: wholePool("count(" + answering + ")"),
 			about: "Engines whose metrics kvscope reads now. Compare it with the number that should be running.",
 		},
 		tile{

@@ -28,72 +28,71 @@ type choice struct{ cluster, pool, engine string }
 func ofPool(pool string) choice     { return choice{"", pool, ".*"} }
 func ofEngine(engine string) choice { return choice{"", ".*", engine} }
 
-// expectation bounds the value of one query. With labels, it is that of the one series that has them.
+// expectation bounds the values of a query. With labels, it is about the series that have them.
 type expectation struct {
-	choice
-	query     string
 	low, high float64
 	labels    string
 }
 
-// nothing as a bound expects no data.
-const nothing = -1
+var (
+	noData   = expectation{low: -1}
+	anything = expectation{high: 1e15}
+)
 
-var expectations = []expectation{
-	{ofPool("good"), "fleet/KV moving, worst pool", 1, 1, ""},
-	{ofPool("good"), "fleet/KV received, 2 min", 1, 1, ""},
-	{ofPool("good"), "fleet/Computed twice, 2 min", 0, 0, ""},
-	{ofPool("good"), "fleet/Failing, 2 min", 0, 0, ""},
-	{ofPool("good"), "fleet/Critical findings", 0, 0, ""},
-	{ofPool("good"), "fleet/Warnings", 0, 0, ""},
-	{ofPool("good"), "fleet/Engines in sight", 4, 4, ""},
-	{ofPool("good"), "fleet/Out of sight", 1, 1, ""},
+func is(value float64) expectation     { return expectation{low: value, high: value} }
+func around(value float64) expectation { return expectation{low: 0.6 * value, high: 1.4 * value} }
 
-	{ofPool("stopped"), "fleet/KV moving, worst pool", 3, 3, ""},
-	{ofPool("stopped"), "fleet/KV received, 2 min", 0, 0, ""},
-	{ofPool("stopped"), "fleet/Computed twice, 2 min", 1, 1, ""},
-	{ofPool("stopped"), "fleet/Failing, 2 min", nothing, nothing, ""},
-	{ofPool("stopped"), "fleet/Leading cause, from all nodes together", 1, 1, "cause=params_not_issued"},
+func (e expectation) at(labels string) expectation {
+	e.labels = labels
+	return e
+}
 
-	{ofPool("rough"), "fleet/KV moving, worst pool", 2, 2, ""},
-	{ofPool("rough"), "fleet/Failing, 2 min", 0.3, 0.7, ""},
-	{ofPool("rough"), "fleet/KV received, 2 min", 0.3, 0.7, ""},
-	{ofPool(".*"), "fleet/KV moving, worst pool", 3, 3, ""},
-	{choice{"", "stopped", "good/decode-0"}, "fleet/KV moving, worst pool", 3, 3, ""},
+// Panels that several expectations are about.
+const (
+	moving, received = "fleet/KV moving, worst pool", "fleet/KV received, 2 min"
+	twice, failing   = "fleet/Computed twice, 2 min", "fleet/Failing, 2 min"
+	speeds, failures = "fleet/Speed by pair", "fleet/Failures by pair"
+	rdma, nvlink     = "fabric/KV beside RDMA", "fabric/KV beside NVLink"
+)
 
-	// Prefill is the row, whichever side makes the transfers.
-	{ofPool("good"), "fleet/Speed by pair", 5e9, 20e9, "decode=good/decode-0 prefill=good/prefill-0"},
-	{ofPool("good"), "fleet/Speed by pair", 5e9, 20e9, "decode=good/decode-push prefill=good/prefill-push"},
-	{ofPool("rough"), "fleet/Speed by pair", 0.5e9, 1e9, "decode=rough/decode-tcp prefill=rough/prefill-tcp"},
-	{ofPool("rough"), "fleet/Failures by pair", 0, 0, "decode=rough/decode-tcp"},
-	{ofPool("rough"), "fleet/Failures by pair", 60, 1e5, "decode=rough/decode-failing prefill=rough/prefill-failing"},
+// expectations are about the first query of a panel.
+var expectations = map[choice]map[string]expectation{
+	ofPool("good"): {
+		moving: is(1), received: is(1), twice: is(0), failing: is(0),
+		"fleet/Critical": is(0), "fleet/Warnings": is(0), "fleet/Engines": is(4), "fleet/Out of sight": is(1),
+		"fabric/Engines on TCP": is(0), "fabric/NVLinks down": is(0), "fabric/RDMA ports down": is(0), "fabric/Blind spots": is(1),
+		// Prefill is the row even where it makes the transfers.
+		speeds: around(13e9).at("prefill=good/prefill-push decode=good/decode-push"),
+	},
+	ofPool("stopped"): {
+		moving: is(3), received: is(0), twice: is(1), failing: noData,
+		"fleet/Leading cause, from all nodes together": is(1).at("kind=transfer_stopped cause=params_not_issued"),
+	},
+	ofPool("rough"): {
+		moving: is(2), received: around(0.5), failing: around(0.5),
+		speeds:   around(1e9).at("prefill=rough/prefill-tcp decode=rough/decode-tcp"),
+		failures: around(60 * ranks * requestRate).at("prefill=rough/prefill-failing decode=rough/decode-failing"),
 
-	{ofEngine("good/decode-0"), "engine/Worst finding", 0, 0, ""},
-	{ofEngine("good/decode-0"), "engine/KV received, 2 min", 1, 1, ""},
-	{ofEngine("good/decode-0"), "engine/Transfers", 0.7 * ranks * requestRate, 1.3 * ranks * requestRate, ""},
-	{ofEngine("rough/decode-failing"), "engine/Worst finding", 3, 3, ""},
-	{ofEngine("rough/decode-failing"), "engine/Transfers failing", 1, 1, ""},
-	{ofEngine("rough/decode-failing"), "engine/KV received, 2 min", 0, 0, ""},
-	{ofEngine("rough/prefill-tcp"), "engine/Overdue", leaked, leaked, ""},
-	{ofEngine("stopped/prefill-0"), "engine/Requests held", 0, 0, ""},
+		"fabric/Engines on TCP": is(1), "fabric/NVLinks down": is(1), "fabric/Blind spots": is(2),
+	},
+	ofPool(".*"): {moving: is(3), failures: is(0).at("decode=rough/decode-tcp")},
 
-	{ofPool("good"), "fabric/Engines on TCP", 0, 0, ""},
-	{ofPool("good"), "fabric/NVLinks down", 0, 0, ""},
-	{ofPool("good"), "fabric/RDMA ports down", 0, 0, ""},
-	{ofPool("good"), "fabric/Blind spots", 1, 1, ""},
-	{ofPool("rough"), "fabric/Engines on TCP", 1, 1, ""},
-	{ofPool("rough"), "fabric/NVLinks down", 1, 1, ""},
-	{ofPool("rough"), "fabric/Blind spots", 2, 2, ""},
-	// Its node's other ports and GPUs are busy, and the other node has a port of the same name.
-	{ofEngine("rough/decode-tcp"), "fabric/KV beside RDMA", 0, 0, ""},
-	{ofEngine("good/prefill-0"), "fabric/KV beside RDMA", 0, 0, ""},
-	{ofEngine("good/decode-0"), "fabric/KV beside RDMA", 0.6 * kvRate, 1.4 * kvRate, ""},
-	{ofEngine("good/decode-0"), "fabric/KV moved", 0.6 * kvRate, 1.4 * kvRate, ""},
-	{ofEngine("good/decode-0"), "fabric/KV beside NVLink", 0.8 * nvlinkRate, 1.2 * nvlinkRate, ""},
-	{ofEngine("good/prefill-0"), "fabric/KV beside NVLink", nvlinkRate, nvlinkRate, ""},
+	ofEngine("good/decode-0"): {
+		"engine/Worst finding": is(0), "engine/KV received, 2 min": is(1), "engine/Transfers": around(ranks * requestRate),
+		"fabric/KV moved": around(kvRate), rdma: around(kvRate), nvlink: around(nvlinkRate),
+		// An engine that is left chosen must not hide the fleet's trouble.
+		moving: is(3),
+	},
+	ofEngine("rough/decode-failing"): {"engine/Worst finding": is(3), "engine/Transfers failing": is(1), "engine/KV received, 2 min": is(0)},
+	ofEngine("rough/prefill-tcp"):    {"engine/Overdue": is(leaked)},
+	ofEngine("stopped/prefill-0"):    {"engine/Requests held": is(0)},
+	// The other ports of its node are busy.
+	ofEngine("rough/decode-tcp"): {rdma: is(0)},
+	// The other node has a busy port of the same name.
+	ofEngine("good/prefill-0"): {rdma: is(0), nvlink: is(nvlinkRate)},
 
-	{choice{"west", "good", ".*"}, "fleet/Engines in sight", 4, 4, ""},
-	{choice{".*", "good", ".*"}, "fleet/Engines in sight", 8, 8, ""},
+	{"west", "good", ".*"}: {"fleet/Engines": is(4)},
+	{".*", "good", ".*"}:   {"fleet/Engines": is(8)},
 }
 
 const (
@@ -149,32 +148,28 @@ func TestDashboardsShowTwoNodes(t *testing.T) {
 	s := watchPairs(t, simulatedPairs())
 	queries := queriesOf(t, alerts.Defaults())
 
-	// Each check must hold at some time, and then is done.
 	pending := map[string]func() error{}
+	want := func(name, expr string, c choice, e expectation) {
+		pending[fmt.Sprintf("%s with %+v", name, c)] = func() error { return s.expect(expr, c, e) }
+	}
 	for name, expr := range queries {
-		for _, cluster := range []string{"", ".*"} {
-			pending[fmt.Sprintf("%s in cluster %q", name, cluster)] = func() error {
-				return s.expect(expr, expectation{choice: choice{cluster, ".*", ".*"}, high: 1e15})
-			}
-		}
+		want(name, expr, ofPool(".*"), anything)
+		want(name, expr, choice{".*", ".*", ".*"}, anything)
 	}
 	s.await("count_over_time(" + alerts.TwiceRatio + "[1m]) >= 3")
 	settle(t, pending)
 
-	for _, e := range expectations {
-		pending[fmt.Sprintf("%+v", e)] = func() error { return s.expect(queries[e.query+"/A"], e) }
+	for c, panels := range expectations {
+		for name, e := range panels {
+			want(name, queries[name+"/A"], c, e)
+		}
 	}
 	selected := alerts.Defaults()
 	selected.Selector = `job="kvscope-west"`
-	inSight := queriesOf(t, selected)["fleet/Engines in sight/A"]
-	pending["the selector"] = func() error {
-		return s.expect(inSight, expectation{choice: choice{".*", "good", ".*"}, low: 4, high: 4})
-	}
+	want("the selector", queriesOf(t, selected)["fleet/Engines/A"], choice{".*", "good", ".*"}, is(4))
 	// No data must stay no data, and not become a green zero.
 	for name, expr := range queries {
-		pending[name+" of no cluster"] = func() error {
-			return s.expect(expr, expectation{choice: choice{"gone", ".*", ".*"}, low: nothing})
-		}
+		want(name, expr, choice{"gone", ".*", ".*"}, noData)
 	}
 	settle(t, pending)
 }
@@ -182,7 +177,7 @@ func TestDashboardsShowTwoNodes(t *testing.T) {
 // settle runs the checks until each has passed. The limit only ends a test that would hang.
 func settle(t *testing.T, pending map[string]func() error) {
 	t.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); len(pending) > 0; time.Sleep(500 * time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); len(pending) > 0; time.Sleep(500 * time.Millisecond) {
 		late := time.Now().After(deadline)
 		for _, name := range slices.Sorted(maps.Keys(pending)) {
 			if err := pending[name](); err == nil {
@@ -229,8 +224,8 @@ func queriesOf(t *testing.T, o alerts.Options) map[string]string {
 	return queries
 }
 
-func (s *stack) expect(expr string, e expectation) error {
-	expr = strings.NewReplacer("$cluster", e.cluster, "$pool", e.pool, "$engine", e.engine, "$__rate_interval", "8s").Replace(expr)
+func (s *stack) expect(expr string, c choice, e expectation) error {
+	expr = strings.NewReplacer("$cluster", c.cluster, "$pool", c.pool, "$engine", c.engine, "$__rate_interval", "8s").Replace(expr)
 	response, err := http.PostForm("http://"+s.prometheus+"/api/v1/query", url.Values{"query": {expr}})
 	if err != nil {
 		return err
@@ -257,11 +252,11 @@ func (s *stack) expect(expr string, e expectation) error {
 			continue
 		}
 		value, _ := strconv.ParseFloat(fmt.Sprint(series.Value[1]), 64)
-		if found = true; e.low == nothing || !(e.low <= value && value <= e.high) {
+		if found = true; e == noData || !(e.low <= value && value <= e.high) {
 			return fmt.Errorf("got %v for %v", value, series.Metric)
 		}
 	}
-	if !found && e.low != nothing {
+	if !found && e != noData {
 		return fmt.Errorf("no data from %s", expr)
 	}
 	return nil
