@@ -34,12 +34,20 @@ const (
 	fabricUID = "kvscope-fabric"
 )
 
+func boards() []board {
+	return []board{
+		{fleetUID, "Fleet", "Is KV moving from prefill to decode, and if not, where and why.", fleetHeadline(), fleetRows()},
+		{engineUID, "Engine", "One engine's transfers, held blocks, handshakes and latency.", engineHeadline(), engineRows()},
+		{fabricUID, "Fabric", "Which links carry the KV, how they are, and what kvscope cannot see.", fabricHeadline(), fabricRows()},
+	}
+}
+
 var datasource = common.DataSourceRef{Type: new("prometheus"), Uid: new("${datasource}")}
 
 // Files returns the dashboards by file name, to go with the rules of the same options.
 func Files(o alerts.Options) (map[string][]byte, error) {
 	files, s := map[string][]byte{}, newSite(o)
-	for _, b := range []board{fleet(), engine(), fabric()} {
+	for _, b := range boards() {
 		built, err := b.build(s)
 		if err != nil {
 			return nil, fmt.Errorf("dashboard %s: %w", b.uid, err)

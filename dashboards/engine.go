@@ -13,17 +13,13 @@ const (
 	noTransfers  = "No transfers seen on this side"
 )
 
-// engine adds up several engines where they are chosen, so that All does not draw a thousand lines.
-func engine() board {
-	return board{
-		uid: engineUID, title: "Engine", about: "One engine's transfers, held blocks, handshakes and latency.",
-		headline: engineHeadline(),
-		rows: []row{
-			{"Transfers: $engine", transferPanels()},
-			{"Blocks that prefill holds for decode", heldPanels()},
-			{"Handshakes and failures", handshakePanels()},
-			{"Requests", requestPanels()},
-		},
+// engineRows add up several engines where they are chosen, so that All does not draw a thousand lines.
+func engineRows() []row {
+	return []row{
+		{"Transfers: $engine", transferPanels()},
+		{"Blocks that prefill holds for decode", heldPanels()},
+		{"Handshakes and failures", handshakePanels()},
+		{"Requests", requestPanels()},
 	}
 }
 

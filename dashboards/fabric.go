@@ -9,16 +9,12 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-func fabric() board {
-	return board{
-		uid: fabricUID, title: "Fabric", about: "Which links carry the KV, how they are, and what kvscope cannot see.",
-		headline: fabricHeadline(),
-		rows: []row{
-			{"KV beside the links of: $engine", trafficPanels()},
-			{"Path", pathPanels()},
-			{"Link errors", errorPanels()},
-			{"What kvscope cannot see", sightPanels()},
-		},
+func fabricRows() []row {
+	return []row{
+		{"KV beside the links of: $engine", trafficPanels()},
+		{"Path", pathPanels()},
+		{"Link errors", errorPanels()},
+		{"What kvscope cannot see", sightPanels()},
 	}
 }
 

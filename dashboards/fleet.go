@@ -9,16 +9,12 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-func fleet() board {
-	return board{
-		uid: fleetUID, title: "Fleet", about: "Is KV moving from prefill to decode, and if not, where and why.",
-		headline: fleetHeadline(),
-		rows: []row{
-			{"What is wrong now", []panel{causeList(), poolList(), fleetFindings()}},
-			{"Where the prompt tokens go", ledgerPanels()},
-			{"Prefill by decode", pairPanels()},
-			{"Engines: $engine", []panel{engineList(), outlierList(), compatList()}},
-		},
+func fleetRows() []row {
+	return []row{
+		{"What is wrong now", []panel{causeList(), poolList(), fleetFindings()}},
+		{"Where the prompt tokens go", ledgerPanels()},
+		{"Prefill by decode", pairPanels()},
+		{"Engines: $engine", []panel{engineList(), outlierList(), compatList()}},
 	}
 }
 
