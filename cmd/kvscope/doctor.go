@@ -33,7 +33,7 @@ func doctorCommand(cmd *kingpin.CmdClause) command {
 		if err != nil {
 			return err
 		}
-		options.Interval, options.Logs.Patterns = min(options.Interval, time.Second), cfg.LogPatterns
+		options.Interval, options.Logs.Patterns, options.Config = min(options.Interval, time.Second), cfg.LogPatterns, cfg.Current
 		visit, err := doctor.Look(ctx, options, cfg.Current(), *duration)
 		if err != nil {
 			return err

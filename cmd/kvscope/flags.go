@@ -11,7 +11,9 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 
 	"github.com/kvscope/kvscope/ebpf"
+	"github.com/kvscope/kvscope/internal/discover"
 	"github.com/kvscope/kvscope/internal/gpus"
+	"github.com/kvscope/kvscope/internal/kube"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/watch"
 )
@@ -40,6 +42,7 @@ type watchFlags struct {
 	rdma                      *bool
 	rdmaDevices               **regexp.Regexp
 	gpus                      *gpus.Options
+	kubernetes                *kubeFlags
 	varLogPath, dockerPath    *string
 	configFile                *string
 }
@@ -64,6 +67,7 @@ func addWatchFlags(cmd *kingpin.CmdClause) watchFlags {
 		rdma:        cmd.Flag("collector.rdma", "Read the RDMA ports' state and counters from sysfs.").Default("true").Bool(),
 		rdmaDevices: cmd.Flag("collector.rdma.devices", "Read only the RDMA devices whose names match this.").PlaceHolder("REGEX").Regexp(),
 		gpus:        addGPUFlags(cmd),
+		kubernetes:  addKubeFlags(cmd),
 		varLogPath:  cmd.Flag("path.varlog", "Where the node's /var/log is mounted, for Kubernetes' pod logs.").Default("/var/log").String(),
 		dockerPath:  cmd.Flag("path.docker", "Where Docker's data root is mounted, for its containers' logs.").Default("/var/lib/docker").String(),
 		timeout:     cmd.Flag("collector.vllm.timeout", "Longest wait for one metrics page, or one reading of an engine's workers.").Default("4s").Duration(),
@@ -78,20 +82,26 @@ func (f watchFlags) options(logger *slog.Logger) (watch.Options, error) {
 	options := watch.Options{
 		Discover: *f.discover, ProcPath: *f.procPath, SysPath: *f.sysPath, Node: model.CleanLabel(host),
 		Interval: *f.interval, Timeout: *f.timeout, NoVLLM: !*f.vllm, NoConnector: !*f.connector, Logger: logger,
-		NoSockets: !*f.sockets, NoHost: !*f.host,
+		NoSockets: !*f.sockets, NoHost: !*f.host, OnlyOwnUser: discover.InOwnJob(),
 		Links: watch.LinkOptions{NoRDMA: !*f.rdma, Devices: *f.rdmaDevices, GPUs: f.gpus},
 		Logs:  watch.LogOptions{Off: !*f.logs, VarLogPath: *f.varLogPath, DockerPath: *f.dockerPath},
 	}
 	if *f.ebpf {
 		options.Trace = &ebpf.Options{ProcPath: *f.procPath, ReturnProbes: *f.returnProbes}
 	}
+	if err != nil {
+		return options, fmt.Errorf("this node's name: %w", err)
+	}
+	if options.Kubernetes, err = f.kubernetes.choose(kube.InCluster(), logger); options.Kubernetes != nil {
+		options.Node = model.CleanLabel(options.Kubernetes.Node)
+	}
 	switch {
 	case err != nil:
-		return options, fmt.Errorf("this node's name: %w", err)
+		return options, err
 	case options.Timeout <= 0:
 		return options, errors.New("--collector.vllm.timeout must be above zero")
-	case !options.Discover && len(*f.engines) == 0:
-		return options, errors.New("with --no-discover there is nothing to watch: give an --engine")
+	case !options.Discover && options.Kubernetes == nil && len(*f.engines) == 0:
+		return options, errors.New("with --no-discover there is nothing to watch: give an --engine, or --kubernetes")
 	}
 	for _, text := range *f.engines {
 		spec, err := watch.ParseSpec(text, options.Node)

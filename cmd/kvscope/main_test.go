@@ -25,6 +25,10 @@ func TestMain(m *testing.M) {
 	if os.Args[0] == "kvscope" {
 		main()
 	}
+	// No test may find the cluster or the job that it runs in.
+	for _, variable := range []string{"KUBERNETES_SERVICE_HOST", "NODE_NAME", "SLURM_JOB_ID", "SLURM_JOBID"} {
+		os.Unsetenv(variable)
+	}
 	m.Run()
 }
 

@@ -33,7 +33,7 @@ func recordCommand(cmd *kingpin.CmdClause) command {
 		if r.config, err = config.Open(*flags.configFile); err != nil {
 			return err
 		}
-		options.Logs.Patterns = r.config.LogPatterns
+		options.Logs.Patterns, options.Config = r.config.LogPatterns, r.config.Current
 		watcher, err := watch.New(options)
 		if err != nil {
 			return err
@@ -97,6 +97,9 @@ func (r *recorder) save(round watch.Round) error {
 // server's engines, so that the recording replays alike without that file.
 func (r *recorder) configured(server model.Server) model.Identity {
 	engines := join.Snapshot(time.Time{}, model.Node{}, []model.Server{server}, r.config.Current()).Engines
+	if len(engines) == 0 {
+		return server.Identity
+	}
 	identity, first := server.Identity, engines[0]
 	for _, engine := range engines {
 		if engine.Role != first.Role || engine.Pool != first.Pool {

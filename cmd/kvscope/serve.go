@@ -33,7 +33,7 @@ func serveCommand(cmd *kingpin.CmdClause) command {
 		if e.Config, err = config.Open(*flags.configFile); err != nil {
 			return err
 		}
-		options.Logs.Patterns = e.Config.LogPatterns
+		options.Logs.Patterns, options.Config = e.Config.LogPatterns, e.Config.Current
 		if e.Watcher, err = watch.New(options); err != nil {
 			return err
 		}

@@ -1,9 +1,10 @@
-// Package config reads the --config.file, which sets role, pool, thresholds and
-// mutes for chosen engines, and adds log patterns.
+// Package config reads the --config.file, which sets role, pool, thresholds, mutes
+// and access for chosen engines, and adds log patterns.
 package config
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -30,23 +31,28 @@ type rule struct {
 	Pool       poolName   `yaml:"pool"`
 	Thresholds thresholds `yaml:"thresholds"`
 	Mute       []mute     `yaml:"mute"`
+	Port       port       `yaml:"port"`
+	Scheme     scheme     `yaml:"scheme"`
+	Ignore     *bool      `yaml:"ignore"`
 }
 
 type selector struct {
-	Name  *glob `yaml:"name"`
-	Model *glob `yaml:"model"`
-	Pool  *glob `yaml:"pool"`
+	Name      *glob          `yaml:"name"`
+	Model     *glob          `yaml:"model"`
+	Pool      *glob          `yaml:"pool"`
+	Namespace *glob          `yaml:"namespace"`
+	Labels    *labelSelector `yaml:"labels"`
 }
 
 type thresholds struct {
-	MinRequests       *plural     `yaml:"min_requests"`
-	ShortPromptTokens *tokenCount `yaml:"short_prompt_tokens"`
-	PartialShare      *share      `yaml:"partial_share"`
-	FailedShare       *share      `yaml:"failed_share"`
-	ExpiredShare      *share      `yaml:"expired_share"`
-	RenewedLeases     *plural     `yaml:"renewed_leases"`
-	HungSeconds       *plural     `yaml:"hung_seconds"`
-	SlowFactor        *plural     `yaml:"slow_factor"`
+	MinRequests       *plural     `yaml:"min_requests" json:"min_requests,omitempty"`
+	ShortPromptTokens *tokenCount `yaml:"short_prompt_tokens" json:"short_prompt_tokens,omitempty"`
+	PartialShare      *share      `yaml:"partial_share" json:"partial_share,omitempty"`
+	FailedShare       *share      `yaml:"failed_share" json:"failed_share,omitempty"`
+	ExpiredShare      *share      `yaml:"expired_share" json:"expired_share,omitempty"`
+	RenewedLeases     *plural     `yaml:"renewed_leases" json:"renewed_leases,omitempty"`
+	HungSeconds       *plural     `yaml:"hung_seconds" json:"hung_seconds,omitempty"`
+	SlowFactor        *plural     `yaml:"slow_factor" json:"slow_factor,omitempty"`
 }
 
 // Parse checks a config file strictly: an unknown key or value is an error.
@@ -62,7 +68,7 @@ func Parse(content []byte) (*Config, error) {
 	}
 	for i, rule := range config.Engines {
 		if rule.Match == (selector{}) {
-			return nil, fmt.Errorf(`engines: entry %d has no match: give name, model or pool (name: "*" matches all)`, i+1)
+			return nil, fmt.Errorf(`engines: entry %d has no match: give name, model, pool, namespace or labels (name: "*" matches all)`, i+1)
 		}
 	}
 	if err := checkPatterns(config.Patterns); err != nil {
@@ -122,8 +128,8 @@ var (
 	knownKeys  = map[string]string{
 		"config.Config":     "thresholds, mute, engines and log_patterns",
 		"config.logPattern": "regex, kind, cause, summary and remedy",
-		"config.rule":       "match, role, pool, thresholds and mute",
-		"config.selector":   "name, model and pool",
+		"config.rule":       "match, role, pool, thresholds, mute, port, scheme and ignore",
+		"config.selector":   "name, model, pool, namespace and labels",
 		"config.thresholds": "min_requests, short_prompt_tokens, partial_share, failed_share, expired_share, renewed_leases, hung_seconds and slow_factor",
 	}
 )
@@ -142,6 +148,8 @@ func plainError(err error) error {
 			wanted := "a single value"
 			if m[1] != "" {
 				wanted = "a list, with - before each entry"
+			} else if m[2] == "bool" {
+				wanted = "true or false"
 			} else if keys, isMapping := knownKeys[m[2]]; isMapping {
 				wanted = "a mapping with the keys " + keys
 			}
@@ -152,24 +160,35 @@ func plainError(err error) error {
 }
 
 // Apply sets the engine's policy, and its role and pool where a rule gives
-// them. server is the engine's name without its suffix. Later rules win.
-func (c *Config) Apply(engine *model.Engine, server string) {
+// them. server is the engine's name without its suffix. Later rules win, and
+// all win over a pod's annotations, from which access comes.
+func (c *Config) Apply(engine *model.Engine, server string, access model.Access) model.Access {
 	engine.Policy = model.Policy{Thresholds: model.DefaultThresholds()}
 	extend(&engine.Policy, c.Thresholds, c.Mute)
+	if engine.Pod != nil {
+		extend(&engine.Policy, thresholdsOf(engine.Pod.Thresholds), nil)
+	}
 	for _, rule := range c.Engines {
-		match := rule.Match
-		if !match.Name.matches(engine.Name) && !match.Name.matches(server) ||
-			!match.Model.matches(engine.Model) || !match.Pool.matches(engine.Pool) {
+		if !rule.Match.matches(engine, server) {
 			continue
 		}
-		if rule.Role != "" {
-			engine.Role = model.Role(rule.Role)
-		}
-		if rule.Pool != "" {
-			engine.Pool = string(rule.Pool)
+		engine.Role, engine.Pool = cmp.Or(model.Role(rule.Role), engine.Role), cmp.Or(string(rule.Pool), engine.Pool)
+		access.Port, access.Scheme = cmp.Or(int(rule.Port), access.Port), cmp.Or(string(rule.Scheme), access.Scheme)
+		if rule.Ignore != nil {
+			access.Ignore = *rule.Ignore
 		}
 		extend(&engine.Policy, rule.Thresholds, rule.Mute)
 	}
+	return access
+}
+
+func (s selector) matches(engine *model.Engine, server string) bool {
+	if s.Namespace != nil || s.Labels != nil {
+		if pod := engine.Pod; pod == nil || !s.Namespace.matches(pod.Namespace) || !s.Labels.matches(pod.Labels) {
+			return false
+		}
+	}
+	return (s.Name.matches(engine.Name) || s.Name.matches(server)) && s.Model.matches(engine.Model) && s.Pool.matches(engine.Pool)
 }
 
 func extend(policy *model.Policy, set thresholds, mutes []mute) {

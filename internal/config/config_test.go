@@ -18,7 +18,7 @@ func applied(t *testing.T, text string) model.Engine {
 		t.Fatalf("%q: %v", text, err)
 	}
 	engine := model.Engine{Identity: model.Identity{Name: "llm/decode-0/dp1", Pool: "qwen"}, Model: "Qwen/Qwen3-32B"}
-	config.Apply(&engine, "llm/decode-0")
+	config.Apply(&engine, "llm/decode-0", model.Access{})
 	return engine
 }
 
@@ -128,12 +128,12 @@ func TestErrors(t *testing.T) {
 	for _, tc := range []struct{ text, want string }{
 		{"threshold: {}", `line 1: unknown key "threshold": the keys here are thresholds, mute, engines and log_patterns`},
 		{threshold + "min-requests: 9", `line 2: unknown key "min-requests": the keys here are min_requests, short_prompt_tokens,`},
-		{rule + "name: a", `line 3: unknown key "name": the keys here are match, role, pool, thresholds and mute`},
-		{match + "role: decode", `line 3: unknown key "role": the keys here are name, model and pool`},
+		{rule + "name: a", `line 3: unknown key "name": the keys here are match, role, pool, thresholds, mute, port, scheme and ignore`},
+		{match + "role: decode", `line 3: unknown key "role": the keys here are name, model, pool, namespace and labels`},
 		{"mute: []\nmute: []", `line 2: mapping key "mute" already defined at line 1`},
 		{"hello", "line 1: expected a mapping with the keys thresholds, mute, engines and log_patterns"},
 		{"mute: transfer_partial", "line 1: expected a list, with - before each entry"},
-		{"engines:\n  - match: decode-0", "line 2: expected a mapping with the keys name, model and pool"},
+		{"engines:\n  - match: decode-0", "line 2: expected a mapping with the keys name, model, pool, namespace and labels"},
 		{"engines:\n  - role: decode", "entry 1 has no match"},
 		{"thresholds:\n\tmin_requests: 9", "indent with spaces"},
 		{match + "name: *decode", "quote a value that starts with *"},

@@ -49,7 +49,7 @@ func TestReloadKeepsTheLastGoodConfig(t *testing.T) {
 			t.Errorf("%s: Reload() = %v, %v; want %v, %q", step.name, changed, err, step.changed, step.err)
 		}
 		var engine model.Engine
-		file.Current().Apply(&engine, "")
+		file.Current().Apply(&engine, "", model.Access{})
 		if got := engine.Policy.Thresholds.MinRequests; got != step.inForce || file.Loaded() != (step.err == "") {
 			t.Errorf("%s: min_requests is %v, want %v; loaded: %v", step.name, got, step.inForce, file.Loaded())
 		}

@@ -1,16 +1,19 @@
-// Package discover finds vLLM servers through /proc. It only reads, and offers
-// an address only if the server's own process listens there.
+// Package discover finds vLLM servers through /proc and in pod specs. It only reads,
+// and offers an address only if the server's own HTTP is known to be there.
 package discover
 
 import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/prometheus/procfs"
 
+	"github.com/kvscope/kvscope/internal/kube"
 	"github.com/kvscope/kvscope/internal/launch"
 	"github.com/kvscope/kvscope/internal/model"
 )
@@ -27,6 +30,12 @@ type Server struct {
 	Failure  *model.Failure
 	// Port is the HTTP port that its arguments give, if they give one.
 	Port int
+	// Outside is where it will listen, for one with an address of its own.
+	Outside netip.AddrPort
+	// Tentative is set for a container that only its labels point to. It is no engine until it serves vLLM's metrics.
+	Tentative bool
+	// PodProblem says what is wrong with its pod's annotations.
+	PodProblem error
 	// Processes are the launcher and all that descends from it: any may hold a connector.
 	Processes []model.Worker
 }
@@ -34,9 +43,30 @@ type Server struct {
 // Scanner finds servers, and remembers enough to make the next scan cheap. It
 // is not safe for concurrent use.
 type Scanner struct {
+	// OnlyOwnUser leaves other users' processes alone.
+	OnlyOwnUser bool
+
 	root, node string
 	table      processTable
 	launchers  map[program]*launcher
+	scans      int
+
+	// cluster and logged last for one scan. pods are by uid.
+	cluster              *Cluster
+	logged               map[string]*kube.Pod
+	pods                 map[string]*knownPod
+	remotes, nextRemotes map[podSocket]*Endpoint
+}
+
+// Query says what a scan looks for.
+type Query struct {
+	// A Trusted PID counts as a launcher whatever its name; with OnlyTrusted, no other process does.
+	Trusted     []int
+	OnlyTrusted bool
+	// Cluster is nil outside Kubernetes.
+	Cluster *Cluster
+	// Access, if set, has the last word on whether and where a server is read.
+	Access func(server model.Identity, annotated model.Access) model.Access
 }
 
 // launcher is what stays the same through the life of the program that started a server.
@@ -45,6 +75,7 @@ type launcher struct {
 	// recognised is false for a program that was only taken on trust.
 	recognised bool
 	network    network
+	cgroup     cgroup
 	command    *launch.Command
 	endpoints  map[launch.Listener]*Endpoint
 }
@@ -55,15 +86,49 @@ func NewScanner(root, node string) (*Scanner, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--path.procfs: %w", err)
 	}
-	return &Scanner{root: root, node: node, table: processTable{fs: fs, processes: map[int]*process{}}}, nil
+	return &Scanner{root: root, node: node, table: processTable{fs: fs, processes: map[int]*process{}}, pods: map[string]*knownPod{}}, nil
 }
 
-// Scan returns the servers that run now, oldest first. A trusted PID counts as a
-// launcher whatever its name; with onlyTrusted, nothing else does.
-func (s *Scanner) Scan(trusted []int, onlyTrusted bool) ([]Server, error) {
-	if err := s.table.refresh(trusted); err != nil {
-		return nil, err
+// Scan returns the servers that run now, oldest first, and then those that only pod specs show.
+func (s *Scanner) Scan(query Query) ([]Server, error) {
+	s.scans++
+	s.cluster, s.nextRemotes = query.Cluster, map[podSocket]*Endpoint{}
+	s.refreshPods()
+	var drafts []draft
+	if !query.OnlyTrusted || len(query.Trusted) > 0 {
+		s.table.admits = func(pid int) bool { return slices.Contains(query.Trusted, pid) || s.admits(pid) }
+		if err := s.table.refresh(query.Trusted); err != nil {
+			return nil, err
+		}
+		drafts = s.draftsFromProcesses(query.Trusted, query.OnlyTrusted)
 	}
+	if s.cluster != nil {
+		drafts = append(drafts, s.draftsFromSpecs(drafts)...)
+		nameInPods(drafts)
+	}
+
+	var servers []Server
+	for _, d := range drafts {
+		var access model.Access
+		if d.pod != nil {
+			access = d.pod.Access
+		}
+		if query.Access != nil {
+			access = query.Access(d.Identity, access)
+		}
+		if !access.Ignore && d.locate != nil {
+			d.locate(&d.Server, access)
+		}
+		// A job's end looks like a crash of all its engines at once.
+		if jobEnds := d.Job != "" && d.Failure == errNoLongerListens; !access.Ignore && !jobEnds {
+			servers = append(servers, d.Server)
+		}
+	}
+	s.remotes = s.nextRemotes
+	return renameClashes(servers), nil
+}
+
+func (s *Scanner) draftsFromProcesses(trusted []int, onlyTrusted bool) []draft {
 	isRoot := func(p *process) bool { return slices.Contains(trusted, p.pid) || !onlyTrusted && p.launcher }
 	families := map[*process][]*process{}
 	strays := map[*process][]*process{}
@@ -76,7 +141,7 @@ func (s *Scanner) Scan(trusted []int, onlyTrusted bool) ([]Server, error) {
 		}
 	}
 
-	var servers []Server
+	var drafts []draft
 	launchers := map[program]*launcher{}
 	for _, root := range slices.SortedFunc(maps.Keys(families), compareAge) {
 		p := s.launcherOf(root, families[root])
@@ -85,16 +150,32 @@ func (s *Scanner) Scan(trusted []int, onlyTrusted bool) ([]Server, error) {
 			known = s.readLauncher(p)
 		}
 		launchers[p.program] = known
-		servers = append(servers, s.serversOf(root, families[root], known)...)
+		drafts = append(drafts, s.draftsOf(root, families[root], known)...)
 	}
 	s.launchers = launchers
 	for _, p := range slices.SortedFunc(maps.Keys(strays), compareAge) {
-		servers = append(servers, Server{
-			Identity: model.Identity{Name: s.nameByPID(p.pid), PID: p.pid}, Start: p.start, Processes: listed(strays[p]),
-			Failure: model.Failf(model.ReasonNoHTTP, "no vLLM server started this engine: under Ray, name the node's metrics port with --engine"),
-		})
+		if !p.inJob { // else it has only outlived its launcher, as the job ends
+			drafts = append(drafts, s.draftOfStray(p, strays[p]))
+		}
 	}
-	return renameClashes(servers), nil
+	return drafts
+}
+
+// rayReplica finds the role in the title of a Ray Serve replica, which has its deployment's name.
+var rayReplica = regexp.MustCompile(`^ray::ServeReplica:.*\b(Prefill|Decode):`)
+
+func (s *Scanner) draftOfStray(p *process, family []*process) draft {
+	cgroup := s.cgroupOf(p.pid)
+	d := draft{key: fmt.Sprint("/pid", p.pid), Server: Server{
+		Identity: model.Identity{Name: s.nameByPID(p.pid), PID: p.pid, Job: cgroup.job}, Start: p.start, Processes: listed(family),
+		Failure: model.Failf(model.ReasonNoHTTP, "no vLLM server started this engine: under Ray outside Kubernetes, name the node's metrics port with --engine"),
+	}}
+	if replica := s.table.topmost(p, func(p *process) bool { return rayReplica.MatchString(p.title) }); replica != nil {
+		role, _ := model.ParseRole(rayReplica.FindStringSubmatch(replica.title)[1])
+		d.Settings = &model.Settings{Role: role}
+	}
+	d.placeIn(s.place(p.pid, cgroup))
+	return d
 }
 
 // maxProcesses bounds a family. Workers are among its oldest, and compilers among the rest.
@@ -126,18 +207,28 @@ func (s *Scanner) readLauncher(p *process) *launcher {
 		argv, _ = proc.CmdLine()
 		environ, _ = proc.Environ()
 	}
+	cgroup := s.cgroupOf(p.pid)
+	cgroup.job = cmp.Or(cgroup.job, jobIn(environ))
 	return &launcher{
-		pid: p.pid, recognised: p.launcher, network: s.networkOf(p.pid),
+		cgroup: cgroup, pid: p.pid, recognised: p.launcher, network: s.networkOf(p.pid),
 		command: launch.Parse(argv, environ, s.jail(p.pid).readFile), endpoints: map[launch.Listener]*Endpoint{},
 	}
 }
 
-func (s *Scanner) serversOf(root *process, family []*process, l *launcher) []Server {
-	base := Server{Identity: model.Identity{Name: s.nameByPID(root.pid), PID: root.pid, Settings: l.command.Settings()}, Start: root.start, Command: l.command}
-	base.Processes = listed(family)
+func (s *Scanner) draftsOf(root *process, family []*process, l *launcher) []draft {
+	base := draft{Server: Server{
+		Identity: model.Identity{Name: s.nameByPID(root.pid), PID: root.pid, Settings: l.command.Settings(), Job: l.cgroup.job},
+		Start:    root.start, Command: l.command, Processes: listed(family),
+	}}
+	at := s.place(l.pid, l.cgroup)
+	if base.placeIn(at); at.pod != nil {
+		at.pod.withProcess[at.containerID] = true
+	}
+	base.key = "/" + cmp.Or(base.container, fmt.Sprint("pid", root.pid))
 	// Only the front end is trusted with HTTP: an engine core's port is its side channel.
 	frontEnd := []int{l.pid}
 	for _, p := range family {
+		p.inJob = base.Job != ""
 		if name, titled := strings.CutPrefix(p.title, l.command.TitlePrefix()); titled && p != root {
 			base.Workers = append(base.Workers, model.Worker{PID: p.pid, Title: p.title})
 			if strings.HasPrefix(name, "APIServer") {
@@ -146,39 +237,81 @@ func (s *Scanner) serversOf(root *process, family []*process, l *launcher) []Ser
 		}
 	}
 
-	listeners, failure := l.command.Listeners()
+	listeners, failure := listenersOf(l.command)
 	if base.Failure = failure; failure != nil {
-		return []Server{base}
+		return []draft{base}
 	}
-	servers := make([]Server, len(listeners))
+	drafts := base.split(listeners)
 	for i, listener := range listeners {
-		server := base
-		if len(listeners) > 1 {
-			settings := *base.Settings
-			settings.DataParallelRanks = settings.DataParallelRanks[i : i+1]
-			server.Settings = &settings
+		s.nameByAddress(&drafts[i].Server, listener, l.network)
+		drafts[i].locate = func(server *Server, access model.Access) {
+			switch listener := overridden(listener, i, access); {
+			case listener == launch.Listener{TLS: listener.TLS}:
+				_, server.Failure = l.command.Listeners()
+			case access.Port != 0 && l.command.Reserves(listener.Port):
+				server.Failure = errReserved(listener.Port)
+			default:
+				s.locate(server, listener, l, frontEnd)
+			}
 		}
-		s.locate(&server, listener, l, frontEnd)
-		servers[i] = server
 	}
-	return servers
+	return drafts
 }
 
-// locate names a server after its address, and finds its socket.
-func (s *Scanner) locate(server *Server, listener launch.Listener, l *launcher, frontEnd []int) {
-	network := l.network
-	if listener.UnixSocket != "" {
-		server.Name = s.node + ":" + model.CleanLabel(listener.UnixSocket)
-	} else {
-		server.Name, server.Port = hostPort(cmp.Or(network.address(), s.node), listener.Port), listener.Port
-		if network.foreign {
-			server.Port = 0 // not the port of that number on this node
+// listenersOf has a zero Listener for a port that the arguments hide, which may yet be given.
+func listenersOf(command *launch.Command) ([]launch.Listener, *model.Failure) {
+	listeners, failure := command.Listeners()
+	if failure != nil && failure.Reason == model.ReasonHidden {
+		return []launch.Listener{{}}, nil
+	}
+	return listeners, failure
+}
+
+// split returns a server for each listener.
+func (d draft) split(listeners []launch.Listener) []draft {
+	drafts := make([]draft, len(listeners))
+	for i, listener := range listeners {
+		if drafts[i] = d; listener.Port != 0 && listener.UnixSocket == "" {
+			drafts[i].key = fmt.Sprint(":", listener.Port)
+		}
+		if len(listeners) > 1 {
+			settings := *d.Settings
+			settings.DataParallelRanks = settings.DataParallelRanks[i : i+1]
+			drafts[i].Settings = &settings
 		}
 	}
+	return drafts
+}
 
+// overridden applies the operator's port and scheme to a server's n-th listener.
+func overridden(listener launch.Listener, n int, access model.Access) launch.Listener {
+	if access.Port != 0 {
+		listener.Port, listener.UnixSocket = access.Port+n, ""
+	}
+	if access.Scheme != "" {
+		listener.TLS = access.Scheme == "https"
+	}
+	return listener
+}
+
+func (s *Scanner) nameByAddress(server *Server, listener launch.Listener, network network) {
+	switch {
+	case listener.UnixSocket != "":
+		server.Name = s.node + ":" + model.CleanLabel(listener.UnixSocket)
+	case listener.Port == 0:
+	case network.foreign:
+		server.Name = hostPort(cmp.Or(network.address(), s.node), listener.Port)
+		server.Outside, _ = netip.ParseAddrPort(server.Name) // it may have no address
+	default:
+		server.Name, server.Port = hostPort(s.node, listener.Port), listener.Port
+	}
+}
+
+// locate finds a server's socket.
+func (s *Scanner) locate(server *Server, listener launch.Listener, l *launcher, frontEnd []int) {
 	endpoint, listened := l.endpoints[listener]
 	if endpoint == nil || !endpoint.socket.StillOpen() {
-		endpoint, server.Failure = s.findEndpoint(listener, network, frontEnd)
+		endpoint, server.Failure = s.findEndpoint(listener, l.network, frontEnd)
 	}
 	switch {
 	case endpoint != nil:

@@ -35,6 +35,7 @@ type rig struct {
 	scanner     *Scanner
 	trusted     []int
 	onlyTrusted bool
+	cluster     *Cluster
 }
 
 func newRig(t *testing.T) *rig {
@@ -46,7 +47,7 @@ func newRig(t *testing.T) *rig {
 
 func (r *rig) scan() []Server {
 	r.t.Helper()
-	servers, err := r.scanner.Scan(r.trusted, r.onlyTrusted)
+	servers, err := r.scanner.Scan(Query{Trusted: r.trusted, OnlyTrusted: r.onlyTrusted, Cluster: r.cluster})
 	must(r.t, err)
 	return servers
 }

@@ -24,6 +24,8 @@ type Endpoint struct {
 	bound   netip.AddrPort
 	// unix is nil for a TCP socket.
 	unix *socketFile
+	// remote is nil unless it is known only from a pod's spec. bound is then at the pod's IP.
+	remote *remote
 	// routed is set once a connection from outside was seen to arrive in network.
 	routed atomic.Bool
 }
@@ -52,6 +54,9 @@ func (e *Endpoint) Accepts(address netip.AddrPort) bool {
 	if e.unix != nil || address.Port() != e.bound.Port() {
 		return false
 	}
+	if e.remote != nil {
+		return address == e.bound
+	}
 	if e.network.foreign {
 		outside, reachable := e.fromOutside()
 		return reachable && outside == address
@@ -62,6 +67,9 @@ func (e *Endpoint) Accepts(address netip.AddrPort) bool {
 
 // Dial connects to the socket, whatever address it is asked for.
 func (e *Endpoint) Dial(ctx context.Context, _, _ string) (net.Conn, error) {
+	if e.remote != nil {
+		return e.remote.dial(ctx, e.bound)
+	}
 	// Once the server has let go of its port, another's side channel may take it.
 	// That can happen while connecting, too; a side channel survives if nothing is sent.
 	if !e.socket.StillOpen() {
@@ -95,7 +103,7 @@ func (e *Endpoint) dialFromOutside(ctx context.Context) (net.Conn, error) {
 		return nil, model.Failf(model.ReasonHidden,
 			"it listens only on %s in its own network namespace: start it with --host 0.0.0.0, or give kvscope CAP_SYS_ADMIN", e.bound)
 	}
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", outside.String())
+	conn, err := dialPod(ctx, outside)
 	if err != nil {
 		return nil, err
 	}

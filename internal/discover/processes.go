@@ -41,7 +41,9 @@ type process struct {
 	parent   int
 	launcher bool
 	// title is set where a process has replaced its arguments with one, as vLLM's do.
-	title               string
+	title string
+	// inJob is set once it has been seen to serve a Slurm job's engine.
+	inJob               bool
 	firstScan, lastScan int
 }
 
@@ -49,6 +51,8 @@ type processTable struct {
 	fs        procfs.FS
 	processes map[int]*process
 	scans     int
+	// admits says whether a process's arguments may be read.
+	admits func(pid int) bool
 }
 
 func (t *processTable) refresh(trusted []int) error {
@@ -95,7 +99,10 @@ func (t *processTable) read(proc procfs.Proc, before *process) *process {
 	}
 	p := &process{program: program{processID: processID{proc.PID, stat.Starttime}}, parent: stat.PPID, firstScan: t.scans, lastScan: t.scans}
 	if before != nil && before.processID == p.processID {
-		p.firstScan = before.firstScan
+		p.firstScan, p.inJob = before.firstScan, before.inJob
+	}
+	if !t.admits(proc.PID) {
+		return p
 	}
 	if argv, err := proc.CmdLine(); err == nil && len(argv) > 0 {
 		if p.launcher = launch.IsLauncher(argv); p.launcher {

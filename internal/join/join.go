@@ -4,6 +4,7 @@ package join
 
 import (
 	"cmp"
+	"path"
 	"slices"
 	"strconv"
 	"time"
@@ -12,7 +13,7 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// DefaultPool is the pool of an engine that was given none.
+// DefaultPool is the pool of an engine that was given none. In a pod, its namespace comes first.
 func DefaultPool(servedModel string) string { return cmp.Or(servedModel, "unknown") }
 
 // Snapshot splits each server into its engines and applies the config to them.
@@ -36,18 +37,34 @@ func Snapshot(at time.Time, node model.Node, servers []model.Server, cfg *config
 			engine.Log = logOf(server.Log, page, i)
 			engine.Settings = completed(server.Settings, engine.State.Value)
 			engine.Network, engine.Links = linksOf(&engine, server.Network, node, len(page) > 1)
-			if server.Settings != nil {
-				engine.Model = cmp.Or(engine.Model, server.Settings.Model)
+			if !configure(&engine, server.Name, model.Access{}, cfg).Ignore {
+				snapshot.Engines = append(snapshot.Engines, engine)
 			}
-			engine.Pool = cmp.Or(engine.Pool, DefaultPool(engine.Model))
-			cfg.Apply(&engine, server.Name)
-			snapshot.Engines = append(snapshot.Engines, engine)
 		}
 	}
 	// Of engines that clash in name the first stays: two would corrupt /metrics.
 	slices.SortStableFunc(snapshot.Engines, func(a, b model.Engine) int { return cmp.Compare(a.Name, b.Name) })
 	snapshot.Engines = slices.CompactFunc(snapshot.Engines, func(a, b model.Engine) bool { return a.Name == b.Name })
 	return snapshot
+}
+
+// Access returns whether and where a server is to be read, before anything has been.
+// annotated is what its pod asks for.
+func Access(server model.Identity, annotated model.Access, cfg *config.Config) model.Access {
+	return configure(&model.Engine{Identity: server}, server.Name, annotated, cfg)
+}
+
+// configure gives an engine its model, role, pool and policy.
+func configure(engine *model.Engine, server string, annotated model.Access, cfg *config.Config) model.Access {
+	if engine.Settings != nil {
+		engine.Model = cmp.Or(engine.Model, engine.Settings.Model)
+	}
+	pool := DefaultPool(engine.Model)
+	if pod := engine.Pod; pod != nil {
+		engine.Role, pool = cmp.Or(engine.Role, pod.Role), cmp.Or(pod.Pool, path.Join(pod.Namespace, pool))
+	}
+	engine.Pool = cmp.Or(engine.Pool, pool)
+	return cfg.Apply(engine, server, annotated)
 }
 
 // expectedPage names a server's engines before it has served a page, so that

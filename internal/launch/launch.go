@@ -5,6 +5,7 @@ package launch
 import (
 	"cmp"
 	"maps"
+	"net/netip"
 	"path"
 	"slices"
 	"strconv"
@@ -129,6 +130,9 @@ func (c *Command) Settings() *model.Settings {
 		AbortTimeout:     duration(seconds(c.env[envAbortTimeout])),
 		Setup:            c.setup(),
 	}
+	if leader := cmp.Or(c.options.text(flagDPAddress), c.options.text(flagMaster)); !isLoopback(leader) {
+		settings.Leader = leader
+	}
 	settings.DataParallelRanks = c.dataParallelRanks()
 	c.readConnectors(settings)
 	return settings
@@ -153,7 +157,7 @@ func (c *Command) dataParallelRanks() []int {
 		return nil
 	case c.options.has(flagDPRank), c.options.has(flagDPExternal):
 		first, count = c.options.number(flagDPRank, node*size/nodes), 1
-	case c.options.has(flagDPStartRank), c.options.has(flagDPHybrid), c.options.has(flagDPMultiPort):
+	case c.options.has(flagDPStartRank), c.options.has(flagDPHybrid), c.options.has(flagDPMultiPort), c.options.has(flagHeadless):
 		count = min(size, c.options.number(flagDPLocal, max(1, size/nodes)))
 		if first = node * count; nodes > 1 {
 			first = node * size / nodes // one rank may span several nodes
@@ -202,6 +206,22 @@ func (c *Command) Listeners() ([]Listener, *model.Failure) {
 	return listeners, nil
 }
 
+// OnlyLoopback reports whether --host keeps the server from being reached at its machine's address.
+func (c *Command) OnlyLoopback() bool { return isLoopback(c.options.text(flagHost)) }
+
+func isLoopback(host string) bool {
+	address, _ := netip.ParseAddr(host)
+	return host == "localhost" || address.IsLoopback()
+}
+
+// Reserves reports whether port may be one of the server's side channels or event publishers.
+func (c *Command) Reserves(port int) bool {
+	setup, dataParallel := c.setup(), max(1, c.size(flagDP))
+	within := func(first, count int) bool { return first != 0 && port >= first && port < first+count }
+	// Older vLLM has a side channel for each tensor-parallel rank.
+	return within(setup.FirstSideChannelPort(), dataParallel*max(1, c.size(flagTP))) || within(setup.EventsPort, dataParallel)
+}
+
 // HasVersionPage is false for a Dynamo worker, which has none of vLLM's API.
 func (c *Command) HasVersionPage() bool { return !c.dynamo }
 
@@ -218,6 +238,8 @@ func (c *Command) Argv() []string {
 	for _, flag := range slices.Sorted(maps.Keys(c.options)) {
 		argv = append(argv, "--"+flag)
 		switch flag {
+		case flagHost:
+			argv = argv[:len(argv)-1] // it matters only to reaching the server
 		case flagKVConfig:
 			argv = append(argv, c.namedKVConfig())
 		case flagEvents, flagAttention, flagSpeculation:

@@ -14,6 +14,9 @@ const (
 	flagServedName    = "served-model-name"
 	flagConfig        = "config"
 	flagPort          = "port"
+	flagHost          = "host"
+	flagDPAddress     = "data-parallel-address"
+	flagMaster        = "master-addr"
 	flagUDS           = "uds"
 	flagCertFile      = "ssl-certfile"
 	flagHeadless      = "headless"
@@ -68,6 +71,7 @@ var flagSpecs = append([]flagSpec{
 	{name: flagServedName, abbreviation: "served", takes: nameValue},
 	{name: flagConfig, takes: pathValue},
 	{name: flagPort, abbreviation: "por", takes: numberValue},
+	{name: flagHost, takes: nameValue},
 	{name: flagUDS, takes: pathValue},
 	{name: flagCertFile, abbreviation: "ssl-certf", takes: pathValue},
 	{name: flagHeadless},
@@ -81,6 +85,8 @@ var flagSpecs = append([]flagSpec{
 	{name: flagDPHybrid, short: "-dph"},
 	{name: flagDPMultiPort, short: "-dpm"},
 	{name: flagDPExternal, short: "-dpe"},
+	{name: flagDPAddress, short: "-dpa", takes: nameValue},
+	{name: flagMaster, takes: nameValue},
 	{name: flagNodes, short: "-n", takes: numberValue},
 	{name: flagNodeRank, short: "-r", takes: numberValue},
 	{name: flagKVConfig, abbreviation: "kv-t", takes: jsonValue},

@@ -81,6 +81,7 @@ func (out sink) assessment(a model.Assessment) {
 	if a.Engine.Trace.Up() {
 		out.trace(a)
 	}
+	out.placement(a.Engine)
 	out.setup(a)
 	out.route(a)
 	for _, verdict := range a.Verdicts {

@@ -113,7 +113,7 @@ var copies = []copied{
 
 // Own returns the metrics that kvscope works out itself.
 func Own() []*Metric {
-	return []*Metric{Finding, EngineInfo, SourceUp, DetectorCovered, KVReceiving, KVEverReceived, LastRound, ConfigLoaded, BuildInfo}
+	return []*Metric{Finding, EngineInfo, PodInfo, SlurmInfo, GroupInfo, SourceUp, DetectorCovered, KVReceiving, KVEverReceived, LastRound, ConfigLoaded, BuildInfo}
 }
 
 // All returns every metric.

@@ -24,6 +24,8 @@ type Settings struct {
 	TensorParallel, PipelineParallel, DataParallel int
 	// DataParallelRanks are the ranks expected on this server's metrics page.
 	DataParallelRanks []int
+	// Leader is the address at which the nodes of one server meet, if it is given.
+	Leader string
 
 	Setup Setup
 }

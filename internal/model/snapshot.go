@@ -45,6 +45,9 @@ type Identity struct {
 	Workers []Worker
 	// Settings is nil when the arguments are not visible.
 	Settings *Settings
+	// Pod is nil outside Kubernetes, and Job is empty outside Slurm.
+	Pod *Pod
+	Job string
 }
 
 // Worker is a process that vLLM started for an engine.

@@ -33,6 +33,8 @@ type serverFacts struct {
 	Role    model.Role `json:"role,omitempty"`
 	Pool    string     `json:"pool,omitempty"`
 	Version string     `json:"version,omitempty"`
+	Pod     *model.Pod `json:"pod,omitempty"`
+	Job     string     `json:"slurm_job,omitempty"`
 	// LeftAt is when its process ended for good.
 	LeftAt time.Time `json:"left_at,omitzero"`
 }

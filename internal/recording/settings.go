@@ -2,6 +2,7 @@ package recording
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,7 +18,7 @@ var errNotRecorded = errors.New("it is not in the recording")
 
 // identify sets the server's identity. The error says what is wrong with its arguments.
 func (s *server) identify() error {
-	s.identity = model.Identity{Name: s.name(), Role: s.facts.Role, Pool: s.facts.Pool, Version: s.facts.Version}
+	s.identity = model.Identity{Name: s.name(), Role: s.facts.Role, Pool: s.facts.Pool, Version: s.facts.Version, Pod: s.facts.Pod, Job: s.facts.Job}
 	if len(s.argv) == 0 {
 		return nil
 	}
@@ -32,13 +33,18 @@ func (s *server) identify() error {
 func (r *reader) readFacts(open func() (io.ReadCloser, error)) (serverFacts, error) {
 	var facts serverFacts
 	err := r.readJSON(open, &facts)
-	if err == nil && facts.Role != "" {
-		facts.Role, err = model.ParseRole(string(facts.Role))
+	pod := cmp.Or(facts.Pod, &model.Pod{})
+	for _, role := range []*model.Role{&facts.Role, &pod.Role} {
+		if err == nil && *role != "" {
+			*role, err = model.ParseRole(string(*role))
+		}
 	}
 	if err != nil {
 		return serverFacts{}, err
 	}
-	facts.Pool, facts.Version = model.CleanLabel(facts.Pool), model.CleanLabel(facts.Version)
+	for _, text := range []*string{&facts.Pool, &facts.Version, &facts.Job, &pod.Namespace, &pod.Name, &pod.Container, &pod.Workload, &pod.Group, &pod.Pool} {
+		*text = model.CleanLabel(*text)
+	}
 	return facts, nil
 }
 

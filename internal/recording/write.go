@@ -56,7 +56,7 @@ func Create(location string) (*Writer, error) {
 // Server saves what is known of a server. argv and environ hold only named settings.
 func (w *Writer) Server(identity model.Identity, argv, environ []string) error {
 	folder := folderName(identity.Name)
-	facts := serverFacts{Role: identity.Role, Pool: identity.Pool, Version: identity.Version}
+	facts := serverFacts{Role: identity.Role, Pool: identity.Pool, Version: identity.Version, Pod: identity.Pod, Job: identity.Job}
 	w.facts[identity.Name] = facts
 	err := w.writeJSON(filepath.Join(folder, serverFile), facts)
 	if len(argv) == 0 {

@@ -14,6 +14,8 @@ type engineJSON struct {
 	Model            string             `json:"model,omitempty"`
 	Version          string             `json:"version,omitempty"`
 	Address          string             `json:"address,omitempty"`
+	Pod              *model.Pod         `json:"pod,omitempty"`
+	Job              string             `json:"slurm_job,omitempty"`
 	PID              int                `json:"pid,omitempty"`
 	Workers          []model.Worker     `json:"workers,omitempty"`
 	Connectors       []string           `json:"connectors,omitempty"`
@@ -81,7 +83,7 @@ func describe(a model.Assessment) engineJSON {
 	e := a.Engine
 	described := engineJSON{
 		Engine: e.Name, Pool: e.Pool, Role: a.Role, Model: e.Model, Version: e.Version, Address: e.Address, PID: e.PID, Workers: e.Workers,
-		Compat: a.Compat, SideChannel: a.SideChannel, Route: a.Route, Flows: a.Flows, Untraced: model.Untraced(e.Trace.Value),
+		Pod: e.Pod, Job: e.Job, Compat: a.Compat, SideChannel: a.SideChannel, Route: a.Route, Flows: a.Flows, Untraced: model.Untraced(e.Trace.Value),
 		Sources:   describeSources(e.Sources()),
 		Detectors: map[string]detectorJSON{},
 	}

@@ -21,9 +21,9 @@ func (w *Watcher) discover(ctx context.Context) {
 	overdue := w.scanning
 	if !w.scanning {
 		w.scanning = true
-		trusted := w.trustedPIDs()
+		query := w.query()
 		go func() {
-			servers, err := w.scanner.Scan(trusted, !w.Discover)
+			servers, err := w.scanner.Scan(query)
 			w.scans <- scan{servers, err}
 		}()
 	}
@@ -75,7 +75,7 @@ func (w *Watcher) reconcile(servers []discover.Server) {
 
 	found := map[string]*target{}
 	for i, server := range servers {
-		if claimed[i] || !w.Discover || slices.ContainsFunc(w.named, func(t *target) bool { return t.Name == server.Name }) {
+		if claimed[i] || !w.Discover && server.PID != 0 || slices.ContainsFunc(w.named, func(t *target) bool { return t.Name == server.Name }) {
 			continue
 		}
 		t := w.found[server.Name]
@@ -90,9 +90,10 @@ func (w *Watcher) reconcile(servers []discover.Server) {
 			continue
 		}
 		// The reason for a crash is in the last lines, which may be written after it.
+		// Those of a Slurm job are left out: as it ends, its engines lose each other.
 		const partingRounds = 2
 		t.detach(w.Logger)
-		if t.parting++; t.parting <= partingRounds && t.log.wasRead && !slices.ContainsFunc(servers, func(s discover.Server) bool { return s.Name == name }) {
+		if t.parting++; t.parting <= partingRounds && t.log.wasRead && t.Job == "" && !slices.ContainsFunc(servers, func(s discover.Server) bool { return s.Name == name }) {
 			t.client, t.process.Failure = nil, model.Failf(model.ReasonNoProcess, "its process has ended")
 			found[name] = t
 		} else {

@@ -163,14 +163,14 @@ func (s *Spec) pick(servers []discover.Server) int {
 
 // hasPID also takes the PID of a worker, which is the one that nvidia-smi shows.
 func (s *Spec) hasPID(server discover.Server) bool {
-	return server.PID == s.PID || slices.ContainsFunc(server.Workers, func(w model.Worker) bool { return w.PID == s.PID })
+	return s.PID != 0 && server.PID == s.PID || slices.ContainsFunc(server.Workers, func(w model.Worker) bool { return w.PID == s.PID })
 }
 
 func listensOn(server discover.Server, address netip.AddrPort) bool {
 	return server.Endpoint != nil && server.Endpoint.Accepts(address)
 }
 
-// willListenOn goes by the arguments. A server in a pod is named after its address.
+// willListenOn goes by the arguments.
 func willListenOn(server discover.Server, address netip.AddrPort) bool {
-	return server.Endpoint == nil && (server.Name == address.String() || server.Port == int(address.Port()) && discover.IsLocal(address.Addr()))
+	return server.Endpoint == nil && (server.Outside == address || server.Port == int(address.Port()) && discover.IsLocal(address.Addr()))
 }

@@ -57,6 +57,9 @@ func namedTarget(spec Spec) (t *target, err error) {
 
 // attach takes what discovery knows of the target's process.
 func (t *target) attach(server discover.Server, logger *slog.Logger) {
+	if problem := server.PodProblem; problem != nil && (t.process.PodProblem == nil || problem.Error() != t.process.PodProblem.Error()) {
+		logger.Warn("An annotation of an engine's pod is ignored", "engine", t.Name, "err", problem)
+	}
 	if server.PID != t.process.PID || server.Start != t.process.Start {
 		logger.Info("Found an engine", "engine", t.Name, "pid", server.PID)
 		if server.Command != nil && server.Command.Problem != nil {
@@ -77,7 +80,7 @@ func (t *target) attach(server discover.Server, logger *slog.Logger) {
 			t.client, _ = vllm.NewClient(vllm.Endpoint{URL: endpoint.URL(), Dial: endpoint.Dial, TLS: config.TLSConfig{InsecureSkipVerify: true}})
 		}
 	}
-	t.parting = 0
+	t.parting, t.Pod, t.Job = 0, server.Pod, server.Job
 	t.process, t.PID, t.Workers, t.Settings = server, server.PID, server.Workers, server.Settings
 }
 
@@ -92,9 +95,14 @@ func (t *target) detach(logger *slog.Logger) {
 	t.trace.release()
 }
 
+// unproven reports whether the target may be no engine at all.
+func (t *target) unproven() bool {
+	return t.spec == nil && t.process.Tentative && t.Metrics.Time.IsZero()
+}
+
 // logFailure logs a failure unless the last one had the same reason.
 func (t *target) logFailure(logger *slog.Logger, message string, last, failure *model.Failure) {
-	if last != nil && last.Reason == failure.Reason {
+	if last != nil && last.Reason == failure.Reason || t.unproven() {
 		return
 	}
 	logger.Log(context.Background(), levelOf(failure), message, "engine", t.Name, "reason", failure.Reason, "err", failure)

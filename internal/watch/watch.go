@@ -11,8 +11,10 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/ebpf"
+	"github.com/kvscope/kvscope/internal/config"
 	"github.com/kvscope/kvscope/internal/discover"
 	"github.com/kvscope/kvscope/internal/gpus"
+	"github.com/kvscope/kvscope/internal/kube"
 	"github.com/kvscope/kvscope/internal/launch"
 	"github.com/kvscope/kvscope/internal/model"
 )
@@ -22,6 +24,12 @@ type Options struct {
 	Specs             []Spec
 	Discover          bool
 	ProcPath, SysPath string
+	// Kubernetes is nil to follow no pods.
+	Kubernetes *kube.Options
+	// OnlyOwnUser leaves other users' engines alone.
+	OnlyOwnUser bool
+	// Config, if set, returns the config in force, which may ignore engines or say where they listen.
+	Config func() *config.Config
 	// Node is this machine's name.
 	Node     string
 	Interval time.Duration
@@ -75,16 +83,18 @@ type Watcher struct {
 	// since is when it was made: what was logged before is no news.
 	since   time.Time
 	scanner *discover.Scanner
+	pods    *kube.Watcher
 	tracer  *ebpf.Tracer
 	node    node
 	// named are the targets of the Specs, in their order; found are the rest, by name.
 	named []*target
 	found map[string]*target
 
-	scans     chan scan
-	scanning  bool
-	discovery *model.Failure
-	outcomes  chan outcome
+	scans    chan scan
+	scanning bool
+	// discovery and cluster are nil while /proc and the API server answer.
+	discovery, cluster *model.Failure
+	outcomes           chan outcome
 }
 
 // New checks the options, and the files that they name.
@@ -100,12 +110,17 @@ func New(options Options) (*Watcher, error) {
 		}
 		w.named = append(w.named, named)
 	}
-	if !options.Discover && len(w.trustedPIDs()) == 0 {
+	if !options.Discover && options.Kubernetes == nil && len(w.trustedPIDs()) == 0 {
 		return w, nil
 	}
 	w.discovery = model.Failf(model.ReasonStarting, "the first scan has not ended yet")
 	var err error
-	w.scanner, err = discover.NewScanner(options.ProcPath, options.Node)
+	if w.scanner, err = discover.NewScanner(options.ProcPath, options.Node); err != nil {
+		return nil, err
+	}
+	if w.scanner.OnlyOwnUser = options.OnlyOwnUser; options.Kubernetes != nil {
+		w.pods, err = kube.New(*options.Kubernetes)
+	}
 	return w, err
 }
 
@@ -121,6 +136,9 @@ func (w *Watcher) Run(ctx context.Context, use func(Round) error) error {
 		defer w.node.gpus.close()
 	}
 	ctx, cancel := context.WithCancel(ctx)
+	if w.pods != nil {
+		defer w.followPods(ctx)()
+	}
 	defer cancel()
 
 	ticker := time.NewTicker(w.Interval)
@@ -209,11 +227,13 @@ func (w *Watcher) collect(ctx context.Context, now time.Time) {
 func (w *Watcher) round(now time.Time) Round {
 	round := Round{Time: now, Node: w.node.Node}
 	if w.scanner != nil {
-		round.Sources = map[string]*model.Failure{model.SourceDiscovery: w.discovery}
+		round.Sources = w.sources()
 		maps.Copy(round.Sources, w.node.Sources)
 	}
 	for _, t := range w.targets() {
-		round.Servers = append(round.Servers, Server{Server: t.Server, Command: t.process.Command, Page: t.page})
+		if !t.unproven() {
+			round.Servers = append(round.Servers, Server{Server: t.Server, Command: t.process.Command, Page: t.page})
+		}
 		t.page, t.Log.Value = nil, nil
 	}
 	return round

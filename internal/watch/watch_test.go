@@ -262,7 +262,7 @@ func TestPick(t *testing.T) {
 	core := node.Start("vllm serve qwen --port %d", socket.Port).Hold(socket).Spawn("VLLM::EngineCore")
 	scanner, err := discover.NewScanner(node.Proc, "node")
 	must(t, err)
-	servers, err := scanner.Scan([]int{core.PID}, false)
+	servers, err := scanner.Scan(discover.Query{Trusted: []int{core.PID}})
 	must(t, err)
 	servers = append(servers, discover.Server{Identity: model.Identity{Name: "203.0.113.1:8000", PID: 1}}) // a pod that loads
 
@@ -286,7 +286,7 @@ func TestSuccessorInheritsNoReading(t *testing.T) {
 	node.Start("vllm serve new --port %d", socket.Port).Hold(socket)
 	scanner, err := discover.NewScanner(node.Proc, "node")
 	must(t, err)
-	servers, err := scanner.Scan(nil, false)
+	servers, err := scanner.Scan(discover.Query{})
 	must(t, err)
 
 	logger, e := slog.New(slog.DiscardHandler), foundTarget("e")

@@ -1,0 +1,138 @@
+package discover
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/kvscope/kvscope/internal/kube"
+	"github.com/kvscope/kvscope/internal/launch"
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// This file finds servers from pod specs alone. With no socket table to check, a
+// port is used only if the spec or the operator says that it serves HTTP.
+
+// draftsFromSpecs returns the engines of the containers in which no server's process has been seen.
+func (s *Scanner) draftsFromSpecs(running []draft) (drafts []draft) {
+	for _, pod := range s.cluster.Pods {
+		for i := range pod.Containers {
+			c := &pod.Containers[i]
+			if pod.Ended || !c.IsEngine() {
+				continue
+			}
+			known := s.remember(pod.UID, pod)
+			// The status may not have the container's id yet, and a guess at the container may be wrong.
+			runs := func(d draft) bool {
+				return d.pod == known && d.Command != nil && (d.container == c.Name || d.container == "" || c.Command == nil)
+			}
+			if !known.withProcess[c.ID] && !slices.ContainsFunc(running, runs) {
+				drafts = append(drafts, s.draftsOfContainer(known, c)...)
+			}
+		}
+	}
+	return drafts
+}
+
+func (s *Scanner) draftsOfContainer(pod *knownPod, c *kube.Container) []draft {
+	base := draft{Server: Server{Command: c.Command, Tentative: c.Suspected}, pod: pod, container: c.Name, key: "/" + c.Name}
+	listeners := []launch.Listener{{}}
+	if c.Command != nil {
+		base.Settings = c.Command.Settings()
+		if listeners, base.Failure = listenersOf(c.Command); base.Failure != nil {
+			return []draft{base}
+		}
+	}
+	drafts := base.split(listeners)
+	for i, listener := range listeners {
+		drafts[i].locate = func(server *Server, access model.Access) {
+			if listener, server.Failure = chooseListener(pod.Pod, c, listener, i, access); server.Failure == nil {
+				s.locateInPod(server, pod.Pod, c, listener)
+			}
+		}
+	}
+	return drafts
+}
+
+// chooseListener returns the port that is known to serve the metrics of a container's n-th listener.
+func chooseListener(pod *kube.Pod, c *kube.Container, given launch.Listener, n int, access model.Access) (launch.Listener, *model.Failure) {
+	listener := given
+	switch probed := slices.ContainsFunc(c.Probes, func(p kube.Probe) bool { return p.Port == given.Port }); {
+	case access.Port != 0:
+	case given.UnixSocket != "":
+		return listener, model.Failf(model.ReasonHidden, "it listens on a Unix socket: use --port, or give kvscope the host's PID namespace")
+	case given.Port != 0 && (c.PortSure || probed || slices.Contains(c.Ports, given.Port-n)):
+	case len(c.Probes) > 0:
+		listener.Port = c.Probes[0].Port + n
+	case c.StackPort != 0:
+		listener.Port = c.StackPort + n
+	default:
+		return listener, model.Failf(model.ReasonHidden, "its pod's spec does not show its HTTP port: give it an HTTP probe, or the annotation %s", kube.AnnotationPort)
+	}
+	if at := slices.IndexFunc(c.Probes, func(p kube.Probe) bool { return p.Port == listener.Port }); at >= 0 {
+		listener.TLS = c.Probes[at].TLS
+	}
+	listener = overridden(listener, n, access)
+
+	reserves := func(other kube.Container) bool { return other.Command != nil && other.Command.Reserves(listener.Port) }
+	switch {
+	case slices.ContainsFunc(pod.Containers, reserves), listener.Port == model.Setup{}.FirstSideChannelPort() && c.Command == nil:
+		return listener, errReserved(listener.Port)
+	case listener.Port == given.Port && c.Command != nil && c.Command.OnlyLoopback():
+		return listener, model.Failf(model.ReasonHidden, "it listens only on its pod's loopback: start it with --host 0.0.0.0")
+	}
+	return listener, nil
+}
+
+func errReserved(port int) *model.Failure {
+	return model.Failf(model.ReasonHidden, "port %d may be a side channel, which one HTTP request would kill: give the HTTP port", port)
+}
+
+// podSocket is one port of one run of a container.
+type podSocket struct {
+	uid, containerID string
+	address          netip.AddrPort
+	tls              bool
+}
+
+func (s *Scanner) locateInPod(server *Server, pod *kube.Pod, c *kube.Container, listener launch.Listener) {
+	address := netip.AddrPortFrom(pod.IP, uint16(listener.Port))
+	socket := podSocket{pod.UID, c.ID, address, listener.TLS}
+	endpoint := s.remotes[socket]
+	answered := slices.ContainsFunc(c.Probes, func(p kube.Probe) bool { return p.Passed && p.Port == listener.Port })
+	switch server.Outside = address; {
+	case !c.Running || !pod.IP.IsValid():
+		server.Failure = model.Failf(model.ReasonStarting, "its container does not run yet")
+	case !pod.IP.IsGlobalUnicast() && !pod.IP.IsLoopback() || listener.Port != int(address.Port()):
+		server.Failure = model.Failf(model.ReasonHidden, "%s is no address of a pod", hostPort(pod.IP.String(), listener.Port))
+	case pod.HostNetwork:
+		server.Failure = s.checkHostPort(c, listener.Port, answered || endpoint != nil)
+	}
+	if server.Failure != nil {
+		return
+	}
+	if endpoint == nil {
+		endpoint = &Endpoint{TLS: listener.TLS, bound: address, remote: &remote{}}
+	}
+	endpoint.remote.ready.Store(answered)
+	endpoint.remote.stale.Store(s.cluster.Failure != nil)
+	s.nextRemotes[socket], server.Endpoint, server.Address = endpoint, endpoint, endpoint.String()
+}
+
+// checkHostPort wants proof, since on the node's network a port may be anyone's: the
+// scheduler has kept it for this container, and the kubelet has had an HTTP answer there.
+func (s *Scanner) checkHostPort(c *kube.Container, port int, answered bool) *model.Failure {
+	for _, other := range s.cluster.Pods {
+		if other.HostNetwork && !other.Ended && slices.ContainsFunc(other.Containers, func(c kube.Container) bool { return c.Command != nil && c.Command.Reserves(port) }) {
+			return errReserved(port)
+		}
+	}
+	provable := slices.ContainsFunc(c.Probes, func(p kube.Probe) bool { return p.Port == port && p.Reported })
+	switch {
+	case !slices.Contains(c.Ports, port) || !provable:
+		return model.Failf(model.ReasonHidden, "on the host's network, port %d is not known to be its own: "+
+			"list it in the container's ports with an HTTP readiness probe, or give kvscope the host's PID namespace", port)
+	case !answered:
+		return model.Failf(model.ReasonStarting, "its HTTP probe has not passed yet")
+	}
+	return nil
+}

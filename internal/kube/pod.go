@@ -1,0 +1,159 @@
+package kube
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kvscope/kvscope/internal/config"
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// Names of the annotations.
+const (
+	annotationRole       = "kvscope.io/role"
+	annotationPool       = "kvscope.io/pool"
+	AnnotationPort       = "kvscope.io/port"
+	annotationScheme     = "kvscope.io/scheme"
+	annotationThresholds = "kvscope.io/thresholds"
+	annotationIgnore     = "kvscope.io/ignore"
+)
+
+// maxAnnotationBytes holds every threshold many times over.
+const maxAnnotationBytes = 4 << 10
+
+// Pod is all that is kept of a pod. It is never changed once made.
+type Pod struct {
+	model.Pod
+	UID string
+	// IP is the kubelet's word, and never the pod's own. It is not valid before the pod has one.
+	IP          netip.Addr
+	HostNetwork bool
+	// Ended is set once no container will run again. Its IP may then be another pod's.
+	Ended      bool
+	Containers []Container
+	// Access is what its annotations ask for, and Problem what is wrong with them.
+	Access  model.Access
+	Problem error
+
+	stackRole model.Role
+}
+
+// Describe returns where an engine in one of the containers runs. settings may be nil.
+func (p *Pod) Describe(container string, settings *model.Settings) *model.Pod {
+	pod := p.Pod
+	pod.Container = container
+	// llm-d and Dynamo also call an engine decode that serves alone, and has no connector to be sent KV.
+	alone := settings != nil && settings.ConnectorsKnown && !settings.Has(model.ConnectorPull, model.ConnectorPush, model.ConnectorUnknown)
+	if pod.Role == "" && (p.stackRole != model.RoleDecode || !alone) {
+		pod.Role = p.stackRole
+	}
+	return &pod
+}
+
+func strip(from *corev1.Pod) *Pod {
+	stack := stackOf(from.Labels)
+	pod := &Pod{
+		Pod: model.Pod{
+			Namespace: from.Namespace, Name: from.Name, Workload: workloadOf(from),
+			Pool: within(from.Namespace, stack.pool), Group: within(from.Namespace, groupOf(from.Labels)), Labels: map[string]string{},
+		},
+		UID: string(from.UID), HostNetwork: from.Spec.HostNetwork, stackRole: stack.role,
+		Ended: from.Status.Phase == corev1.PodSucceeded || from.Status.Phase == corev1.PodFailed,
+	}
+	maps.Copy(pod.Labels, from.Labels)
+	pod.IP, _ = netip.ParseAddr(from.Status.PodIP)
+	pod.readAnnotations(from.Annotations)
+	pod.Containers = containersOf(from)
+	pod.suspect(from, stack)
+	return pod
+}
+
+func within(namespace, name string) string {
+	if name == "" {
+		return ""
+	}
+	return namespace + "/" + name
+}
+
+// workloadOf goes by names and labels alone, so that no other kind of object need be read.
+func workloadOf(pod *corev1.Pod) string {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if name := pod.Labels[labelLeaderWorkerSet]; name != "" {
+		return "LeaderWorkerSet/" + name
+	}
+	if owner == nil {
+		return ""
+	}
+	if name, hashed := strings.CutSuffix(owner.Name, "-"+pod.Labels["pod-template-hash"]); hashed && owner.Kind == "ReplicaSet" {
+		return model.CleanLabel("Deployment/" + name)
+	}
+	return model.CleanLabel(owner.Kind + "/" + owner.Name)
+}
+
+// readAnnotations takes the good ones, whatever is wrong with the rest.
+func (p *Pod) readAnnotations(annotations map[string]string) {
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		if !strings.HasPrefix(key, "kvscope.io/") {
+			continue
+		}
+		if err := p.annotate(key, strings.TrimSpace(annotations[key])); err != nil {
+			p.Problem = cmp.Or(p.Problem, errors.New(model.CleanText(fmt.Sprintf("%s: %v", key, err), maxAnnotationBytes/8)))
+		}
+	}
+}
+
+func (p *Pod) annotate(key, value string) error {
+	if len(value) > maxAnnotationBytes {
+		return errors.New("it is too long")
+	}
+	switch key {
+	case annotationRole:
+		var err error
+		p.Role, err = model.ParseRole(value)
+		return err
+	case annotationPool:
+		if value == "" || value != model.CleanLabel(value) {
+			return errors.New("expected short, printable text")
+		}
+		p.Pool = value
+	case AnnotationPort:
+		if p.Access.Port = parsePort(value); p.Access.Port == 0 {
+			return fmt.Errorf("expected a port number, not %q", value)
+		}
+	case annotationScheme:
+		if value = strings.ToLower(value); value != "http" && value != "https" {
+			return fmt.Errorf("expected http or https, not %q", value)
+		}
+		p.Access.Scheme = value
+	case annotationIgnore:
+		var err error
+		if p.Access.Ignore, err = strconv.ParseBool(value); err != nil {
+			return fmt.Errorf("expected true or false, not %q", value)
+		}
+	case annotationThresholds:
+		var err error
+		p.Thresholds, err = config.ParseThresholds([]byte(value))
+		return err
+	default:
+		return errors.New("unknown annotation: use role, pool, port, scheme, thresholds or ignore")
+	}
+	return nil
+}
+
+// parsePort is zero for anything but a port.
+func parsePort(text string) int {
+	n, err := strconv.ParseUint(text, 10, 16)
+	if err != nil {
+		return 0
+	}
+	return int(n)
+}
