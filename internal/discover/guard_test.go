@@ -7,6 +7,8 @@ import (
 	"net"
 	"net/http/httptrace"
 	"os"
+	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/kvscope/kvscope/internal/discover/discovertest"
@@ -104,4 +106,47 @@ func TestUnixSocketReplaced(t *testing.T) {
 	must(t, os.Remove("http.sock"))
 	discovertest.Bind(t, "http.sock").Trap()
 	r.expect("node:http.sock unreachable")
+}
+
+// A pod chooses its --config path and every file in its root, and kvscope may read anything on the node.
+func TestPodsFilesLeadNowhereElse(t *testing.T) {
+	socket := discovertest.Bind(t, anyPort).Trap()
+	outside := tree(t, map[string]string{"vllm.yaml": fmt.Sprint("port: ", socket.Port), "hostname": "outside"})
+	for name, plant := range map[string]func(path, target string) error{
+		"a link":          func(path, target string) error { return os.Symlink(target, path) },
+		"a climbing link": func(path, target string) error { return os.Symlink("../../../../../../../.."+target, path) },
+		"a magic link":    func(path, target string) error { return os.Symlink("/proc/self/root"+target, path) },
+		"a loop":          func(path, _ string) error { return os.Symlink(filepath.Base(path), path) },
+		"a FIFO":          func(path, _ string) error { return syscall.Mkfifo(path, 0o600) },
+		"a folder":        func(path, _ string) error { return os.Mkdir(path, 0o700) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			root := tree(t, map[string]string{"etc/hosts": "", "var/run/secrets/kubernetes.io/serviceaccount/namespace": "llm"})
+			must(t, plant(root+"/etc/vllm.yaml", outside+"/vllm.yaml"))
+			must(t, plant(root+"/etc/hostname", outside+"/hostname"))
+			for _, config := range []string{"/etc/vllm.yaml", "etc/vllm.yaml", outside + "/vllm.yaml", "../../../../../.." + outside + "/vllm.yaml"} {
+				r := newRig(t)
+				r.cluster = &Cluster{View: apiAway}
+				r.Start("vllm serve qwen --config %s", config).Hold(socket).Contain(inPod, root)
+				r.expect("node:pod-0a1b2c3d hidden")
+			}
+		})
+	}
+}
+
+func TestPodsArgumentsAimOnlyAtItsOwnSockets(t *testing.T) {
+	r := newRig(t)
+	r.list(thePod())
+	own := discovertest.Bind(t, anyPort).Serve(says("up"))
+	discovertest.Bind(t, fmt.Sprint("127.0.0.2:", own.Port)).Trap()
+	launcher := r.Start("vllm serve qwen --host 127.0.0.2 --port %d", own.Port).Hold(own).Contain(inPod, t.TempDir())
+	r.expect("llm/decode-0 up")
+	launcher.Exit()
+
+	// It holds a socket of this name, but in its own root the name is a link to the node's.
+	root, path := t.TempDir(), filepath.Join(t.TempDir(), "s")
+	must(t, os.MkdirAll(filepath.Dir(root+path), 0o700))
+	must(t, os.Symlink(path, root+path))
+	r.Start("vllm serve qwen --uds %s", path).Hold(discovertest.Bind(t, path).Trap()).Contain(inPod, root)
+	r.expect("llm/decode-0 unreachable")
 }

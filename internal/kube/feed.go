@@ -43,7 +43,7 @@ func (plainListWatch) IsWatchListSemanticsUnSupported() bool { return true }
 
 func (f *feed) request(options metav1.ListOptions) *rest.Request {
 	options.FieldSelector = fields.OneTermEqualSelector("spec.nodeName", f.node).String()
-	return f.client.Get().NamespaceIfScoped(f.namespace, f.namespace != "").Resource("pods").
+	return f.client.Get().NamespaceIfScoped(f.namespace, f.namespace != "").Resource("pods").MaxRetries(0).
 		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 }
 
@@ -61,6 +61,10 @@ func (f *feed) list(ctx context.Context, options metav1.ListOptions) (runtime.Ob
 func (f *feed) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 	options.Watch = true
 	events, err := f.request(options).Watch(ctx)
+	// The library hides a hang-up or a timeout behind an empty watch, which the reflector would renew for ever.
+	if _, streams := events.(*watch.StreamWatcher); err == nil && !streams {
+		events, err = nil, errors.New("it gave no answer")
+	}
 	f.note(err)
 	return events, err
 }

@@ -76,7 +76,7 @@ func (i invocation) parse() (command *Command, portSure bool) {
 		case known && spec.takes != noValue:
 			unknownFlags, word = append(unknownFlags, spec.name), "--"
 		default:
-			loose = loose || key != "serve" && strings.HasPrefix(word, Unknown)
+			loose = loose || strings.HasPrefix(word, Unknown)
 			anyLoose, word = anyLoose || loose || strings.HasPrefix(word, "-"), "--"
 		}
 		argv = append(argv, word)

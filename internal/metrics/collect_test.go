@@ -56,6 +56,8 @@ func status() *model.Status {
 	}}
 	logging := engine("full", "0.30.0", full, nil)
 	logging.Log.Time = at
+	logging.Pod = &model.Pod{Namespace: "llm", Name: "decode-0", Container: "vllm", Workload: "LeaderWorkerSet/decode", Group: "llm/decode-0"}
+	logging.Metrics.Value.Rank, old.Job = "3", "42"
 	logging.Links = model.Links{GPUs: []model.GPU{{UUID: "GPU-0"}}, Ports: []model.RDMAPort{{Device: "mlx5_0", Port: 1}}, Tied: true}
 	rank := model.Trace{
 		Durations: histogram(81), Descriptors: histogram(83), Transports: map[model.Transport]uint64{model.TransportRDMA: 85}, Dropped: map[string]uint64{"table_full": 86},

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -264,7 +265,7 @@ func TestPick(t *testing.T) {
 	must(t, err)
 	servers, err := scanner.Scan(discover.Query{Trusted: []int{core.PID}})
 	must(t, err)
-	servers = append(servers, discover.Server{Identity: model.Identity{Name: "203.0.113.1:8000", PID: 1}}) // a pod that loads
+	servers = append(servers, discover.Server{Outside: netip.MustParseAddrPort("203.0.113.1:8000"), Identity: model.Identity{Name: "203.0.113.1:8000", PID: 1}}) // a pod that loads
 
 	const none, listening, pod = -1, 1, 2
 	for text, want := range map[string]int{

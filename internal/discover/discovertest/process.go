@@ -90,6 +90,20 @@ func (p *Process) Release() { p.order("release") }
 // Hide keeps all but root from listing the process's sockets.
 func (p *Process) Hide() { p.order("hide") }
 
+// Contain makes the node's proc filesystem show the process in the cgroups, and with root as its own.
+func (p *Process) Contain(cgroups, root string) *Process {
+	t, folder := p.node.t, filepath.Join(p.node.Proc, strconv.Itoa(p.PID))
+	must(t, os.Remove(folder))
+	must(t, os.Mkdir(folder, 0o755))
+	for _, name := range []string{"stat", "cmdline", "environ", "fd", "net", "ns"} {
+		must(t, os.Symlink(fmt.Sprintf("/proc/%d/%s", p.PID, name), filepath.Join(folder, name)))
+	}
+	must(t, os.Symlink(root, filepath.Join(folder, "root")))
+	must(t, os.Symlink("/", filepath.Join(folder, "cwd")))
+	must(t, os.WriteFile(filepath.Join(folder, "cgroup"), []byte(cgroups), 0o644))
+	return p
+}
+
 // Exit ends the process, and not its children.
 func (p *Process) Exit() {
 	if p.control < 0 {

@@ -16,6 +16,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kvscope/kvscope/internal/kube"
 )
 
 // Node is the name of the node that Pod puts pods on.
@@ -56,7 +58,7 @@ func Start(t testing.TB) *Server {
 	})
 	server := httptest.NewServer(mux)
 	t.Cleanup(func() {
-		s.Refuse(Away)
+		s.Refuse(Away) // or Close would wait for the watches
 		server.Close()
 	})
 	config := `{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: "%s"}}]}`
@@ -76,6 +78,28 @@ func Pod(namespace, name string, command ...string) *corev1.Pod {
 			Name: "vllm", ContainerID: "containerd://" + name, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}},
 		}}},
 	}
+}
+
+// View returns the pods as kvscope keeps them.
+func View(t testing.TB, pods ...*corev1.Pod) kube.View {
+	s := Start(t)
+	for _, pod := range pods {
+		s.Put(pod)
+	}
+	return s.Follow().View()
+}
+
+// Follow returns a running watcher of the node that has had its first answer.
+func (s *Server) Follow(namespaces ...string) *kube.Watcher {
+	w, err := kube.New(kube.Options{Node: Node, Namespaces: namespaces, Kubeconfig: s.Kubeconfig})
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	var running sync.WaitGroup
+	running.Go(func() { w.Run(s.t.Context()) })
+	s.t.Cleanup(running.Wait)
+	w.Await(s.t.Context())
+	return w
 }
 
 // Put adds or changes a pod.
