@@ -60,6 +60,29 @@ func TestPodSpecsAlonePageThroughAnOutage(t *testing.T) {
 	lacks(t, s.stderr.String(), "change=cleared")
 }
 
+func TestFindingFromBeforeTheAPIServerAnswersIsKept(t *testing.T) {
+	t.Parallel()
+	const uid = "0a1b2c3d-1111-2222-3333-444455556666"
+	api, node, varLog := kubetest.Start(t), discovertest.NewNode(t), t.TempDir()
+	live := simulate.NewLive(1, simulate.Deployment{}, workload)
+	socket := discovertest.Bind(t, anyPort).Serve(live.Decode())
+	pod := decodePod("llm", socket)
+	pod.UID, pod.Labels["llm-d.ai/model"] = uid, "blue"
+	api.Put(pod)
+	api.Refuse(kubetest.Away)
+	write(t, varLog+"/pods/llm_decode-0_"+uid+"/vllm/0.log", "")
+	node.Start("%s", strings.Join(pod.Spec.Containers[0].Command, " ")).Hold(socket).Contain("0::/kubepods/pod"+uid+"/"+strings.Repeat("a", 64), t.TempDir())
+
+	s := serve(t, node, "%s --path.varlog %s --no-collector.ebpf --no-collector.sockets", strings.Replace(levelOne(api), "--no-discover", "", 1), varLog)
+	defer s.stop()
+	lacks(t, s.exports(`kvscope_kv_ever_received{engine="llm/decode-0"`), `kind="transfer_stopped"`)
+	setFault(live, simulate.ParamsNotIssued)
+	s.logs("change=raised engine=llm/decode-0 .*kind=transfer_stopped")
+	api.Refuse(0)
+	s.exports(`engine="llm/decode-0",kind="transfer_stopped",pool="llm/blue"`)
+	lacks(t, s.stderr.String(), "change=cleared")
+}
+
 func TestConfigIgnoresAndReachesPods(t *testing.T) {
 	t.Parallel()
 	api, live := kubetest.Start(t), simulate.NewLive(1, simulate.Deployment{}, workload)

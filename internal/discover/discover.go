@@ -245,9 +245,10 @@ func (s *Scanner) draftsOf(root *process, family []*process, l *launcher) []draf
 	for i, listener := range listeners {
 		s.nameByAddress(&drafts[i].Server, listener, l.network)
 		drafts[i].locate = func(server *Server, access model.Access) {
+			_, portHidden := l.command.Listeners()
 			switch listener := overridden(listener, i, access); {
-			case listener == launch.Listener{TLS: listener.TLS}:
-				_, server.Failure = l.command.Listeners()
+			case portHidden != nil && access.Port == 0:
+				server.Failure = portHidden
 			case access.Port != 0 && l.command.Reserves(listener.Port):
 				server.Failure = errReserved(listener.Port)
 			default:

@@ -125,6 +125,11 @@ func TestSpecGivesWayToTheProcess(t *testing.T) {
 	r.expect("")
 }
 
+func TestPortZeroIsNoPort(t *testing.T) {
+	r := newRig(t)
+	r.expect("node:pid%d starting", r.Start("vllm serve qwen --port 0").PID)
+}
+
 func TestSeveralServersInOnePod(t *testing.T) {
 	r := newRig(t)
 	r.list(thePod())

@@ -40,6 +40,9 @@ type Probe struct {
 // IsEngine reports whether the container runs vLLM, or may.
 func (c *Container) IsEngine() bool { return c.Command != nil || c.Annotated || c.Suspected }
 
+// maxContainers bounds the work that one pod can cause.
+const maxContainers = 32
+
 func containersOf(pod *corev1.Pod) []Container {
 	// An init container that keeps running is a sidecar.
 	specs := slices.Clone(pod.Spec.Containers)
@@ -58,7 +61,9 @@ func containersOf(pod *corev1.Pod) []Container {
 		}
 		c.Name, c.Running = spec.Name, status.State.Running != nil
 		_, c.ID, _ = strings.Cut(status.ContainerID, "://")
-		c.Command, c.PortSure = launch.ParseContainer(resolve(pod, spec))
+		if i < maxContainers {
+			c.Command, c.PortSure = launch.ParseContainer(resolve(pod, spec))
+		}
 		for _, port := range spec.Ports {
 			if cmp.Or(port.Protocol, corev1.ProtocolTCP) == corev1.ProtocolTCP {
 				c.Ports = append(c.Ports, int(port.ContainerPort))

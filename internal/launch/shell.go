@@ -51,7 +51,7 @@ var (
 )
 
 func (s *script) run() []invocation {
-	for s.text != "" {
+	for s.text != "" && *s.budget >= 0 {
 		switch c := s.next(); c {
 		case ' ', '\t', '\r':
 			s.endWord()
@@ -87,6 +87,9 @@ func (s *script) run() []invocation {
 			s.add(string([]byte{c}))
 		}
 	}
+	if *s.budget < 0 {
+		return nil // a command that is cut short would mislead
+	}
 	s.endWord()
 	s.endCommand()
 	return s.found
@@ -120,7 +123,8 @@ func (s *script) add(text string) {
 
 // split adds an expansion that is not in quotes.
 func (s *script) split(text string) {
-	if assignment.MatchString(s.word.String()) {
+	const maxName = 128
+	if word := s.word.String(); assignment.MatchString(word[:min(len(word), maxName)]) {
 		s.add(text)
 		return
 	}
@@ -188,7 +192,7 @@ func (s *script) expand(opener byte) string {
 }
 
 func (s *script) spend(text string) string {
-	if *s.budget -= len(text); *s.budget < 0 {
+	if *s.budget -= len(text) + 1; *s.budget < 0 {
 		s.text = "" // no real script is this large
 		return Unknown
 	}
@@ -295,6 +299,7 @@ func (s *script) command(words []string) {
 	wrapped := false
 	for i, word := range words[:min(len(words), maxPrefix)] {
 		environment := func() map[string]string {
+			*s.budget -= len(s.variables)
 			prefixed := script{variables: maps.Clone(s.variables)}
 			prefixed.assign(words[:i])
 			return prefixed.variables

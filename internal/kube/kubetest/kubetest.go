@@ -44,7 +44,7 @@ type event struct {
 	Object *corev1.Pod `json:"object"`
 }
 
-// Away, as a refusal, hangs up on every request.
+// Away is a refusal that hangs up on every request.
 const Away = -1
 
 // Start starts a server without pods.
