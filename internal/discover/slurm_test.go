@@ -9,14 +9,17 @@ import (
 	"github.com/kvscope/kvscope/internal/testenv"
 )
 
+// The environment says 7, which counts only where the cgroups name no job.
+var jobsByCgroups = map[string]string{
+	"4:memory:/slurm/uid_1000/job_42/step_0/task_0\n":                    "42",
+	"4:freezer:/slurm_gpu1/uid_1000/job_42/step_batch\n":                 "42",
+	"0::/system.slice/slurmstepd.scope/job_42/step_0/user/task_0\n":      "42",
+	"0::/system.slice/gpu1_slurmstepd.scope/job_42/step_0/user/task_0\n": "42",
+	"0::/user.slice/job_42\n":                                            "7",
+}
+
 func TestJobID(t *testing.T) {
-	for cgroups, want := range map[string]string{
-		"4:memory:/slurm/uid_1000/job_42/step_0/task_0\n":                    "42",
-		"4:freezer:/slurm_gpu1/uid_1000/job_42/step_batch\n":                 "42",
-		"0::/system.slice/slurmstepd.scope/job_42/step_0/user/task_0\n":      "42",
-		"0::/system.slice/gpu1_slurmstepd.scope/job_42/step_0/user/task_0\n": "42",
-		"0::/user.slice/job_42\n":                                            "7",
-	} {
+	for cgroups, want := range jobsByCgroups {
 		r := newRig(t)
 		r.Env = []string{"SLURM_JOB_ID=7"}
 		r.Start("vllm serve qwen").Contain(cgroups, t.TempDir())

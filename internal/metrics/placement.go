@@ -7,8 +7,7 @@ var (
 	PodInfo = perEngine(Gauge, "engine_pod_info",
 		"1 for each engine in Kubernetes. The workload is Kind/name, and the group names the pods of a server that spans nodes.",
 		"engine_namespace", "engine_pod", "engine_container", "workload", "group")
-	SlurmInfo = perEngine(Gauge, "engine_slurm_info",
-		"1 for each engine that runs in a Slurm job.", "slurm_job_id", "group")
+	SlurmInfo = perEngine(Gauge, "engine_slurm_info", "1 for each engine that runs in a Slurm job.", "slurm_job_id", "group")
 	GroupInfo = perEngine(Gauge, "engine_group_info",
 		"1 for each part of a server that may span nodes. A headless node's engine has the group and global data-parallel rank of the one whose metrics its leader serves.",
 		"group", "dp_rank")
