@@ -52,7 +52,7 @@ func selfRules() []Rule {
 		}),
 		warning(Rule{
 			Alert: "KVScopeDiscoveryFailing", Expr: `max without (reason) (kvscope_source_up{source="discovery"}) == 0`, For: "5m",
-			When: "kvscope cannot look through `/proc`.",
+			When: "kvscope cannot look through `/proc`, or where it has only the Kubernetes API, cannot list pods.",
 			Annotations: annotations("kvscope on {{ $labels.instance }} cannot look for engines.",
 				"Engines that start there are not watched. /api/v1/engines says why.", fabricDashboard),
 			Runbook: Runbook{

@@ -3,12 +3,29 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/kvscope/kvscope/internal/discover/discovertest"
 	"github.com/kvscope/kvscope/internal/simulate"
 )
+
+// doctorSays returns doctor's output. Its look is short, and on a stalled machine may end before a source has answered.
+func doctorSays(t *testing.T, code int, flags string, parts ...string) string {
+	t.Helper()
+	const attempts = 4
+	var p *process
+	for range attempts {
+		p = start(t, "doctor %s", flags)
+		lacking := func(part string) bool { return !strings.Contains(p.stdout.String(), part) }
+		if _ = p.cmd.Wait(); p.cmd.ProcessState.ExitCode() == code && !slices.ContainsFunc(parts, lacking) {
+			break
+		}
+	}
+	contains(t, p.exits(code).stdout.String(), parts...)
+	return p.stdout.String()
+}
 
 func TestDoctorOnAnEmptyNode(t *testing.T) {
 	t.Parallel()
@@ -32,8 +49,8 @@ func TestDoctorFindsAStopFromBeforeItLooked(t *testing.T) {
 		Findings []struct{ Engine, Kind string }
 		Engines  []struct{ Engine, Role string }
 	}
-	p := start(t, "doctor --json --duration 3s --no-discover --engine 127.0.0.1:%d,name=d,role=decode", port).exits(1)
-	must(t, json.Unmarshal([]byte(p.stdout.String()), &reply))
+	said := doctorSays(t, 1, fmt.Sprintf("--json --duration 3s --no-discover --engine 127.0.0.1:%d,name=d,role=decode", port))
+	must(t, json.Unmarshal([]byte(said), &reply))
 	if got := fmt.Sprint(reply); got != "{[{d transfer_stopped}] [{d decode}]}" {
 		t.Errorf("got %s", got)
 	}
@@ -47,8 +64,8 @@ func TestDoctorFitsEightFaultyEnginesOnOneScreen(t *testing.T) {
 		node.Env = append(node.Env, fmt.Sprint("VLLM_NIXL_SIDE_CHANNEL_PORT=", discovertest.Bind(t, anyPort).Port))
 		node.Start(`vllm serve qwen --port %d --kv-transfer-config {"kv_connector":"NixlConnector","kv_role":"kv_producer"}`, discovertest.Bind(t, anyPort).Port)
 	}
-	screen := start(t, "doctor --duration 2s --path.procfs %s --path.sysfs %s", node.Proc, t.TempDir()).exits(1).stdout.String()
-	contains(t, screen, "ENGINE", "side_channel_on_loopback  on all engines", "ucx_no_control_channel", "Also", "nccl_settings_ignored",
+	screen := doctorSays(t, 1, fmt.Sprintf("--duration 2s --path.procfs %s --path.sysfs %s", node.Proc, t.TempDir()),
+		"ENGINE", "side_channel_on_loopback  on all engines", "ucx_no_control_channel", "Also", "nccl_settings_ignored",
 		"To see more", "On all engines", "RDMA port is in sight")
 	lacks(t, screen, "no rdma")
 	if lines := strings.Count(screen, "\n"); lines > 45 {

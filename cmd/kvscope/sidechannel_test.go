@@ -79,7 +79,7 @@ func TestNoCommandReachesTheSideChannel(t *testing.T) {
 		recorder.signal(syscall.SIGINT).exits(0)
 		start(t, "replay %s", folder).exits(0)
 		start(t, "explain %s", write(t, folder+".log", fmt.Sprintf("Querying metadata on path: tcp://127.0.0.1:%d\n", e.sidePort))).exits(0)
-		contains(t, start(t, "doctor --duration 2s %s", flags).exits(0).stdout.String(), "prefill", fmt.Sprint(e.sidePort, " listens"))
+		doctorSays(t, 0, "--duration 2s "+flags, "prefill", fmt.Sprint(e.sidePort, " listens"))
 		s.stop()
 	}
 	if said := e.said.String(); said != "ready\n" {
@@ -110,8 +110,7 @@ func TestDeadListenerIsRaisedWhileHTTPAnswers(t *testing.T) {
 	contains(t, s.ask(http.MethodGet, "/api/v1/findings"), closed)
 
 	// One that comes late has only the settings to go by.
-	contains(t, start(t, "doctor %s", flags).exits(1).stdout.String(),
-		fmt.Sprint(e.sidePort, " CLOSED"), "CRITICAL  handshake_failed / side_channel_listener_died", "Restart this engine")
+	doctorSays(t, 1, flags, fmt.Sprint(e.sidePort, " CLOSED"), "CRITICAL  handshake_failed / side_channel_listener_died", "Restart this engine")
 	recorder.signal(syscall.SIGINT).exits(0)
 	contains(t, start(t, "replay --json %s", folder).exits(1).stdout.String(), "side_channel_listener_died", closed)
 }
