@@ -16,6 +16,8 @@ import (
 type StandIn struct {
 	// Path is where Install puts the library.
 	Path string
+	// Link is more arguments for gcc, such as a library to stand in front of.
+	Link []string
 
 	t testing.TB
 }
@@ -42,7 +44,7 @@ func (s *StandIn) Install(source, headersOf string, without ...string) {
 	for _, function := range without {
 		arguments = append(arguments, "-D"+function+"=lacks_"+function)
 	}
-	if output, err := exec.Command(gcc, arguments...).CombinedOutput(); err != nil {
+	if output, err := exec.Command(gcc, append(arguments, s.Link...)...).CombinedOutput(); err != nil {
 		s.t.Fatalf("gcc: %v\n%s", err, output)
 	}
 	s.publish(s.Path)
