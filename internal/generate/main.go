@@ -87,6 +87,8 @@ other engine's id, as in ` + "`kvscope_engine_info`" + `, or else its agent's na
 	table(metrics.FromGPUs())
 	page.WriteString("\n## RDMA ports\n\n")
 	table(metrics.FromRDMA())
+	page.WriteString("\n## The canary\n\nOnly [`kvscope probe --every`](probe.md) exports these, on a port of its own.\n\n")
+	table(metrics.FromProbe())
 	page.WriteString(`
 ## Passed on from vLLM
 

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -153,7 +154,7 @@ func TestScrapeBeforeTheFirstRound(t *testing.T) {
 }
 
 func TestPromtoolAcceptsEveryMetric(t *testing.T) {
-	lint(t, scrape(t, status()), All())
+	lint(t, scrape(t, status()), slices.DeleteFunc(All(), func(m *Metric) bool { return slices.Contains(FromProbe(), m) }))
 }
 
 func lint(t *testing.T, page string, declared []*Metric) {

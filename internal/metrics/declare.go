@@ -118,7 +118,7 @@ func Own() []*Metric {
 
 // All returns every metric.
 func All() []*Metric {
-	return slices.Concat(Own(), FromSetup(), FromWorkers(), FromLogs(), FromTrace(), FromRoutes(), FromGPUs(), FromRDMA(), FromVLLM())
+	return slices.Concat(Own(), FromSetup(), FromWorkers(), FromLogs(), FromTrace(), FromRoutes(), FromGPUs(), FromRDMA(), FromVLLM(), FromProbe())
 }
 
 // FromVLLM returns the metrics that pass on vLLM's.
