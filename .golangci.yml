@@ -29,7 +29,8 @@ linters:
             - pkg: github.com/kvscope/kvscope
               desc: the simulator must not share a mistake with the detectors
         product-starts-no-process:
-          files: ["!$test", "!**/internal/testenv/*.go"]
+          # The canary runs kvscope itself again, since NIXL can hang or abort.
+          files: ["!$test", "!**/internal/testenv/*.go", "!**/internal/canary/child.go"]
           deny:
             - pkg: os/exec
               desc: kvscope is privileged, and runs nothing

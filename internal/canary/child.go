@@ -1,0 +1,135 @@
+package canary
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/nixlprobe"
+)
+
+// exitWait is how long a child gets to tidy up, and then to die.
+const exitWait = 3 * time.Second
+
+// living bounds the children, since one that is stuck in a driver outlives SIGKILL.
+var living = make(chan struct{}, 32)
+
+// child is an agent in a process of its own.
+type child struct {
+	wire   *wire
+	cmd    *exec.Cmd
+	output output
+	exited chan struct{}
+}
+
+func spawn(setup Setup) (_ *child, err error) {
+	if setup.Library == "" {
+		if setup.Library, err = nixlprobe.Find(); err != nil {
+			return nil, asFailure(err, model.ProbeNoLibrary)
+		}
+	}
+	select {
+	case living <- struct{}{}:
+	default:
+		return nil, failf(model.ProbeCannotRun, "%d earlier children have not ended", cap(living))
+	}
+	c := &child{exited: make(chan struct{})}
+	if err := c.start(setup.Command); err != nil {
+		<-living
+		return nil, asFailure(err, model.ProbeCannotRun)
+	}
+	go func() {
+		_ = c.cmd.Wait()
+		<-living
+		close(c.exited)
+	}()
+	_ = c.wire.send(setup) // a child that has died shows in the first call
+	return c, nil
+}
+
+func (c *child) start(command []string) error {
+	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	ours, theirs := os.NewFile(uintptr(ends[0]), "control"), os.NewFile(uintptr(ends[1]), "control")
+	defer ours.Close()
+	defer theirs.Close()
+	conn, err := net.FileConn(ours)
+	if err != nil {
+		return err
+	}
+	c.wire = newWire(conn)
+	c.cmd = &exec.Cmd{
+		Path: "/proc/self/exe", Args: command, Env: childEnvironment(os.Environ()),
+		Stdout: &c.output, Stderr: &c.output, ExtraFiles: []*os.File{theirs}, WaitDelay: time.Second,
+		// Its own group keeps Ctrl-C from looking like a crash.
+		SysProcAttr: &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true},
+	}
+	if err := c.cmd.Start(); err != nil {
+		return errors.Join(err, conn.Close())
+	}
+	return nil
+}
+
+var (
+	passedOn = []string{"UCX_", "NIXL_", "CUDA_", "NVIDIA_", "RDMAV_", "IBV_", "MLX5_", "LD_", "PATH=", "HOME=", "TMPDIR=", "GORACE="}
+	// With these the child would join the engine's etcd, or take its telemetry port.
+	heldBack = []string{"NIXL_ETCD_", "NIXL_TELEMETRY_"}
+)
+
+// childEnvironment has the engine's transport settings and none of its secrets, nor the token: UCX's ports are open to all.
+func childEnvironment(environment []string) []string {
+	kept := slices.DeleteFunc(environment, func(variable string) bool {
+		begins := func(prefix string) bool { return strings.HasPrefix(variable, prefix) }
+		return !slices.ContainsFunc(passedOn, begins) || slices.ContainsFunc(heldBack, begins)
+	})
+	// C buffers standard output, and would lose the last of UCX's words.
+	return append(kept, "UCX_LOG_FILE=stderr", "UCX_PROTO_INFO=y", "GOTRACEBACK=none")
+}
+
+// call ends the child if the order fails, so that the failure has all of its output.
+func (c *child) call(ctx context.Context, o order) (reply, error) {
+	r, err := c.wire.ask(ctx, o)
+	if err == nil && r.Failure == nil {
+		return r, nil
+	}
+	f := r.Failure
+	if err != nil {
+		f = asFailure(err, model.ProbeCrashed)
+	}
+	if f.Outcome == model.ProbeCrashed && c.ended() {
+		f.Detail = c.output.causeOfDeath(c.cmd.ProcessState.String())
+	}
+	c.kill()
+	f.Output = c.output.last()
+	return r, f
+}
+
+func (c *child) close() {
+	if c.wire.Close() == nil && !c.ended() {
+		c.kill()
+	}
+}
+
+func (c *child) kill() {
+	_ = c.cmd.Process.Kill()
+	_ = c.wire.Close()
+	c.ended()
+}
+
+func (c *child) ended() bool {
+	select {
+	case <-c.exited:
+		return true
+	case <-time.After(exitWait):
+		return false
+	}
+}
