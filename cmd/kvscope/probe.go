@@ -1,0 +1,118 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/alecthomas/kingpin/v2"
+	toolkit "github.com/prometheus/exporter-toolkit/web"
+	"github.com/prometheus/exporter-toolkit/web/kingpinflag"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kvscope/kvscope/internal/canary"
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// probePort is not serve's, so that both can run on the host's network.
+const probePort = ":10943"
+
+func probeCommand(cmd *kingpin.CmdClause) command {
+	flags := addProbeFlags(cmd)
+	webFlags := kingpinflag.AddFlags(cmd, probePort)
+
+	return func(ctx context.Context, c console) error {
+		if flags.worker {
+			return canary.Work()
+		}
+		if err := flags.check(); err != nil {
+			return err
+		}
+		targets, err := flags.targets()
+		if err != nil {
+			return err
+		}
+		prober, err := flags.prober()
+		if err != nil {
+			return err
+		}
+		if flags.listen == "" && flags.every == 0 {
+			return probeOnce(ctx, c, prober, targets, flags.asJSON)
+		}
+
+		group, ctx := errgroup.WithContext(ctx)
+		if flags.listen != "" {
+			group.Go(func() error { return respondToProbes(ctx, c, prober, flags) })
+		}
+		if flags.every != 0 {
+			sidecar := &canary.Sidecar{Prober: prober, Targets: targets, Every: flags.every, Logger: c.log}
+			group.Go(func() error { return exportProbes(ctx, c, sidecar, webFlags) })
+			group.Go(func() error { sidecar.Run(ctx); return nil })
+		}
+		return group.Wait()
+	}
+}
+
+func probeOnce(ctx context.Context, c console, prober *canary.Prober, targets []canary.Target, asJSON bool) error {
+	var results []model.ProbeResult
+	for i, target := range targets {
+		results = append(results, prober.Run(ctx, target))
+		if ctx.Err() != nil {
+			return errors.New("interrupted")
+		}
+		if asJSON {
+			continue
+		}
+		if i > 0 {
+			fmt.Fprintln(c.out)
+		}
+		fmt.Fprint(c.out, canary.Text(results[i]))
+	}
+	if asJSON {
+		if err := canary.JSON(c.out, results); err != nil {
+			return err
+		}
+	}
+	if len(canary.Findings(results...)) > 0 {
+		return errFindings
+	}
+	return canary.Untested(results)
+}
+
+func respondToProbes(ctx context.Context, c console, prober *canary.Prober, flags *probeFlags) (err error) {
+	listener := &canary.Listener{Setup: prober.Setup, Token: prober.Token, Timeout: prober.Timeout, Logger: c.log}
+	if listener.MaxSize, err = parseSize(flags.maxSize); err != nil {
+		return fmt.Errorf("--listen.max-size: %w", err)
+	}
+	// A sidecar must stay up, so it leaves its peers to report a fault here.
+	if flags.onlyListens() {
+		if err := listener.Try(ctx); err != nil && ctx.Err() == nil {
+			return err
+		}
+	}
+	socket, err := net.Listen("tcp", flags.listen)
+	if err != nil {
+		return err
+	}
+	c.log.Info("Waiting for peers", "address", socket.Addr().String())
+	return listener.Serve(ctx, socket)
+}
+
+func exportProbes(ctx context.Context, c console, sidecar *canary.Sidecar, flags *toolkit.FlagConfig) error {
+	if err := toolkit.Validate(*flags.WebConfigFile); err != nil {
+		return fmt.Errorf("--web.config.file: %w", err)
+	}
+	handler, err := sidecar.Handler()
+	if err != nil {
+		return err
+	}
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	if err := toolkit.ListenAndServe(server, flags, c.log); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
