@@ -65,6 +65,7 @@ func Groups(o Options) []Group {
 		{Name: "kvscope.rollouts", Interval: slowInterval, Rules: rolloutRules()},
 		{Name: "kvscope.peer-speed", Interval: slowInterval, Rules: peerSpeedRules()},
 		{Name: "kvscope.outliers", Interval: slowInterval, Rules: outlierRules()},
+		{Name: "kvscope.probe", Interval: slowInterval, Rules: probeRules()},
 		{Name: "kvscope.self", Rules: selfRules()},
 	})
 }

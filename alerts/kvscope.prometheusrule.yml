@@ -1483,6 +1483,92 @@ spec:
               Next: Cordon the node and move its engines. Then check `ibstat`, `dmesg`, the switch's ports, and that its RDMA device plugin and nvidia_peermem are loaded.
             runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvnodedegraded
             summary: 'Node {{ $labels.instance }}: Its engines are slow or failing for their peers.'
+    - name: kvscope.probe
+      interval: 1m
+      rules:
+        - alert: KVProbeFailing
+          expr: |-
+            group by (cluster, check, target) (
+              (avg_over_time(kvscope_probe_success[10m]) < 0.75 and kvscope_probe_success)
+              or increase(kvscope_probe_failures_total{outcome="corrupt"}[1h]) > 0
+              or max_over_time(kvscope_probe_outcome{outcome="corrupt"}[1h])
+            )
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            description: |-
+              {{ range printf `topk(1,
+                1e9 * (increase(kvscope_probe_failures_total{outcome="corrupt", cluster=%[1]q, check=%[2]q, target=%[3]q}[1h]) > 0 or max_over_time(kvscope_probe_outcome{outcome="corrupt", cluster=%[1]q, check=%[2]q, target=%[3]q}[1h]))
+                or increase(kvscope_probe_failures_total{cluster=%[1]q, check=%[2]q, target=%[3]q}[10m]) > 0
+                or max_over_time(kvscope_probe_outcome{outcome!="ok", cluster=%[1]q, check=%[2]q, target=%[3]q}[10m])
+              )` $labels.cluster $labels.check $labels.target | query -}}
+              Seen from {{ .Labels.instance }} ({{ .Labels.outcome }}).
+              {{ if eq .Labels.outcome "unreachable" -}}
+              The target does not answer over TCP.
+              Next: Check that it runs and listens on an address that can be routed from here, and that firewalls and network policies allow the port.
+              {{ end -}}
+              {{ if eq .Labels.outcome "not_a_side_channel" -}}
+              What listens there is not a ZeroMQ ROUTER.
+              Next: Check the port: it is VLLM_NIXL_SIDE_CHANNEL_PORT plus the data-parallel rank. Look for a proxy or a service mesh in between.
+              {{ end -}}
+              {{ if eq .Labels.outcome "start_failed" -}}
+              NIXL could not start UCX, or register memory with it.
+              Next: Read NIXL's output. Check UCX_TLS and UCX_NET_DEVICES, the container's RDMA devices, and its limit on locked memory.
+              {{ end -}}
+              {{ if eq .Labels.outcome "connect_failed" -}}
+              Both agents started, but UCX cannot connect them.
+              Next: UCX uses ports and devices of its own. Check that both sides share a transport in UCX_TLS, and that the devices in UCX_NET_DEVICES reach each other on any port.
+              {{ end -}}
+              {{ if eq .Labels.outcome "transfer_error" -}}
+              NIXL ended a transfer with an error.
+              Next: Read NIXL's output, and run `kvscope doctor` on both nodes for the state of their links.
+              {{ end -}}
+              {{ if eq .Labels.outcome "hung" -}}
+              The round did not end within its deadline.
+              Next: In the handshake, suspect a firewall that drops UCX's own ports; in large transfers only, the MTU. If the link is merely slow, raise --timeout.
+              {{ end -}}
+              {{ if eq .Labels.outcome "crashed" -}}
+              The process that ran NIXL died.
+              Next: Read its output. If it was killed, check the container's memory limit. An engine with this NIXL and these settings may die the same way.
+              {{ end -}}
+              {{ if eq .Labels.outcome "corrupt" -}}
+              NIXL reported success, but the bytes are wrong.
+              Next: Take both nodes out of service: KV that moves between them may give wrong answers. Probe each against a third to find the one at fault.
+              {{ end -}}
+              {{ if eq .Labels.outcome "notification_lost" -}}
+              A transfer's notification did not arrive as it was sent.
+              Next: Prefill would hold its blocks until they expire. Check that UCX_TLS has a transport for messages, such as tcp or rc, and that both sides run the same NIXL.
+              {{ end -}}
+              {{ if eq .Labels.outcome "no_library" -}}
+              There is no NIXL library to test.
+              Next: Run the probe in the engine's image, or name libnixl_capi.so with --library. It needs NIXL 0.10.1 or later.
+              {{ end -}}
+              {{ if eq .Labels.outcome "no_gpu" -}}
+              GPU memory was asked for, and cannot be had.
+              Next: Give the container a GPU with room for a CUDA context, choose another with --gpu, or use --memory host.
+              {{ end -}}
+              {{ if eq .Labels.outcome "not_a_listener" -}}
+              What listens there is not this version's `kvscope probe --listen`.
+              Next: Give --peer the address of a listener. For an engine's side channel, use --side-channel.
+              {{ end -}}
+              {{ if eq .Labels.outcome "refused" -}}
+              The listener refused the round.
+              Next: Give both sides the same token, and keep --size and --timeout within the listener's --listen.max-size and --timeout.
+              {{ end -}}
+              {{ if eq .Labels.outcome "busy" -}}
+              The listener is serving other peers.
+              Next: Try again, or probe it from fewer peers or less often.
+              {{ end -}}
+              {{ if eq .Labels.outcome "cannot_run" -}}
+              The probe could not run its child process.
+              Next: Check the container's limits on processes and open files, and look for earlier children stuck in a driver.
+              {{ end -}}
+              {{ end -}}
+              The probe's log and its /api/v1/probe have NIXL's own words.
+            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvprobefailing
+            summary: The {{ $labels.check }} probe of {{ $labels.target }} fails.
     - name: kvscope.self
       rules:
         - alert: KVScopeDown

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/kvscope/kvscope/internal/model"
 )
 
 const (
@@ -36,6 +38,8 @@ type Engine struct {
 	// Findings are of the form kind/cause/severity.
 	Findings []string
 	Flows    []Flow
+	// Probed is the outcome of the last round of a canary beside it, if it has one.
+	Probed model.ProbeOutcome
 }
 
 // Flow is an engine's traffic with one peer, per second.
@@ -63,6 +67,9 @@ func flag(set bool) float64 {
 }
 
 func (e Engine) scrape(p page, now float64) {
+	if e.Probed != "" {
+		e.canary(p)
+	}
 	target := fmt.Sprintf(`job="kvscope",instance=%q`, cmp.Or(e.Node, "node-"+e.Name))
 	if p.gauge("up{"+target+"}", flag(!e.Unscraped)); e.Unscraped {
 		return
