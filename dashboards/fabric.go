@@ -17,6 +17,7 @@ func fabric() board {
 			{"KV beside the links of: $engine", trafficPanels()},
 			{"Path", pathPanels()},
 			{"Link errors", errorPanels()},
+			{"Canary", probePanels()},
 			{"What kvscope cannot see", sightPanels()},
 		},
 	}

@@ -91,6 +91,8 @@ var expectations = []expectation{
 	{ofEngine("good/decode-0"), "fabric/KV moved", 0.6 * kvRate, 1.4 * kvRate, ""},
 	{ofEngine("good/decode-0"), "fabric/KV beside NVLink", 0.8 * nvlinkRate, 1.2 * nvlinkRate, ""},
 	{ofEngine("good/prefill-0"), "fabric/KV beside NVLink", nvlinkRate, nvlinkRate, ""},
+	{ofPool("good"), "fabric/Last round of each probe", 1, 1, "target=far:1 outcome=hung"},
+	{ofPool("good"), "fabric/Probe's speed, by transport", 9e9, 9e9, "target=near:1 transport=rc_mlx5/mlx5_0:1"},
 
 	{choice{"west", "good", ".*"}, "fleet/Engines in sight", 4, 4, ""},
 	{choice{".*", "good", ".*"}, "fleet/Engines in sight", 8, 8, ""},
@@ -130,7 +132,7 @@ func watchPairs(t *testing.T, pairs []pair) *stack {
 	s := &stack{TB: t, folder: t.TempDir(), prometheus: freeAddress(t)}
 	dead := httptest.NewServer(http.NotFoundHandler())
 	t.Cleanup(dead.Close)
-	targets := fmt.Sprintf("[%q, %q, %q]", startNode(t, model.RolePrefill, pairs), startNode(t, model.RoleDecode, pairs), dead.Listener.Addr())
+	targets := fmt.Sprintf("[%q, %q, %q, %q]", startNode(t, model.RolePrefill, pairs), startNode(t, model.RoleDecode, pairs), startCanary(t), dead.Listener.Addr())
 	s.start(prometheus, "--web.listen-address="+s.prometheus, "--storage.tsdb.path="+filepath.Join(s.folder, "data"),
 		"--config.file="+s.write("prometheus.yml", `
 global: {scrape_interval: 1s, evaluation_interval: 2s}
