@@ -104,7 +104,7 @@ func (l *Listener) session(ctx context.Context, conn net.Conn, config *tls.Confi
 		}
 		return
 	}
-	log.Info("Served a round")
+	log.Info("A peer ended its round")
 }
 
 func (l *Listener) respond(ctx context.Context, peer *wire, orders <-chan order) error {

@@ -136,6 +136,15 @@ func TestMissingLibrary(t *testing.T) {
 	expect(t, prober(t.TempDir()+"/absent.so").Run(t.Context(), self), model.ProbeNoLibrary, "NOT TESTED", "--library")
 }
 
+func TestTheManualHasEveryOutcome(t *testing.T) {
+	manual := string(must(os.ReadFile(testenv.Root() + "/docs/probe.md")))
+	for _, f := range model.ProbeFailures {
+		if !strings.Contains(manual, "`"+string(f.Outcome)+"`") {
+			t.Errorf("%s is missing", f.Outcome)
+		}
+	}
+}
+
 func TestResponderKilledInATransfer(t *testing.T) {
 	t.Parallel()
 	library := nixltest.NIXL(t)

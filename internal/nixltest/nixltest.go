@@ -12,13 +12,19 @@ import (
 
 const folder = "internal/nixltest"
 
+const realVariable = "KVSCOPE_TEST_NIXL"
+
 // A real UCX would otherwise listen on every interface.
-func init() { os.Setenv("UCX_NET_DEVICES", "lo") }
+func init() {
+	if os.Getenv(realVariable) != "" {
+		os.Setenv("UCX_NET_DEVICES", "lo")
+	}
+}
 
 // Sound returns the path of the real libnixl_capi.so that KVSCOPE_TEST_NIXL names, or else of the stand-in.
 func Sound(t testing.TB) string {
 	t.Helper()
-	if path := os.Getenv("KVSCOPE_TEST_NIXL"); path != "" && nixlprobe.Available {
+	if path := os.Getenv(realVariable); path != "" && nixlprobe.Available {
 		return path
 	}
 	return StandIn(t).Path
