@@ -45,6 +45,10 @@ linters:
     rules:
       - linters: [forbidigo]
         path-except: internal/detect/
+      # cgo writes 0 == 0 into each call that takes a pointer.
+      - linters: [gocritic]
+        path: nixlprobe/
+        text: dupSubExpr
 
 formatters:
   enable: [gofmt, goimports]

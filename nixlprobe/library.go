@@ -7,6 +7,7 @@ import "C"
 import (
 	"fmt"
 	"os"
+	"slices"
 	"unsafe"
 )
 
@@ -75,8 +76,8 @@ func (u *undo) made(function string, status C.int, destroy func() C.int) error {
 
 // run returns the first error, but goes on after it.
 func (u *undo) run() (first error) {
-	for i := len(*u) - 1; i >= 0; i-- {
-		if err := (*u)[i](); first == nil {
+	for _, release := range slices.Backward(*u) {
+		if err := release(); first == nil {
 			first = err
 		}
 	}
