@@ -14,6 +14,7 @@ func fabricRows() []row {
 		{"KV beside the links of: $engine", trafficPanels()},
 		{"Path", pathPanels()},
 		{"Link errors", errorPanels()},
+		{"Canary", probePanels()},
 		{"What kvscope cannot see", sightPanels()},
 	}
 }

@@ -61,6 +61,8 @@ var expectations = map[choice]map[string]expectation{
 		moving: is(1), received: is(1), twice: is(0), failing: is(0),
 		"fleet/Critical": is(0), "fleet/Warnings": is(0), "fleet/Engines": is(4), "fleet/Out of sight": is(1),
 		"fabric/Engines on TCP": is(0), "fabric/NVLinks down": is(0), "fabric/RDMA ports down": is(0), "fabric/Blind spots": is(1),
+		"fabric/Last round of each probe":    is(1).at("target=far:1 outcome=hung"),
+		"fabric/Probe's speed, by transport": is(9e9).at("target=near:1 transport=rc_mlx5/mlx5_0:1"),
 		// Prefill is the row even where it makes the transfers.
 		speeds: around(13e9).at("prefill=good/prefill-push decode=good/decode-push"),
 	},
@@ -129,7 +131,7 @@ func watchPairs(t *testing.T, pairs []pair) *stack {
 	s := &stack{TB: t, folder: t.TempDir(), prometheus: freeAddress(t)}
 	dead := httptest.NewServer(http.NotFoundHandler())
 	t.Cleanup(dead.Close)
-	targets := fmt.Sprintf("[%q, %q, %q]", startNode(t, model.RolePrefill, pairs), startNode(t, model.RoleDecode, pairs), dead.Listener.Addr())
+	targets := fmt.Sprintf("[%q, %q, %q, %q]", startNode(t, model.RolePrefill, pairs), startNode(t, model.RoleDecode, pairs), startCanary(t), dead.Listener.Addr())
 	s.start(prometheus, "--web.listen-address="+s.prometheus, "--storage.tsdb.path="+filepath.Join(s.folder, "data"),
 		"--config.file="+s.write("prometheus.yml", `
 global: {scrape_interval: 1s, evaluation_interval: 2s}
