@@ -58,6 +58,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		"record":  recordCommand(app.Command("record", "Save what the collectors see, for replay or a bug report.")),
 		"replay":  replayCommand(app.Command("replay", "Run the detectors on a recording.")),
 		"explain": explainCommand(app.Command("explain", "Name the cause of a KV-transfer fault in logs.")),
+		"verify":  verifyCommand(app.Command("verify", "Send real requests through a deployment, and prove that KV moved.")),
 	}
 	chosen, err := app.Parse(args)
 	if err != nil {

@@ -73,7 +73,7 @@ var Catalogue = []KindEntry{
 		Meaning:     "KV transfers end in errors, or never end",
 		PageAlert:   "KVTransferFailing",
 		TicketAlert: "KVTransferErrors",
-		Causes: slices.Concat(loggedFailureCauses, hangingCauses, []CauseEntry{{
+		Causes: slices.Concat(loggedFailureCauses, hangingCauses, verifiedCauses, []CauseEntry{{
 			Cause: Undetermined,
 			Remedy: "Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. " +
 				"Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, " +

@@ -1,0 +1,11 @@
+package model
+
+// KVCorrupt is a cause that only `kvscope verify` can see.
+const KVCorrupt Cause = "kv_corrupt"
+
+var verifiedCauses = []CauseEntry{{
+	Cause:   KVCorrupt,
+	Meaning: "they count as successes, but decode's answers from that KV are wrong",
+	Remedy: "Take the pair out of service: clients get wrong answers with HTTP 200. Check that both engines have the same weights, KV cache dtype, layout and " +
+		"attention backend, and that enforce_handshake_compat is on. Roll back the last change of vLLM or NIXL. If one pair alone has it, check GPUDirect RDMA on its nodes.",
+}}

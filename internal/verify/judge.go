@@ -1,0 +1,185 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// outcome is what became of a request whose KV should have come from prefill.
+type outcome int
+
+const (
+	unseen    outcome = iota // no decode counted it
+	unclear                  // other traffic hides it, or it was refused for another reason
+	received                 // decode took its tokens from outside, and NIXL moved bytes
+	computed                 // decode never asked for its KV
+	unproven                 // its tokens came from outside, but the side that would count the bytes is not in view
+	unmoved                  // NIXL moved nothing, whatever the token counts say
+	failed                   // decode asked, and NIXL counted a failure
+	uncounted                // decode asked in vain, and NIXL counted nothing
+	hung                     // decode asked, and still waits
+	crashed                  // decode went away
+)
+
+func (o outcome) missed() bool { return o == computed || o == unmoved }
+func (o outcome) broke() bool  { return o >= failed }
+
+// follow waits for the metrics to decide a trial.
+func (r *run) follow(ctx context.Context, t *trial) error {
+	if t.timedOut {
+		r.judgeRefused(t)
+		return nil
+	}
+	// The first window that holds the request has the least other traffic in it.
+	var first *trial
+	_, err := r.await(ctx, &t.window, func() bool {
+		if t.refusal != nil {
+			r.judgeRefused(t)
+			return t.outcome == failed
+		}
+		if first == nil {
+			if !r.locate(t) {
+				r.judgeUnlocated(t)
+				return r.lost(t)
+			}
+			first = new(*t)
+		}
+		r.judge(t, first.window)
+		// NIXL's counters can trail the tokens, and in push mode are another server's.
+		return t.outcome != unmoved && t.outcome != unproven && t.outcome != uncounted
+	})
+	if down, ok := errors.AsType[*scrapeError](err); ok && t.refusal != nil && ctx.Err() == nil &&
+		down.failure.Reason == model.ReasonUnreachable && slices.Contains(r.decodes, down.server) {
+		t.engine, t.outcome, t.account = down.server.engines[0], crashed, fmt.Sprintf("the request failed (%v), and decode has not answered since", t.refusal)
+		return nil
+	}
+	return err
+}
+
+func (r *run) judgeUnlocated(t *trial) {
+	t.outcome, t.account = unclear, "other traffic hides which engine counted it"
+	decodes := enginesOf(r.decodes)
+	if marked, known := t.alike(model.MaxTokens, float64(t.maxTokens), decodes...); known && marked == 0 || t.rise(model.PromptTokens, decodes...) < t.size() {
+		t.outcome, t.account = unseen, "no --decode counted it: list every replica, or raise --settle if their metrics lag"
+	}
+}
+
+// judge concludes only what holds whichever of the window's tokens are the request's.
+func (r *run) judge(t *trial, first window) {
+	e, size, prefills := t.engine, t.size(), enginesOf(r.prefills)
+	external, local, sure := first.tokens(e)
+	movers := append([]engine{e}, prefills...)
+	// An engine that has ever pulled is in pull mode, where prefill's transfers are not its own.
+	pulls := t.after.of(e).Histograms[model.TransferBytes].Count > 0
+	if pulls {
+		movers = movers[:1]
+	}
+	moved, failures := t.observed(model.TransferBytes, movers...), t.rise(model.FailedTransfers, movers...)
+	t.account = fmt.Sprintf("for a prompt of %.0f tokens decode counted %.0f external and %.0f computed, and NIXL moved %.0f bytes", size, external, local, moved.Sum)
+	if failures > 0 {
+		t.account += fmt.Sprintf(" and counted %.0f failed transfers", failures)
+	}
+	if !t.alone {
+		t.account += ", other traffic included"
+	}
+
+	arrived, missing := external >= size/2 && local < size/2 && sure, external < size/2
+	if t.alone {
+		arrived, missing = external >= size/2 && local <= size/8, local > size/8
+	} else if !arrived && !missing {
+		arrived, missing = bySizes(first, e, size)
+		arrived = arrived && external >= size/2
+	}
+	inView := pulls || !t.bySource(e) || t.rise(model.PromptTokens, prefills...) >= size
+
+	switch {
+	case failures > 0 && (t.alone || moved.Count == 0):
+		t.outcome = failed
+	case failures > 0:
+		t.outcome = unclear
+	case missing && t.alone && first.rise(model.PromisedTokens, e)-external >= size/2:
+		t.outcome = uncounted
+	case missing:
+		t.outcome = computed
+	case arrived && moved.Sum > 0:
+		t.outcome = received
+	case moved.Sum > 0, t.alone && !arrived:
+		t.outcome = unclear
+	case arrived && !t.bySource(e) && !t.after.of(e).Cache:
+		t.outcome = uncounted
+	case inView || !t.after.of(e).NIXL:
+		t.outcome = unmoved
+	default:
+		t.outcome = unproven
+		t.account += "; in push mode prefill counts the bytes, so name every prefill with --prefill"
+	}
+}
+
+// bySizes tells from the histograms of finished requests, when the token totals cannot.
+func bySizes(w window, e engine, size float64) (arrived, missing bool) {
+	if heavy, bound := w.above(model.ComputedSizes, size/2, e); bound > 0 && heavy == 0 {
+		return true, false
+	}
+	long, bound := w.above(model.PromptSizes, size, e)
+	heavy, sameBound := w.above(model.ComputedSizes, size, e)
+	return false, bound > 0 && bound == sameBound && heavy >= long
+}
+
+// judgeRefused looks for the decode engine that explains an error or a timeout.
+func (r *run) judgeRefused(t *trial) {
+	t.outcome, t.account = unclear, t.refusal.Error()
+	prefills, most := enginesOf(r.prefills), 0.0
+	for _, e := range enginesOf(r.decodes) {
+		now := t.after.of(e)
+		asked := t.rise(model.PromisedTokens, e) >= t.size()/2
+		still := t.observed(model.TransferBytes, append(prefills, e)...).Count == 0
+		waiting, byReason := now.Gauges[model.DeferredRequests]
+		if !byReason {
+			waiting = now.Gauges[model.WaitingRequests]
+		}
+		failures := t.rise(model.FailedTransfers, e)
+		if asked && still {
+			failures += t.rise(model.FailedTransfers, prefills...)
+		}
+		switch {
+		case failures > most:
+			most = failures
+			t.outcome, t.account = failed, fmt.Sprintf("the request failed (%v), and NIXL counted %.0f failed transfers", t.refusal, failures)
+		case most > 0 || !asked || !still:
+			continue
+		case t.timedOut && waiting > 0:
+			t.outcome, t.account = hung, fmt.Sprintf("after %s decode still waited for the KV, and no transfer had ended", r.Timeout)
+		case t.rise(model.ErroredRequests, e) > 0:
+			t.outcome, t.account = uncounted, fmt.Sprintf("decode asked for the KV and failed the request (%v)", t.refusal)
+		default:
+			continue
+		}
+		t.engine, t.alone = e, t.observed(model.PromptSizes, e).Count <= 1 && t.rise(model.PromisedTokens, e) < 2*t.size()
+	}
+}
+
+// explainBreak names the hop of a transfer that was asked for, as far as one trial can.
+func explainBreak(t *trial, prefills []engine) (fault, string) {
+	handshake := fault{HopHandshake, model.HandshakeFailed, model.Undetermined}
+	transfers := 0.0
+	for _, e := range append(prefills, t.engine) {
+		transfers += t.before.of(e).Histograms[model.TransferBytes].Count
+	}
+	switch {
+	case t.outcome == hung:
+		return fault{HopTransfer, model.TransferFailed, model.TransferHung}, "vLLM puts no time limit on a transfer."
+	case t.outcome == crashed:
+		return handshake, "Up to vLLM 0.20, a failed first handshake ends decode: its log has the reason."
+	case t.outcome == uncounted && t.bySource(t.engine):
+		return handshake, "Decode asked for the KV, and NIXL counted no failure: up to vLLM 0.20, that is how a handshake fails."
+	case transfers == 0:
+		return handshake, "No transfer to this engine has ever succeeded, so the handshake is the likely step. Pipe its log to `kvscope explain` for the reason."
+	default:
+		return fault{HopTransfer, model.TransferFailed, model.Undetermined},
+			"Transfers have succeeded before, but vLLM counts a failed handshake with a new peer the same way. Pipe decode's log to `kvscope explain` for the reason."
+	}
+}

@@ -1,0 +1,93 @@
+// Package verify sends real requests through a prefill/decode deployment, and
+// proves from the engines' metrics that their KV moved.
+package verify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/prometheus/common/config"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// Options say what to verify, and how patiently.
+type Options struct {
+	Endpoint        string
+	Decode, Prefill []string
+	// Key goes to the endpoint. An engine that asks for a key gets EngineKey, or else Key.
+	Key, EngineKey string
+	TLS            config.TLSConfig
+	// Model, API and PromptTokens are found out where they are zero.
+	Model        string
+	API          API
+	PromptTokens int
+	// Timeout bounds one request, and Settle the wait for metrics to show it.
+	Timeout, Settle time.Duration
+	// Node replaces a loopback host in the engines' names.
+	Node     string
+	Progress io.Writer
+}
+
+// attempts is how often a check is tried when other traffic hides its outcome.
+const attempts = 5
+
+// run is the state of one verification.
+type run struct {
+	Options
+	router            *server
+	decodes, prefills []*server
+	apis              []API
+	markers           markers
+	// plain is set once the router has refused vLLM's own request fields.
+	plain  bool
+	result Result
+}
+
+// Run verifies the deployment. An error means that it could not begin or go on.
+func Run(ctx context.Context, options Options) (*Result, error) {
+	r := &run{Options: options}
+	if err := r.connect(); err != nil {
+		return nil, err
+	}
+	err := r.check(ctx)
+	switch {
+	case ctx.Err() != nil:
+		return nil, errors.New("interrupted before there was a verdict")
+	case err != nil && len(r.result.Findings) == 0:
+		return nil, err
+	case err != nil:
+		r.doubt("The checks ended early: %v.", err)
+	}
+	model.SortFindings(r.result.Findings)
+	return &r.result, nil
+}
+
+func (r *run) check(ctx context.Context) error {
+	if err := r.survey(ctx); err != nil {
+		return err
+	}
+	// The control comes first, since it pins no blocks if the metrics prove useless.
+	if err := r.checkControls(ctx); err != nil || len(r.result.Doubts) > 0 {
+		return err
+	}
+	routed, err := r.sendRouted(ctx)
+	if err != nil {
+		r.blameRouted(routed, false)
+		return err
+	}
+	sound, err := r.checkPairs(ctx)
+	r.blameRouted(routed, len(sound) > 0 && len(r.result.Findings) == 0)
+	if err != nil {
+		return err
+	}
+	// These requests are not followed in the metrics, so they come last.
+	return r.checkOutputs(ctx, sound)
+}
+
+func (r *run) say(format string, args ...any) {
+	fmt.Fprintf(r.Progress, format+"\n", args...)
+}
