@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/http"
 
 	"github.com/kvscope/kvscope/internal/model"
 )
@@ -34,9 +33,10 @@ func (r *run) pairs() (pairs []pair) {
 }
 
 // checkPairs hands KV over without the router, and returns the pairs for which it arrived.
-func (r *run) checkPairs(ctx context.Context) (sound []pair, err error) {
+// Where the routed requests are failing, blocks are stranded anyway, and their release is not judged.
+func (r *run) checkPairs(ctx context.Context, failing bool) (sound []pair, err error) {
 	for _, p := range r.pairs() {
-		arrived, err := r.checkPair(ctx, p)
+		arrived, err := r.checkPair(ctx, p, failing)
 		if err != nil {
 			return sound, err
 		}
@@ -47,7 +47,7 @@ func (r *run) checkPairs(ctx context.Context) (sound []pair, err error) {
 	return sound, nil
 }
 
-func (r *run) checkPair(ctx context.Context, p pair) (arrived bool, err error) {
+func (r *run) checkPair(ctx context.Context, p pair, failing bool) (arrived bool, err error) {
 	var why string
 	for range attempts {
 		r.say("By hand: %s", p)
@@ -59,6 +59,9 @@ func (r *run) checkPair(ctx context.Context, p pair) (arrived bool, err error) {
 		case t.outcome == received:
 			arrived = true
 			r.prove("By hand, %s: prefill returned kv_transfer_params, and decode received the KV.", p)
+			if failing {
+				return true, nil
+			}
 			if told, err := r.checkRelease(ctx, p, t); told || err != nil {
 				return true, err
 			}
@@ -140,45 +143,26 @@ func (r *run) blameMiss(t *trial, p pair) {
 
 func (r *run) blameBreak(ctx context.Context, p pair, t *trial) (err error) {
 	f, why := explainBreak(t, enginesOf(r.prefills))
-	released := false
-	if t.outcome == failed {
-		var again bool
-		released, again, err = r.decline(ctx, p, t)
-		switch {
-		case released:
-			f, why = fault{HopTransfer, model.TransferFailed, model.Undetermined}, "Decode's notice to release the blocks did reach prefill, so the handshake works."
-		case again:
-			f, why = fault{HopHandshake, model.HandshakeFailed, model.Undetermined},
-				"A request that reads nothing failed too, so it is the handshake. Pipe decode's log to `kvscope explain` for the reason."
-		}
+	var n notice
+	if t.outcome == failed && t.refusal != nil {
+		n, err = r.followNotice(ctx, p, t)
+	}
+	switch n {
+	case noticeArrived:
+		f, why = transferBroken, "Decode's notice to release the blocks did reach prefill, so the handshake works."
+	case noticeNotSent:
+		f, why = transferBroken, "Decode got as far as sending prefill a notice, which takes a handshake, and that failed too."
+	case noticeNoHandshake:
+		f, why = handshakeBroken, "Decode's notice to release the blocks, which reads nothing, failed before it was sent: that is the handshake."
+	case noticeUnknown:
 	}
 	evidence := []string{fmt.Sprintf("Given the kv_transfer_params of %s by hand: %s.", p.prefill.name, t.account), why}
 	if host := readParams(t.request.params).Host; f.hop == HopHandshake && isLoopback(host) && p.prefill.server.base.Hostname() != p.decode.server.base.Hostname() {
 		evidence = append(evidence, "Prefill gives its side channel as "+host+", which another host cannot reach: set VLLM_NIXL_SIDE_CHANNEL_HOST.")
 	}
-	if !released {
+	if n != noticeArrived {
 		r.notePinned()
 	}
 	r.find(t.engine, f, evidence...)
 	return err
-}
-
-// decline sends the parameters of a failed transfer in a request that decode must reject.
-// From vLLM 0.21 it then tells prefill to release the blocks, which takes a handshake and no read.
-func (r *run) decline(ctx context.Context, p pair, t *trial) (released, failedAgain bool, err error) {
-	const beyondAnyModel = 1 << 30
-	w, q := window{before: t.after}, t.request
-	q.maxTokens = beyondAnyModel
-	if _, refusal := r.ask(ctx, p.decode, q); status(refusal) != http.StatusBadRequest {
-		return false, false, nil
-	}
-	usage := func(at reading) float64 { return at.of(p.prefill).Gauges[model.CacheUsage] }
-	quiet := true
-	_, err = r.await(ctx, &w, func() bool {
-		released = usage(w.after) < usage(w.before) && w.rise(model.ExpiredRequests, p.prefill) == 0
-		failedAgain = w.rise(model.FailedTransfers, t.engine) > 0
-		quiet = t.alone && w.rise(model.PromisedTokens, t.engine) == 0 && w.rise(model.PromptTokens, p.prefill) == 0
-		return released || failedAgain || !quiet
-	})
-	return released && quiet, failedAgain && quiet, err
 }

@@ -28,6 +28,17 @@ const (
 func (o outcome) missed() bool { return o == computed || o == unmoved }
 func (o outcome) broke() bool  { return o >= failed }
 
+func (o outcome) word() string {
+	switch {
+	case o == received:
+		return "ok"
+	case o.missed() || o.broke():
+		return "NO KV"
+	default:
+		return "unclear"
+	}
+}
+
 // follow waits for the metrics to decide a trial.
 func (r *run) follow(ctx context.Context, t *trial) error {
 	if t.timedOut {
@@ -159,27 +170,5 @@ func (r *run) judgeRefused(t *trial) {
 			continue
 		}
 		t.engine, t.alone = e, t.observed(model.PromptSizes, e).Count <= 1 && t.rise(model.PromisedTokens, e) < 2*t.size()
-	}
-}
-
-// explainBreak names the hop of a transfer that was asked for, as far as one trial can.
-func explainBreak(t *trial, prefills []engine) (fault, string) {
-	handshake := fault{HopHandshake, model.HandshakeFailed, model.Undetermined}
-	transfers := 0.0
-	for _, e := range append(prefills, t.engine) {
-		transfers += t.before.of(e).Histograms[model.TransferBytes].Count
-	}
-	switch {
-	case t.outcome == hung:
-		return fault{HopTransfer, model.TransferFailed, model.TransferHung}, "vLLM puts no time limit on a transfer."
-	case t.outcome == crashed:
-		return handshake, "Up to vLLM 0.20, a failed first handshake ends decode: its log has the reason."
-	case t.outcome == uncounted && t.bySource(t.engine):
-		return handshake, "Decode asked for the KV, and NIXL counted no failure: up to vLLM 0.20, that is how a handshake fails."
-	case transfers == 0:
-		return handshake, "No transfer to this engine has ever succeeded, so the handshake is the likely step. Pipe its log to `kvscope explain` for the reason."
-	default:
-		return fault{HopTransfer, model.TransferFailed, model.Undetermined},
-			"Transfers have succeeded before, but vLLM counts a failed handshake with a new peer the same way. Pipe decode's log to `kvscope explain` for the reason."
 	}
 }

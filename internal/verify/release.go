@@ -22,11 +22,11 @@ func (r *run) checkRelease(ctx context.Context, p pair, t *trial) (told bool, er
 	// Up to vLLM 0.21 an idle prefill handles no notice and updates no gauge, so it is
 	// given a step. The second is for a notice that arrived just after the first.
 	for _, patient := range []bool{false, true} {
-		nudge, located, err := r.sendDirect(ctx, p.prefill, r.prefills, request{api: t.api, prompt: "Hello"})
+		tokens, current, err := r.nudge(ctx, p.prefill, r.prefills)
 		if err != nil {
 			return false, err
 		}
-		if own += nudge.size(); !located {
+		if own += tokens; !current {
 			continue
 		}
 		_, err = r.await(ctx, &w, func() bool {
@@ -42,12 +42,16 @@ func (r *run) checkRelease(ctx context.Context, p pair, t *trial) (told bool, er
 		}
 		kept = kept && patient
 	}
-	if kept {
-		r.find(p.prefill, fault{HopPrefill, model.BlocksStranded, model.Undetermined}, fmt.Sprintf("%s read the blocks of a request, but %s.", p.decode.name, sign),
-			"Search prefill's log for 'unrecognized request', and decode's for 'notification_failed'.")
-		r.notePinned()
+	if !kept {
+		return false, nil
 	}
-	return kept, nil
+	f, advice := fault{HopPrefill, model.BlocksStranded, model.Undetermined}, "Search prefill's log for 'unrecognized request', and decode's for 'notification_failed'."
+	if w.rise(model.PromptTokens, p.prefill) != own {
+		f.hop, advice = "", "Other requests were served meanwhile: the blocks may be theirs, if the router drops them or their kv_transfer_params."
+	}
+	r.find(p.prefill, f, fmt.Sprintf("%s read the blocks of a request, but %s.", p.decode.name, sign), advice)
+	r.notePinned()
+	return true, nil
 }
 
 // weighRelease reads prefill's cache usage. own is how many of the window's prompt tokens verify sent.

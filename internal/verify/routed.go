@@ -2,7 +2,6 @@ package verify
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"slices"
 
@@ -48,10 +47,10 @@ func (r *run) sendRouted(ctx context.Context) (rounds []round, err error) {
 		if err != nil {
 			return rounds, err
 		}
-		r.say("Router: %s: %s", t.api, t.account)
+		r.say("Router: %s: %s: %s", t.api, t.outcome.word(), t.account)
 		one := round{trial: t, cause: model.Undetermined}
 		if t.outcome.missed() && len(r.prefills) > 0 {
-			err = r.tracePrefill(ctx, &one, rounds)
+			err = r.tracePrefill(ctx, &one)
 		}
 		if rounds = append(rounds, one); err != nil {
 			return rounds, err
@@ -104,128 +103,3 @@ func (r *run) unreached(rounds []round) (names []string) {
 	}
 	return names
 }
-
-// tracePrefill asks prefill's metrics whether a missed request came by.
-func (r *run) tracePrefill(ctx context.Context, one *round, earlier []round) error {
-	prefills, w, size := enginesOf(r.prefills), one.window, one.size()
-	seen := func() bool {
-		sized, known := w.alike(model.PromptSizes, size, prefills...)
-		return w.rise(model.PromptTokens, prefills...) >= size && (sized > 0 || !known)
-	}
-	if !seen() {
-		// One wait for metrics that stay flat is enough.
-		if slices.ContainsFunc(earlier, func(e round) bool { return e.cause == model.PrefillBypassed }) {
-			return nil
-		}
-		if _, err := r.await(ctx, &w, seen); err != nil {
-			return err
-		}
-	}
-	holds := slices.ContainsFunc(prefills, func(e engine) bool { return w.after.of(e).Gauges[model.CacheUsage] > 0 })
-	onPrefill, known := w.alike(model.PromptSizes, size, prefills...)
-	onDecode, _ := w.alike(model.PromptSizes, size, enginesOf(r.decodes)...)
-	one.certain = w.rise(model.PromptTokens, prefills...) == size
-	switch {
-	case !seen():
-		one.cause, one.certain, one.sign = model.PrefillBypassed, true, "No --prefill counted the request."
-	case !one.certain && (!known || onPrefill != onDecode):
-	case holds:
-		one.cause, one.sign = model.ParamsNotForwarded, "Prefill computed the prompt too, and still held blocks after decode had answered."
-	default:
-		one.cause, one.sign = model.ParamsNotIssued, "Prefill computed the prompt too, and held no blocks for it: the router does not set do_remote_decode."
-	}
-	return nil
-}
-
-// blameRouted concludes from the rounds. byHand says that hand-overs without the router work.
-func (r *run) blameRouted(rounds []round, byHand bool) {
-	if r.routedPass(rounds) {
-		r.prove("Router: %d fresh prompts %v reached decode with their KV. Last, %s.", count(rounds, isReceived), r.apis, rounds[len(rounds)-1].account)
-		if len(r.prefills) == 0 {
-			r.note("Without --prefill, the output, the release of blocks and data-parallel ranks that got no request are not checked.")
-		}
-		return
-	}
-	explained, faults := slices.Clone(r.result.Findings), count(rounds, isFaulty)
-	for _, e := range enginesOf(r.decodes) {
-		own := slices.DeleteFunc(slices.Clone(rounds), func(one round) bool { return one.engine != e })
-		// Among other traffic, a single sighting could be of somebody else's request.
-		if slices.ContainsFunc(own, func(one round) bool { return isFaulty(one) && (faults > 1 || one.alone || one.timedOut || one.outcome == crashed) }) {
-			r.blameEngine(e, own, byHand, explained)
-		}
-	}
-	if len(rounds) == 0 || faults > 0 && len(r.result.Findings) > 0 {
-		return
-	}
-	for _, one := range slices.Backward(rounds) {
-		if !isReceived(one) {
-			r.doubt("Of %d requests through the router, %d are known to have got their KV. Of the last other one: %s.", len(rounds), count(rounds, isReceived), one.account)
-			break
-		}
-	}
-	if names := r.unreached(rounds); len(names) > 0 && len(names) < len(r.decodes) {
-		r.doubt("No request through the router is known to have reached %v with its KV.", names)
-	}
-}
-
-func (r *run) blameEngine(e engine, own []round, byHand bool, explained []model.Finding) {
-	faulty := slices.DeleteFunc(slices.Clone(own), func(one round) bool { return !isFaulty(one) })
-	last := faulty[len(faulty)-1]
-	evidence := []string{fmt.Sprintf("%d of %d requests through the router got no KV. Last, on the %s API: %s.", len(faulty), len(own), last.api, last.account)}
-	// The hand-overs know the hop better than the router's requests can.
-	for _, f := range explained {
-		if last.outcome.missed() && f.Cause == model.ParamsNotIssued || f.Engine == e.name {
-			r.find(engine{name: f.Engine}, fault{kind: f.Kind}, evidence...)
-			return
-		}
-	}
-
-	f := fault{kind: model.TransferStopped, cause: model.Undetermined}
-	switch {
-	case last.outcome.broke():
-		var why string
-		f, why = explainBreak(last.trial, enginesOf(r.prefills))
-		if byHand {
-			f.hop, why = HopRouter, "The router alters kv_transfer_params, or uses a prefill that is not listed."
-		}
-		evidence = append(evidence, why)
-	case lacksConnector(last.after.of(e)):
-		f, evidence = connectorMissing, append(evidence, noNIXLSeries)
-	case len(r.prefills) == 0:
-		evidence = append(evidence, "Prefill returns no kv_transfer_params, or the router drops them or skips prefill: add --prefill to tell which.")
-	case byHand:
-		f.hop = HopRouter
-		if telling, ok := agreedCause(faulty); ok {
-			f.cause, evidence = telling.cause, append(evidence, telling.sign)
-		}
-	}
-	if byHand {
-		evidence = append(evidence, "Without the router, prefill returns kv_transfer_params and decode receives the KV.")
-	}
-	if f.kind == model.TransferStopped && count(own, isReceived) > 0 {
-		f.kind = model.TransferPartial
-	}
-	if f.cause != model.PrefillBypassed && f.cause != model.ParamsNotIssued {
-		r.notePinned()
-	}
-	r.find(e, f, evidence...)
-}
-
-// agreedCause returns a round that is certain of the cause, or one of a majority that suggests the same.
-func agreedCause(faulty []round) (round, bool) {
-	if i := slices.IndexFunc(faulty, func(one round) bool { return one.certain }); i >= 0 {
-		return faulty[i], true
-	}
-	for _, one := range faulty {
-		if one.sign != "" && 2*count(faulty, func(other round) bool { return other.cause == one.cause }) > len(faulty) {
-			return one, true
-		}
-	}
-	return round{}, false
-}
-
-var connectorMissing = fault{HopTransfer, model.Misconfigured, model.ConnectorMissing}
-
-const noNIXLSeries = "Its metrics have no nixl_* series: it has no NIXL connector, or is older than vLLM 0.11.1."
-
-func lacksConnector(m model.Metrics) bool { return !m.NIXL && !m.Lazy }

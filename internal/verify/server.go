@@ -211,7 +211,9 @@ func (s *server) unreachable(err error) error {
 }
 
 func (s *server) refusal(code int, body []byte) error {
-	advice := s.quote(string(body))
+	var reply struct{ Error struct{ Message string } }
+	_ = json.Unmarshal(body, &reply) // any other form is quoted as it is
+	advice := s.quote(cmp.Or(reply.Error.Message, string(body)))
 	switch {
 	case code/100 == 3:
 		advice = "kvscope follows no redirect, so name the final address"

@@ -114,3 +114,12 @@ func (r *run) sendDirect(ctx context.Context, to engine, side []*server, q reque
 	})
 	return t, located, err
 }
+
+// nudge has an engine take a step and bring its metrics up to date. It returns the tokens that this added.
+func (r *run) nudge(ctx context.Context, e engine, side []*server) (tokens float64, current bool, err error) {
+	t, located, err := r.sendDirect(ctx, e, side, request{api: r.apis[0], prompt: "Hello"})
+	if err != nil {
+		return 0, false, err
+	}
+	return t.size(), located, nil
+}

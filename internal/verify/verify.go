@@ -79,8 +79,8 @@ func (r *run) check(ctx context.Context) error {
 		r.blameRouted(routed, false)
 		return err
 	}
-	sound, err := r.checkPairs(ctx)
-	r.blameRouted(routed, len(sound) > 0 && len(r.result.Findings) == 0)
+	sound, err := r.checkPairs(ctx, count(routed, isFaulty) > 0)
+	r.blameRouted(routed, len(sound) > 0 && len(sound) == len(r.pairs()))
 	if err != nil {
 		return err
 	}
