@@ -42,8 +42,17 @@ func (r *run) blameRouted(rounds []round, byHand bool) {
 
 func (r *run) blameEngine(e engine, own []round, byHand bool, explained []model.Finding) {
 	faulty := slices.DeleteFunc(slices.Clone(own), func(one round) bool { return !isFaulty(one) })
-	last := faulty[len(faulty)-1]
-	evidence := []string{fmt.Sprintf("%d of %d requests through the router got no KV. Last, on the %s API: %s.", len(faulty), len(own), last.api, last.account)}
+	// The last one with the commonest outcome speaks for them all.
+	var last round
+	alike := func(one round) int {
+		return count(faulty, func(other round) bool { return other.outcome == one.outcome })
+	}
+	for i, one := range faulty {
+		if i == 0 || alike(one) >= alike(last) {
+			last = one
+		}
+	}
+	evidence := []string{fmt.Sprintf("%d of %d requests through the router got no KV. For one, on the %s API: %s.", len(faulty), len(own), last.api, last.account)}
 	// The hand-overs know the hop better than the router's requests can.
 	for _, f := range explained {
 		if last.outcome.missed() && f.Cause == model.ParamsNotIssued || f.Engine == e.name {
@@ -65,9 +74,12 @@ func (r *run) blameEngine(e engine, own []round, byHand bool, explained []model.
 		f, evidence = connectorMissing, append(evidence, noNIXLSeries)
 	case len(r.prefills) == 0:
 		evidence = append(evidence, "Prefill returns no kv_transfer_params, or the router drops them or skips prefill: add --prefill to tell which.")
-	case byHand:
-		f.hop = HopRouter
-		if telling, ok := agreedCause(faulty); ok {
+	default:
+		telling, agreed := agreedCause(faulty)
+		if byHand || agreed && telling.cause == model.PrefillBypassed {
+			f.hop = HopRouter
+		}
+		if agreed && f.hop == HopRouter {
 			f.cause, evidence = telling.cause, append(evidence, telling.sign)
 		}
 	}

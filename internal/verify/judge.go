@@ -103,8 +103,12 @@ func (r *run) judge(t *trial, first window) {
 		arrived, missing = external >= size/2 && local <= size/8, local > size/8
 	} else if !arrived && !missing {
 		arrived, missing = bySizes(first, e, size)
-		arrived = arrived && external >= size/2
+		// Where nobody else gets KV, the external tokens are this prompt's to the token.
+		arrived = arrived && external >= size/2 || external == size && !missing
 	}
+	// The scheduler also counts the promises to other requests that are still in flight.
+	promisedInVain := first.rise(model.PromisedTokens, e)-external >= size/2 && !inFlight(first.after.of(e)) &&
+		first.observed(model.PromptSizes, e).Count <= 1
 	inView := pulls || !t.bySource(e) || t.rise(model.PromptTokens, prefills...) >= size
 
 	switch {
@@ -112,7 +116,7 @@ func (r *run) judge(t *trial, first window) {
 		t.outcome = failed
 	case failures > 0:
 		t.outcome = unclear
-	case missing && t.alone && first.rise(model.PromisedTokens, e)-external >= size/2:
+	case missing && t.alone && promisedInVain:
 		t.outcome = uncounted
 	case missing:
 		t.outcome = computed

@@ -68,7 +68,8 @@ func (r *run) route(ctx context.Context, turn int) (*trial, error) {
 		}
 		// In the order a, b, b, a, so that neither API stays with one replica of a round-robin.
 		i := (turn + 1) / 2 % len(r.apis)
-		t, err := r.try(ctx, before, engine{server: r.router}, r.decodes, request{api: r.apis[i], prompt: newPrompt(r.PromptTokens)})
+		// To cancel between prefill and decode would strand the blocks.
+		t, err := r.try(context.WithoutCancel(ctx), before, engine{server: r.router}, r.decodes, request{api: r.apis[i], prompt: newPrompt(r.PromptTokens)})
 		switch code := status(err); {
 		case lacksRoute(err) && len(r.apis) > 1:
 			r.note("The %s API was not checked: %v.", r.apis[i], err)
