@@ -266,6 +266,10 @@ groups:
             Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
             Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
             {{ end -}}
+            {{ if eq .Labels.cause "kv_corrupt" -}}
+            Cause: they count as successes, but decode's answers from that KV are wrong (kv_corrupt).
+            Next: Take the pair out of service: clients get wrong answers with HTTP 200. Check that both engines have the same weights, KV cache dtype, layout and attention backend, and that enforce_handshake_compat is on. Roll back the last change of vLLM or NIXL. If one pair alone has it, check GPUDirect RDMA on its nodes.
+            {{ end -}}
             {{ else -}}
             Next: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype.
             {{ end -}}
@@ -298,6 +302,10 @@ groups:
             {{ if eq .Labels.cause "transfer_hung" -}}
             Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
             Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
+            {{ end -}}
+            {{ if eq .Labels.cause "kv_corrupt" -}}
+            Cause: they count as successes, but decode's answers from that KV are wrong (kv_corrupt).
+            Next: Take the pair out of service: clients get wrong answers with HTTP 200. Check that both engines have the same weights, KV cache dtype, layout and attention backend, and that enforce_handshake_compat is on. Roll back the last change of vLLM or NIXL. If one pair alone has it, check GPUDirect RDMA on its nodes.
             {{ end -}}
             {{ else -}}
             Next: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype.
