@@ -153,7 +153,7 @@ func (r *run) blameBreak(ctx context.Context, p pair, t *trial) (err error) {
 	case noticeNotSent:
 		f, why = transferBroken, "Decode got as far as sending prefill a notice, which takes a handshake, and that failed too."
 	case noticeNoHandshake:
-		f, why = handshakeBroken, "Decode's notice to release the blocks, which reads nothing, failed before it was sent: that is the handshake."
+		f, why = handshakeBroken, "Decode's notice to release the blocks, which takes only a handshake, neither arrived nor failed in sending. Pipe its log to `kvscope explain` for the reason."
 	case noticeUnknown:
 	}
 	evidence := []string{fmt.Sprintf("Given the kv_transfer_params of %s by hand: %s.", p.prefill.name, t.account), why}

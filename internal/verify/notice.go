@@ -19,7 +19,7 @@ const (
 
 func (r *run) followNotice(ctx context.Context, p pair, t *trial) (notice, error) {
 	// An idle engine reports what became of the notice only with its next step.
-	onDecode, decodeCurrent, err := r.nudge(ctx, p.decode, r.decodes)
+	_, decodeCurrent, err := r.nudge(ctx, p.decode, r.decodes)
 	if !decodeCurrent {
 		return noticeUnknown, err
 	}
@@ -31,15 +31,21 @@ func (r *run) followNotice(ctx context.Context, p pair, t *trial) (notice, error
 	if err != nil {
 		return noticeUnknown, err
 	}
-	whole, since := window{t.before, now}, window{t.after, now}
+	w := window{t.before, now}
 	usage, known := now.of(p.prefill).Gauges[model.CacheUsage]
+	before := t.before.of(p.prefill).Gauges[model.CacheUsage]
+	expired := w.rise(model.ExpiredRequests, p.prefill) > 0
+	// Prefill counted the failed request and a nudge, and decode was promised that request alone.
+	quiet := w.observed(model.PromptSizes, p.prefill).Count == 2 && w.rise(model.PromisedTokens, t.engine) <= w.rise(model.PromptTokens, p.prefill)-onPrefill
+	// This gauge is of about the same age as the notice.
+	_, sendsNotices := now.of(t.engine).Gauges[model.DeferredRequests]
 	switch {
-	case known && usage == 0 && whole.rise(model.ExpiredRequests, p.prefill) == 0:
+	case known && !expired && (usage == 0 || quiet && usage <= before):
 		return noticeArrived, nil
-	case whole.rise(model.FailedNotifications, t.engine) > 0:
+	case w.rise(model.FailedNotifications, t.engine) > 0:
 		return noticeNotSent, nil
-	case since.rise(model.FailedTransfers, t.engine) > 0 && t.alone && since.rise(model.PromisedTokens, t.engine) == 0 &&
-		since.rise(model.PromptTokens, t.engine, p.prefill) == onDecode+onPrefill && usage > t.before.of(p.prefill).Gauges[model.CacheUsage]:
+	case quiet && sendsNotices && known && usage > before:
+		// vLLM counts nothing for a notice whose handshake fails.
 		return noticeNoHandshake, nil
 	default:
 		return noticeUnknown, nil

@@ -131,6 +131,7 @@ func TestEachBrokenHopIsNamed(t *testing.T) {
 		{"fresh", vt.Config{Fault: vt.TransferFails, Fresh: true}, transfer, transfer},
 		{"push", vt.Config{Fault: vt.TransferFails, Push: true}, transfer, transfer},
 		{"recompute", vt.Config{Fault: vt.TransferFails, Recompute: true}, eitherStep, eitherStep},
+		{"", vt.Config{Fault: vt.LinkDown}, transfer, transfer},
 		{"", vt.Config{Fault: vt.TransferMasked}, eitherStep, eitherStep},
 		{"", vt.Config{Fault: vt.TransferHangs}, hung, hung},
 		{"", vt.Config{Fault: vt.Corrupt}, corrupt, corrupt},

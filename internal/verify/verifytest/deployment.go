@@ -27,6 +27,7 @@ const (
 	Handshake       Fault = "handshake fails"
 	HandshakeKills  Fault = "handshake kills decode"
 	TransferFails   Fault = "transfer fails"
+	LinkDown        Fault = "transfers and notices fail"
 	TransferMasked  Fault = "transfer fails, tokens count as external"
 	TransferHangs   Fault = "transfer hangs"
 	Corrupt         Fault = "KV is corrupt"

@@ -76,7 +76,7 @@ func (e *engine) step() {
 	for _, id := range e.notices {
 		delete(e.held, id)
 	}
-	e.counts["failed"] += e.lateFailures
+	e.counts["unsent"] += e.lateFailures
 	e.notices, e.lateFailures = nil, 0
 }
 
@@ -160,7 +160,7 @@ func (e *engine) fetch(q request) (external, status int) {
 	case TransferMasked:
 		mover.counts["failed"] += float64(ranks)
 		return q.tokens, http.StatusOK
-	case TransferFails:
+	case TransferFails, LinkDown:
 		mover.counts["failed"] += float64(ranks)
 	case Handshake:
 		if e.d.Version == 0 {
@@ -182,9 +182,11 @@ func (e *engine) fetch(q request) (external, status int) {
 	e.counts["errors"]++
 	e.finish(q, 0)
 	// The API server then has decode tell prefill to release the blocks.
-	if e.d.Version == 0 && fault == Handshake {
-		e.lateFailures += float64(ranks)
-	} else if e.d.Version == 0 {
+	switch {
+	case e.d.Version != 0, fault == Handshake: // as on real vLLM, nothing counts that notice
+	case fault == LinkDown:
+		e.lateFailures++
+	default:
 		peer.release(q.Params.Request)
 	}
 	return 0, http.StatusInternalServerError

@@ -63,7 +63,7 @@ func (e *engine) write(w io.Writer, labels string) {
 	if connector {
 		histogram("nixl_bytes_transferred", 2048, 8192)
 		line("nixl_num_failed_transfers_total", "", e.counts["failed"])
-		line("nixl_num_failed_notifications_total", "", 0)
+		line("nixl_num_failed_notifications_total", "", e.counts["unsent"])
 	}
 	if e.d.Traffic == Offload {
 		line("kv_offload_load_bytes_total", "", e.counts["offload"])
