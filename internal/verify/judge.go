@@ -47,7 +47,7 @@ func (r *run) follow(ctx context.Context, t *trial) error {
 	}
 	// The first window that holds the request has the least other traffic in it.
 	var first *trial
-	_, err := r.await(ctx, &t.window, func() bool {
+	err := r.await(ctx, &t.window, func() bool {
 		if t.refusal != nil {
 			r.judgeRefused(t)
 			return t.outcome == failed

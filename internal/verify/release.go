@@ -29,7 +29,7 @@ func (r *run) checkRelease(ctx context.Context, p pair, t *trial) (told bool, er
 		if own += tokens; !current {
 			continue
 		}
-		_, err = r.await(ctx, &w, func() bool {
+		err = r.await(ctx, &w, func() bool {
 			gone, kept, sign = weighRelease(w, p.prefill, t, own)
 			return gone || !patient
 		})

@@ -108,7 +108,7 @@ func (r *run) sendDirect(ctx context.Context, to engine, side []*server, q reque
 	if t.refusal != nil {
 		return nil, false, t.refusal
 	}
-	_, err = r.await(ctx, &t.window, func() bool {
+	err = r.await(ctx, &t.window, func() bool {
 		located = r.locate(t)
 		return located || r.lost(t)
 	})

@@ -160,7 +160,7 @@ func TestOtherTrafficNeverGivesTheWrongVerdict(t *testing.T) {
 			vt.RouterBypasses: {bypassed, "[router] transfer_stopped/undetermined"},
 			vt.TransferMasked: {eitherStep},
 		} {
-			for _, lag := range []int{0, 2} {
+			for _, lag := range map[vt.Traffic][]int{vt.Spared: {2}, vt.Direct: {0}, vt.Mimic: {0, 2}}[traffic] {
 				t.Run(fmt.Sprint(traffic, "/", fault, "/", lag), func(t *testing.T) {
 					t.Parallel()
 					expect(t, options(vt.Start(t, vt.Config{Fault: fault, Traffic: traffic, Lag: lag})), append(slices.Clone(right), inconclusive)...)

@@ -86,29 +86,26 @@ func (r *run) read(ctx context.Context) (reading, error) {
 type window struct{ before, after reading }
 
 // await moves the window's end until done, or until the metrics have had time to settle.
-func (r *run) await(ctx context.Context, w *window, done func() bool) (bool, error) {
+func (r *run) await(ctx context.Context, w *window, done func() bool) error {
 	const leastReadings = 5 // a stall of this process must not use up the wait
 	deadline := time.Now().Add(r.Settle)
 	for readings := 1; ; readings++ {
 		after, err := r.read(ctx)
 		if err != nil {
-			return false, err
+			return err
 		}
 		w.after = after
 		for _, e := range enginesOf(r.servers()) {
 			if w.rise(model.PromptTokens, e) < 0 {
-				return false, fmt.Errorf("the counters of %s went back: it restarted, or its address balances over several engines", e.name)
+				return fmt.Errorf("the counters of %s went back: it restarted, or its address balances over several engines", e.name)
 			}
 		}
-		if done() {
-			return true, nil
-		}
-		if readings >= leastReadings && time.Now().After(deadline) {
-			return false, nil
+		if done() || readings >= leastReadings && time.Now().After(deadline) {
+			return nil
 		}
 		select {
 		case <-ctx.Done():
-			return false, ctx.Err()
+			return ctx.Err()
 		case <-time.After(min(r.Settle/20, time.Duration(readings)*20*time.Millisecond)):
 		}
 	}
