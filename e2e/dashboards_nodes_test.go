@@ -86,8 +86,7 @@ func startNode(t *testing.T, role model.Role, pairs []pair) string {
 	check(err)
 	settings, err := config.Open("")
 	check(err)
-	handler, err := web.Handler(n, "", quiet)
-	check(err)
+	handler := web.Handler(n, web.Options{}, quiet)
 
 	ctx, stop := context.WithCancel(t.Context())
 	done, judge := make(chan struct{}), detect.New()
