@@ -1,4 +1,5 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+OUTPUT = kvscope
 SHARED ?= ../shared
 # The scorecard rows that kvscope has the sources for.
 SCORECARD_NEEDS = metrics,state,logs,transfers
@@ -7,7 +8,7 @@ SCORECARD_NEEDS = metrics,state,logs,transfers
 
 # The GPU bindings leave their symbols undefined, so a toolchain's -z now would end kvscope before main.
 build:
-	go build -trimpath -ldflags '-extldflags=-Wl,-z,lazy -X github.com/prometheus/common/version.Version=$(VERSION)' -o kvscope ./cmd/kvscope
+	go build -trimpath -ldflags '$(GO_LDFLAGS) -extldflags=-Wl,-z,lazy -X github.com/prometheus/common/version.Version=$(VERSION)' -o $(OUTPUT) ./cmd/kvscope
 
 test:
 	go test ./...
@@ -49,3 +50,26 @@ figures: scorecard
 	go test -run '^$$' -bench . ./collectors/vllm
 	go test -run '^$$' -bench . ./ebpf
 	go test -run '^$$' -bench . -benchtime 1x ./e2e
+
+.PHONY: image manifest release test-node test-install
+
+IMAGE ?= kvscope:$(VERSION)
+BUILDER ?= docker build
+LEVELS ?= 1 3
+
+image:
+	$(BUILDER) --build-arg VERSION=$(VERSION) --tag $(IMAGE) .
+
+manifest:
+	tools=$$(deploy/tools.sh) && manifest=$$(PATH="$$tools:$$PATH" deploy/kubernetes/render.sh) && \
+	printf '%s\n' "$$manifest" >deploy/kubernetes/kvscope.yaml
+
+release:
+	deploy/release.sh $(VERSION) dist $(ARCHES)
+
+# As root: the image and the chart on a throw-away one-node Kubernetes.
+test-node:
+	tools=$$(deploy/tools.sh) && PATH="$$tools:$$PATH" VERSION=$(VERSION) deploy/node/run.sh $(LEVELS)
+
+test-install:
+	deploy/test-install.sh

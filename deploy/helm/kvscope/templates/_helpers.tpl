@@ -1,0 +1,41 @@
+{{- define "kvscope.name" -}}
+{{- $name := ternary .Release.Name (printf "%s-kvscope" .Release.Name) (contains "kvscope" .Release.Name) }}
+{{- .Values.fullnameOverride | default $name | trunc 63 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "kvscope.serviceAccount" -}}
+{{- .Values.serviceAccount.name | default (include "kvscope.name" .) }}
+{{- end }}
+
+{{- define "kvscope.image" -}}
+{{- with .Values.image }}
+{{- if .digest }}{{ .repository }}@{{ .digest }}{{ else }}{{ .repository }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}
+{{- end }}
+{{- end }}
+
+{{- define "kvscope.selector" -}}
+app.kubernetes.io/name: kvscope
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/component: exporter
+{{- end }}
+
+{{- define "kvscope.labels" -}}
+app.kubernetes.io/name: kvscope
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
+{{- end }}
+
+{{- define "kvscope.metadata" -}}
+name: {{ include "kvscope.name" . }}
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "kvscope.labels" . | nindent 2 }}
+{{- end }}
+
+{{/* These three are empty for "no". */}}
+{{- define "kvscope.onHost" }}{{ if ge (int .Values.access.level) 2 }}true{{ end }}{{ end }}
+{{- define "kvscope.hasWebConfig" }}{{ if or .Values.web.tls.secretName .Values.web.basicAuthUsers }}true{{ end }}{{ end }}
+{{- define "kvscope.authenticates" }}{{ if or .Values.web.tls.clientAuth .Values.web.basicAuthUsers }}true{{ end }}{{ end }}
+
+{{- define "kvscope.scheme" }}{{ if .Values.web.tls.secretName }}https{{ else }}http{{ end }}{{ end }}

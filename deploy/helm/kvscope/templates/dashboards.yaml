@@ -1,0 +1,19 @@
+{{- if .Values.dashboards.enabled }}
+{{- range $path, $_ := .Files.Glob "files/dashboards/*.json" }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "kvscope.name" $ }}-dashboard-{{ base $path | trimPrefix "kvscope-" | trimSuffix ".json" }}
+  namespace: {{ $.Values.dashboards.namespace | default $.Release.Namespace | quote }}
+  labels:
+    {{- mergeOverwrite (include "kvscope.labels" $ | fromYaml) $.Values.dashboards.labels | toYaml | nindent 4 }}
+  {{- with $.Values.dashboards.annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+data:
+  {{ base $path }}: |
+    {{- $.Files.Get $path | replace "__cluster__" $.Values.prometheusRule.clusterLabel | trim | nindent 4 }}
+{{- end }}
+{{- end }}

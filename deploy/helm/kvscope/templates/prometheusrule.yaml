@@ -1,0 +1,48 @@
+{{- with .Values.prometheusRule }}
+{{- if .enabled }}
+{{- /* files/rules.yaml has __NAME__ for each setting in files/rule-defaults.yaml. */}}
+{{- $settings := $.Files.Get "files/rule-defaults.yaml" | fromYaml }}
+{{- range $name, $duration := .durations }}
+{{- if not (hasKey $settings.durations $name) }}
+{{- fail (printf "prometheusRule.durations has no %s, only %s" $name (keys $settings.durations | sortAlpha | join ", ")) }}
+{{- end }}
+{{- end }}
+{{- $text := $.Files.Get "files/rules.yaml" }}
+{{- $site := dict "cluster" .clusterLabel "grafana" (trimSuffix "/" .grafanaURL) "runbooks" (.runbookURL | default $settings.runbookURL) }}
+{{- range $name, $value := mergeOverwrite $site $settings.durations .durations }}
+{{- $text = replace (printf "__%s__" $name) $value $text }}
+{{- end }}
+
+{{- $groups := (fromYaml $text).groups }}
+{{- if .testPage }}
+{{- $groups = concat $groups ($.Files.Get "files/test-page.yaml" | replace "__cluster__" .clusterLabel | fromYaml).groups }}
+{{- end }}
+{{- $unknown := .disabled }}
+{{- range $group := $groups }}
+{{- $rules := list }}
+{{- range $rule := $group.rules }}
+{{- $unknown = without $unknown $rule.alert }}
+{{- if $rule.alert }}
+{{- $_ := merge $rule.labels $.Values.prometheusRule.alertLabels }}
+{{- end }}
+{{- if not (has $rule.alert $.Values.prometheusRule.disabled) }}
+{{- $rules = append $rules $rule }}
+{{- end }}
+{{- end }}
+{{- $_ := set $group "rules" $rules }}
+{{- end }}
+{{- if $unknown }}
+{{- fail (printf "prometheusRule.disabled: there is no alert %s" (join ", " $unknown)) }}
+{{- end -}}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: {{ include "kvscope.name" $ }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels:
+    {{- mergeOverwrite (include "kvscope.labels" $ | fromYaml) .labels | toYaml | nindent 4 }}
+spec:
+  groups:
+    {{- toYaml $groups | nindent 4 }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,153 @@
+# No registry holds the image: build and push it, and name it here. See docs/deploy.md.
+image:
+  repository: kvscope
+  # The chart's appVersion if empty. A digest wins over the tag.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+access:
+  # 1: no access to the node. Finds pods through the API, and reads their metrics pages.
+  # 2: also logs, sysfs, GPUs and the workers' memory. Host PID, SYS_PTRACE and DAC_READ_SEARCH.
+  # 3: also traces transfers. BPF and PERFMON too.
+  # Levels 2 and 3 could read anything on the node: see docs/security.md.
+  level: 3
+  # Watch only the pods of these namespaces, with a Role in each in place of the ClusterRole.
+  namespaces: []
+  # The rest is for levels 2 and 3.
+  # SYS_ADMIN, to trace on kernels before 6.10, and to reach engines that listen only on their loopback.
+  sysAdmin: false
+  # The runtimes' default profiles forbid reading a privileged engine, and the node's logs.
+  appArmorProfile:
+    type: Unconfined
+  seLinuxOptions:
+    type: spc_t
+  # Where the node has the kubelet's `pods` and `containers` folders.
+  logFolder: /var/log
+
+# Levels 2 and 3. The pod requests no GPU: NVIDIA's runtime or CDI brings the driver's library and devices.
+gpu:
+  enabled: true
+  # With CDI mode, the device to inject, such as management.nvidia.com/gpu=all.
+  visibleDevices: all
+  # Lets NVML see MIG instances. NVIDIA's runtime allows it only with access.sysAdmin.
+  mig: false
+  # This node's DCGM host engine, such as $(NODE_IP):5555. It needs an image with libdcgm.so.4.
+  dcgmAddress: ""
+# Usually `nvidia`, where that is not the nodes' default runtime.
+runtimeClassName: ""
+
+# kvscope's config file: roles, pools, thresholds and mutes. A change restarts nothing.
+config: {}
+interval: 5s
+logLevel: info
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+web:
+  port: 10942
+  # Shows request ids and log lines to every client, not only over loopback or behind authentication.
+  showRequests: false
+  tls:
+    # A Secret with tls.crt and tls.key.
+    secretName: ""
+    # Demands a client certificate that is signed by that Secret's ca.crt.
+    clientAuth: false
+  # User names, each with the bcrypt hash of its password.
+  basicAuthUsers: {}
+
+# These two need the Prometheus Operator. values-kube-prometheus-stack.yaml turns them on.
+podMonitor:
+  enabled: false
+  labels: {}
+  interval: 15s
+  scrapeTimeout: 10s
+  # As in the operator's PodMetricsEndpoint.
+  tlsConfig: {}
+  basicAuth: {}
+  relabelings: []
+  metricRelabelings: []
+
+prometheusRule:
+  enabled: false
+  labels: {}
+  # Added to every alert.
+  alertLabels: {}
+  # Names of alerts to leave out.
+  disabled: []
+  # The label that keeps clusters apart in one Prometheus.
+  clusterLabel: cluster
+  # For the links in alerts.
+  grafanaURL: ""
+  runbookURL: ""
+  # Replaces any of those in files/rule-defaults.yaml, such as `for.stopped: 1m`.
+  durations: {}
+  # Fires the critical alert KVScopeTestPage until it is turned off again.
+  testPage: false
+
+# ConfigMaps for Grafana's sidecar.
+dashboards:
+  enabled: false
+  # The release's if empty.
+  namespace: ""
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}
+
+networkPolicy:
+  enabled: false
+  # Who may reach kvscope's port. With none, nobody may.
+  from:
+    - namespaceSelector:
+        matchLabels:
+          kubernetes.io/metadata.name: monitoring
+  # With none, egress stays open. Otherwise allow the API server and the engines' HTTP ports.
+  egress: []
+
+# With an endpoint and a decode, `helm test` runs `kvscope verify`, which sends real requests.
+verify:
+  endpoint: ""
+  decode: []
+  prefill: []
+  apiKeySecret:
+    name: ""
+    key: api-key
+  extraArgs: []
+
+rbac:
+  create: true
+serviceAccount:
+  create: true
+  name: ""
+  annotations: {}
+
+# No CPU limit: a throttled read of a worker's memory is more often torn.
+resources:
+  requests:
+    cpu: 50m
+    memory: 128Mi
+  limits:
+    memory: 512Mi
+# No label marks GPU nodes everywhere, so this is every Linux node whose taints are tolerated.
+nodeSelector:
+  kubernetes.io/os: linux
+affinity: {}
+tolerations:
+  - {key: nvidia.com/gpu, operator: Exists}
+  - {key: amd.com/gpu, operator: Exists}
+  - {key: sku, value: gpu, effect: NoSchedule}
+# Connects to engines from the node's address, which NetworkPolicies let through. Levels 2 and 3.
+hostNetwork: false
+seccompProfile:
+  type: RuntimeDefault
+priorityClassName: ""
+updateStrategy:
+  type: RollingUpdate
+  rollingUpdate:
+    maxUnavailable: 10%
+podLabels: {}
+podAnnotations: {}
+fullnameOverride: ""
