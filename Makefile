@@ -4,7 +4,7 @@ SHARED ?= ../shared
 # The scorecard rows that kvscope has the sources for.
 SCORECARD_NEEDS = metrics,state,logs,transfers
 
-.PHONY: build test race lint generate probes check-probes scorecard figures
+.PHONY: build test test-prometheus3 race lint generate probes check-probes scorecard figures
 
 # The GPU bindings leave their symbols undefined, so a toolchain's -z now would end kvscope before main.
 build:
@@ -12,6 +12,10 @@ build:
 
 test:
 	go test ./...
+
+# The rule tests again, under the version 3 engine. Its dependencies are kept in a module of their own.
+test-prometheus3:
+	cd alerts/prometheus3 && go mod tidy -diff && go test ./...
 
 # -short leaves out the long simulations, which the race detector would slow tenfold.
 race:
@@ -50,6 +54,7 @@ figures: scorecard
 	go test -run '^$$' -bench . ./collectors/vllm
 	go test -run '^$$' -bench . ./ebpf
 	go test -run '^$$' -bench . -benchtime 1x ./e2e
+	cd alerts/prometheus3 && go test -run '^$$' -bench . -benchtime 5x
 
 .PHONY: image manifest release test-node test-install
 
