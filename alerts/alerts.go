@@ -65,7 +65,7 @@ func Groups(o Options) []Group {
 		{Name: "kvscope.rollouts", Interval: slowInterval, Rules: rolloutRules()},
 		{Name: "kvscope.peer-speed", Interval: slowInterval, Rules: peerSpeedRules()},
 		{Name: "kvscope.outliers", Interval: slowInterval, Rules: outlierRules()},
-		{Name: "kvscope.self", Rules: selfRules()},
+		{Name: "kvscope.self", Rules: slices.Concat(selfRules(), deploymentRules(o))},
 	})
 }
 

@@ -298,6 +298,9 @@ groups:
             {{ else if eq $id "transfer_failed/transfer_hung" -}}
             Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
             Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
+            {{ else if eq $id "transfer_failed/kv_corrupt" -}}
+            Cause: they count as successes, but decode's answers from that KV are wrong (kv_corrupt).
+            Next: Take the pair out of service: clients get wrong answers with HTTP 200. Check that both engines have the same weights, KV cache dtype, layout and attention backend, and that enforce_handshake_compat is on. Roll back the last change of vLLM or NIXL. If one pair alone has it, check GPUDirect RDMA on its nodes.
             {{ else if eq $id "transfer_failed/undetermined" -}}
             Cause: not known (transfer_failed).
             Next: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype.
@@ -422,6 +425,9 @@ groups:
             {{ else if eq $id "transfer_failed/transfer_hung" -}}
             Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
             Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
+            {{ else if eq $id "transfer_failed/kv_corrupt" -}}
+            Cause: they count as successes, but decode's answers from that KV are wrong (kv_corrupt).
+            Next: Take the pair out of service: clients get wrong answers with HTTP 200. Check that both engines have the same weights, KV cache dtype, layout and attention backend, and that enforce_handshake_compat is on. Roll back the last change of vLLM or NIXL. If one pair alone has it, check GPUDirect RDMA on its nodes.
             {{ else if eq $id "transfer_failed/undetermined" -}}
             Cause: not known (transfer_failed).
             Next: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype.
@@ -545,6 +551,9 @@ groups:
             {{ else if eq $id "transfer_failed/transfer_hung" -}}
             Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
             Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
+            {{ else if eq $id "transfer_failed/kv_corrupt" -}}
+            Cause: they count as successes, but decode's answers from that KV are wrong (kv_corrupt).
+            Next: Take the pair out of service: clients get wrong answers with HTTP 200. Check that both engines have the same weights, KV cache dtype, layout and attention backend, and that enforce_handshake_compat is on. Roll back the last change of vLLM or NIXL. If one pair alone has it, check GPUDirect RDMA on its nodes.
             {{ else if eq $id "transfer_failed/undetermined" -}}
             Cause: not known (transfer_failed).
             Next: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype.
@@ -728,6 +737,9 @@ groups:
             {{ else if eq $id "transfer_failed/transfer_hung" -}}
             Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
             Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
+            {{ else if eq $id "transfer_failed/kv_corrupt" -}}
+            Cause: they count as successes, but decode's answers from that KV are wrong (kv_corrupt).
+            Next: Take the pair out of service: clients get wrong answers with HTTP 200. Check that both engines have the same weights, KV cache dtype, layout and attention backend, and that enforce_handshake_compat is on. Roll back the last change of vLLM or NIXL. If one pair alone has it, check GPUDirect RDMA on its nodes.
             {{ else if eq $id "transfer_failed/undetermined" -}}
             Cause: not known (transfer_failed).
             Next: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype.
@@ -963,6 +975,9 @@ groups:
             {{ else if eq $id "transfer_failed/transfer_hung" -}}
             Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
             Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
+            {{ else if eq $id "transfer_failed/kv_corrupt" -}}
+            Cause: they count as successes, but decode's answers from that KV are wrong (kv_corrupt).
+            Next: Take the pair out of service: clients get wrong answers with HTTP 200. Check that both engines have the same weights, KV cache dtype, layout and attention backend, and that enforce_handshake_compat is on. Roll back the last change of vLLM or NIXL. If one pair alone has it, check GPUDirect RDMA on its nodes.
             {{ else if eq $id "transfer_failed/undetermined" -}}
             Cause: not known (transfer_failed).
             Next: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype.
@@ -1539,3 +1554,17 @@ groups:
           description: The last good version stays in force, but kvscope will not start with this one. Its log names the line.
           runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopeconfigrejected
           summary: kvscope on {{ $labels.instance }} cannot reload its config file.
+      - alert: KVScopeMissing
+        expr: |-
+          (max by (cluster, node) (kube_node_status_allocatable{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu"}) > 0)
+          and on (cluster, node) (kube_node_status_condition{condition="Ready", status="true"} == 1)
+          unless on (cluster, node) (up{job=~".*kvscope.*"} or (up and on (cluster, job, instance) max_over_time(kvscope_build_info[1d])))
+          and on (cluster) kvscope_build_info{node!=""}
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          description: KV transfer is not being watched there, so a fault would page nobody. Compare the node's taints and labels with the DaemonSet's.
+          runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopemissing
+          summary: No kvscope runs on the GPU node {{ $labels.node }}.

@@ -27,6 +27,8 @@ type Options struct {
 	GrafanaURL string
 	// PageShare is how much of a pool a fault must harm to page.
 	PageShare float64
+	// TestPage adds an alert that always pages.
+	TestPage bool
 
 	// These are in Prometheus's syntax; Durations describes them.
 	StoppedFor, FailingFor, StrandedFor, TicketFor, TrendFor string

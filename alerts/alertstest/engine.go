@@ -24,6 +24,8 @@ type Engine struct {
 	Loading, Cold bool
 	// Unscraped and the two after it are troubles of the node's kvscope.
 	Unscraped, Unreadable, Troubled bool
+	// InKubernetes gives its kvscope's target the label node, as the chart does.
+	InKubernetes bool
 
 	// Requests and the two after it are per second.
 	Requests, Expiring, LateReads float64
@@ -64,6 +66,9 @@ func flag(set bool) float64 {
 
 func (e Engine) scrape(p page, now float64) {
 	target := fmt.Sprintf(`job="kvscope",instance=%q`, cmp.Or(e.Node, "node-"+e.Name))
+	if e.InKubernetes {
+		target += fmt.Sprintf(",node=%q", cmp.Or(e.Node, "node-"+e.Name))
+	}
 	if p.gauge("up{"+target+"}", flag(!e.Unscraped)); e.Unscraped {
 		return
 	}

@@ -33,6 +33,8 @@ type scenario struct {
 	step  time.Duration
 	fleet Fleet
 	fires []Firing
+	// others are series that are not kvscope's.
+	others []Series
 	// holds has queries that must have a result at the end.
 	holds []string
 }
@@ -40,7 +42,7 @@ type scenario struct {
 // Scenarios returns the tests that are told as stories of a fleet.
 func Scenarios() []Test {
 	var tests []Test
-	for _, s := range slices.Concat(quietScenarios, incidentScenarios, ledgerScenarios, comparisonScenarios) {
+	for _, s := range slices.Concat(quietScenarios, incidentScenarios, ledgerScenarios, comparisonScenarios, nodeScenarios) {
 		tests = append(tests, s.test())
 	}
 	return tests
@@ -52,6 +54,7 @@ func Minute(minute float64) prom.Duration { return prom.Duration(minute * float6
 func (s scenario) test() Test {
 	step, end := prom.Duration(cmp.Or(s.step, 30*time.Second)), Minute(s.minutes)
 	test := Test{Name: s.name, Interval: step, Every: step, Input: s.fleet.Scrape(s.minutes, time.Duration(step)), Fires: s.fires}
+	test.Input = append(test.Input, s.others...)
 	check := func(at prom.Duration, value float64, format string, args ...any) {
 		test.Queries = append(test.Queries, QueryCheck{at, fmt.Sprintf(format, args...), []Sample{{"{}", value}}})
 	}

@@ -32,6 +32,7 @@ func generateCommand(cmd *kingpin.CmdClause) command {
 	text("runbook-url", "Where docs/runbooks.md is served.", &o.RunbookURL)
 	text("grafana-url", "Grafana's address. Without it, links to dashboards are only paths.", &o.GrafanaURL)
 	cmd.Flag("page-share", "The share of a pool that a fault must harm to page.").Default(fmt.Sprint(o.PageShare)).Float64Var(&o.PageShare)
+	cmd.Flag("test-page", "Add the alert KVScopeTestPage, which pages for as long as it is loaded.").BoolVar(&o.TestPage)
 	for _, d := range o.Durations() {
 		text(d.Name, d.Help, d.Value)
 	}

@@ -38,6 +38,9 @@ func files() (map[string]string, error) {
 		"docs/metrics.md":  notice + metricReference() + recordedReference(),
 		"docs/runbooks.md": notice + runbooks(),
 	}
+	if err := addChartFiles(generated); err != nil {
+		return nil, err
+	}
 	rules, err := alerts.Files(alerts.Defaults())
 	for name, content := range rules {
 		generated["alerts/"+name] = string(content)

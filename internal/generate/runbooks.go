@@ -12,7 +12,9 @@ import (
 
 func rulesWhere(keep func(alerts.Rule) bool) []alerts.Rule {
 	var rules []alerts.Rule
-	for _, group := range alerts.Groups(alerts.Defaults()) {
+	o := alerts.Defaults()
+	o.TestPage = true
+	for _, group := range alerts.Groups(o) {
 		rules = append(rules, slices.DeleteFunc(group.Rules, func(rule alerts.Rule) bool { return !keep(rule) })...)
 	}
 	return rules

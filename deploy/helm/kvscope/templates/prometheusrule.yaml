@@ -1,6 +1,6 @@
 {{- with .Values.prometheusRule }}
 {{- if .enabled }}
-{{- /* files/rules.yaml has __NAME__ for each setting in files/rule-defaults.yaml. */}}
+{{- /* files/rules.yaml has __NAME__ in place of each setting. */}}
 {{- $settings := $.Files.Get "files/rule-defaults.yaml" | fromYaml }}
 {{- range $name, $duration := .durations }}
 {{- if not (hasKey $settings.durations $name) }}
@@ -14,10 +14,8 @@
 {{- end }}
 
 {{- $groups := (fromYaml $text).groups }}
-{{- if .testPage }}
-{{- $groups = concat $groups ($.Files.Get "files/test-page.yaml" | replace "__cluster__" .clusterLabel | fromYaml).groups }}
-{{- end }}
-{{- $unknown := .disabled }}
+{{- $disabled := concat .disabled (ternary list (list "KVScopeTestPage") .testPage) }}
+{{- $unknown := $disabled }}
 {{- range $group := $groups }}
 {{- $rules := list }}
 {{- range $rule := $group.rules }}
@@ -25,7 +23,7 @@
 {{- if $rule.alert }}
 {{- $_ := merge $rule.labels $.Values.prometheusRule.alertLabels }}
 {{- end }}
-{{- if not (has $rule.alert $.Values.prometheusRule.disabled) }}
+{{- if not (has $rule.alert $disabled) }}
 {{- $rules = append $rules $rule }}
 {{- end }}
 {{- end }}

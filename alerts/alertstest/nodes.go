@@ -1,0 +1,46 @@
+package alertstest
+
+import (
+	"fmt"
+	"slices"
+)
+
+// kubeNode returns what kube-state-metrics says of a node, for longer than any story here.
+func kubeNode(name string, gpus, ready int) []Series {
+	return []Series{
+		{fmt.Sprintf(`kube_node_status_allocatable{node=%q,resource="nvidia_com_gpu"}`, name), fmt.Sprintf("%d+0x60", gpus)},
+		{fmt.Sprintf(`kube_node_status_condition{node=%q,condition="Ready",status="true"}`, name), fmt.Sprintf("%d+0x60", ready)},
+	}
+}
+
+func inKubernetes(e *Engine) { e.InKubernetes = true }
+
+var nodeScenarios = []scenario{
+	{
+		name: "a GPU node has no kvscope until its taint is tolerated", minutes: 14,
+		fleet: func(m float64) []Engine {
+			engines := slices.Concat(pool(1, 1))
+			if m >= 12 {
+				engines = append(engines, Engine{Name: "a", Node: "tainted", Pool: "other", Role: "aggregated"})
+			}
+			return each(engines, inKubernetes)
+		},
+		others: slices.Concat(kubeNode("node-p0", 8, 1), kubeNode("node-d0", 8, 1), kubeNode("tainted", 8, 1)),
+		fires:  []Firing{{Alert: "KVScopeMissing", After: 9, By: 11, Over: 13}},
+	},
+	{
+		name: "no kvscope is missed on a node without GPUs, one that is not ready, or one where it is down", minutes: 13,
+		fleet: func(m float64) []Engine {
+			p, d := pool(1, 2)
+			d[1].Unscraped = m >= 1
+			return each(slices.Concat(p, d), inKubernetes)
+		},
+		others: slices.Concat(kubeNode("node-d1", 8, 1), kubeNode("cpu", 0, 1), kubeNode("broken", 8, 0)),
+		fires:  []Firing{{Alert: "KVScopeDown", By: 4}},
+	},
+	{
+		name: "no kvscope is missed where targets do not name their nodes", minutes: 12,
+		fleet:  func(float64) []Engine { return slices.Concat(pool(1, 1)) },
+		others: kubeNode("node-d0", 8, 1),
+	},
+}
