@@ -56,11 +56,14 @@ figures: scorecard
 	go test -run '^$$' -bench . -benchtime 1x ./e2e
 	cd alerts/prometheus3 && go test -run '^$$' -bench . -benchtime 5x
 
-.PHONY: image manifest release test-node test-install
+.PHONY: lint-scripts image manifest release test-node test-install
 
 IMAGE ?= kvscope:$(VERSION)
 BUILDER ?= docker build
 LEVELS ?= 1 3
+
+lint-scripts:
+	shellcheck .ci/run deploy/*.sh deploy/*/*.sh
 
 image:
 	$(BUILDER) --build-arg VERSION=$(VERSION) --tag $(IMAGE) .
