@@ -102,11 +102,12 @@ func testLevel(t *testing.T, n string) {
 	decode := startStandIn(t, "decode", pair.Decode())
 
 	r.shows(fmt.Sprintf(`kvscope_build_info{version=%q}`, os.Getenv("VERSION")))
-	r.shows(`kvscope_engine_info{engine="llm/prefill-0", role="prefill"} and on (engine) kvscope_engine_pod_info{pod="prefill-0"}`)
-	r.shows(`kvscope_engine_info{engine="llm/decode-0", role="decode"} and on (engine) kvscope_engine_pod_info{pod="decode-0"}`)
+	r.shows(`kvscope_engine_info{engine="llm/prefill-0", role="prefill"} and on (engine) kvscope_engine_pod_info{engine_namespace="llm", engine_pod="prefill-0"}`)
+	r.shows(`kvscope_engine_info{engine="llm/decode-0", role="decode"} and on (engine) kvscope_engine_pod_info{engine_namespace="llm", engine_pod="decode-0"}`)
 	r.shows(`count(kvscope_engine_info) == 2 and count(count by (pool) (kvscope_engine_info)) == 1`)
 
 	r.shows(`kvscope_kv_receiving{engine="llm/decode-0"} == 1`)
+	r.shows(`absent(kvscope_finding{severity!="info"})`)
 	pair.Do(func(p *simulate.Pair) { p.SetFault(simulate.ParamsNotIssued, 1) })
 	r.shows(`ALERTS{alertname="KVTransferStopped", alertstate="firing"}`)
 	pair.Do(func(p *simulate.Pair) { p.SetFault(simulate.None, 0) })

@@ -27,8 +27,10 @@ spec:
       imagePullPolicy: Never
       command: [python3, /stand-in/vllm, serve, simulated-model, --port, "8000",
                 --kv-transfer-config, '{"kv_connector": "NixlConnector", "kv_role": "kv_both"}']
-      env: [{name: PAGES, value: "http://%[2]s"}]
-      ports: [{containerPort: 8000}]
+      env:
+        - {name: PAGES, value: "http://%[2]s"}
+        - {name: VLLM_NIXL_SIDE_CHANNEL_HOST, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+      ports: [{containerPort: 5600}, {containerPort: 8000}]
       readinessProbe: {tcpSocket: {port: 8000}, periodSeconds: 1}
       volumeMounts: [{name: stand-in, mountPath: /stand-in, readOnly: true}]
   volumes: [{name: stand-in, hostPath: {path: %[3]s}}]
