@@ -2,78 +2,13 @@ package deploy
 
 import (
 	"fmt"
-	"io"
-	"net/http"
-	"net/url"
 	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/kvscope/kvscope/internal/simulate"
-	"github.com/kvscope/kvscope/internal/testenv"
 )
-
-// The labels are those that the chart's PodMonitor would give.
-const prometheusConfig = `
-global: {scrape_interval: 1s, evaluation_interval: 1s}
-rule_files: [%q]
-scrape_configs:
-  - job_name: kvscope
-    static_configs: [{targets: [%q], labels: {instance: node-1, node: node-1, namespace: kvscope}}]
-`
-
-func get(address string) string {
-	reply, err := http.Get(address)
-	if err != nil {
-		return err.Error()
-	}
-	defer reply.Body.Close()
-	text, _ := io.ReadAll(reply.Body)
-	return string(text)
-}
-
-// release is the installed chart, with a Prometheus that scrapes it and has its rules.
-type release struct {
-	t       *testing.T
-	address string
-}
-
-func install(t *testing.T, values ...string) release {
-	t.Cleanup(func() {
-		if t.Failed() {
-			log, _ := try(t, "", "kubectl", "logs", "--namespace=kvscope", "daemonset/kvscope")
-			t.Log(run(t, "kubectl", "get", "events", "--all-namespaces"), log)
-		}
-		run(t, "helm", "uninstall", "--namespace=kvscope", "kvscope", "--cascade=foreground", "--wait")
-	})
-	run(t, "helm", append([]string{"install", "--namespace=kvscope", "kvscope", chart, "--wait",
-		"--set=image.repository=localhost/kvscope,image.tag=test,image.pullPolicy=Never,interval=1s"}, values...)...)
-	run(t, "kubectl", "rollout", "status", "--namespace=kvscope", "--timeout=3m", "daemonset/kvscope")
-	run(t, "kubectl", "wait", "--namespace=kvscope", "--timeout=3m", "--for=condition=Ready", "pods", "--all")
-	r := release{t, run(t, "kubectl", "get", "pods", "--namespace=kvscope", "--output=jsonpath={.items[0].status.podIP}") + ":10942"}
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Log(get("http://"+r.address+"/api/v1/engines"), get("http://"+r.address+"/api/v1/findings"))
-		}
-	})
-
-	c := cluster{t, t.TempDir()}
-	rules := ruleFile(t, render(t, stackValues, "--set=prometheusRule.testPage=true"))
-	c.start("prometheus", "--web.listen-address=127.0.0.1:9090", "--storage.tsdb.path="+c.path("data"),
-		"--config.file="+c.write("prometheus.yml", fmt.Sprintf(prometheusConfig, rules, r.address)))
-	return r
-}
-
-// shows waits until a query has a result.
-func (r release) shows(query string) {
-	r.t.Helper()
-	testenv.Eventually(r.t, query, func() bool {
-		time.Sleep(200 * time.Millisecond)
-		return strings.Contains(get("http://127.0.0.1:9090/api/v1/query?query="+url.QueryEscape(query)), `"value"`)
-	})
-	r.t.Log("saw", query)
-}
 
 func TestNode(t *testing.T) {
 	images := os.Getenv("KVSCOPE_NODE")
@@ -87,6 +22,9 @@ func TestNode(t *testing.T) {
 	for n := range strings.FieldsSeq(os.Getenv("KVSCOPE_LEVELS")) {
 		t.Run("level "+n, func(t *testing.T) { testLevel(t, n) })
 	}
+	t.Run("TLS and a password", testAuthentication)
+	t.Run("helm test", testVerify)
+	t.Run("plain manifest", testPlainManifest)
 }
 
 func testLevel(t *testing.T, n string) {
@@ -99,6 +37,7 @@ func testLevel(t *testing.T, n string) {
 	}
 	namespace(t, "kvscope", standard)
 	r := install(t, values...)
+	r.startPrometheus()
 	decode := startStandIn(t, "decode", pair.Decode())
 
 	r.shows(fmt.Sprintf(`kvscope_build_info{version=%q}`, os.Getenv("VERSION")))
@@ -127,6 +66,7 @@ func testLevel(t *testing.T, n string) {
 	}
 	r.shows(`absent(kvscope_source_up{reason="denied"})`)
 
+	// A finding outlasts its engine for a while, so this is the pod that has none.
 	run(t, "kubectl", "delete", "--namespace=llm", "pod/prefill-0")
 	r.shows(`absent({__name__=~"kvscope_.*", engine="llm/prefill-0"}) and on () kvscope_engine_info{engine="llm/decode-0"}`)
 	if restarts := run(t, "kubectl", "get", "pods", "--all-namespaces", "--output=jsonpath={..restartCount}"); restarts != "0 0" {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"strings"
 	"testing"
@@ -28,7 +29,7 @@ spec:
       command: [python3, /stand-in/vllm, serve, simulated-model, --port, "8000",
                 --kv-transfer-config, '{"kv_connector": "NixlConnector", "kv_role": "kv_both"}']
       env:
-        - {name: PAGES, value: "http://%[2]s"}
+        - {name: PAGES, value: %[2]q}
         - {name: VLLM_NIXL_SIDE_CHANNEL_HOST, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
       ports: [{containerPort: 5600}, {containerPort: 8000}]
       readinessProbe: {tcpSocket: {port: 8000}, periodSeconds: 1}
@@ -45,6 +46,16 @@ func installStandIn(t *testing.T) {
 	must(t, os.CopyFS(standInFolder+"/nixl", os.DirFS(ebpftest.Build(t, ""))))
 }
 
+// serveToPods returns a URL that pods can reach.
+func serveToPods(t *testing.T, handler http.Handler) string {
+	listener, err := net.Listen("tcp", nodeAddress+":0")
+	must(t, err)
+	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: handler}}
+	server.Start()
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
 // standIn is a pod that plays vLLM.
 type standIn struct {
 	t   *testing.T
@@ -53,15 +64,9 @@ type standIn struct {
 
 // startStandIn runs the pod llm/ROLE-0 until the end of the test.
 func startStandIn(t *testing.T, role string, pages http.Handler) standIn {
-	listener, err := net.Listen("tcp", nodeAddress+":0")
-	must(t, err)
-	go http.Serve(listener, pages) //nolint:errcheck // it ends when the listener is closed
-	must(t, apply(t, fmt.Sprintf(standInPod, role, listener.Addr(), standInFolder)))
+	must(t, apply(t, fmt.Sprintf(standInPod, role, serveToPods(t, pages), standInFolder)))
 	name := "pod/" + role + "-0"
-	t.Cleanup(func() {
-		run(t, "kubectl", "delete", "--namespace=llm", "--ignore-not-found", name)
-		listener.Close()
-	})
+	t.Cleanup(func() { run(t, "kubectl", "delete", "--namespace=llm", "--ignore-not-found", name) })
 	run(t, "kubectl", "wait", "--namespace=llm", "--for=condition=Ready", "--timeout=3m", name)
 	return standIn{t, "http://" + run(t, "kubectl", "get", "--namespace=llm", name, "--output=jsonpath={.status.podIP}") + ":8000"}
 }
