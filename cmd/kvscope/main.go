@@ -60,7 +60,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		"explain": explainCommand(app.Command("explain", "Name the cause of a KV-transfer fault in logs.")),
 		"verify":  verifyCommand(app.Command("verify", "Send real requests through a deployment, and prove that KV moved.")),
 
-		"generate": generateCommand(app.Command("generate", "Write Prometheus's rules, fitted to your site.")),
+		"generate": generateCommand(app.Command("generate", "Write Prometheus's rules and Grafana's dashboards, fitted to your site.")),
 	}
 	chosen, err := app.Parse(args)
 	if err != nil {
