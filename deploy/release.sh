@@ -27,7 +27,7 @@ for arch; do
   name=kvscope-$version.linux-$arch
   mkdir "$work/$name"
   GOARCH=$arch CGO_ENABLED=1 CC=$compiler make build VERSION="$version" GO_LDFLAGS='-s -w' OUTPUT="$work/$name/kvscope"
-  cp -r --parents LICENSE README.md docs alerts/*.yml deploy/helm deploy/kubernetes/kvscope.yaml deploy/systemd "$work/$name"
+  cp -r --parents LICENSE README.md docs alerts/*.yml dashboards/*.json deploy/helm deploy/kubernetes/kvscope.yaml deploy/systemd "$work/$name"
   tar -C "$work" --sort=name --owner=0 --group=0 --numeric-owner --mode=u+rwX,go=rX \
     --mtime="@${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct)}" -c "$name" | gzip -n >"$out/$name.tar.gz"
   archives+=("$name.tar.gz")

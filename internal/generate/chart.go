@@ -4,6 +4,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kvscope/kvscope/alerts"
+	"github.com/kvscope/kvscope/dashboards"
 )
 
 const chartFiles = "deploy/helm/kvscope/files/"
@@ -23,6 +24,15 @@ func addChartFiles(generated map[string]string) error {
 
 	o.ClusterLabel, o.GrafanaURL, o.RunbookURL, o.TestPage = "__cluster__", "__grafana__", "__runbooks__", true
 	rules, err := alerts.Files(o)
+	if err != nil {
+		return err
+	}
 	generated[chartFiles+"rules.yaml"] = string(rules[alerts.RulesFile])
+
+	o.TestPage = false
+	boards, err := dashboards.Files(o)
+	for name, content := range boards {
+		generated[chartFiles+"dashboards/"+name] = string(content)
+	}
 	return err
 }

@@ -88,7 +88,7 @@ prometheusRule:
   # Fires the critical alert KVScopeTestPage until it is turned off again.
   testPage: false
 
-# ConfigMaps for Grafana's sidecar.
+# ConfigMaps for Grafana's sidecar. They follow prometheusRule's clusterLabel and runbookURL.
 dashboards:
   enabled: false
   # The release's if empty.

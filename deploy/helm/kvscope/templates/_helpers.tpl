@@ -39,3 +39,22 @@ labels:
 {{- define "kvscope.authenticates" }}{{ if or .Values.web.tls.clientAuth .Values.web.basicAuthUsers }}true{{ end }}{{ end }}
 
 {{- define "kvscope.scheme" }}{{ if .Values.web.tls.secretName }}https{{ else }}http{{ end }}{{ end }}
+
+{{/* Takes the context and the path of a generated file, which has __NAME__ in place of each setting. */}}
+{{- define "kvscope.generated" -}}
+{{- $ := first . }}
+{{- $text := $.Files.Get (last .) }}
+{{- $defaults := $.Files.Get "files/rule-defaults.yaml" | fromYaml }}
+{{- with $.Values.prometheusRule }}
+{{- range $name, $_ := .durations }}
+{{- if not (hasKey $defaults.durations $name) }}
+{{- fail (printf "prometheusRule.durations has no %s, only %s" $name (keys $defaults.durations | sortAlpha | join ", ")) }}
+{{- end }}
+{{- end }}
+{{- $site := dict "cluster" .clusterLabel "grafana" (trimSuffix "/" .grafanaURL) "runbooks" (.runbookURL | default $defaults.runbookURL) }}
+{{- range $name, $value := mergeOverwrite $site $defaults.durations .durations }}
+{{- $text = replace (printf "__%s__" $name) $value $text }}
+{{- end }}
+{{- end }}
+{{- trim $text }}
+{{- end }}

@@ -14,6 +14,6 @@ metadata:
   {{- end }}
 data:
   {{ base $path }}: |
-    {{- $.Files.Get $path | replace "__cluster__" $.Values.prometheusRule.clusterLabel | trim | nindent 4 }}
+    {{- include "kvscope.generated" (list $ $path) | nindent 4 }}
 {{- end }}
 {{- end }}

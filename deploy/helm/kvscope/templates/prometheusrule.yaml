@@ -1,19 +1,6 @@
 {{- with .Values.prometheusRule }}
 {{- if .enabled }}
-{{- /* files/rules.yaml has __NAME__ in place of each setting. */}}
-{{- $settings := $.Files.Get "files/rule-defaults.yaml" | fromYaml }}
-{{- range $name, $duration := .durations }}
-{{- if not (hasKey $settings.durations $name) }}
-{{- fail (printf "prometheusRule.durations has no %s, only %s" $name (keys $settings.durations | sortAlpha | join ", ")) }}
-{{- end }}
-{{- end }}
-{{- $text := $.Files.Get "files/rules.yaml" }}
-{{- $site := dict "cluster" .clusterLabel "grafana" (trimSuffix "/" .grafanaURL) "runbooks" (.runbookURL | default $settings.runbookURL) }}
-{{- range $name, $value := mergeOverwrite $site $settings.durations .durations }}
-{{- $text = replace (printf "__%s__" $name) $value $text }}
-{{- end }}
-
-{{- $groups := (fromYaml $text).groups }}
+{{- $groups := (include "kvscope.generated" (list $ "files/rules.yaml") | fromYaml).groups }}
 {{- $disabled := concat .disabled (ternary list (list "KVScopeTestPage") .testPage) }}
 {{- $unknown := $disabled }}
 {{- range $group := $groups }}

@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"encoding/json"
 	"slices"
 	"testing"
 
@@ -8,6 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kvscope/kvscope/alerts"
+	"github.com/kvscope/kvscope/dashboards"
 )
 
 // site has the settings of testdata/all-values.yaml.
@@ -36,6 +38,32 @@ func TestChartHasTheRulesThatGenerateWrites(t *testing.T) {
 			t.Errorf("with %s (-generate +chart):\n%s", values, diff)
 		}
 		run(t, "promtool", "check", "rules", "--lint-fatal", path)
+	}
+}
+
+func TestChartHasTheDashboardsThatGenerateWrites(t *testing.T) {
+	o := site()
+	o.TestPage = false
+	want, err := dashboards.Files(o)
+	must(t, err)
+	// The order of keys depends on the cluster label.
+	decode := func(text []byte) (board any) {
+		must(t, json.Unmarshal(text, &board))
+		return board
+	}
+	type configMap struct {
+		Metadata struct{ Labels map[string]string }
+		Data     map[string]string
+	}
+	for _, m := range objects[configMap](t, render(t, allValues), "ConfigMap") {
+		for name, text := range m.Data {
+			if m.Metadata.Labels["grafana_dashboard"] == "1" && cmp.Equal(decode([]byte(text)), decode(want[name])) {
+				delete(want, name)
+			}
+		}
+	}
+	for name := range want {
+		t.Errorf("the chart lacks %s, or has another", name)
 	}
 }
 
