@@ -101,7 +101,7 @@ func TestEachLevelGrantsOnlyWhatIsDocumented(t *testing.T) {
 func TestMistakenValuesAreRefused(t *testing.T) {
 	for values, complaint := range map[string]string{
 		"access.level=4":                                            "/access/level",
-		"access.levle=1":                                            "levle",
+		"access.depth=1":                                            "depth",
 		"access.namespaces={Not_One}":                               "/access/namespaces",
 		"access.level=1,access.sysAdmin=true":                       "level 1 means",
 		"access.level=1,hostNetwork=true":                           "level 1 means",
