@@ -14,6 +14,7 @@ import (
 	"github.com/kvscope/kvscope/internal/detect"
 	"github.com/kvscope/kvscope/internal/join"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/page"
 	"github.com/kvscope/kvscope/internal/simulate"
 	"github.com/kvscope/kvscope/internal/watch"
 	"github.com/kvscope/kvscope/internal/web"
@@ -82,8 +83,7 @@ func startNode(t *testing.T, role model.Role, pairs []pair) string {
 	check(err)
 	settings, err := config.Open("")
 	check(err)
-	handler, err := web.Handler(n, "", quiet)
-	check(err)
+	handler := web.Handler(n, web.Options{Page: page.New(page.Options{Interval: options.Interval})}, quiet)
 
 	ctx, stop := context.WithCancel(t.Context())
 	done, judge := make(chan struct{}), detect.New()
