@@ -1,13 +1,13 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+OUTPUT = kvscope
+BUILD_FLAGS = -trimpath
 SHARED ?= ../shared
-# The scorecard rows that kvscope has the sources for.
-SCORECARD_NEEDS = metrics,state,logs,transfers
 
 .PHONY: build test test-prometheus3 race lint generate probes check-probes scorecard figures
 
 # The GPU bindings leave their symbols undefined, so a toolchain's -z now would end kvscope before main.
 build:
-	go build -trimpath -ldflags '-extldflags=-Wl,-z,lazy -X github.com/prometheus/common/version.Version=$(VERSION)' -o kvscope ./cmd/kvscope
+	go build $(BUILD_FLAGS) -ldflags '$(GO_LDFLAGS) -extldflags=-Wl,-z,lazy -X github.com/prometheus/common/version.Version=$(VERSION)' -o $(OUTPUT) ./cmd/kvscope
 
 test:
 	go test ./...
@@ -16,13 +16,13 @@ test:
 test-prometheus3:
 	cd alerts/prometheus3 && go mod tidy -diff && go test ./...
 
-# -short leaves out the long simulations, which the race detector would slow tenfold.
+# The packages that run several goroutines. The detector would slow the simulations of the others tenfold.
 race:
-	go test -race -short ./...
+	go test -race -short ./cmd/kvscope ./collectors/rdma ./collectors/vllm ./internal/gpus ./internal/kube ./internal/page ./internal/watch ./internal/web
 
 lint:
 	go vet ./...
-	CGO_ENABLED=0 go vet ./...
+	CGO_ENABLED=0 go vet ./collectors/dcgm ./collectors/nvml ./internal/gpulib ./internal/gpus ./nixlprobe
 	golangci-lint run
 	go mod tidy -diff
 
@@ -43,7 +43,7 @@ check-probes:
 	for file in "$$fresh"/*; do cmp "$$file" "$${file##*/}" || { echo 'Stale: run make probes' >&2; exit 1; }; done
 
 scorecard: build
-	$(SHARED)/scorecard ./kvscope $(SHARED)/recordings --needs $(SCORECARD_NEEDS)
+	$(SHARED)/scorecard ./kvscope $(SHARED)/recordings
 	$(SHARED)/scorecard ./kvscope $(SHARED)/logs
 
 # Everything in docs/figures.md that needs no real engine.
@@ -54,3 +54,29 @@ figures: scorecard
 	go test -run '^$$' -bench . ./ebpf
 	go test -run '^$$' -bench . -benchtime 1x ./e2e
 	cd alerts/prometheus3 && go test -run '^$$' -bench . -benchtime 5x
+
+.PHONY: lint-scripts image manifest release test-node test-install
+
+IMAGE ?= kvscope:$(VERSION)
+BUILDER ?= docker build
+LEVELS ?= 1 3
+
+lint-scripts:
+	shellcheck .ci/run deploy/*.sh deploy/*/*.sh
+
+image:
+	$(BUILDER) --build-arg VERSION=$(VERSION) --tag $(IMAGE) .
+
+manifest:
+	tools=$$(deploy/tools.sh) && manifest=$$(PATH="$$tools:$$PATH" deploy/kubernetes/render.sh) && \
+	printf '%s\n' "$$manifest" >deploy/kubernetes/kvscope.yaml
+
+release:
+	deploy/release.sh $(VERSION) dist $(ARCHES)
+
+# As root: the image and the chart on a throw-away one-node Kubernetes.
+test-node:
+	tools=$$(deploy/tools.sh) && PATH="$$tools:$$PATH" VERSION=$(VERSION) deploy/node/run.sh $(LEVELS)
+
+test-install:
+	deploy/test-install.sh

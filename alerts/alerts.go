@@ -66,7 +66,7 @@ func Groups(o Options) []Group {
 		{Name: "kvscope.peer-speed", Interval: slowInterval, Rules: peerSpeedRules()},
 		{Name: "kvscope.outliers", Interval: slowInterval, Rules: outlierRules()},
 		{Name: "kvscope.probe", Interval: slowInterval, Rules: probeRules()},
-		{Name: "kvscope.self", Rules: selfRules()},
+		{Name: "kvscope.self", Rules: slices.Concat(selfRules(), deploymentRules(o))},
 	})
 }
 

@@ -1645,3 +1645,17 @@ spec:
             description: The last good version stays in force, but kvscope will not start with this one. Its log names the line.
             runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopeconfigrejected
             summary: kvscope on {{ $labels.instance }} cannot reload its config file.
+        - alert: KVScopeMissing
+          expr: |-
+            (max by (cluster, node) (kube_node_status_allocatable{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu"}) > 0)
+            and on (cluster, node) (kube_node_status_condition{condition="Ready", status="true"} == 1)
+            unless on (cluster, node) (up{job=~".*kvscope.*"} or (up and on (cluster, job, instance) max_over_time(kvscope_build_info[1d])))
+            and on (cluster) kvscope_build_info{node!=""}
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            description: KV transfer is not being watched there, so a fault would page nobody. Compare the node's taints and labels with the DaemonSet's.
+            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopemissing
+            summary: No kvscope runs on the GPU node {{ $labels.node }}.

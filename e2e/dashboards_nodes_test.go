@@ -18,6 +18,7 @@ import (
 	"github.com/kvscope/kvscope/internal/join"
 	"github.com/kvscope/kvscope/internal/metrics"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/page"
 	"github.com/kvscope/kvscope/internal/simulate"
 	"github.com/kvscope/kvscope/internal/watch"
 	"github.com/kvscope/kvscope/internal/web"
@@ -86,7 +87,7 @@ func startNode(t *testing.T, role model.Role, pairs []pair) string {
 	check(err)
 	settings, err := config.Open("")
 	check(err)
-	handler := web.Handler(n, web.Options{}, quiet)
+	handler := web.Handler(n, web.Options{Page: page.New(page.Options{Interval: options.Interval})}, quiet)
 
 	ctx, stop := context.WithCancel(t.Context())
 	done, judge := make(chan struct{}), detect.New()

@@ -154,7 +154,7 @@ func (s site) onLoopback() model.Verdict {
 	case contained:
 		return mistake(model.SideChannelOnLoopback, model.Warning, "%s, inside a pod or container that holds no peer.", where)
 	default:
-		return mistake(model.SideChannelOnLoopback, model.Info, "%s, so only a peer on this node can use it.", where)
+		return mistake(model.SideChannelOnLoopback, model.Info, "%s. Only a peer on this node can use it.", where)
 	}
 }
 

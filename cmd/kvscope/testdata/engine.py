@@ -23,11 +23,16 @@ class Pages(BaseHTTPRequestHandler):
         pass
 
 
+class Server(ThreadingHTTPServer):
+    def handle_error(self, *_: object) -> None:
+        """A client that is stopped in mid-request is no news."""
+
+
 def main() -> None:
     router = zmq.Context().socket(zmq.ROUTER)
     monitor = router.get_monitor_socket(zmq.EVENT_ACCEPTED)
     router.bind(f"tcp://127.0.0.1:{os.environ['VLLM_NIXL_SIDE_CHANNEL_PORT']}")
-    server = ThreadingHTTPServer(("127.0.0.1", int(sys.argv[sys.argv.index("--port") + 1])), Pages)
+    server = Server(("127.0.0.1", int(sys.argv[sys.argv.index("--port") + 1])), Pages)
     threading.Thread(target=server.serve_forever).start()
     print("ready", flush=True)
 

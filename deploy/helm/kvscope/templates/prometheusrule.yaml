@@ -1,0 +1,33 @@
+{{- with .Values.prometheusRule }}
+{{- if .enabled }}
+{{- $groups := (include "kvscope.generated" (list $ "files/rules.yaml") | fromYaml).groups }}
+{{- $disabled := concat .disabled (ternary list (list "KVScopeTestPage") .testPage) }}
+{{- $unknown := $disabled }}
+{{- range $group := $groups }}
+{{- $rules := list }}
+{{- range $rule := $group.rules }}
+{{- $unknown = without $unknown $rule.alert }}
+{{- if $rule.alert }}
+{{- $_ := merge $rule.labels $.Values.prometheusRule.alertLabels }}
+{{- end }}
+{{- if not (has $rule.alert $disabled) }}
+{{- $rules = append $rules $rule }}
+{{- end }}
+{{- end }}
+{{- $_ := set $group "rules" $rules }}
+{{- end }}
+{{- if $unknown }}
+{{- fail (printf "prometheusRule.disabled: there is no alert %s" (join ", " $unknown)) }}
+{{- end -}}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: {{ include "kvscope.name" $ }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels:
+    {{- mergeOverwrite (include "kvscope.labels" $ | fromYaml) .labels | toYaml | nindent 4 }}
+spec:
+  groups:
+    {{- toYaml $groups | nindent 4 }}
+{{- end }}
+{{- end }}
