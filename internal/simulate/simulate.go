@@ -74,7 +74,7 @@ type Fault int
 // Faults.
 const (
 	None Fault = iota
-	// ParamsNotIssued is vLLM issue 36547: prefill keeps no blocks and returns no parameters.
+	// ParamsNotIssued means that prefill keeps no blocks and returns no parameters.
 	ParamsNotIssued
 	// ParamsNotForwarded means that the router drops the parameters.
 	ParamsNotForwarded
