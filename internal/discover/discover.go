@@ -222,7 +222,7 @@ func (s *Scanner) draftsOf(root *process, family []*process, l *launcher) []draf
 	}}
 	at := s.place(l.pid, l.cgroup)
 	if base.placeIn(at); at.pod != nil {
-		at.pod.withProcess[at.containerID] = true
+		at.pod.withProcess[at.containerID], l.network.podIP = true, at.pod.IP
 	}
 	base.key = "/" + cmp.Or(base.container, fmt.Sprint("pid", root.pid))
 	// Only the front end is trusted with HTTP: an engine core's port is its side channel.
@@ -311,7 +311,7 @@ func (s *Scanner) nameByAddress(server *Server, listener launch.Listener, networ
 // locate finds a server's socket.
 func (s *Scanner) locate(server *Server, listener launch.Listener, l *launcher, frontEnd []int) {
 	endpoint, listened := l.endpoints[listener]
-	if endpoint == nil || !endpoint.socket.StillOpen() {
+	if endpoint == nil || endpoint.network != l.network || !endpoint.socket.StillOpen() {
 		endpoint, server.Failure = s.findEndpoint(listener, l.network, frontEnd)
 	}
 	switch {

@@ -24,6 +24,8 @@ type network struct {
 	folder string
 	// foreign is set if the namespace is not kvscope's own.
 	foreign bool
+	// podIP is not valid outside a pod that the API server has listed.
+	podIP netip.Addr
 }
 
 func (s *Scanner) networkOf(pid int) network {
@@ -50,6 +52,10 @@ func (n network) address() string {
 // firstAddress returns an address at which the namespace can be reached from outside.
 func (n network) firstAddress(v4 bool) netip.Addr {
 	addresses, _ := procnet.Addresses(n.folder, v4) // some are enough
+	// A pod's other addresses, such as those of its RDMA networks, mostly cannot be reached from other pods.
+	if n.podIP.IsGlobalUnicast() && slices.Contains(addresses, n.podIP) {
+		return n.podIP
+	}
 	for _, address := range addresses {
 		// This leaves out loopback and link-local addresses, and so a cloud's metadata service.
 		if address.IsGlobalUnicast() {

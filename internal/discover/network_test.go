@@ -105,6 +105,27 @@ func TestOwnNetworkNamespace(t *testing.T) {
 	r.expect("192.0.2.2:8000 up, 198.51.100.2:8000 hidden")
 }
 
+func TestPodWithASecondNetwork(t *testing.T) {
+	if !isolated(t) {
+		return
+	}
+	r := newRig(t)
+	listed := thePod()
+	listed.Status.PodIP = "198.51.100.2"
+	r.list(listed)
+	engine := r.pod("vllm serve qwen").plugIn("198.51.100")
+	engine.inside(func() { ip(t, "address add 192.0.2.2/32 dev lo") })
+	engine.Contain(inPod, t.TempDir())
+	engine.serve("0.0.0.0:8000")
+
+	view := r.cluster.View
+	r.cluster = &Cluster{View: apiAway, VarLog: podLogs(t)}
+	r.scan()
+	r.cluster.View = view
+	outside, _ := r.expect("llm/decode-0 up")[0].Endpoint.fromOutside()
+	equal(t, "address from outside", outside.String(), "198.51.100.2:8000")
+}
+
 // Networks that are not joined may use the same addresses.
 func TestAddressThatLeadsElsewhere(t *testing.T) {
 	if !isolated(t) {
