@@ -114,7 +114,7 @@ func (s *Scanner) locateInPod(server *Server, pod *kube.Pod, c *kube.Container, 
 		endpoint = &Endpoint{TLS: listener.TLS, bound: address, remote: &remote{}}
 	}
 	endpoint.remote.ready.Store(answered)
-	endpoint.remote.stale.Store(s.cluster.Failure != nil)
+	endpoint.remote.stale.Store(s.cluster.Stale(pod.Namespace))
 	s.nextRemotes[socket], server.Endpoint, server.Address = endpoint, endpoint, endpoint.String()
 }
 

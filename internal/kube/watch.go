@@ -53,6 +53,13 @@ type View struct {
 	Pods []*Pod
 	// Failure is set while any of them may be missing or out of date.
 	Failure *model.Failure
+	// current are the chosen namespaces whose pods are up to date all the same.
+	current []string
+}
+
+// Stale reports whether the pods of a namespace may be out of date.
+func (v View) Stale(namespace string) bool {
+	return v.Failure != nil && !slices.Contains(v.current, namespace)
 }
 
 // Watcher follows the pods. It is safe for concurrent use.
@@ -151,6 +158,9 @@ func (w *Watcher) View() View {
 		}
 		if view.Failure == nil {
 			view.Failure = f.failure
+		}
+		if f.failure == nil && f.namespace != metav1.NamespaceAll {
+			view.current = append(view.current, f.namespace)
 		}
 		f.mu.Unlock()
 	}
