@@ -73,7 +73,7 @@ func chooseListener(pod *kube.Pod, c *kube.Container, given launch.Listener, n i
 	}
 	listener = overridden(listener, n, access)
 
-	reserves := func(other kube.Container) bool { return other.Command != nil && other.Command.Reserves(listener.Port) }
+	reserves := func(other kube.Container) bool { return other.Reserves(listener.Port) }
 	switch {
 	case slices.ContainsFunc(pod.Containers, reserves), listener.Port == model.Setup{}.FirstSideChannelPort() && c.Command == nil:
 		return listener, errReserved(listener.Port)
@@ -122,7 +122,7 @@ func (s *Scanner) locateInPod(server *Server, pod *kube.Pod, c *kube.Container, 
 // scheduler has kept it for this container, and the kubelet has had an HTTP answer there.
 func (s *Scanner) checkHostPort(c *kube.Container, port int, answered bool) *model.Failure {
 	for _, other := range s.cluster.Pods {
-		if other.HostNetwork && !other.Ended && slices.ContainsFunc(other.Containers, func(c kube.Container) bool { return c.Command != nil && c.Command.Reserves(port) }) {
+		if other.HostNetwork && !other.Ended && slices.ContainsFunc(other.Containers, func(c kube.Container) bool { return c.Reserves(port) }) {
 			return errReserved(port)
 		}
 	}

@@ -105,6 +105,9 @@ func TestSpecCannotAimAtAnotherSocket(t *testing.T) {
 		"the host's, by annotation":       {runs("vllm serve --port 1").onHost().declares(1).probed(1, true).annotated(trap), "hidden"},
 		"a container that does not run":   {serves().with(func(p *corev1.Pod) { p.Status.ContainerStatuses = nil }), "starting"},
 		"an address that leads to itself": {serves().with(func(p *corev1.Pod) { p.Status.PodIP = "0.0.0.0" }), "hidden"},
+		"the side channel of a script in the image": {runs("./start").annotated(trap).with(func(p *corev1.Pod) {
+			p.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "VLLM_NIXL_SIDE_CHANNEL_PORT", Value: fmt.Sprint(trap)}}
+		}), "hidden"},
 		"a probe of another host": {runs("vllm serve --port $P").probed(trap, true).with(func(p *corev1.Pod) {
 			p.Spec.Containers[0].ReadinessProbe.HTTPGet.Host = "127.0.0.2"
 		}), "hidden"},

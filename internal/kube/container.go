@@ -27,6 +27,8 @@ type Container struct {
 	Ports     []int
 	StackPort int
 	Probes    []Probe
+
+	sideChannelPort int
 }
 
 // Probe is a port at the pod's IP to which the kubelet sends HTTP.
@@ -39,6 +41,11 @@ type Probe struct {
 
 // IsEngine reports whether the container runs vLLM, or may.
 func (c *Container) IsEngine() bool { return c.Command != nil || c.Annotated || c.Suspected }
+
+// Reserves reports whether its spec shows that port may be a side channel or an event publisher.
+func (c Container) Reserves(port int) bool {
+	return port == c.sideChannelPort || c.Command != nil && c.Command.Reserves(port)
+}
 
 // maxContainers bounds the work that one pod can cause.
 const maxContainers = 32
@@ -62,7 +69,9 @@ func containersOf(pod *corev1.Pod) []Container {
 		c.Name, c.Running = spec.Name, status.State.Running != nil
 		_, c.ID, _ = strings.Cut(status.ContainerID, "://")
 		if i < maxContainers {
-			c.Command, c.PortSure = launch.ParseContainer(resolve(pod, spec))
+			resolved := resolve(pod, spec)
+			c.Command, c.PortSure = launch.ParseContainer(resolved)
+			c.sideChannelPort = resolved.SideChannelPort()
 		}
 		for _, port := range spec.Ports {
 			if cmp.Or(port.Protocol, corev1.ProtocolTCP) == corev1.ProtocolTCP {

@@ -17,6 +17,9 @@ type Container struct {
 	Follower bool
 }
 
+// SideChannelPort is zero unless the container's variables give one.
+func (c Container) SideChannelPort() int { return port(strings.TrimSpace(c.Env[envSidePort])) }
+
 var errNotInSpec = errors.New("only its pod's spec is seen")
 
 // ParseContainer reads the settings of the server that a container will run, or
