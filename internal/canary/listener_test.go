@@ -128,10 +128,12 @@ func TestListenerRefuses(t *testing.T) {
 		}
 	}
 
-	first, second := must(dial(t.Context(), address, token)), must(dial(t.Context(), address, token))
+	first := must(dial(t.Context(), address, token))
 	defer first.close()
-	defer second.close()
 	must(first.call(t.Context(), opening))
+	// It dials only now, since a listener does not wait long for the first order.
+	second := must(dial(t.Context(), address, token))
+	defer second.close()
 	if got := outcomeOf(second.call(t.Context(), order{Verb: verbOpen, Shape: shape{1, 1}})); got != model.ProbeBusy {
 		t.Errorf("a second round at once: %s", got)
 	}

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -44,7 +45,7 @@ func (r *run) try(ctx context.Context, before reading, to engine, side []*server
 	}()
 	select {
 	case <-done:
-	case <-time.After(r.Timeout):
+	case <-cmp.Or(r.expiry, time.After(r.Timeout)):
 		// A request that waits shows only until it is cancelled.
 		after, err := r.read(ctx)
 		cancel()

@@ -30,6 +30,9 @@ type Options struct {
 	// Node replaces a loopback host in the engines' names.
 	Node     string
 	Progress io.Writer
+
+	// expiry, in tests, says when Timeout has passed for a request that the metrics follow.
+	expiry <-chan time.Time
 }
 
 // attempts is how often a check is tried when other traffic hides its outcome.

@@ -4,6 +4,9 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -17,7 +20,7 @@ import (
 func options(d *vt.Deployment) verify.Options {
 	o := verify.Options{Endpoint: d.Router.URL, Decode: d.Decode, Prefill: d.Prefill, Timeout: time.Minute, Settle: time.Nanosecond, Progress: io.Discard}
 	if d.Fault == vt.TransferHangs {
-		o.Timeout = time.Second
+		o.ExpireOn(d.Hung)
 	}
 	return o
 }
@@ -274,5 +277,30 @@ func TestInterruptLeavesNoBlocksPinned(t *testing.T) {
 	}})
 	if _, err := verify.Run(ctx, options(d)); err == nil || d.Pinned() > 0 {
 		t.Errorf("got %v, and %d requests pinned", err, d.Pinned())
+	}
+}
+
+// behind puts a proxy before the address. It passes on the requests for which pass, given the body, is true.
+func behind(t *testing.T, address string, pass func(r *http.Request, body string) bool) string {
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: strings.TrimPrefix(address, "http://")})
+	return serve(t, func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if r.Body = io.NopCloser(strings.NewReader(string(body))); pass(r, string(body)) {
+			proxy.ServeHTTP(w, r)
+		}
+	})
+}
+
+func TestTimeoutEndsTheWait(t *testing.T) {
+	t.Parallel()
+	o := options(vt.Start(t, vt.Config{}))
+	o.Timeout, o.Decode = time.Millisecond, []string{behind(t, o.Decode[0], func(r *http.Request, _ string) bool {
+		if r.Method == http.MethodPost {
+			<-r.Context().Done()
+		}
+		return r.Method != http.MethodPost
+	})}
+	if _, err := verify.Run(t.Context(), o); !strings.Contains(fmt.Sprint(err), "no reply within --timeout") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 )
 
 // Fault is what is broken.
@@ -78,6 +79,9 @@ type Config struct {
 // Deployment is a running router and its engines.
 type Deployment struct {
 	Config
+	// Hung tells of each request that will never be answered.
+	Hung chan time.Time
+
 	Router            *httptest.Server
 	Prefill, Decode   []string
 	mu                sync.Mutex
@@ -89,7 +93,7 @@ type Deployment struct {
 
 // Start runs a deployment until the test ends.
 func Start(t testing.TB, c Config) *Deployment {
-	d := &Deployment{Config: c, keys: map[string]bool{}}
+	d := &Deployment{Config: c, Hung: make(chan time.Time), keys: map[string]bool{}}
 	listen := func(name, key string, handler http.HandlerFunc) *httptest.Server {
 		s := httptest.NewUnstartedServer(d.guard(name, key, handler))
 		if c.TLS {
@@ -202,7 +206,11 @@ func (d *Deployment) handle(w http.ResponseWriter, r *http.Request, generate fun
 
 	switch a.status {
 	case 0:
-		<-r.Context().Done()
+		select {
+		case d.Hung <- time.Now():
+			<-r.Context().Done()
+		case <-r.Context().Done():
+		}
 	case http.StatusOK:
 		choice := map[string]any{"text": a.text}
 		if q.chat {
