@@ -35,7 +35,8 @@ func (r *run) checkOutputs(ctx context.Context, sound []pair) error {
 		return nil
 	}
 	return r.compare(ctx, sound[0], "through the router", HopRouter, func(q request) (answer, error) {
-		return r.ask(ctx, engine{server: r.router}, q)
+		// To cancel between prefill and decode would strand the blocks.
+		return r.ask(context.WithoutCancel(ctx), engine{server: r.router}, q)
 	})
 }
 

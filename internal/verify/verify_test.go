@@ -304,3 +304,26 @@ func TestTimeoutEndsTheWait(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestInterruptLetsTheRouterFinishAnOutputCheck(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	o := options(vt.Start(t, vt.Config{}))
+	answered := make(chan bool, 1)
+	o.Endpoint = behind(t, o.Endpoint, func(r *http.Request, body string) bool {
+		if strings.Contains(body, `"max_tokens":24`) {
+			cancel()
+			select {
+			case <-r.Context().Done():
+				answered <- false
+			case <-time.After(200 * time.Millisecond):
+				answered <- true
+			}
+		}
+		return true
+	})
+	if _, err := verify.Run(ctx, o); ctx.Err() == nil || !<-answered {
+		t.Errorf("got %v, and the router's request was not seen through", err)
+	}
+}
