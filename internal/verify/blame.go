@@ -66,7 +66,8 @@ func (r *run) blameEngine(e engine, own []round, byHand bool, explained []model.
 	case last.outcome.broke():
 		var why string
 		f, why = explainBreak(last.trial, enginesOf(r.prefills))
-		if byHand {
+		// A transfer that fails now and then, or for a pair that was not tried, works by hand too.
+		if byHand && count(own, isReceived) == 0 && len(r.pairs()) == len(enginesOf(r.prefills))*len(enginesOf(r.decodes)) {
 			f.hop, why = HopRouter, "The router alters kv_transfer_params, or uses a prefill that is not listed."
 		}
 		evidence = append(evidence, why)

@@ -245,6 +245,21 @@ func TestOneBrokenEngineAmongSeveral(t *testing.T) {
 	}
 }
 
+func TestFailedTransfersAreTheRoutersOnlyIfNothingElseExplainsThem(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		vt.Config
+		want string
+	}{
+		"every routed one": {vt.Config{OnlyFetches: []int{1, 2, 3}}, "[router] transfer_failed/undetermined"},
+		"now and then":     {vt.Config{OnlyFetches: []int{2, 4, 5}}, eitherStep},
+		"pairs not tried":  {vt.Config{OnlyFetches: []int{1, 2, 3}, Prefills: 6, Decodes: 3}, eitherStep},
+	} {
+		c.Fault = vt.TransferFails
+		each(t, name, c.Config, nil, func(t *testing.T, d *vt.Deployment) { expect(t, options(d), c.want) })
+	}
+}
+
 func TestWhatCannotBeSeenDoesNotPass(t *testing.T) {
 	t.Parallel()
 	each(t, "unlisted replica", vt.Config{Decodes: 2}, []vt.Traffic{vt.Routed}, func(t *testing.T, d *vt.Deployment) {

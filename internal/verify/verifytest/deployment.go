@@ -58,6 +58,8 @@ type Config struct {
 	Traffic                   Traffic
 	Prefills, Decodes, TP, DP int
 	Push, Recompute           bool
+	// OnlyFetches confines a fault of the transfer to these, counted from 1.
+	OnlyFetches []int
 	// Version is 0 for today's vLLM, or the minor version 11 or 17.
 	Version int
 	// Fresh engines have never completed a transfer.
@@ -89,6 +91,7 @@ type Deployment struct {
 	keys              map[string]bool
 	serial, answers   int
 	routed, others    int
+	fetches           int
 }
 
 // Start runs a deployment until the test ends.

@@ -6,6 +6,7 @@ import (
 	"hash/fnv"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -143,6 +144,9 @@ func (e *engine) fetch(q request) (external, status int) {
 		}
 	}
 	mover, ranks, fault := e, max(1, e.d.TP), e.fault(q)
+	if e.d.fetches++; e.d.OnlyFetches != nil && !slices.Contains(e.d.OnlyFetches, e.d.fetches) {
+		fault = ""
+	}
 	if e.d.Push {
 		mover = peer
 	}
