@@ -31,7 +31,7 @@ func (r *run) checkControls(ctx context.Context) error {
 		return refusals[0]
 	}
 	for _, s := range r.decodes[1:] {
-		if err := r.checkControl(ctx, s, r.apis[0]); err != nil {
+		if err := r.checkControl(ctx, s, r.apis[0]); err != nil || len(r.result.Doubts) > 0 {
 			return err
 		}
 	}

@@ -275,6 +275,15 @@ func TestWhatCannotBeSeenDoesNotPass(t *testing.T) {
 	each(t, "random model", vt.Config{Random: true}, nil, func(t *testing.T, d *vt.Deployment) { expect(t, options(d), inconclusive) })
 }
 
+func TestControlIsProvedOnlyIfEveryDecodePassesIt(t *testing.T) {
+	t.Parallel()
+	o := options(vt.Start(t, vt.Config{}))
+	o.Decode = append(o.Decode, vt.Start(t, vt.Config{Lag: 1000}).Decode...)
+	if proofs := expect(t, o, inconclusive).Proofs; len(proofs) > 0 {
+		t.Errorf("got %q", proofs)
+	}
+}
+
 func TestDecodeThatDiesOfTheHandshake(t *testing.T) {
 	t.Parallel()
 	expect(t, options(vt.Start(t, vt.Config{Fault: vt.HandshakeKills, Version: 17})), handshake)
