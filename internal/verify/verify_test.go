@@ -4,6 +4,9 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -17,7 +20,7 @@ import (
 func options(d *vt.Deployment) verify.Options {
 	o := verify.Options{Endpoint: d.Router.URL, Decode: d.Decode, Prefill: d.Prefill, Timeout: time.Minute, Settle: time.Nanosecond, Progress: io.Discard}
 	if d.Fault == vt.TransferHangs {
-		o.Timeout = time.Second
+		o.ExpireOn(d.Hung)
 	}
 	return o
 }
@@ -242,6 +245,21 @@ func TestOneBrokenEngineAmongSeveral(t *testing.T) {
 	}
 }
 
+func TestFailedTransfersAreTheRoutersOnlyIfNothingElseExplainsThem(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		vt.Config
+		want string
+	}{
+		"every routed one": {vt.Config{OnlyFetches: []int{1, 2, 3}}, "[router] transfer_failed/undetermined"},
+		"now and then":     {vt.Config{OnlyFetches: []int{2, 4, 5}}, eitherStep},
+		"pairs not tried":  {vt.Config{OnlyFetches: []int{1, 2, 3}, Prefills: 6, Decodes: 3}, eitherStep},
+	} {
+		c.Fault = vt.TransferFails
+		each(t, name, c.Config, nil, func(t *testing.T, d *vt.Deployment) { expect(t, options(d), c.want) })
+	}
+}
+
 func TestWhatCannotBeSeenDoesNotPass(t *testing.T) {
 	t.Parallel()
 	each(t, "unlisted replica", vt.Config{Decodes: 2}, []vt.Traffic{vt.Routed}, func(t *testing.T, d *vt.Deployment) {
@@ -255,6 +273,15 @@ func TestWhatCannotBeSeenDoesNotPass(t *testing.T) {
 		expect(t, o, inconclusive)
 	})
 	each(t, "random model", vt.Config{Random: true}, nil, func(t *testing.T, d *vt.Deployment) { expect(t, options(d), inconclusive) })
+}
+
+func TestControlIsProvedOnlyIfEveryDecodePassesIt(t *testing.T) {
+	t.Parallel()
+	o := options(vt.Start(t, vt.Config{}))
+	o.Decode = append(o.Decode, vt.Start(t, vt.Config{Lag: 1000}).Decode...)
+	if proofs := expect(t, o, inconclusive).Proofs; len(proofs) > 0 {
+		t.Errorf("got %q", proofs)
+	}
 }
 
 func TestDecodeThatDiesOfTheHandshake(t *testing.T) {
@@ -274,5 +301,53 @@ func TestInterruptLeavesNoBlocksPinned(t *testing.T) {
 	}})
 	if _, err := verify.Run(ctx, options(d)); err == nil || d.Pinned() > 0 {
 		t.Errorf("got %v, and %d requests pinned", err, d.Pinned())
+	}
+}
+
+// behind puts a proxy before the address. It passes on the requests for which pass, given the body, is true.
+func behind(t *testing.T, address string, pass func(r *http.Request, body string) bool) string {
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: strings.TrimPrefix(address, "http://")})
+	return serve(t, func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if r.Body = io.NopCloser(strings.NewReader(string(body))); pass(r, string(body)) {
+			proxy.ServeHTTP(w, r)
+		}
+	})
+}
+
+func TestTimeoutEndsTheWait(t *testing.T) {
+	t.Parallel()
+	o := options(vt.Start(t, vt.Config{}))
+	o.Timeout, o.Decode = time.Millisecond, []string{behind(t, o.Decode[0], func(r *http.Request, _ string) bool {
+		if r.Method == http.MethodPost {
+			<-r.Context().Done()
+		}
+		return r.Method != http.MethodPost
+	})}
+	if _, err := verify.Run(t.Context(), o); !strings.Contains(fmt.Sprint(err), "no reply within --timeout") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestInterruptLetsTheRouterFinishAnOutputCheck(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	o := options(vt.Start(t, vt.Config{}))
+	answered := make(chan bool, 1)
+	o.Endpoint = behind(t, o.Endpoint, func(r *http.Request, body string) bool {
+		if strings.Contains(body, `"max_tokens":24`) {
+			cancel()
+			select {
+			case <-r.Context().Done():
+				answered <- false
+			case <-time.After(200 * time.Millisecond):
+				answered <- true
+			}
+		}
+		return true
+	})
+	if _, err := verify.Run(ctx, o); ctx.Err() == nil || !<-answered {
+		t.Errorf("got %v, and the router's request was not seen through", err)
 	}
 }
