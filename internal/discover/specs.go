@@ -61,9 +61,10 @@ func chooseListener(pod *kube.Pod, c *kube.Container, given launch.Listener, n i
 	case given.UnixSocket != "":
 		return listener, model.Failf(model.ReasonHidden, "it listens on a Unix socket: use --port, or give kvscope the host's PID namespace")
 	case given.Port != 0 && (c.PortSure || probed || slices.Contains(c.Ports, given.Port-n)):
-	case len(c.Probes) > 0:
+	// With a port for each rank the probe may be the supervisor's, and the ports after it anything.
+	case len(c.Probes) > 0 && (n == 0 || slices.Contains(c.Ports, c.Probes[0].Port+n)):
 		listener.Port = c.Probes[0].Port + n
-	case c.StackPort != 0:
+	case c.StackPort != 0 && len(c.Probes) == 0:
 		listener.Port = c.StackPort + n
 	default:
 		return listener, model.Failf(model.ReasonHidden, "its pod's spec does not show its HTTP port: give it an HTTP probe, or the annotation %s", kube.AnnotationPort)
