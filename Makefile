@@ -51,6 +51,7 @@ figures: scorecard
 	go test -count=1 -v -run 'TestNoFalseFinding|TestFullStop|TestLeakIsRaised' ./internal/detect
 	go test -count=1 -v -run 'TestAChangingDict|TestReadsOfABusyEngine' -bench . ./internal/cpython
 	go test -run '^$$' -bench . ./collectors/vllm
+	go test -run '^$$' -bench . -cpu 1 ./collectors/logs
 	go test -run '^$$' -bench . ./ebpf
 	go test -run '^$$' -bench . -benchtime 1x ./e2e
 	cd alerts/prometheus3 && go test -run '^$$' -bench . -benchtime 5x
