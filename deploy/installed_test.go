@@ -42,6 +42,8 @@ type release struct {
 func install(t *testing.T, values ...string) release {
 	t.Cleanup(func() {
 		run(t, "helm", "uninstall", "--namespace=kvscope", "kvscope", "--cascade=foreground", "--wait")
+		// Helm may return first, and the next install would then adopt a DaemonSet that is being deleted.
+		run(t, "kubectl", "wait", "--namespace=kvscope", "--for=delete", "--timeout=3m", "daemonset/kvscope")
 	})
 	run(t, "helm", append([]string{"install", "--namespace=kvscope", "kvscope", chart,
 		"--set=image.repository=localhost/kvscope,image.tag=test,image.pullPolicy=Never,interval=1s"}, values...)...)
