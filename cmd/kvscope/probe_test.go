@@ -71,7 +71,7 @@ func TestProbeListenerAndSidecar(t *testing.T) {
 	contains(t, start(t, "probe --library %s --token-file %s --peer %s", library.Path, wrong, address).exits(2).stdout.String(), "NOT TESTED  refused", "another token")
 
 	p := start(t, "%s --peer %s --every 100ms --web.listen-address %s", probe, address, anyPort)
-	sidecar := &server{process: p, url: "http://" + p.logs(`"Listening on" address=(\S+)\n`)[1], client: http.DefaultClient}
+	sidecar := listening(p)
 	outcome := func(name string) { sidecar.exports(`kvscope_probe_outcome{check="nixl",outcome="` + name) }
 	outcome("ok")
 	library.Write(testenv.State{"abort_in_post": true})

@@ -28,7 +28,15 @@ type server struct {
 
 // serve sees no process of the machine, only those of the node.
 func serve(t *testing.T, node *discovertest.Node, format string, args ...any) *server {
-	p := start(t, "--path.procfs %s --web.listen-address %s %s", node.Proc, anyPort, fmt.Sprintf(format, args...))
+	return startServer(t, fmt.Sprintf("--path.procfs %s %s", node.Proc, fmt.Sprintf(format, args...)))
+}
+
+func startServer(t *testing.T, flags string) *server {
+	return listening(start(t, "--web.listen-address %s %s", anyPort, flags))
+}
+
+// listening waits until the process serves HTTP.
+func listening(p *process) *server {
 	address := p.logs(`"Listening on" address=(\S+)\n`)[1]
 	return &server{process: p, address: address, url: "http://" + address, client: http.DefaultClient}
 }

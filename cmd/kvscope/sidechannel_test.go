@@ -55,11 +55,6 @@ func (e *routerEngine) scrapeSideChannel(t *testing.T) {
 	testenv.Eventually(t, "the ROUTER to get a message", func() bool { return strings.Contains(e.said.String(), "message") })
 }
 
-func startServer(t *testing.T, flags string) *server {
-	p := start(t, "--web.listen-address %s %s", anyPort, flags)
-	return &server{process: p, url: "http://" + p.logs(`"Listening on" address=(\S+)\n`)[1], client: http.DefaultClient}
-}
-
 func TestNoCommandReachesTheSideChannel(t *testing.T) {
 	t.Parallel()
 	e := startRouterEngine(t)

@@ -23,10 +23,9 @@ func TestLeakInARealProcessIsRaisedAndReplayed(t *testing.T) {
 	idle := simulate.NewLive(1, simulate.Deployment{}, simulate.Workload{})
 	flags := fmt.Sprintf("--no-discover --interval 100ms --engine 127.0.0.1:%d,name=p,pool=p,pid=%d", discovertest.Bind(t, anyPort).Serve(idle.Prefill()).Port, worker.PID)
 
-	p := start(t, "--web.listen-address %s %s", anyPort, flags)
-	s := &server{process: p, url: "http://" + p.logs(`"Listening on" address=(\S+)\n`)[1], client: http.DefaultClient}
+	s := startServer(t, flags)
 	defer s.stop()
-	if log := p.logs(`Reading an engine's workers|reason=denied.*`)[0]; strings.Contains(log, "denied") {
+	if log := s.logs(`Reading an engine's workers|reason=denied.*`)[0]; strings.Contains(log, "denied") {
 		testenv.Missing(t, "a sibling's memory cannot be read here: %s", log)
 	}
 	contains(t, s.exports(`kvscope_reqs_to_send{engine="p",pool="p",rank="0"} 0`), `engine_id="stand-in"`, `role="prefill"`)

@@ -78,10 +78,18 @@ func firstFaulty(verdicts ...model.Verdict) model.Verdict {
 	joined := faults[0]
 	joined.Kind = last.Kind
 	for _, other := range faults[1:] {
-		joined.Evidence = slices.Concat(joined.Evidence, other.Evidence)
-		joined.Severity = slices.MaxFunc([]model.Severity{joined.Severity, other.Severity}, model.Severity.Compare)
+		joined = backedBy(joined, other)
 	}
 	return joined
+}
+
+// backedBy adds another fault's evidence to a verdict, and gives it the higher severity.
+func backedBy(verdict, other model.Verdict) model.Verdict {
+	verdict.Evidence = slices.Concat(verdict.Evidence, other.Evidence)
+	if other.Severity.Compare(verdict.Severity) > 0 {
+		verdict.Severity = other.Severity
+	}
+	return verdict
 }
 
 func fault(cause model.Cause, severity model.Severity, evidence ...string) model.Verdict {

@@ -118,16 +118,11 @@ func (e *engine) withLog(other model.Verdict) model.Verdict {
 		return other
 	}
 
-	joined, second := logged, other
 	// The ranks' entries say more than the log's line about the same fault.
 	if logged.Cause == model.Undetermined || other.Cause == model.RanksDisagree && logged.Cause == model.UnknownRequestNotified {
-		joined, second = other, logged
+		return backedBy(other, logged)
 	}
-	joined.Evidence = slices.Concat(joined.Evidence, second.Evidence)
-	if second.Severity.Compare(joined.Severity) > 0 {
-		joined.Severity = second.Severity
-	}
-	return joined
+	return backedBy(logged, other)
 }
 
 // explainsFailures reports whether vLLM's count of failed transfers is the failed handshakes over again.

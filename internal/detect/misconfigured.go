@@ -56,10 +56,9 @@ func (e *engine) misconfiguredVerdict(p *pool) model.Verdict {
 			verdict.Causes = append(verdict.Causes, logged)
 			continue
 		}
-		foreseen := verdict.Causes[at]
-		logged.Evidence = slices.Concat(foreseen.Evidence, logged.Evidence)
-		logged.Severity = slices.MaxFunc([]model.Severity{logged.Severity, foreseen.Severity}, model.Severity.Compare)
-		verdict.Causes[at] = logged
+		joined := backedBy(verdict.Causes[at], logged)
+		joined.Summary, joined.Remedy = logged.Summary, logged.Remedy
+		verdict.Causes[at] = joined
 	}
 	switch {
 	case len(verdict.Causes) > 0:

@@ -206,7 +206,7 @@ func (e *engine) ledgerVerdict() model.Verdict {
 		say("The engine is idle, and frees what is overdue with its next request.")
 	case harm.critical(d.unclaimed.share()), len(stranded) == 0 && e.starved():
 		verdict.Severity = model.Critical
-	case unmetered && e.Metrics.Failure != nil && e.Metrics.Failure.Reason == model.ReasonNoHTTP:
+	case unmetered && e.isHeadless():
 		verdict.Severity = model.Info // the node that serves its metrics can judge better
 	}
 	return verdict

@@ -67,7 +67,7 @@ func (l *lockedGPUs) close() {
 }
 
 func (w *Watcher) setSource(source string, failure *model.Failure) {
-	if last, known := w.node.Sources[source]; failure != nil && (!known || last == nil || last.Reason != failure.Reason) {
+	if last := w.node.Sources[source]; failure != nil && (last == nil || last.Reason != failure.Reason) {
 		w.Logger.Log(context.Background(), levelOf(failure), "Cannot read a source of the node's links", "collector", source, "reason", failure.Reason, "err", failure)
 	}
 	// A Round keeps the map that it was given.
