@@ -3,6 +3,9 @@ OUTPUT = kvscope
 BUILD_FLAGS = -trimpath
 SHARED ?= ../shared
 
+# The linter's cache is keyed by content but holds paths, so one shared with another checkout reports that one's files.
+export GOLANGCI_LINT_CACHE = $(CURDIR)/.tools/lint-cache
+
 .PHONY: build test test-prometheus3 race lint generate probes check-probes scorecard figures
 
 # The GPU bindings leave their symbols undefined, so a toolchain's -z now would end kvscope before main.
