@@ -54,6 +54,7 @@ func (j *Judge) Next(snapshot model.Snapshot) (*model.Status, []Event) {
 	for i, e := range present {
 		status.Engines[i] = e.assess(j.pools[e.Pool])
 	}
+	linkSymptoms(present, status.Engines)
 
 	events := j.tracker.update(snapshot.Time, status.Engines)
 	status.Findings = j.tracker.findings()

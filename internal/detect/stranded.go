@@ -20,7 +20,8 @@ type strandedDetector struct {
 	// These hold the entries of a condition while it lasts.
 	blocked, endless, split []*entry
 	// named is the latest cause that entries showed. It stands until others are stranded.
-	named namedCause
+	named   namedCause
+	symptom symptom
 }
 
 type namedCause struct {
@@ -95,7 +96,7 @@ func (d *strandedDetector) raisedByLedger() bool {
 
 // forgetLedger leaves the judgement to the counter.
 func (d *strandedDetector) forgetLedger() {
-	*d = strandedDetector{finished: d.finished, expired: d.expired}
+	*d = strandedDetector{finished: d.finished, expired: d.expired, symptom: d.symptom}
 }
 
 func (e *engine) strandedVerdict(unclear string) model.Verdict {

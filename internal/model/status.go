@@ -32,6 +32,14 @@ type Verdict struct {
 	Causes []Verdict
 }
 
+// Parts are the verdicts that each make one finding.
+func (v Verdict) Parts() []Verdict {
+	if v.Kind.PerCause() {
+		return v.Causes
+	}
+	return []Verdict{v}
+}
+
 // Intake is how an engine stands with the KV that it is owed.
 type Intake struct {
 	// Owed is true for engines that are, or may be, decode engines.

@@ -1,0 +1,44 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os/exec"
+	"slices"
+	"testing"
+
+	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/testenv"
+)
+
+func TestOneFaultOfARealPairIsOneFindingToActOn(t *testing.T) {
+	t.Parallel()
+	for name, want := range map[string]string{
+		"silent-zero-drop":         "decode transfer_stopped/params_not_forwarded",
+		"stranded":                 "prefill blocks_stranded/never_claimed",
+		"handshake-hash-mismatch":  "decode handshake_failed/compat_hash_mismatch",
+		"block-size-mismatch":      "decode handshake_failed/topology_mismatch",
+		"decode-without-connector": "decode misconfigured/connector_missing",
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			archive := testenv.Shared(t, "recordings/"+name+".tar.xz")
+			if out, err := exec.Command("tar", "-xf", archive, "-C", dir).CombinedOutput(); err != nil {
+				t.Fatalf("%v: %s", err, out)
+			}
+			var replayed struct{ Findings []model.Finding }
+			if err := json.Unmarshal([]byte(start(t, "replay --json %s/%s", dir, name).exits(1).stdout.String()), &replayed); err != nil {
+				t.Fatal(err)
+			}
+			var got []string
+			for _, f := range replayed.Findings {
+				if f.Severity != model.Info {
+					got = append(got, fmt.Sprintf("%s %s/%s", f.Engine, f.Kind, f.Cause))
+				}
+			}
+			if !slices.Equal(got, []string{want}) {
+				t.Errorf("got %q, want only %q", got, want)
+			}
+		})
+	}
+}

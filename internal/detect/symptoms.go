@@ -1,0 +1,113 @@
+package detect
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// This file ties a verdict to its cause on another engine of the pool, so that one fault has one finding to act on.
+
+// symptom marks stranded blocks as the outcome of a decode's fault.
+type symptom struct {
+	// evidence is empty unless they are.
+	evidence string
+	// until is when the last blocks that the fault stranded have expired, and stranded is their count by then.
+	until    time.Time
+	stranded float64
+	// ownFault is set once the finding has been more than that. It then stays, so that it does not flap.
+	ownFault bool
+}
+
+// peerFault is a fault that somebody will be told of.
+type peerFault struct {
+	engine *engine
+	model.Verdict
+}
+
+// linkSymptoms takes the engines of a snapshot, each with its assessment at the same index.
+func linkSymptoms(engines []*engine, assessments []model.Assessment) {
+	faults := map[string][]peerFault{}
+	for i, e := range engines {
+		for _, verdict := range assessments[i].Verdicts {
+			for _, part := range verdict.Parts() {
+				if part.Judgement == model.Faulty && part.Severity != model.Info && !e.Policy.Muted(part.Kind, part.Cause) {
+					faults[e.Pool] = append(faults[e.Pool], peerFault{e, part})
+				}
+			}
+		}
+	}
+	for i, e := range engines {
+		for at := range assessments[i].Verdicts {
+			switch verdict := &assessments[i].Verdicts[at]; verdict.Kind {
+			case model.BlocksStranded:
+				e.blameDecode(verdict, faults[e.Pool])
+			case model.HandshakeFailed:
+				e.blameDeadListener(verdict, faults[e.Pool])
+			default:
+			}
+		}
+	}
+}
+
+// leavesBlocksUnfetched reports whether prefill goes on holding blocks for an engine with this fault.
+func (f peerFault) leavesBlocksUnfetched() bool {
+	if f.engine.role == model.RolePrefill {
+		return false
+	}
+	switch f.Kind {
+	case model.HandshakeFailed:
+		return f.Cause != model.SideChannelListenerDied
+	case model.TransferFailed:
+		return true
+	case model.TransferStopped, model.TransferPartial:
+		return f.Cause != model.ParamsNotIssued && f.Cause != model.PrefillBypassed
+	default:
+		return f.Cause == model.ConnectorMissing || f.Cause == model.ConnectorReplaced
+	}
+}
+
+// blameDecode leaves a critical verdict alone: a cache that fills is a harm of its own.
+func (e *engine) blameDecode(verdict *model.Verdict, faults []peerFault) {
+	d := &e.stranded
+	if verdict.Judgement == model.Healthy {
+		d.symptom = symptom{}
+	}
+	if verdict.Judgement != model.Faulty || d.symptom.ownFault {
+		return
+	}
+	if verdict.Severity == model.Critical || verdict.Cause != model.NeverClaimed && verdict.Cause != model.Undetermined {
+		d.symptom.ownFault = true
+		return
+	}
+	if at := slices.IndexFunc(faults, func(f peerFault) bool { return f.engine != e && f.leavesBlocksUnfetched() }); at >= 0 {
+		d.symptom.evidence = fmt.Sprintf("This follows from %s on %s, and ends after that is mended.", faults[at].Kind, faults[at].engine.Name)
+		d.symptom.until = e.seen.Add(e.terms().lease + overduePatience)
+	}
+	switch stranded := max(d.unclaimed.bad, d.expired.bad); {
+	case !e.seen.After(d.symptom.until):
+		d.symptom.stranded = stranded
+	case stranded-d.symptom.stranded >= e.Policy.Thresholds.MinRequests:
+		d.symptom = symptom{}
+	}
+	if d.symptom.evidence != "" {
+		verdict.Severity, verdict.Evidence = model.Info, slices.Insert(verdict.Evidence, 0, d.symptom.evidence)
+	}
+}
+
+// blameDeadListener corrects a log that shows only that a peer did not answer, and at which address.
+func (e *engine) blameDeadListener(verdict *model.Verdict, faults []peerFault) {
+	if verdict.Judgement != model.Faulty || verdict.Cause != model.SideChannelTimeout && verdict.Cause != model.SideChannelLoopback {
+		return
+	}
+	dialled := e.journal.where(model.HandshakeFailed, true)[0].peers
+	for _, f := range faults {
+		if f.Cause == model.SideChannelListenerDied && f.engine != e && f.engine.mayBe(dialled) {
+			verdict.Cause, verdict.CauseEvidence = model.SideChannelTimeout, fmt.Sprintf("The listener of its peer %s has died.", f.engine.Name)
+			verdict.Summary, verdict.Remedy = "", fmt.Sprintf("Restart %s, and see its own finding.", f.engine.Name)
+			return
+		}
+	}
+}
