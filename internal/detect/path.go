@@ -33,12 +33,18 @@ type sample struct {
 // shares is the bytes that each kind of link carried for a byte of KV.
 type shares map[model.Path]float64
 
-func (s shares) ruledOut(path model.Path) bool {
-	share, seen := s[path]
-	return seen && share < mayCarry
+func (s shares) seen(path model.Path) bool {
+	_, seen := s[path]
+	return seen
 }
+func (s shares) ruledOut(path model.Path) bool { return s.seen(path) && s[path] < mayCarry }
 func (s shares) possible(path model.Path) bool { return s[path] >= mayCarry }
 func (s shares) follow(path model.Path) bool   { return s.possible(path) && s[path] <= follows }
+
+// nvlinkMayCarry wants more than a busy NVLink, which tensor parallelism also makes.
+func (s shares) nvlinkMayCarry(peerOnNode bool) bool {
+	return s.follow(model.PathNVLink) || s.possible(model.PathNVLink) && peerOnNode
+}
 
 func (e *engine) routeOf(recent carriage, p *pool) model.Route {
 	route := model.Route{Carried: shares{}}
@@ -111,30 +117,45 @@ func (e *engine) pathOf(s shares, traced model.Transport, p *pool) model.Path {
 	return e.pathByElimination(s, traced, e.company.peerOnNode || e.peersAreLocal(p))
 }
 
+// pathByElimination decides first whether the path is TCP, which is what raises a finding.
 func (e *engine) pathByElimination(s shares, traced model.Transport, peerOnNode bool) model.Path {
-	// Tensor parallelism keeps NVLink busy, so it counts only with a peer that it could reach, or if it follows the KV.
-	rdma, nvlink := s.possible(model.PathRDMA), s.follow(model.PathNVLink) || s.possible(model.PathNVLink) && peerOnNode
-	fastFollows := s.follow(model.PathRDMA) || s.follow(model.PathNVLink)
 	// What cannot be seen is not ruled out.
 	unseen := e.hasUnseenRDMA(s) || peerOnNode && e.hasUnseenNVLink(s)
+	noFastLink := !s.possible(model.PathRDMA) && !s.nvlinkMayCarry(peerOnNode) && !unseen
+	fastFollows := s.follow(model.PathRDMA) || s.follow(model.PathNVLink)
 	switch {
-	case s.follow(model.PathTCP) && !s.follow(model.PathRDMA), s.possible(model.PathTCP) && !rdma && !nvlink && !unseen:
+	case s.follow(model.PathTCP) && !s.follow(model.PathRDMA), s.possible(model.PathTCP) && noFastLink:
 		return model.PathTCP
-	case s.possible(model.PathTCP) && (s.follow(model.PathTCP) || !fastFollows):
+	case !s.seen(model.PathTCP) && traced == model.TransportTCP && noFastLink && s.seen(model.PathRDMA):
+		// TCP in the samples may be only notices, but nothing else is left.
+		return model.PathTCP
+	case s.ruledOut(model.PathTCP) && noFastLink && peerOnNode:
+		return e.pathWithinNode(s)
+	case s.ruledOut(model.PathTCP), s.possible(model.PathTCP) && !s.follow(model.PathTCP) && fastFollows:
+		return e.fastLink(s, peerOnNode)
+	default:
 		return model.PathUnknown
-	case !s.possible(model.PathTCP) && !s.ruledOut(model.PathTCP):
-		// Without its bytes, TCP in the samples may be only notices, unless nothing else is left.
-		if traced == model.TransportTCP && !rdma && !nvlink && !unseen && s.ruledOut(model.PathRDMA) {
-			return model.PathTCP
-		}
-		return model.PathUnknown
-	case rdma && (!nvlink || s.follow(model.PathRDMA) && !s.follow(model.PathNVLink)):
+	}
+}
+
+// fastLink is the only one that may carry the KV, or else the only one that follows it.
+func (e *engine) fastLink(s shares, peerOnNode bool) model.Path {
+	rdma, nvlink := s.possible(model.PathRDMA), s.nvlinkMayCarry(peerOnNode)
+	if rdma && nvlink {
+		rdma, nvlink = s.follow(model.PathRDMA), s.follow(model.PathNVLink)
+	}
+	switch {
+	case rdma && !nvlink:
 		return model.PathRDMA
-	// Beside a card that cannot be seen, a busy NVLink proves nothing.
-	case nvlink && (!rdma || s.follow(model.PathNVLink) && !s.follow(model.PathRDMA)) && !e.hasUnseenRDMA(s):
+	case nvlink && !rdma && !e.hasUnseenRDMA(s): // beside a card that cannot be seen, a busy NVLink proves nothing
 		return model.PathNVLink
-	case rdma, nvlink, !peerOnNode, unseen:
+	default:
 		return model.PathUnknown
+	}
+}
+
+func (e *engine) pathWithinNode(s shares) model.Path {
+	switch {
 	case e.keepsCacheOnHost():
 		return model.PathSharedMemory
 	case s.possible(model.PathPCIe):
@@ -145,14 +166,12 @@ func (e *engine) pathByElimination(s shares, traced model.Transport, peerOnNode 
 }
 
 func (e *engine) hasUnseenRDMA(s shares) bool {
-	_, seen := s[model.PathRDMA]
 	verbs := e.Host.Value.Verbs
-	return !seen && (verbs == nil || *verbs > 0)
+	return !s.seen(model.PathRDMA) && (verbs == nil || *verbs > 0)
 }
 
 func (e *engine) hasUnseenNVLink(s shares) bool {
-	_, seen := s[model.PathNVLink]
-	return !seen && !e.keepsCacheOnHost() && (e.hasNVLink() || e.Host.Value.CUDA && len(e.Links.GPUs) == 0)
+	return !s.seen(model.PathNVLink) && !e.keepsCacheOnHost() && (e.hasNVLink() || e.Host.Value.CUDA && len(e.Links.GPUs) == 0)
 }
 
 func (e *engine) keepsCacheOnHost() bool {
