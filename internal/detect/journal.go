@@ -56,22 +56,9 @@ const (
 	maxLoad = 30 * time.Minute
 )
 
-// Conditions hold for the life of the process. A fatal one keeps it from serving.
-var (
-	fatalConditions = []model.Cause{
-		model.SideChannelPortInUse, model.SideChannelAddressNotLocal, model.MemlockTooLow,
-		model.MemoryRegistrationFailed, model.NIXLMissing, model.BackendInitFailed,
-	}
-	conditions = slices.Concat(fatalConditions, []model.Cause{
-		model.UCXNoCUDA, model.UCXDeviceUnavailable, model.SideChannelListenerDied, model.EmulatedDataPath,
-	})
-	// certainCauses cannot be an accident of timing, so one failure is enough.
-	certainCauses = []model.Cause{model.CompatHashMismatch, model.TopologyMismatch, model.WireFormatMismatch, model.ReadAfterExpiry}
-)
+func (ep *episode) isCondition() bool { return ep.Nature() == model.Condition || ep.isFatal() }
 
-func (ep *episode) isCondition() bool { return slices.Contains(conditions, ep.Cause) }
-
-func (ep *episode) isFatal() bool { return slices.Contains(fatalConditions, ep.Cause) }
+func (ep *episode) isFatal() bool { return ep.Nature() == model.Fatal }
 
 // read takes in the batches of a reading, once.
 func (j *journal) read(log model.Reading[[]model.LogBatch], pid int, now time.Time) {
@@ -99,7 +86,7 @@ func (j *journal) read(log model.Reading[[]model.LogBatch], pid int, now time.Ti
 }
 
 func (j *journal) note(event model.LogEvent, now time.Time) {
-	if event.Old && !slices.Contains(conditions, event.Cause) {
+	if event.Old && event.Nature() != model.Condition && event.Nature() != model.Fatal {
 		return
 	}
 	if event.Cause == model.LeaseExpired {
@@ -243,7 +230,7 @@ func (e *engine) isProven(ep *episode) bool {
 	lasting := float64(ep.Count) >= enough && ep.batches >= 3 && ep.heard.Sub(ep.began) >= lastingSpan
 	unanswered := e.seen.Sub(ep.began) >= unansweredFor && ep.among == 0 && ep.since <= 0
 	switch {
-	case ep.isCondition(), slices.Contains(certainCauses, ep.Cause):
+	case ep.Nature() != model.Passing:
 		return true
 	case ep.Cause == model.LeaseExpired:
 		return false // cancellations log it too; the expiries are judged by their share

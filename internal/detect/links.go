@@ -226,7 +226,7 @@ func (e *engine) linkVerdict() model.Verdict {
 // citingLinks adds to a fault the trouble that the engine's links have had meanwhile.
 func (e *engine) citingLinks(verdict model.Verdict) model.Verdict {
 	// Settings that do not fit fail on any link.
-	if verdict.Judgement != model.Faulty || slices.Contains(certainCauses, verdict.Cause) || verdict.Cause == model.DescriptorsInflated {
+	if verdict.Judgement != model.Faulty || model.NatureOf(verdict.Kind, verdict.Cause) == model.Certain || verdict.Cause == model.DescriptorsInflated {
 		return verdict
 	}
 	for _, trouble := range e.links.byCause() {

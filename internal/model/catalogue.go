@@ -50,7 +50,24 @@ type CauseEntry struct {
 	// Harm and Confirm are likewise empty where the kind's say it all.
 	Harm, Confirm string
 	Remedy        string
+	// Nature says what a line of the log with this cause proves.
+	Nature Nature
 }
+
+// Nature is how much one logged failure says of an engine.
+type Nature int
+
+// Natures.
+const (
+	// Passing failures may come with any restart of a peer, so they are weighed against the traffic.
+	Passing Nature = iota
+	// Certain ones cannot be an accident of timing: one is enough.
+	Certain
+	// A Condition holds for the life of the process.
+	Condition
+	// A Fatal one is a condition that keeps the engine from serving.
+	Fatal
+)
 
 // Catalogue gives every kind and cause its meaning and remedy. Findings,
 // alerts and the manual are made from it. Causes come before their symptoms.
@@ -179,6 +196,9 @@ func Describe(kind Kind, cause Cause) (summary, remedy string) {
 	}
 	return entry.Meaning + ": " + known.Meaning + ".", known.Remedy
 }
+
+// NatureOf is Passing for a cause that only the config file has.
+func NatureOf(kind Kind, cause Cause) Nature { return kind.Entry().Cause(cause).Nature }
 
 // Entry returns the catalogue's entry for a kind that it has.
 func (k Kind) Entry() KindEntry { return Catalogue[kindIndex(k)] }

@@ -15,6 +15,7 @@ const (
 var handshakeCauses = []CauseEntry{
 	{
 		Cause:   SideChannelListenerDied,
+		Nature:  Condition,
 		Meaning: "this engine's side channel has stopped listening, so no new peer can reach it, though /health stays 200",
 		Harm:    "Peers that have shaken hands keep working. Every new or restarted one fails, so the next rollout or scale-up turns it into an outage.",
 		Confirm: "`kvscope_side_channel_listening` is 0, `ss -ltn` lacks the port, and the log has 'Exception in thread nixl_handshake_listener'.",
@@ -23,6 +24,7 @@ var handshakeCauses = []CauseEntry{
 	},
 	{
 		Cause:   CompatHashMismatch,
+		Nature:  Certain,
 		Meaning: "the two engines differ in a setting that must be equal",
 		Harm:    "Every request between these two engines fails its transfer.",
 		Confirm: "Decode's log says 'compatibility hash mismatch'. `kvscope_compat_info` of the two shows which setting differs.",
@@ -39,6 +41,7 @@ var handshakeCauses = []CauseEntry{
 	},
 	{
 		Cause:   TopologyMismatch,
+		Nature:  Certain,
 		Meaning: "the two engines' block sizes, tensor-parallel sizes or cache layouts do not fit together",
 		Harm:    "Every request between these two engines fails its transfer.",
 		Confirm: "Compare block_size, tensor_parallel_size and layout in `kvscope_compat_info`. The hash does not cover them.",
@@ -55,6 +58,7 @@ var handshakeCauses = []CauseEntry{
 	},
 	{
 		Cause:   WireFormatMismatch,
+		Nature:  Certain,
 		Meaning: "the peer's reply cannot be decoded",
 		Harm:    "Every request between these two engines fails its transfer.",
 		Confirm: "Decode's traceback ends in a decoding error. Compare the versions in `kvscope_engine_info`.",

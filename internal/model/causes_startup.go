@@ -17,6 +17,7 @@ const (
 var loggedSettingCauses = []CauseEntry{
 	{
 		Cause:   SideChannelPortInUse,
+		Nature:  Fatal,
 		Meaning: "another socket has the side channel's port, so the engine hangs while it starts",
 		Harm:    "The engine never serves, and its GPUs stand idle.",
 		Confirm: "Its output has 'Address already in use' after 'Exception in thread nixl_handshake_listener'.",
@@ -25,6 +26,7 @@ var loggedSettingCauses = []CauseEntry{
 	},
 	{
 		Cause:   SideChannelAddressNotLocal,
+		Nature:  Fatal,
 		Meaning: "the side channel's address belongs to no interface of this node or pod",
 		Harm:    "The engine never serves, and its GPUs stand idle.",
 		Confirm: "`ip address` in the engine's namespace lacks the address in VLLM_NIXL_SIDE_CHANNEL_HOST.",
@@ -33,6 +35,7 @@ var loggedSettingCauses = []CauseEntry{
 	},
 	{
 		Cause:   MemlockTooLow,
+		Nature:  Fatal,
 		Meaning: "the limit on locked memory is too low for RDMA",
 		Harm:    "The engine fails to start, or runs without RDMA.",
 		Confirm: "'Max locked memory' in /proc/PID/limits of a worker is not unlimited.",
@@ -41,6 +44,7 @@ var loggedSettingCauses = []CauseEntry{
 	},
 	{
 		Cause:   UCXNoCUDA,
+		Nature:  Condition,
 		Meaning: "UCX has no GPU support, and takes GPU memory for host memory",
 		Harm:    "The engine fails to register its cache, or crashes on its first transfer.",
 		Confirm: "`ucx_info -d` in the engine's container lists no cuda_copy.",
@@ -49,6 +53,7 @@ var loggedSettingCauses = []CauseEntry{
 	},
 	{
 		Cause:   MemoryRegistrationFailed,
+		Nature:  Fatal,
 		Meaning: "the KV cache could not be registered with the network card",
 		Harm:    "The engine fails to start, or cannot move KV over RDMA.",
 		Confirm: "The finding quotes the UCX or NIXL error. `lsmod` on the node shows whether nvidia_peermem is loaded.",
@@ -57,6 +62,7 @@ var loggedSettingCauses = []CauseEntry{
 	},
 	{
 		Cause:   UCXDeviceUnavailable,
+		Nature:  Condition,
 		Meaning: "UCX_NET_DEVICES names a device that UCX cannot use",
 		Harm:    "UCX goes on with the remaining devices, which may leave only TCP, or none.",
 		Confirm: "Compare UCX_NET_DEVICES with `ucx_info -d` inside the container.",
@@ -81,6 +87,7 @@ var loggedSettingCauses = []CauseEntry{
 	},
 	{
 		Cause:   NIXLMissing,
+		Nature:  Fatal,
 		Meaning: "the connector needs NIXL, which cannot be imported",
 		Harm:    "The engine never serves, and its GPUs stand idle.",
 		Confirm: "`python -c 'import nixl._api'` fails in the engine's environment.",
@@ -88,6 +95,7 @@ var loggedSettingCauses = []CauseEntry{
 	},
 	{
 		Cause:   BackendInitFailed,
+		Nature:  Fatal,
 		Meaning: "NIXL could not start its transport",
 		Harm:    "The engine never serves, and its GPUs stand idle.",
 		Confirm: "The log has a NIXL backend error during start-up, with UCX's reason just before it.",

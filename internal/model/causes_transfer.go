@@ -33,6 +33,7 @@ var loggedFailureCauses = []CauseEntry{
 var loggedStrandingCauses = []CauseEntry{
 	{
 		Cause:   ReadAfterExpiry,
+		Nature:  Certain,
 		Meaning: "decode read blocks after they had been freed, so those answers may be wrong although they returned 200",
 		Harm:    "Decode may have continued from another request's KV. The client got HTTP 200 and a wrong answer, which may draw on somebody else's prompt.",
 		Confirm: "Prefill's log has 'Releasing expired KV blocks' and then 'Potentially invalid KV blocks' for the same request. The finding lists the ids.",
@@ -60,6 +61,7 @@ var loggedStrandingCauses = []CauseEntry{
 var loggedSlownessCauses = []CauseEntry{
 	{
 		Cause:   EmulatedDataPath,
+		Nature:  Condition,
 		Meaning: "UCX copies it in software instead of using RDMA or NVLink",
 		Harm:    "KV moves many times slower than the hardware allows, and the copies take CPU from the engine.",
 		Confirm: "With UCX_PROTO_INFO=y, UCX's table says 'software emulation' for GPU memory.",

@@ -119,6 +119,9 @@ func (e *LogEvent) Describe() (summary, remedy string) {
 	return cmp.Or(e.Summary, summary), cmp.Or(e.Remedy, remedy, general)
 }
 
+// Nature is that of the event's cause.
+func (e *LogEvent) Nature() Nature { return NatureOf(e.Kind, e.Cause) }
+
 // Add folds a later event into e, which stays bounded.
 func (e *LogEvent) Add(later LogEvent) {
 	e.Count += later.Count
