@@ -71,7 +71,11 @@ func (h harm) critical(requestShare float64) bool {
 // starved is the harm that the counter can show: it does not say how many are held.
 func (e *engine) starved() bool {
 	expired := &e.stranded.expired
-	return expired.raised && expired.share() >= mostRequests && e.Metrics.Up() && e.Metrics.Value.Gauges[model.CacheUsage] >= fullCache
+	return expired.raised && expired.share() >= mostRequests && e.cacheIsFull()
+}
+
+func (e *engine) cacheIsFull() bool {
+	return e.Metrics.Up() && e.Metrics.Value.Gauges[model.CacheUsage] >= fullCache
 }
 
 func (h harm) evidence() string {

@@ -12,8 +12,9 @@ import (
 
 // symptom marks stranded blocks as the outcome of a decode's fault.
 type symptom struct {
-	// evidence is empty unless they are.
+	// evidence is empty unless they are. severity is the highest that such a fault has had.
 	evidence string
+	severity model.Severity
 	// until is when the last blocks that the fault stranded have expired, and stranded is their count by then.
 	until    time.Time
 	stranded float64
@@ -69,31 +70,35 @@ func (f peerFault) leavesBlocksUnfetched() bool {
 	}
 }
 
-// blameDecode leaves a critical verdict alone: a cache that fills is a harm of its own.
+// blameDecode makes stranded blocks a remark, unless they do more harm than their cause has told of.
 func (e *engine) blameDecode(verdict *model.Verdict, faults []peerFault) {
-	d := &e.stranded
+	s := &e.stranded.symptom
 	if verdict.Judgement == model.Healthy {
-		d.symptom = symptom{}
+		*s = symptom{}
 	}
-	if verdict.Judgement != model.Faulty || d.symptom.ownFault {
+	if verdict.Judgement != model.Faulty || s.ownFault {
 		return
 	}
-	if verdict.Severity == model.Critical || verdict.Cause != model.NeverClaimed && verdict.Cause != model.Undetermined {
-		d.symptom.ownFault = true
-		return
+	for _, f := range faults {
+		if f.engine != e && f.leavesBlocksUnfetched() {
+			if f.Severity.Compare(s.severity) >= 0 {
+				s.evidence = fmt.Sprintf("This follows from %s on %s, and ends after that is mended.", f.Kind, f.engine.Name)
+				s.severity = f.Severity
+			}
+			s.until = e.seen.Add(e.terms().lease + overduePatience)
+		}
 	}
-	if at := slices.IndexFunc(faults, func(f peerFault) bool { return f.engine != e && f.leavesBlocksUnfetched() }); at >= 0 {
-		d.symptom.evidence = fmt.Sprintf("This follows from %s on %s, and ends after that is mended.", faults[at].Kind, faults[at].engine.Name)
-		d.symptom.until = e.seen.Add(e.terms().lease + overduePatience)
+	switch stranded := max(e.stranded.unclaimed.bad, e.stranded.expired.bad); {
+	case !e.seen.After(s.until):
+		s.stranded = stranded
+	case stranded-s.stranded >= e.Policy.Thresholds.MinRequests:
+		*s = symptom{}
 	}
-	switch stranded := max(d.unclaimed.bad, d.expired.bad); {
-	case !e.seen.After(d.symptom.until):
-		d.symptom.stranded = stranded
-	case stranded-d.symptom.stranded >= e.Policy.Thresholds.MinRequests:
-		d.symptom = symptom{}
-	}
-	if d.symptom.evidence != "" {
-		verdict.Severity, verdict.Evidence = model.Info, slices.Insert(verdict.Evidence, 0, d.symptom.evidence)
+
+	graver := verdict.Severity == model.Critical && (s.severity != model.Critical || e.cacheIsFull())
+	s.ownFault = graver || verdict.Cause != model.NeverClaimed && verdict.Cause != model.Undetermined
+	if s.evidence != "" && !s.ownFault {
+		verdict.Severity, verdict.Evidence = model.Info, slices.Insert(verdict.Evidence, 0, s.evidence)
 	}
 }
 

@@ -48,8 +48,13 @@ func TestALeakThatOutlastsDecodesFaultIsAWarning(t *testing.T) {
 	r.want(t, neverClaimed)
 }
 
-func TestACacheThatFillsIsCriticalWhoeverIsToBlame(t *testing.T) {
-	dropping(20_000).want(t, notForwarded, "prefill blocks_stranded/never_claimed critical")
+func TestOnlyAFullCacheIsCriticalBesideItsCause(t *testing.T) {
+	r := dropping(11_000)
+	if usage := r.Prefill.CacheUsage(); usage < 0.5 || usage > 0.9 {
+		t.Fatalf("the cache is %g full, which would not be critical by itself", usage)
+	}
+	r.want(t, notForwarded, followsOn)
+	dropping(40_000).want(t, notForwarded, "prefill blocks_stranded/never_claimed critical")
 }
 
 func TestOnlyAFaultThatIsHeardOfInThePoolTakesTheBlame(t *testing.T) {
