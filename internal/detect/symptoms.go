@@ -22,6 +22,9 @@ type symptom struct {
 	ownFault bool
 }
 
+// unfetchedCauses are what prefill sees of a decode's fault. After a failed transfer, decode may send its notice twice.
+var unfetchedCauses = []model.Cause{model.NeverClaimed, model.Undetermined, model.LeaseExpired, model.UnknownRequestNotified}
+
 // peerFault is a fault that somebody will be told of.
 type peerFault struct {
 	engine *engine
@@ -96,7 +99,7 @@ func (e *engine) blameDecode(verdict *model.Verdict, faults []peerFault) {
 	}
 
 	graver := verdict.Severity == model.Critical && (s.severity != model.Critical || e.cacheIsFull())
-	s.ownFault = graver || verdict.Cause != model.NeverClaimed && verdict.Cause != model.Undetermined
+	s.ownFault = graver || !slices.Contains(unfetchedCauses, verdict.Cause)
 	if s.evidence != "" && !s.ownFault {
 		verdict.Severity, verdict.Evidence = model.Info, slices.Insert(verdict.Evidence, 0, s.evidence)
 	}

@@ -76,6 +76,19 @@ func TestOnlyAFaultThatIsHeardOfInThePoolTakesTheBlame(t *testing.T) {
 	}
 }
 
+func TestNoticesRepeatedAfterFailedTransfersAreNoSecondWarning(t *testing.T) {
+	r := newLogRig(simulate.Deployment{}, 2)
+	r.showPrefill = true
+	r.run(time.Minute)
+	r.SetFault(simulate.TransferFails, 1)
+	repeated := event(model.BlocksStranded, model.UnknownRequestNotified, 10)
+	for range 5 {
+		r.prefill.Log = model.Reading[[]model.LogBatch]{Value: []model.LogBatch{{Events: []model.LogEvent{repeated}}}, Time: r.Now()}
+		r.run(interval)
+	}
+	r.want(t, "decode transfer_failed/undetermined critical", "prefill blocks_stranded/unknown_request_notified info")
+}
+
 func TestADeadListenerInSightIsNotTakenForABadAddress(t *testing.T) {
 	r := newLogRig(simulate.Deployment{}, 2)
 	r.showPrefill = true
