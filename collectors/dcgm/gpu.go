@@ -17,7 +17,7 @@ func (s *session) readGPU(d *device) model.GPU {
 	if err != nil {
 		return gpulib.Failed(d.last, model.Failf(model.ReasonUnreachable, "DCGM: %v", err))
 	}
-	latest := s.sort(values)
+	latest := s.samplesOf(values)
 	gpu := model.GPU{
 		Source:     model.SourceDCGM,
 		UUID:       cmp.Or(latest.texts[dcgm.DCGM_FI_DEV_GPU_UUID], d.last.UUID),
@@ -29,7 +29,7 @@ func (s *session) readGPU(d *device) model.GPU {
 	if len(latest.numbers) == 0 {
 		return gpulib.Failed(gpu, model.Failf(model.ReasonTimeout, "DCGM has no recent value of it"))
 	}
-	gpu.MIG, gpu.PIDs, gpu.Links = latest.small(dcgm.DCGM_FI_DEV_MIG_MODE) == 1, s.readPIDs(d), s.readLinks(d)
+	gpu.MIG, gpu.PIDs, gpu.Links = latest.intOrZero(dcgm.DCGM_FI_DEV_MIG_MODE) == 1, s.readPIDs(d), s.readLinks(d)
 
 	// The first sample of a rate is 0, whatever the traffic.
 	second := s.watched.Add(s.interval / 2)
@@ -49,8 +49,8 @@ func (s *session) readGPU(d *device) model.GPU {
 		ReceiveRate:   latest.rate(dcgm.DCGM_FI_PROF_PCIE_RX_BYTES, 1, second),
 	}
 	gpu.PCIeReplays = latest.counter(dcgm.DCGM_FI_DEV_PCIE_REPLAY_TOTAL)
-	gpu.PCIeLink = model.PCIeLink{Generation: latest.small(dcgm.DCGM_FI_DEV_PCIE_LINK_GEN), Width: latest.small(dcgm.DCGM_FI_DEV_PCIE_LINK_WIDTH)}
-	gpu.PCIeMax = model.PCIeLink{Generation: latest.small(dcgm.DCGM_FI_DEV_PCIE_MAX_LINK_GEN), Width: latest.small(dcgm.DCGM_FI_DEV_PCIE_MAX_LINK_WIDTH)}
+	gpu.PCIeLink = model.PCIeLink{Generation: latest.intOrZero(dcgm.DCGM_FI_DEV_PCIE_LINK_GEN), Width: latest.intOrZero(dcgm.DCGM_FI_DEV_PCIE_LINK_WIDTH)}
+	gpu.PCIeMax = model.PCIeLink{Generation: latest.intOrZero(dcgm.DCGM_FI_DEV_PCIE_MAX_LINK_GEN), Width: latest.intOrZero(dcgm.DCGM_FI_DEV_PCIE_MAX_LINK_WIDTH)}
 	return gpu
 }
 

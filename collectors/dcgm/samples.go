@@ -18,19 +18,19 @@ type samples struct {
 	texts   map[dcgm.Short]string
 }
 
-func (s *session) sort(values []dcgm.FieldValue_v2) samples {
-	sorted := samples{map[dcgm.Short]uint64{}, map[dcgm.Short]time.Time{}, map[dcgm.Short]string{}}
+func (s *session) samplesOf(values []dcgm.FieldValue_v2) samples {
+	latest := samples{map[dcgm.Short]uint64{}, map[dcgm.Short]time.Time{}, map[dcgm.Short]string{}}
 	for i := range values {
 		value := &values[i]
 		if n, ok := number(value); ok && s.fresh(value) {
-			sorted.numbers[value.FieldID], sorted.times[value.FieldID] = n, time.UnixMicro(value.TS)
+			latest.numbers[value.FieldID], latest.times[value.FieldID] = n, time.UnixMicro(value.TS)
 		}
 		// Each of the blank strings is like <<<NULL>>>.
 		if value.Status == dcgm.DCGM_ST_OK && value.StringValue != nil && !strings.HasPrefix(*value.StringValue, "<<<") {
-			sorted.texts[value.FieldID] = model.CleanLabel(*value.StringValue)
+			latest.texts[value.FieldID] = model.CleanLabel(*value.StringValue)
 		}
 	}
-	return sorted
+	return latest
 }
 
 // number takes a value by the sentinels of its own type: those of int32 are ordinary byte counts.
@@ -63,5 +63,5 @@ func (s samples) rate(field dcgm.Short, unit float64, after time.Time) *float64 
 	return new(unit * float64(s.numbers[field]))
 }
 
-// small returns a field for which 0 means unknown.
-func (s samples) small(field dcgm.Short) int { return int(s.numbers[field]) }
+// intOrZero returns a field for which 0 means unknown.
+func (s samples) intOrZero(field dcgm.Short) int { return int(s.numbers[field]) }
