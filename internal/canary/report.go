@@ -1,7 +1,6 @@
 package canary
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
@@ -14,8 +13,7 @@ import (
 )
 
 // Findings returns what the rounds found, in the form that all commands share. The engine is the target.
-func Findings(results ...model.ProbeResult) []model.Finding {
-	findings := []model.Finding{}
+func Findings(results ...model.ProbeResult) (findings []model.Finding) {
 	for _, r := range results {
 		if f, failed := r.Outcome.Failure(); failed && f.Kind != "" {
 			findings = append(findings, model.Finding{
@@ -71,9 +69,7 @@ func Untested(results []model.ProbeResult) error {
 
 // JSON writes the findings, and the rounds behind them.
 func JSON(w io.Writer, results []model.ProbeResult) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(map[string]any{"findings": Findings(results...), "rounds": results})
+	return report.JSONWith(w, Findings(results...), "rounds", results)
 }
 
 // Text describes a round for a terminal.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 	"github.com/kvscope/kvscope/nixlprobe"
 )
 
@@ -153,7 +154,7 @@ func (r *round) handshake(ctx context.Context, endpoint nixlprobe.Endpoint) erro
 }
 
 func (r *round) measure(ctx context.Context, operation nixlprobe.Operation, s shape) (err error) {
-	r.stage = fmt.Sprintf("a %s of %s in %d descriptor(s)", operation, formatSize(s.Bytes), s.Descriptors)
+	r.stage = fmt.Sprintf("a %s of %s in %s", operation, formatSize(s.Bytes), wording.Count(int(s.Descriptors), "descriptor"))
 	times := make([]time.Duration, r.Plan.Repeats)
 	for i := range times {
 		if times[i], err = r.move(ctx, operation, s); err != nil {

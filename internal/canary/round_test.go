@@ -108,8 +108,8 @@ func TestEachFaultGivesAClearResult(t *testing.T) {
 		{"abort_in_post", true, model.ProbeCrashed, []string{"In the handshake: it ended with SIGABRT", "| Check failed: the fault is wanted Next:"}},
 		{"abort_in_notifications", true, model.ProbeCrashed, []string{"at the responder: it ended with SIGABRT"}},
 		{"cut_metadata", true, model.ProbeConnectFailed, []string{"load_remote_md returned -2"}},
-		{"fail_write", true, model.ProbeTransferError, []string{"read 4 KiB 4", "In a write of 4 KiB in 4 descriptor(s): nixl_capi_post_xfer_req", "| postXferReq"}},
-		{"flip_read", inThirdDescriptor, model.ProbeCorrupt, []string{"In a read of 4 KiB in 4 descriptor(s): byte 9 of descriptor 2", "in all: 1."}},
+		{"fail_write", true, model.ProbeTransferError, []string{"read 4 KiB 4", "In a write of 4 KiB in 4 descriptors: nixl_capi_post_xfer_req", "| postXferReq"}},
+		{"flip_read", inThirdDescriptor, model.ProbeCorrupt, []string{"In a read of 4 KiB in 4 descriptors: byte 9 of descriptor 2", "in all: 1."}},
 		{"flip_write", inThirdDescriptor, model.ProbeCorrupt, []string{"In a write", "at the responder: byte 9 of descriptor 2"}},
 		{"flip_write", gap + 1024, model.ProbeOK, nil}, // between descriptors, so it must not travel
 		{"flip_read", gap + 1024, model.ProbeCorrupt, []string{"a byte outside the transfer"}},

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 // The size of a chart's viewBox.
@@ -25,7 +27,7 @@ type layer struct{ Class, Path string }
 
 func chartOf(title string, classes []string, samples []sample, restarts []time.Time, s span) chart {
 	samples = slices.DeleteFunc(slices.Clone(samples), func(p sample) bool { return !s.covers(p.to) })
-	c := chart{Title: title, Window: duration(s.length)}
+	c := chart{Title: title, Window: wording.Duration(s.length)}
 	if len(samples) == 0 {
 		return c
 	}
@@ -34,8 +36,8 @@ func chartOf(title string, classes []string, samples []sample, restarts []time.T
 		peak = max(peak, p.values.sum())
 	}
 	top := roundUp(peak)
-	c.Top = short(top)
-	c.Label = fmt.Sprintf("%s over %s: at most %s, last %s.", title, c.Window, short(peak), short(samples[len(samples)-1].values.sum()))
+	c.Top = wording.Short(top)
+	c.Label = fmt.Sprintf("%s over %s: at most %s, last %s.", title, c.Window, wording.Short(peak), wording.Short(samples[len(samples)-1].values.sum()))
 
 	x := func(t time.Time) int {
 		return int(math.Round(chartWidth * max(0, 1-s.end.Sub(t).Seconds()/s.length.Seconds())))

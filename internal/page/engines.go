@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 const (
@@ -94,13 +95,13 @@ func numbersOf(a model.Assessment, tokens []sample, since time.Time) []number {
 		rate, share = ratesOf(tokens, since)
 		gauges := metrics.Value.Gauges
 		if running, known := gauges[model.RunningRequests]; known {
-			requests = short(running)
+			requests = wording.Short(running)
 			if waiting := gauges[model.WaitingRequests]; waiting > 0 {
-				requests += ", " + short(waiting) + " waiting"
+				requests += ", " + wording.Short(waiting) + " waiting"
 			}
 		}
 		if usage, known := gauges[model.CacheUsage]; known {
-			cache = percent(usage) + " full"
+			cache = wording.Percent(usage) + " full"
 		}
 	}
 	entries, overdue, known := heldBy(a.Engine)
@@ -111,7 +112,7 @@ func numbersOf(a model.Assessment, tokens []sample, since time.Time) []number {
 		}
 		if entries > 0 && len(a.Holdings) > 0 {
 			oldest := slices.MaxFunc(a.Holdings, func(a, b model.Holding) int { return cmp.Compare(a.OldestAge, b.OldestAge) })
-			held += ", oldest " + duration(oldest.OldestAge)
+			held += ", oldest " + wording.Duration(oldest.OldestAge)
 		}
 	}
 	numbers := []number{{"Prompt tok/s", rate}, {"Running", requests}, {"KV cache", cache}}
@@ -139,9 +140,9 @@ func ratesOf(tokens []sample, since time.Time) (rate, share string) {
 	case all == 0:
 		return "0", "idle"
 	case unsplit > 0:
-		return short(all / seconds), ""
+		return wording.Short(all / seconds), ""
 	default:
-		return short(all / seconds), percent(external/all) + " of tokens"
+		return wording.Short(all / seconds), wording.Percent(external/all) + " of tokens"
 	}
 }
 
@@ -167,7 +168,7 @@ func arrange(rows []engineRow) engineList {
 		shown++
 	}
 	list := engineList{Shown: rows[:shown]}
-	for _, pool := range groupBy(rows[shown:], func(r engineRow) string { return r.Pool }) {
+	for _, pool := range wording.GroupBy(rows[shown:], func(r engineRow) string { return r.Pool }) {
 		list.Folded = append(list.Folded, foldedPool{idOf("pool", pool[0].Pool), pool[0].Pool, tally(pool), pool[0].State, pool})
 	}
 	return list

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 // mostOpen is how many faults fit on a screen with their evidence.
@@ -39,15 +40,15 @@ func faultsOf(status *model.Status) (faults []fault) {
 	for _, a := range status.Engines {
 		rows[a.Engine.Name] = rowID(a.Engine.Name)
 	}
-	for i, group := range groupBy(status.Findings, faultID) {
+	for i, group := range wording.GroupBy(status.Findings, faultID) {
 		id := faultID(group[0])
 		var all []sighting
 		for _, f := range group {
-			all = append(all, sighting{f, idOf(id, f.Engine), duration(status.Time.Sub(f.RaisedAt)), rows[f.Engine]})
+			all = append(all, sighting{f, idOf(id, f.Engine), wording.Duration(status.Time.Sub(f.RaisedAt)), rows[f.Engine]})
 		}
 		faults = append(faults, fault{
 			ID: id, State: stateOfFinding(group[0]), Open: i < mostOpen && group[0].Severity != model.Info, Lead: all[0], Others: all[1:],
-			Who: some(distinct(group, engineOf)), Pools: some(distinct(group, func(f model.Finding) string { return f.Pool })),
+			Who: wording.Some(wording.Distinct(group, engineOf)), Pools: wording.Some(wording.Distinct(group, func(f model.Finding) string { return f.Pool })),
 		})
 	}
 	return faults
@@ -65,9 +66,9 @@ type clearedFault struct {
 func clearedOf(findings []model.Finding) (faults []clearedFault) {
 	findings = slices.Clone(findings)
 	slices.Reverse(findings)
-	for _, group := range groupBy(findings, func(f model.Finding) string { return idOf(f.Kind, f.Cause) }) {
+	for _, group := range wording.GroupBy(findings, func(f model.Finding) string { return idOf(f.Kind, f.Cause) }) {
 		f := group[0]
-		faults = append(faults, clearedFault{f.Kind, f.Cause, some(distinct(group, engineOf)), duration(f.ClearedAt.Sub(f.RaisedAt)), *f.ClearedAt})
+		faults = append(faults, clearedFault{f.Kind, f.Cause, wording.Some(wording.Distinct(group, engineOf)), wording.Duration(f.ClearedAt.Sub(f.RaisedAt)), *f.ClearedAt})
 	}
 	return faults
 }

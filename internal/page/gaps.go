@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 // gap is something that cannot be seen, said once for all the engines that share it.
@@ -62,19 +63,19 @@ func gapsOf(status *model.Status) []gap {
 // gather makes one gap of all that the same engines lack for the same class of reason.
 func gather(lead string, lacks []lack, engines int) (gaps []gap) {
 	whoOf := func(l lack) string { return l.who }
-	byThing := groupBy(lacks, func(l lack) [2]string { return [2]string{l.class, l.what} })
-	for _, things := range groupBy(byThing, func(same []lack) string { return idOf(same[0].class, distinct(same, whoOf)) }) {
+	byThing := wording.GroupBy(lacks, func(l lack) [2]string { return [2]string{l.class, l.what} })
+	for _, things := range wording.GroupBy(byThing, func(same []lack) string { return idOf(same[0].class, wording.Distinct(same, whoOf)) }) {
 		all := slices.Concat(things...)
-		names := distinct(all, whoOf)
+		names := wording.Distinct(all, whoOf)
 		g := gap{
-			ID: idOf(lead, all[0].class, all[0].what), Who: some(names), Why: all[0].why,
-			What: lead + ": " + strings.Join(distinct(all, func(l lack) string { return l.what }), ", "),
+			ID: idOf(lead, all[0].class, all[0].what), Who: wording.Some(names), Why: all[0].why,
+			What: lead + ": " + strings.Join(wording.Distinct(all, func(l lack) string { return l.what }), ", "),
 		}
 		if len(names) == engines && engines > 2 {
-			g.Who = "all " + count(engines, "engine")
+			g.Who = "all " + wording.Count(engines, "engine")
 		}
-		for _, same := range groupBy(all, func(l lack) string { return l.why }) {
-			g.Reasons = append(g.Reasons, reason{strings.Join(distinct(same, whoOf), ", "), same[0].why})
+		for _, same := range wording.GroupBy(all, func(l lack) string { return l.why }) {
+			g.Reasons = append(g.Reasons, reason{strings.Join(wording.Distinct(same, whoOf), ", "), same[0].why})
 		}
 		if all[0].class == string(model.ReasonDisabled) && len(g.Reasons) > 1 {
 			g.Why = "these are turned off"

@@ -8,6 +8,8 @@ import (
 	"crypto/sha256"
 	_ "embed"
 	"encoding/base64"
+	"fmt"
+	"hash/fnv"
 	"html/template"
 	"net/http"
 	"strings"
@@ -17,6 +19,7 @@ import (
 	"github.com/prometheus/common/version"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 var (
@@ -30,8 +33,8 @@ var (
 	document = template.Must(template.New("page").Funcs(template.FuncMap{
 		"style":  func() template.CSS { return template.CSS(style) },
 		"script": func() template.JS { return template.JS(script) },
-		"clock":  clock,
-		"count":  count,
+		"clock":  wording.Clock,
+		"count":  wording.Count[int],
 	}).Parse(markup))
 
 	policy = "default-src 'none'; style-src " + digest(style) + "; script-src " + digest(script) +
@@ -41,6 +44,13 @@ var (
 func digest(inline string) string {
 	sum := sha256.Sum256([]byte(inline))
 	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+}
+
+// idOf gives an element the id by which a refresh finds it again. It holds none of an engine's text.
+func idOf(parts ...any) string {
+	sum := fnv.New64a()
+	fmt.Fprintf(sum, "%q", parts)
+	return fmt.Sprintf("i%x", sum.Sum64())
 }
 
 // Options are what does not change while kvscope runs.

@@ -108,7 +108,7 @@ func TestClearedFindingStaysAWhile(t *testing.T) {
 	for _, round := range []int{12, 13 + keptSteps} {
 		status := &model.Status{Time: roundTime(round)}
 		p.Record(status)
-		if shown := strings.Contains(render(t, p, Moment{Status: status}), "03:01:00 UTC after 1 min"); shown != (round == 12) {
+		if shown := strings.Contains(render(t, p, Moment{Status: status}), "03:01:00 UTC after 60 s"); shown != (round == 12) {
 			t.Errorf("round %d: shown is %v", round, shown)
 		}
 	}

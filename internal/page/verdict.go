@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/report"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 // tone is how something looks, from the most urgent to the least. Only good is green.
@@ -92,7 +94,7 @@ func verdictOf(now Moment, rows []engineRow) verdict {
 		return verdict{state{unknown, "No data yet"}, "kvscope has not read its engines yet.", ""}
 	case now.Stalled:
 		return verdict{state{unknown, "Stale"}, "kvscope has stopped reading its engines.",
-			"All below is as of " + clock(status.Time) + ". Look at kvscope's log, and restart it."}
+			"All below is as of " + wording.Clock(status.Time) + ". Look at kvscope's log, and restart it."}
 	case len(status.Findings) > 0 && status.Findings[0].Severity != model.Info:
 		return faultVerdict(status.Findings, rows)
 	}
@@ -101,8 +103,7 @@ func verdictOf(now Moment, rows []engineRow) verdict {
 	case discovery != nil && discovery.Reason != model.ReasonDisabled:
 		return verdict{cannotTell, "The search for engines gives no answer, so some may be missing.", tally(rows)}
 	case len(rows) == 0:
-		return verdict{state{unknown, "No engines"}, "kvscope has found no vLLM engine to watch.",
-			"In a container, it needs the host's PID namespace. Name an engine on another node, or under Ray, with --engine URL."}
+		return verdict{state{unknown, "No engines"}, "kvscope has found no vLLM engine to watch.", report.NoEngineHint}
 	}
 	return calmVerdict(rows)
 }
@@ -111,8 +112,8 @@ func faultVerdict(findings []model.Finding, rows []engineRow) verdict {
 	first := findings[0]
 	alike := slices.DeleteFunc(slices.Clone(findings), func(f model.Finding) bool { return f.Kind != first.Kind || f.Severity != first.Severity })
 	who := first.Engine
-	if names := distinct(alike, engineOf); len(names) > 1 {
-		who = count(len(names), "engine")
+	if names := wording.Distinct(alike, engineOf); len(names) > 1 {
+		who = wording.Count(len(names), "engine")
 	}
 	// Without a cause, this is the meaning of the kind alone.
 	meaning, _ := model.Describe(first.Kind, "")
@@ -129,7 +130,7 @@ func calmVerdict(rows []engineRow) verdict {
 	v := verdict{Detail: tally(rows)}
 	switch unsure := where(func(r engineRow) bool { return r.State.Tone == unknown }); {
 	case unsure > 0:
-		v.state, v.Line = cannotTell, fmt.Sprintf("No alert, but KV transfer is not confirmed on %d of %s.", unsure, count(len(rows), "engine"))
+		v.state, v.Line = cannotTell, fmt.Sprintf("No alert, but KV transfer is not confirmed on %d of %s.", unsure, wording.Count(len(rows), "engine"))
 	case where(func(r engineRow) bool { return r.State == muted }) > 0:
 		v.state, v.Line = muted, "There is a fault, but the config file mutes it."
 	case where(func(r engineRow) bool { return r.State != aggregated }) == 0:
@@ -148,9 +149,9 @@ func tally(rows []engineRow) string {
 		return ""
 	}
 	var parts []string
-	for _, group := range groupBy(rows, func(r engineRow) state { return r.State }) {
+	for _, group := range wording.GroupBy(rows, func(r engineRow) state { return r.State }) {
 		word := group[0].State.Word
 		parts = append(parts, fmt.Sprintf("%d %s%s", len(group), strings.ToLower(word[:1]), word[1:]))
 	}
-	return count(len(rows), "engine") + ": " + strings.Join(parts, " · ")
+	return wording.Count(len(rows), "engine") + ": " + strings.Join(parts, " · ")
 }

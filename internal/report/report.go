@@ -5,15 +5,25 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
+
+// NoEngineHint is for whoever expected an engine where none is found.
+const NoEngineHint = "In a container, kvscope needs the host's PID namespace. Name an engine on another node, or under Ray, with --engine URL."
 
 // JSON writes findings in the one form that every command and the API share.
 func JSON(w io.Writer, findings []model.Finding) error {
 	return writeJSON(w, describeFindings(findings))
+}
+
+// JSONWith is JSON with a command's own account beside the findings.
+func JSONWith(w io.Writer, findings []model.Finding, key string, account any) error {
+	return writeJSON(w, map[string]any{"findings": describeFindings(findings).Findings, key: account})
 }
 
 type findingsJSON struct {
@@ -39,20 +49,25 @@ func writeJSON(w io.Writer, value any) error {
 	return encoder.Encode(value)
 }
 
-// Text describes one finding for a terminal.
-func Text(f model.Finding) string {
-	var text strings.Builder
+// Title gives a finding's severity, kind and cause.
+func Title(f model.Finding) string {
 	severity := strings.ToUpper(string(f.Severity))
 	if f.Muted {
 		severity = "MUTED"
 	}
-	fmt.Fprintf(&text, "%s  %s / %s  on %s (pool %s)\n", severity, f.Kind, f.Cause, f.Engine, f.Pool)
+	return fmt.Sprintf("%s  %s / %s", severity, f.Kind, f.Cause)
+}
+
+// Text describes one finding for a terminal.
+func Text(f model.Finding) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s  on %s (pool %s)\n", Title(f), f.Engine, f.Pool)
 	state := "still active"
 	if f.ClearedAt != nil {
 		state = "cleared " + f.ClearedAt.Sub(f.RaisedAt).Round(time.Second).String() + " later"
 	}
 	text.WriteString(Wrap("  ", f.Summary))
-	text.WriteString(Wrap("  ", fmt.Sprintf("Raised %s UTC, %s.", f.RaisedAt.UTC().Format(time.DateTime), state)))
+	text.WriteString(Wrap("  ", fmt.Sprintf("Raised %s, %s.", wording.Clock(f.RaisedAt), state)))
 	for _, evidence := range f.Evidence {
 		text.WriteString(Wrap("  - ", evidence))
 	}
@@ -77,20 +92,11 @@ func Wrap(lead, paragraph string) string {
 }
 
 // BlindSpots says which detectors cannot judge an engine, with a line for each reason.
-func BlindSpots(assessment model.Assessment) []string {
-	var reasons []string
-	detectors := map[string][]string{}
-	for _, verdict := range assessment.Verdicts {
-		if verdict.Judgement != model.Blind {
-			continue
-		}
-		if detectors[verdict.Missing] == nil {
-			reasons = append(reasons, verdict.Missing)
-		}
-		detectors[verdict.Missing] = append(detectors[verdict.Missing], string(verdict.Kind))
+func BlindSpots(assessment model.Assessment) (lines []string) {
+	blind := slices.DeleteFunc(slices.Clone(assessment.Verdicts), func(v model.Verdict) bool { return v.Judgement != model.Blind })
+	for _, same := range wording.GroupBy(blind, func(v model.Verdict) string { return v.Missing }) {
+		kinds := wording.Distinct(same, func(v model.Verdict) string { return string(v.Kind) })
+		lines = append(lines, strings.Join(kinds, ", ")+" cannot tell: "+same[0].Missing)
 	}
-	for i, reason := range reasons {
-		reasons[i] = strings.Join(detectors[reason], ", ") + " cannot tell: " + reason
-	}
-	return reasons
+	return lines
 }

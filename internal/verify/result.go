@@ -52,7 +52,7 @@ func (r *Result) Verdict() string {
 
 // JSON writes the result for a program.
 func (r *Result) JSON(w io.Writer) error {
-	return report.VerificationJSON(w, r.Findings, struct {
+	return report.JSONWith(w, r.Findings, "verification", struct {
 		Verdict string   `json:"verdict"`
 		Hops    []Hop    `json:"broken_hops"`
 		Proofs  []string `json:"proofs"`
