@@ -81,7 +81,7 @@ func (r *run) blameEngine(e engine, own []round, byHand bool, explained []model.
 			f.hop = HopRouter
 		}
 		if agreed && f.hop == HopRouter {
-			f.cause, evidence = telling.cause, append(evidence, telling.sign)
+			f.cause, evidence = telling.cause, append(evidence, telling.evidence)
 		}
 	}
 	if byHand {

@@ -47,7 +47,7 @@ func (r *run) checkControl(ctx context.Context, s *server, api API) error {
 	var why string
 	for range attempts {
 		r.say("Control: %s, straight to %s", api, s.name)
-		t, located, err := r.sendDirect(ctx, engine{server: s}, r.decodes, request{api: api, prompt: newPrompt(r.PromptTokens)})
+		t, located, err := r.sendDirect(ctx, engine{server: s}, r.decodes, request{api: api, prompt: r.newPrompt()})
 		if err != nil {
 			return err
 		}

@@ -87,7 +87,7 @@ func (r *run) tryPair(ctx context.Context, p pair) (*trial, error) {
 	if err != nil {
 		return nil, err
 	}
-	q, err := r.hold(ctx, p.prefill, request{api: r.apis[0], prompt: newPrompt(r.PromptTokens)})
+	q, err := r.hold(ctx, p.prefill, request{api: r.apis[0], prompt: r.newPrompt()})
 	if err != nil {
 		return nil, err
 	}

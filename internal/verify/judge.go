@@ -103,8 +103,9 @@ func (r *run) judge(t *trial, first window) {
 		arrived, missing = external >= size/2 && local <= size/8, local > size/8
 	} else if !arrived && !missing {
 		arrived, missing = bySizes(first, e, size)
-		// Where nobody else gets KV, the external tokens are this prompt's to the token.
-		arrived = arrived && external >= size/2 || external == size && !missing
+		// Where everybody else fares otherwise, one source has this prompt's tokens to the token.
+		missing = missing || sure && local == size && external != size
+		arrived = !missing && (arrived && external >= size/2 || external == size && local != size)
 	}
 	// The scheduler also counts the promises to other requests that are still in flight.
 	promisedInVain := first.rise(model.PromisedTokens, e)-external >= size/2 && !inFlight(first.after.of(e)) &&

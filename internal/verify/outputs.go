@@ -47,7 +47,7 @@ func (r *run) compare(ctx context.Context, p pair, way string, hop Hop, transfer
 	distinct := map[string]bool{}
 	for prompts < mostPrompts {
 		prompts++
-		q := request{api: r.apis[0], prompt: newPrompt(r.PromptTokens), maxTokens: answerTokens}
+		q := request{api: r.apis[0], prompt: r.newPrompt(), maxTokens: answerTokens}
 		got, err := transfer(q)
 		if err != nil {
 			return err

@@ -6,8 +6,6 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
-	mathrand "math/rand/v2"
-	"strings"
 )
 
 // API is a route that generates text.
@@ -24,24 +22,6 @@ func (a API) path() string {
 		return "/v1/chat/completions"
 	}
 	return "/v1/completions"
-}
-
-// words are one token each in common vocabularies.
-var words = strings.Fields(`time year people way day man thing woman life child world school state family student group
-	country problem hand part place case week company system program question work night point home water room mother area
-	money story fact month book eye job word business issue side kind head house service friend father power hour game line
-	end member law car city name team minute idea body back face level office door health person art war history party result
-	change morning reason girl moment air teacher force foot boy age policy music market sense plan class field road`)
-
-// newPrompt returns a list that breaks off while repeating itself. A model goes on
-// with confidence, so rounding seldom changes its answer, and it needs the KV to do so.
-func newPrompt(tokens int) string {
-	const cue, jitter = 8, 32
-	list := make([]string, tokens-cue+mathrand.IntN(jitter))
-	for i := range list {
-		list[i] = words[mathrand.IntN(len(words))]
-	}
-	return strings.Join(list, " ") + "\nAgain: " + strings.Join(list[:cue], " ")
 }
 
 type request struct {

@@ -4,15 +4,14 @@ import (
 	"context"
 	"net/http"
 	"slices"
-
-	"github.com/kvscope/kvscope/internal/model"
 )
 
 const (
 	// passesNeeded in a row make a pass: two on each API.
 	passesNeeded = 4
 	// faultsEnough ends the rounds, since each can pin blocks on prefill.
-	faultsEnough = 3
+	// It takes up to mostFaults while other traffic hides the cause.
+	faultsEnough, mostFaults = 3, 8
 	// A router that picks replicas at random all but surely reaches each in this many rounds.
 	baseRounds, roundsPerReplica = 8, 12
 )
@@ -20,9 +19,7 @@ const (
 // round is a trial through the router, and the reason for a miss that prefill's metrics suggest.
 type round struct {
 	*trial
-	cause   model.Cause
-	certain bool
-	sign    string
+	clue
 }
 
 func count(rounds []round, match func(round) bool) (n int) {
@@ -39,7 +36,8 @@ func isFaulty(one round) bool   { return one.outcome.missed() || one.outcome.bro
 
 // sendRouted sends fresh prompts through the router until they tell.
 func (r *run) sendRouted(ctx context.Context) (rounds []round, err error) {
-	for len(rounds) < baseRounds+roundsPerReplica*len(r.decodes) && !r.routedPass(rounds) && !hopeless(rounds) {
+	var missed misses
+	for len(rounds) < baseRounds+roundsPerReplica*len(r.decodes) && !r.routedPass(rounds) && !r.hopeless(rounds) {
 		t, err := r.route(ctx, len(rounds))
 		if err == nil {
 			err = r.follow(ctx, t)
@@ -48,9 +46,12 @@ func (r *run) sendRouted(ctx context.Context) (rounds []round, err error) {
 			return rounds, err
 		}
 		r.say("Router: %s: %s: %s", t.api, t.outcome.word(), t.account)
-		one := round{trial: t, cause: model.Undetermined}
+		one := round{trial: t}
 		if t.outcome.missed() && len(r.prefills) > 0 {
-			err = r.tracePrefill(ctx, &one)
+			err = r.tracePrefill(ctx, &one, &missed)
+		}
+		if t.refusal == nil && (t.outcome == unclear || t.outcome.missed() && !one.proof) {
+			r.lengthenPrompts(t)
 		}
 		if rounds = append(rounds, one); err != nil {
 			return rounds, err
@@ -69,7 +70,7 @@ func (r *run) route(ctx context.Context, turn int) (*trial, error) {
 		// In the order a, b, b, a, so that neither API stays with one replica of a round-robin.
 		i := (turn + 1) / 2 % len(r.apis)
 		// To cancel between prefill and decode would strand the blocks.
-		t, err := r.try(context.WithoutCancel(ctx), before, engine{server: r.router}, r.decodes, request{api: r.apis[i], prompt: newPrompt(r.PromptTokens)})
+		t, err := r.try(context.WithoutCancel(ctx), before, engine{server: r.router}, r.decodes, request{api: r.apis[i], prompt: r.newPrompt()})
 		switch code := status(err); {
 		case lacksRoute(err) && len(r.apis) > 1:
 			r.note("The %s API was not checked: %v.", r.apis[i], err)
@@ -88,12 +89,16 @@ func (r *run) routedPass(rounds []round) bool {
 }
 
 // hopeless reports whether more rounds would only cost time and blocks.
-func hopeless(rounds []round) bool {
+func (r *run) hopeless(rounds []round) bool {
 	slow := func(one round) bool {
 		return one.outcome == unseen || one.outcome == unproven || one.outcome == unclear && one.refusal != nil
 	}
 	final := func(one round) bool { return one.timedOut || one.outcome == crashed }
-	return count(rounds, isFaulty) >= faultsEnough || count(rounds, slow) >= 2 || count(rounds, final) > 0
+	enough := faultsEnough
+	if _, told := agreedCause(rounds); !told && len(r.prefills) > 0 && !slices.ContainsFunc(rounds, func(one round) bool { return isFaulty(one) && one.outcome != computed }) {
+		enough = mostFaults
+	}
+	return count(rounds, isFaulty) >= enough || count(rounds, slow) >= 2 || count(rounds, final) > 0
 }
 
 func (r *run) unreached(rounds []round) (names []string) {

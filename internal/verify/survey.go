@@ -12,17 +12,6 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-const (
-	// defaultPromptTokens is above routers' thresholds, and just inside a histogram bucket.
-	defaultPromptTokens = 1100
-	// shortPromptTokens is the least that is chosen unasked: routers skip prefill for less.
-	shortPromptTokens = 300
-	minPromptTokens   = 64
-	maxPromptTokens   = 200_000
-	// headroom is for the chat template, the jitter and the answer.
-	headroom = 200
-)
-
 type modelCard struct {
 	ID     string `json:"id"`
 	Length int    `json:"max_model_len"`
@@ -66,6 +55,7 @@ func (r *run) survey(ctx context.Context) error {
 	r.router.model = r.Model
 
 	if r.PromptTokens == 0 {
+		r.longestPrompt = length - headroom
 		r.PromptTokens = max(shortPromptTokens, min(defaultPromptTokens, cmp.Or(length, maxPromptTokens)-headroom))
 	}
 	if length > 0 && r.PromptTokens+headroom > length {

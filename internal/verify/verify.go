@@ -45,6 +45,9 @@ type run struct {
 	decodes, prefills []*server
 	apis              []API
 	markers           markers
+	// longestPrompt is how far PromptTokens may grow: not at all if it was given. promptsOfSize have been made since it last did.
+	longestPrompt int
+	promptsOfSize float64
 	// plain is set once the router has refused vLLM's own request fields.
 	plain  bool
 	result Result

@@ -122,7 +122,9 @@ func TestEachBrokenHopIsNamed(t *testing.T) {
 		{"0.11", vt.Config{Fault: vt.RouterDrops, Version: 11}, dropped, dropped},
 		{"", vt.Config{Fault: vt.RouterBypasses}, bypassed, bypassed},
 		{"", vt.Config{Fault: vt.RouterNoFlag}, "[router] transfer_stopped/params_not_issued", "[router] transfer_stopped/params_not_issued"},
-		{"", vt.Config{Fault: vt.RouterDropsChat}, "[router] transfer_partial/params_not_forwarded", "[router] transfer_partial/undetermined"},
+		{"", vt.Config{Fault: vt.RouterDropsChat}, "[router] transfer_partial/params_not_forwarded", "[router] transfer_partial/params_not_forwarded"},
+		// Its idle prefill still shows the blocks of the request before.
+		{"0.17", vt.Config{Fault: vt.RouterDropsChat, Version: 17}, "[router] transfer_partial/params_not_forwarded", "[router] transfer_partial/params_not_forwarded"},
 		{"", vt.Config{Fault: vt.RouterMangles}, "[router] transfer_failed/kv_corrupt", "[router] transfer_failed/kv_corrupt"},
 		{"fresh", vt.Config{Fault: vt.Handshake, Fresh: true}, handshake, handshake},
 		{"fresh, recompute", vt.Config{Fault: vt.Handshake, Fresh: true, Recompute: true}, handshake, handshake},

@@ -5,6 +5,7 @@ package verifytest
 import (
 	"bytes"
 	"encoding/json"
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -37,25 +38,13 @@ const (
 	NoConnector     Fault = "decode has no connector"
 )
 
-// Traffic is what other clients send.
-type Traffic string
-
-// Kinds of traffic.
-const (
-	Routed  Traffic = "routed"  // through the router, so with its fault
-	Spared  Traffic = "spared"  // healthy, whatever the fault
-	Direct  Traffic = "direct"  // long prompts straight to decode
-	Offload Traffic = "offload" // hits in decode's offload tier
-	Waiting Traffic = "waiting" // long prompts that still wait for their KV
-	Mimic   Traffic = "mimic"   // healthy, with verify's sizes and every max_tokens
-)
-
 // Config describes a deployment. The zero value is one healthy pair in pull mode.
 type Config struct {
 	Fault Fault
 	// OnlyLast confines the fault to the last decode engine.
 	OnlyLast                  bool
 	Traffic                   Traffic
+	Load                      Load
 	Prefills, Decodes, TP, DP int
 	Push, Recompute           bool
 	// OnlyFetches confines a fault of the transfer to these, counted from 1.
@@ -92,11 +81,13 @@ type Deployment struct {
 	serial, answers   int
 	routed, others    int
 	fetches           int
+	flights           []*flight
+	random            *rand.Rand
 }
 
 // Start runs a deployment until the test ends.
 func Start(t testing.TB, c Config) *Deployment {
-	d := &Deployment{Config: c, Hung: make(chan time.Time), keys: map[string]bool{}}
+	d := &Deployment{Config: c, Hung: make(chan time.Time), keys: map[string]bool{}, random: rand.New(rand.NewPCG(c.Load.Seed, 0))}
 	listen := func(name, key string, handler http.HandlerFunc) *httptest.Server {
 		s := httptest.NewUnstartedServer(d.guard(name, key, handler))
 		if c.TLS {

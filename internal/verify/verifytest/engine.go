@@ -29,6 +29,8 @@ type engine struct {
 	decodes bool
 	// held is the tokens of each request whose blocks are pinned.
 	held map[int]int
+	// running is the tokens of the prompts that it is computing.
+	running int
 	// notices and lateFailures wait for the engine's next step.
 	notices      []int
 	lateFailures float64

@@ -44,16 +44,18 @@ func (e *engine) write(w io.Writer, labels string) {
 		line(name+"_count", "", float64(len(values)))
 		line(name+"_sum", "", sum)
 	}
-	held := 0
+	// Memory comes in whole blocks.
+	inBlocks := func(tokens int) int { return (tokens + 15) / 16 * 16 }
+	held := inBlocks(e.running)
 	for _, tokens := range e.held {
-		held += tokens
+		held += inBlocks(tokens)
 	}
 	sizes := []float64{1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000}
 
 	line("prompt_tokens_total", "", e.counts["prompt"])
 	line("external_prefix_cache_hits_total", "", e.counts["promised"])
 	line("prefix_cache_hits_total", "", 0)
-	line("num_requests_running", "", 0)
+	line("num_requests_running", "", float64(min(1, e.running)))
 	line("num_requests_waiting", "", e.waiting)
 	line("kv_cache_usage_perc", "", float64(held)/cacheTokens)
 	line("cache_config_info", fmt.Sprintf(`,block_size="16",num_gpu_blocks="%d"`, cacheTokens/16), 1)

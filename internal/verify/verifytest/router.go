@@ -29,11 +29,15 @@ func (d *Deployment) route(q request, turn int) reply {
 		turn = 0
 	}
 	prefill, decode := pick(d.prefills, turn), pick(d.decodes, turn)
-	fault := decode.fault(q)
-	if fault == RouterBypasses || q.tokens < 256 {
-		return decode.generate(q)
+	if decode.fault(q) != RouterBypasses && q.tokens >= 256 {
+		q = prefillFor(q, prefill, decode)
 	}
-	first := q
+	return decode.generate(q)
+}
+
+// prefillFor has prefill compute the prompt, and returns the request that the router then sends to decode.
+func prefillFor(q request, prefill, decode *engine) request {
+	first, fault := q, decode.fault(q)
 	first.MaxTokens, first.Params = 1, &params{Hold: fault != RouterNoFlag}
 	q.Params = prefill.generate(first).params
 	switch {
@@ -42,34 +46,5 @@ func (d *Deployment) route(q request, turn int) reply {
 	case fault == RouterMangles:
 		q.Params.Blocks = []int{0}
 	}
-	return decode.generate(q)
-}
-
-// background serves another client. It runs around each request and before each
-// scrape, so no window is free of other traffic, and no test depends on timing.
-func (d *Deployment) background() {
-	if d.Traffic == "" {
-		return
-	}
-	d.others++
-	n := d.others
-	q := request{tokens: 100 + n*373%850, MaxTokens: 256}
-	switch d.Traffic {
-	case Direct:
-		q.tokens += 600
-		pick(d.decodes, n).generate(q)
-	case Offload:
-		q.offloaded = true
-		pick(d.decodes, n).generate(q)
-	case Waiting:
-		decode := pick(d.decodes, n)
-		decode.counts["promised"] += 1000
-		decode.waiting++
-	case Mimic:
-		q.spared, q.tokens, q.MaxTokens = true, 1200+n%500, []int{2, 5, 10, 20, 50}[n%5]
-		d.route(q, n)
-	default:
-		q.spared = d.Traffic == Spared
-		d.route(q, n)
-	}
+	return q
 }
