@@ -1,6 +1,7 @@
 package canary
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -15,8 +16,12 @@ import (
 	"github.com/kvscope/kvscope/nixlprobe"
 )
 
-// exitWait is how long a child gets to tidy up, and then to die.
-const exitWait = 3 * time.Second
+const (
+	// exitWait is how long a child gets to tidy up, and then to die.
+	exitWait = 3 * time.Second
+	// lateExitWait is all that it gets after the round's deadline. It is reaped whenever it does end.
+	lateExitWait = 100 * time.Millisecond
+)
 
 // living bounds the children, since one that is stuck in a driver outlives SIGKILL.
 var living = make(chan struct{}, 32)
@@ -27,6 +32,10 @@ type child struct {
 	cmd    *exec.Cmd
 	output output
 	exited chan struct{}
+	// patience is exitWait, except in tests.
+	patience time.Duration
+	// failed is set once an order has failed.
+	failed bool
 }
 
 func spawn(setup Setup) (_ *child, err error) {
@@ -40,7 +49,7 @@ func spawn(setup Setup) (_ *child, err error) {
 	default:
 		return nil, failf(model.ProbeCannotRun, "%d earlier children have not ended", cap(living))
 	}
-	c := &child{exited: make(chan struct{})}
+	c := &child{exited: make(chan struct{}), patience: cmp.Or(setup.patience, exitWait)}
 	if err := c.start(setup.Command); err != nil {
 		<-living
 		return nil, asFailure(err, model.ProbeCannotRun)
@@ -102,34 +111,38 @@ func (c *child) call(ctx context.Context, o order) (reply, error) {
 		return r, nil
 	}
 	f := r.Failure
+	c.failed = true
 	if err != nil {
 		f = asFailure(err, model.ProbeCrashed)
 	}
-	if f.Outcome == model.ProbeCrashed && c.ended() {
+	if f.Outcome == model.ProbeCrashed && c.ended(ctx) {
 		f.Detail = c.output.causeOfDeath(c.cmd.ProcessState.String())
 	}
-	c.kill()
+	c.kill(ctx)
 	f.Output = c.output.last()
 	return r, f
 }
 
-func (c *child) close() {
-	if c.wire.Close() == nil && !c.ended() {
-		c.kill()
+func (c *child) close(ctx context.Context) {
+	if c.wire.Close() == nil && !c.ended(ctx) {
+		c.kill(ctx)
 	}
 }
 
-func (c *child) kill() {
+func (c *child) kill(ctx context.Context) {
 	_ = c.cmd.Process.Kill()
 	_ = c.wire.Close()
-	c.ended()
+	c.ended(ctx)
 }
 
-func (c *child) ended() bool {
+func (c *child) ended(ctx context.Context) bool {
+	wait, cancel := context.WithTimeout(context.Background(), c.patience)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(lateExitWait, cancel) })()
 	select {
 	case <-c.exited:
 		return true
-	case <-time.After(exitWait):
+	case <-wait.Done():
 		return false
 	}
 }

@@ -34,7 +34,7 @@ func (l *Listener) Try(ctx context.Context) error {
 	defer cancel()
 	c, err := spawn(l.Setup)
 	if err == nil {
-		defer c.close()
+		defer c.close(ctx)
 		_, err = c.call(ctx, order{Verb: verbOpen, Shape: shape{1, 1}})
 	}
 	if f := asFailure(err, model.ProbeCannotRun); f != nil {
@@ -117,7 +117,8 @@ func (l *Listener) respond(ctx context.Context, peer *wire, orders <-chan order)
 	if err != nil {
 		return err
 	}
-	defer c.close()
+	// A peer ends a good round by leaving, which must not cut the tidying up short.
+	defer c.close(context.WithoutCancel(ctx))
 
 	ctx, cancel := l.deadline(ctx)
 	defer cancel()

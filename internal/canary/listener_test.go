@@ -123,17 +123,17 @@ func TestListenerRefuses(t *testing.T) {
 		for _, o := range test.orders {
 			got = outcomeOf(listener.call(t.Context(), o))
 		}
-		if listener.close(); got != test.want {
+		if listener.close(t.Context()); got != test.want {
 			t.Errorf("%s: got %s, want %s", name, got, test.want)
 		}
 	}
 
 	first := must(dial(t.Context(), address, token))
-	defer first.close()
+	defer first.close(t.Context())
 	must(first.call(t.Context(), opening))
 	// It dials only now, since a listener does not wait long for the first order.
 	second := must(dial(t.Context(), address, token))
-	defer second.close()
+	defer second.close(t.Context())
 	if got := outcomeOf(second.call(t.Context(), order{Verb: verbOpen, Shape: shape{1, 1}})); got != model.ProbeBusy {
 		t.Errorf("a second round at once: %s", got)
 	}

@@ -56,7 +56,7 @@ func (p *Prober) Run(ctx context.Context, target Target) model.ProbeResult {
 // agent is a child, or a listener's.
 type agent interface {
 	call(context.Context, order) (reply, error)
-	close()
+	close(context.Context)
 }
 
 type round struct {
@@ -75,9 +75,9 @@ func (r *round) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() {
-		r.initiator.close()
+		r.initiator.close(ctx)
 		if r.responder != nil {
-			r.responder.close()
+			r.responder.close(ctx)
 		}
 		r.initiator.output.nameTransports(r.result.Transfers)
 	}()
@@ -213,9 +213,7 @@ func (r *round) blame(ctx context.Context, err error) error {
 	if outcome := asFailure(err, "").Outcome; outcome != model.ProbeTransferError && outcome != model.ProbeConnectFailed {
 		return err
 	}
-	select {
-	case <-r.initiator.exited:
-	default:
+	if !r.initiator.failed {
 		return err // the error is the responder's own
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*exitWait)

@@ -131,6 +131,24 @@ func TestEachFaultGivesAClearResult(t *testing.T) {
 	}
 }
 
+func TestTidyingUpDoesNotOutlastTheDeadline(t *testing.T) {
+	t.Parallel()
+	for outcome, faults := range map[model.ProbeOutcome]testenv.State{
+		model.ProbeOK:   {"hang_at_end": true},
+		model.ProbeHung: {"hang_at_end": true, "hang_in_post": true},
+	} {
+		library := nixltest.NIXL(t)
+		library.Write(faults)
+		p := prober(library.Path)
+		p.Setup.patience = 24 * time.Hour
+		ctx, result := untilItHangs(t, library), make(chan model.ProbeResult, 1)
+		go func() { result <- p.Run(ctx, self) }()
+		testenv.Eventually(t, "the round to end", func() bool { return len(result) > 0 })
+		expect(t, <-result, outcome)
+		childrenEnd(t, library)
+	}
+}
+
 func TestMissingLibrary(t *testing.T) {
 	t.Parallel()
 	expect(t, prober(t.TempDir()+"/absent.so").Run(t.Context(), self), model.ProbeNoLibrary, "NOT TESTED", "--library")

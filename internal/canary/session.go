@@ -134,4 +134,4 @@ func (r *remote) call(ctx context.Context, o order) (reply, error) {
 	return answer, answer.Failure
 }
 
-func (r *remote) close() { _ = r.wire.Close() }
+func (r *remote) close(context.Context) { _ = r.wire.Close() }

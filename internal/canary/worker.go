@@ -23,6 +23,8 @@ type Setup struct {
 	Library string
 	Memory  nixlprobe.Memory
 	GPU     int
+
+	patience time.Duration
 }
 
 // Work is the child process: it runs one agent until its parent hangs up.

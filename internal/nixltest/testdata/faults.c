@@ -68,3 +68,8 @@ int nixl_capi_get_notifs(void *agent, void *map, void *options) {
 	if (on("abort_in_notifications")) abort();
 	return NEXT(nixl_capi_get_notifs)(agent, map, options);
 }
+
+int nixl_capi_destroy_agent(void *agent) {
+	hang_while("hang_at_end");
+	return NEXT(nixl_capi_destroy_agent)(agent);
+}
