@@ -23,8 +23,8 @@ type engineRow struct {
 	Route                          *model.Route
 	Path                           string
 	State                          state
-	// Blind is how many detectors cannot tell.
-	Blind   int
+	// Blind names the detectors that cannot tell.
+	Blind   string
 	Numbers []number
 	Charts  []chart
 }
@@ -38,6 +38,8 @@ var pathNames = map[model.Path]string{
 
 func pathOf(a model.Assessment) string {
 	switch {
+	case a.Route != nil && pathNames[a.Route.Path] != "" && a.Verdict(model.TransferStopped).Judgement == model.Faulty:
+		return "last path " + pathNames[a.Route.Path]
 	case a.Route != nil && pathNames[a.Route.Path] != "":
 		return "path " + pathNames[a.Route.Path]
 	case a.Role == model.RoleAggregated:
@@ -63,22 +65,38 @@ func rowsOf(status *model.Status, h *history) (rows []engineRow) {
 		row := engineRow{
 			ID: rowID(e.Name), Name: e.Name, Pool: e.Pool, Model: e.Model, Version: e.Version, Role: cmp.Or(a.Role, model.RoleUnknown),
 			Route: a.Route, Path: pathOf(a), State: stateOfEngine(a, findings[e.Name]), Numbers: numbersOf(a, t.tokens, s.end.Add(-recentSteps*h.step)),
-			Charts: []chart{
-				chartOf("Prompt tokens a second", []string{"external", "cached", "computed", "unsplit"}, t.tokens, t.restarts, s),
-				chartOf("Requests held for decode", []string{"overdue", "held"}, t.held, t.restarts, s),
-			},
+			Charts: chartsOf(a, t, s),
 		}
+		var blind []string
 		for _, verdict := range a.Verdicts {
 			if verdict.Judgement == model.Blind {
-				row.Blind++
+				blind = append(blind, string(verdict.Kind))
 			}
 		}
+		row.Blind = wording.Some(blind)
 		rows = append(rows, row)
 	}
 	slices.SortFunc(rows, func(a, b engineRow) int {
 		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.Pool, b.Pool), cmp.Compare(a.Name, b.Name))
 	})
 	return rows
+}
+
+func chartsOf(a model.Assessment, t *track, s span) []chart {
+	// To compute is prefill's job, so there it must not look like the fault.
+	computed := "computed"
+	if a.Role == model.RolePrefill {
+		computed = "prefilled"
+	}
+	charts := []chart{chartOf("Prompt tokens a second", []string{"external", "cached", computed, "unsplit"}, t.tokens, t.restarts, s)}
+	if mayHold(a) || slices.ContainsFunc(t.held, func(p sample) bool { return p.values.sum() > 0 }) {
+		charts = append(charts, chartOf("Requests held for decode", []string{"overdue", "held"}, t.held, t.restarts, s))
+	}
+	return charts
+}
+
+func mayHold(a model.Assessment) bool {
+	return a.Role != model.RoleAggregated && a.Role != model.RoleDecode
 }
 
 // rank puts an engine that takes no part in KV transfer last.
@@ -95,7 +113,7 @@ func numbersOf(a model.Assessment, tokens []sample, since time.Time) []number {
 		rate, share = ratesOf(tokens, since)
 		gauges := metrics.Value.Gauges
 		if running, known := gauges[model.RunningRequests]; known {
-			requests = wording.Short(running)
+			requests = wording.Short(running) + " running"
 			if waiting := gauges[model.WaitingRequests]; waiting > 0 {
 				requests += ", " + wording.Short(waiting) + " waiting"
 			}
@@ -115,11 +133,11 @@ func numbersOf(a model.Assessment, tokens []sample, since time.Time) []number {
 			held += ", oldest " + wording.Duration(oldest.OldestAge)
 		}
 	}
-	numbers := []number{{"Prompt tok/s", rate}, {"Running", requests}, {"KV cache", cache}}
+	numbers := []number{{"Prompt tok/s", rate}, {"Requests", requests}, {"KV cache", cache}}
 	if a.Role != model.RolePrefill && a.Role != model.RoleAggregated {
 		numbers = slices.Insert(numbers, 0, number{"External KV", share})
 	}
-	if a.Role != model.RoleAggregated && a.Role != model.RoleDecode || known && entries > 0 {
+	if mayHold(a) || known && entries > 0 {
 		numbers = append(numbers, number{"Held", held})
 	}
 	return numbers

@@ -2,6 +2,7 @@ package page
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
@@ -54,21 +55,40 @@ func faultsOf(status *model.Status) (faults []fault) {
 	return faults
 }
 
+// stretch is a part of a remedy: prose, or a command that the catalogue has in backquotes.
+type stretch struct {
+	Text string
+	Code bool
+}
+
+func stretchesOf(text string) (stretches []stretch) {
+	if strings.Count(text, "`")%2 == 1 {
+		return []stretch{{Text: text}}
+	}
+	for i, part := range strings.Split(text, "`") {
+		stretches = append(stretches, stretch{part, i%2 == 1})
+	}
+	return stretches
+}
+
 // clearedFault tells an operator who comes late what the page was about.
 type clearedFault struct {
-	Kind        model.Kind
-	Cause       model.Cause
-	Who, Lasted string
-	At          time.Time
+	Kind             model.Kind
+	Cause            model.Cause
+	Who, Lasted, Ago string
+	At               time.Time
 }
 
 // clearedOf gives the latest of each kind and cause first.
-func clearedOf(findings []model.Finding) (faults []clearedFault) {
+func clearedOf(findings []model.Finding, now time.Time) (faults []clearedFault) {
 	findings = slices.Clone(findings)
 	slices.Reverse(findings)
 	for _, group := range wording.GroupBy(findings, func(f model.Finding) string { return idOf(f.Kind, f.Cause) }) {
 		f := group[0]
-		faults = append(faults, clearedFault{f.Kind, f.Cause, wording.Some(wording.Distinct(group, engineOf)), wording.Duration(f.ClearedAt.Sub(f.RaisedAt)), *f.ClearedAt})
+		faults = append(faults, clearedFault{
+			f.Kind, f.Cause, wording.Some(wording.Distinct(group, engineOf)),
+			wording.Duration(f.ClearedAt.Sub(f.RaisedAt)), wording.Duration(now.Sub(*f.ClearedAt)), *f.ClearedAt,
+		})
 	}
 	return faults
 }

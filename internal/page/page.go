@@ -31,10 +31,11 @@ var (
 	script string
 
 	document = template.Must(template.New("page").Funcs(template.FuncMap{
-		"style":  func() template.CSS { return template.CSS(style) },
-		"script": func() template.JS { return template.JS(script) },
-		"clock":  wording.Clock,
-		"count":  wording.Count[int],
+		"style":     func() template.CSS { return template.CSS(style) },
+		"script":    func() template.JS { return template.JS(script) },
+		"clock":     wording.Clock,
+		"stretches": stretchesOf,
+		"count":     wording.Count[int],
 	}).Parse(markup))
 
 	policy = "default-src 'none'; style-src " + digest(style) + "; script-src " + digest(script) +
@@ -131,7 +132,7 @@ func (p *Page) view(now Moment) view {
 	var rows []engineRow
 	if status := now.Status; status != nil {
 		rows = rowsOf(status, &p.history)
-		v.Faults, v.Cleared = faultsOf(status), clearedOf(p.history.cleared)
+		v.Faults, v.Cleared = faultsOf(status), clearedOf(p.history.cleared, status.Time)
 		v.Engines, v.Gaps = arrange(rows), gapsOf(status)
 	}
 	v.Verdict = verdictOf(now, rows)

@@ -113,3 +113,39 @@ func TestClearedFindingStaysAWhile(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatATiredReaderCouldMistake(t *testing.T) {
+	p := New(Options{Interval: interval})
+	var status *model.Status
+	for round := range 4 {
+		prefill := healthy("p", model.RolePrefill, round, 0)
+		prefill.Engine.Metrics.Value.Counters[model.ComputedTokens] = float64(100 * round)
+		prefill.Engine.Metrics.Value.Counters[model.PromptTokens] = float64(100 * round)
+		prefill.Engine.Metrics.Value.Gauges[model.CacheUsage] = 0.002
+		decode := healthy("d", model.RoleDecode, round, 100)
+		decode.Engine.State.Value = []model.RankState{{}}
+		status = &model.Status{Time: roundTime(round), Engines: []model.Assessment{prefill, decode}}
+		if round == 0 {
+			status.Findings = []model.Finding{finding("d", model.Critical)}
+		}
+		p.Record(status)
+	}
+	expect := func(times map[string]int) {
+		t.Helper()
+		page := render(t, p, Moment{Status: status})
+		for text, want := range times {
+			if got := strings.Count(page, text); got != want {
+				t.Errorf("%q is there %d times, want %d", text, got, want)
+			}
+		}
+	}
+	// The legend has each class once.
+	expect(map[string]int{
+		"A fault cleared 10 s ago": 1, "under 1% full": 1, "<span>Requests held": 1, `class="computed"`: 1, `class="prefilled"`: 2,
+	})
+
+	stopped := finding("d", model.Critical)
+	stopped.Remedy, status.Engines[1].Route = "Run `kvscope <doctor>` there.", &model.Route{Path: model.PathRDMA}
+	status.Findings, status.Engines[1].Verdicts = []model.Finding{stopped}, []model.Verdict{{Kind: model.TransferStopped, Judgement: model.Faulty}}
+	expect(map[string]int{"A fault cleared": 0, "Run <code>kvscope &lt;doctor&gt;</code> there.": 1, "last path RDMA": 1})
+}
