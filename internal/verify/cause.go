@@ -121,7 +121,7 @@ func (t *trace) clue() clue {
 	// Where they never all go, the prompts together outgrow them.
 	m := t.misses
 	grown := t.floor - m.start.cacheUse(t.prefills)
-	piledUp := grown > 1.25*m.swing && grown > m.tokens/2 && (grown < 1.25*m.tokens || t.nobodyGetsKV()) && m.tokens > 3*t.size
+	piledUp := grown > 1.25*m.swing && grown > m.tokens/2 && (grown < 1.25*m.tokens || t.came && t.nobodyGetsKV()) && m.tokens > 3*t.size
 	idleAndFuller := t.idleFloor > before && !math.IsInf(t.idleFloor, 1)
 	switch {
 	case t.prefilled() < t.size || known && sized == 0:
@@ -134,7 +134,7 @@ func (t *trace) clue() clue {
 		return clue{model.ParamsNotIssued, unflaggedEvidence, t.alone()}
 	case t.came && t.nobodyGetsKV() && (idleAndFuller || expired):
 		return clue{model.ParamsNotForwarded, droppedEvidence, t.alone() && idleAndFuller}
-	case roseByPrompt(before), roseByPrompt(m.lastFloor), t.came && piledUp:
+	case roseByPrompt(before), roseByPrompt(m.lastFloor), piledUp:
 		return clue{model.ParamsNotForwarded, droppedEvidence, false}
 	default:
 		return clue{}

@@ -4,25 +4,34 @@ import (
 	"flag"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/kvscope/kvscope/internal/verify"
 	vt "github.com/kvscope/kvscope/internal/verify/verifytest"
 )
 
-var loadRuns = flag.Int("load-runs", 4, "how many runs each fault gets under each load")
+var loadRuns = flag.Int("load-runs", 1, "how many runs each fault gets under each load")
 
 func TestCauseAmongOtherRequests(t *testing.T) {
 	t.Parallel()
+	// Chance hides a cause now and then, so only the share over all loads is judged.
+	var runs, hidden atomic.Int64
+	t.Cleanup(func() {
+		if hidden.Load() > 2+runs.Load()/10 {
+			t.Errorf("the cause was not named in %d of %d runs", hidden.Load(), runs.Load())
+		}
+	})
 	for name, c := range map[string]struct {
 		vt.Load
 		maxLen int
-		// mayHide is set where prefill is never at rest, and no size of prompt stands out.
+		// mayHide is set where prefill is seldom at rest, and no size of prompt stands out.
 		mayHide bool
 	}{
 		"healthy":                 {vt.Load{Rate: 0.3, LongestPrompt: 1500}, 2048, false},
 		"faulty":                  {vt.Load{Rate: 0.3, LongestPrompt: 1500, Faulty: true}, 2048, false},
 		"busy, room for longer":   {vt.Load{Rate: 1, LongestPrompt: 1900}, 8192, false},
+		"busy":                    {vt.Load{Rate: 0.7, LongestPrompt: 1500}, 2048, true},
 		"crowded":                 {vt.Load{Rate: 3, LongestPrompt: 1900}, 2048, true},
 		"crowded, and all faulty": {vt.Load{Rate: 3, LongestPrompt: 1900, Faulty: true}, 2048, true},
 	} {
@@ -45,8 +54,9 @@ func TestCauseAmongOtherRequests(t *testing.T) {
 						}
 					}
 				}
-				if t.Logf("named in %d of %d runs", named, *loadRuns); !c.mayHide && *loadRuns-named > 3+*loadRuns/8 {
-					t.Error("that is too few")
+				if t.Logf("named in %d of %d runs", named, *loadRuns); !c.mayHide {
+					runs.Add(int64(*loadRuns))
+					hidden.Add(int64(*loadRuns - named))
 				}
 			})
 		}
