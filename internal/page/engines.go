@@ -108,15 +108,15 @@ func (r engineRow) rank() tone {
 }
 
 func numbersOf(a model.Assessment, tokens []sample, since time.Time) []number {
-	var rate, share, requests, cache, held string
+	var rate, share, running, waiting, cache, held string
 	if metrics := a.Engine.Metrics; metrics.Up() {
 		rate, share = ratesOf(tokens, since)
 		gauges := metrics.Value.Gauges
-		if running, known := gauges[model.RunningRequests]; known {
-			requests = wording.Short(running) + " running"
-			if waiting := gauges[model.WaitingRequests]; waiting > 0 {
-				requests += ", " + wording.Short(waiting) + " waiting"
-			}
+		if n, known := gauges[model.RunningRequests]; known {
+			running = wording.Short(n)
+		}
+		if n, known := gauges[model.WaitingRequests]; known {
+			waiting = wording.Short(n)
 		}
 		if usage, known := gauges[model.CacheUsage]; known {
 			cache = wording.Percent(usage) + " full"
@@ -133,7 +133,7 @@ func numbersOf(a model.Assessment, tokens []sample, since time.Time) []number {
 			held += ", oldest " + wording.Duration(oldest.OldestAge)
 		}
 	}
-	numbers := []number{{"Prompt tok/s", rate}, {"Requests", requests}, {"KV cache", cache}}
+	numbers := []number{{"Prompt tok/s", rate}, {"Running", running}, {"Waiting", waiting}, {"KV cache", cache}}
 	if a.Role != model.RolePrefill && a.Role != model.RoleAggregated {
 		numbers = slices.Insert(numbers, 0, number{"External KV", share})
 	}
