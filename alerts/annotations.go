@@ -11,20 +11,21 @@ import (
 // Annotations look up the engines and the cause as the alert is evaluated,
 // since neither is among its labels.
 
-// The uids of the dashboards.
+// The uids of the dashboards, which the alerts link to.
 const (
-	fleetDashboard  = "kvscope-fleet"
-	engineDashboard = "kvscope-engine"
-	fabricDashboard = "kvscope-fabric"
+	FleetDashboard  = "kvscope-fleet"
+	EngineDashboard = "kvscope-engine"
+	FabricDashboard = "kvscope-fabric"
 )
 
 func annotations(summary, description, dashboard string) map[string]string {
 	return map[string]string{"summary": summary, "description": description, "dashboard_url": "$grafana/d/" + dashboard + dashboardQuery}
 }
 
-// dashboardQuery shows the hour around the notification. Templates have no clock, so it asks for the time.
+// dashboardQuery begins before the notification. Templates have no clock, so it asks for the time. Tiles and
+// tables are as of the end of the range, so an end in the future would leave them empty.
 const dashboardQuery = `?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}` +
-	`{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}` +
+	`&to=now` +
 	`{{ with $labels.$cluster }}&var-cluster={{ urlquery . }}{{ end }}` +
 	`{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}` +
 	`{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}`

@@ -30,7 +30,7 @@ func causeRules() []Rule {
 		leaders = append(leaders, fmt.Sprintf(`topk by ($pool) (1, $score{kind=%q} and on ($pool) $paging{kind=%q})`, page.kind(), page.harm))
 	}
 	return []Rule{
-		record("score", "pool:kvscope_cause:score", score+labelled("0 * group by ($pool, kind) ($active)", "cause", model.Undetermined)),
+		record("score", "pool:kvscope_cause:score", score+Labelled("0 * group by ($pool, kind) ($active)", "cause", model.Undetermined)),
 		record("leading", LeadingCause, "# Causes come before their symptoms.\ngroup by ($pool, kind, cause) (\n  "+strings.Join(leaders, "\n  or on ($pool) ")+"\n)").
 			help("1, with the `kind` and `cause` that a page names, for each pool that is harmed enough to page."),
 	}

@@ -18,8 +18,8 @@ func shareOfSide(engines string) string {
 func censusRules() []Rule {
 	return []Rule{
 		record("side", EngineSide,
-			labelled(`group by ($engine) (kvscope_engine_info{role="prefill"})`, "side", "prefill")+"\nor on ($engine) "+
-				labelled(`group by ($engine) (kvscope_engine_info{role!~"prefill|aggregated"})`, "side", "decode")).
+			Labelled(`group by ($engine) (kvscope_engine_info{role="prefill"})`, "side", "prefill")+"\nor on ($engine) "+
+				Labelled(`group by ($engine) (kvscope_engine_info{role!~"prefill|aggregated"})`, "side", "decode")).
 			help("1 for each engine that is not aggregated. `side` is `prefill`, or else `decode`, which includes engines of unknown role."),
 		record("active", "engine:kvscope_active_finding:info", `# Not muted, and of an engine that is still there.
 group by ($engine, kind, cause, severity) (kvscope_finding{severity!="info"} and on ($engine) kvscope_engine_info)`),

@@ -31,7 +31,7 @@ func compatRules() []Rule {
 	var settings []string
 	for _, s := range comparedSettings {
 		value := fmt.Sprintf(`label_replace(%s{%s!=""}, "value", "$1", %[2]q, "(.*)")`, s.metric, s.label)
-		settings = append(settings, labelled("group by ($engine, value) ("+value+")", "setting", s.label))
+		settings = append(settings, Labelled("group by ($engine, value) ("+value+")", "setting", s.label))
 	}
 	book := Runbook{
 		Meaning: "An engine is compatible with no engine on the other side",
@@ -51,7 +51,7 @@ func compatRules() []Rule {
 				"It waits while other engines still pair and one is loading.",
 			Runbook: book,
 			Annotations: annotations(poolSummary(book),
-				listed(ofPool("$unmatched{%s}"), ` ({{ .Labels.setting }} {{ printf "%.40s" .Labels.value }})`)+"Next: "+book.Fix, fleetDashboard),
+				listed(ofPool("$unmatched{%s}"), ` ({{ .Labels.setting }} {{ printf "%.40s" .Labels.value }})`)+"Next: "+book.Fix, FleetDashboard),
 		}),
 	}
 }

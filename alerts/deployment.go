@@ -15,7 +15,7 @@ func deploymentRules(o Options) []Rule {
 		Alert: "KVScopeMissing", Expr: missing, For: "10m",
 		When: "A ready Kubernetes node has GPUs, and Prometheus knows of no kvscope there. Needs kube-state-metrics, and the label `node` on kvscope's targets.",
 		Annotations: annotations("No kvscope runs on the GPU node {{ $labels.node }}.",
-			"KV transfer is not being watched there, so a fault would page nobody. Compare the node's taints and labels with the DaemonSet's.", fabricDashboard),
+			"KV transfer is not being watched there, so a fault would page nobody. Compare the node's taints and labels with the DaemonSet's.", FabricDashboard),
 		Runbook: Runbook{
 			Meaning: "A GPU node has no kvscope",
 			Harm:    "A fault on that node would page nobody, and the ledger of its pools lacks its engines.",
@@ -31,7 +31,7 @@ func deploymentRules(o Options) []Rule {
 			Labels: map[string]string{"severity": string(model.Critical), "pool": "kvscope-test"},
 			When:   "Somebody has asked for a test page, and Prometheus scrapes a kvscope. It is not among the default rules.",
 			Annotations: annotations("This is a test of kvscope's pages.",
-				"Nothing is wrong. Prometheus scrapes kvscope on {{ $value }} node(s), and has its rules.", fleetDashboard),
+				"Nothing is wrong. Prometheus scrapes kvscope on {{ $value }} node(s), and has its rules.", FleetDashboard),
 			Runbook: Runbook{
 				Meaning: "Somebody is testing the way from kvscope to the pager",
 				Harm:    "None.",

@@ -118,7 +118,7 @@ func anyOf[T ~string](values ...T) string {
 	return strings.Join(names, "|")
 }
 
-// labelled returns expr with one more label.
-func labelled[T ~string](expr, label string, value T) string {
+// Labelled returns expr with one more label.
+func Labelled[T ~string](expr, label string, value T) string {
 	return fmt.Sprintf(`label_replace(%s, %q, %q, "", "")`, expr, label, value)
 }

@@ -46,16 +46,16 @@ func harmRules() []Rule {
 	return []Rule{
 		record("candidates", "engine:kvscope_transfer_stopped_critical:info", stoppedCandidates),
 		record("grave", "engine:kvscope_grave_finding:info", "group by ($engine, kind) (\n"+
-			failingGravely+"\nor "+labelled("\n"+stoppedSurely, "kind", model.TransferStopped)+"\nor\n"+strandedGravely+"\n)"),
+			failingGravely+"\nor "+Labelled("\n"+stoppedSurely, "kind", model.TransferStopped)+"\nor\n"+strandedGravely+"\n)"),
 		record("suspect", "engine:kvscope_reads_after_expiry:increase15m", suspect),
 		record("paging", "engine:kvscope_paging:info", "$grave and on ($pool, kind) (\n"+shareOfSide("$grave")+"\n) >= $pageShare\n"+
-			widelyFailing+"\nor "+labelled("group by ($engine) ($suspect and on ($pool) sum by ($pool) ($suspect) >= 3)", "kind", suspectAnswers)),
+			widelyFailing+"\nor "+Labelled("group by ($engine) ($suspect and on ($pool) sum by ($pool) ($suspect) >= 3)", "kind", suspectAnswers)),
 
 		record("standing", "engine:kvscope_transfer_stopped_standing:info", standing),
 		record("stopped", "engine:kvscope_transfer_stopped:info", stoppedFindings+" unless $standing"),
 		record("unproven", "engine:kvscope_unproven:info", unproven),
 		record("unresolved", "engine:kvscope_transfer_stopped_unresolved:info", unresolved),
 		record("incident", "pool:kvscope_incident:info",
-			"group by ($pool, kind) ($paging or (\n"+replaced+"\n))\nor "+labelled(stillStopped, "kind", model.TransferStopped)),
+			"group by ($pool, kind) ($paging or (\n"+replaced+"\n))\nor "+Labelled(stillStopped, "kind", model.TransferStopped)),
 	}
 }

@@ -241,7 +241,7 @@ spec:
           labels:
             severity: critical
           annotations:
-            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
             description: |-
               {{ range printf `topk(1, pool:kvscope_leading_cause:info{cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
               {{ $kind := .Labels.kind -}}
@@ -368,7 +368,7 @@ spec:
           labels:
             severity: critical
           annotations:
-            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
             description: |-
               {{ range printf `topk(1, pool:kvscope_leading_cause:info{cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
               {{ $kind := .Labels.kind -}}
@@ -494,7 +494,7 @@ spec:
           labels:
             severity: critical
           annotations:
-            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
             description: |-
               {{ range printf `topk(1, pool:kvscope_leading_cause:info{cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
               {{ $kind := .Labels.kind -}}
@@ -621,7 +621,7 @@ spec:
           labels:
             severity: critical
           annotations:
-            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
             description: |-
               {{ range printf `topk(1, pool:kvscope_cause:score{kind="blocks_stranded", cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
               {{ $kind := .Labels.kind -}}
@@ -680,7 +680,7 @@ spec:
           labels:
             severity: critical
           annotations:
-            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
             description: |-
               {{ range printf `topk(1, pool:kvscope_leading_cause:info{cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
               {{ $kind := .Labels.kind -}}
@@ -800,7 +800,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
             description: |-
               {{ range printf `topk(1, pool:kvscope_cause:score{kind="misconfigured", cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
               {{ $kind := .Labels.kind -}}
@@ -904,7 +904,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
             description: |-
               {{ range printf `topk(1, pool:kvscope_cause:score{kind="handshake_failed", cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
               {{ $kind := .Labels.kind -}}
@@ -960,7 +960,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
             description: |-
               {{ range printf `topk(1, pool:kvscope_cause:score{kind="transfer_failed", cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
               {{ $kind := .Labels.kind -}}
@@ -1004,7 +1004,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
             description: |-
               {{ range printf `topk(1, pool:kvscope_cause:score{kind="transfer_stopped", cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
               {{ $kind := .Labels.kind -}}
@@ -1043,7 +1043,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
             description: |-
               {{ range printf `topk(1, pool:kvscope_cause:score{kind="transfer_partial", cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
               {{ $kind := .Labels.kind -}}
@@ -1084,7 +1084,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
             description: |-
               {{ range printf `topk(1, pool:kvscope_cause:score{kind="blocks_stranded", cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
               {{ $kind := .Labels.kind -}}
@@ -1135,7 +1135,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
             description: |-
               {{ range printf `topk(1, pool:kvscope_cause:score{kind="transport_degraded", cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
               {{ $kind := .Labels.kind -}}
@@ -1186,7 +1186,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
             description: |-
               {{ range printf `topk(1, pool:kvscope_cause:score{kind="link_unhealthy", cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
               {{ $kind := .Labels.kind -}}
@@ -1240,7 +1240,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
             description: |-
               {{ range printf `topk(1, pool:kvscope_ledger_cause:info{cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
               {{ $kind := "transfer_partial" -}}
@@ -1293,7 +1293,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
             description: |-
               {{ with printf `engine:kvscope_compat_unmatched:info{cluster=%[1]q, pool=%[2]q}` $labels.cluster $labels.pool | query -}}
               Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ .Labels.setting }} {{ printf "%.40s" .Labels.value }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
@@ -1362,7 +1362,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
             description: |-
               {{ range printf `pool:kvscope_worse_than_predecessors:ratio{cluster=%[1]q, pool=%[2]q}` $labels.cluster $labels.pool | query | sortByLabel "measure" -}}
               {{ .Labels.measure }} is {{ printf "%.2g" .Value }} times what it was.
@@ -1380,7 +1380,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
             description: |-
               {{ with printf `engine:kvscope_worse_than_siblings:ratio{cluster=%[1]q, pool=%[2]q}` $labels.cluster $labels.pool | query -}}
               Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ .Labels.measure }} {{ printf "%.2g" .Value }} times theirs){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
@@ -1460,7 +1460,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
             description: |-
               {{ with printf `engine:kvscope_lone_outlier:info{symptom="failing", cluster=%[1]q, pool=%[2]q}` $labels.cluster $labels.pool | query -}}
               Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
@@ -1475,7 +1475,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
             description: |-
               {{ with printf `engine:kvscope_lone_outlier:info{symptom="slow", cluster=%[1]q, pool=%[2]q}` $labels.cluster $labels.pool | query -}}
               Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
@@ -1490,7 +1490,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
             description: |-
               {{ with printf `engine:kvscope_outlier:info and on (cluster, pool, engine) engine:kvscope_placement:info{cluster=%q, instance=%q}` $labels.cluster $labels.instance | query -}}
               Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ .Labels.symptom }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
@@ -1501,24 +1501,30 @@ spec:
     - name: kvscope.probe
       interval: 1m
       rules:
-        - alert: KVProbeFailing
+        - record: instance:kvscope_probe_failing:info
           expr: |-
-            group by (cluster, check, target) (
+            group by (cluster, instance, check, target) (
               (avg_over_time(kvscope_probe_success[10m]) < 0.75 and kvscope_probe_success)
               or increase(kvscope_probe_failures_total{outcome="corrupt"}[1h]) > 0
               or max_over_time(kvscope_probe_outcome{outcome="corrupt"}[1h])
             )
+        - alert: KVProbeFailing
+          expr: |-
+            # All who probe a target share one alert, unless it is on their own machine.
+            group by (cluster, check, target) (instance:kvscope_probe_failing:info{target!~"self|(localhost|127[.][0-9.]+|.::1.):[0-9]+"})
+            or group by (cluster, instance, check, target) (instance:kvscope_probe_failing:info{target=~"self|(localhost|127[.][0-9.]+|.::1.):[0-9]+"})
           for: 5m
           labels:
             severity: warning
           annotations:
-            dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
             description: |-
+              {{ $from := "" }}{{ with $labels.instance }}{{ $from = printf ", instance=%q" . }}{{ end -}}
               {{ range printf `topk(1,
-                1e9 * (increase(kvscope_probe_failures_total{outcome="corrupt", cluster=%[1]q, check=%[2]q, target=%[3]q}[1h]) > 0 or max_over_time(kvscope_probe_outcome{outcome="corrupt", cluster=%[1]q, check=%[2]q, target=%[3]q}[1h]))
-                or increase(kvscope_probe_failures_total{cluster=%[1]q, check=%[2]q, target=%[3]q}[10m]) > 0
-                or max_over_time(kvscope_probe_outcome{outcome!="ok", cluster=%[1]q, check=%[2]q, target=%[3]q}[10m])
-              )` $labels.cluster $labels.check $labels.target | query -}}
+                1e9 * (increase(kvscope_probe_failures_total{outcome="corrupt", cluster=%[1]q, check=%[2]q, target=%[3]q%[4]s}[1h]) > 0 or max_over_time(kvscope_probe_outcome{outcome="corrupt", cluster=%[1]q, check=%[2]q, target=%[3]q%[4]s}[1h]))
+                or increase(kvscope_probe_failures_total{cluster=%[1]q, check=%[2]q, target=%[3]q%[4]s}[10m]) > 0
+                or max_over_time(kvscope_probe_outcome{outcome!="ok", cluster=%[1]q, check=%[2]q, target=%[3]q%[4]s}[10m])
+              )` $labels.cluster $labels.check $labels.target $from | query -}}
               Seen from {{ .Labels.instance }} ({{ .Labels.outcome }}).
               {{ if eq .Labels.outcome "unreachable" -}}
               The target does not answer over TCP.
@@ -1583,7 +1589,7 @@ spec:
               {{ end -}}
               The probe's log and its /api/v1/probe have NIXL's own words.
             runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvprobefailing
-            summary: The {{ $labels.check }} probe of {{ $labels.target }} fails.
+            summary: The {{ $labels.check }} probe of {{ $labels.target }} fails{{ with $labels.instance }} on {{ . }}{{ end }}.
     - name: kvscope.self
       rules:
         - alert: KVScopeDown
@@ -1600,7 +1606,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
             description: KV transfer is not being watched there, so a fault would page nobody. Check kvscope's log, and Prometheus's list of targets.
             runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopedown
             summary: kvscope is down{{ with $labels.instance }} on {{ . }}{{ end }}.
@@ -1615,7 +1621,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            dashboard_url: /d/kvscope-engine?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            dashboard_url: /d/kvscope-engine?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
             description: |-
               {{ range printf `topk(1, kvscope_source_up{source="vllm", reason!="", cluster=%q, engine=%q})` $labels.cluster $labels.engine | query -}}
               Its metrics cannot be read ({{ .Labels.reason }}).
@@ -1631,7 +1637,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
             description: Engines that start there are not watched. /api/v1/engines says why.
             runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopediscoveryfailing
             summary: kvscope on {{ $labels.instance }} cannot look for engines.
@@ -1641,7 +1647,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
             description: The last good version stays in force, but kvscope will not start with this one. Its log names the line.
             runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopeconfigrejected
             summary: kvscope on {{ $labels.instance }} cannot reload its config file.
@@ -1655,7 +1661,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
             description: KV transfer is not being watched there, so a fault would page nobody. Compare the node's taints and labels with the DaemonSet's.
             runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopemissing
             summary: No kvscope runs on the GPU node {{ $labels.node }}.

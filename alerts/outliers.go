@@ -51,16 +51,16 @@ func outlierRules() []Rule {
 		record("failingPeers", "peer:kvscope_failing:count", failingPeers),
 		record("slowPeers", "peer:kvscope_slow:bytes_per_second", slowerThanOthers("$peerSpeed", "$peerSize")),
 		record("outlier", "engine:kvscope_outlier:info",
-			labelled("(\n"+asEngines("$failingPeers")+"\nor group by ($engine) ($engineFailedRatio >= 0.75)\n)\n"+
+			Labelled("(\n"+asEngines("$failingPeers")+"\nor group by ($engine) ($engineFailedRatio >= 0.75)\n)\n"+
 				"# Where nearly all fails, no engine stands out.\nunless on ($pool) $failedRatio > 0.75", "symptom", "failing")+"\nor "+
-				labelled(asEngines("$slowPeers")+"\n# The side that makes the transfers is measured by itself.\nor group by ($engine) (\n"+
+				Labelled(asEngines("$slowPeers")+"\n# The side that makes the transfers is measured by itself.\nor group by ($engine) (\n"+
 					slowerThanOthers(`$measure{measure="speed"}`, `$measure{measure="size"}`)+"\n)", "symptom", "slow")).
 			help("1 for an engine that is `slow` or `failing` (the label `symptom`) with nearly all its peers."),
 		record("badNodes", "instance:kvscope_outliers:count", badNodes),
 		record("loneOutlier", "engine:kvscope_lone_outlier:info", `# What another warning does not already cover.
 $outlier unless on ($engine) ($placed and on ($node) $badNodes)
 unless on ($engine) $worseEngine{measure="speed"}
-unless on ($engine, symptom) `+labelled(`$active{kind=~"handshake_failed|transfer_failed"} and on ($engine) $side{side="decode"}`, "symptom", "failing")),
+unless on ($engine, symptom) `+Labelled(`$active{kind=~"handshake_failed|transfer_failed"} and on ($engine) $side{side="decode"}`, "symptom", "failing")),
 
 		outlierAlert("KVPeerFailing", "failing",
 			"Most transfers with one engine fail, for two or more and 75% of its peers, while the rest of the pool works.",
@@ -83,7 +83,7 @@ unless on ($engine, symptom) `+labelled(`$active{kind=~"handshake_failed|transfe
 			When: "Two or more, and 75%, of a node's engines are slow or failing for their peers.",
 			Annotations: annotations("Node {{ $labels.instance }}: Its engines are slow or failing for their peers.",
 				listed("printf `$outlier and on ($engine) $placed{$cluster=%q, instance=%q}` $labels.$cluster $labels.instance | query", " ({{ .Labels.symptom }})")+
-					"Next: "+nodeFix, fabricDashboard),
+					"Next: "+nodeFix, FabricDashboard),
 			Runbook: Runbook{
 				Meaning: "The engines of one node are slow or failing for their peers, so the node is at fault",
 				Harm:    "Every pool with an engine there has slow or failed requests, and so will the next engine that is placed there.",
@@ -100,6 +100,6 @@ func outlierAlert(name, symptom, when string, book Runbook) Rule {
 	matcher := `symptom="` + symptom + `"`
 	return warning(Rule{
 		Alert: name, Expr: "count by ($pool) ($loneOutlier{" + matcher + "})", For: "$trendFor", KeepFiringFor: "$bridge", When: when, Runbook: book,
-		Annotations: annotations(poolSummary(book), listed(ofPool("$loneOutlier{"+matcher+", %s}"), "")+"Next: "+book.Fix, fleetDashboard),
+		Annotations: annotations(poolSummary(book), listed(ofPool("$loneOutlier{"+matcher+", %s}"), "")+"Next: "+book.Fix, FleetDashboard),
 	})
 }

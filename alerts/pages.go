@@ -95,7 +95,7 @@ func pages() []Rule {
 		}
 		rules = append(rules, Rule{
 			Alert: p.name(), Expr: p.expr(), For: p.after, KeepFiringFor: p.holds, When: p.when, Runbook: book,
-			Labels: severityLabel(model.Critical), Annotations: annotations(poolSummary(book), description, fleetDashboard),
+			Labels: severityLabel(model.Critical), Annotations: annotations(poolSummary(book), description, FleetDashboard),
 		})
 	}
 	return rules

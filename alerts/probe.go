@@ -8,19 +8,27 @@ import (
 )
 
 // probeFailing goes by a share of the time, so that a link that fails every other round counts, and one
-// restart of a peer does not. Wrong bytes count even once. All who probe a target share one alert.
-const probeFailing = `group by ($cluster, check, target) (
+// restart of a peer does not. Wrong bytes count even once.
+const probeFailing = `group by ($node, check, target) (
   (avg_over_time(kvscope_probe_success[10m]) < 0.75 and kvscope_probe_success)
   or increase(kvscope_probe_failures_total{outcome="corrupt"}[1h]) > 0
   or max_over_time(kvscope_probe_outcome{outcome="corrupt"}[1h])
 )`
 
+// ownTargets are another thing to each who probes them.
+const ownTargets = `"self|(localhost|127[.][0-9.]+|.::1.):[0-9]+"`
+
+const failingTargets = `# All who probe a target share one alert, unless it is on their own machine.
+group by ($cluster, check, target) ($probeFailing{target!~` + ownTargets + `})
+or group by ($node, check, target) ($probeFailing{target=~` + ownTargets + `})`
+
 // probeDescription tells of wrong bytes if there were any, or else of the commonest failure.
 func probeDescription() string {
 	ask := func(query string) string {
-		return "printf `" + strings.ReplaceAll(query, "%s", "$cluster=%[1]q, check=%[2]q, target=%[3]q") + "` $labels.$cluster $labels.check $labels.target | query"
+		return "printf `" + strings.ReplaceAll(query, "%s", "$cluster=%[1]q, check=%[2]q, target=%[3]q%[4]s") + "` $labels.$cluster $labels.check $labels.target $from | query"
 	}
 	var text strings.Builder
+	text.WriteString(`{{ $from := "" }}{{ with $labels.instance }}{{ $from = printf ", instance=%q" . }}{{ end -}}` + "\n")
 	text.WriteString("{{ range " + ask(`topk(1,
   1e9 * (increase(kvscope_probe_failures_total{outcome="corrupt", %s}[1h]) > 0 or max_over_time(kvscope_probe_outcome{outcome="corrupt", %s}[1h]))
   or increase(kvscope_probe_failures_total{%s}[10m]) > 0
@@ -34,10 +42,10 @@ func probeDescription() string {
 
 // probeRules watch the canary, where one runs.
 func probeRules() []Rule {
-	return []Rule{warning(Rule{
-		Alert: "KVProbeFailing", Expr: probeFailing, For: "5m",
+	return []Rule{record("probeFailing", "instance:kvscope_probe_failing:info", probeFailing), warning(Rule{
+		Alert: "KVProbeFailing", Expr: failingTargets, For: "5m",
 		When:        "`kvscope probe --every` has failed against a target for over a quarter of the last 10 minutes, or saw wrong bytes in the last hour.",
-		Annotations: annotations("The {{ $labels.check }} probe of {{ $labels.target }} fails.", probeDescription(), fabricDashboard),
+		Annotations: annotations("The {{ $labels.check }} probe of {{ $labels.target }} fails{{ with $labels.instance }} on {{ . }}{{ end }}.", probeDescription(), FabricDashboard),
 		Runbook: Runbook{
 			Meaning: "The canary cannot move bytes through NIXL, or reach a side channel, and vLLM has no part in that",
 			Harm:    "Engines on that path are likely to fail their next handshake or transfer. After the outcome `corrupt`, they may give wrong answers.",

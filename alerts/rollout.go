@@ -21,12 +21,12 @@ const (
 func measures() string {
 	busy, transferring := tenMinutes("kvscope_request_prompt_tokens_count")+enoughInTenMinutes, tenMinutes(transferBytes+"_count")+enoughInTenMinutes
 	return strings.Join([]string{
-		labelled(meanReceived+" / (("+meanReceived+" + avg_over_time($engineComputed[10m])) > 0)\n  and "+busy, "measure", "transferred_share"),
+		Labelled(meanReceived+" / (("+meanReceived+" + avg_over_time($engineComputed[10m])) > 0)\n  and "+busy, "measure", "transferred_share"),
 		// In push mode prefill makes the transfers, of the tokens that it serves.
-		labelled("("+tenMinutes("kvscope_nixl_transfer_descriptors_sum")+" > 0)\n  / (("+meanReceived+" or "+tenMinutes("kvscope_served_prompt_tokens_total")+") > 0)\n  and "+transferring,
+		Labelled("("+tenMinutes("kvscope_nixl_transfer_descriptors_sum")+" > 0)\n  / (("+meanReceived+" or "+tenMinutes("kvscope_served_prompt_tokens_total")+") > 0)\n  and "+transferring,
 			"measure", "descriptors_per_token"),
-		labelled(tenMinutes(transferBytes+"_sum")+" / ("+tenMinutes("kvscope_connector_transfer_duration_seconds_sum")+" > 0)\n  and "+transferring, "measure", "speed"),
-		labelled(tenMinutes(transferBytes+"_sum")+" / "+tenMinutes(transferBytes+"_count")+"\n  and "+transferring, "measure", "size"),
+		Labelled(tenMinutes(transferBytes+"_sum")+" / ("+tenMinutes("kvscope_connector_transfer_duration_seconds_sum")+" > 0)\n  and "+transferring, "measure", "speed"),
+		Labelled(tenMinutes(transferBytes+"_sum")+" / "+tenMinutes(transferBytes+"_count")+"\n  and "+transferring, "measure", "size"),
 	}, "\nor ")
 }
 
@@ -104,14 +104,14 @@ func rolloutRules() []Rule {
 				"{{ range "+ofPool("$worseRollout{%s}")+` | sortByLabel "measure" -}}
 {{ .Labels.measure }} is {{ printf "%.2g" .Value }} times what it was.
 {{ end -}}
-`+listed(ofPool("$rolledOut{%s}"), "")+"Next: "+rollout.Fix, fleetDashboard),
+`+listed(ofPool("$rolledOut{%s}"), "")+"Next: "+rollout.Fix, FleetDashboard),
 		}),
 		warning(Rule{
 			Alert: "KVNewEngineWorse", For: "$trendFor", KeepFiringFor: "$bridge", Runbook: newcomer,
 			Expr: "count by ($pool) (group by ($engine) ($worseEngine unless on ($engine) ($rolledOut and on ($pool) $worseRollout)))",
 			When: "An engine younger than $newFor has, against its older siblings, " + worseWhen + ".",
 			Annotations: annotations(poolSummary(newcomer),
-				listed(ofPool("$worseEngine{%s}"), ` ({{ .Labels.measure }} {{ printf "%.2g" .Value }} times theirs)`)+"Next: "+newcomer.Fix, fleetDashboard),
+				listed(ofPool("$worseEngine{%s}"), ` ({{ .Labels.measure }} {{ printf "%.2g" .Value }} times theirs)`)+"Next: "+newcomer.Fix, FleetDashboard),
 		}),
 	}
 }

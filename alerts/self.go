@@ -31,7 +31,7 @@ func selfRules() []Rule {
 			Alert: "KVScopeDown", Expr: down, For: "2m",
 			When: "A kvscope cannot be scraped, has judged nothing for 5 minutes, or there is none at all.",
 			Annotations: annotations("kvscope is down{{ with $labels.instance }} on {{ . }}{{ end }}.",
-				"KV transfer is not being watched there, so a fault would page nobody. Check kvscope's log, and Prometheus's list of targets.", fabricDashboard),
+				"KV transfer is not being watched there, so a fault would page nobody. Check kvscope's log, and Prometheus's list of targets.", FabricDashboard),
 			Runbook: Runbook{
 				Meaning: "Prometheus gets nothing current from a kvscope",
 				Harm:    "A fault on that node would page nobody, and the ledger of its pools names no cause.",
@@ -42,7 +42,7 @@ func selfRules() []Rule {
 		warning(Rule{
 			Alert: "KVScopeEngineUnseen", Expr: unseen, For: "5m",
 			When:        "An engine's metrics cannot be read, or lack what `transfer_stopped` needs. An engine that is loading its model does not count.",
-			Annotations: annotations("kvscope has lost sight of {{ $labels.engine }} in pool {{ $labels.pool }}.", unseenDescription, engineDashboard),
+			Annotations: annotations("kvscope has lost sight of {{ $labels.engine }} in pool {{ $labels.pool }}.", unseenDescription, EngineDashboard),
 			Runbook: Runbook{
 				Meaning: "kvscope knows of an engine that it cannot judge",
 				Harm:    "A fault there would page nobody. An engine that has stopped answering may also have hung.",
@@ -54,7 +54,7 @@ func selfRules() []Rule {
 			Alert: "KVScopeDiscoveryFailing", Expr: `max without (reason) (kvscope_source_up{source="discovery"}) == 0`, For: "5m",
 			When: "kvscope cannot look through `/proc`, or where it has only the Kubernetes API, cannot list pods.",
 			Annotations: annotations("kvscope on {{ $labels.instance }} cannot look for engines.",
-				"Engines that start there are not watched. /api/v1/engines says why.", fabricDashboard),
+				"Engines that start there are not watched. /api/v1/engines says why.", FabricDashboard),
 			Runbook: Runbook{
 				Meaning: "kvscope cannot list the node's processes",
 				Harm:    "Engines that start there are not watched.",
@@ -66,7 +66,7 @@ func selfRules() []Rule {
 			Alert: "KVScopeConfigRejected", Expr: "kvscope_config_last_reload_successful == 0", For: "5m",
 			When: "The config file is unreadable or invalid.",
 			Annotations: annotations("kvscope on {{ $labels.instance }} cannot reload its config file.",
-				"The last good version stays in force, but kvscope will not start with this one. Its log names the line.", fabricDashboard),
+				"The last good version stays in force, but kvscope will not start with this one. Its log names the line.", FabricDashboard),
 			Runbook: Runbook{
 				Meaning: "kvscope has refused a change to its config file",
 				Harm:    "The change is not in force, and kvscope will not start again with this file.",

@@ -11,9 +11,9 @@ import (
 func tickets() []Rule {
 	var rules []Rule
 	for _, entry := range model.Catalogue {
-		book, dashboard := runbookOf(entry.Kind), fleetDashboard
+		book, dashboard := runbookOf(entry.Kind), FleetDashboard
 		if entry.Kind == model.LinkUnhealthy || entry.Kind == model.TransportDegraded {
-			dashboard = fabricDashboard
+			dashboard = FabricDashboard
 		}
 		rule := warning(Rule{
 			Alert: entry.TicketAlert, For: "$ticketFor", KeepFiringFor: "$bridge",

@@ -37,7 +37,7 @@ $twice < $missed / 4 and $missed offset 1m unless $partlySeen`
 // verdictRules read the ledger: were the prompts that decode computes prefilled, and did prefill hold them?
 func verdictRules() []Rule {
 	cause := func(expr string, cause model.Cause) string {
-		return labelled("group by ($pool) (\n"+expr+"\n)", "cause", cause)
+		return Labelled("group by ($pool) (\n"+expr+"\n)", "cause", cause)
 	}
 	return []Rule{
 		record("partlySeen", "pool:kvscope_partly_seen:info", partlySeen),
@@ -59,7 +59,7 @@ func computedTwice() Rule {
 		When: "The ledger shows 25% or more of the needed KV computed twice, and no finding accounts for it.",
 		Annotations: annotations("Pool {{ $labels.pool }}: {{ $value | humanizePercentage }} of the KV that decode needs is computed twice.",
 			"{{ range "+ofPool("topk(1, $ledgerCause{%s})")+" -}}\n{{ $kind := \"transfer_partial\" -}}\n"+
-				causeText(model.TransferPartial)+"{{ end -}}\nNo engine has a finding: to each, a loss that was there from its start looks normal.", fleetDashboard),
+				causeText(model.TransferPartial)+"{{ end -}}\nNo engine has a finding: to each, a loss that was there from its start looks normal.", FleetDashboard),
 		Runbook: Runbook{
 			Meaning: "Prefill computes prompts that decode then computes again, and no single engine can tell",
 			Harm:    "That share of prefill's GPU time is thrown away, and decode stalls its other requests to repeat the work.",

@@ -6,6 +6,7 @@ import (
 	"github.com/grafana/grafana-foundation-sdk/go/cog"
 	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
 
+	"github.com/kvscope/kvscope/alerts"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -23,7 +24,7 @@ func variables(s site) []cog.Builder[dashboard.VariableModel] {
 			})
 	}
 	// The list of clusters cannot depend on the one that is chosen.
-	clusters := "label_values(kvscope_build_info{" + s.Selector + "}, " + s.ClusterLabel + ")"
+	clusters := "label_values(kvscope_build_info" + strings.TrimSuffix("{"+s.Selector+"}", "{}") + ", " + s.ClusterLabel + ")"
 	return []cog.Builder[dashboard.VariableModel]{
 		dashboard.NewDatasourceVariableBuilder("datasource").Label("Data source").Type("prometheus"),
 		choice("cluster", "Cluster", clusters),
@@ -54,9 +55,9 @@ func navigation(s site, from string) (links []cog.Builder[dashboard.DashboardLin
 	}
 	for _, to := range []struct{ uid, title, choice string }{
 		// The way back up lets go of the engine, which would hide its siblings.
-		{fleetUID, "Fleet", samePool + "&var-engine=$__all"},
-		{engineUID, "Engine", samePool + "&${engine:queryparam}"},
-		{fabricUID, "Fabric", samePool + "&${engine:queryparam}"},
+		{alerts.FleetDashboard, "Fleet", samePool + "&var-engine=$__all"},
+		{alerts.EngineDashboard, "Engine", samePool + "&${engine:queryparam}"},
+		{alerts.FabricDashboard, "Fabric", samePool + "&${engine:queryparam}"},
 	} {
 		if to.uid != from {
 			links = append(links, link(to.title, "dashboard", "/d/"+to.uid+"?"+to.choice).KeepTime(true))

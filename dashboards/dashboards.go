@@ -27,18 +27,11 @@ type row struct {
 	panels []panel
 }
 
-// The alerts link to these.
-const (
-	fleetUID  = "kvscope-fleet"
-	engineUID = "kvscope-engine"
-	fabricUID = "kvscope-fabric"
-)
-
 func boards() []board {
 	return []board{
-		{fleetUID, "Fleet", "Is KV moving from prefill to decode, and if not, where and why.", fleetHeadline(), fleetRows()},
-		{engineUID, "Engine", "One engine's transfers, held blocks, handshakes and latency.", engineHeadline(), engineRows()},
-		{fabricUID, "Fabric", "Which links carry the KV, how they are, and what kvscope cannot see.", fabricHeadline(), fabricRows()},
+		{alerts.FleetDashboard, "Fleet", "Is KV moving from prefill to decode, and if not, where and why.", fleetHeadline(), fleetRows()},
+		{alerts.EngineDashboard, "Engine", "One engine's transfers, held blocks, handshakes and latency.", engineHeadline(), engineRows()},
+		{alerts.FabricDashboard, "Fabric", "Which links carry the KV, how they are, and what kvscope cannot see.", fabricHeadline(), fabricRows()},
 	}
 }
 

@@ -4,12 +4,14 @@ import (
 	"slices"
 
 	"github.com/grafana/grafana-foundation-sdk/go/units"
+
+	"github.com/kvscope/kvscope/alerts"
 )
 
 // What an empty panel lacks.
 const (
-	needsWorkers = "No data: it takes the source connector"
-	needsProbes  = "No transfers here, or the source ebpf is down"
+	needsWorkers = "No data: kvscope cannot read the workers' memory"
+	needsProbes  = "No transfers here, or kvscope is not tracing them"
 	noTransfers  = "No transfers seen on this side"
 )
 
@@ -50,7 +52,7 @@ func engineHeadline() []panel {
 			about: "Successful transfers, one per request and rank. Decode makes them, or prefill in push mode; the other side shows zero.",
 		},
 		tile{
-			title: "Transfers failing", unit: units.PercentUnit, steps: failedSteps, empty: "None seen",
+			title: "Transfers failing", unit: units.PercentUnit, steps: failedSteps, empty: "No transfers",
 			expr:  ratio(failedTransfers, "("+failedTransfers+" + "+transfers+")"),
 			about: "Share of this side's transfers that end in an error.",
 		},
@@ -61,7 +63,7 @@ func engineHeadline() []panel {
 			about: "It includes the held blocks. A full cache makes new requests wait.",
 		},
 		tile{
-			title: "First token p99", unit: units.Seconds, expr: quantile(0.99, "le", firstTokens), empty: "None seen",
+			title: "First token p99", unit: units.Seconds, expr: quantile(0.99, "le", firstTokens), empty: "No requests",
 			about: "Time to the first token that 99% of the requests beat, as well as vLLM's buckets tell.",
 		},
 		findings, identityList(),
@@ -74,11 +76,11 @@ func identityList() list {
 		about: "The other panels add these up, or show the worst. Click the node for its links.",
 		rows:  "group by (ENGINE, instance, role, model, version, compat_hash) (kvscope_engine_info)",
 		columns: slices.Concat(
-			[]column{poolColumn, engineColumn, {title: "Node", label: "instance", width: 160, link: drillDown("Open its links", fabricUID, "pool", "engine")}},
+			[]column{poolColumn, engineColumn, {title: "Node", label: "instance", width: 160, link: drillDown("Open its links", alerts.FabricDashboard, "pool", "engine")}},
 			labelColumns("role", "model", "version", "compat_hash"),
 			[]column{{
 				title: "Sources down", unit: units.Short, steps: anyIs(orange),
-				expr: sumBy("ENGINE", "1 - kvscope_source_up{"+unexpected()+"}"), link: drillDown("See what kvscope lacks", fabricUID, "pool", "engine"),
+				expr: sumBy("ENGINE", "1 - kvscope_source_up{"+unexpected()+"}"), link: drillDown("See what kvscope lacks", alerts.FabricDashboard, "pool", "engine"),
 			}}),
 	}
 }
@@ -126,7 +128,7 @@ func heldPanels() []panel {
 	return []panel{
 		chart{
 			title: "Held requests against cache usage", unit: units.Short,
-			about: "If the cache fills as the held requests rise, stranded blocks are the cause, and not load. The requests take the source connector.",
+			about: "If the cache fills as the held requests rise, stranded blocks are the cause, and not load. The requests are missing where kvscope cannot read the workers' memory.",
 			lines: []line{
 				{legend: "held", expr: held, colour: blue},
 				{legend: "overdue", expr: overdue, colour: red},
@@ -152,7 +154,7 @@ func heldPanels() []panel {
 func handshakePanels() []panel {
 	byCause := func(title, about, kinds string) chart {
 		return chart{
-			title: title, unit: units.Short, empty: "No data: it takes the source logs", about: about + " Each point counts the five minutes before it.",
+			title: title, unit: units.Short, empty: "No data: kvscope cannot read the engine's log", about: about + " Each point counts the five minutes before it.",
 			lines: []line{
 				{legend: "all causes", colour: plain, yardstick: true, expr: sum(lately("kvscope_log_failures_total{"+kinds+"}")) + ` or 0 * count(kvscope_source_up{source="logs"} == 1)`},
 				{legend: "{{cause}}", expr: sumBy("cause", lately("kvscope_log_failures_total{"+kinds+"}")) + " > 0"},

@@ -60,13 +60,13 @@ func fabricHeadline() []panel {
 			about: "Ports of the chosen engines that cannot carry traffic. Where an engine's ports are not known, its node's unused ones count too.",
 		},
 		tile{
-			title: "NVLinks down", width: 4, unit: units.Short, steps: anyIs(red), empty: "None seen", expr: sum(onGPUs(`kvscope_nvlink_links{state="down"}`)),
+			title: "NVLinks down", width: 4, unit: units.Short, steps: anyIs(red), empty: "No NVLink seen", expr: sum(onGPUs(`kvscope_nvlink_links{state="down"}`)),
 			about: "Links of the chosen engines' GPUs that are down. One that is asleep or disabled does not count.",
 		},
 		tile{
-			title: "Blind spots", width: 4, unit: units.Short, steps: anyIs(orange),
+			title: "Sources down", width: 4, unit: units.Short, steps: anyIs(orange),
 			expr:  "count(" + downSources + " or " + silentNodes + ") or 0 * count(kvscope_source_up)",
-			about: "Sources that should answer and do not, and nodes whose kvscope is silent. The last row lists them.",
+			about: "Sources that should answer and do not, and nodes whose kvscope is silent. The last row lists them, and also what is turned off.",
 		},
 		findings,
 	}
@@ -152,7 +152,7 @@ func errorPanels() []panel {
 	trouble := []step{{0.001, orange}}
 	return []panel{
 		chart{
-			title: "RDMA trouble by class", unit: perSecond, empty: noPorts,
+			title: "RDMA trouble by class", unit: perSecond, empty: "No RDMA port with such counters is seen",
 			about: "link_error points at a cable or a transceiver, congestion and loss at the fabric, and failed_work at a peer or its memory. Some congestion is normal.",
 			lines: []line{
 				class(model.RDMALinkError, red), class(model.RDMALoss, orange), class(model.RDMAFailedWork, purple), class(model.RDMADiscard, blue), congestion,

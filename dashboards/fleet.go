@@ -65,7 +65,7 @@ func fleetHeadline() []panel {
 			about: "Share of the KV that prefill computed and decode then computed again, in the worst pool. It takes traffic, and both sides in sight." + twoMinutes,
 		},
 		tile{
-			title: "Failing, 2 min", unit: units.PercentUnit, expr: "max(" + alerts.FailedRatio + ")", steps: failedSteps, empty: "None seen",
+			title: "Failing, 2 min", unit: units.PercentUnit, expr: "max(" + alerts.FailedRatio + ")", steps: failedSteps, empty: "No transfers",
 			about: "Share of the transfers that end in an error, in the worst pool. A transfer that is never tried does not fail." + twoMinutes,
 		},
 		findingCount("Critical", model.Critical, red),
@@ -85,7 +85,7 @@ func fleetHeadline() []panel {
 func causeList() list {
 	// The ledger names no kind. A loss that no engine notices is a partial one.
 	byLedger := `group by (POOL, kind) (kvscope_finding{kind="transfer_stopped"}@pool) * on (POOL) group_left (cause) topk by (POOL) (1, ` + alerts.LedgerCause + ")" +
-		"\nor on (POOL) " + setLabel(alerts.LedgerCause, "kind", string(model.TransferPartial))
+		"\nor on (POOL) " + alerts.Labelled(alerts.LedgerCause, "kind", string(model.TransferPartial))
 	return list{
 		title: "Leading cause, from all nodes together", height: 6, empty: "None: no pool is harmed enough to page, or the rules are not loaded",
 		about:   "The cause that a page names, or else the one that the ledger shows. Trust it over a single finding: one node sees only one side.",

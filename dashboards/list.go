@@ -10,6 +10,8 @@ import (
 	"github.com/grafana/grafana-foundation-sdk/go/prometheus"
 	"github.com/grafana/grafana-foundation-sdk/go/table"
 	"github.com/grafana/grafana-foundation-sdk/go/units"
+
+	"github.com/kvscope/kvscope/alerts"
 )
 
 // list is a table of how things stand at the end of the time range.
@@ -40,8 +42,8 @@ type column struct {
 
 // Columns that lead on to the next dashboard.
 var (
-	poolColumn   = column{title: "Pool", label: "pool", width: 150, link: drillDown("This pool alone", fleetUID, "pool")}
-	engineColumn = column{title: "Engine", label: "engine", width: 210, link: drillDown("Open this engine", engineUID, "pool", "engine")}
+	poolColumn   = column{title: "Pool", label: "pool", width: 150, link: drillDown("This pool alone", alerts.FleetDashboard, "pool")}
+	engineColumn = column{title: "Engine", label: "engine", width: 210, link: drillDown("Open this engine", alerts.EngineDashboard, "pool", "engine")}
 	nodeColumn   = column{title: "Node", label: "instance", width: 160}
 )
 

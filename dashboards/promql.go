@@ -108,10 +108,6 @@ func copyLabel(expr, to, from string) string {
 	return fmt.Sprintf(`label_replace(%s, %q, "$1", %q, "(.*)")`, expr, to, from)
 }
 
-func setLabel(expr, label, value string) string {
-	return fmt.Sprintf(`label_replace(%s, %q, %q, "", "")`, expr, label, value)
-}
-
 // ofSide keeps the series of prefills or of decodes.
 func ofSide(side model.Role, expr string) string {
 	return fmt.Sprintf(`(%s and on (ENGINE) %s{side=%q}@pool)`, expr, alerts.EngineSide, side)

@@ -1,6 +1,10 @@
 package dashboards
 
-import "github.com/grafana/grafana-foundation-sdk/go/units"
+import (
+	"github.com/grafana/grafana-foundation-sdk/go/units"
+
+	"github.com/kvscope/kvscope/alerts"
+)
 
 // This file has the panels on what kvscope cannot see.
 
@@ -19,7 +23,7 @@ var downSources = sourcesDown(unexpected())
 
 func sightPanels() []panel {
 	const sourceKey = "ENGINE, instance, source, reason"
-	gap := func(what, expr string) string { return setLabel(expr, "gap", what) }
+	gap := func(what, expr string) string { return alerts.Labelled(expr, "gap", what) }
 	return []panel{
 		list{
 			title: "Sources that give nothing", width: 14, height: 8, key: sourceKey, worstFirst: "Should work", empty: "No source is down on the nodes that answer",

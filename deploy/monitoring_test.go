@@ -17,6 +17,7 @@ func site() alerts.Options {
 	o := alerts.Defaults()
 	o.Labels["team"], o.ClusterLabel, o.StoppedFor, o.TestPage = "inference", "site", "1m", true
 	o.GrafanaURL, o.RunbookURL = "https://grafana.example.com/", "https://wiki.example.com/kvscope"
+	o.Selector, o.PageShare = `job="kvscope/kvscope", zone!~"lab: #1|\\d+"`, 0.25
 	return o
 }
 
@@ -42,7 +43,11 @@ func TestChartHasTheRulesThatGenerateWrites(t *testing.T) {
 }
 
 func TestChartHasTheDashboardsThatGenerateWrites(t *testing.T) {
-	o := site()
+	checkDashboards(t, stackValues, alerts.Defaults())
+	checkDashboards(t, allValues, site())
+}
+
+func checkDashboards(t *testing.T, values string, o alerts.Options) {
 	o.TestPage = false
 	want, err := dashboards.Files(o)
 	must(t, err)
@@ -55,7 +60,7 @@ func TestChartHasTheDashboardsThatGenerateWrites(t *testing.T) {
 		Metadata struct{ Labels map[string]string }
 		Data     map[string]string
 	}
-	for _, m := range objects[configMap](t, render(t, allValues), "ConfigMap") {
+	for _, m := range objects[configMap](t, render(t, values), "ConfigMap") {
 		for name, text := range m.Data {
 			if m.Metadata.Labels["grafana_dashboard"] == "1" && cmp.Equal(decode([]byte(text)), decode(want[name])) {
 				delete(want, name)
@@ -63,7 +68,7 @@ func TestChartHasTheDashboardsThatGenerateWrites(t *testing.T) {
 		}
 	}
 	for name := range want {
-		t.Errorf("the chart lacks %s, or has another", name)
+		t.Errorf("with %s the chart lacks %s, or has another", values, name)
 	}
 }
 

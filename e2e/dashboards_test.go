@@ -60,7 +60,7 @@ var expectations = map[choice]map[string]expectation{
 	ofPool("good"): {
 		moving: is(1), received: is(1), twice: is(0), failing: is(0),
 		"fleet/Critical": is(0), "fleet/Warnings": is(0), "fleet/Engines": is(4), "fleet/Out of sight": is(1),
-		"fabric/Engines on TCP": is(0), "fabric/NVLinks down": is(0), "fabric/RDMA ports down": is(0), "fabric/Blind spots": is(1),
+		"fabric/Engines on TCP": is(0), "fabric/NVLinks down": is(0), "fabric/RDMA ports down": is(0), "fabric/Sources down": is(1),
 		"fabric/Last round of each probe":    is(1).at("target=far:1 outcome=hung"),
 		"fabric/Probe's speed, by transport": is(9e9).at("target=near:1 transport=rc_mlx5/mlx5_0:1"),
 		// Prefill is the row even where it makes the transfers.
@@ -75,7 +75,7 @@ var expectations = map[choice]map[string]expectation{
 		speeds:   around(1e9).at("prefill=rough/prefill-tcp decode=rough/decode-tcp"),
 		failures: around(60 * ranks * requestRate).at("prefill=rough/prefill-failing decode=rough/decode-failing"),
 
-		"fabric/Engines on TCP": is(1), "fabric/NVLinks down": is(1), "fabric/Blind spots": is(2),
+		"fabric/Engines on TCP": is(1), "fabric/NVLinks down": is(1), "fabric/Sources down": is(2),
 	},
 	ofPool(".*"): {moving: is(3), failures: is(0).at("decode=rough/decode-tcp")},
 

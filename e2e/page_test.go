@@ -36,7 +36,7 @@ func TestOnePagePerIncident(t *testing.T) {
 	if text := s.alerts()[0].Annotations["description"]; !strings.Contains(text, "decode-0 decode-1") || !strings.Contains(text, "(params_not_issued)") {
 		t.Errorf("the page does not name both engines and the cause:\n%s", text)
 	}
-	if link := s.alerts()[0].Annotations["dashboard_url"]; !regexp.MustCompile(`^/d/kvscope-fleet\?from=\d{13}&to=\d{13}&var-pool=qwen$`).MatchString(link) {
+	if link := s.alerts()[0].Annotations["dashboard_url"]; !regexp.MustCompile(`^/d/kvscope-fleet\?from=\d{13}&to=now&var-pool=qwen$`).MatchString(link) {
 		t.Errorf("the page links to %s", link)
 	}
 

@@ -42,6 +42,8 @@ type Engine struct {
 	Flows    []Flow
 	// Probed is the outcome of the last round of a canary beside it, if it has one.
 	Probed model.ProbeOutcome
+	// ProbeTarget is what that canary probes, if not the listener of p0.
+	ProbeTarget string
 }
 
 // Flow is an engine's traffic with one peer, per second.

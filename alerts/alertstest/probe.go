@@ -1,6 +1,7 @@
 package alertstest
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/kvscope/kvscope/internal/model"
@@ -8,7 +9,7 @@ import (
 
 // canary is a sidecar beside the engine, which has ended a round every half minute.
 func (e Engine) canary(p page) {
-	target := fmt.Sprintf(`job="canary",instance="pod-%s",check="nixl",target="p0:10944"`, e.Name)
+	target := fmt.Sprintf(`job="canary",instance="pod-%s",check="nixl",target=%q`, e.Name, cmp.Or(e.ProbeTarget, "p0:10944"))
 	p.gauge("kvscope_probe_success{"+target+"}", flag(e.Probed == model.ProbeOK))
 	p.gauge(fmt.Sprintf("kvscope_probe_outcome{%s,outcome=%q}", target, e.Probed), 1)
 	for _, outcome := range []model.ProbeOutcome{model.ProbeHung, model.ProbeUnreachable, model.ProbeCorrupt} {
@@ -28,7 +29,25 @@ func probing(outcome model.ProbeOutcome, when func(minute float64) bool) Fleet {
 	}
 }
 
+// probingItself has the first decode's canary hang, and the second's see wrong bytes from the tenth minute.
+func probingItself(target string) scenario {
+	return scenario{
+		name: "two canaries fail against " + target, minutes: 18,
+		fleet: func(m float64) []Engine {
+			p, d := pool(1, 2)
+			each(d, func(e *Engine) { e.Probed, e.ProbeTarget = model.ProbeHung, target })
+			if d[1].Probed = model.ProbeOK; m >= 10 {
+				d[1].Probed = model.ProbeCorrupt
+			}
+			return append(p, d...)
+		},
+		fires: []Firing{{Alert: "KVProbeFailing", By: 12, Says: []string{"pod-d0 (hung)"}, Others: 1}},
+		holds: []string{`ALERTS{alertname="KVProbeFailing", alertstate="firing", instance="pod-d1"}`},
+	}
+}
+
 var probeScenarios = []scenario{
+	probingItself("self"), probingItself("[::1]:5600"),
 	{
 		name: "two canaries hang against one peer, and recover", minutes: 32,
 		fleet: probing(model.ProbeHung, func(m float64) bool { return m >= 10 && m < 21 }),

@@ -23,6 +23,8 @@ type Firing struct {
 	After, By, Until, Over float64
 	// Says are parts of its description at By. promtool can only compare whole texts, and skips them.
 	Says []string
+	// Others is how many more alerts of that name begin after the last of those times.
+	Others float64
 }
 
 // scenario is a story of a fleet. Alerts that it does not list must never fire.
@@ -60,9 +62,9 @@ func (s scenario) test() Test {
 	}
 	ever := QueryCheck{At: end, Expr: fmt.Sprintf(`count by (alertname) (count_over_time(ALERTS{alertstate="firing"}[%s]))`, end)}
 	for _, f := range s.fires {
-		ever.Want = append(ever.Want, Sample{fmt.Sprintf("{alertname=%q}", f.Alert), 1})
+		ever.Want = append(ever.Want, Sample{fmt.Sprintf("{alertname=%q}", f.Alert), 1 + f.Others})
 		firing := fmt.Sprintf(`(count(ALERTS{alertname=%q, alertstate="firing"}) or vector(0))`, f.Alert)
-		check(end, 1, "resets((-%s)[%s:%s])", firing, end+step, step) // the times that it began
+		check(end, 1+f.Others, "resets((-%s)[%s:%s])", firing, end+step, step) // the times that it began
 		for i, minute := range []float64{f.After, f.By, f.Until, f.Over} {
 			if minute > 0 {
 				check(Minute(minute), flag(i == 1 || i == 2), "%s", firing)

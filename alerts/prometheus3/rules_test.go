@@ -50,7 +50,7 @@ func TestOptions(t *testing.T) {
 		}
 	}
 	slices.Sort(links)
-	const link = "https://grafana.example/d/kvscope-fleet?from=-2400000&to=1200000&var-cluster="
+	const link = "https://grafana.example/d/kvscope-fleet?from=-2400000&to=now&var-cluster="
 	if diff := cmp.Diff([]string{link + "east&var-pool=qwen", link + "west&var-pool=qwen"}, links); diff != "" {
 		t.Errorf("the pages' links (-want +got):\n%s", diff)
 	}

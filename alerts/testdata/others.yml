@@ -122,7 +122,7 @@ tests:
             exp_annotations:
               summary: kvscope has lost sight of e in pool qwen.
               runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopeengineunseen
-              dashboard_url: /d/kvscope-engine?from=-2340000&to=1260000&var-pool=qwen&var-engine=e
+              dashboard_url: /d/kvscope-engine?from=-2340000&to=now&var-pool=qwen&var-engine=e
               description: |-
                 Its metrics cannot be read (unreachable).
                 A fault there would page nobody. /api/v1/engines of the kvscope on its node says more.
@@ -144,7 +144,7 @@ tests:
             exp_annotations:
               summary: kvscope has lost sight of e in pool qwen.
               runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopeengineunseen
-              dashboard_url: /d/kvscope-engine?from=-2340000&to=1260000&var-pool=qwen&var-engine=e
+              dashboard_url: /d/kvscope-engine?from=-2340000&to=now&var-pool=qwen&var-engine=e
               description: |-
                 Its metrics lack a series that kvscope needs.
                 A fault there would page nobody. /api/v1/engines of the kvscope on its node says more.

@@ -44,7 +44,7 @@ tests:
             exp_annotations:
               summary: "Pool qwen: Decode gets no KV from prefill, and serves the prompts by itself."
               runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvtransferstopped
-              dashboard_url: /d/kvscope-fleet?from=-2400000&to=1200000&var-pool=qwen
+              dashboard_url: /d/kvscope-fleet?from=-2400000&to=now&var-pool=qwen
               description: |-
                 Affects 66.67% of the pool's decode engines.
                 Seen on d0 d1.

@@ -32,6 +32,8 @@ prometheusRule:
   alertLabels: {team: inference}
   disabled: [KVScopeMissing]
   clusterLabel: site
+  selector: 'job="kvscope/kvscope", zone!~"lab: #1|\\d+"'
+  pageShare: 0.25
   grafanaURL: https://grafana.example.com/
   runbookURL: https://wiki.example.com/kvscope
   durations: {for.stopped: 1m}

@@ -80,6 +80,10 @@ prometheusRule:
   disabled: []
   # The label that keeps clusters apart in one Prometheus.
   clusterLabel: cluster
+  # Matchers that choose kvscope's targets, such as job="kvscope/kvscope".
+  selector: ""
+  # The share of a pool that a fault must harm to page.
+  pageShare: 0.1
   # For the links in alerts.
   grafanaURL: ""
   runbookURL: ""
@@ -88,7 +92,7 @@ prometheusRule:
   # Fires the critical alert KVScopeTestPage until it is turned off again.
   testPage: false
 
-# ConfigMaps for Grafana's sidecar. They follow prometheusRule's clusterLabel and runbookURL.
+# ConfigMaps for Grafana's sidecar. They follow prometheusRule's clusterLabel, selector and runbookURL.
 dashboards:
   enabled: false
   # The release's if empty.

@@ -3,45 +3,45 @@ groups:
   - name: kvscope.ledger
     rules:
       - record: engine:kvscope_transfers:rate2m
-        expr: sum by (__cluster__, pool, engine) (rate(kvscope_connector_transfer_size_bytes_count[2m]))
+        expr: sum by (__cluster__, pool, engine) (rate(kvscope_connector_transfer_size_bytes_count{__selector__}[2m]))
       - record: engine:kvscope_failed_transfers:rate2m
-        expr: sum by (__cluster__, pool, engine) (rate(kvscope_connector_failed_transfers_total[2m]))
+        expr: sum by (__cluster__, pool, engine) (rate(kvscope_connector_failed_transfers_total{__selector__}[2m]))
       - record: engine:kvscope_failed_transfers:ratio_rate2m
         expr: engine:kvscope_failed_transfers:rate2m / ((engine:kvscope_failed_transfers:rate2m + engine:kvscope_transfers:rate2m) > 0)
       - record: pool:kvscope_failed_transfers:ratio_rate2m
         expr: sum by (__cluster__, pool) (engine:kvscope_failed_transfers:rate2m) / (sum by (__cluster__, pool) (engine:kvscope_failed_transfers:rate2m + engine:kvscope_transfers:rate2m) > 0)
       - record: engine:kvscope_decode_prompt_tokens:rate2m
         expr: |-
-          sum by (__cluster__, pool, engine) (rate(kvscope_served_prompt_tokens_total[2m]))
-          unless on (__cluster__, pool, engine) last_over_time(kvscope_engine_info{role=~"prefill|aggregated"}[2m])
+          sum by (__cluster__, pool, engine) (rate(kvscope_served_prompt_tokens_total{__selector__}[2m]))
+          unless on (__cluster__, pool, engine) last_over_time(kvscope_engine_info{__selector__, role=~"prefill|aggregated"}[2m])
       - record: engine:kvscope_external_tokens:rate2m
         expr: |-
           # The best count that the engine's version has.
-          sum by (__cluster__, pool, engine) (rate(kvscope_peer_tokens_total[2m]))
-          or sum by (__cluster__, pool, engine) (rate(kvscope_prompt_tokens_total{source="external_kv_transfer"}[2m]))
-          or sum by (__cluster__, pool, engine) (rate(kvscope_promised_tokens_total[2m]))
+          sum by (__cluster__, pool, engine) (rate(kvscope_peer_tokens_total{__selector__}[2m]))
+          or sum by (__cluster__, pool, engine) (rate(kvscope_prompt_tokens_total{__selector__, source="external_kv_transfer"}[2m]))
+          or sum by (__cluster__, pool, engine) (rate(kvscope_promised_tokens_total{__selector__}[2m]))
       - record: engine:kvscope_received_tokens:rate2m
         expr: |-
           # external_kv_transfer also counts offload hits and failed loads, so it is void where nothing arrives.
           0 * engine:kvscope_decode_prompt_tokens:rate2m and on (__cluster__, pool, engine) (
-            kvscope_finding{kind=~"transfer_stopped|transfer_failed|handshake_failed"}
+            kvscope_finding{__selector__, kind=~"transfer_stopped|transfer_failed|handshake_failed"}
             unless on (__cluster__, pool, engine) engine:kvscope_transfers:rate2m > 0
-            unless on (__cluster__, pool, engine) kvscope_compat_info{mode="nixl_push"}
+            unless on (__cluster__, pool, engine) kvscope_compat_info{__selector__, mode="nixl_push"}
           )
           or engine:kvscope_external_tokens:rate2m and engine:kvscope_decode_prompt_tokens:rate2m
           or 0 * engine:kvscope_decode_prompt_tokens:rate2m
       - record: engine:kvscope_computed_tokens:rate2m
         expr: |-
           (
-            sum by (__cluster__, pool, engine) (rate(kvscope_prompt_tokens_total{source="local_compute"}[2m]))
-            or sum by (__cluster__, pool, engine) (rate(kvscope_request_computed_tokens_sum[2m]))
+            sum by (__cluster__, pool, engine) (rate(kvscope_prompt_tokens_total{__selector__, source="local_compute"}[2m]))
+            or sum by (__cluster__, pool, engine) (rate(kvscope_request_computed_tokens_sum{__selector__}[2m]))
             or clamp_min(engine:kvscope_decode_prompt_tokens:rate2m - engine:kvscope_received_tokens:rate2m, 0)
           )
           # vLLM can book a failed load, which it then recomputed, as external.
           + ((engine:kvscope_external_tokens:rate2m - engine:kvscope_received_tokens:rate2m) and engine:kvscope_failed_transfers:ratio_rate2m == 1 or 0 * engine:kvscope_decode_prompt_tokens:rate2m)
           and engine:kvscope_decode_prompt_tokens:rate2m
       - record: pool:kvscope_prefilled_tokens:rate2m
-        expr: sum by (__cluster__, pool) (rate(kvscope_served_prompt_tokens_total[2m]) and on (__cluster__, pool, engine) last_over_time(kvscope_engine_info{role=~"prefill"}[2m]))
+        expr: sum by (__cluster__, pool) (rate(kvscope_served_prompt_tokens_total{__selector__}[2m]) and on (__cluster__, pool, engine) last_over_time(kvscope_engine_info{__selector__, role=~"prefill"}[2m]))
       - record: pool:kvscope_received_tokens:rate2m
         expr: sum by (__cluster__, pool) (engine:kvscope_received_tokens:rate2m)
       - record: pool:kvscope_computed_tokens:rate2m
@@ -60,18 +60,18 @@ groups:
     rules:
       - record: engine:kvscope_side:info
         expr: |-
-          label_replace(group by (__cluster__, pool, engine) (kvscope_engine_info{role="prefill"}), "side", "prefill", "", "")
-          or on (__cluster__, pool, engine) label_replace(group by (__cluster__, pool, engine) (kvscope_engine_info{role!~"prefill|aggregated"}), "side", "decode", "", "")
+          label_replace(group by (__cluster__, pool, engine) (kvscope_engine_info{__selector__, role="prefill"}), "side", "prefill", "", "")
+          or on (__cluster__, pool, engine) label_replace(group by (__cluster__, pool, engine) (kvscope_engine_info{__selector__, role!~"prefill|aggregated"}), "side", "decode", "", "")
       - record: engine:kvscope_active_finding:info
         expr: |-
           # Not muted, and of an engine that is still there.
-          group by (__cluster__, pool, engine, kind, cause, severity) (kvscope_finding{severity!="info"} and on (__cluster__, pool, engine) kvscope_engine_info)
+          group by (__cluster__, pool, engine, kind, cause, severity) (kvscope_finding{__selector__, severity!="info"} and on (__cluster__, pool, engine) kvscope_engine_info{__selector__})
       - record: pool:kvscope_serving_engines:count
         expr: |-
           # Engines that are loading must not dilute a fault.
-          count by (__cluster__, pool, side) (engine:kvscope_side:info unless on (__cluster__, pool, engine) (kvscope_source_up{source="vllm", reason="starting"} unless on (__cluster__, pool, engine) engine:kvscope_active_finding:info{severity="critical"}))
+          count by (__cluster__, pool, side) (engine:kvscope_side:info unless on (__cluster__, pool, engine) (kvscope_source_up{__selector__, source="vllm", reason="starting"} unless on (__cluster__, pool, engine) engine:kvscope_active_finding:info{severity="critical"}))
       - record: pool:kvscope_kv_receiving:count
-        expr: count by (__cluster__, pool) (kvscope_kv_receiving == 1)
+        expr: count by (__cluster__, pool) (kvscope_kv_receiving{__selector__} == 1)
       - record: pool:kvscope_affected_engines:ratio
         expr: |-
           clamp_max(count by (__cluster__, pool, kind, side) (group by (__cluster__, pool, engine, kind) (engine:kvscope_active_finding:info) * on (__cluster__, pool, engine) group_left (side) topk by (__cluster__, pool, engine) (1, engine:kvscope_side:info))
@@ -80,8 +80,8 @@ groups:
         expr: |-
           # An engine out of sight would pass for lost tokens, or for a bypass.
           group by (__cluster__, pool) (
-            max_over_time(kvscope_engine_info[__hold.replacement__]) and on (__cluster__, job, instance) min_over_time(up[3m]) == 0
-            or min_over_time(kvscope_source_up{source="vllm", reason!~"starting|no_http|disabled|no_process|no_connector|no_driver|no_device"}[3m]) == 0
+            max_over_time(kvscope_engine_info{__selector__}[__hold.replacement__]) and on (__cluster__, job, instance) min_over_time(up{__selector__}[3m]) == 0
+            or min_over_time(kvscope_source_up{__selector__, source="vllm", reason!~"starting|no_http|disabled|no_process|no_connector|no_driver|no_device"}[3m]) == 0
           )
       - record: pool:kvscope_missed_tokens:rate2m
         expr: sum by (__cluster__, pool) (engine:kvscope_computed_tokens:rate2m and on (__cluster__, pool, engine) engine:kvscope_active_finding:info{kind=~"transfer_stopped|transfer_partial"}) > 0
@@ -96,16 +96,16 @@ groups:
           engine:kvscope_active_finding:info{kind="transfer_stopped"} and on (__cluster__, pool, engine) engine:kvscope_side:info{side="prefill"}
           ), "cause", "params_not_issued", "", "")
           or on (__cluster__, pool) label_replace(group by (__cluster__, pool) (
-          pool:kvscope_lost_tokens:rate2m and on (__cluster__, pool) kvscope_finding{kind="blocks_stranded"}
+          pool:kvscope_lost_tokens:rate2m and on (__cluster__, pool) kvscope_finding{__selector__, kind="blocks_stranded"}
           ), "cause", "params_not_forwarded", "", "")
           or on (__cluster__, pool) label_replace(group by (__cluster__, pool) (
           pool:kvscope_lost_tokens:rate2m
           # Under a quarter of the lost requests expire,
-          unless sum by (__cluster__, pool) (rate(kvscope_connector_expired_requests_total[2m]) and on (__cluster__, pool, engine) engine:kvscope_side:info{side="prefill"})
-            > pool:kvscope_computed_twice:ratio_rate2m * sum by (__cluster__, pool) (rate(kvscope_one_token_requests_total[2m]) and on (__cluster__, pool, engine) engine:kvscope_side:info{side="prefill"}) / 4
+          unless sum by (__cluster__, pool) (rate(kvscope_connector_expired_requests_total{__selector__}[2m]) and on (__cluster__, pool, engine) engine:kvscope_side:info{side="prefill"})
+            > pool:kvscope_computed_twice:ratio_rate2m * sum by (__cluster__, pool) (rate(kvscope_one_token_requests_total{__selector__}[2m]) and on (__cluster__, pool, engine) engine:kvscope_side:info{side="prefill"}) / 4
           and (
             # and no prefill holds blocks, or the longest default lease is over.
-            pool:kvscope_lost_tokens:rate2m offset 1m and max by (__cluster__, pool) (min_over_time(kvscope_kv_cache_usage_ratio[45s]) and on (__cluster__, pool, engine) engine:kvscope_side:info{side="prefill"}) == 0
+            pool:kvscope_lost_tokens:rate2m offset 1m and max by (__cluster__, pool) (min_over_time(kvscope_kv_cache_usage_ratio{__selector__}[45s]) and on (__cluster__, pool, engine) engine:kvscope_side:info{side="prefill"}) == 0
             or pool:kvscope_lost_tokens:rate2m offset 10m
           )
           ), "cause", "params_not_issued", "", "")
@@ -118,10 +118,10 @@ groups:
           group by (__cluster__, pool, engine) (
             engine:kvscope_active_finding:info{kind="transfer_stopped", severity="critical"}
             # The ledger shows what one node cannot: that an engine which never received KV was owed some.
-            or engine:kvscope_active_finding:info{kind="transfer_stopped"} and on (__cluster__, pool, engine) kvscope_kv_ever_received == 0 and on (__cluster__, pool) (pool:kvscope_lost_tokens:rate2m and pool:kvscope_computed_twice:ratio_rate2m >= 0.1)
+            or engine:kvscope_active_finding:info{kind="transfer_stopped"} and on (__cluster__, pool, engine) kvscope_kv_ever_received{__selector__} == 0 and on (__cluster__, pool) (pool:kvscope_lost_tokens:rate2m and pool:kvscope_computed_twice:ratio_rate2m >= __page-share__)
           )
           # It also clears an engine of no known role that only serves beside a working pool.
-          unless on (__cluster__, pool, engine) (kvscope_engine_info{role="unknown"} and on (__cluster__, pool) (pool:kvscope_computed_twice_tokens:rate2m and max_over_time(pool:kvscope_kv_receiving:count[__hold.restart__]) unless (pool:kvscope_lost_tokens:rate2m and pool:kvscope_lost_tokens:rate2m offset 3m and min_over_time(pool:kvscope_computed_twice:ratio_rate2m[3m]) >= 0.1)))
+          unless on (__cluster__, pool, engine) (kvscope_engine_info{__selector__, role="unknown"} and on (__cluster__, pool) (pool:kvscope_computed_twice_tokens:rate2m and max_over_time(pool:kvscope_kv_receiving:count[__hold.restart__]) unless (pool:kvscope_lost_tokens:rate2m and pool:kvscope_lost_tokens:rate2m offset 3m and min_over_time(pool:kvscope_computed_twice:ratio_rate2m[3m]) >= __page-share__)))
       - record: engine:kvscope_grave_finding:info
         expr: |-
           group by (__cluster__, pool, engine, kind) (
@@ -129,27 +129,27 @@ groups:
           engine:kvscope_active_finding:info{kind=~"handshake_failed|transfer_failed", severity="critical", cause!="side_channel_listener_died"}
           # A finding outlasts its failures, until enough requests have confirmed their end.
           unless on (__cluster__, pool, engine) (
-            rate(kvscope_connector_failed_transfers_total[1m]) == 0 and rate(kvscope_connector_transfer_size_bytes_count[1m]) > 0
+            rate(kvscope_connector_failed_transfers_total{__selector__}[1m]) == 0 and rate(kvscope_connector_transfer_size_bytes_count{__selector__}[1m]) > 0
             unless on (__cluster__, pool, engine) engine:kvscope_active_finding:info{cause="transfer_hung"}
           )
           or label_replace(
           # A decode that used to receive KV has stopped, or a prefill shows the fault itself,
-          engine:kvscope_transfer_stopped_critical:info and on (__cluster__, pool, engine) (kvscope_kv_ever_received == 1 or engine:kvscope_side:info{side="prefill"})
+          engine:kvscope_transfer_stopped_critical:info and on (__cluster__, pool, engine) (kvscope_kv_ever_received{__selector__} == 1 or engine:kvscope_side:info{side="prefill"})
           # or the ledger bears out several that never received any,
-          or engine:kvscope_transfer_stopped_critical:info and on (__cluster__, pool) (count by (__cluster__, pool) (engine:kvscope_transfer_stopped_critical:info) > 1 and (pool:kvscope_lost_tokens:rate2m and pool:kvscope_lost_tokens:rate2m offset 3m and min_over_time(pool:kvscope_computed_twice:ratio_rate2m[3m]) >= 0.1))
+          or engine:kvscope_transfer_stopped_critical:info and on (__cluster__, pool) (count by (__cluster__, pool) (engine:kvscope_transfer_stopped_critical:info) > 1 and (pool:kvscope_lost_tokens:rate2m and pool:kvscope_lost_tokens:rate2m offset 3m and min_over_time(pool:kvscope_computed_twice:ratio_rate2m[3m]) >= __page-share__))
           # or those outnumber the engines that do receive it.
           or (engine:kvscope_transfer_stopped_critical:info unless on (__cluster__, pool) count by (__cluster__, pool) (engine:kvscope_transfer_stopped_critical:info) <= pool:kvscope_kv_receiving:count), "kind", "transfer_stopped", "", "")
           or
           # One read after expiry makes the finding critical, whatever the state of the cache.
           engine:kvscope_active_finding:info{kind="blocks_stranded", severity="critical", cause!="read_after_expiry"}
-          or engine:kvscope_active_finding:info{kind="blocks_stranded", severity="critical"} and on (__cluster__, pool, engine) kvscope_kv_cache_usage_ratio >= 0.95
+          or engine:kvscope_active_finding:info{kind="blocks_stranded", severity="critical"} and on (__cluster__, pool, engine) kvscope_kv_cache_usage_ratio{__selector__} >= 0.95
           )
       - record: engine:kvscope_reads_after_expiry:increase15m
         expr: |-
           sum by (__cluster__, pool, engine) (
             # The series begins with its first failures, which increase() would miss.
-            max_over_time(kvscope_log_failures_total{cause="read_after_expiry"}[15m]) unless max_over_time(kvscope_log_failures_total{cause="read_after_expiry"}[1h] offset 15m)
-            or increase(kvscope_log_failures_total{cause="read_after_expiry"}[15m])
+            max_over_time(kvscope_log_failures_total{__selector__, cause="read_after_expiry"}[15m]) unless max_over_time(kvscope_log_failures_total{__selector__, cause="read_after_expiry"}[1h] offset 15m)
+            or increase(kvscope_log_failures_total{__selector__, cause="read_after_expiry"}[15m])
           ) > 0
           and on (__cluster__, pool, engine) engine:kvscope_active_finding:info{kind="blocks_stranded", severity="critical"}
       - record: engine:kvscope_paging:info
@@ -157,10 +157,10 @@ groups:
           engine:kvscope_grave_finding:info and on (__cluster__, pool, kind) (
           count by (__cluster__, pool, kind, side) (group by (__cluster__, pool, engine, kind) (engine:kvscope_grave_finding:info) * on (__cluster__, pool, engine) group_left (side) topk by (__cluster__, pool, engine) (1, engine:kvscope_side:info))
           / on (__cluster__, pool, side) group_left () pool:kvscope_serving_engines:count
-          ) >= 0.1
+          ) >= __page-share__
           # One bad prefill among a few fails a share of every decode's requests, and is critical on none.
           or group by (__cluster__, pool, engine, kind) (engine:kvscope_active_finding:info{kind=~"handshake_failed|transfer_failed", cause!="side_channel_listener_died"})
-            and on (__cluster__, pool) (min_over_time(pool:kvscope_failed_transfers:ratio_rate2m[3m]) >= 0.1 and pool:kvscope_failed_transfers:ratio_rate2m offset 3m)
+            and on (__cluster__, pool) (min_over_time(pool:kvscope_failed_transfers:ratio_rate2m[3m]) >= __page-share__ and pool:kvscope_failed_transfers:ratio_rate2m offset 3m)
           or label_replace(group by (__cluster__, pool, engine) (engine:kvscope_reads_after_expiry:increase15m and on (__cluster__, pool) sum by (__cluster__, pool) (engine:kvscope_reads_after_expiry:increase15m) >= 3), "kind", "read_after_expiry", "", "")
       - record: engine:kvscope_transfer_stopped_standing:info
         expr: |-
@@ -174,15 +174,15 @@ groups:
       - record: engine:kvscope_unproven:info
         expr: |-
           # Engines that have yet to show that they work.
-          group by (__cluster__, pool, engine) (kvscope_kv_receiving == 0 or max_over_time(kvscope_source_up{source="vllm", reason="starting"}[__hold.restart__]))
-          unless on (__cluster__, pool, engine) (kvscope_kv_receiving == 1 or engine:kvscope_transfer_stopped_standing:info)
+          group by (__cluster__, pool, engine) (kvscope_kv_receiving{__selector__} == 0 or max_over_time(kvscope_source_up{__selector__, source="vllm", reason="starting"}[__hold.restart__]))
+          unless on (__cluster__, pool, engine) (kvscope_kv_receiving{__selector__} == 1 or engine:kvscope_transfer_stopped_standing:info)
       - record: engine:kvscope_transfer_stopped_unresolved:info
         expr: |-
           max_over_time(engine:kvscope_transfer_stopped:info[__hold.replacement__])
-          unless on (__cluster__, pool, engine) kvscope_kv_receiving == 1
-          unless on (__cluster__, pool, engine) kvscope_finding{kind="transfer_stopped", severity="info"}
+          unless on (__cluster__, pool, engine) kvscope_kv_receiving{__selector__} == 1
+          unless on (__cluster__, pool, engine) kvscope_finding{__selector__, kind="transfer_stopped", severity="info"}
           unless on (__cluster__, pool, engine) engine:kvscope_transfer_stopped_standing:info
-          unless on (__cluster__, pool, engine) kvscope_engine_info{role="aggregated"}
+          unless on (__cluster__, pool, engine) kvscope_engine_info{__selector__, role="aggregated"}
           # A prefill receives nothing. It has recovered after a minute in sight without the finding.
           unless on (__cluster__, pool, engine) (
             engine:kvscope_side:info{side="prefill"} and engine:kvscope_side:info offset 1m
@@ -193,8 +193,8 @@ groups:
           group by (__cluster__, pool, kind) (engine:kvscope_paging:info or (
           # An engine that had the fault is gone or restarted, and the pool has yet to prove itself.
           max_over_time(engine:kvscope_paging:info{kind!="transfer_stopped"}[__hold.replacement__])
-          unless on (__cluster__, pool, engine) (kvscope_engine_info unless on (__cluster__, pool, engine) engine:kvscope_unproven:info)
-          unless on (__cluster__, pool, engine, kind) kvscope_finding{severity="info"}
+          unless on (__cluster__, pool, engine) (kvscope_engine_info{__selector__} unless on (__cluster__, pool, engine) engine:kvscope_unproven:info)
+          unless on (__cluster__, pool, engine, kind) kvscope_finding{__selector__, severity="info"}
           unless on (__cluster__, pool) (pool:kvscope_kv_receiving:count unless on (__cluster__, pool) engine:kvscope_unproven:info)
           ))
           or label_replace(group by (__cluster__, pool) (
@@ -236,7 +236,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
             {{ range printf `topk(1, pool:kvscope_leading_cause:info{__cluster__=%[1]q, pool=%[2]q})` $labels.__cluster__ $labels.pool | query -}}
             {{ $kind := .Labels.kind -}}
@@ -363,7 +363,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
             {{ range printf `topk(1, pool:kvscope_leading_cause:info{__cluster__=%[1]q, pool=%[2]q})` $labels.__cluster__ $labels.pool | query -}}
             {{ $kind := .Labels.kind -}}
@@ -489,7 +489,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
             {{ range printf `topk(1, pool:kvscope_leading_cause:info{__cluster__=%[1]q, pool=%[2]q})` $labels.__cluster__ $labels.pool | query -}}
             {{ $kind := .Labels.kind -}}
@@ -616,7 +616,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
             {{ range printf `topk(1, pool:kvscope_cause:score{kind="blocks_stranded", __cluster__=%[1]q, pool=%[2]q})` $labels.__cluster__ $labels.pool | query -}}
             {{ $kind := .Labels.kind -}}
@@ -675,7 +675,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
             {{ range printf `topk(1, pool:kvscope_leading_cause:info{__cluster__=%[1]q, pool=%[2]q})` $labels.__cluster__ $labels.pool | query -}}
             {{ $kind := .Labels.kind -}}
@@ -795,7 +795,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
             {{ range printf `topk(1, pool:kvscope_cause:score{kind="misconfigured", __cluster__=%[1]q, pool=%[2]q})` $labels.__cluster__ $labels.pool | query -}}
             {{ $kind := .Labels.kind -}}
@@ -899,7 +899,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
             {{ range printf `topk(1, pool:kvscope_cause:score{kind="handshake_failed", __cluster__=%[1]q, pool=%[2]q})` $labels.__cluster__ $labels.pool | query -}}
             {{ $kind := .Labels.kind -}}
@@ -955,7 +955,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
             {{ range printf `topk(1, pool:kvscope_cause:score{kind="transfer_failed", __cluster__=%[1]q, pool=%[2]q})` $labels.__cluster__ $labels.pool | query -}}
             {{ $kind := .Labels.kind -}}
@@ -999,7 +999,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
             {{ range printf `topk(1, pool:kvscope_cause:score{kind="transfer_stopped", __cluster__=%[1]q, pool=%[2]q})` $labels.__cluster__ $labels.pool | query -}}
             {{ $kind := .Labels.kind -}}
@@ -1038,7 +1038,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
             {{ range printf `topk(1, pool:kvscope_cause:score{kind="transfer_partial", __cluster__=%[1]q, pool=%[2]q})` $labels.__cluster__ $labels.pool | query -}}
             {{ $kind := .Labels.kind -}}
@@ -1079,7 +1079,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
             {{ range printf `topk(1, pool:kvscope_cause:score{kind="blocks_stranded", __cluster__=%[1]q, pool=%[2]q})` $labels.__cluster__ $labels.pool | query -}}
             {{ $kind := .Labels.kind -}}
@@ -1130,7 +1130,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: __grafana__/d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: __grafana__/d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
             {{ range printf `topk(1, pool:kvscope_cause:score{kind="transport_degraded", __cluster__=%[1]q, pool=%[2]q})` $labels.__cluster__ $labels.pool | query -}}
             {{ $kind := .Labels.kind -}}
@@ -1181,7 +1181,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: __grafana__/d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: __grafana__/d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
             {{ range printf `topk(1, pool:kvscope_cause:score{kind="link_unhealthy", __cluster__=%[1]q, pool=%[2]q})` $labels.__cluster__ $labels.pool | query -}}
             {{ $kind := .Labels.kind -}}
@@ -1235,7 +1235,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
             {{ range printf `topk(1, pool:kvscope_ledger_cause:info{__cluster__=%[1]q, pool=%[2]q})` $labels.__cluster__ $labels.pool | query -}}
             {{ $kind := "transfer_partial" -}}
@@ -1265,11 +1265,11 @@ groups:
       - record: engine:kvscope_compat_setting:info
         expr: |-
           (
-            label_replace(group by (__cluster__, pool, engine, value) (label_replace(kvscope_engine_info{compat_hash!=""}, "value", "$1", "compat_hash", "(.*)")), "setting", "compat_hash", "", "")
-            or label_replace(group by (__cluster__, pool, engine, value) (label_replace(kvscope_compat_info{version!=""}, "value", "$1", "version", "(.*)")), "setting", "version", "", "")
-            or label_replace(group by (__cluster__, pool, engine, value) (label_replace(kvscope_compat_info{model_path!=""}, "value", "$1", "model_path", "(.*)")), "setting", "model_path", "", "")
-            or label_replace(group by (__cluster__, pool, engine, value) (label_replace(kvscope_compat_info{mode!=""}, "value", "$1", "mode", "(.*)")), "setting", "mode", "", "")
-            or label_replace(group by (__cluster__, pool, engine, value) (label_replace(kvscope_compat_info{revision!=""}, "value", "$1", "revision", "(.*)")), "setting", "revision", "", "")
+            label_replace(group by (__cluster__, pool, engine, value) (label_replace(kvscope_engine_info{__selector__, compat_hash!=""}, "value", "$1", "compat_hash", "(.*)")), "setting", "compat_hash", "", "")
+            or label_replace(group by (__cluster__, pool, engine, value) (label_replace(kvscope_compat_info{__selector__, version!=""}, "value", "$1", "version", "(.*)")), "setting", "version", "", "")
+            or label_replace(group by (__cluster__, pool, engine, value) (label_replace(kvscope_compat_info{__selector__, model_path!=""}, "value", "$1", "model_path", "(.*)")), "setting", "model_path", "", "")
+            or label_replace(group by (__cluster__, pool, engine, value) (label_replace(kvscope_compat_info{__selector__, mode!=""}, "value", "$1", "mode", "(.*)")), "setting", "mode", "", "")
+            or label_replace(group by (__cluster__, pool, engine, value) (label_replace(kvscope_compat_info{__selector__, revision!=""}, "value", "$1", "revision", "(.*)")), "setting", "revision", "", "")
           ) * on (__cluster__, pool, engine) group_left (side) topk by (__cluster__, pool, engine) (1, engine:kvscope_side:info)
       - record: engine:kvscope_compat_unmatched:info
         expr: |-
@@ -1279,7 +1279,7 @@ groups:
           )
           # In a rollout some engines still pair, and the partner of a new one may be loading.
           unless on (__cluster__, pool, setting) (
-            engine:kvscope_compat_setting:info{side="prefill"} and on (__cluster__, pool, setting, value) engine:kvscope_compat_setting:info{side="decode"} and on (__cluster__, pool) kvscope_source_up{source="vllm", reason="starting"}
+            engine:kvscope_compat_setting:info{side="prefill"} and on (__cluster__, pool, setting, value) engine:kvscope_compat_setting:info{side="decode"} and on (__cluster__, pool) kvscope_source_up{__selector__, source="vllm", reason="starting"}
           )
       - alert: KVPeersIncompatible
         expr: count by (__cluster__, pool) (group by (__cluster__, pool, engine) (engine:kvscope_compat_unmatched:info))
@@ -1288,7 +1288,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
             {{ with printf `engine:kvscope_compat_unmatched:info{__cluster__=%[1]q, pool=%[2]q}` $labels.__cluster__ $labels.pool | query -}}
             Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ .Labels.setting }} {{ printf "%.40s" .Labels.value }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
@@ -1302,21 +1302,21 @@ groups:
       - record: engine:kvscope_measure:avg10m
         expr: |-
           label_replace(avg_over_time(engine:kvscope_received_tokens:rate2m[10m]) / ((avg_over_time(engine:kvscope_received_tokens:rate2m[10m]) + avg_over_time(engine:kvscope_computed_tokens:rate2m[10m])) > 0)
-            and sum by (__cluster__, pool, engine) (rate(kvscope_request_prompt_tokens_count[10m])) * 600 >= 30, "measure", "transferred_share", "", "")
-          or label_replace((sum by (__cluster__, pool, engine) (rate(kvscope_nixl_transfer_descriptors_sum[10m])) > 0)
-            / ((avg_over_time(engine:kvscope_received_tokens:rate2m[10m]) or sum by (__cluster__, pool, engine) (rate(kvscope_served_prompt_tokens_total[10m]))) > 0)
-            and sum by (__cluster__, pool, engine) (rate(kvscope_connector_transfer_size_bytes_count[10m])) * 600 >= 30, "measure", "descriptors_per_token", "", "")
-          or label_replace(sum by (__cluster__, pool, engine) (rate(kvscope_connector_transfer_size_bytes_sum[10m])) / (sum by (__cluster__, pool, engine) (rate(kvscope_connector_transfer_duration_seconds_sum[10m])) > 0)
-            and sum by (__cluster__, pool, engine) (rate(kvscope_connector_transfer_size_bytes_count[10m])) * 600 >= 30, "measure", "speed", "", "")
-          or label_replace(sum by (__cluster__, pool, engine) (rate(kvscope_connector_transfer_size_bytes_sum[10m])) / sum by (__cluster__, pool, engine) (rate(kvscope_connector_transfer_size_bytes_count[10m]))
-            and sum by (__cluster__, pool, engine) (rate(kvscope_connector_transfer_size_bytes_count[10m])) * 600 >= 30, "measure", "size", "", "")
+            and sum by (__cluster__, pool, engine) (rate(kvscope_request_prompt_tokens_count{__selector__}[10m])) * 600 >= 30, "measure", "transferred_share", "", "")
+          or label_replace((sum by (__cluster__, pool, engine) (rate(kvscope_nixl_transfer_descriptors_sum{__selector__}[10m])) > 0)
+            / ((avg_over_time(engine:kvscope_received_tokens:rate2m[10m]) or sum by (__cluster__, pool, engine) (rate(kvscope_served_prompt_tokens_total{__selector__}[10m]))) > 0)
+            and sum by (__cluster__, pool, engine) (rate(kvscope_connector_transfer_size_bytes_count{__selector__}[10m])) * 600 >= 30, "measure", "descriptors_per_token", "", "")
+          or label_replace(sum by (__cluster__, pool, engine) (rate(kvscope_connector_transfer_size_bytes_sum{__selector__}[10m])) / (sum by (__cluster__, pool, engine) (rate(kvscope_connector_transfer_duration_seconds_sum{__selector__}[10m])) > 0)
+            and sum by (__cluster__, pool, engine) (rate(kvscope_connector_transfer_size_bytes_count{__selector__}[10m])) * 600 >= 30, "measure", "speed", "", "")
+          or label_replace(sum by (__cluster__, pool, engine) (rate(kvscope_connector_transfer_size_bytes_sum{__selector__}[10m])) / sum by (__cluster__, pool, engine) (rate(kvscope_connector_transfer_size_bytes_count{__selector__}[10m]))
+            and sum by (__cluster__, pool, engine) (rate(kvscope_connector_transfer_size_bytes_count{__selector__}[10m])) * 600 >= 30, "measure", "size", "", "")
       - record: pool:kvscope_measure:median10m
         expr: quantile by (__cluster__, pool, measure) (0.5, engine:kvscope_measure:avg10m)
       - record: engine:kvscope_new:info
         expr: |-
           engine:kvscope_side:info unless on (__cluster__, pool, engine) (
-            kvscope_engine_info and on (__cluster__, pool, engine, engine_id) last_over_time(kvscope_engine_info[10m] offset __new-engine-age__)
-            unless on (__cluster__, pool, engine) max by (__cluster__, pool, engine) (kvscope_engine_start_time_seconds) > 60 + max by (__cluster__, pool, engine) (last_over_time(kvscope_engine_start_time_seconds[10m] offset __new-engine-age__))
+            kvscope_engine_info{__selector__} and on (__cluster__, pool, engine, engine_id) last_over_time(kvscope_engine_info{__selector__}[10m] offset __new-engine-age__)
+            unless on (__cluster__, pool, engine) max by (__cluster__, pool, engine) (kvscope_engine_start_time_seconds{__selector__}) > 60 + max by (__cluster__, pool, engine) (last_over_time(kvscope_engine_start_time_seconds{__selector__}[10m] offset __new-engine-age__))
           )
       - record: engine:kvscope_rolled_out:info
         expr: |-
@@ -1324,9 +1324,9 @@ groups:
           engine:kvscope_new:info and on (__cluster__, pool, side) count by (__cluster__, pool, side) (engine:kvscope_new:info) >= count by (__cluster__, pool, side) (engine:kvscope_side:info) / 2
           # or of a make that the pool did not have.
           or engine:kvscope_new:info and on (__cluster__, pool, engine) (
-            kvscope_compat_info unless on (__cluster__, pool, version, model_path, dtype, cache_dtype, attention_backend, hybrid_cache, speculation, mode, revision, block_size, layout, tensor_parallel_size) last_over_time(kvscope_compat_info[10m] offset __new-engine-age__)
-            or kvscope_engine_info{compat_hash!=""} unless on (__cluster__, pool, compat_hash) last_over_time(kvscope_engine_info[10m] offset __new-engine-age__)
-          ) unless on (__cluster__, pool, engine) kvscope_source_up{source="vllm", reason="starting"}
+            kvscope_compat_info{__selector__} unless on (__cluster__, pool, version, model_path, dtype, cache_dtype, attention_backend, hybrid_cache, speculation, mode, revision, block_size, layout, tensor_parallel_size) last_over_time(kvscope_compat_info{__selector__}[10m] offset __new-engine-age__)
+            or kvscope_engine_info{__selector__, compat_hash!=""} unless on (__cluster__, pool, compat_hash) last_over_time(kvscope_engine_info{__selector__}[10m] offset __new-engine-age__)
+          ) unless on (__cluster__, pool, engine) kvscope_source_up{__selector__, source="vllm", reason="starting"}
       - record: pool:kvscope_versus_predecessors:ratio
         expr: |-
           (
@@ -1357,7 +1357,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
             {{ range printf `pool:kvscope_worse_than_predecessors:ratio{__cluster__=%[1]q, pool=%[2]q}` $labels.__cluster__ $labels.pool | query | sortByLabel "measure" -}}
             {{ .Labels.measure }} is {{ printf "%.2g" .Value }} times what it was.
@@ -1375,7 +1375,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
             {{ with printf `engine:kvscope_worse_than_siblings:ratio{__cluster__=%[1]q, pool=%[2]q}` $labels.__cluster__ $labels.pool | query -}}
             Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ .Labels.measure }} {{ printf "%.2g" .Value }} times theirs){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
@@ -1387,31 +1387,31 @@ groups:
     interval: 1m
     rules:
       - record: peer:kvscope_transfers:rate5m
-        expr: sum by (__cluster__, pool, peer) (rate(kvscope_nixl_transfers_total[5m])) > 0
+        expr: sum by (__cluster__, pool, peer) (rate(kvscope_nixl_transfers_total{__selector__}[5m])) > 0
       - record: peer:kvscope_transfer_bytes:mean5m
-        expr: sum by (__cluster__, pool, peer) (rate(kvscope_nixl_transfer_bytes_total[5m])) / peer:kvscope_transfers:rate5m
+        expr: sum by (__cluster__, pool, peer) (rate(kvscope_nixl_transfer_bytes_total{__selector__}[5m])) / peer:kvscope_transfers:rate5m
       - record: peer:kvscope_speed_bytes_per_second:p75_5m
         expr: |-
           # Three quarters of its peers get this speed or less.
-          quantile by (__cluster__, pool, peer) (0.75, rate(kvscope_nixl_transfer_bytes_total[5m]) / (rate(kvscope_nixl_transfer_seconds_total[5m]) > 0))
+          quantile by (__cluster__, pool, peer) (0.75, rate(kvscope_nixl_transfer_bytes_total{__selector__}[5m]) / (rate(kvscope_nixl_transfer_seconds_total{__selector__}[5m]) > 0))
           and peer:kvscope_transfers:rate5m * 300 >= 30
   - name: kvscope.outliers
     interval: 1m
     rules:
       - record: engine:kvscope_peer_id:info
-        expr: group by (__cluster__, pool, engine, peer) (label_replace(kvscope_engine_info{engine_id!=""}, "peer", "$1", "engine_id", "(.*)"))
+        expr: group by (__cluster__, pool, engine, peer) (label_replace(kvscope_engine_info{__selector__, engine_id!=""}, "peer", "$1", "engine_id", "(.*)"))
       - record: engine:kvscope_placement:info
-        expr: group by (__cluster__, pool, engine, instance) (kvscope_engine_info and on (__cluster__, pool, engine) engine:kvscope_side:info)
+        expr: group by (__cluster__, pool, engine, instance) (kvscope_engine_info{__selector__} and on (__cluster__, pool, engine) engine:kvscope_side:info)
       - record: pair:kvscope_failures:rate5m
         expr: |-
-          sum by (__cluster__, pool, engine, peer) (rate(kvscope_nixl_failed_transfers_total[5m]) > 0)
-          or sum by (__cluster__, pool, engine, peer) (rate(kvscope_log_failures_total{kind=~"handshake_failed|transfer_failed", peer!=""}[5m]) > 0)
+          sum by (__cluster__, pool, engine, peer) (rate(kvscope_nixl_failed_transfers_total{__selector__}[5m]) > 0)
+          or sum by (__cluster__, pool, engine, peer) (rate(kvscope_log_failures_total{__selector__, kind=~"handshake_failed|transfer_failed", peer!=""}[5m]) > 0)
       - record: peer:kvscope_failing_pairs:count
-        expr: count by (__cluster__, pool, peer) (pair:kvscope_failures:rate5m unless sum by (__cluster__, pool, engine, peer) (rate(kvscope_nixl_transfers_total[5m])) > pair:kvscope_failures:rate5m)
+        expr: count by (__cluster__, pool, peer) (pair:kvscope_failures:rate5m unless sum by (__cluster__, pool, engine, peer) (rate(kvscope_nixl_transfers_total{__selector__}[5m])) > pair:kvscope_failures:rate5m)
       - record: peer:kvscope_failing:count
         expr: |-
           peer:kvscope_failing_pairs:count >= 2 and sum by (__cluster__, pool, peer) (pair:kvscope_failures:rate5m) * 300 >= 8
-          unless peer:kvscope_failing_pairs:count < 0.75 * count by (__cluster__, pool, peer) (group by (__cluster__, pool, engine, peer) (rate(kvscope_nixl_transfers_total[5m]) > 0) or pair:kvscope_failures:rate5m)
+          unless peer:kvscope_failing_pairs:count < 0.75 * count by (__cluster__, pool, peer) (group by (__cluster__, pool, engine, peer) (rate(kvscope_nixl_transfers_total{__selector__}[5m]) > 0) or pair:kvscope_failures:rate5m)
           # Without the probes, the pairs that work are not seen.
           unless (peer:kvscope_failing_pairs:count < on (__cluster__, pool) group_left () pool:kvscope_serving_engines:count{side="decode"} / 2 unless on (__cluster__, pool) peer:kvscope_transfers:rate5m)
       - record: peer:kvscope_slow:bytes_per_second
@@ -1455,7 +1455,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
             {{ with printf `engine:kvscope_lone_outlier:info{symptom="failing", __cluster__=%[1]q, pool=%[2]q}` $labels.__cluster__ $labels.pool | query -}}
             Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
@@ -1470,7 +1470,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
             {{ with printf `engine:kvscope_lone_outlier:info{symptom="slow", __cluster__=%[1]q, pool=%[2]q}` $labels.__cluster__ $labels.pool | query -}}
             Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
@@ -1485,7 +1485,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: __grafana__/d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: __grafana__/d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
             {{ with printf `engine:kvscope_outlier:info and on (__cluster__, pool, engine) engine:kvscope_placement:info{__cluster__=%q, instance=%q}` $labels.__cluster__ $labels.instance | query -}}
             Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ .Labels.symptom }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
@@ -1496,24 +1496,30 @@ groups:
   - name: kvscope.probe
     interval: 1m
     rules:
+      - record: instance:kvscope_probe_failing:info
+        expr: |-
+          group by (__cluster__, instance, check, target) (
+            (avg_over_time(kvscope_probe_success{__selector__}[10m]) < 0.75 and kvscope_probe_success{__selector__})
+            or increase(kvscope_probe_failures_total{__selector__, outcome="corrupt"}[1h]) > 0
+            or max_over_time(kvscope_probe_outcome{__selector__, outcome="corrupt"}[1h])
+          )
       - alert: KVProbeFailing
         expr: |-
-          group by (__cluster__, check, target) (
-            (avg_over_time(kvscope_probe_success[10m]) < 0.75 and kvscope_probe_success)
-            or increase(kvscope_probe_failures_total{outcome="corrupt"}[1h]) > 0
-            or max_over_time(kvscope_probe_outcome{outcome="corrupt"}[1h])
-          )
+          # All who probe a target share one alert, unless it is on their own machine.
+          group by (__cluster__, check, target) (instance:kvscope_probe_failing:info{target!~"self|(localhost|127[.][0-9.]+|.::1.):[0-9]+"})
+          or group by (__cluster__, instance, check, target) (instance:kvscope_probe_failing:info{target=~"self|(localhost|127[.][0-9.]+|.::1.):[0-9]+"})
         for: 5m
         labels:
           severity: warning
         annotations:
-          dashboard_url: __grafana__/d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: __grafana__/d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
+            {{ $from := "" }}{{ with $labels.instance }}{{ $from = printf ", instance=%q" . }}{{ end -}}
             {{ range printf `topk(1,
-              1e9 * (increase(kvscope_probe_failures_total{outcome="corrupt", __cluster__=%[1]q, check=%[2]q, target=%[3]q}[1h]) > 0 or max_over_time(kvscope_probe_outcome{outcome="corrupt", __cluster__=%[1]q, check=%[2]q, target=%[3]q}[1h]))
-              or increase(kvscope_probe_failures_total{__cluster__=%[1]q, check=%[2]q, target=%[3]q}[10m]) > 0
-              or max_over_time(kvscope_probe_outcome{outcome!="ok", __cluster__=%[1]q, check=%[2]q, target=%[3]q}[10m])
-            )` $labels.__cluster__ $labels.check $labels.target | query -}}
+              1e9 * (increase(kvscope_probe_failures_total{outcome="corrupt", __cluster__=%[1]q, check=%[2]q, target=%[3]q%[4]s}[1h]) > 0 or max_over_time(kvscope_probe_outcome{outcome="corrupt", __cluster__=%[1]q, check=%[2]q, target=%[3]q%[4]s}[1h]))
+              or increase(kvscope_probe_failures_total{__cluster__=%[1]q, check=%[2]q, target=%[3]q%[4]s}[10m]) > 0
+              or max_over_time(kvscope_probe_outcome{outcome!="ok", __cluster__=%[1]q, check=%[2]q, target=%[3]q%[4]s}[10m])
+            )` $labels.__cluster__ $labels.check $labels.target $from | query -}}
             Seen from {{ .Labels.instance }} ({{ .Labels.outcome }}).
             {{ if eq .Labels.outcome "unreachable" -}}
             The target does not answer over TCP.
@@ -1578,39 +1584,39 @@ groups:
             {{ end -}}
             The probe's log and its /api/v1/probe have NIXL's own words.
           runbook_url: __runbooks__#kvprobefailing
-          summary: The {{ $labels.check }} probe of {{ $labels.target }} fails.
+          summary: The {{ $labels.check }} probe of {{ $labels.target }} fails{{ with $labels.instance }} on {{ . }}{{ end }}.
   - name: kvscope.self
     rules:
       - alert: KVScopeDown
         expr: |-
-          (up == 0 and on (__cluster__, job, instance) max_over_time(kvscope_build_info[1d]))
-          or up{job=~".*kvscope.*"} == 0
-          or (up and on (__cluster__, job, instance) time() - kvscope_last_round_timestamp_seconds > 300)
+          (up{__selector__} == 0 and on (__cluster__, job, instance) max_over_time(kvscope_build_info{__selector__}[1d]))
+          or up{__selector__, job=~".*kvscope.*"} == 0
+          or (up{__selector__} and on (__cluster__, job, instance) time() - kvscope_last_round_timestamp_seconds{__selector__} > 300)
           or (
-            absent(kvscope_build_info)
-            unless on () (up == 0 and on (__cluster__, job, instance) max_over_time(kvscope_build_info[1d]))
-            unless on () up{job=~".*kvscope.*"} == 0
+            absent(kvscope_build_info{__selector__})
+            unless on () (up{__selector__} == 0 and on (__cluster__, job, instance) max_over_time(kvscope_build_info{__selector__}[1d]))
+            unless on () up{__selector__, job=~".*kvscope.*"} == 0
           )
         for: 2m
         labels:
           severity: warning
         annotations:
-          dashboard_url: __grafana__/d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: __grafana__/d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: KV transfer is not being watched there, so a fault would page nobody. Check kvscope's log, and Prometheus's list of targets.
           runbook_url: __runbooks__#kvscopedown
           summary: kvscope is down{{ with $labels.instance }} on {{ . }}{{ end }}.
       - alert: KVScopeEngineUnseen
         expr: |-
-          max by (__cluster__, pool, engine) (1 - kvscope_source_up{source="vllm", reason!~"starting|no_http|disabled|no_process|no_connector|no_driver|no_device"}) > 0
+          max by (__cluster__, pool, engine) (1 - kvscope_source_up{__selector__, source="vllm", reason!~"starting|no_http|disabled|no_process|no_connector|no_driver|no_device"}) > 0
           or max by (__cluster__, pool, engine) (
-            kvscope_detector_covered{detector="transfer_stopped"} == 0
-            and on (__cluster__, pool, engine) kvscope_kv_receiving and on (__cluster__, pool, engine) kvscope_source_up{source="vllm"} == 1
+            kvscope_detector_covered{__selector__, detector="transfer_stopped"} == 0
+            and on (__cluster__, pool, engine) kvscope_kv_receiving{__selector__} and on (__cluster__, pool, engine) kvscope_source_up{__selector__, source="vllm"} == 1
           )
         for: 5m
         labels:
           severity: warning
         annotations:
-          dashboard_url: __grafana__/d/kvscope-engine?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: __grafana__/d/kvscope-engine?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
             {{ range printf `topk(1, kvscope_source_up{source="vllm", reason!="", __cluster__=%q, engine=%q})` $labels.__cluster__ $labels.engine | query -}}
             Its metrics cannot be read ({{ .Labels.reason }}).
@@ -1621,22 +1627,22 @@ groups:
           runbook_url: __runbooks__#kvscopeengineunseen
           summary: kvscope has lost sight of {{ $labels.engine }} in pool {{ $labels.pool }}.
       - alert: KVScopeDiscoveryFailing
-        expr: max without (reason) (kvscope_source_up{source="discovery"}) == 0
+        expr: max without (reason) (kvscope_source_up{__selector__, source="discovery"}) == 0
         for: 5m
         labels:
           severity: warning
         annotations:
-          dashboard_url: __grafana__/d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: __grafana__/d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: Engines that start there are not watched. /api/v1/engines says why.
           runbook_url: __runbooks__#kvscopediscoveryfailing
           summary: kvscope on {{ $labels.instance }} cannot look for engines.
       - alert: KVScopeConfigRejected
-        expr: kvscope_config_last_reload_successful == 0
+        expr: kvscope_config_last_reload_successful{__selector__} == 0
         for: 5m
         labels:
           severity: warning
         annotations:
-          dashboard_url: __grafana__/d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: __grafana__/d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: The last good version stays in force, but kvscope will not start with this one. Its log names the line.
           runbook_url: __runbooks__#kvscopeconfigrejected
           summary: kvscope on {{ $labels.instance }} cannot reload its config file.
@@ -1644,24 +1650,24 @@ groups:
         expr: |-
           (max by (__cluster__, node) (kube_node_status_allocatable{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu"}) > 0)
           and on (__cluster__, node) (kube_node_status_condition{condition="Ready", status="true"} == 1)
-          unless on (__cluster__, node) (up{job=~".*kvscope.*"} or (up and on (__cluster__, job, instance) max_over_time(kvscope_build_info[1d])))
-          and on (__cluster__) kvscope_build_info{node!=""}
+          unless on (__cluster__, node) (up{__selector__, job=~".*kvscope.*"} or (up{__selector__} and on (__cluster__, job, instance) max_over_time(kvscope_build_info{__selector__}[1d])))
+          and on (__cluster__) kvscope_build_info{__selector__, node!=""}
         for: 10m
         labels:
           severity: warning
         annotations:
-          dashboard_url: __grafana__/d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: __grafana__/d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: KV transfer is not being watched there, so a fault would page nobody. Compare the node's taints and labels with the DaemonSet's.
           runbook_url: __runbooks__#kvscopemissing
           summary: No kvscope runs on the GPU node {{ $labels.node }}.
       - alert: KVScopeTestPage
-        expr: count by (__cluster__) (kvscope_build_info)
+        expr: count by (__cluster__) (kvscope_build_info{__selector__})
         for: __for.stopped__
         labels:
           pool: kvscope-test
           severity: critical
         annotations:
-          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}{{ with query "vector(time() * 1000 + 15 * 60000)" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: __grafana__/d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.__cluster__ }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: Nothing is wrong. Prometheus scrapes kvscope on {{ $value }} node(s), and has its rules.
           runbook_url: __runbooks__#kvscopetestpage
           summary: This is a test of kvscope's pages.

@@ -40,10 +40,13 @@ labels:
 
 {{- define "kvscope.scheme" }}{{ if .Values.web.tls.secretName }}https{{ else }}http{{ end }}{{ end }}
 
-{{/* Takes the context and the path of a generated file, which has __NAME__ in place of each setting. */}}
+{{/* Takes the context and the path of a generated file, which has __NAME__ in place of each setting. Gives JSON. */}}
 {{- define "kvscope.generated" -}}
 {{- $ := first . }}
 {{- $text := $.Files.Get (last .) }}
+{{- if hasSuffix ".yaml" (last .) }}
+{{- $text = fromYaml $text | toJson }}
+{{- end }}
 {{- $defaults := $.Files.Get "files/rule-defaults.yaml" | fromYaml }}
 {{- with $.Values.prometheusRule }}
 {{- range $name, $_ := .durations }}
@@ -51,9 +54,14 @@ labels:
 {{- fail (printf "prometheusRule.durations has no %s, only %s" $name (keys $defaults.durations | sortAlpha | join ", ")) }}
 {{- end }}
 {{- end }}
-{{- $site := dict "cluster" .clusterLabel "grafana" (trimSuffix "/" .grafanaURL) "runbooks" (.runbookURL | default $defaults.runbookURL) }}
+{{- $site := dict "cluster" .clusterLabel "page-share" (toString .pageShare) "grafana" (trimSuffix "/" .grafanaURL) "runbooks" (.runbookURL | default $defaults.runbookURL) }}
 {{- range $name, $value := mergeOverwrite $site $defaults.durations .durations }}
 {{- $text = replace (printf "__%s__" $name) $value $text }}
+{{- end }}
+{{- with .selector }}
+{{- $text = replace "__selector__" (toJson . | trimPrefix "\"" | trimSuffix "\"") $text }}
+{{- else }}
+{{- $text = $text | replace "{__selector__}" "" | replace "{__selector__, " "{" | replace ", __selector__" "" }}
 {{- end }}
 {{- end }}
 {{- trim $text }}

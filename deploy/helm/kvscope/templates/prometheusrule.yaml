@@ -1,6 +1,6 @@
 {{- with .Values.prometheusRule }}
 {{- if .enabled }}
-{{- $groups := (include "kvscope.generated" (list $ "files/rules.yaml") | fromYaml).groups }}
+{{- $groups := (include "kvscope.generated" (list $ "files/rules.yaml") | fromJson).groups }}
 {{- $disabled := concat .disabled (ternary list (list "KVScopeTestPage") .testPage) }}
 {{- $unknown := $disabled }}
 {{- range $group := $groups }}
