@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 	"github.com/kvscope/kvscope/nixlprobe"
 )
 
@@ -55,7 +56,7 @@ func (p *Prober) Run(ctx context.Context, target Target) model.ProbeResult {
 // agent is a child, or a listener's.
 type agent interface {
 	call(context.Context, order) (reply, error)
-	close()
+	close(context.Context)
 }
 
 type round struct {
@@ -74,9 +75,9 @@ func (r *round) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() {
-		r.initiator.close()
+		r.initiator.close(ctx)
 		if r.responder != nil {
-			r.responder.close()
+			r.responder.close(ctx)
 		}
 		r.initiator.output.nameTransports(r.result.Transfers)
 	}()
@@ -153,7 +154,7 @@ func (r *round) handshake(ctx context.Context, endpoint nixlprobe.Endpoint) erro
 }
 
 func (r *round) measure(ctx context.Context, operation nixlprobe.Operation, s shape) (err error) {
-	r.stage = fmt.Sprintf("a %s of %s in %d descriptor(s)", operation, formatSize(s.Bytes), s.Descriptors)
+	r.stage = fmt.Sprintf("a %s of %s in %s", operation, formatSize(s.Bytes), wording.Count(int(s.Descriptors), "descriptor"))
 	times := make([]time.Duration, r.Plan.Repeats)
 	for i := range times {
 		if times[i], err = r.move(ctx, operation, s); err != nil {
@@ -212,9 +213,7 @@ func (r *round) blame(ctx context.Context, err error) error {
 	if outcome := asFailure(err, "").Outcome; outcome != model.ProbeTransferError && outcome != model.ProbeConnectFailed {
 		return err
 	}
-	select {
-	case <-r.initiator.exited:
-	default:
+	if !r.initiator.failed {
 		return err // the error is the responder's own
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*exitWait)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 const (
@@ -22,8 +23,8 @@ type engineRow struct {
 	Route                          *model.Route
 	Path                           string
 	State                          state
-	// Blind is how many detectors cannot tell.
-	Blind   int
+	// Blind names the detectors that cannot tell.
+	Blind   string
 	Numbers []number
 	Charts  []chart
 }
@@ -37,6 +38,8 @@ var pathNames = map[model.Path]string{
 
 func pathOf(a model.Assessment) string {
 	switch {
+	case a.Route != nil && pathNames[a.Route.Path] != "" && a.Verdict(model.TransferStopped).Judgement == model.Faulty:
+		return "last path " + pathNames[a.Route.Path]
 	case a.Route != nil && pathNames[a.Route.Path] != "":
 		return "path " + pathNames[a.Route.Path]
 	case a.Role == model.RoleAggregated:
@@ -62,22 +65,38 @@ func rowsOf(status *model.Status, h *history) (rows []engineRow) {
 		row := engineRow{
 			ID: rowID(e.Name), Name: e.Name, Pool: e.Pool, Model: e.Model, Version: e.Version, Role: cmp.Or(a.Role, model.RoleUnknown),
 			Route: a.Route, Path: pathOf(a), State: stateOfEngine(a, findings[e.Name]), Numbers: numbersOf(a, t.tokens, s.end.Add(-recentSteps*h.step)),
-			Charts: []chart{
-				chartOf("Prompt tokens a second", []string{"external", "cached", "computed", "unsplit"}, t.tokens, t.restarts, s),
-				chartOf("Requests held for decode", []string{"overdue", "held"}, t.held, t.restarts, s),
-			},
+			Charts: chartsOf(a, t, s),
 		}
+		var blind []string
 		for _, verdict := range a.Verdicts {
 			if verdict.Judgement == model.Blind {
-				row.Blind++
+				blind = append(blind, string(verdict.Kind))
 			}
 		}
+		row.Blind = wording.Some(blind)
 		rows = append(rows, row)
 	}
 	slices.SortFunc(rows, func(a, b engineRow) int {
 		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.Pool, b.Pool), cmp.Compare(a.Name, b.Name))
 	})
 	return rows
+}
+
+func chartsOf(a model.Assessment, t *track, s span) []chart {
+	// To compute is prefill's job, so there it must not look like the fault.
+	computed := "computed"
+	if a.Role == model.RolePrefill {
+		computed = "prefilled"
+	}
+	charts := []chart{chartOf("Prompt tokens a second", []string{"external", "cached", computed, "unsplit"}, t.tokens, t.restarts, s)}
+	if mayHold(a) || slices.ContainsFunc(t.held, func(p sample) bool { return p.values.sum() > 0 }) {
+		charts = append(charts, chartOf("Requests held for decode", []string{"overdue", "held"}, t.held, t.restarts, s))
+	}
+	return charts
+}
+
+func mayHold(a model.Assessment) bool {
+	return a.Role != model.RoleAggregated && a.Role != model.RoleDecode
 }
 
 // rank puts an engine that takes no part in KV transfer last.
@@ -89,18 +108,18 @@ func (r engineRow) rank() tone {
 }
 
 func numbersOf(a model.Assessment, tokens []sample, since time.Time) []number {
-	var rate, share, requests, cache, held string
+	var rate, share, running, waiting, cache, held string
 	if metrics := a.Engine.Metrics; metrics.Up() {
 		rate, share = ratesOf(tokens, since)
 		gauges := metrics.Value.Gauges
-		if running, known := gauges[model.RunningRequests]; known {
-			requests = short(running)
-			if waiting := gauges[model.WaitingRequests]; waiting > 0 {
-				requests += ", " + short(waiting) + " waiting"
-			}
+		if n, known := gauges[model.RunningRequests]; known {
+			running = wording.Short(n)
+		}
+		if n, known := gauges[model.WaitingRequests]; known {
+			waiting = wording.Short(n)
 		}
 		if usage, known := gauges[model.CacheUsage]; known {
-			cache = percent(usage) + " full"
+			cache = wording.Percent(usage) + " full"
 		}
 	}
 	entries, overdue, known := heldBy(a.Engine)
@@ -111,14 +130,14 @@ func numbersOf(a model.Assessment, tokens []sample, since time.Time) []number {
 		}
 		if entries > 0 && len(a.Holdings) > 0 {
 			oldest := slices.MaxFunc(a.Holdings, func(a, b model.Holding) int { return cmp.Compare(a.OldestAge, b.OldestAge) })
-			held += ", oldest " + duration(oldest.OldestAge)
+			held += ", oldest " + wording.Duration(oldest.OldestAge)
 		}
 	}
-	numbers := []number{{"Prompt tok/s", rate}, {"Running", requests}, {"KV cache", cache}}
+	numbers := []number{{"Prompt tok/s", rate}, {"Running", running}, {"Waiting", waiting}, {"KV cache", cache}}
 	if a.Role != model.RolePrefill && a.Role != model.RoleAggregated {
 		numbers = slices.Insert(numbers, 0, number{"External KV", share})
 	}
-	if a.Role != model.RoleAggregated && a.Role != model.RoleDecode || known && entries > 0 {
+	if mayHold(a) || known && entries > 0 {
 		numbers = append(numbers, number{"Held", held})
 	}
 	return numbers
@@ -139,9 +158,9 @@ func ratesOf(tokens []sample, since time.Time) (rate, share string) {
 	case all == 0:
 		return "0", "idle"
 	case unsplit > 0:
-		return short(all / seconds), ""
+		return wording.Short(all / seconds), ""
 	default:
-		return short(all / seconds), percent(external/all) + " of tokens"
+		return wording.Short(all / seconds), wording.Percent(external/all) + " of tokens"
 	}
 }
 
@@ -167,7 +186,7 @@ func arrange(rows []engineRow) engineList {
 		shown++
 	}
 	list := engineList{Shown: rows[:shown]}
-	for _, pool := range groupBy(rows[shown:], func(r engineRow) string { return r.Pool }) {
+	for _, pool := range wording.GroupBy(rows[shown:], func(r engineRow) string { return r.Pool }) {
 		list.Folded = append(list.Folded, foldedPool{idOf("pool", pool[0].Pool), pool[0].Pool, tally(pool), pool[0].State, pool})
 	}
 	return list
