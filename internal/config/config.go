@@ -3,16 +3,8 @@
 package config
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
-	"io"
-	"regexp"
-	"slices"
-	"strings"
-
-	"go.yaml.in/yaml/v3"
 
 	"github.com/kvscope/kvscope/internal/model"
 )
@@ -57,13 +49,8 @@ type thresholds struct {
 
 // Parse checks a config file strictly: an unknown key or value is an error.
 func Parse(content []byte) (*Config, error) {
-	decoder := yaml.NewDecoder(bytes.NewReader(content))
-	decoder.KnownFields(true)
 	config := &Config{}
-	if err := decoder.Decode(config); err != nil && !errors.Is(err, io.EOF) {
-		return nil, plainError(err)
-	}
-	if err := checkDocuments(content); err != nil {
+	if err := decode(content, config); err != nil {
 		return nil, err
 	}
 	for i, rule := range config.Engines {
@@ -75,88 +62,6 @@ func Parse(content []byte) (*Config, error) {
 		return nil, err
 	}
 	return config, nil
-}
-
-// checkDocuments finds what decoding passes over: later documents, and empty values.
-func checkDocuments(content []byte) error {
-	decoder := yaml.NewDecoder(bytes.NewReader(content))
-	for first := true; ; first = false {
-		var document yaml.Node
-		switch err := decoder.Decode(&document); {
-		case errors.Is(err, io.EOF):
-			return nil
-		case err != nil:
-			return plainError(err)
-		case isNull(document.Content[0]):
-		case !first:
-			return errors.New("there is a second YAML document after ---; put all settings in one")
-		default:
-			if err := checkFilled(document.Content[0]); err != nil {
-				return err
-			}
-		}
-	}
-}
-
-// sections may be empty, as they are when their entries are commented out.
-var sections = []string{"thresholds", "mute", "engines", "log_patterns"}
-
-// checkFilled refuses an empty value. It is often an unset template variable,
-// and in a match it would select every engine.
-func checkFilled(node *yaml.Node) error {
-	for i, child := range node.Content {
-		switch {
-		case !isNull(child):
-			if err := checkFilled(child); err != nil {
-				return err
-			}
-		case node.Kind == yaml.SequenceNode || i%2 == 0:
-			return fmt.Errorf("line %d: an entry is empty: fill it in or remove it", child.Line)
-		case !slices.Contains(sections, node.Content[i-1].Value):
-			key := node.Content[i-1]
-			return fmt.Errorf("line %d: %s has no value: give one or remove the key", key.Line, key.Value)
-		}
-	}
-	return nil
-}
-
-func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
-
-var (
-	unknownKey = regexp.MustCompile(`(?s)field (.*) not found in type (\S+)`)
-	wrongShape = regexp.MustCompile(`(?s)cannot unmarshal .* into (\[\])?(\S+)`)
-	knownKeys  = map[string]string{
-		"config.Config":     "thresholds, mute, engines and log_patterns",
-		"config.logPattern": "regex, kind, cause, summary and remedy",
-		"config.rule":       "match, role, pool, thresholds, mute, port, scheme and ignore",
-		"config.selector":   "name, model, pool, namespace and labels",
-		"config.thresholds": "min_requests, short_prompt_tokens, partial_share, failed_share, expired_share, renewed_leases, hung_seconds and slow_factor",
-	}
-)
-
-// plainError rewords the YAML library's messages, which speak of Go types.
-func plainError(err error) error {
-	typeErr, ok := errors.AsType[*yaml.TypeError](err)
-	if !ok {
-		return fmt.Errorf("not valid YAML (indent with spaces, and quote a value that starts with *): %w", err)
-	}
-	messages := slices.Clone(typeErr.Errors)
-	for i, message := range messages {
-		if m := unknownKey.FindStringSubmatch(message); m != nil {
-			messages[i] = strings.Replace(message, m[0], fmt.Sprintf("unknown key %q: the keys here are %s", m[1], knownKeys[m[2]]), 1)
-		} else if m := wrongShape.FindStringSubmatch(message); m != nil {
-			wanted := "a single value"
-			if m[1] != "" {
-				wanted = "a list, with - before each entry"
-			} else if m[2] == "bool" {
-				wanted = "true or false"
-			} else if keys, isMapping := knownKeys[m[2]]; isMapping {
-				wanted = "a mapping with the keys " + keys
-			}
-			messages[i] = strings.Replace(message, m[0], "expected "+wanted, 1)
-		}
-	}
-	return errors.New(strings.Join(messages, "; "))
 }
 
 // Apply sets the engine's policy, and its role and pool where a rule gives

@@ -1,10 +1,7 @@
 package config
 
 import (
-	"bytes"
 	"encoding/json"
-	"errors"
-	"io"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -67,10 +64,8 @@ func ParseThresholds(text []byte) (model.ThresholdChanges, error) {
 }
 
 func decodeThresholds(text []byte) (set thresholds, err error) {
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	decoder.KnownFields(true)
-	if err := decoder.Decode(&set); err != nil && !errors.Is(err, io.EOF) {
-		return thresholds{}, plainError(err)
+	if err := decode(text, &set); err != nil {
+		return thresholds{}, err
 	}
 	return set, nil
 }
