@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -41,17 +42,18 @@ var dynamoRoles = map[string]model.Role{
 }
 
 const (
-	maxConnectors = 16
+	// maxConnectors counts a MultiConnector too, so it also bounds their nesting.
+	maxConnectors = 32
 	maxLease      = 24 * time.Hour
 )
 
 // kvConfig is the named part of --kv-transfer-config.
 type kvConfig struct {
-	Connector    string `json:"kv_connector,omitempty"`
-	Role         string `json:"kv_role,omitempty"`
-	Policy       string `json:"kv_load_failure_policy,omitempty"`
-	BufferDevice string `json:"kv_buffer_device,omitempty"`
-	Permute      truth  `json:"enable_permute_local_kv,omitempty"`
+	Connector    string  `json:"kv_connector,omitempty"`
+	Role         string  `json:"kv_role,omitempty"`
+	Policy       string  `json:"kv_load_failure_policy,omitempty"`
+	BufferDevice string  `json:"kv_buffer_device,omitempty"`
+	Permute      boolean `json:"enable_permute_local_kv,omitempty"`
 	Extra        struct {
 		Connectors    []kvConfig `json:"connectors,omitempty"`
 		Lease         lease      `json:"kv_lease_duration,omitempty"`
@@ -84,7 +86,18 @@ func (c *Command) kvConfig() (kvConfig, error) {
 	if c.options.has(flagKVConfig) && json.Unmarshal([]byte(c.options.text(flagKVConfig)), &config) != nil {
 		return kvConfig{}, errors.New("its --kv-transfer-config is not the JSON that vLLM takes")
 	}
+	if config.count() > maxConnectors {
+		return kvConfig{}, fmt.Errorf("its --kv-transfer-config has more than %d connectors", maxConnectors)
+	}
 	return config, nil
+}
+
+func (k kvConfig) count() int {
+	n := 1
+	for _, child := range k.Extra.Connectors {
+		n += child.count()
+	}
+	return n
 }
 
 func (c *Command) namedKVConfig() string {
@@ -123,7 +136,7 @@ func addConnector(settings *model.Settings, config kvConfig, role model.Role) {
 	for _, child := range config.Extra.Connectors {
 		addConnector(settings, child, role)
 	}
-	if config.Connector == "" || len(config.Extra.Connectors) > 0 || len(settings.Connectors) == maxConnectors {
+	if config.Connector == "" || len(config.Extra.Connectors) > 0 {
 		return
 	}
 	kind := cmp.Or(connectorKinds[config.Connector], model.ConnectorUnknown)

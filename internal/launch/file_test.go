@@ -27,6 +27,9 @@ kv-transfer-config.kv_connector_extra_config.bidirectional_kv_xfer: false
 		{"model in the file", "-tp 1", "model: /w\nserved-model-name: [m, two]\nport: '8200'" + mapping},
 		{"command line wins", "m --port 8200 --kv-transfer-config " + consumer, "model: x\nport: 1\nkv-transfer-config: {kv_role: kv_producer}"},
 		{"repeated key", "m", "port: 1\nport: 8200" + mapping},
+		{"repeated inner key", "m", "port: 8200" + strings.Replace(mapping, "  kv_role", "  kv_role: kv_producer\n  kv_role", 1)},
+		{"merged keys", "m", "port: 8200\n<<: [{port: 1}, {port: 2}]" + strings.Replace(mapping, "kv_role: kv_consumer", "<<: [{kv_role: kv_consumer}, {kv_role: x}]", 1)},
+		{"what JSON cannot hold", "m", "port: 8_200" + strings.Replace(mapping, "{", "{1: 2, limit: .inf, ", 1)},
 		{"switched off", "m", "port: 8200\nheadless: no\ngrpc: false\nssl-certfile:\nuds: ''" + mapping + "served-model-name: []"},
 		{"BOM and CRLF", "m", strings.ReplaceAll("\ufeffport: 8200"+mapping, "\n", "\r\n")},
 	} {
@@ -44,12 +47,17 @@ func TestUnreadSettingsAreUnknown(t *testing.T) {
 	for _, tc := range []struct{ args, file, problem string }{
 		{"--config gone.yaml", "", "--config file cannot be read"},
 		{"--config c.yaml", "- a list", "not a YAML mapping"},
-		{"--config c.yaml", "kv-transfer-config: {kv_role: a, kv_role: b}", "not the JSON that vLLM takes"},
+		{"--config=c.yaml", "port: 8200", "write --config FILE"},
+		{"--config c.yaml", "a: &a " + strings.Repeat("x", 100<<10) + "\nport: [" + strings.Repeat("*a,", 5000) + "]", "more than 20000 values or 1 MiB"},
+		{"--config c.yaml", "kv-transfer-config: {" + strings.Repeat("a,", 20_000) + "}", "more than 20000 values"},
+		{"--config c.yaml", "kv-transfer-config: &a {<<: *a}", "more than 64 deep"},
+		{"--kv-transfer-config " + strings.Repeat("{'kv_connector_extra_config':{'connectors':[", 33) + strings.Repeat("]}}", 33), "", "more than 32 connectors"},
+		{"--kv-transfer-config " + strings.Repeat("[", 100_000), "", "not the JSON that vLLM takes"},
 		{"--kv-transfer-config {kv_connector:", "", "not the JSON that vLLM takes"},
 	} {
 		command := parse("vllm serve m "+tc.args, tc.file)
 		if command.Problem == nil || !strings.Contains(command.Problem.Error(), tc.problem) || command.Settings().ConnectorsKnown {
-			t.Errorf("%s with %q: problem %v, settings %+v", tc.args, tc.file, command.Problem, command.Settings())
+			t.Errorf("%.80s with %.80q: problem %v, settings %+v", tc.args, tc.file, command.Problem, command.Settings())
 		}
 		checkSettings(t, command, command.Settings())
 	}

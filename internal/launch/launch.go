@@ -4,6 +4,7 @@ package launch
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"net/netip"
 	"path"
@@ -55,7 +56,9 @@ func Parse(argv, environ []string, readFile func(path string) ([]byte, error)) *
 		args = argv[1:]
 	}
 	c := &Command{dynamo: dynamo, options: parseOptions(args), env: map[string]string{}}
-	if file := c.options.text(flagConfig); file != "" {
+	if file := c.options.text(flagConfig); file != "" && !dynamo && !slices.Contains(args, "--"+flagConfig) {
+		c.Problem = errors.New("vLLM passes over --config=FILE in silence: write --config FILE, as two arguments")
+	} else if file != "" {
 		var fromFile []string
 		if fromFile, c.Problem = fileArguments(file, readFile); c.Problem == nil {
 			c.options = parseOptions(append(fromFile, args...))

@@ -114,17 +114,19 @@ func (k valueKind) clean(value string) string {
 	switch {
 	case trimmed == "", trimmed == "None":
 		return ""
-	case k == pathValue, k == jsonValue:
+	case k == pathValue:
 		return value
+	case k == jsonValue:
+		return standardJSON(value)
 	case k == numberValue:
-		if n, err := strconv.Atoi(trimmed); err == nil && n >= 0 && n <= maxNumber {
+		if n, err := strconv.Atoi(strings.ReplaceAll(trimmed, "_", "")); err == nil && n >= 0 && n <= maxNumber {
 			return strconv.Itoa(n)
 		}
 		return invalid
 	case strings.HasPrefix(trimmed, "-"):
 		return invalid
 	default:
-		return model.CleanLabel(trimmed)
+		return model.CleanLabel(model.WithoutCredentials(trimmed))
 	}
 }
 
@@ -212,7 +214,7 @@ func setDotted(object map[string]any, keyPath, text string) {
 			items = append(items, item)
 		}
 		keyPath, value = trimmed, items
-	} else if decoded := new(any); json.Unmarshal([]byte(text), decoded) == nil {
+	} else if decoded := new(any); json.Unmarshal([]byte(standardJSON(text)), decoded) == nil {
 		value = *decoded
 	}
 	keys := strings.SplitN(keyPath, ".", maxKeyDepth)
@@ -238,14 +240,6 @@ func merged(old, update any) any {
 		}
 	}
 	return update
-}
-
-func jsonText(value any) string {
-	text, err := json.Marshal(value)
-	if err != nil {
-		return invalid
-	}
-	return string(text)
 }
 
 func (o options) has(flag string) bool {

@@ -89,11 +89,11 @@ func (c *Command) readSetupVariables(environ []string, launcher bool) {
 
 // namedJSON is all that is kept of the flags whose values are JSON, besides --kv-transfer-config.
 type namedJSON struct {
-	Backend   string `json:"backend,omitempty"`
-	Method    string `json:"method,omitempty"`
-	Events    truth  `json:"enable_kv_cache_events,omitempty"`
-	Publisher string `json:"publisher,omitempty"`
-	Endpoint  string `json:"endpoint,omitempty"`
+	Backend   string  `json:"backend,omitempty"`
+	Method    string  `json:"method,omitempty"`
+	Events    boolean `json:"enable_kv_cache_events,omitempty"`
+	Publisher string  `json:"publisher,omitempty"`
+	Endpoint  string  `json:"endpoint,omitempty"`
 }
 
 func (c *Command) namedJSON(flag string) namedJSON {
