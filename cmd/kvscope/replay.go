@@ -27,8 +27,11 @@ func replayCommand(cmd *kingpin.CmdClause) command {
 		if err != nil {
 			return err
 		}
-		recorded, err := recording.Open(*location, cfg.LogPatterns()...)
-		if err != nil {
+		var recorded *recording.Recording
+		if err := interruptibly(ctx, func() (err error) {
+			recorded, err = recording.Open(*location, cfg.LogPatterns()...)
+			return err
+		}); err != nil {
 			return err
 		}
 		for _, damage := range recorded.Damage {

@@ -1,7 +1,9 @@
 package recording
 
 import (
+	"bufio"
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -25,6 +27,8 @@ const (
 	maxServers = 10_000
 	// Limits on one file of settings, and on all of them.
 	maxSettingBytes, maxSettingsBytes = 1 << 20, 64 << 20
+	// maxLineBytes is for the .tsv and .jsonl files.
+	maxLineBytes = 16 << 20
 	// Times outside the years 2001 to 2286 are not Unix milliseconds.
 	minMillis, maxMillis = 1e12, 1e13
 )
@@ -70,30 +74,36 @@ type reader struct {
 	patterns                     []model.LogPattern
 	pages, held, logEvents       int
 	settingsBytes, timelineBytes int
-	fatal                        error
+}
+
+func newReader(patterns ...model.LogPattern) *reader {
+	return &reader{byFolder: map[string]*server{}, patterns: patterns}
 }
 
 // Open reads the recording at location. What can be read of a damaged one is returned.
 // The patterns are the operator's, for its logs.
 func Open(location string, patterns ...model.LogPattern) (*Recording, error) {
-	r := &reader{byFolder: map[string]*server{}, patterns: patterns}
-	err := walk(location, r.readFile)
-	switch {
-	case r.fatal != nil:
-		return nil, fmt.Errorf("%s: %w", location, r.fatal)
-	case len(r.byFolder) == 0 && err != nil:
+	r := newReader(patterns...)
+	return r.finish(location, walk(location, r.readFile))
+}
+
+// finish puts in order what was read before the walk ended with err.
+func (r *reader) finish(location string, err error) (*Recording, error) {
+	switch _, refused := errors.AsType[refusal](err); {
+	case refused, len(r.byFolder) == 0 && err != nil:
 		return nil, fmt.Errorf("%s: %w", location, err)
 	case len(r.byFolder) == 0:
 		return nil, fmt.Errorf("%s is not a recording: no folder in it has %s/<unix_ms>%s or %s", location, metricsFolder, metricsSuffix, argumentsFile)
 	case err != nil:
-		r.Damage, r.Incomplete = append(r.Damage, err.Error()), true
+		r.noteDamage("%v", err)
+		r.Incomplete = true
 	}
 
 	names := map[string]string{}
 	for _, folder := range slices.Sorted(maps.Keys(r.byFolder)) {
 		s := r.byFolder[folder]
 		if other, clash := names[s.name()]; clash {
-			return nil, fmt.Errorf("%s holds several recordings (%s and %s): replay one at a time", location, other, folder)
+			return nil, fmt.Errorf("%s holds several recordings (%s and %s): replay one at a time", location, model.CleanLabel(other), model.CleanLabel(folder))
 		}
 		names[s.name()] = folder
 		slices.SortStableFunc(s.scrapes, func(a, b scrape) int { return a.at.Compare(b.at) })
@@ -102,10 +112,10 @@ func Open(location string, patterns ...model.LogPattern) (*Recording, error) {
 		s.dateLog()
 		slices.SortStableFunc(s.log, func(a, b logReading) int { return cmp.Or(a.at.Compare(b.at), a.batch.Start-b.batch.Start) })
 		if err := s.identify(); err != nil {
-			r.Damage = append(r.Damage, fmt.Sprintf("%s: some of its settings are unknown: %v", s.name(), err))
+			r.noteDamage("%s: some of its settings are unknown: %v", s.name(), err)
 		}
 		if s.damaged > 0 {
-			r.Damage = append(r.Damage, fmt.Sprintf("%s: %d of its pages cannot be read; the first is %s", s.name(), s.damaged, s.firstDamage))
+			r.noteDamage("%s: %d of its pages cannot be read; the first is %s", s.name(), s.damaged, s.firstDamage)
 			r.Incomplete = r.Incomplete || !slices.ContainsFunc(s.scrapes, func(s scrape) bool { return s.failure == nil })
 		}
 		r.servers = append(r.servers, s)
@@ -115,15 +125,24 @@ func Open(location string, patterns ...model.LogPattern) (*Recording, error) {
 
 func (s *server) name() string { return serverName(path.Base(s.folder)) }
 
-func (r *reader) readFile(name string, open func() (io.ReadCloser, error)) {
+func (r *reader) noteDamage(format string, args ...any) {
+	const maxNotes, maxNoteBytes = 100, 600
+	if len(r.Damage) < maxNotes {
+		r.Damage = append(r.Damage, model.CleanText(fmt.Sprintf(format, args...), maxNoteBytes))
+	} else {
+		r.Damage = append(r.Damage[:maxNotes], fmt.Sprintf("there is more, beyond the %d parts that are listed", maxNotes))
+	}
+}
+
+func (r *reader) readFile(name string, open func() (io.ReadCloser, error)) error {
 	folder, file := path.Dir(name), path.Base(name)
 	isPage := path.Base(folder) == metricsFolder && strings.HasSuffix(file, metricsSuffix)
 	if isPage {
 		folder = path.Dir(folder)
 	}
 	// macOS adds a hidden twin for each file that it packs.
-	if r.fatal != nil || strings.HasPrefix(file, ".") {
-		return
+	if strings.HasPrefix(file, ".") {
+		return nil
 	}
 
 	var err error
@@ -142,7 +161,7 @@ func (r *reader) readFile(name string, open func() (io.ReadCloser, error)) {
 			r.server(folder).tracks[file] = read
 		}
 		if err != nil {
-			r.Damage = append(r.Damage, model.CleanLabel(fmt.Sprintf("%s/%s: %v", path.Base(folder), file, err)))
+			r.noteDamage("%s/%s: %v", path.Base(folder), file, err)
 			r.Incomplete = r.Incomplete || len(read) == 0
 		}
 	case logFileName.MatchString(file):
@@ -160,7 +179,7 @@ func (r *reader) readFile(name string, open func() (io.ReadCloser, error)) {
 	case file == manifestFile:
 		var m manifest
 		if err = r.readJSON(open, &m); err == nil && m.Format > formatVersion {
-			r.fatal = fmt.Errorf("it has format %d, and this kvscope reads up to %d: use a newer kvscope", m.Format, formatVersion)
+			return refuse("it has format %d, and this kvscope reads up to %d: use a newer kvscope", m.Format, formatVersion)
 		}
 	case file == serverFile:
 		r.server(folder).facts, err = r.readFacts(open)
@@ -170,21 +189,23 @@ func (r *reader) readFile(name string, open func() (io.ReadCloser, error)) {
 		r.server(folder).environ, err = r.readLines(open)
 	}
 	if err != nil {
-		r.Damage = append(r.Damage, model.CleanLabel(fmt.Sprintf("%s/%s is left out: %v", path.Base(folder), file, err)))
+		r.noteDamage("%s/%s is left out: %v", path.Base(folder), file, err)
 		// These two hold the role, without which an engine may be owed nothing.
 		r.Incomplete = r.Incomplete || file == serverFile || file == argumentsFile
 	}
 	switch {
 	case r.pages > maxPages:
-		r.fatal = fmt.Errorf("it has more than %d pages: replay a part of it", maxPages)
+		return refuse("it has more than %d pages: replay a part of it", maxPages)
 	case r.logEvents > maxLogEvents:
-		r.fatal = fmt.Errorf("its logs have more than %d bursts of failures: replay a part of it", maxLogEvents)
+		return refuse("its logs have more than %d bursts of failures: replay a part of it", maxLogEvents)
 	case r.timelineBytes > maxTimelineBytes:
-		r.fatal = fmt.Errorf("it has more than %d MiB in its .jsonl files: replay a part of it", maxTimelineBytes>>20)
+		return refuse("it has more than %d MiB in its .jsonl files: replay a part of it", maxTimelineBytes>>20)
 	case r.held > maxHeld:
-		r.fatal = fmt.Errorf("its reqs_to_send files list more than %d entries: replay a part of it", maxHeld)
+		return refuse("its reqs_to_send files list more than %d entries: replay a part of it", maxHeld)
 	case len(r.byFolder) > maxServers, r.settingsBytes > maxSettingsBytes:
-		r.fatal = fmt.Errorf("it has more than %d engine folders, or %d MiB of settings: replay a part of it", maxServers, maxSettingsBytes>>20)
+		return refuse("it has more than %d engine folders, or %d MiB of settings: replay a part of it", maxServers, maxSettingsBytes>>20)
+	default:
+		return nil
 	}
 }
 
@@ -217,6 +238,13 @@ func (r *reader) readPage(s *server, file string, open func() (io.ReadCloser, er
 func (s *server) noteDamage(file, why string) {
 	s.damaged++
 	s.firstDamage = cmp.Or(s.firstDamage, model.CleanLabel(file)+": "+why)
+}
+
+func scanError(lines *bufio.Scanner) error {
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		return fmt.Errorf("a line is longer than %d MiB", maxLineBytes>>20)
+	}
+	return lines.Err()
 }
 
 // decoded takes text as editors and Windows shells save it, with a byte order mark.

@@ -64,11 +64,8 @@ type stateReading struct {
 	state model.RankState
 }
 
-const (
-	maxStateLineBytes = 16 << 20
-	// maxHeld bounds the entries and lines of all ranks, which take 24 and about 100 bytes of memory each.
-	maxHeld = 20_000_000
-)
+// maxHeld bounds the entries and lines of all ranks, which take 24 and about 100 bytes of memory each.
+const maxHeld = 20_000_000
 
 // readTrack returns the good lines of a file. The error says what else was in it.
 func (r *reader) readTrack(file string, open func() (io.ReadCloser, error)) (track, error) {
@@ -83,7 +80,7 @@ func (r *reader) readTrack(file string, open func() (io.ReadCloser, error)) (tra
 	var damaged int
 	var first error
 	lines := bufio.NewScanner(decoded(content))
-	lines.Buffer(nil, maxStateLineBytes)
+	lines.Buffer(nil, maxLineBytes)
 	for number := 1; lines.Scan() && r.held <= maxHeld; number++ {
 		if strings.TrimSpace(lines.Text()) == "" {
 			continue
@@ -100,11 +97,11 @@ func (r *reader) readTrack(file string, open func() (io.ReadCloser, error)) (tra
 	if damaged > 0 {
 		first = fmt.Errorf("%d of its lines cannot be read; the first is %w", damaged, first)
 	}
-	return read, cmp.Or(lines.Err(), first)
+	return read, cmp.Or(scanError(lines), first)
 }
 
 func parseStateLine(line string) (reading stateReading, err error) {
-	columns := strings.Split(line, "\t")
+	columns := strings.SplitN(line, "\t", columnDetails+2)
 	if len(columns) < columnIDs {
 		return reading, errors.New("it needs a time, two counts and the ids, separated by tabs")
 	}
@@ -159,7 +156,7 @@ func parseOwnColumns(columns []string, state *model.RankState) error {
 			state.Held[i-1].Deadline = n
 		}
 	}
-	if json.Unmarshal([]byte(columns[columnDetails]), &state.Details) != nil {
+	if decodeClean([]byte(columns[columnDetails]), &state.Details) != nil {
 		return errors.New("its last column is not the connector's details")
 	}
 	if d := state.Details; d != nil {

@@ -26,8 +26,8 @@ const (
 	gpusFile  = "gpus.jsonl"
 	portsFile = "rdma.jsonl"
 
-	// Limits on one line, and on the values of all these files, which take about as much memory.
-	maxMomentBytes, maxTimelineBytes = 16 << 20, 1 << 30
+	// maxTimelineBytes bounds the values of all these files, which take about as much memory.
+	maxTimelineBytes = 1 << 30
 	// A list's entry may take a few bytes of a line, and hundreds of memory.
 	maxMomentCommas  = 250_000
 	emptyMomentBytes = 32
@@ -113,7 +113,7 @@ func readTimeline[T any](r *reader, name string, open func() (io.ReadCloser, err
 	var damaged int
 	var firstDamage string
 	lines := bufio.NewScanner(decoded(content))
-	lines.Buffer(nil, maxMomentBytes)
+	lines.Buffer(nil, maxLineBytes)
 	for number := 1; lines.Scan() && r.timelineBytes <= maxTimelineBytes; number++ {
 		line := bytes.TrimSpace(lines.Bytes())
 		if len(line) == 0 {
@@ -138,10 +138,10 @@ func readTimeline[T any](r *reader, name string, open func() (io.ReadCloser, err
 		read.moments, r.timelineBytes = append(read.moments, last), r.timelineBytes+emptyMomentBytes
 	}
 	if lines.Err() != nil {
-		r.Damage = append(r.Damage, model.CleanLabel(fmt.Sprintf("%s: its end cannot be read: %v", name, lines.Err())))
+		r.noteDamage("%s: its end cannot be read: %v", name, scanError(lines))
 	}
 	if damaged > 0 {
-		r.Damage = append(r.Damage, model.CleanLabel(fmt.Sprintf("%s: skipped %d of its lines, first %s", name, damaged, firstDamage)))
+		r.noteDamage("%s: skipped %d of its lines, first %s", name, damaged, firstDamage)
 	}
 	r.Incomplete = r.Incomplete || last.Value == nil && (damaged > 0 || lines.Err() != nil)
 	if times := read.times(); len(times) > 1 {
@@ -152,9 +152,9 @@ func readTimeline[T any](r *reader, name string, open func() (io.ReadCloser, err
 
 func parseMoment[T any](line []byte, earliest int64) (parsed moment[T], err error) {
 	if bytes.Count(line, []byte(",")) > maxMomentCommas {
-		return parsed, errors.New("it has too many values")
+		return parsed, fmt.Errorf("it has too many values: the limit is %d", maxMomentCommas)
 	}
-	switch err := json.Unmarshal(line, &parsed); {
+	switch err := decodeClean(line, &parsed); {
 	case err != nil:
 		return parsed, err
 	case parsed.Millis < minMillis || parsed.Millis >= maxMillis || parsed.Age < 0 || parsed.Age >= parsed.Millis:

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bufio"
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"errors"
 	"fmt"
@@ -15,7 +16,8 @@ import (
 )
 
 // visit receives each file of a recording. Its name has at least one folder in it.
-type visit func(name string, open func() (io.ReadCloser, error))
+// An error ends the walk.
+type visit func(name string, open func() (io.ReadCloser, error)) error
 
 // errCutShort means that the files visited so far are good, and the rest lost.
 var errCutShort = errors.New("the archive is cut short or damaged")
@@ -34,8 +36,18 @@ func walk(location string, each visit) error {
 		return err
 	}
 	defer file.Close()
-	return walkArchive(bufio.NewReader(file), each)
+	return walkArchive(file, each)
 }
+
+// maxEntries bounds the files and folders, known or not. Links can make a small folder endless.
+const maxEntries = 2 * maxPages
+
+var errTooManyEntries = refuse("it has more than %d files and folders: replay a part of it", maxEntries)
+
+// refusal is an error after which nothing of the recording is judged.
+type refusal struct{ error }
+
+func refuse(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
 
 // maxFolderDepth reaches the pages of a recording that sits in a wrapping folder.
 const maxFolderDepth = 3
@@ -45,9 +57,14 @@ func walkFolder(location string, each visit) error {
 	if err != nil {
 		return err
 	}
+	var seen int
+	var unread error
 	var descend func(folder, name string, depth int) error
-	descend = func(folder, name string, depth int) error {
+	descend = func(folder, name string, depth int) (refused error) {
 		entries, err := os.ReadDir(folder)
+		if seen, unread = seen+len(entries), cmp.Or(unread, err); seen > maxEntries {
+			return errTooManyEntries
+		}
 		for _, entry := range entries {
 			file, name := filepath.Join(folder, entry.Name()), path.Join(name, entry.Name())
 			mode := entry.Type()
@@ -57,18 +74,24 @@ func walkFolder(location string, each visit) error {
 				}
 			}
 			if mode.IsRegular() {
-				each(name, func() (io.ReadCloser, error) { return os.Open(file) })
+				refused = each(name, func() (io.ReadCloser, error) { return os.Open(file) })
 			} else if mode.IsDir() && depth < maxFolderDepth {
-				err = errors.Join(err, descend(file, name, depth+1))
+				refused = descend(file, name, depth+1)
+			}
+			if refused != nil {
+				break
 			}
 		}
-		return err
+		return refused
 	}
 	// With its parent, so that an engine keeps its name when only its metrics folder is given.
-	return descend(absolute, path.Join(filepath.Base(filepath.Dir(absolute)), filepath.Base(absolute)), 0)
+	refused := descend(absolute, path.Join(filepath.Base(filepath.Dir(absolute)), filepath.Base(absolute)), 0)
+	return cmp.Or(refused, unread)
 }
 
-func walkArchive(file *bufio.Reader, each visit) error {
+func walkArchive(source io.Reader, each visit) error {
+	packed := &counter{Reader: source}
+	file := bufio.NewReader(packed)
 	const tarMagicAt = 257
 	head, _ := file.Peek(tarMagicAt + len("ustar")) // a shorter file matches nothing below
 	var stream io.Reader = file
@@ -83,21 +106,32 @@ func walkArchive(file *bufio.Reader, each visit) error {
 		return errors.New("not a folder, .tar.gz or .tar: unpack any other archive, and give the folder")
 	}
 
-	archive := tar.NewReader(stream)
-	for {
+	// The first also counts the files that are passed over, and the second the holes in sparse ones.
+	whole := &unpacked{counter{Reader: stream}, packed}
+	archive := tar.NewReader(whole)
+	content := &unpacked{counter{Reader: archive}, packed}
+	for range maxEntries {
 		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
+		if errors.Is(err, io.EOF) && !content.swollen() {
 			// gzip checks its sum only at the very end, after tar's padding.
 			const maxPadding = 1 << 20
 			if _, err = io.CopyN(io.Discard, stream, maxPadding); err == nil || errors.Is(err, io.EOF) {
 				return nil
 			}
 		}
-		if err != nil {
+		const maxNameBytes = 4096
+		switch {
+		case whole.swollen() || content.swollen():
+			return errSwollen
+		case err != nil:
 			return fmt.Errorf("%w: %w", errCutShort, err)
-		}
-		if header.Typeflag == tar.TypeReg {
-			each(path.Join("engine", path.Clean("/"+header.Name)), func() (io.ReadCloser, error) { return io.NopCloser(archive), nil })
+		case len(header.Name) > maxNameBytes:
+			return refuse("a name in it is longer than %d bytes", maxNameBytes)
+		case header.Typeflag == tar.TypeReg:
+			if err := each(path.Join("engine", path.Clean("/"+header.Name)), func() (io.ReadCloser, error) { return io.NopCloser(content), nil }); err != nil {
+				return err
+			}
 		}
 	}
+	return errTooManyEntries
 }

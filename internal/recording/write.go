@@ -77,7 +77,7 @@ func (w *Writer) Left(server string, at time.Time) error {
 
 // Page saves one reply of a server's metrics endpoint.
 func (w *Writer) Page(server string, at time.Time, body []byte) error {
-	err := w.write(filepath.Join(folderName(server), metricsFolder, strconv.FormatInt(at.UnixMilli(), 10)+metricsSuffix), body)
+	err := w.write(filepath.Join(folderName(server), metricsFolder, strconv.FormatInt(at.UnixMilli(), 10)+metricsSuffix), []byte(model.WithoutCredentials(string(body))))
 	if err == nil {
 		w.readings++
 	}

@@ -1,0 +1,35 @@
+package recording
+
+import "io"
+
+// Pages pack to about a twentieth. Deflate can reach a thousandth, and a sparse file in a tar any ratio.
+const maxRatio, ratioFreeBytes = 500, 256 << 20
+
+var errSwollen = refuse("it unpacks to more than %d times its size: if that is right, unpack it and give the folder", maxRatio)
+
+// counter counts what is read of an archive's file.
+type counter struct {
+	io.Reader
+	bytes int64
+}
+
+func (c *counter) Read(into []byte) (int, error) {
+	n, err := c.Reader.Read(into)
+	c.bytes += int64(n)
+	return n, err
+}
+
+// unpacked fails once it has given out of all proportion to what has been read of the file.
+type unpacked struct {
+	counter
+	file *counter
+}
+
+func (u *unpacked) swollen() bool { return u.bytes > ratioFreeBytes+maxRatio*u.file.bytes }
+
+func (u *unpacked) Read(into []byte) (int, error) {
+	if u.swollen() {
+		return 0, errSwollen
+	}
+	return u.counter.Read(into)
+}
