@@ -19,6 +19,7 @@ type Explainer struct {
 	faults     []*fault
 	skipped    model.LogSkips
 	anyText    bool
+	notes      []string
 }
 
 // fault is all the events that share a kind and a cause.
@@ -43,6 +44,10 @@ func (e *Explainer) Read(name string, input io.Reader) error {
 	text, err := decode(input)
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
+	}
+	text, note := unexport(text)
+	if note != "" {
+		e.notes = append(e.notes, model.CleanLabel(name)+" "+note)
 	}
 	read, err := io.Copy(feeder{e.classifier}, text)
 	e.anyText = e.anyText || read > 0
@@ -104,12 +109,12 @@ func (e *Explainer) Findings() []model.Finding {
 
 // Notes says what was not read, or could not be kept in mind.
 func (e *Explainer) Notes() []string {
-	var notes []string
+	notes := slices.Clone(e.notes)
 	if !e.anyText {
 		notes = append(notes, "the input is empty")
 	}
 	if n := e.skipped.LongLines; n > 0 {
-		notes = append(notes, fmt.Sprintf("%s too long, and read only in part", plural(int(n), "line was", "lines were")))
+		notes = append(notes, fmt.Sprintf("%s too long, and read only up to 128 KiB", plural(int(n), "line was", "lines were")))
 	}
 	if e.skipped.Evicted > 0 {
 		notes = append(notes, "there were too many requests or peers to remember them all, so the counts are approximate")

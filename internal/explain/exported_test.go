@@ -1,0 +1,109 @@
+package explain
+
+import (
+	"encoding/json"
+	"fmt"
+	"html"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/kvscope/kvscope/internal/testenv"
+)
+
+var (
+	stamped = eachLine(func(n int, line string) string { return fmt.Sprintf("2026-08-01T12:00:00.%06dZ %s", n, line) })
+	asList  = variants["JSON list"]
+)
+
+func upsideDown(text string) string {
+	lines := strings.Split(strings.TrimSuffix(text, "\n"), "\n")
+	slices.Reverse(lines)
+	return strings.Join(lines, "\n") + "\n"
+}
+
+var exports = map[string]func(string) string{
+	"escaped":         html.EscapeString,
+	"escaped by name": replaced("&", "&amp;", `"`, "&quot;", "'", "&#x27;", "<", "&lt;", ">", "&gt;", "  ", " &nbsp;"),
+	"newest first":    func(text string) string { return upsideDown(stamped(text)) },
+	"a long list, newest first": func(text string) string {
+		return asList(upsideDown(stamped(strings.Repeat("INFO: "+strings.Repeat("idle ", 40)+"\n", 700) + text + strings.Repeat("INFO: "+strings.Repeat("idle ", 40)+"\n", 700))))
+	},
+}
+
+func checkExports(t *testing.T, name, text string) {
+	want := outcome(explained(t, text))
+	for export, change := range exports {
+		if diff := cmp.Diff(want, outcome(explained(t, change(text)))); diff != "" {
+			t.Errorf("%s, %s:\n%s", name, export, diff)
+		}
+	}
+}
+
+const withFrames = "ERROR 08-01 12:00:00 [w.py:3] Handshake with p1 failed\nTraceback (most recent call last):\n" +
+	"  File \"w.py\", line 1, in _nixl_handshake\nzmq.error.Again: Resource temporarily unavailable\n"
+
+func TestExports(t *testing.T) {
+	checkExports(t, "a short log", expiry+withFrames+late)
+	if got := explained(t, upsideDown(withFrames)); got.Findings()[0].Cause != "side_channel_timeout" || !strings.Contains(got.Notes()[0], "log is newest first") {
+		t.Errorf("without times: got %+v, %q", got.Findings(), got.Notes())
+	}
+}
+
+func TestExportsOfPastedLogs(t *testing.T) {
+	logs, _ := filepath.Glob(testenv.Shared(t, "logs") + "/*.log")
+	for _, path := range logs {
+		text := read(t, path)
+		if notes := explained(t, text).Notes(); len(notes) > 0 {
+			t.Errorf("%s: %q", path, notes)
+		}
+		checkExports(t, filepath.Base(path), text)
+	}
+}
+
+func TestOnePodAfterAnotherIsNotNewestFirst(t *testing.T) {
+	if got := explained(t, late+timeout); len(got.Notes()) > 0 || got.Findings()[0].Cause != "side_channel_timeout" {
+		t.Errorf("got %+v, %q", got.Findings(), got.Notes())
+	}
+}
+
+func TestALogTooLargeToTurnIsReadAsItIs(t *testing.T) {
+	text, note := reversed(strings.NewReader(strings.Repeat("x", maxReversedBytes+5)))
+	if n, _ := io.Copy(io.Discard, text); n != maxReversedBytes+5 || !strings.Contains(note, "larger than 64 MiB") {
+		t.Errorf("read %d bytes, with the note %q", n, note)
+	}
+}
+
+func FuzzListSplitter(f *testing.F) {
+	f.Add(`"},{\`, "[,]\n")
+	f.Fuzz(func(t *testing.T, first, second string) {
+		one, _ := json.Marshal(map[string]any{"line": first, "labels": []string{second, first}})
+		two, _ := json.Marshal(map[string]string{"line": second})
+		got, err := io.ReadAll(&listSplitter{input: iotest.HalfReader(strings.NewReader(fmt.Sprintf("[%s,%s]\n[a,b]", one, two)))})
+		if want := fmt.Sprintf("\n%s\n%s\n\n[a,b]", one, two); err != nil || string(got) != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	})
+}
+
+// FuzzUnexport wants no line lost or changed, unless the text is a list or has entities.
+func FuzzUnexport(f *testing.F) {
+	f.Add(upsideDown(stamped(withFrames)))
+	f.Add(html.EscapeString(asList(withFrames)))
+	f.Fuzz(func(t *testing.T, input string) {
+		text, _ := unexport(strings.NewReader(input))
+		got, err := io.ReadAll(text)
+		must(t, err)
+		sorted := func(text string) []string {
+			return slices.Sorted(strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' }))
+		}
+		if !strings.HasPrefix(input, "[") && !strings.Contains(input, "&") && !slices.Equal(sorted(input), sorted(string(got))) {
+			t.Errorf("%q became %q", input, got)
+		}
+	})
+}
