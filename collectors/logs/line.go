@@ -128,7 +128,7 @@ func parseLine(l line, text string, wrappersLeft int, yield func(line)) {
 			break
 		}
 	}
-	l.message = trimMessage(text)
+	l.message = withoutSecrets(trimMessage(text))
 	yield(l)
 }
 

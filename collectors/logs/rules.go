@@ -146,7 +146,7 @@ var rules = []rule{
 	{match: `Initializing NIXL (?:worker|Scheduler) (?P<engine>\S+)`, level: levelAny, role: fact},
 	{match: `NIXL compatibility check passed \(hash: (?P<hash>\w+)\)`, level: levelAny, role: fact},
 	{match: `Detected kv cache layout (?P<layout>\w+)|NixlConnector setting KV cache layout to (?P<layout>\w+)`, level: levelAny, role: fact},
-	{match: `non-default args:`, level: levelAny, role: launch, redact: func(string) string { return "non-default args:" }},
+	{match: argumentsMark, level: levelAny, role: launch, redact: func(string) string { return argumentsMark }},
 
 	// Lines that healthy engines print.
 	{match: `NIXL is (?:not )?available|NIXL agent config is not available|NIXL was already imported`, level: levelAny, role: harmless},
