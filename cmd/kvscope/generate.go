@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/alecthomas/kingpin/v2"
 
@@ -16,6 +18,24 @@ import (
 
 // generators each return files by their path inside the folder.
 var generators = []func(alerts.Options) (map[string][]byte, error){alerts.Files, dashboards.Files}
+
+// share is a flag that takes 0.2 or 20%, as the config file does.
+type share float64
+
+func (s *share) String() string { return fmt.Sprint(float64(*s)) }
+
+func (s *share) Set(text string) error {
+	digits, percent := strings.CutSuffix(text, "%")
+	n, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
+	if err != nil {
+		return fmt.Errorf("%q is not a share such as 0.2 or 20%%", text)
+	}
+	if percent {
+		n /= 100
+	}
+	*s = share(n)
+	return nil
+}
 
 func generateCommand(cmd *kingpin.CmdClause) command {
 	o := alerts.Defaults()
@@ -32,7 +52,7 @@ func generateCommand(cmd *kingpin.CmdClause) command {
 	cmd.Flag("label", "A label for every alert. Repeatable.").PlaceHolder("NAME=VALUE").StringMapVar(&o.Labels)
 	text("runbook-url", "Where docs/runbooks.md is served.", &o.RunbookURL)
 	text("grafana-url", "Grafana's address. Without it, links to dashboards are only paths.", &o.GrafanaURL)
-	cmd.Flag("page-share", "The share of a pool that a fault must harm to page.").Default(fmt.Sprint(o.PageShare)).Float64Var(&o.PageShare)
+	cmd.Flag("page-share", "The share of a pool that a fault must harm to page.").Default(fmt.Sprint(o.PageShare)).SetValue((*share)(&o.PageShare))
 	cmd.Flag("test-page", "Add the alert KVScopeTestPage, which pages for as long as it is loaded.").BoolVar(&o.TestPage)
 	for _, d := range o.Durations() {
 		text(d.Name, d.Help, d.Value)
