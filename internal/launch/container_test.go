@@ -98,5 +98,12 @@ func TestContainers(t *testing.T) {
 
 func FuzzScript(f *testing.F) {
 	f.Add(`export A="$(x) ${B:-1}" && eval 'vllm serve "$@" --port=$A' >&2 # \`)
-	f.Fuzz(func(_ *testing.T, text string) { summary(shell(text, "a", "b")) })
+	f.Fuzz(func(t *testing.T, text string) {
+		summary(shell(text, "a", "b"))
+		// In single quotes any text is one word, and runs nothing.
+		quoted := "echo '" + strings.ReplaceAll(text, "'", `'\''`) + "'; vllm serve m --port 1"
+		if got := summary(shell(quoted)); got != "m:1" && len(quoted) < maxScriptBytes/4 && !strings.Contains(text, "vllm") {
+			t.Errorf("%s gave %s", quoted, got)
+		}
+	})
 }
