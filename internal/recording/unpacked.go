@@ -2,7 +2,7 @@ package recording
 
 import "io"
 
-// Pages pack to about a twentieth. Deflate can reach a thousandth, and a sparse file in a tar any ratio.
+// Pages pack to about a tenth. Deflate can reach a thousandth, and a sparse file in a tar any ratio.
 const maxRatio, ratioFreeBytes = 500, 256 << 20
 
 var errSwollen = refuse("it unpacks to more than %d times its size: if that is right, unpack it and give the folder", maxRatio)
