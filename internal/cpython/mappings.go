@@ -64,7 +64,7 @@ func parseMappings(maps io.Reader) ([]mapping, error) {
 		start, startErr := strconv.ParseUint(from, 16, 63)
 		end, endErr := strconv.ParseUint(to, 16, 63)
 		device := strings.HasPrefix(name, "/dev/") && !strings.HasPrefix(name, "/dev/shm/")
-		if startErr != nil || endErr != nil || access[0] != 'r' || access[3] != 'p' || device {
+		if startErr != nil || endErr != nil || end <= start || access[0] != 'r' || access[3] != 'p' || device {
 			continue
 		}
 		// The kernel lists a page at a time, so a mapping that grew meanwhile can come twice.
