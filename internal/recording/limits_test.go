@@ -103,7 +103,7 @@ func TestEndlessArchivesAreRefused(t *testing.T) {
 }
 
 func TestSparseFileIsRefused(t *testing.T) {
-	folder := files{"d/0.log": "", "d/cmdline": "vllm"}.folder(t)
+	folder := files{"d/0.log": ""}.folder(t)
 	must(t, os.Truncate(folder+"/d/0.log", 1<<40))
 	archive := filepath.Join(t.TempDir(), "r.tar")
 	must(t, exec.CommandContext(t.Context(), testenv.Program(t, "tar"), "--format=pax", "--sparse", "-cf", archive, "-C", folder, "d").Run())

@@ -23,12 +23,12 @@ func (c *counter) Read(into []byte) (int, error) {
 type unpacked struct {
 	counter
 	file *counter
+	// swollen stays set, though more of the file may be read afterwards.
+	swollen bool
 }
 
-func (u *unpacked) swollen() bool { return u.bytes > ratioFreeBytes+maxRatio*u.file.bytes }
-
 func (u *unpacked) Read(into []byte) (int, error) {
-	if u.swollen() {
+	if u.swollen = u.swollen || u.bytes > ratioFreeBytes+maxRatio*u.file.bytes; u.swollen {
 		return 0, errSwollen
 	}
 	return u.counter.Read(into)

@@ -107,12 +107,12 @@ func walkArchive(source io.Reader, each visit) error {
 	}
 
 	// The first also counts the files that are passed over, and the second the holes in sparse ones.
-	whole := &unpacked{counter{Reader: stream}, packed}
+	whole := &unpacked{counter: counter{Reader: stream}, file: packed}
 	archive := tar.NewReader(whole)
-	content := &unpacked{counter{Reader: archive}, packed}
+	content := &unpacked{counter: counter{Reader: archive}, file: packed}
 	for range maxEntries {
 		header, err := archive.Next()
-		if errors.Is(err, io.EOF) && !content.swollen() {
+		if errors.Is(err, io.EOF) && !content.swollen {
 			// gzip checks its sum only at the very end, after tar's padding.
 			const maxPadding = 1 << 20
 			if _, err = io.CopyN(io.Discard, stream, maxPadding); err == nil || errors.Is(err, io.EOF) {
@@ -121,7 +121,7 @@ func walkArchive(source io.Reader, each visit) error {
 		}
 		const maxNameBytes = 4096
 		switch {
-		case whole.swollen() || content.swollen():
+		case whole.swollen || content.swollen:
 			return errSwollen
 		case err != nil:
 			return fmt.Errorf("%w: %w", errCutShort, err)
