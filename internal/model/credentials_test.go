@@ -15,6 +15,8 @@ func TestWithoutCredentials(t *testing.T) {
 		"s3://AKIA:/abc@bucket/m":                       "s3://bucket/m",
 		`a{model_name="s3://b/m?sig=1",engine="0"} 1`:   `a{model_name="s3://b/m",engine="0"} 1`,
 		"'gs://b?k=1' or gs://u:p@c failed: why? a@b.c": "'gs://b' or gs://c failed: why? a@b.c",
+		"https://host?by=a@b&to=https://c&sig=1 x":      "https://host x",
+		"s3://a/m,s3://me:pw@b/m":                       "s3://a/m,s3://b/m",
 		"oci://registry:5000/qwen@sha256:ab":            "",
 		"hf://Qwen/Qwen3@main":                          "",
 		"tcp://[::1]:5600/a@b":                          "",
