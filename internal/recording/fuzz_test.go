@@ -9,11 +9,11 @@ import (
 	"io"
 	"maps"
 	"math"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+	"unicode"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -53,8 +53,15 @@ func everyFile() files {
 	return recording
 }
 
-// control finds a control character in JSON, where it is escaped or not.
-var control = regexp.MustCompile(`(?:^|[^\\])(?:\\\\)*\\(?:u00[01]|[bfnrt])|[\x7f-\x9f]`)
+// controlIn returns where JSON has a control character, escaped or not, or -1.
+func controlIn(text string) int {
+	text = strings.ReplaceAll(text, `\\`, "//")
+	at := strings.IndexFunc(text, func(r rune) bool { return r != '\n' && unicode.IsControl(r) })
+	for _, escaped := range []string{`\u000`, `\u001`, `\b`, `\f`, `\n`, `\r`, `\t`} {
+		at = max(at, strings.Index(text, escaped))
+	}
+	return at
+}
 
 // checkReplay runs the detectors on a recording. Whatever it holds, time moves on and the outcome can be printed.
 func checkReplay(t *testing.T, recording *Recording) (findings int) {
@@ -74,8 +81,8 @@ func checkReplay(t *testing.T, recording *Recording) (findings int) {
 		}
 		last, findings = at, len(status.Findings)
 	}
-	if at := control.FindIndex(shown.Bytes()); at != nil {
-		t.Errorf("a control character ends %q", shown.Bytes()[max(0, at[1]-200):at[1]])
+	if at := controlIn(shown.String()); at >= 0 {
+		t.Errorf("a control character follows %q", shown.Bytes()[max(0, at-200):at])
 	}
 	return findings
 }
