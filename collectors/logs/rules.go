@@ -1,6 +1,10 @@
 package logs
 
-import "github.com/kvscope/kvscope/internal/model"
+import (
+	"slices"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
 
 // rule is a line that kvscope knows.
 type rule struct {
@@ -60,7 +64,21 @@ const (
 )
 
 // rules holds the wordings of vLLM since 0.9, of NIXL and of UCX. The first that matches wins.
-var rules = []rule{
+// A line that simply names a cause belongs in that cause's entry in model.Catalogue, and not here.
+var rules = slices.Concat(leadingRules, cataloguedRules(), trailingRules)
+
+func cataloguedRules() (found []rule) {
+	for _, kind := range model.Catalogue {
+		for _, cause := range kind.Causes {
+			for _, line := range cause.Lines {
+				found = append(found, rule{match: line, kind: kind.Kind, cause: cause.Cause})
+			}
+		}
+	}
+	return found
+}
+
+var leadingRules = []rule{
 	// Failures as vLLM announces them. A failure type that names a handshake changes the kind.
 	{match: `NIXL transfer failure: (?P<type>\w{1,64})`, role: heading, kind: transfer, cause: undetermined},
 	{match: `Handshake with (?P<peer>\S+) failed`, role: heading, kind: handshake, cause: undetermined, scope: inHandshake},
@@ -88,40 +106,18 @@ var rules = []rule{
 	{match: `^(?:zmq\.(?:error\.)?)?Again\b`, role: ending, scope: inHandshake, kind: handshake, cause: model.SideChannelTimeout},
 	{match: `^msgspec\.`, role: ending, scope: inHandshake, kind: handshake, cause: model.WireFormatMismatch},
 
-	// Settings.
-	{match: `(?:set|increase|raise) (?:the )?max locked memory`, kind: misconfigured, cause: model.MemlockTooLow},
-	{match: `memory is detected as host|UCX CUDA support was not found|UCX is likely not configured with CUDA`, kind: misconfigured, cause: model.UCXNoCUDA},
-	{match: `ibv_reg_(?:dmabuf_)?mr\(.*\) failed|ibv_exp_reg_mr\(.*\) failed`, kind: misconfigured, cause: model.MemoryRegistrationFailed},
-	{match: `failed to register address 0x`, kind: misconfigured, cause: model.MemoryRegistrationFailed},
-	{match: `Failed to ucp_mem_map`, kind: misconfigured, cause: model.MemoryRegistrationFailed},
-	{match: `\bregisterMem(?:: .*fail| failed)`, kind: misconfigured, cause: model.MemoryRegistrationFailed},
-	{match: `network devices? '.*' (?:is|are) not available|device '.*' is not available, please use one or more of`, kind: misconfigured, cause: model.UCXDeviceUnavailable},
-	{match: `no KVConnector found`, kind: misconfigured, cause: model.ConnectorMissing},
+	// Causes that need more than a pattern. UCX logs a completion error below its warning level when NIXL handles it.
 	{match: `Got invalid KVTransferParams`, kind: misconfigured, cause: model.InvalidTransferParams, redact: keysOnly},
 	{match: `NIXL is not available`, level: levelError, kind: misconfigured, cause: model.NIXLMissing},
-	{match: `RuntimeError\W+NIXL is not available`, kind: misconfigured, cause: model.NIXLMissing},
-	{match: `backend creation failed for '(?:UCX|LIBFABRIC)'`, kind: misconfigured, cause: model.BackendInitFailed},
+	{match: `\(synd 0x[0-9a-f]+ vend |completion(?:\[\d+\])? with error`, level: levelAny, kind: transfer, cause: model.RDMACompletionError},
+}
 
+var trailingRules = []rule{
 	// Handshakes.
-	{match: `NIXL compatibility hash mismatch(?:\. Local: (?P<local>\w+), Remote: (?P<remote>\w+))?`, kind: handshake, cause: model.CompatHashMismatch},
-	{match: `Remote NIXL agent engine ID mismatch(?:\. Expected (?P<peer>[^\s,]+),)?`, kind: handshake, cause: model.EngineIDMismatch},
-	{match: `is not divisible by (?:remote|local) (?:block|tensor parallel) size|TP size must be divisible by (?:remote|local)`, kind: handshake, cause: model.TopologyMismatch},
-	{match: `Heterogeneous TP (?:expects same|head-dimension splitting)|Heterogeneous block sizes are not supported`, kind: handshake, cause: model.TopologyMismatch},
-	{match: `KV cache sizes must match between P and D|Remote P worker (?:KV layer cache must be|with different)|SPLIT region \d`, kind: handshake, cause: model.TopologyMismatch},
-	{match: `Number of KV layers must match|block lengths must match between P and D|HMA does not support (?:different|block size)`, kind: handshake, cause: model.TopologyMismatch},
-	{match: `Different local/remote block sizes are not supported|Decode TP cannot be smaller than`, kind: handshake, cause: model.TopologyMismatch},
-	{match: `Prefix caching with heterogeneous physical_blocks|heterogeneous attn post process is not supported`, kind: handshake, cause: model.TopologyMismatch},
-	{match: `All remote layers must have the same block size|(?:DOES NOT|does not) support heterogeneous TP|Heterogeneous TP is not supported`, kind: handshake, cause: model.TopologyMismatch},
-	{match: `nP > nD is not supported|Only nP < nD supported|Head-sharded attention reads with P_TP|3-read transfer with block_size_ratio`, kind: handshake, cause: model.TopologyMismatch},
-	{match: `loadRemoteMD(?:: | failed)|error loading connection info for backend`, kind: handshake, cause: model.RemoteMetadataRejected},
-	{match: `Failed to decode Nixl(?:HandshakePayload|AgentMetadata)`, kind: handshake, cause: model.WireFormatMismatch},
 	{match: `zmq\.error\.Again`, site: "nixl", kind: handshake, cause: model.SideChannelTimeout},
 	{match: `No remote agents for engine (?P<peer>[^\s;]+); cannot send registration`, kind: handshake, cause: undetermined},
 
-	// Transfers. UCX logs a completion error below its warning level when NIXL handles it.
-	{match: `\(synd 0x[0-9a-f]+ vend |completion(?:\[\d+\])? with error`, level: levelAny, kind: transfer, cause: model.RDMACompletionError},
-	{match: `NIXL_ERR_REMOTE_DISCONNECT|nixlRemoteDisconnectError|remote agent (?:'[^']*' )?was (?:disconnected|invalidated)`, kind: transfer, cause: model.PeerDisconnected},
-	{match: `Local NIXL metadata for remote engine (?P<peer>\S+) was invalidated`, kind: transfer, cause: model.PeerDisconnected},
+	// Transfers.
 	{match: `(?:\(['"])?Transfer failed with state`, kind: transfer, cause: undetermined},
 	{match: `registration for request (?P<request>.+?) timed out after \S+ without a push completion`, kind: transfer, cause: undetermined},
 	{match: `PUSH_REG notif missing request_id`, kind: transfer, cause: undetermined},

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kvscope/kvscope/collectors/logs"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 // Explainer reads logs that tell of one incident, such as prefill's and decode's.
@@ -114,7 +115,7 @@ func (e *Explainer) Notes() []string {
 		notes = append(notes, "the input is empty")
 	}
 	if n := e.skipped.LongLines; n > 0 {
-		notes = append(notes, fmt.Sprintf("%s too long, and read only up to 128 KiB", plural(int(n), "line was", "lines were")))
+		notes = append(notes, "only the first 128 KiB were read of "+wording.Count(int(n), "overlong line"))
 	}
 	if e.skipped.Evicted > 0 {
 		notes = append(notes, "there were too many requests or peers to remember them all, so the counts are approximate")

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/report"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 // Text describes the faults for a terminal: the root cause in full, and what follows from it briefly.
@@ -63,9 +64,9 @@ func (f *fault) inFull(title string) string {
 
 // extent says how often, where and when.
 func (f *fault) extent() string {
-	count := plural(f.Count, "time", "times")
+	count := wording.Count(f.Count, "time")
 	if len(f.Requests) > 0 {
-		count = plural(f.Count, "request", "requests")
+		count = wording.Count(f.Count, "request")
 	}
 	text := count + " in " + strings.Join(f.inputs, ", ")
 	switch first, last := f.First.Format(time.DateTime), f.Last.Format(time.DateTime); {
@@ -110,11 +111,4 @@ func some(names []string, few, total int) string {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), total-few)
 	}
 	return strings.Join(names[:few], ", ")
-}
-
-func plural(n int, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return fmt.Sprintf("%d %s", n, many)
 }

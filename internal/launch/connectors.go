@@ -112,7 +112,7 @@ func (c *Command) readConnectors(settings *model.Settings) {
 	config, err := c.kvConfig()
 	// Older Dynamo adds NIXL without any flag, and an unread file may add anything.
 	settings.ConnectorsKnown = err == nil &&
-		(c.options.has(flagKVConfig) || c.options.has(flagDynamoConnect) || !c.dynamo && !c.options.has(flagConfig))
+		(c.options.has(flagKVConfig) || c.options.has(flagDynamoConnect) || !c.dialect.Wraps && !c.options.has(flagConfig))
 	addConnector(settings, config, "")
 	for _, name := range c.options[flagDynamoConnect] {
 		if name != "none" && name != "null" {

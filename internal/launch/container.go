@@ -93,7 +93,7 @@ func (i invocation) parse() (command *Command, portSure bool) {
 	environ = append(environ, envPod+"=", envComplete+"=false")
 
 	c := Parse(argv, environ, func(string) ([]byte, error) { return nil, errNotInSpec })
-	portSure = c.dynamo || !loose && !slices.Contains(unknownFlags, flagPort) && !slices.Contains(unknownFlags, flagUDS) &&
+	portSure = c.dialect.PortVariable != "" || !loose && !slices.Contains(unknownFlags, flagPort) && !slices.Contains(unknownFlags, flagUDS) &&
 		(c.options.has(flagPort) || !c.options.has(flagConfig) && !slices.Contains(unknownFlags, flagConfig))
 	if slices.ContainsFunc(unknownFlags, func(flag string) bool { return flag == flagDPRank || flag == flagDPStartRank || flag == flagNodeRank }) {
 		delete(c.options, flagDP) // better no ranks than wrong ones

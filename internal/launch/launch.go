@@ -12,27 +12,22 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/kvscope/kvscope/internal/dialect"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-const (
-	defaultPort = 8000
-	// maxParallel is above any real degree of parallelism.
-	maxParallel = 1024
-)
+// maxParallel is above any real degree of parallelism.
+const maxParallel = 1024
 
 // Names of the environment variables that are kept.
 const (
 	envAbortTimeout = "VLLM_NIXL_ABORT_REQUEST_TIMEOUT"
 	envTitlePrefix  = "VLLM_PROCESS_NAME_PREFIX"
-	envDynamoPort   = "DYN_SYSTEM_PORT"
 )
-
-var keptVariables = []string{envAbortTimeout, envTitlePrefix, envDynamoPort}
 
 // Command is the named settings of one launcher.
 type Command struct {
-	dynamo  bool
+	dialect *dialect.Dialect
 	options options
 	env     map[string]string
 	// allVariables is set if a variable that env lacks is not set for vLLM either.
@@ -51,12 +46,12 @@ func IsLauncher(argv []string) bool {
 // Parse reads a launcher's arguments and environment. For any other program it
 // takes the vLLM flags that are there. readFile opens the server's --config.
 func Parse(argv, environ []string, readFile func(path string) ([]byte, error)) *Command {
-	args, dynamo, launcher := serverArguments(argv)
+	args, spoken, launcher := serverArguments(argv)
 	if !launcher && len(argv) > 0 {
 		args = argv[1:]
 	}
-	c := &Command{dynamo: dynamo, options: parseOptions(args), env: map[string]string{}}
-	if file := c.options.text(flagConfig); file != "" && !dynamo && !slices.Contains(args, "--"+flagConfig) {
+	c := &Command{dialect: spoken, options: parseOptions(args), env: map[string]string{}}
+	if file := c.options.text(flagConfig); file != "" && !spoken.Wraps && !slices.Contains(args, "--"+flagConfig) {
 		c.Problem = errors.New("vLLM passes over --config=FILE in silence: write --config FILE, as two arguments")
 	} else if file != "" {
 		var fromFile []string
@@ -65,7 +60,7 @@ func Parse(argv, environ []string, readFile func(path string) ([]byte, error)) *
 			delete(c.options, flagConfig)
 		}
 	}
-	if launcher && !dynamo && len(args) > 0 && !strings.HasPrefix(args[0], "-") {
+	if launcher && !spoken.Wraps && len(args) > 0 && !strings.HasPrefix(args[0], "-") {
 		c.options.set(flagModel, nameValue, args[:1])
 	}
 	if !launcher && !c.options.has(flagKVConfig) {
@@ -74,8 +69,9 @@ func Parse(argv, environ []string, readFile func(path string) ([]byte, error)) *
 	if _, err := c.kvConfig(); err != nil {
 		c.Problem = err
 	}
+	kept := []string{envAbortTimeout, envTitlePrefix, spoken.PortVariable}
 	for _, variable := range environ {
-		if name, value, _ := strings.Cut(variable, "="); slices.Contains(keptVariables, name) {
+		if name, value, _ := strings.Cut(variable, "="); name != "" && slices.Contains(kept, name) {
 			c.env[name] = model.CleanLabel(strings.TrimSpace(value))
 		}
 	}
@@ -84,9 +80,9 @@ func Parse(argv, environ []string, readFile func(path string) ([]byte, error)) *
 }
 
 // serverArguments returns what follows the program and its subcommand.
-func serverArguments(argv []string) (args []string, dynamo, ok bool) {
+func serverArguments(argv []string) (args []string, spoken *dialect.Dialect, ok bool) {
 	if len(argv) == 0 {
-		return nil, false, false
+		return nil, dialect.VLLM, false
 	}
 	program, args := argv[0], argv[1:]
 	if strings.HasPrefix(path.Base(program), "python") {
@@ -94,16 +90,14 @@ func serverArguments(argv []string) (args []string, dynamo, ok bool) {
 	}
 	module := strings.ReplaceAll(strings.TrimSuffix(program, ".py"), "/", ".")
 	is := func(name string) bool { return module == name || strings.HasSuffix(module, "."+name) }
-	switch {
-	case (is("vllm") || is("vllm.entrypoints.cli.main")) && len(args) > 0 && args[0] == "serve":
-		return args[1:], false, true
-	case is("vllm.entrypoints.openai.api_server"):
-		return args, false, true
-	case is("dynamo.vllm"), is("dynamo.vllm.main"), is("dynamo.vllm.__main__"):
-		return args, true, true
-	default:
-		return nil, false, false
+	for _, known := range dialect.All {
+		for _, command := range known.Commands {
+			if subcommand := command[1:]; is(command[0]) && slices.Equal(args[:min(len(args), len(subcommand))], subcommand) {
+				return args[len(subcommand):], known, true
+			}
+		}
 	}
+	return nil, dialect.VLLM, false
 }
 
 // pythonProgram returns the script or module that an interpreter runs.
@@ -189,16 +183,16 @@ func (c *Command) Listeners() ([]Listener, *model.Failure) {
 		return nil, model.Failf(model.ReasonNoHTTP, "a --headless node serves no metrics: its leader reports for it")
 	case c.options.has(flagGRPC):
 		return nil, model.Failf(model.ReasonNoHTTP, "with --grpc there is no metrics page")
-	case c.dynamo:
-		port, err := strconv.Atoi(c.env[envDynamoPort])
+	case c.dialect.PortVariable != "":
+		port, err := strconv.Atoi(c.env[c.dialect.PortVariable])
 		if err != nil || port <= 0 {
-			return nil, model.Failf(model.ReasonHidden, "this Dynamo worker shows no metrics port: set %s", envDynamoPort)
+			return nil, model.Failf(model.ReasonHidden, "this %s worker shows no metrics port: set %s", c.dialect.Name, c.dialect.PortVariable)
 		}
 		return []Listener{{Port: port}}, nil
 	}
 
 	first := Listener{
-		Port:       c.options.number(flagPort, defaultPort),
+		Port:       c.options.number(flagPort, c.dialect.DefaultPort),
 		UnixSocket: c.options.text(flagUDS),
 		TLS:        c.options.has(flagCertFile),
 	}
@@ -225,8 +219,8 @@ func (c *Command) Reserves(port int) bool {
 	return within(setup.FirstSideChannelPort(), dataParallel*max(1, c.size(flagTP))) || within(setup.EventsPort, dataParallel)
 }
 
-// HasVersionPage is false for a Dynamo worker, which has none of vLLM's API.
-func (c *Command) HasVersionPage() bool { return !c.dynamo }
+// HasVersionPage is false for a server without vLLM's API.
+func (c *Command) HasVersionPage() bool { return !c.dialect.Wraps }
 
 // TitlePrefix is how the titles of the server's processes begin.
 func (c *Command) TitlePrefix() string { return cmp.Or(c.env[envTitlePrefix], "VLLM") + "::" }
@@ -234,9 +228,9 @@ func (c *Command) TitlePrefix() string { return cmp.Or(c.env[envTitlePrefix], "V
 // Argv returns a command line of only the named settings, fit to be published.
 // Parse reads the same settings from it.
 func (c *Command) Argv() []string {
-	argv := []string{"vllm", "serve"}
-	if c.dynamo {
-		argv = []string{"python3", "-m", "dynamo.vllm"}
+	argv := slices.Clone(c.dialect.Commands[0])
+	if isModule := strings.Contains(argv[0], "."); isModule {
+		argv = slices.Insert(argv, 0, "python3", "-m")
 	}
 	for _, flag := range slices.Sorted(maps.Keys(c.options)) {
 		argv = append(argv, "--"+flag)

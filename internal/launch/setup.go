@@ -70,7 +70,7 @@ const maxListBytes = 2048
 // readSetupVariables keeps the variables that the checks of settings need.
 func (c *Command) readSetupVariables(environ []string, launcher bool) {
 	// A process that changes its title leaves empty entries.
-	complete := launcher && !c.dynamo && slices.ContainsFunc(environ, func(v string) bool { return strings.Contains(v, "=") })
+	complete := launcher && !c.dialect.Wraps && slices.ContainsFunc(environ, func(v string) bool { return strings.Contains(v, "=") })
 	for _, variable := range environ {
 		switch name, value, _ := strings.Cut(variable, "="); {
 		case slices.Contains(setupVariables, name):
@@ -82,7 +82,7 @@ func (c *Command) readSetupVariables(environ []string, launcher bool) {
 		}
 	}
 	c.allVariables = complete
-	if inferred := !c.dynamo && len(c.env) > 0; inferred != complete {
+	if inferred := !c.dialect.Wraps && len(c.env) > 0; inferred != complete {
 		c.env[envComplete] = strconv.FormatBool(complete)
 	}
 }
@@ -139,7 +139,7 @@ func (c *Command) setup() model.Setup {
 		SkipsHashCheck: nixl.Extra.EnforceHash != nil && !bool(*nixl.Extra.EnforceHash), PermutesLayout: bool(nixl.Permute),
 		Compat: c.compat(),
 	}
-	setup.MayChoosePort = c.dynamo
+	setup.MayChoosePort = c.dialect.Wraps
 	if events := c.namedJSON(flagEvents); bool(events.Events) && events.Publisher != "null" {
 		setup.EventsPort = boundPort(cmp.Or(events.Endpoint, "tcp://*:5557"))
 	}

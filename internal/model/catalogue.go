@@ -50,7 +50,9 @@ type CauseEntry struct {
 	// Harm and Confirm are likewise empty where the kind's say it all.
 	Harm, Confirm string
 	Remedy        string
-	// Nature says what a line of the log with this cause proves.
+	// Lines are patterns (RE2) for the warnings and errors in an engine's log that name this cause.
+	// They may have the groups request and peer. Nature says what such a line proves.
+	Lines  []string
 	Nature Nature
 }
 

@@ -30,6 +30,7 @@ var handshakeCauses = []CauseEntry{
 		Confirm: "Decode's log says 'compatibility hash mismatch'. `kvscope_compat_info` of the two shows which setting differs.",
 		Remedy: "Run both with the same vLLM version, model name or path (spelled the same), dtype, KV cache dtype, attention backend, hybrid cache manager, " +
 			"speculative settings and push or pull connector. During an upgrade, keep the router from pairing old with new. Turning the check off risks wrong answers.",
+		Lines: []string{`NIXL compatibility hash mismatch(?:\. Local: (?P<local>\w+), Remote: (?P<remote>\w+))?`},
 	},
 	{
 		Cause:   EngineIDMismatch,
@@ -38,6 +39,7 @@ var handshakeCauses = []CauseEntry{
 		Confirm: "Decode's traceback has the expected and the received engine id. Look both up in `kvscope_engine_info`.",
 		Remedy: "Set VLLM_NIXL_SIDE_CHANNEL_HOST on prefill to its own routable address: with the default, localhost, decode dials itself. " +
 			"Give engines on one node different ports, and all nodes of one engine the same engine_id. Just after a restart of prefill, a few of these are expected.",
+		Lines: []string{`Remote NIXL agent engine ID mismatch(?:\. Expected (?P<peer>[^\s,]+),)?`},
 	},
 	{
 		Cause:   TopologyMismatch,
@@ -47,6 +49,16 @@ var handshakeCauses = []CauseEntry{
 		Confirm: "Compare block_size, tensor_parallel_size and layout in `kvscope_compat_info`. The hash does not cover them.",
 		Remedy: "Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. " +
 			"For a hybrid model use the same tensor-parallel size, since the real block size depends on it.",
+		Lines: []string{
+			`is not divisible by (?:remote|local) (?:block|tensor parallel) size|TP size must be divisible by (?:remote|local)`,
+			`Heterogeneous TP (?:expects same|head-dimension splitting)|Heterogeneous block sizes are not supported`,
+			`KV cache sizes must match between P and D|Remote P worker (?:KV layer cache must be|with different)|SPLIT region \d`,
+			`Number of KV layers must match|block lengths must match between P and D|HMA does not support (?:different|block size)`,
+			`Different local/remote block sizes are not supported|Decode TP cannot be smaller than`,
+			`Prefix caching with heterogeneous physical_blocks|heterogeneous attn post process is not supported`,
+			`All remote layers must have the same block size|(?:DOES NOT|does not) support heterogeneous TP|Heterogeneous TP is not supported`,
+			`nP > nD is not supported|Only nP < nD supported|Head-sharded attention reads with P_TP|3-read transfer with block_size_ratio`,
+		},
 	},
 	{
 		Cause:   RemoteMetadataRejected,
@@ -55,6 +67,7 @@ var handshakeCauses = []CauseEntry{
 		Confirm: "Decode's traceback ends in a NIXL error, often with a UCX error just before it.",
 		Remedy: "The side channel works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, " +
 			"that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version.",
+		Lines: []string{`loadRemoteMD(?:: | failed)|error loading connection info for backend`},
 	},
 	{
 		Cause:   WireFormatMismatch,
@@ -63,6 +76,7 @@ var handshakeCauses = []CauseEntry{
 		Harm:    "Every request between these two engines fails its transfer.",
 		Confirm: "Decode's traceback ends in a decoding error. Compare the versions in `kvscope_engine_info`.",
 		Remedy:  "Run the same vLLM version on both, and check that remote_port is the peer's side channel and not another service.",
+		Lines:   []string{`Failed to decode Nixl(?:HandshakePayload|AgentMetadata)`},
 	},
 	{
 		Cause:   SideChannelLoopback,

@@ -41,6 +41,7 @@ var loggedSettingCauses = []CauseEntry{
 		Confirm: "'Max locked memory' in /proc/PID/limits of a worker is not unlimited.",
 		Remedy: "Make it unlimited and restart: `ulimit -l unlimited`, Docker's `--ulimit memlock=-1`, or LimitMEMLOCK=infinity in the systemd unit " +
 			"of the engine, slurmd or the container runtime. The IPC_LOCK capability helps only an engine that runs as root.",
+		Lines: []string{`(?:set|increase|raise) (?:the )?max locked memory`},
 	},
 	{
 		Cause:   UCXNoCUDA,
@@ -50,6 +51,7 @@ var loggedSettingCauses = []CauseEntry{
 		Confirm: "`ucx_info -d` in the engine's container lists no cuda_copy.",
 		Remedy: "Install the NIXL wheel for the image's CUDA version (nixl-cu12 or nixl-cu13), or a UCX built with CUDA or ROCm; `ucx_info -d` must list cuda_copy. " +
 			"If UCX_TLS is set, include cuda_copy and cuda_ipc.",
+		Lines: []string{`memory is detected as host|UCX CUDA support was not found|UCX is likely not configured with CUDA`},
 	},
 	{
 		Cause:   MemoryRegistrationFailed,
@@ -59,6 +61,12 @@ var loggedSettingCauses = []CauseEntry{
 		Confirm: "The finding quotes the UCX or NIXL error. `lsmod` on the node shows whether nvidia_peermem is loaded.",
 		Remedy: "Check that GPUDirect RDMA works on the node (nvidia_peermem is loaded, or the driver has DMA-BUF), that `ulimit -l` is unlimited, " +
 			"and that UCX_NET_DEVICES lists only the cards beside the GPUs. If it began with a new image, roll that back.",
+		Lines: []string{
+			`ibv_reg_(?:dmabuf_)?mr\(.*\) failed|ibv_exp_reg_mr\(.*\) failed`,
+			`failed to register address 0x`,
+			`Failed to ucp_mem_map`,
+			`\bregisterMem(?:: .*fail| failed)`,
+		},
 	},
 	{
 		Cause:   UCXDeviceUnavailable,
@@ -68,6 +76,7 @@ var loggedSettingCauses = []CauseEntry{
 		Confirm: "Compare UCX_NET_DEVICES with `ucx_info -d` inside the container.",
 		Remedy: "Name devices that `ucx_info -d` lists inside the container, with their port (mlx5_0:1). If it lists no RDMA device, " +
 			"give the container /dev/infiniband or its RDMA resource, and use an image with rdma-core.",
+		Lines: []string{`network devices? '.*' (?:is|are) not available|device '.*' is not available, please use one or more of`},
 	},
 	{
 		Cause:   ConnectorMissing,
@@ -76,6 +85,7 @@ var loggedSettingCauses = []CauseEntry{
 		Confirm: "The log says 'Got kv_transfer_params, but no KVConnector found' for each request.",
 		Remedy: `Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' ` +
 			"(kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.",
+		Lines: []string{`no KVConnector found`},
 	},
 	{
 		Cause:   InvalidTransferParams,
@@ -92,6 +102,7 @@ var loggedSettingCauses = []CauseEntry{
 		Harm:    "The engine never serves, and its GPUs stand idle.",
 		Confirm: "`python -c 'import nixl._api'` fails in the engine's environment.",
 		Remedy:  "Install the NIXL wheel for the image's CUDA version. `python -c 'import nixl._api'` in the engine's environment shows why it does not load.",
+		Lines:   []string{`RuntimeError\W+NIXL is not available`},
 	},
 	{
 		Cause:   BackendInitFailed,
@@ -101,5 +112,6 @@ var loggedSettingCauses = []CauseEntry{
 		Confirm: "The log has a NIXL backend error during start-up, with UCX's reason just before it.",
 		Remedy: "Read the UCX errors just before it. Set UCX_NET_DEVICES to the cards beside the GPUs that this container may use, leaving out management and " +
 			"BlueField ports. If UAR space ran out, lower num_threads in kv_connector_extra_config.",
+		Lines: []string{`backend creation failed for '(?:UCX|LIBFABRIC)'`},
 	},
 }

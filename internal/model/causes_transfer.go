@@ -27,6 +27,10 @@ var loggedFailureCauses = []CauseEntry{
 		Confirm: "The log has NIXL_ERR_REMOTE_DISCONNECT. A new engine_id in the peer's `kvscope_engine_info` shows a restart.",
 		Remedy: "Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, " +
 			"restart this engine too: it can keep the dead connection for good.",
+		Lines: []string{
+			`NIXL_ERR_REMOTE_DISCONNECT|nixlRemoteDisconnectError|remote agent (?:'[^']*' )?was (?:disconnected|invalidated)`,
+			`Local NIXL metadata for remote engine (?P<peer>\S+) was invalidated`,
+		},
 	},
 }
 
