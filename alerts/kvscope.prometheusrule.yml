@@ -300,6 +300,9 @@ spec:
               {{ else if eq $id "transfer_failed/peer_disconnected" -}}
               Cause: the connection to the peer was lost (peer_disconnected).
               Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
+              {{ else if eq $id "transfer_failed/telemetry_missing" -}}
+              Cause: NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
+              Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
               {{ else if eq $id "transfer_failed/transfer_hung" -}}
               Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
               Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
@@ -427,6 +430,9 @@ spec:
               {{ else if eq $id "transfer_failed/peer_disconnected" -}}
               Cause: the connection to the peer was lost (peer_disconnected).
               Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
+              {{ else if eq $id "transfer_failed/telemetry_missing" -}}
+              Cause: NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
+              Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
               {{ else if eq $id "transfer_failed/transfer_hung" -}}
               Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
               Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
@@ -553,6 +559,9 @@ spec:
               {{ else if eq $id "transfer_failed/peer_disconnected" -}}
               Cause: the connection to the peer was lost (peer_disconnected).
               Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
+              {{ else if eq $id "transfer_failed/telemetry_missing" -}}
+              Cause: NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
+              Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
               {{ else if eq $id "transfer_failed/transfer_hung" -}}
               Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
               Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
@@ -739,6 +748,9 @@ spec:
               {{ else if eq $id "transfer_failed/peer_disconnected" -}}
               Cause: the connection to the peer was lost (peer_disconnected).
               Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
+              {{ else if eq $id "transfer_failed/telemetry_missing" -}}
+              Cause: NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
+              Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
               {{ else if eq $id "transfer_failed/transfer_hung" -}}
               Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
               Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
@@ -868,6 +880,21 @@ spec:
               {{ else if eq $id "misconfigured/ucx_excludes_cuda_ipc" -}}
               Cause: UCX_TLS shuts out NVLink between engines on this node (ucx_excludes_cuda_ipc).
               Next: Unset UCX_TLS or add cuda_ipc to it. Start decode with UCX_PROTO_INFO=y to see that it is chosen.
+              {{ else if eq $id "misconfigured/no_fast_path_on_node" -}}
+              Cause: it has no RDMA, and cannot read the GPUs of its peers on this node directly, so KV may ride TCP (no_fast_path_on_node).
+              Next: Let the engines share the PID and IPC namespaces (one pod, or hostPID and hostIPC) and see each other's GPUs, or give them RDMA devices. Without NVLink, use the push connector: writes can use CUDA IPC where reads do not.
+              {{ else if eq $id "misconfigured/mixed_cards" -}}
+              Cause: UCX may use any RDMA port, and the ports are not alike (mixed_cards).
+              Next: Name the ports beside the GPUs in UCX_NET_DEVICES; `nvidia-smi topo -m` shows which they are.
+              {{ else if eq $id "misconfigured/multi_node_nvlink_off" -}}
+              Cause: its GPUs have NVLink between nodes, but it is not set up to use it (multi_node_nvlink_off).
+              Next: If its peers are in the same NVLink domain, set UCX_CUDA_IPC_ENABLE_MNNVL=y and --enable-cumem-allocator on both sides.
+              {{ else if eq $id "misconfigured/nixl_telemetry_off" -}}
+              Cause: NIXL's telemetry is turned off, and vLLM takes a transfer without it for a failed one (nixl_telemetry_off).
+              Next: Unset NIXL_TELEMETRY_ENABLE, and restart. NIXL then keeps what vLLM needs in memory, and writes nothing.
+              {{ else if eq $id "misconfigured/nixl_telemetry_port_shared" -}}
+              Cause: each rank wants the same port for NIXL's own exporter (nixl_telemetry_port_shared).
+              Next: Unset NIXL_TELEMETRY_EXPORTER, since kvscope has the transfers of all ranks; or use prometheus_mp, where NIXL has it.
               {{ else if eq $id "misconfigured/efa_with_ucx" -}}
               Cause: NIXL uses UCX on Amazon EFA, where it may fall back on slow emulation (efa_with_ucx).
               Next: Set "backends": ["LIBFABRIC"] in kv_connector_extra_config on both sides, as NIXL advises.
@@ -977,6 +1004,9 @@ spec:
               {{ else if eq $id "transfer_failed/peer_disconnected" -}}
               Cause: the connection to the peer was lost (peer_disconnected).
               Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
+              {{ else if eq $id "transfer_failed/telemetry_missing" -}}
+              Cause: NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
+              Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
               {{ else if eq $id "transfer_failed/transfer_hung" -}}
               Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
               Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.

@@ -178,6 +178,9 @@ func wordings() map[string][]string {
 			"getXferStatus: remote agent 'x' was invalidated during transfer",
 			"Local NIXL metadata for remote engine p was invalidated; re-handshaking after reads drain."),
 			failed(1, "NIXL transfer exception for request r. Marking blocks as invalid.", "check", "nixl._bindings.nixlRemoteDisconnectError: NIXL_ERR_REMOTE_DISCONNECT")),
+		"telemetry_missing×1": {
+			failed(1, failureLine("transfer_exception", "p", "r", "h"), "get_xfer_telemetry", "nixl_cu12._bindings.nixlNoTelemetryError: NIXL_ERR_NO_TELEMETRY"),
+		},
 		"transfer_failed×1": errs(
 			failureLine("not_invented_yet", "p", "r", "h"), "NIXL transfer failed for request r with state ERR. Marking blocks as invalid.",
 			"NIXL transfer setup/initiation failed for request r. Marking blocks as invalid.", "NIXL send_notif failed for request r: P worker blocks will be freed after timeout.",

@@ -245,6 +245,11 @@ func (e *engine) isProven(ep *episode) bool {
 	}
 }
 
+func (j *journal) hasRaised(kind model.Kind, cause model.Cause) bool {
+	ep := j.episodes[faultKey{kind, cause}]
+	return ep != nil && ep.raised
+}
+
 // where returns the episodes of a kind, causes before their symptoms.
 func (j *journal) where(kind model.Kind, onlyRaised bool) []*episode {
 	var found []*episode

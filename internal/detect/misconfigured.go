@@ -21,6 +21,8 @@ type site struct {
 type company struct {
 	pid                                    int
 	peerInSight, peerOnNode, peerInNetwork bool
+	// peerApart and peerBeside are set by a peer outside, and inside, its PID and IPC namespaces.
+	peerApart, peerBeside bool
 }
 
 // check returns a zero verdict if it finds no mistake.
@@ -30,7 +32,8 @@ var nixlChecks = []check{
 	site.portInUse, site.addressNotLocal, site.onLoopback,
 	site.memlock, site.rdmaNotInContainer, site.expandableSegments, site.efaWithUCX,
 	site.noControlChannel, site.excludesCUDA, site.excludesCUDAIPC, site.excludesRDMA, site.deviceUnavailable, site.ncclOnly,
-	site.recomputePolicy, site.hashCheckOff,
+	site.noFastPathOnNode, site.mixedCards, site.multiNodeNVLinkOff,
+	site.telemetryOff, site.telemetryPortShared, site.recomputePolicy, site.hashCheckOff,
 }
 
 func mistake(cause model.Cause, severity model.Severity, format string, args ...any) model.Verdict {
@@ -101,6 +104,9 @@ func (e *engine) noteCompany(p *pool) {
 	for _, peer := range e.peers(p) {
 		c.peerOnNode = c.peerOnNode || !peer.Host.Time.IsZero()
 		c.peerInSight, c.peerInNetwork = true, c.peerInNetwork || e.sharesNetwork(peer)
+		if here, there := e.Host.Value.Neighbourhood, peer.Host.Value.Neighbourhood; here != "" && there != "" {
+			c.peerApart, c.peerBeside = c.peerApart || here != there, c.peerBeside || here == there
+		}
 	}
 }
 
@@ -162,6 +168,30 @@ func (s site) recomputePolicy() model.Verdict {
 		return model.Verdict{}
 	}
 	return mistake(model.RecomputePolicy, model.Info, "Its kv_load_failure_policy is recompute.")
+}
+
+// telemetryOff is harmless on a side that makes no transfers, and under an older NIXL, which overrules it.
+func (s site) telemetryOff() model.Verdict {
+	if !s.TelemetryOff {
+		return model.Verdict{}
+	}
+	alreadyFails := s.journal.hasRaised(model.TransferFailed, model.TelemetryMissing)
+	return mistake(model.TelemetryOff, warnIf(s.makesTransfers() && !s.hasMovedKV() && !alreadyFails), "Its environment turns NIXL_TELEMETRY_ENABLE off.")
+}
+
+// makesTransfers is true for decode in pull mode and prefill in push mode, and where the role is not known.
+func (e *engine) makesTransfers() bool {
+	if e.compat.Mode == model.ConnectorPush {
+		return e.role != model.RoleDecode
+	}
+	return e.role != model.RolePrefill
+}
+
+func (s site) telemetryPortShared() model.Verdict {
+	if ranks := max(len(s.State.Value), len(s.Links.GPUs)); s.TelemetryPort && ranks > 1 {
+		return mistake(model.TelemetryPortShared, model.Info, "NIXL_TELEMETRY_EXPORTER is prometheus, and it has %d ranks on this node.", ranks)
+	}
+	return model.Verdict{}
 }
 
 func (s site) hashCheckOff() model.Verdict {

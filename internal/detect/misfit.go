@@ -132,9 +132,8 @@ func (e *engine) judgeMisfits(p *pool) []model.Verdict {
 }
 
 func (e *engine) whyMisfitIsNoWarning(peer *engine, cause, failsAs model.Cause) string {
-	failing := slices.ContainsFunc(e.journal.where(model.HandshakeFailed, true), func(ep *episode) bool { return ep.Cause == failsAs })
 	switch {
-	case failing:
+	case e.journal.hasRaised(model.HandshakeFailed, failsAs):
 		return "Its handshakes fail of this; see that finding."
 	case e.role == model.RoleUnknown && peer.role == model.RoleUnknown:
 		return "Neither engine declares a role, so they may not be a pair."

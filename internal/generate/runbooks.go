@@ -68,7 +68,7 @@ func causes(page *strings.Builder, entry model.KindEntry, earlier []model.KindEn
 	fmt.Fprintf(page, "\n### %s\n\n%s. Its causes: %s.\n\nWith the cause `undetermined`: %s\n",
 		entry.Kind, entry.Meaning, strings.Join(links, ", "), entry.Cause(model.Undetermined).Remedy)
 	for _, cause := range entry.Causes {
-		if cause.Cause == model.Undetermined || slices.ContainsFunc(earlier, func(other model.KindEntry) bool { return other.Cause(cause.Cause) == cause }) {
+		if cause.Cause == model.Undetermined || slices.ContainsFunc(earlier, func(other model.KindEntry) bool { return other.Cause(cause.Cause).Remedy == cause.Remedy }) {
 			continue
 		}
 		summary, remedy := model.Describe(entry.Kind, cause.Cause)

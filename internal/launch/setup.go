@@ -55,6 +55,9 @@ const (
 	envNCCLCards  = "NCCL_IB_HCA"
 	envNCCLSocket = "NCCL_SOCKET_IFNAME"
 	envAllocator  = "PYTORCH_CUDA_ALLOC_CONF"
+	envMNNVL      = "UCX_CUDA_IPC_ENABLE_MNNVL"
+	envTelemetry  = "NIXL_TELEMETRY_ENABLE"
+	envExporter   = "NIXL_TELEMETRY_EXPORTER"
 	// envPod is set in every pod. Its value is not kept.
 	envPod = "KUBERNETES_SERVICE_HOST"
 	// envComplete is kvscope's own. It says whether a published environment
@@ -62,7 +65,10 @@ const (
 	envComplete = "KVSCOPE_ENVIRON_COMPLETE"
 )
 
-var setupVariables = []string{envSideHost, envSidePort, envBackend, envLayout, envTransports, envDevices, envNCCLCards, envNCCLSocket, envAllocator}
+var setupVariables = []string{
+	envSideHost, envSidePort, envBackend, envLayout, envTransports, envDevices, envNCCLCards, envNCCLSocket, envAllocator,
+	envMNNVL, envTelemetry, envExporter,
+}
 
 // maxListBytes holds the devices of the largest nodes.
 const maxListBytes = 2048
@@ -127,6 +133,7 @@ func (c *Command) setup() model.Setup {
 	config, _ := c.kvConfig()
 	nixl := config.nixl()
 	backends := nixl.Extra.Backends
+	ownAllocator := c.options.has(flagCuMem) || c.options.has(flagSleepMode)
 	setup := model.Setup{
 		AllArguments: !c.options.has(flagConfig), AllVariables: c.allVariables, Kubernetes: c.env[envPod] != "",
 		SideChannelHost: model.CleanLabel(c.env[envSideHost]), SideChannelPort: port(c.env[envSidePort]),
@@ -135,10 +142,13 @@ func (c *Command) setup() model.Setup {
 		UCX: len(backends) == 0 || slices.Contains(backends, "UCX"), Libfabric: slices.Contains(backends, "LIBFABRIC"),
 		UCXTransports: c.env[envTransports], UCXDevices: c.env[envDevices],
 		ExpandableSegments: strings.Contains(c.env[envAllocator], "expandable_segments:True") &&
-			!c.options.has(flagCuMem) && !c.options.has(flagSleepMode) && !c.options.has(flagConfig),
+			!ownAllocator && !c.options.has(flagConfig),
 		SkipsHashCheck: nixl.Extra.EnforceHash != nil && !bool(*nixl.Extra.EnforceHash), PermutesLayout: bool(nixl.Permute),
 		Compat: c.compat(),
 	}
+	setup.MultiNodeNVLink = c.isOneOf(envMNNVL, "y", "yes", "on", "1", "try") && ownAllocator
+	setup.TelemetryOff = c.isOneOf(envTelemetry, "n", "no", "off", "0", "false", "disable")
+	setup.TelemetryPort = c.isOneOf(envTelemetry, "y", "yes", "on", "1", "true", "enable") && c.isOneOf(envExporter, "prometheus")
 	setup.MayChoosePort = c.dialect.Wraps
 	if events := c.namedJSON(flagEvents); bool(events.Events) && events.Publisher != "null" {
 		setup.EventsPort = boundPort(cmp.Or(events.Endpoint, "tcp://*:5557"))
@@ -149,6 +159,10 @@ func (c *Command) setup() model.Setup {
 		}
 	}
 	return setup
+}
+
+func (c *Command) isOneOf(variable string, values ...string) bool {
+	return slices.Contains(values, strings.ToLower(c.env[variable]))
 }
 
 var dtypeAliases = map[string]string{"half": "float16", "float": "float32"}

@@ -11,6 +11,11 @@ const (
 	UCXNoControlChannel   Cause = "ucx_no_control_channel"
 	UCXExcludesRDMA       Cause = "ucx_excludes_rdma"
 	UCXExcludesCUDAIPC    Cause = "ucx_excludes_cuda_ipc"
+	NoFastPathOnNode      Cause = "no_fast_path_on_node"
+	MixedCards            Cause = "mixed_cards"
+	MultiNodeNVLinkOff    Cause = "multi_node_nvlink_off"
+	TelemetryOff          Cause = "nixl_telemetry_off"
+	TelemetryPortShared   Cause = "nixl_telemetry_port_shared"
 	EFAWithUCX            Cause = "efa_with_ucx"
 	NCCLSettingsIgnored   Cause = "nccl_settings_ignored"
 	ExpandableSegments    Cause = "expandable_segments"
@@ -81,6 +86,42 @@ var settingCauses = []CauseEntry{
 		Harm:    "KV between engines on this node takes a slower path than NVLink.",
 		Confirm: "UCX_TLS in the engine's environment lacks cuda_ipc, and `kvscope_kv_path_info` does not say nvlink.",
 		Remedy:  "Unset UCX_TLS or add cuda_ipc to it. Start decode with UCX_PROTO_INFO=y to see that it is chosen.",
+	},
+	{
+		Cause:   NoFastPathOnNode,
+		Meaning: "it has no RDMA, and cannot read the GPUs of its peers on this node directly, so KV may ride TCP",
+		Harm:    "Reads can be a hundred times slower than the hardware allows.",
+		Confirm: "`kvscope_kv_path_info` says tcp once there is traffic. `lsns` shows whether the engines share namespaces, and `nvidia-smi topo -m` the links.",
+		Remedy: "Let the engines share the PID and IPC namespaces (one pod, or hostPID and hostIPC) and see each other's GPUs, or give them RDMA devices. " +
+			"Without NVLink, use the push connector: writes can use CUDA IPC where reads do not.",
+	},
+	{
+		Cause:   MixedCards,
+		Meaning: "UCX may use any RDMA port, and the ports are not alike",
+		Harm:    "KV may take a management or storage port, and on some nodes the engine fails to start with NIXL_ERR_BACKEND.",
+		Confirm: "`ibstat` shows ports of different rates or link layers, and UCX_NET_DEVICES is unset or all.",
+		Remedy:  "Name the ports beside the GPUs in UCX_NET_DEVICES; `nvidia-smi topo -m` shows which they are.",
+	},
+	{
+		Cause:   MultiNodeNVLinkOff,
+		Meaning: "its GPUs have NVLink between nodes, but it is not set up to use it",
+		Harm:    "KV that crosses nodes takes RDMA or TCP, and not the faster NVLink.",
+		Confirm: "The engine lacks UCX_CUDA_IPC_ENABLE_MNNVL=y, or has neither --enable-cumem-allocator nor --enable-sleep-mode.",
+		Remedy:  "If its peers are in the same NVLink domain, set UCX_CUDA_IPC_ENABLE_MNNVL=y and --enable-cumem-allocator on both sides.",
+	},
+	{
+		Cause:   TelemetryOff,
+		Meaning: "NIXL's telemetry is turned off, and vLLM takes a transfer without it for a failed one",
+		Harm:    "Every transfer fails, although its bytes have moved.",
+		Confirm: "The engine's environment has NIXL_TELEMETRY_ENABLE set to no.",
+		Remedy:  "Unset NIXL_TELEMETRY_ENABLE, and restart. NIXL then keeps what vLLM needs in memory, and writes nothing.",
+	},
+	{
+		Cause:   TelemetryPortShared,
+		Meaning: "each rank wants the same port for NIXL's own exporter",
+		Harm:    "Only one rank's NIXL metrics are served, and the others log errors at start-up.",
+		Confirm: "NIXL_TELEMETRY_EXPORTER is prometheus, and the engine has several ranks on this node.",
+		Remedy:  "Unset NIXL_TELEMETRY_EXPORTER, since kvscope has the transfers of all ranks; or use prometheus_mp, where NIXL has it.",
 	},
 	{
 		Cause:   EFAWithUCX,

@@ -4,6 +4,7 @@ package model
 const (
 	RDMACompletionError    Cause = "rdma_completion_error"
 	PeerDisconnected       Cause = "peer_disconnected"
+	TelemetryMissing       Cause = "telemetry_missing"
 	ReadAfterExpiry        Cause = "read_after_expiry"
 	UnknownRequestNotified Cause = "unknown_request_notified"
 	LeaseExpired           Cause = "lease_expired"
@@ -31,6 +32,15 @@ var loggedFailureCauses = []CauseEntry{
 			`NIXL_ERR_REMOTE_DISCONNECT|nixlRemoteDisconnectError|remote agent (?:'[^']*' )?was (?:disconnected|invalidated)`,
 			`Local NIXL metadata for remote engine (?P<peer>\S+) was invalidated`,
 		},
+	},
+	{
+		Cause:   TelemetryMissing,
+		Meaning: "NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one",
+		Harm:    "Every transfer fails, although its bytes have moved.",
+		Confirm: "The log has NIXL_ERR_NO_TELEMETRY.",
+		Remedy:  "Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.",
+		Lines:   []string{`NIXL_ERR_NO_TELEMETRY`},
+		Nature:  Certain,
 	},
 }
 

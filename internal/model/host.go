@@ -25,6 +25,8 @@ type Host struct {
 	Network   string       `json:"network,omitempty"`
 	Isolated  bool         `json:"isolated,omitempty"`
 	Addresses []netip.Addr `json:"addresses,omitempty"`
+	// Neighbourhood identifies its PID and IPC namespaces, which CUDA IPC needs two engines to share.
+	Neighbourhood string `json:"neighbourhood,omitempty"`
 	// Devices are the interfaces and RDMA devices that it can use.
 	Devices []string `json:"devices,omitempty"`
 	// RDMA are the node's RDMA cards that have an active port.

@@ -1,0 +1,55 @@
+package detect
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// This file checks an engine's settings against the links that its node has.
+
+func (s site) noFastPathOnNode() model.Verdict {
+	path := s.route.likely()
+	slowOrUnknown := path == model.PathUnknown || path == model.PathTCP
+	linksKnown := len(s.Links.GPUs) > 0
+	switch {
+	case !s.company.peerOnNode || !s.cacheOnGPU() || !s.UCX || !s.makesTransfers() || !slowOrUnknown || s.host.Verbs == nil || s.opensRDMA():
+		return model.Verdict{}
+	case s.company.peerApart && !s.company.peerBeside:
+		return mistake(model.NoFastPathOnNode, model.Info, "It can open no RDMA device, and shares its PID and IPC namespaces with no peer on this node.")
+	case s.compat.Mode != model.ConnectorPush && linksKnown && !s.hasNVLink():
+		return mistake(model.NoFastPathOnNode, model.Info, "It pulls from a peer on this node, and has neither RDMA nor NVLink.")
+	default:
+		return model.Verdict{}
+	}
+}
+
+func (s site) mixedCards() model.Verdict {
+	if !s.UCX || !s.AllVariables || s.devices().restricts() || !s.opensRDMA() {
+		return model.Verdict{}
+	}
+	var kinds, examples []string
+	for _, port := range s.Links.Ports {
+		if kind := fmt.Sprintf("%s, %.0f Gb/s", port.Fabric, port.Rate*8/1e9); port.IsFast() && port.Rate > 0 && !slices.Contains(kinds, kind) {
+			kinds, examples = append(kinds, kind), append(examples, fmt.Sprintf("%s (%s)", port.Name(), kind))
+		}
+	}
+	if len(kinds) < 2 {
+		return model.Verdict{}
+	}
+	return mistake(model.MixedCards, model.Info, "UCX_NET_DEVICES does not choose among %s.", strings.Join(examples, " and "))
+}
+
+func (s site) multiNodeNVLinkOff() model.Verdict {
+	if s.MultiNodeNVLink || !s.UCX || !s.AllVariables || !s.AllArguments || !s.cacheOnGPU() {
+		return model.Verdict{}
+	}
+	for _, gpu := range s.Links.GPUs {
+		if strings.Contains(gpu.Name, "GB200") || strings.Contains(gpu.Name, "GB300") {
+			return mistake(model.MultiNodeNVLinkOff, model.Info, "It runs on %s, without both UCX_CUDA_IPC_ENABLE_MNNVL=y and the cumem allocator.", gpu.Name)
+		}
+	}
+	return model.Verdict{}
+}
