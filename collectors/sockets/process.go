@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/kvscope/kvscope/internal/procfile"
 )
 
 var (
@@ -45,7 +47,7 @@ func (p process) close() { unix.Close(p.pidfd) }
 func (p process) check(pid int) error {
 	// Not cleaned, so that it is kvscope in the very procfs that holds the folder, which numbers the pidfd its own way.
 	self := p.folder + "/../self"
-	info, _ := os.ReadFile(fmt.Sprintf("%s/fdinfo/%d", self, p.pidfd))
+	info, _ := procfile.Read(fmt.Sprintf("%s/fdinfo/%d", self, p.pidfd), nil)
 	if !strings.Contains(string(info), fmt.Sprintf("\nPid:\t%d\n", pid)) {
 		return errOtherPIDs
 	}
@@ -61,7 +63,7 @@ func (p process) check(pid int) error {
 
 func networkCgroups(folder string) string {
 	var found strings.Builder
-	text, _ := os.ReadFile(folder + "/cgroup")
+	text, _ := procfile.Read(folder+"/cgroup", nil)
 	for line := range strings.Lines(string(text)) {
 		_, rest, _ := strings.Cut(line, ":")
 		if controllers, _, _ := strings.Cut(rest, ":"); strings.Contains(controllers, "net_cls") || strings.Contains(controllers, "net_prio") {

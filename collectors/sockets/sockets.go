@@ -20,8 +20,8 @@ import (
 // maxListeners is far above what the workers of one server open.
 const maxListeners = 4096
 
-// Reader reads the listeners of one server. It lists the processes' descriptors
-// only when a new listener appears. It is not safe for concurrent use.
+// Reader reads the listeners of one server. It lists the processes' descriptors only when a new
+// listener appears, and reads no table while all is in place. It is not safe for concurrent use.
 type Reader struct {
 	procPath string
 
@@ -29,6 +29,8 @@ type Reader struct {
 	// owned and foreign are the namespace's listeners, by inode.
 	owned   map[uint64]listener
 	foreign map[uint64]bool
+	// settled is the last reading, if that found every side channel of a server that had started.
+	settled *model.Sockets
 }
 
 type listener struct {
@@ -42,8 +44,13 @@ func NewReader(procPath string) *Reader {
 }
 
 // Read returns the listeners of the processes, and those of others on the wanted
-// ports, in the network namespace of pid.
-func (r *Reader) Read(pid int, processes []model.Worker, wanted []int) (model.Sockets, *model.Failure) {
+// ports, in the network namespace of pid. Once a server has started, and holds a wanted
+// port for each engine core, no new listener is looked for until one closes or its processes change.
+func (r *Reader) Read(pid int, processes []model.Worker, wanted []int, started bool) (model.Sockets, *model.Failure) {
+	if r.settled != nil && started && slices.Equal(processes, r.processes) && r.allOpen() {
+		return *r.settled, nil
+	}
+	r.settled = nil
 	table, err := procnet.Listeners(r.folder(pid))
 	if err != nil {
 		return model.Sockets{}, failure(err)
@@ -75,7 +82,22 @@ func (r *Reader) Read(pid int, processes []model.Worker, wanted []int) (model.So
 		}
 	}
 	read.Listening, read.Taken = sorted(read.Listening), sorted(read.Taken)
+	held := func(port int) bool {
+		return slices.ContainsFunc(read.Listening, func(a netip.AddrPort) bool { return int(a.Port()) == port })
+	}
+	if missing := slices.DeleteFunc(slices.Clone(wanted), held); started && len(read.Taken) == 0 && len(wanted)-len(missing) >= max(1, len(read.Cores)) {
+		r.settled = &read
+	}
 	return read, nil
+}
+
+func (r *Reader) allOpen() bool {
+	for _, l := range r.owned {
+		if !l.holder.StillOpen() {
+			return false
+		}
+	}
+	return true
 }
 
 func (r *Reader) owns(row procnet.Listener) bool {

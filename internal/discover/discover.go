@@ -47,6 +47,7 @@ type Scanner struct {
 	OnlyOwnUser bool
 
 	root, node string
+	fs         procfs.FS
 	table      processTable
 	launchers  map[program]*launcher
 	scans      int
@@ -86,7 +87,7 @@ func NewScanner(root, node string) (*Scanner, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--path.procfs: %w", err)
 	}
-	return &Scanner{root: root, node: node, table: processTable{fs: fs, processes: map[int]*process{}}, pods: map[string]*knownPod{}}, nil
+	return &Scanner{root: root, node: node, fs: fs, table: processTable{root: root, processes: map[int]*process{}}, pods: map[string]*knownPod{}}, nil
 }
 
 // Scan returns the servers that run now, oldest first, and then those that only pod specs show.
@@ -133,12 +134,16 @@ func (s *Scanner) draftsFromProcesses(trusted []int, onlyTrusted bool) []draft {
 	families := map[*process][]*process{}
 	strays := map[*process][]*process{}
 	isCore := func(p *process) bool { return !onlyTrusted && strings.HasPrefix(p.title, "VLLM::EngineCore") }
-	for _, p := range s.table.sorted() {
+	for _, p := range s.table.processes {
 		if root := s.table.topmost(p, isRoot); root != nil {
 			families[root] = append(families[root], p)
 		} else if core := s.table.topmost(p, isCore); core != nil {
 			strays[core] = append(strays[core], p)
 		}
+	}
+
+	for _, family := range slices.AppendSeq(slices.Collect(maps.Values(families)), maps.Values(strays)) {
+		slices.SortFunc(family, compareAge)
 	}
 
 	var drafts []draft
@@ -202,7 +207,7 @@ func (s *Scanner) launcherOf(root *process, family []*process) *process {
 
 func (s *Scanner) readLauncher(p *process) *launcher {
 	var argv, environ []string
-	if proc, err := s.table.fs.Proc(p.pid); err == nil {
+	if proc, err := s.fs.Proc(p.pid); err == nil {
 		// Either may be denied; the settings that they hold are then unknown.
 		argv, _ = proc.CmdLine()
 		environ, _ = proc.Environ()

@@ -10,7 +10,6 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
 	"github.com/kvscope/kvscope/internal/procnet"
@@ -68,17 +67,8 @@ func (n network) firstAddress(v4 bool) netip.Addr {
 // received reports whether the far end of conn is in the namespace. It goes by
 // the caller's port, which address translation on the way mostly keeps.
 func (n network) received(conn net.Conn) bool {
-	tables, err := procfs.NewFS(n.folder)
 	caller, isTCP := conn.LocalAddr().(*net.TCPAddr)
-	if err != nil || !isTCP {
-		return false
-	}
-	for _, row := range tcpSockets(tables) {
-		if row.RemPort == uint64(caller.Port) {
-			return true
-		}
-	}
-	return false
+	return isTCP && procnet.HasPeerPort(n.folder, caller.AddrPort().Port())
 }
 
 // dialInside connects from within the namespace, which needs CAP_SYS_ADMIN.

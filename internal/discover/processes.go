@@ -1,17 +1,18 @@
 package discover
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"hash/maphash"
-	"maps"
+	"os"
 	"slices"
+	"strconv"
 	"strings"
-
-	"github.com/prometheus/procfs"
 
 	"github.com/kvscope/kvscope/internal/launch"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/procfile"
 )
 
 const (
@@ -48,28 +49,33 @@ type process struct {
 }
 
 type processTable struct {
-	fs        procfs.FS
+	root      string
 	processes map[int]*process
 	scans     int
 	// admits says whether a process's arguments may be read.
 	admits func(pid int) bool
+	buffer [1024]byte
 }
 
 func (t *processTable) refresh(trusted []int) error {
-	running, err := t.fs.AllProcs()
+	running, err := t.list()
 	if err != nil {
 		return fmt.Errorf("listing processes: %w", err)
 	}
 	t.scans++
 	next := make(map[int]*process, len(running))
-	for _, proc := range running {
-		p := t.processes[proc.PID]
+	for _, name := range running {
+		pid, err := strconv.Atoi(name)
+		if err != nil {
+			continue
+		}
+		p := t.processes[pid]
 		if p == nil || p.launcher || p.title != "" || slices.Contains(trusted, p.pid) ||
 			t.scans-p.firstScan < youngScans || (t.scans+p.pid)%recheckScans == 0 {
-			p = t.read(proc, p)
+			p = t.read(pid, p)
 		}
 		if p != nil {
-			next[proc.PID] = p
+			next[pid] = p
 		}
 	}
 	t.processes = next
@@ -77,47 +83,73 @@ func (t *processTable) refresh(trusted []int) error {
 	return nil
 }
 
+func (t *processTable) list() ([]string, error) {
+	folder, err := os.Open(t.root)
+	if err != nil {
+		return nil, err
+	}
+	defer folder.Close()
+	return folder.Readdirnames(-1)
+}
+
 // rereadParents catches an old shell that has become a launcher, whose children
 // would otherwise pass for servers of their own until its turn comes.
 func (t *processTable) rereadParents() {
 	for _, child := range t.processes {
-		parent := t.processes[child.parent]
-		if !child.launcher && child.title == "" || parent == nil || parent.lastScan == t.scans {
+		if !child.launcher && child.title == "" {
 			continue
 		}
-		if proc, err := t.fs.Proc(parent.pid); err == nil {
-			t.processes[parent.pid] = cmp.Or(t.read(proc, parent), parent)
+		if parent := t.processes[child.parent]; parent != nil && parent.lastScan != t.scans {
+			t.processes[parent.pid] = cmp.Or(t.read(parent.pid, parent), parent)
 		}
 	}
 }
 
-// read returns nil for a process that has ended.
-func (t *processTable) read(proc procfs.Proc, before *process) *process {
-	stat, err := proc.Stat()
-	if err != nil || stat.State == "Z" {
+// read returns nil for a process that has ended. It runs for thousands, so it parses only what it needs.
+func (t *processTable) read(pid int, before *process) *process {
+	folder := t.root + "/" + strconv.Itoa(pid)
+	stat, _ := procfile.Read(folder+"/stat", t.buffer[:])
+	parent, start, runs := parseStat(stat)
+	if !runs {
 		return nil
 	}
-	p := &process{program: program{processID: processID{proc.PID, stat.Starttime}}, parent: stat.PPID, firstScan: t.scans, lastScan: t.scans}
+	p := &process{program: program{processID: processID{pid, start}}, parent: parent, firstScan: t.scans, lastScan: t.scans}
 	if before != nil && before.processID == p.processID {
 		p.firstScan, p.inJob = before.firstScan, before.inJob
 	}
-	if !t.admits(proc.PID) {
+	if !t.admits(pid) {
 		return p
 	}
-	if argv, err := proc.CmdLine(); err == nil && len(argv) > 0 {
+	if text, _ := procfile.Read(folder+"/cmdline", t.buffer[:]); len(text) > 0 {
+		arguments := string(bytes.TrimRight(text, "\x00"))
+		argv := strings.Split(arguments, "\x00")
 		if p.launcher = launch.IsLauncher(argv); p.launcher {
-			p.arguments = maphash.String(argumentsSeed, strings.Join(argv, "\x00"))
+			p.arguments = maphash.String(argumentsSeed, arguments)
 		}
 		if strings.Contains(argv[0], "::") {
-			p.title = model.CleanLabel(strings.TrimSpace(argv[0]))
+			p.title = strings.Clone(model.CleanLabel(strings.TrimSpace(argv[0])))
 		}
 	}
 	return p
 }
 
-// sorted returns the processes, oldest first.
-func (t *processTable) sorted() []*process {
-	return slices.SortedFunc(maps.Values(t.processes), compareAge)
+// parseStat counts the fields from the end of the name, which may hold spaces and brackets.
+func parseStat(stat []byte) (parent int, start uint64, runs bool) {
+	const stateField, parentField, startField = 0, 1, 19
+	field := 0
+	for text := range bytes.FieldsSeq(stat[bytes.LastIndexByte(stat, ')')+1:]) {
+		switch field {
+		case stateField:
+			runs = string(text) != "Z"
+		case parentField:
+			parent, _ = strconv.Atoi(string(text))
+		case startField:
+			start, err := strconv.ParseUint(string(text), 10, 64)
+			return parent, start, runs && err == nil
+		}
+		field++
+	}
+	return 0, 0, false
 }
 
 // topmost returns the highest of p and its ancestors that matches: a forked

@@ -67,13 +67,6 @@ func findUnixSocket(tables procfs.FS, owned map[uint64]procnet.Descriptor, path 
 	return procnet.Descriptor{}, false
 }
 
-//nolint:staticcheck // netlink, the advised way, sees another network namespace only with CAP_SYS_ADMIN
-func tcpSockets(tables procfs.FS) procfs.NetTCP {
-	v4, _ := tables.NetTCP()
-	v6, _ := tables.NetTCP6() // a kernel without IPv6 has no such table
-	return append(v4, v6...)
-}
-
 // socketsOf returns the processes' sockets by inode. Only the first process's error counts.
 func (s *Scanner) socketsOf(pids []int) (map[uint64]procnet.Descriptor, error) {
 	sockets := map[uint64]procnet.Descriptor{}

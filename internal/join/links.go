@@ -11,7 +11,7 @@ import (
 // linksOf ties an engine to its processes' sockets, GPUs and RDMA ports.
 func linksOf(e *model.Engine, network model.Reading[model.Network], node model.Node, hasSiblings bool) (model.Reading[model.Network], model.Links) {
 	// Where the workers are known, the API server's HTTP is kept out of the TCP bytes.
-	pids := workerPIDs(e)
+	pids := WorkerPIDs(e.State, e.Trace)
 	if len(pids) == 0 {
 		if pids = serverPIDs(e, network.Value); hasSiblings {
 			pids = withoutSiblings(e, pids)
@@ -42,14 +42,15 @@ func linksOf(e *model.Engine, network model.Reading[model.Network], node model.N
 	return network, links
 }
 
-func workerPIDs(e *model.Engine) (pids []int) {
-	for _, rank := range e.State.Value {
-		if rank.Details != nil && rank.Details.PID != 0 && e.State.Up() {
+// WorkerPIDs returns the processes that are seen to hold a connector, or to use NIXL.
+func WorkerPIDs(state model.Reading[[]model.RankState], traces model.Reading[[]model.Trace]) (pids []int) {
+	for _, rank := range state.Value {
+		if rank.Details != nil && rank.Details.PID != 0 && state.Up() {
 			pids = append(pids, rank.Details.PID)
 		}
 	}
-	for _, trace := range e.Trace.Value {
-		if e.Trace.Up() {
+	for _, trace := range traces.Value {
+		if traces.Up() {
 			pids = append(pids, trace.PID)
 		}
 	}

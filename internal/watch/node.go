@@ -4,11 +4,13 @@ import (
 	"context"
 	"maps"
 	"regexp"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/kvscope/kvscope/collectors/rdma"
 	"github.com/kvscope/kvscope/internal/gpus"
+	"github.com/kvscope/kvscope/internal/join"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/network"
 )
@@ -127,7 +129,18 @@ func (t *target) beginNetwork(now time.Time, options *Options) errand {
 	case t.network == nil:
 		t.network = network.NewReader(options.ProcPath, options.SysPath, options.Links.Devices)
 	}
-	reader, inner, processes := t.network, t.innerPID(), t.process.Processes
+	reader, inner, processes := t.network, t.innerPID(), t.carriers()
 	return lookAround(t, &t.Network, &t.networkBusySince, now, options, "Cannot read an engine's TCP bytes, so the path of its KV may stay unknown",
 		func(ctx context.Context) (model.Network, *model.Failure) { return reader.Read(ctx, inner, processes) })
+}
+
+// carriers returns the processes that may carry KV: those with a connector, once
+// they are known. The API server can have thousands of sockets, and none of them counts.
+func (t *target) carriers() []model.Worker {
+	pids := join.WorkerPIDs(t.State, t.Trace)
+	known := slices.DeleteFunc(slices.Clone(t.process.Processes), func(p model.Worker) bool { return !slices.Contains(pids, p.PID) })
+	if len(known) == 0 {
+		return t.process.Processes
+	}
+	return known
 }

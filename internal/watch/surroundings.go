@@ -26,10 +26,12 @@ func (t *target) beginSockets(now time.Time, options *Options) errand {
 			wanted = append(wanted, s.Setup.FirstSideChannelPort()+rank)
 		}
 	}
+	// vLLM opens its side channels before it serves, but a headless node never does serve.
+	started := t.Metrics.Up() || t.Metrics.Failure != nil && t.Metrics.Failure.Reason == model.ReasonNoHTTP
 	reader, inner, process := t.sockets, t.innerPID(), t.process
 	return lookAround(t, &t.Sockets, &t.socketsBusySince, now, options, "Cannot read an engine's socket table, so its side channel is not watched",
 		func(context.Context) (model.Sockets, *model.Failure) {
-			read, failure := reader.Read(inner, process.Processes, wanted)
+			read, failure := reader.Read(inner, process.Processes, wanted, started)
 			read.PID = process.PID
 			return read, failure
 		})

@@ -1,0 +1,38 @@
+// Package procfile reads the small files of /proc that are read at every interval.
+// os.ReadFile takes twice the system calls, as it offers each file to the poller.
+package procfile
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+// Read returns a whole file, in buffer if it fits. The kernel must be the one that bounds its size.
+func Read(path string, buffer []byte) ([]byte, error) {
+	file, err := retry(func() (int, error) { return unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0) })
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	defer unix.Close(file)
+	for text := buffer[:0]; ; {
+		text = slices.Grow(text, 256)
+		n, err := retry(func() (int, error) { return unix.Read(file, text[len(text):cap(text)]) })
+		if err != nil {
+			return nil, &fs.PathError{Op: "read", Path: path, Err: err}
+		} else if n == 0 {
+			return text, nil
+		}
+		text = text[:len(text)+n]
+	}
+}
+
+func retry(call func() (int, error)) (int, error) {
+	for {
+		if n, err := call(); !errors.Is(err, unix.EINTR) {
+			return n, err
+		}
+	}
+}
