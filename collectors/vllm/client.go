@@ -2,6 +2,7 @@ package vllm
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -12,6 +13,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"sync/atomic"
 
 	"github.com/prometheus/common/config"
 	"github.com/prometheus/common/version"
@@ -39,6 +41,8 @@ type Endpoint struct {
 type Client struct {
 	endpoint Endpoint
 	http     *http.Client
+	// parser is nil while a scrape has it.
+	parser atomic.Pointer[parser]
 }
 
 // NewClient fails if the endpoint's token or TLS files cannot be used.
@@ -76,7 +80,9 @@ func (c *Client) Scrape(ctx context.Context, raw *bytes.Buffer) (model.Page, *mo
 	if raw != nil {
 		body = io.TeeReader(body, raw)
 	}
-	page, err := Parse(body)
+	p := cmp.Or(c.parser.Swap(nil), new(parser))
+	defer c.parser.Store(p)
+	page, err := p.parse(body)
 	if err != nil {
 		return nil, classify(ctx, fmt.Errorf("the reply broke off: %w", err), model.ReasonTruncated)
 	}

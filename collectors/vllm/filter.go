@@ -24,16 +24,20 @@ var (
 
 // filtered is the part of a page that is worth parsing, with prefixes removed.
 type filtered struct {
-	lines              bytes.Buffer
+	*parser
+	lines lineParser
+
+	samples []sample
+	bytes   int
+	// malformed is about the first such line. A page that is also too large or cut short says that instead.
+	malformed          *model.Failure
 	vllm, ray, lmcache bool
 	// connectorSamples are the names kept only to show that a connector is there.
 	connectorSamples map[string]bool
-	// series are the names, with their labels, that lines already holds.
-	series map[string]bool
 }
 
 // filter drops comments and unused families, which are most of a page.
-func filter(body io.Reader) (*filtered, error) {
+func (p *parser) filter(body io.Reader) (*filtered, error) {
 	limited := &io.LimitedReader{R: body, N: maxPageBytes + 1}
 	reader := lineReaders.Get().(*bufio.Reader)
 	reader.Reset(limited)
@@ -42,10 +46,10 @@ func filter(body io.Reader) (*filtered, error) {
 		lineReaders.Put(reader)
 	}()
 
-	page := &filtered{connectorSamples: map[string]bool{}, series: map[string]bool{}}
+	page := &filtered{parser: p, samples: make([]sample, 0, len(p.known)), connectorSamples: map[string]bool{}}
 	for {
 		line, err := nextLine(reader)
-		if limited.N <= 0 || page.lines.Len() > maxKeptBytes {
+		if limited.N <= 0 || page.bytes > maxKeptBytes {
 			return nil, model.Failf(model.ReasonTooLarge,
 				"the page is over the limit of %d MiB, or of %d MiB in the series that kvscope reads", maxPageBytes>>20, maxKeptBytes>>20)
 		}
@@ -79,25 +83,35 @@ func nextLine(reader *bufio.Reader) ([]byte, error) {
 }
 
 func (f *filtered) keep(line []byte) {
-	sample, ray, ok := cutPrefix(line)
-	name := sampleName(sample)
+	text, ray, ok := cutPrefix(line)
+	name := sampleName(text)
 	if ok {
 		f.vllm, f.ray = true, f.ray || ray
 	}
 	f.lmcache = f.lmcache || bytes.HasPrefix(line, []byte(lmcacheFamilies))
 	if ok && (wantedSamples[string(name)] || f.showsConnector(name)) || string(name) == startTimeFamily {
-		f.add(sample, name)
+		f.add(text, name)
 	}
 }
 
 // add keeps the first of a repeated series, as Prometheus does: a sum would double it.
-func (f *filtered) add(sample, name []byte) {
-	series := sample[:max(len(name), bytes.LastIndexByte(sample, '}'))]
-	if !f.series[string(series)] {
-		f.series[string(series)] = true
-		f.lines.Write(sample)
-		f.lines.WriteByte('\n')
+func (f *filtered) add(line, name []byte) {
+	key := line[:max(len(name), bytes.LastIndexByte(line, '}')+1)]
+	read := sample{series: f.known[string(key)]}
+	if read.series != nil && read.page == f.pages {
+		return
 	}
+	if f.bytes += len(line) + 1; f.malformed != nil {
+		return
+	}
+	var plain bool
+	if read.value, plain = plainValue(line[len(key):]); read.series == nil || !plain {
+		if read, f.malformed = f.lines.parse(line); read.series == nil {
+			return
+		}
+		f.known[string(key)] = read.series
+	}
+	read.page, f.samples = f.pages, append(f.samples, read)
 }
 
 // showsConnector picks one sample name per connector, so that a connector is
@@ -125,8 +139,10 @@ func cutPrefix(line []byte) (sample []byte, ray, ok bool) {
 }
 
 func sampleName(line []byte) []byte {
-	if end := bytes.IndexAny(line, "{ \t"); end >= 0 {
-		return line[:end]
+	for i, c := range line {
+		if c == '{' || c == ' ' || c == '\t' {
+			return line[:i]
+		}
 	}
 	return line
 }

@@ -1,17 +1,11 @@
 package vllm
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
 	"io"
 	"maps"
 	"slices"
 	"strings"
-
-	dto "github.com/prometheus/client_model/go"
-	"github.com/prometheus/common/expfmt"
-	prommodel "github.com/prometheus/common/model"
 
 	"github.com/kvscope/kvscope/internal/model"
 )
@@ -21,21 +15,34 @@ const maxEngines = 512
 
 // Parse reads a metrics page. What is wrong with the page comes back as a
 // *model.Failure, and an error from body as it is.
-func Parse(body io.Reader) (model.Page, error) {
-	kept, err := filter(body)
+func Parse(body io.Reader) (model.Page, error) { return new(parser).parse(body) }
+
+// maxRememberedBytes of lines are those of 150 engines. A page with more is parsed afresh each time.
+const maxRememberedBytes = 2 << 20
+
+// parser reads the pages of one server, and remembers the series of the last.
+type parser struct {
+	// known are by their text.
+	known map[string]*series
+	pages int
+}
+
+func (p *parser) parse(body io.Reader) (model.Page, error) {
+	if p.pages++; p.known == nil {
+		p.known = map[string]*series{}
+	}
+	kept, err := p.filter(body)
+	if err != nil || kept.bytes > maxRememberedBytes {
+		p.known = nil
+	}
+	maps.DeleteFunc(p.known, func(_ string, s *series) bool { return s.page != p.pages })
 	if err != nil {
 		return nil, err
-	}
-	text := kept.lines.Bytes()
-	parser := expfmt.NewTextParser(prommodel.UTF8Validation)
-	families, err := parser.TextToMetricFamilies(bytes.NewReader(text))
-	if err != nil {
-		return nil, malformed(text, err)
+	} else if kept.malformed != nil {
+		return nil, kept.malformed
 	}
 
-	startTimes := families[startTimeFamily].GetMetric()
-	delete(families, startTimeFamily)
-	engines := groupByEngine(families)
+	engines, startTimes := groupByEngine(kept.samples)
 	if len(engines) == 0 {
 		return nil, model.Failf(model.ReasonNotVLLM,
 			"the reply has none of vLLM's series: this is not its metrics page, or it runs with --disable-log-stats")
@@ -52,22 +59,12 @@ func Parse(body io.Reader) (model.Page, error) {
 		}
 		metrics.Cache = metrics.Cache || kept.lmcache
 		// Under Ray the process that serves the page is not the engine's.
-		if len(startTimes) == 1 && !kept.ray && usable(value(startTimes[0])) {
-			metrics.Gauges[model.StartTime] = value(startTimes[0])
+		if len(startTimes) == 1 && !kept.ray && usable(startTimes[0]) {
+			metrics.Gauges[model.StartTime] = startTimes[0]
 		}
 		page = append(page, metrics)
 	}
 	return page, nil
-}
-
-// malformed quotes the line, since its number counts only the lines that were kept.
-func malformed(text []byte, err error) *model.Failure {
-	if parseErr, ok := errors.AsType[expfmt.ParseError](err); ok {
-		if lines := bytes.Split(text, []byte("\n")); parseErr.Line >= 1 && parseErr.Line <= len(lines) {
-			return model.Failf(model.ReasonMalformed, "not Prometheus text: %.120s, in %.200q", parseErr.Msg, lines[parseErr.Line-1])
-		}
-	}
-	return model.Failf(model.ReasonMalformed, "not Prometheus text: %v", err)
 }
 
 type engineKey struct{ replica, rank string }
@@ -76,19 +73,24 @@ func compareKeys(a, b engineKey) int {
 	return cmp.Or(strings.Compare(a.replica, b.replica), cmp.Compare(len(a.rank), len(b.rank)), strings.Compare(a.rank, b.rank))
 }
 
-func groupByEngine(families map[string]*dto.MetricFamily) map[engineKey]samples {
-	engines := map[engineKey]samples{}
-	for name, family := range families {
-		for _, sample := range family.GetMetric() {
-			key := engineKey{
-				replica: model.CleanLabel(cmp.Or(label(sample, "ReplicaId"), label(sample, "WorkerId"))),
-				rank:    model.CleanLabel(cmp.Or(label(sample, "engine"), "0")),
-			}
-			if engines[key] == nil {
-				engines[key] = samples{}
-			}
-			engines[key][name] = append(engines[key][name], sample)
-		}
+func engineOf(s *series) engineKey {
+	return engineKey{
+		replica: model.CleanLabel(cmp.Or(s.label("ReplicaId"), s.label("WorkerId"))),
+		rank:    model.CleanLabel(cmp.Or(s.label("engine"), "0")),
 	}
-	return engines
+}
+
+func groupByEngine(all []sample) (engines map[engineKey]samples, startTimes []float64) {
+	engines = map[engineKey]samples{}
+	for _, s := range all {
+		if s.name == startTimeFamily {
+			startTimes = append(startTimes, s.value)
+			continue
+		}
+		if engines[s.engine] == nil {
+			engines[s.engine] = samples{}
+		}
+		engines[s.engine][s.name] = append(engines[s.engine][s.name], s)
+	}
+	return engines, startTimes
 }

@@ -256,6 +256,32 @@ func FuzzParse(f *testing.F) {
 
 func values[V any](bySeries map[model.Series]V) []V { return slices.Collect(maps.Values(bySeries)) }
 
+// What is remembered of one page must never show in the next.
+func FuzzParseAfterAnotherPage(f *testing.F) {
+	const tokens, running = `vllm:prompt_tokens_total{engine='0',model_name='m'}`, `vllm:num_requests_running`
+	before := lines(tokens+" 1", running+" 2")
+	for _, value := range []string{" 7", " 1e+06", " -1", " NaN", " +Inf", " 7 1700000000", "\t7", "7", " 0x10", " 1_0", " 1e999", " 1e", " ", ""} {
+		f.Add(before, lines(tokens+value))
+		f.Add(before, lines(running+value, tokens+" 3", tokens+" 4"))
+	}
+	f.Add(lines(tokens+" x"), before)
+	f.Add(before+tokens, before)
+	f.Add(excerpt(f, "current.prom"), excerpt(f, "v0.11.prom"))
+	f.Fuzz(func(t *testing.T, before, text string) {
+		var remembering parser
+		_, _ = remembering.parse(strings.NewReader(before))
+		got, gotErr := remembering.parse(strings.NewReader(text))
+		var fresh parser
+		want, wantErr := fresh.parse(strings.NewReader(text))
+		if diff := cmp.Diff(want, got); diff != "" || fmt.Sprint(gotErr) != fmt.Sprint(wantErr) {
+			t.Errorf("got %v, want %v\n%s", gotErr, wantErr, diff)
+		}
+		if len(remembering.known) > len(fresh.known) {
+			t.Errorf("%d series are remembered of a page with %d", len(remembering.known), len(fresh.known))
+		}
+	})
+}
+
 // fullPage has the size and mix of one real engine's page: 55 kB, of which a quarter is read.
 func fullPage() []byte {
 	var page bytes.Buffer
@@ -284,12 +310,13 @@ func fullPage() []byte {
 }
 
 func BenchmarkParse(b *testing.B) {
-	page := fullPage()
+	page, remembering := fullPage(), new(parser)
 	for _, way := range []struct {
 		name  string
 		parse func(io.Reader) (any, error)
 	}{
 		{"kvscope", func(body io.Reader) (any, error) { return Parse(body) }},
+		{"kvscope again", func(body io.Reader) (any, error) { return remembering.parse(body) }},
 		{"expfmt unfiltered", func(body io.Reader) (any, error) {
 			parser := expfmt.NewTextParser(prommodel.UTF8Validation)
 			return parser.TextToMetricFamilies(body)

@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	dto "github.com/prometheus/client_model/go"
-
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -19,7 +17,7 @@ const (
 )
 
 // samples are one engine's samples by name.
-type samples map[string][]*dto.Metric
+type samples map[string][]sample
 
 func (s samples) metrics(key engineKey, ray bool) (model.Metrics, error) {
 	metrics := model.Metrics{
@@ -32,7 +30,7 @@ func (s samples) metrics(key engineKey, ray bool) (model.Metrics, error) {
 		metrics.NIXL = metrics.NIXL || strings.HasPrefix(name, nixlFamilies)
 		metrics.Cache = metrics.Cache || strings.HasPrefix(name, offloadFamilies)
 		for _, sample := range series {
-			served := label(sample, "model_name")
+			served := sample.label("model_name")
 			if served != "" && metrics.Model != "" && served != metrics.Model {
 				return model.Metrics{}, model.Failf(model.ReasonMalformed,
 					"the page mixes engines of several models under engine=%q: name each engine's own address", key.rank)
@@ -72,13 +70,13 @@ func (s samples) readNumber(spelled spelling, into map[model.Series]float64) {
 // sum adds a name's samples over the labels that kvscope does not know.
 func (s samples) sum(name, labelName, labelValue string) (total float64, found bool) {
 	for _, sample := range s[name] {
-		if label(sample, labelName) != labelValue {
+		if sample.label(labelName) != labelValue {
 			continue
 		}
-		if !usable(value(sample)) {
+		if !usable(sample.value) {
 			return 0, false
 		}
-		total, found = total+value(sample), true
+		total, found = total+sample.value, true
 	}
 	return total, found
 }
@@ -87,11 +85,11 @@ func (s samples) sum(name, labelName, labelValue string) (total float64, found b
 func (s samples) histogram(family string) (model.Histogram, bool) {
 	counts := map[float64]float64{}
 	for _, sample := range s[family+"_bucket"] {
-		bound, err := strconv.ParseFloat(label(sample, "le"), 64)
-		if err != nil || !usable(bound) && !math.IsInf(bound, 1) || !usable(value(sample)) {
+		bound, err := strconv.ParseFloat(sample.label("le"), 64)
+		if err != nil || !usable(bound) && !math.IsInf(bound, 1) || !usable(sample.value) {
 			return model.Histogram{}, false
 		}
-		counts[bound] += value(sample)
+		counts[bound] += sample.value
 	}
 	delete(counts, math.Inf(1))
 
@@ -117,7 +115,7 @@ func (s samples) histogram(family string) (model.Histogram, bool) {
 func (s samples) readCacheSize(gauges map[model.Series]float64) {
 	for _, info := range s[cacheInfoFamily] {
 		number := func(name string) float64 {
-			if n, err := strconv.ParseFloat(label(info, name), 64); err == nil && usable(n) {
+			if n, err := strconv.ParseFloat(info.label(name), 64); err == nil && usable(n) {
 				return n
 			}
 			return 0 // such as "None"
@@ -133,15 +131,3 @@ func (s samples) readCacheSize(gauges map[model.Series]float64) {
 
 // usable is false for NaN, infinities and negatives: none is a count of anything.
 func usable(n float64) bool { return n >= 0 && n < maxValue }
-
-// value relies on filter having dropped the TYPE lines.
-func value(sample *dto.Metric) float64 { return sample.GetUntyped().GetValue() }
-
-func label(sample *dto.Metric, name string) string {
-	for _, pair := range sample.GetLabel() {
-		if pair.GetName() == name {
-			return pair.GetValue()
-		}
-	}
-	return ""
-}

@@ -1,0 +1,76 @@
+package vllm
+
+import (
+	"bytes"
+	"errors"
+	"strconv"
+
+	"github.com/prometheus/common/expfmt"
+	prommodel "github.com/prometheus/common/model"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// series is the name and labels of a line. They stay the same from page to page, so they are parsed once.
+type series struct {
+	name   string
+	labels []labelPair
+	engine engineKey
+	// page is the number of the last page that had it.
+	page int
+}
+
+type labelPair struct{ name, value string }
+
+func (s *series) label(name string) string {
+	for _, pair := range s.labels {
+		if pair.name == name {
+			return pair.value
+		}
+	}
+	return ""
+}
+
+// sample is a series with its value on one page.
+type sample struct {
+	*series
+	value float64
+}
+
+// lineParser leaves the syntax to Prometheus's own parser.
+type lineParser struct{ library *expfmt.TextParser }
+
+// parse returns no series for a line that has no sample.
+func (p *lineParser) parse(line []byte) (sample, *model.Failure) {
+	if p.library == nil {
+		p.library = new(expfmt.NewTextParser(prommodel.UTF8Validation))
+	}
+	families, err := p.library.TextToMetricFamilies(bytes.NewReader(append(bytes.Clone(line), '\n')))
+	if parseErr, ok := errors.AsType[expfmt.ParseError](err); ok {
+		return sample{}, model.Failf(model.ReasonMalformed, "not Prometheus text: %.120s, in %.200q", parseErr.Msg, line)
+	} else if err != nil {
+		return sample{}, model.Failf(model.ReasonMalformed, "not Prometheus text: %v", err)
+	}
+	for name, family := range families {
+		for _, metric := range family.GetMetric() {
+			s := &series{name: name, labels: make([]labelPair, len(metric.GetLabel()))}
+			for i, pair := range metric.GetLabel() {
+				s.labels[i] = labelPair{pair.GetName(), pair.GetValue()}
+			}
+			s.engine = engineOf(s)
+			// Without a TYPE line, every sample is untyped.
+			return sample{s, metric.GetUntyped().GetValue()}, nil
+		}
+	}
+	return sample{}, nil
+}
+
+// plainValue reads the end of a line, if that is a space and an ordinary number.
+func plainValue(text []byte) (float64, bool) {
+	digits, spaced := bytes.CutPrefix(text, []byte(" "))
+	if !spaced || len(bytes.TrimLeft(digits, "0123456789.e+-")) > 0 {
+		return 0, false
+	}
+	value, err := strconv.ParseFloat(string(digits), 64)
+	return value, err == nil
+}
