@@ -47,7 +47,7 @@ func NewReader(procPath string) *Reader {
 // ports, in the network namespace of pid. Once a server has started, and holds a wanted
 // port for each engine core, no new listener is looked for until one closes or its processes change.
 func (r *Reader) Read(pid int, processes []model.Worker, wanted []int, started bool) (model.Sockets, *model.Failure) {
-	if r.settled != nil && started && slices.Equal(processes, r.processes) && r.allOpen() {
+	if r.settled != nil && slices.Equal(processes, r.processes) && r.allOpen() {
 		return *r.settled, nil
 	}
 	r.settled = nil

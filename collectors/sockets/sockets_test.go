@@ -55,7 +55,7 @@ func TestTheTableIsReadOnlyWhileInDoubt(t *testing.T) {
 			t.Fatal(failure)
 		}
 		change()
-		after, failure := reader.Read(noTable, processes, wanted, true)
+		after, failure := reader.Read(noTable, processes, wanted, false)
 		if (failure != nil) != needsTable || !needsTable && fmt.Sprint(after) != fmt.Sprint(before) {
 			t.Errorf("%s: got %v, %v after %v", when, after, failure, before)
 		}

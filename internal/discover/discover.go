@@ -16,6 +16,7 @@ import (
 	"github.com/kvscope/kvscope/internal/kube"
 	"github.com/kvscope/kvscope/internal/launch"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/procnet"
 )
 
 // Server is one vLLM server on this node.
@@ -52,7 +53,8 @@ type Scanner struct {
 	launchers  map[program]*launcher
 	scans      int
 
-	// cluster and logged last for one scan. pods are by uid.
+	// listeners, cluster and logged last for one scan. listeners are by network namespace, and pods by uid.
+	listeners            map[string][]procnet.Listener
 	cluster              *Cluster
 	logged               map[string]*kube.Pod
 	pods                 map[string]*knownPod
@@ -94,6 +96,7 @@ func NewScanner(root, node string) (*Scanner, error) {
 func (s *Scanner) Scan(query Query) ([]Server, error) {
 	s.scans++
 	s.cluster, s.nextRemotes = query.Cluster, map[podSocket]*Endpoint{}
+	s.listeners = map[string][]procnet.Listener{}
 	s.refreshPods()
 	var drafts []draft
 	if !query.OnlyTrusted || len(query.Trusted) > 0 {
@@ -150,11 +153,15 @@ func (s *Scanner) draftsFromProcesses(trusted []int, onlyTrusted bool) []draft {
 	launchers := map[program]*launcher{}
 	for _, root := range slices.SortedFunc(maps.Keys(families), compareAge) {
 		p := s.launcherOf(root, families[root])
-		known := s.launchers[p.program]
+		id := p.program
+		if !p.launcher {
+			id.arguments = 0 // a trusted program may change its title, and stay what it was
+		}
+		known := s.launchers[id]
 		if known == nil {
 			known = s.readLauncher(p)
 		}
-		launchers[p.program] = known
+		launchers[id] = known
 		drafts = append(drafts, s.draftsOf(root, families[root], known)...)
 	}
 	s.launchers = launchers

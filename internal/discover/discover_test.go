@@ -109,6 +109,21 @@ func dropRoot(t *testing.T) {
 	}
 }
 
+func TestStatIsReadWhateverTheProcessIsCalled(t *testing.T) {
+	const rest = " 41 42 42 0 -1 4194560 1 0 0 0 0 0 0 0 20 0 1 0 12345 8192 1\n"
+	for stat, want := range map[string]string{
+		"42 (vllm) S" + rest:        "41 12345 true",
+		"42 (a) Z 1 (b\n) R" + rest: "41 12345 true",
+		"42 (vllm) Z" + rest:        "41 12345 false",
+		"42 (vllm) S 41 42":         "0 0 false",
+		"":                          "0 0 false",
+	} {
+		if got := fmt.Sprint(parseStat([]byte(stat))); got != want {
+			t.Errorf("%q: got %s, want %s", stat, got, want)
+		}
+	}
+}
+
 func TestLifeOfAServer(t *testing.T) {
 	r := newRig(t)
 	r.Start("python3 train.py --port 8000")

@@ -31,7 +31,7 @@ type processID struct {
 // program is a process with what it runs, which an exec changes.
 type program struct {
 	processID
-	// arguments is a hash of a launcher's: they can hold keys, so they are not kept.
+	// arguments is a hash: they can hold keys, so they are not kept.
 	arguments uint64
 }
 
@@ -70,8 +70,10 @@ func (t *processTable) refresh(trusted []int) error {
 			continue
 		}
 		p := t.processes[pid]
-		if p == nil || p.launcher || p.title != "" || slices.Contains(trusted, p.pid) ||
-			t.scans-p.firstScan < youngScans || (t.scans+p.pid)%recheckScans == 0 {
+		switch {
+		case p == nil || p.launcher || p.title != "" || slices.Contains(trusted, p.pid):
+			p = t.read(pid, p)
+		case (t.scans-p.firstScan < youngScans || (t.scans+p.pid)%recheckScans == 0) && !t.unchanged(p):
 			p = t.read(pid, p)
 		}
 		if p != nil {
@@ -81,6 +83,22 @@ func (t *processTable) refresh(trusted []int) error {
 	t.processes = next
 	t.rereadParents()
 	return nil
+}
+
+// unchanged spares most processes a reading of their stat, which is the dearer file. A
+// zombie has no arguments, and an orphan's parent has gone or has given its PID to a later one.
+func (t *processTable) unchanged(p *process) bool {
+	parent := t.processes[p.parent]
+	if p.arguments == 0 || parent == nil || parent.start > p.start || !t.admits(p.pid) {
+		return false
+	}
+	return maphash.Bytes(argumentsSeed, t.argumentsOf(p.pid)) == p.arguments
+}
+
+// argumentsOf is valid until the next reading.
+func (t *processTable) argumentsOf(pid int) []byte {
+	text, _ := procfile.Read(t.root+"/"+strconv.Itoa(pid)+"/cmdline", t.buffer[:])
+	return bytes.TrimRight(text, "\x00")
 }
 
 func (t *processTable) list() ([]string, error) {
@@ -107,8 +125,7 @@ func (t *processTable) rereadParents() {
 
 // read returns nil for a process that has ended. It runs for thousands, so it parses only what it needs.
 func (t *processTable) read(pid int, before *process) *process {
-	folder := t.root + "/" + strconv.Itoa(pid)
-	stat, _ := procfile.Read(folder+"/stat", t.buffer[:])
+	stat, _ := procfile.Read(t.root+"/"+strconv.Itoa(pid)+"/stat", t.buffer[:])
 	parent, start, runs := parseStat(stat)
 	if !runs {
 		return nil
@@ -120,12 +137,9 @@ func (t *processTable) read(pid int, before *process) *process {
 	if !t.admits(pid) {
 		return p
 	}
-	if text, _ := procfile.Read(folder+"/cmdline", t.buffer[:]); len(text) > 0 {
-		arguments := string(bytes.TrimRight(text, "\x00"))
-		argv := strings.Split(arguments, "\x00")
-		if p.launcher = launch.IsLauncher(argv); p.launcher {
-			p.arguments = maphash.String(argumentsSeed, arguments)
-		}
+	if arguments := t.argumentsOf(pid); len(arguments) > 0 {
+		argv := strings.Split(string(arguments), "\x00")
+		p.launcher, p.arguments = launch.IsLauncher(argv), maphash.Bytes(argumentsSeed, arguments)
 		if strings.Contains(argv[0], "::") {
 			p.title = strings.Clone(model.CleanLabel(strings.TrimSpace(argv[0])))
 		}

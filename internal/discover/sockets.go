@@ -3,6 +3,7 @@ package discover
 import (
 	"errors"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -42,14 +43,26 @@ func (s *Scanner) findEndpoint(listener launch.Listener, network network, owners
 		return endpoint, nil
 	}
 
-	listening, _ := procnet.Listeners(s.folder(owners[0])) // without a table, nothing is known to listen
-	for _, row := range listening {
+	for _, row := range s.listenersIn(owners[0]) {
 		if held, ok := owned[row.Inode]; ok && int(row.Address.Port()) == listener.Port {
 			endpoint.socket, endpoint.bound = held, row.Address
 			return endpoint, nil
 		}
 	}
 	return nil, nil
+}
+
+// listenersIn reads each network namespace once a scan, however many servers are starting in it.
+func (s *Scanner) listenersIn(pid int) []procnet.Listener {
+	namespace, unknown := os.Readlink(filepath.Join(s.folder(pid), "ns/net"))
+	if listening, read := s.listeners[namespace]; read {
+		return listening
+	}
+	listening, err := procnet.Listeners(s.folder(pid)) // without a table, nothing is known to listen
+	if err == nil && unknown == nil {
+		s.listeners[namespace] = listening
+	}
+	return listening
 }
 
 // findUnixSocket goes by the path, because a front end also listens for its engine cores.

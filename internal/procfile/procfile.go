@@ -10,7 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Read returns a whole file, in buffer if it fits. The kernel must be the one that bounds its size.
+// Read returns a whole file, in buffer if it fits. The kernel must bound its size,
+// and write it in one piece: a short read is taken for the end, which in a table it need not be.
 func Read(path string, buffer []byte) ([]byte, error) {
 	file, err := retry(func() (int, error) { return unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0) })
 	if err != nil {
@@ -22,10 +23,10 @@ func Read(path string, buffer []byte) ([]byte, error) {
 		n, err := retry(func() (int, error) { return unix.Read(file, text[len(text):cap(text)]) })
 		if err != nil {
 			return nil, &fs.PathError{Op: "read", Path: path, Err: err}
-		} else if n == 0 {
+		}
+		if text = text[:len(text)+n]; len(text) < cap(text) {
 			return text, nil
 		}
-		text = text[:len(text)+n]
 	}
 }
 

@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"golang.org/x/sync/singleflight"
 )
 
 // Listener is a listening TCP socket.
@@ -27,7 +29,22 @@ const maxConnections = 1000
 // Listeners returns the listening TCP sockets of a process's network namespace.
 // It reads the tables because netlink sees another namespace only with CAP_SYS_ADMIN.
 // That takes milliseconds however few they are: the kernel walks a hash table that is sized by the node's memory.
+// So callers that ask of one namespace at the same time share a reading, and none may change it.
 func Listeners(folder string) ([]Listener, error) {
+	namespace, err := os.Readlink(filepath.Join(folder, "ns/net"))
+	if err != nil {
+		return readListeners(folder)
+	}
+	shared, err, _ := readings.Do(namespace, func() (any, error) { return readListeners(folder) })
+	if err != nil {
+		return readListeners(folder) // it may have been another caller's process that ended
+	}
+	return shared.([]Listener), nil
+}
+
+var readings singleflight.Group
+
+func readListeners(folder string) ([]Listener, error) {
 	var listeners []Listener
 	for _, table := range tcpTables {
 		others := 0
