@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	cilium "github.com/cilium/ebpf"
@@ -21,20 +22,24 @@ type waiting struct {
 	since uint64
 }
 
-// readFlows also forgets those that have long been silent.
-func (s *session) readFlows() ([]model.Flow, error) {
+// openTransfers walks a table with room for thousands, unless the probes count none.
+func (s *session) openTransfers(totals *bpfTotals) (map[bpfFlowKey]waiting, error) {
+	if totals.Open == 0 {
+		return nil, nil
+	}
 	open := map[bpfFlowKey]waiting{}
-	err := eachEntry(s.loaded.Maps[bpfMapTransfers], func(_ uint64, t bpfTransfer) {
+	return open, transferBatches.eachEntry(s.loaded.Maps[bpfMapTransfers], func(_ uint64, t bpfTransfer) {
 		if w := open[t.Flow]; t.State == bpfStateSTATE_OPEN {
 			open[t.Flow] = waiting{w.count + 1, min(cmp.Or(w.since, t.Posted), t.Posted)}
 		}
 	})
-	if err != nil {
-		return nil, err
-	}
+}
+
+// readFlows also forgets those that have long been silent.
+func (s *session) readFlows(open map[bpfFlowKey]waiting) ([]model.Flow, error) {
 	table := s.loaded.Maps[bpfMapFlows]
 	counts := map[bpfFlowKey]bpfFlow{}
-	if err := eachEntry(table, func(key bpfFlowKey, flow bpfFlow) { counts[key] = flow }); err != nil {
+	if err := flowBatches.eachEntry(table, func(key bpfFlowKey, flow bpfFlow) { counts[key] = flow }); err != nil {
 		return nil, err
 	}
 	silence := s.tracer.forgetAfter
@@ -96,10 +101,27 @@ func agentName(key bpfFlowKey) string {
 	return name
 }
 
+// batches are the buffers in which one kind of table is read.
+type batches[Key, Value any] struct{ pool sync.Pool }
+
+type batch[Key, Value any] struct {
+	keys   [64]Key
+	values [64]Value
+}
+
+var (
+	transferBatches batches[uint64, bpfTransfer]
+	flowBatches     batches[bpfFlowKey, bpfFlow]
+)
+
 // eachEntry reads in batches: going key by key starts over whenever a probe deletes one.
-func eachEntry[Key, Value any](table *cilium.Map, visit func(Key, Value)) error {
-	const batch = 64
-	keys, values := make([]Key, batch), make([]Value, batch)
+func (b *batches[Key, Value]) eachEntry(table *cilium.Map, visit func(Key, Value)) error {
+	buffer, reused := b.pool.Get().(*batch[Key, Value])
+	if !reused {
+		buffer = new(batch[Key, Value])
+	}
+	defer b.pool.Put(buffer)
+	keys, values := buffer.keys[:], buffer.values[:]
 	var cursor cilium.MapBatchCursor
 	for {
 		n, err := table.BatchLookup(&cursor, keys, values, nil)

@@ -14,7 +14,7 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-const maxStatusBytes = 1 << 20
+const usualStatusBytes, maxStatusBytes = 3 << 10, 1 << 20
 
 // status is a part of /proc/PID/status.
 type status struct {
@@ -25,7 +25,10 @@ type status struct {
 }
 
 func readStatus(file *os.File) (status, error) {
-	text, err := io.ReadAll(io.NewSectionReader(file, 0, maxStatusBytes))
+	// With room for all of it, the kernel writes the text once.
+	buffer := bytes.NewBuffer(make([]byte, 0, usualStatusBytes))
+	_, err := buffer.ReadFrom(io.NewSectionReader(file, 0, maxStatusBytes))
+	text := buffer.Bytes()
 	if err != nil && !errors.Is(err, unix.ESRCH) {
 		return status{}, err
 	}

@@ -44,13 +44,17 @@ func (s *session) totals() (totals bpfTotals, err error) {
 }
 
 func (s *session) read(pid int) (*model.Trace, error) {
-	flows, err := s.readFlows()
-	if err != nil {
-		return nil, fmt.Errorf("reading the flows: %w", err)
-	}
 	totals, err := s.totals()
 	if err != nil {
 		return nil, fmt.Errorf("reading the totals: %w", err)
+	}
+	open, err := s.openTransfers(&totals)
+	if err != nil {
+		return nil, fmt.Errorf("reading the open transfers: %w", err)
+	}
+	flows, err := s.readFlows(open)
+	if err != nil {
+		return nil, fmt.Errorf("reading the flows: %w", err)
 	}
 	return &model.Trace{
 		PID: pid, Since: s.since, Flows: flows,
