@@ -36,7 +36,7 @@ func writeFiles() error {
 
 func files() (map[string]string, error) {
 	generated := map[string]string{
-		"docs/metrics.md":  notice + metricReference() + recordedReference(),
+		"docs/metrics.md":  notice + metricReference() + recordedReference() + seriesCap(),
 		"docs/runbooks.md": notice + runbooks(),
 	}
 	if err := addChartFiles(generated); err != nil {

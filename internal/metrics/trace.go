@@ -6,7 +6,8 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// perPeer is a metric that each flow has a value of.
+// perPeer is a metric that each flow has a value of. Their series grow with the square of
+// a pool, and are most of a fleet's, so what can be given for the whole engine is not one.
 type perPeer struct {
 	*Metric
 	value func(model.Flow) float64
@@ -26,13 +27,13 @@ var flowMetrics = []perPeer{
 	ofFlows(Counter, "transfer_seconds_total", "Their time from the post until the engine noticed the end, which includes up to one engine step.",
 		func(f model.Flow) float64 { return f.Time.Seconds() }),
 	ofFlows(Counter, "failed_transfers_total", "Transfers that were released without success.", func(f model.Flow) float64 { return float64(f.Failures) }),
-	ofFlows(Gauge, "open_transfers", "Transfers that have been posted and have not ended.", func(f model.Flow) float64 { return float64(f.Open) }),
-	ofFlows(Gauge, "oldest_open_transfer_age_seconds", "Age of the oldest open transfer, or 0 if there is none.",
-		func(f model.Flow) float64 { return f.OldestOpen.Seconds() }),
 }
 
 // What the probes see of an engine as a whole.
 var (
+	OpenTransfers = perEngine(Gauge, "nixl_open_transfers", "Transfers that have been posted and have not ended.")
+	OldestOpenAge = perEngine(Gauge, "nixl_oldest_open_transfer_age_seconds",
+		"Age of the oldest open transfer, or 0 if there is none. The finding transfer_hung names its peer.")
 	TracedDurations = perEngine(Histogram, "nixl_transfer_duration_seconds", "Time of the successful transfers with all peers.")
 	TracedListSizes = perEngine(Histogram, "nixl_transfer_descriptors", "Descriptors of a successful transfer, before merging.")
 	TransportHits   = perEngine(Counter, "nixl_transport_samples_total",
@@ -51,16 +52,21 @@ func FromTrace() []*Metric {
 	for _, m := range flowMetrics {
 		metrics = append(metrics, m.Metric)
 	}
-	return append(metrics, TracedDurations, TracedListSizes, TransportHits, TraceDropped, Untraced, StatusErrors, TracedHandshakes, HandshakeSeconds)
+	return append(metrics, OpenTransfers, OldestOpenAge,
+		TracedDurations, TracedListSizes, TransportHits, TraceDropped, Untraced, StatusErrors, TracedHandshakes, HandshakeSeconds)
 }
 
 func (out sink) trace(a model.Assessment) {
 	name, pool, traces := a.Engine.Name, a.Engine.Pool, a.Engine.Trace.Value
+	var all model.Flow
 	for _, flow := range a.Flows {
+		all.Add(flow.Flow, model.Flow{})
 		for _, m := range flowMetrics {
 			out.value(m.Metric, m.value(flow.Flow), name, pool, flow.Peer, string(flow.Operation))
 		}
 	}
+	out.value(OpenTransfers, float64(all.Open), name, pool)
+	out.value(OldestOpenAge, all.OldestOpen.Seconds(), name, pool)
 	out.value(Untraced, float64(len(model.Untraced(traces))), name, pool)
 
 	type series struct {
