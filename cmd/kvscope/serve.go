@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/alecthomas/kingpin/v2"
@@ -47,8 +49,18 @@ func serveCommand(cmd *kingpin.CmdClause) command {
 		}
 
 		c.log.Info("Starting kvscope", "version", version.Info())
+		keepMemorySmall()
 		defer reloadOnHangUp(e)()
 		return e.Run(ctx, webFlags)
+	}
+}
+
+// keepMemorySmall collects garbage sooner than Go would, as little of the heap outlasts a round.
+func keepMemorySmall() {
+	const growthPercent = 40
+	runtime.MemProfileRate = 0 // nothing serves the profile
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(growthPercent)
 	}
 }
 
