@@ -6,7 +6,7 @@ SHARED ?= ../shared
 # The linter's cache is keyed by content but holds paths, so one shared with another checkout reports that one's files.
 export GOLANGCI_LINT_CACHE = $(CURDIR)/.tools/lint-cache
 
-.PHONY: build test test-prometheus3 race lint generate probes check-probes scorecard figures
+.PHONY: build test test-prometheus3 race lint generate probes check-probes scorecard figures cost
 
 # The GPU bindings leave their symbols undefined, so a toolchain's -z now would end kvscope before main.
 build:
@@ -58,6 +58,11 @@ figures: scorecard
 	go test -run '^$$' -bench . ./ebpf
 	go test -run '^$$' -bench . -benchtime 1x ./e2e
 	cd alerts/prometheus3 && go test -run '^$$' -bench . -benchtime 5x
+
+# kvscope beside Prometheus and node_exporter, on a large node, and as a fleet. Probes need root.
+COST ?= .
+cost:
+	go test -count=1 -v -run '^$$' -bench '$(COST)' -benchtime 1x -timeout 30m ./e2e/cost
 
 .PHONY: lint-scripts image manifest release test-node test-install
 

@@ -72,6 +72,19 @@ func Build(t testing.TB, variant Variant) string {
 	return folder
 }
 
+// BuildLibrary returns the driver as a library, whose main another program can call to become a process of NIXL's.
+func BuildLibrary(t testing.TB) string {
+	t.Helper()
+	folder, library := Build(t, ""), filepath.Join(t.TempDir(), "libdriver.so")
+	cmd := exec.CommandContext(t.Context(), testenv.Program(t, "g++"), "-std=c++20", "-pthread", "-shared", "-fPIC", "-o", library,
+		"standin/driver.cpp", "-Istandin", "-L.", "-lnixl", "-Wl,-rpath,"+folder)
+	cmd.Dir = folder
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %v\n%s", cmd, err, output)
+	}
+	return library
+}
+
 func recipe(t testing.TB, variant Variant) [][]string {
 	t.Helper()
 	if variant == Real {

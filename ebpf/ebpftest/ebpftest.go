@@ -154,10 +154,13 @@ func (p *Process) Transfer(transfers Transfers) time.Duration {
 }
 
 // Try is Transfer for what may go wrong. It returns "ok" and a number, "caught" and the exception, or "died".
-func (p *Process) Try(x Transfers) string {
-	return p.ask(fmt.Sprintln("transfer", cmp.Or(x.Peer, "peer"), cmp.Or(x.Operation, model.Read), cmp.Or(x.Call, Make),
+func (p *Process) Try(x Transfers) string { return p.ask(x.Order()) }
+
+// Order returns the line that asks the driver for the transfers.
+func (x Transfers) Order() string {
+	return fmt.Sprintln("transfer", cmp.Or(x.Peer, "peer"), cmp.Or(x.Operation, model.Read), cmp.Or(x.Call, Make),
 		cmp.Or(x.Outcome, Succeed), cmp.Or(x.Transport, "-"), cmp.Or(x.ThrowIn, "-"), max(x.Count, 1), max(x.Threads, 1), max(x.Batch, 1),
-		max(x.Descriptors, 1), max(x.Adjacent, 1), x.Polls, cmp.Or(x.Size, 4096)))
+		max(x.Descriptors, 1), max(x.Adjacent, 1), x.Polls, cmp.Or(x.Size, 4096))
 }
 
 // Finish ends the transfers that hang, on another thread than posted them.

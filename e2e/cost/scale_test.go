@@ -1,0 +1,59 @@
+package cost
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/kvscope/kvscope/internal/metrics"
+)
+
+// BenchmarkScale grows the node tenfold. Its clock runs five times as fast as kvscope's default, so it counts by the round.
+func BenchmarkScale(b *testing.B) {
+	const round, rounds, scrapes = time.Second, 18, 21
+	type point struct {
+		load
+		usage
+		series  int
+		answers []time.Duration
+	}
+	var points []point
+	for _, times := range []int{1, 4, 10} {
+		b.Run(fmt.Sprint(loadOf(times).engines(), "-engines"), func(b *testing.B) {
+			n := startNode(b, loadOf(times), round)
+			kvscope := startKvscope(b, "--interval="+round.String())
+			every(b, scrapeInterval/interval*round, kvscope.scrape)
+			time.Sleep((warmUpRounds + 2) * round)
+
+			before := kvscope.samples()
+			p := point{load: n.load, usage: measure(rounds*round, kvscope)[0], series: len(before)}
+			n.checkWatched(kvscope, before)
+			if limit := (metrics.Size{Engines: n.engines(), Ranks: n.engines(), Flows: n.decodes * n.peersEach}).Cap(); p.series > limit {
+				b.Errorf("%d series are over the cap of %d", p.series, limit)
+			}
+			for range scrapes {
+				time.Sleep(round / 7)
+				began := time.Now()
+				kvscope.scrape()
+				p.answers = append(p.answers, time.Since(began))
+			}
+			slices.Sort(p.answers)
+			points = append(points, p)
+		})
+	}
+	if len(points) == 0 {
+		return
+	}
+
+	fmt.Printf("\n%7s %9s %6s %14s %8s %10s %7s %18s %8s\n", "engines", "processes", "peers", "CPU ms a round", "RSS MiB", "anonymous", "series", "/metrics ms median", "slowest")
+	for _, p := range points {
+		fmt.Printf("%7d %9d %6d %14.1f %8.1f %10.1f %7d %18.1f %8.1f\n", p.engines(), p.processes, p.decodes*p.peersEach,
+			milliseconds(p.cpu)/rounds, p.mean, p.anonymous, p.series, milliseconds(p.answers[scrapes/2]), milliseconds(p.answers[scrapes-1]))
+	}
+	first, last := points[0], points[len(points)-1]
+	work := float64(last.engines()) / float64(first.engines())
+	judge("Growth of CPU", last.cpu.Seconds()/first.cpu.Seconds(), work)
+	judge("Growth of anonymous memory", last.anonymous/first.anonymous, work)
+	judge("Slowest /metrics, in ms", milliseconds(last.answers[scrapes-1]), 100)
+}
