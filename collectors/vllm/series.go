@@ -52,7 +52,8 @@ func (p *lineParser) parse(line []byte) (sample, *model.Failure) {
 		return sample{}, model.Failf(model.ReasonMalformed, "not Prometheus text: %v", err)
 	}
 	for name, family := range families {
-		for _, metric := range family.GetMetric() {
+		if metrics := family.GetMetric(); len(metrics) > 0 {
+			metric := metrics[0]
 			s := &series{name: name, labels: make([]labelPair, len(metric.GetLabel()))}
 			for i, pair := range metric.GetLabel() {
 				s.labels[i] = labelPair{pair.GetName(), pair.GetValue()}

@@ -28,7 +28,7 @@ func start(b *testing.B, cmd *exec.Cmd) {
 	cmd.Process = &os.Process{Pid: group}
 	b.Cleanup(func() {
 		// As the first process of its namespace, this one inherits the children.
-		for err := unix.Kill(-group, unix.SIGKILL); err == nil || err == unix.EINTR; { //nolint:errorlint // it is never wrapped
+		for err := unix.Kill(-group, unix.SIGKILL); err == nil || err == unix.EINTR; {
 			_, err = unix.Wait4(-group, nil, 0, nil)
 		}
 	})

@@ -13,20 +13,20 @@ type perPeer struct {
 	value func(model.Flow) float64
 }
 
-func ofFlows(kind Type, name, help string, value func(model.Flow) float64) perPeer {
-	return perPeer{perEngine(kind, "nixl_"+name, help, "peer", "operation"), value}
+func ofFlows(name, help string, value func(model.Flow) float64) perPeer {
+	return perPeer{perEngine(Counter, "nixl_"+name, help, "peer", "operation"), value}
 }
 
 var flowMetrics = []perPeer{
-	ofFlows(Counter, "transfers_total", "Successful transfers, one per request and rank.", func(f model.Flow) float64 { return float64(f.Transfers) }),
-	ofFlows(Counter, "transfer_bytes_total", "Bytes of the successful transfers.", func(f model.Flow) float64 { return float64(f.Bytes) }),
-	ofFlows(Counter, "descriptors_total", "Their descriptors before merging, which depend only on the cache's layout and the tokens.",
+	ofFlows("transfers_total", "Successful transfers, one per request and rank.", func(f model.Flow) float64 { return float64(f.Transfers) }),
+	ofFlows("transfer_bytes_total", "Bytes of the successful transfers.", func(f model.Flow) float64 { return float64(f.Bytes) }),
+	ofFlows("descriptors_total", "Their descriptors before merging, which depend only on the cache's layout and the tokens.",
 		func(f model.Flow) float64 { return float64(f.Descriptors) }),
-	ofFlows(Counter, "merged_descriptors_total", "Their descriptors after NIXL has merged neighbours. This swings widely in good health.",
+	ofFlows("merged_descriptors_total", "Their descriptors after NIXL has merged neighbours. This swings widely in good health.",
 		func(f model.Flow) float64 { return float64(f.Merged) }),
-	ofFlows(Counter, "transfer_seconds_total", "Their time from the post until the engine noticed the end, which includes up to one engine step.",
+	ofFlows("transfer_seconds_total", "Their time from the post until the engine noticed the end, which includes up to one engine step.",
 		func(f model.Flow) float64 { return f.Time.Seconds() }),
-	ofFlows(Counter, "failed_transfers_total", "Transfers that were released without success.", func(f model.Flow) float64 { return float64(f.Failures) }),
+	ofFlows("failed_transfers_total", "Transfers that were released without success.", func(f model.Flow) float64 { return float64(f.Failures) }),
 }
 
 // What the probes see of an engine as a whole.
