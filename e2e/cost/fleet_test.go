@@ -27,7 +27,7 @@ func BenchmarkFleet(b *testing.B) {
 		b.Skip("The series by peer need probes, and so root.")
 	}
 	const period = 10 * time.Second
-	n := startNode(b, load{prefills: 1, decodes: 4, peersEach: fleetNodes, samePeers: true, processes: 50}, interval)
+	n := startNode(b, load{prefills: 1, decodes: 4, peersEach: fleetNodes, samePeers: true, processes: 50})
 	kvscope := startKvscope(b, n.fitDevices(b)...)
 	time.Sleep(4 * interval)
 	before := kvscope.samples()

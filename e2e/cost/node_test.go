@@ -51,6 +51,8 @@ type node struct {
 	running []*engine
 	// beats counts how often each engine has served the traffic of its recorded page.
 	beats atomic.Int64
+	// pages counts the pages that the engines have served.
+	pages atomic.Int64
 }
 
 type engine struct {
@@ -61,13 +63,17 @@ type engine struct {
 	orders  io.Writer
 }
 
-// startNode gives each engine the traffic of its recorded page once a beat.
-func startNode(b *testing.B, l load, beat time.Duration) *node {
+// startNode gives each engine the traffic of its recorded page once an interval.
+func startNode(b *testing.B, l load) *node {
 	n := &node{load: l}
 	n.beats.Store(1)
-	for range l.processes - processesPerEngine*l.engines() {
-		start(b, exec.Command("sleep", "infinity"))
-	}
+	idle := exec.Command("sh", "-c", `for _ in $(seq $0); do sleep infinity & done; echo started; wait`, fmt.Sprint(l.processes-processesPerEngine*l.engines()-1))
+	started, err := idle.StdoutPipe()
+	must(b, err)
+	defer started.Close()
+	start(b, idle)
+	_, err = started.Read(make([]byte, 64))
+	must(b, err)
 	driver := ebpftest.BuildLibrary(b)
 	for i := range l.engines() {
 		n.running = append(n.running, n.startEngine(b, i, driver))
@@ -78,7 +84,7 @@ func startNode(b *testing.B, l load, beat time.Duration) *node {
 			return err == nil && conn.Close() == nil
 		})
 	}
-	every(b, beat, func() {
+	every(b, interval, func() {
 		n.beats.Add(1)
 		for _, e := range n.running {
 			e.serve()
@@ -145,6 +151,7 @@ func (n *node) servePage(b *testing.B, address string, p page) *os.File {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+		n.pages.Add(1)
 		text := p.times(n.beats.Load())
 		w.Header().Set("Content-Length", fmt.Sprint(len(text)))
 		_, _ = w.Write(text)

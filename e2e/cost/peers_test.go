@@ -20,7 +20,7 @@ var span = flag.Duration("span", 75*time.Second, "How long BenchmarkBesidePeers 
 // BenchmarkBesidePeers runs kvscope, a Prometheus that only scrapes the same engines, and node_exporter, all at once.
 func BenchmarkBesidePeers(b *testing.B) {
 	exporterPath := testenv.Program(b, "prometheus-node-exporter", "node_exporter")
-	n := startNode(b, loadOf(1), interval)
+	n := startNode(b, loadOf(1))
 	var targets []string
 	for _, e := range n.running {
 		targets = append(targets, e.address)

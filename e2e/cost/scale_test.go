@@ -9,34 +9,40 @@ import (
 	"github.com/kvscope/kvscope/internal/metrics"
 )
 
-// BenchmarkScale grows the node tenfold. Its clock runs five times as fast as kvscope's default, so it counts by the round.
+// BenchmarkScale grows the node tenfold. kvscope reads five times as often as by default, so it counts by the round.
 func BenchmarkScale(b *testing.B) {
-	const round, rounds, scrapes = time.Second, 18, 21
+	const round, rounds, scrapes = time.Second, 15, 21
 	type point struct {
 		load
 		usage
-		series  int
-		answers []time.Duration
+		series int
+		// rounds is how many it made: a node that is short of CPU skips some.
+		rounds float64
+		// answers are the times that scrapes took, and spent the CPU time in them, which may include a round's.
+		answers, spent []time.Duration
 	}
 	var points []point
 	for _, times := range []int{1, 4, 10} {
 		b.Run(fmt.Sprint(loadOf(times).engines(), "-engines"), func(b *testing.B) {
-			n := startNode(b, loadOf(times), round)
+			n := startNode(b, loadOf(times))
 			kvscope := startKvscope(b, "--interval="+round.String())
 			every(b, scrapeInterval/interval*round, kvscope.scrape)
 			time.Sleep((warmUpRounds + 2) * round)
 
-			before := kvscope.samples()
+			before, pages := kvscope.samples(), n.pages.Load()
 			p := point{load: n.load, usage: measure(rounds*round, kvscope)[0], series: len(before)}
+			if p.rounds = float64(n.pages.Load()-pages) / float64(n.engines()); p.rounds < rounds-2 {
+				b.Logf("Only %.1f of %d rounds were made: the machine is too busy for these figures to hold.", p.rounds, rounds)
+			}
 			n.checkWatched(kvscope, before)
 			if limit := (metrics.Size{Engines: n.engines(), Ranks: n.engines(), Flows: n.decodes * n.peersEach}).Cap(); p.series > limit {
 				b.Errorf("%d series are over the cap of %d", p.series, limit)
 			}
 			for range scrapes {
 				time.Sleep(round / 7)
-				began := time.Now()
+				began, cpu := time.Now(), kvscope.cpu()
 				kvscope.scrape()
-				p.answers = append(p.answers, time.Since(began))
+				p.answers, p.spent = append(p.answers, time.Since(began)), append(p.spent, kvscope.cpu()-cpu)
 			}
 			slices.Sort(p.answers)
 			points = append(points, p)
@@ -46,14 +52,15 @@ func BenchmarkScale(b *testing.B) {
 		return
 	}
 
-	fmt.Printf("\n%7s %9s %6s %14s %8s %10s %7s %18s %8s\n", "engines", "processes", "peers", "CPU ms a round", "RSS MiB", "anonymous", "series", "/metrics ms median", "slowest")
+	fmt.Printf("\n%7s %9s %6s %14s %8s %10s %7s %18s %8s %10s\n",
+		"engines", "processes", "peers", "CPU ms a round", "RSS MiB", "anonymous", "series", "/metrics ms median", "slowest", "least CPU")
 	for _, p := range points {
-		fmt.Printf("%7d %9d %6d %14.1f %8.1f %10.1f %7d %18.1f %8.1f\n", p.engines(), p.processes, p.decodes*p.peersEach,
-			milliseconds(p.cpu)/rounds, p.mean, p.anonymous, p.series, milliseconds(p.answers[scrapes/2]), milliseconds(p.answers[scrapes-1]))
+		fmt.Printf("%7d %9d %6d %14.1f %8.1f %10.1f %7d %18.1f %8.1f %10.1f\n", p.engines(), p.processes, p.decodes*p.peersEach,
+			milliseconds(p.cpu)/p.rounds, p.mean, p.anonymous, p.series, milliseconds(p.answers[scrapes/2]), milliseconds(p.answers[scrapes-1]), milliseconds(slices.Min(p.spent)))
 	}
 	first, last := points[0], points[len(points)-1]
 	work := float64(last.engines()) / float64(first.engines())
-	judge("Growth of CPU", last.cpu.Seconds()/first.cpu.Seconds(), work)
+	judge("Growth of CPU", last.cpu.Seconds()/last.rounds/(first.cpu.Seconds()/first.rounds), work)
 	judge("Growth of anonymous memory", last.anonymous/first.anonymous, work)
 	judge("Slowest /metrics, in ms", milliseconds(last.answers[scrapes-1]), 100)
 }
