@@ -16,6 +16,7 @@ import (
 	"github.com/kvscope/kvscope/internal/kube"
 	"github.com/kvscope/kvscope/internal/launch"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/procnet"
 )
 
 // Server is one vLLM server on this node.
@@ -47,11 +48,13 @@ type Scanner struct {
 	OnlyOwnUser bool
 
 	root, node string
+	fs         procfs.FS
 	table      processTable
 	launchers  map[program]*launcher
 	scans      int
 
-	// cluster and logged last for one scan. pods are by uid.
+	// listeners, cluster and logged last for one scan. listeners are by network namespace, and pods by uid.
+	listeners            map[string][]procnet.Listener
 	cluster              *Cluster
 	logged               map[string]*kube.Pod
 	pods                 map[string]*knownPod
@@ -86,13 +89,14 @@ func NewScanner(root, node string) (*Scanner, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--path.procfs: %w", err)
 	}
-	return &Scanner{root: root, node: node, table: processTable{fs: fs, processes: map[int]*process{}}, pods: map[string]*knownPod{}}, nil
+	return &Scanner{root: root, node: node, fs: fs, table: processTable{root: root, processes: map[int]*process{}}, pods: map[string]*knownPod{}}, nil
 }
 
 // Scan returns the servers that run now, oldest first, and then those that only pod specs show.
 func (s *Scanner) Scan(query Query) ([]Server, error) {
 	s.scans++
 	s.cluster, s.nextRemotes = query.Cluster, map[podSocket]*Endpoint{}
+	s.listeners = map[string][]procnet.Listener{}
 	s.refreshPods()
 	var drafts []draft
 	if !query.OnlyTrusted || len(query.Trusted) > 0 {
@@ -133,7 +137,7 @@ func (s *Scanner) draftsFromProcesses(trusted []int, onlyTrusted bool) []draft {
 	families := map[*process][]*process{}
 	strays := map[*process][]*process{}
 	isCore := func(p *process) bool { return !onlyTrusted && strings.HasPrefix(p.title, "VLLM::EngineCore") }
-	for _, p := range s.table.sorted() {
+	for _, p := range s.table.processes {
 		if root := s.table.topmost(p, isRoot); root != nil {
 			families[root] = append(families[root], p)
 		} else if core := s.table.topmost(p, isCore); core != nil {
@@ -141,15 +145,23 @@ func (s *Scanner) draftsFromProcesses(trusted []int, onlyTrusted bool) []draft {
 		}
 	}
 
+	for _, family := range slices.AppendSeq(slices.Collect(maps.Values(families)), maps.Values(strays)) {
+		slices.SortFunc(family, compareAge)
+	}
+
 	var drafts []draft
 	launchers := map[program]*launcher{}
 	for _, root := range slices.SortedFunc(maps.Keys(families), compareAge) {
 		p := s.launcherOf(root, families[root])
-		known := s.launchers[p.program]
+		id := p.program
+		if !p.launcher {
+			id.arguments = 0 // a trusted program may change its title, and stay what it was
+		}
+		known := s.launchers[id]
 		if known == nil {
 			known = s.readLauncher(p)
 		}
-		launchers[p.program] = known
+		launchers[id] = known
 		drafts = append(drafts, s.draftsOf(root, families[root], known)...)
 	}
 	s.launchers = launchers
@@ -202,7 +214,7 @@ func (s *Scanner) launcherOf(root *process, family []*process) *process {
 
 func (s *Scanner) readLauncher(p *process) *launcher {
 	var argv, environ []string
-	if proc, err := s.table.fs.Proc(p.pid); err == nil {
+	if proc, err := s.fs.Proc(p.pid); err == nil {
 		// Either may be denied; the settings that they hold are then unknown.
 		argv, _ = proc.CmdLine()
 		environ, _ = proc.Environ()
