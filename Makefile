@@ -71,7 +71,7 @@ BUILDER ?= docker build
 LEVELS ?= 1 3
 
 lint-scripts:
-	shellcheck .ci/run deploy/*.sh deploy/*/*.sh
+	shellcheck .ci/run .ci/fuzz deploy/*.sh deploy/*/*.sh
 
 image:
 	$(BUILDER) --build-arg VERSION=$(VERSION) --tag $(IMAGE) .

@@ -63,7 +63,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 
 		"generate": generateCommand(app.Command("generate", "Write Prometheus's rules and Grafana's dashboards, fitted to your site.")),
 	}
-	chosen, err := app.Parse(args)
+	chosen, err := parseArguments(app, args)
 	if err != nil {
 		fmt.Fprintf(stderr, "kvscope: %v (see kvscope --help)\n", err)
 		return exitFailed

@@ -150,6 +150,7 @@ func TestUsage(t *testing.T) {
 		{"--help", 0, "replay"},
 		{"--version", 0, "kvscope, version"},
 		{check, 0, "valid"},
+		{"--config.check --discover=false", 2, "nothing to watch"},
 		{"replay --bogus", 2, "see kvscope --help"},
 		{"--config.check --no-discover", 2, "nothing to watch"},
 		{check + ",role=both", 2, "unknown role"},

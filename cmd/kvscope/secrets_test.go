@@ -59,10 +59,13 @@ func TestNoSecretIsShownOrSaved(t *testing.T) {
 		`m --kv-transfer-config {"kv_connector":SECRET_broken_json`,
 		"m --kv-transfer-config.kv_connector NixlConnector --kv-transfer-config.kv_connector_extra_config.token SECRET_dotted",
 	} {
-		socket := engine("qwen")
+		socket := engine(signedModel)
 		node.Start("vllm serve %s --port %d", args, socket.Port).Hold(socket)
 		ports = append(ports, socket.Port)
 	}
+	garbled := discovertest.Bind(t, anyPort).Serve(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintf(w, "vllm:num_requests_running{model_name=%q} many\n", signedModel)
+	}))
 	log, config := write(t, dir+"/vllm.log", ""), write(t, dir+"/kvscope.yml", secretPatterns)
 	echo := discovertest.Bind(t, anyPort).Serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, fmt.Sprint(r.URL, r.Header), http.StatusUnauthorized)
@@ -70,6 +73,7 @@ func TestNoSecretIsShownOrSaved(t *testing.T) {
 	flags := fmt.Sprintf("--log.level debug --interval 100ms --path.procfs %s --config.file %s", node.Proc, config) +
 		fmt.Sprintf(" --engine me:SECRET_url_password@127.0.0.1:%d?key=SECRET_url_query,name=logged,log=%s", ports[0], log) +
 		fmt.Sprintf(" --engine 127.0.0.1:%d?key=SECRET_echoed_query,name=denied,token-file=%s", echo.Port, write(t, dir+"/token", "SECRET_token_file")) +
+		fmt.Sprintf(" --engine 127.0.0.1:%d,name=garbled", garbled.Port) +
 		fmt.Sprintf(" --engine me:SECRET_dead_password@127.0.0.1:%d?key=SECRET_dead_query,name=dead", discovertest.Bind(t, anyPort).Port)
 
 	outputs := map[string]string{}
@@ -94,6 +98,7 @@ func TestNoSecretIsShownOrSaved(t *testing.T) {
 		return strings.Contains(s.ask(http.MethodGet, "/api/v1/findings"), "cannot reach s3://bucket/qwen") && strings.Contains(recorded(), "store refused")
 	})
 	s.logs("HTTP 401")
+	s.logs("not Prometheus text")
 	for _, path := range []string{"/", "/metrics", "/api/v1/findings", "/api/v1/engines", "/-/ready", "/-/healthy"} {
 		outputs[path] = s.ask(http.MethodGet, path)
 	}

@@ -32,7 +32,7 @@ func TestTracedTransfersAreExportedJudgedAndReplayed(t *testing.T) {
 	const ofA = `{engine="d",operation="read",peer="a",pool="p"} `
 	contains(t, s.exports(`kvscope_finding{cause="transfer_hung",engine="d",kind="transfer_failed"`),
 		"kvscope_nixl_descriptors_total"+ofA+"40000\n", "kvscope_nixl_merged_descriptors_total"+ofA+"10000\n",
-		`kvscope_nixl_open_transfers{engine="d",operation="read",peer="b",pool="p"} 1`,
+		`kvscope_nixl_open_transfers{engine="d",pool="p"} 1`,
 		"kvscope_nixl_transfer_bytes_total"+ofA+"4e+06\n", "kvscope_nixl_transfers_total"+ofA+"1000\n")
 	contains(t, s.ask(http.MethodGet, "/api/v1/findings"), "1 transfer open with b")
 

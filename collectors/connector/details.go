@@ -21,20 +21,39 @@ var workerAttributes = []string{
 	"_remote_agents", "_handshake_futures", "_recving_transfers", "_sending_transfers", "_reqs_to_process",
 }
 
-// readDetails also returns the worker's parallel config.
-func readDetails(ctx context.Context, python *cpython.Process, agent cpython.Value, worker attributes) (*model.ConnectorDetails, attributes) {
-	read := lenient{python}
-	config := read.attributes(ctx, worker["vllm_config"], "kv_transfer_config", "parallel_config")
-	transfer := read.attributes(ctx, config["kv_transfer_config"], "kv_role", "kv_load_failure_policy", "kv_connector_extra_config")
-	// The scheduler takes the policy from the outermost connector. A child's is only a default.
-	outermost := read.path(ctx, agent, "_vllm_config", "kv_transfer_config", "kv_load_failure_policy")
+// configs are the objects in which vLLM keeps a worker's settings. They are fixed as it starts.
+type configs struct {
+	agent, root               cpython.Value
+	transfer, extra, parallel attributes
+	// outermost is the failure policy that the scheduler takes. A child connector's is only a default.
+	outermost cpython.Value
+}
 
+func readConfigs(ctx context.Context, python *cpython.Process, agent, root cpython.Value) configs {
+	read := lenient{python}
+	config := read.attributes(ctx, root, "kv_transfer_config", "parallel_config")
+	transfer := read.attributes(ctx, config["kv_transfer_config"], "kv_role", "kv_load_failure_policy", "kv_connector_extra_config")
+	return configs{
+		agent: agent, root: root, transfer: transfer,
+		extra:     read.keys(ctx, transfer["kv_connector_extra_config"], "kv_lease_duration", "bidirectional_kv_xfer"),
+		parallel:  read.attributes(ctx, config["parallel_config"], parallelAttributes...),
+		outermost: read.path(ctx, agent, "_vllm_config", "kv_transfer_config", "kv_load_failure_policy"),
+	}
+}
+
+// serve reports whether they were read whole, and of these very objects.
+func (c configs) serve(agent, root cpython.Value) bool {
+	return c.agent == agent && c.root == root && c.transfer != nil && c.extra != nil && c.parallel != nil
+}
+
+func readDetails(ctx context.Context, python *cpython.Process, worker attributes, config configs) *model.ConnectorDetails {
+	read, transfer, extra := lenient{python}, config.transfer, config.extra
 	details := &model.ConnectorDetails{
 		EngineID:      label(worker["engine_id"]),
 		CompatHash:    label(worker["compat_hash"]),
 		Kind:          model.ConnectorPull,
 		KVRole:        label(transfer["kv_role"]),
-		FailurePolicy: cmp.Or(label(outermost), label(transfer["kv_load_failure_policy"])),
+		FailurePolicy: cmp.Or(label(config.outermost), label(transfer["kv_load_failure_policy"])),
 
 		TensorParallel:   count(worker["world_size"]),
 		BlockSize:        count(worker["block_size"]),
@@ -56,11 +75,10 @@ func readDetails(ctx context.Context, python *cpython.Process, agent cpython.Val
 	}
 	// These two settings came to vLLM with leases. Before that they meant nothing.
 	if worker.has("_lease_extension") {
-		extra := read.keys(ctx, transfer["kv_connector_extra_config"], "kv_lease_duration", "bidirectional_kv_xfer")
 		details.Lease = lease(extra["kv_lease_duration"], worker["_lease_extension"])
 		details.Bidirectional, _ = cmp.Or(worker["_bidirectional_kv_xfer_enabled"], extra["bidirectional_kv_xfer"]).Truth()
 	}
-	return details, read.attributes(ctx, config["parallel_config"], parallelAttributes...)
+	return details
 }
 
 // lease is the configured one, or else vLLM's default, of which the extension is two thirds.

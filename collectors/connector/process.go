@@ -23,6 +23,9 @@ type process struct {
 	// agents are the NIXL names of each peer's workers, by its engine id. They seldom change.
 	agents   map[string][]string
 	readings int
+
+	configs     configs
+	configsLeft int
 }
 
 // read returns nil for a process that holds no NIXL worker.
@@ -66,11 +69,17 @@ func (p *process) readRank(ctx context.Context, title string) (*rank, error) {
 		return nil, err
 	}
 
-	details, parallel := readDetails(ctx, p.python, agent, worker)
+	// Reading them is half of the work. An address may be reused, so they do not serve for ever.
+	const configReadings = 12
+	if root := worker["vllm_config"]; p.configsLeft == 0 || !p.configs.serve(agent, root) {
+		p.configs, p.configsLeft = readConfigs(ctx, p.python, agent, root), configReadings
+	}
+	p.configsLeft--
+	details := readDetails(ctx, p.python, worker, p.configs)
 	details.PID = p.pid
 	p.readPeers(ctx, worker["_remote_agents"], details)
 	found := &rank{started: p.started, pid: p.pid}
-	if found.place, err = locate(worker, parallel, title); err != nil {
+	if found.place, err = locate(worker, p.configs.parallel, title); err != nil {
 		return nil, err
 	}
 	// This comes last, so that it reports an exit or a timeout that cost a detail.
@@ -84,6 +93,6 @@ func (p *process) readRank(ctx context.Context, title string) (*rank, error) {
 func (p *process) close() {
 	if p.python != nil {
 		p.python.Close()
-		p.python = nil
+		p.python, p.configsLeft = nil, 0
 	}
 }

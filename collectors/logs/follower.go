@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -17,7 +18,11 @@ const (
 	// A rotated file is kept open until it has been still for this long.
 	replacedPatience = time.Minute
 	maxTails         = 8
+	readBytes        = 128 << 10
 )
+
+// readBuffers are shared, as few logs are read at the same moment.
+var readBuffers = sync.Pool{New: func() any { return new([readBytes]byte) }}
 
 // Options say where a Follower looks. All are optional.
 type Options struct {
@@ -37,7 +42,6 @@ type Follower struct {
 	options    Options
 	limits     limits
 	classifier *Classifier
-	buffer     []byte
 
 	engine process
 	// owner is the process whose start is being read; zero if none has been named for it.
@@ -63,7 +67,7 @@ func NewFollower(options Options) *Follower {
 	}
 	return &Follower{
 		options: options, limits: defaultLimits, classifier: NewClassifier(options.Transcribe),
-		buffer: make([]byte, 128<<10), engine: process{procPath: options.ProcPath},
+		engine: process{procPath: options.ProcPath},
 	}
 }
 
@@ -98,12 +102,14 @@ func (f *Follower) Poll(ctx context.Context, now time.Time) (model.LogBatch, *mo
 		f.looked, f.missed = true, f.options.Path != "" && problem != nil && explainMissing(problem, "").Reason == model.ReasonNotFound
 	}
 
+	buffer := readBuffers.Get().(*[readBytes]byte)
+	defer readBuffers.Put(buffer)
 	caughtUp := true
 	for _, t := range f.tails {
 		if f.restarting && !t.replaced {
 			continue
 		}
-		done, err := t.read(ctx, f.buffer, f.limits, now)
+		done, err := t.read(ctx, buffer[:], f.limits, now)
 		problem = cmp.Or(problem, err)
 		caughtUp = caughtUp && (done || err != nil && ctx.Err() == nil)
 		// The file that took its place may go on with its last line.

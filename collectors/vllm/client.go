@@ -24,6 +24,7 @@ import (
 const (
 	maxHeaderBytes  = 64 << 10
 	maxVersionBytes = 4 << 10
+	maxTokenBytes   = 16 << 10
 )
 
 // Endpoint says how to reach one server's metrics page.
@@ -136,9 +137,16 @@ func (e Endpoint) token() (string, error) {
 	if e.TokenFile == "" {
 		return "", nil
 	}
-	content, err := os.ReadFile(e.TokenFile)
+	file, err := os.Open(e.TokenFile)
 	if err != nil {
 		return "", fmt.Errorf("token file: %w", err)
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, maxTokenBytes+1))
+	if err != nil {
+		return "", fmt.Errorf("token file: %w", err)
+	} else if len(content) > maxTokenBytes {
+		return "", fmt.Errorf("token file %s is larger than %d KiB", e.TokenFile, maxTokenBytes>>10)
 	}
 	fields := strings.Fields(string(bytes.TrimPrefix(content, byteOrderMark)))
 	if len(fields) == 2 && strings.EqualFold(fields[0], "Bearer") {

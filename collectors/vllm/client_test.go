@@ -187,6 +187,8 @@ func TestTokenIsReadForEachRequest(t *testing.T) {
 		"":                   "the token and nothing else",
 		"one\ntwo\n":         "the token and nothing else",
 		"\xff\xfeo\x00k\x00": "plain ASCII",
+
+		strings.Repeat("x", maxTokenBytes+1): "larger than 16 KiB",
 	} {
 		writeFile(t, file, content)
 		_, failure := client.Scrape(t.Context(), nil)

@@ -38,7 +38,7 @@ func (s samples) metrics(key engineKey, ray bool) (model.Metrics, error) {
 			metrics.Model = cmp.Or(metrics.Model, served)
 		}
 	}
-	metrics.Model = model.CleanLabel(metrics.Model)
+	metrics.Model = model.CleanLabel(model.WithoutCredentials(metrics.Model))
 
 	for _, spelled := range spellings {
 		switch spelled.shape {

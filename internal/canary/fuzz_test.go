@@ -94,6 +94,12 @@ func FuzzReply(f *testing.F) {
 	})
 }
 
+func TestLongMessageNamesTheLimit(t *testing.T) {
+	if err := newWire(saying(strings.Repeat(" ", maxMessage+1))).receive(new(order)); err == nil || !strings.Contains(err.Error(), "256 KiB") {
+		t.Errorf("got %v", err)
+	}
+}
+
 // FuzzRoutes wants a transport only from a row of UCX's tables.
 func FuzzRoutes(f *testing.F) {
 	f.Add("[1.2] [h:1:0] | inter-node cfg#2 | remote memory read by ucp_get |\n[1.2] [h:1:0] | 16K..inf | zero-copy | rc_mlx5/mlx5_0:1 |")

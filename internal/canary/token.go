@@ -30,7 +30,7 @@ func ReadToken(path string) (Token, error) {
 			return nil, err
 		}
 	}
-	if text = bytes.TrimSpace(text); len(text) < shortest || len(text) > longest {
+	if text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff"))); len(text) < shortest || len(text) > longest {
 		return nil, fmt.Errorf("both sides need the same token of %d to %d characters, in $%s or --token-file; `openssl rand -hex 16` makes one",
 			shortest, longest, TokenVariable)
 	}

@@ -87,6 +87,9 @@ func (w *wire) send(value any) error { return json.NewEncoder(w).Encode(value) }
 
 func (w *wire) receive(value any) error {
 	if !w.lines.Scan() {
+		if errors.Is(w.lines.Err(), bufio.ErrTooLong) {
+			return fmt.Errorf("a message is larger than %d KiB", maxMessage>>10)
+		}
 		return cmp.Or(w.lines.Err(), io.EOF)
 	}
 	return json.Unmarshal(w.lines.Bytes(), value)

@@ -15,6 +15,21 @@ import (
 // Monotonic returns what time.monotonic() and time.perf_counter() give in the
 // process now. It and the caller may each be in a time namespace.
 func (p *Process) Monotonic() (time.Duration, error) {
+	// Only a process with one thread can change its namespace, and no offset ever changes.
+	if time.Since(p.clockRead) > maxMapAge {
+		ahead, err := p.clockOffset()
+		if err != nil {
+			return 0, fmt.Errorf("reading the clock: %w", err)
+		}
+		p.clockAhead, p.clockRead = ahead, time.Now()
+	}
+	var now unix.Timespec
+	err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now)
+	return time.Duration(now.Nano()) + p.clockAhead, err
+}
+
+// clockOffset returns how far the process's clock is ahead of the caller's.
+func (p *Process) clockOffset() (time.Duration, error) {
 	// A procfs has a "self" only for the processes of its PID namespace.
 	self, err := os.OpenRoot(filepath.Join(p.procPath, "self"))
 	if err != nil {
@@ -26,11 +41,7 @@ func (p *Process) Monotonic() (time.Duration, error) {
 
 	ours, ourErr := monotonicOffset(self)
 	theirs, theirErr := monotonicOffset(p.folder)
-	var now unix.Timespec
-	if err := cmp.Or(ourErr, theirErr, unix.ClockGettime(unix.CLOCK_MONOTONIC, &now)); err != nil {
-		return 0, fmt.Errorf("reading the clock: %w", err)
-	}
-	return time.Duration(now.Nano()) - ours + theirs, nil
+	return theirs - ours, cmp.Or(ourErr, theirErr)
 }
 
 // monotonicOffset returns how far a process's clock is ahead of the host's.

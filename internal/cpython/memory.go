@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sort"
+	"sync"
 	"time"
 )
 
@@ -29,7 +30,6 @@ type memory struct {
 	mapped  time.Time
 	// mayRemap allows one new look at the map in each attempt: it is long in a GPU worker.
 	mayRemap bool
-	batch    []byte
 }
 
 // regionEnd returns the end of the region around address, or zero outside them all.
@@ -85,6 +85,9 @@ func (m *memory) word(address uint64) (uint64, error) {
 	return data.word(0), nil
 }
 
+// batches are shared, as a node has many processes and reads few at a time.
+var batches = sync.Pool{New: func() any { return new([maxBatchBytes]byte) }}
+
 // request is one address of a gather.
 type request struct {
 	address uint64
@@ -101,16 +104,15 @@ func (m *memory) gather(ctx context.Context, addresses []uint64, size uint64, vi
 		queue[i] = request{address: address, index: i}
 	}
 	slices.SortFunc(queue, func(a, b request) int { return cmp.Compare(a.address, b.address) })
-	if m.batch == nil {
-		m.batch = make([]byte, maxBatchBytes)
-	}
+	batch := batches.Get().(*[maxBatchBytes]byte)
+	defer batches.Put(batch)
 
 	for len(queue) > 0 {
 		spans, count, err := m.plan(queue, size)
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
-		got, err := m.source.read(m.batch[:queue[count-1].to], spans...)
+		got, err := m.source.read(batch[:queue[count-1].to], spans...)
 		if err != nil {
 			return err
 		}
@@ -118,7 +120,7 @@ func (m *memory) gather(ctx context.Context, addresses []uint64, size uint64, vi
 			if i > 0 && r.from >= got && r.to > r.from {
 				break // It is beyond a hole, and starts the next batch.
 			}
-			if err := visit(r.index, m.batch[min(r.from, got):min(r.to, got)]); err != nil {
+			if err := visit(r.index, batch[min(r.from, got):min(r.to, got)]); err != nil {
 				return err
 			}
 			queue = queue[1:]

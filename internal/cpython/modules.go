@@ -11,6 +11,8 @@ const maxModules = 1 << 17
 type moduleSearch struct {
 	// key is the address of the name in sys.modules, if it was found.
 	key uint64
+	// slot is its place among the entries, deleted ones included.
+	slot uint64
 	// missingFrom is the state of sys.modules in which it was not.
 	missingFrom stamp
 }
@@ -31,8 +33,12 @@ func (p *Process) tryModule(ctx context.Context, name string) (Value, error) {
 		return Value{}, err
 	}
 	last := p.modules[name]
-	if head, err := p.readDictHead(dict); err != nil || head.stamp == last.missingFrom {
+	head, err := p.readDictHead(dict)
+	if err != nil || head.stamp == last.missingFrom {
 		return Value{}, err
+	}
+	if key, value := p.entryAt(head, last.slot); key == last.key && key != 0 && value != 0 {
+		return p.decodeModule(ctx, name, key, value)
 	}
 
 	modules, err := p.readDict(dict, maxModules)
@@ -50,7 +56,37 @@ func (p *Process) tryModule(ctx context.Context, name string) (Value, error) {
 		return Value{}, nil
 	}
 
-	entry, err := p.decode(ctx, []uint64{modules.keys[index], modules.values[index]})
+	found := moduleSearch{key: modules.keys[index], slot: p.slotOf(head, modules.keys[index])}
+	p.modules[name] = found
+	return p.decodeModule(ctx, name, found.key, modules.values[index])
+}
+
+// slotOf is zero if the key is not found, which only costs the next call a search.
+func (p *Process) slotOf(head dictHead, key uint64) uint64 {
+	e := head.entries
+	data, err := p.memory.read(e.start, min(e.count, maxModules)*e.size)
+	for slot := uint64(0); err == nil && slot < uint64(len(data))/e.size; slot++ {
+		if data.word((slot+1)*e.size-2*wordSize) == key {
+			return slot
+		}
+	}
+	return 0
+}
+
+// entryAt returns zeros for an entry that cannot be read.
+func (p *Process) entryAt(head dictHead, slot uint64) (key, value uint64) {
+	if head.values != 0 || slot >= head.entries.count {
+		return 0, 0
+	}
+	entry, err := p.memory.read(head.entries.start+(slot+1)*head.entries.size-2*wordSize, 2*wordSize)
+	if err != nil {
+		return 0, 0
+	}
+	return entry.word(0), entry.word(wordSize)
+}
+
+func (p *Process) decodeModule(ctx context.Context, name string, key, value uint64) (Value, error) {
+	entry, err := p.decode(ctx, []uint64{key, value})
 	if err != nil {
 		return Value{}, err
 	}
@@ -58,7 +94,6 @@ func (p *Process) tryModule(ctx context.Context, name string) (Value, error) {
 		delete(p.modules, name)
 		return Value{}, ErrUnstable
 	}
-	p.modules[name] = moduleSearch{key: modules.keys[index]}
 	return entry[1], allValid(entry)
 }
 

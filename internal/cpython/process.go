@@ -30,6 +30,9 @@ type Process struct {
 	// types lasts for one attempt, as a class can be freed too.
 	types   map[uint64]typeInfo
 	modules map[string]moduleSearch
+	// clockAhead is as of clockRead.
+	clockAhead time.Duration
+	clockRead  time.Time
 	// pause is the step by which the wait between attempts grows.
 	pause time.Duration
 }

@@ -217,7 +217,7 @@ func (s *Scanner) readLauncher(p *process) *launcher {
 	if proc, err := s.fs.Proc(p.pid); err == nil {
 		// Either may be denied; the settings that they hold are then unknown.
 		argv, _ = proc.CmdLine()
-		environ, _ = proc.Environ()
+		environ = s.environOf(p.pid)
 	}
 	cgroup := s.cgroupOf(p.pid)
 	cgroup.job = cmp.Or(cgroup.job, jobIn(environ))

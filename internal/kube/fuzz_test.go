@@ -37,6 +37,12 @@ func FuzzAnnotations(f *testing.F) {
 	})
 }
 
+func TestLongAnnotationNamesTheLimit(t *testing.T) {
+	if err := new(Pod).annotate(annotationPool, strings.Repeat("x", maxAnnotationBytes+1)); err == nil || !strings.Contains(err.Error(), "4 KiB") {
+		t.Errorf("got %v", err)
+	}
+}
+
 // FuzzContainerSpec wants no variable's value published unless the spec's own text asks for it.
 func FuzzContainerSpec(f *testing.F) {
 	f.Add("vllm serve m --port $(PORT) -tp ${TP:-2}", "82$$0$(TP)")

@@ -113,7 +113,7 @@ func (p *Pod) readAnnotations(annotations map[string]string) {
 
 func (p *Pod) annotate(key, value string) error {
 	if len(value) > maxAnnotationBytes {
-		return errors.New("it is too long")
+		return fmt.Errorf("it is too long: the limit is %d KiB", maxAnnotationBytes>>10)
 	}
 	switch key {
 	case annotationRole:

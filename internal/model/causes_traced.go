@@ -12,7 +12,7 @@ var hangingCauses = []CauseEntry{{
 	Cause:   TransferHung,
 	Meaning: "requests wait for KV that does not come, and nothing will time them out",
 	Harm:    "Those requests get no answer, and keep their blocks on decode, whose cache fills.",
-	Confirm: "`kvscope_nixl_oldest_open_transfer_age_seconds` grows, and names the peer; or `kvscope_requests_deferred` stays up while no transfer ends.",
+	Confirm: "`kvscope_nixl_oldest_open_transfer_age_seconds` grows, and the finding names the peer; or `kvscope_requests_deferred` stays up while no transfer ends.",
 	Remedy: "Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. " +
 		"Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.",
 }}

@@ -70,7 +70,7 @@ type Failure struct {
 
 // Failf returns a Failure. The detail may quote an engine, so it is cleaned.
 func Failf(reason Reason, format string, args ...any) *Failure {
-	return &Failure{Reason: reason, Detail: CleanText(fmt.Sprintf(format, args...), maxDetailBytes)}
+	return &Failure{Reason: reason, Detail: CleanText(WithoutCredentials(fmt.Sprintf(format, args...)), maxDetailBytes)}
 }
 
 // AsFailure returns the Failure inside err, or else a new one for reason.

@@ -3,19 +3,18 @@ package procnet
 import (
 	"bufio"
 	"encoding/hex"
-	"errors"
+	"fmt"
 	"io"
 	"net/netip"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 )
 
-// Limits on a routing table, which the engine's container may fill.
-const maxTableBytes, maxAddresses = 1 << 20, 256
+// Limits on a routing table, which the engine's container may fill. Under IPVS a node has an address for each Service.
+const maxTableBytes, maxAddresses = 4 << 20, 10_000
 
-var errTooLarge = errors.New("the table of addresses is too large")
+var errTooLarge = fmt.Errorf("it has %d addresses or %d MiB of routes, or more", maxAddresses, maxTableBytes>>20)
 
 // Addresses returns the IPv4 or the IPv6 addresses of a process's network
 // namespace. With an error, it returns those that it had come to.
@@ -32,6 +31,7 @@ func Addresses(folder string, v4 bool) ([]netip.Addr, error) {
 
 	var addresses []netip.Addr
 	var leaf netip.Addr
+	seen := map[netip.Addr]bool{}
 	limited := &io.LimitedReader{R: file, N: maxTableBytes}
 	lines := bufio.NewScanner(limited)
 	for len(addresses) < maxAddresses && lines.Scan() {
@@ -45,8 +45,8 @@ func Addresses(folder string, v4 bool) ([]netip.Addr, error) {
 			raw, _ := hex.DecodeString(digits)
 			address, _ = netip.AddrFromSlice(raw)
 		}
-		if address.IsValid() && !slices.Contains(addresses, address) {
-			addresses = append(addresses, address)
+		if address.IsValid() && !seen[address] {
+			addresses, seen[address] = append(addresses, address), true
 		}
 	}
 	if limited.N == 0 || len(addresses) == maxAddresses {

@@ -41,10 +41,22 @@ func FuzzReply(f *testing.F) {
 	})
 }
 
+func TestLongReplyNamesTheLimit(t *testing.T) {
+	s, err := new(run).newServer("--decode", "127.0.0.1:1", "")
+	if err == nil {
+		s.http.Transport = fixedReply{http.StatusOK, strings.Repeat(" ", maxReplyBytes) + "{}"}
+		err = s.call(t.Context(), "/v1/models", "", nil, new(any))
+	}
+	if err == nil || !strings.Contains(err.Error(), "larger than 4 MiB") {
+		t.Errorf("got %v", err)
+	}
+}
+
 // FuzzBaseURL wants an address that is printed to have no password or query.
 func FuzzBaseURL(f *testing.F) {
 	f.Add("HTTPS://[::1]:8000/qwen/v1/chat/completions/#top")
 	f.Add("me:pw@host?key=1")
+	f.Add("host:8000/?")
 	f.Fuzz(func(t *testing.T, address string) {
 		if base, err := baseURL(address); err == nil && (base.User != nil || base.Hostname() == "" || strings.ContainsAny(base.String(), "?#")) {
 			t.Errorf("%q became %s", address, base)

@@ -124,7 +124,7 @@ func baseURL(address string) (*url.URL, error) {
 	for _, suffix := range []string{"/", "/metrics", Chat.path(), Completions.path(), "/v1"} {
 		base.Path = strings.TrimSuffix(base.Path, suffix)
 	}
-	base.RawPath, base.Fragment = "", ""
+	base.RawPath, base.Fragment, base.ForceQuery = "", "", false
 	return base, nil
 }
 
@@ -184,12 +184,14 @@ func (s *server) callOnce(ctx context.Context, path, rank string, body, reply an
 		return s.unreachable(errors.Unwrap(err))
 	}
 	defer response.Body.Close()
-	text, err := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes))
+	text, err := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes+1))
 	switch {
 	case response.StatusCode != http.StatusOK:
 		return s.refusal(response.StatusCode, text)
 	case err != nil:
 		return fmt.Errorf("the reply broke off: %w", s.unreachable(err))
+	case len(text) > maxReplyBytes:
+		return fmt.Errorf("the reply is larger than %d MiB", maxReplyBytes>>20)
 	case json.Unmarshal(text, reply) != nil:
 		return fmt.Errorf("%w: %s", errNotAPI, s.quote(string(text)))
 	}
