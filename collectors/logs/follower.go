@@ -28,6 +28,8 @@ type Options struct {
 	ProcPath, PodsPath, ContainersPath, DockerPath string
 	// Since is when kvscope started; by default, now. Nothing that a later process wrote is old.
 	Since time.Time
+	// Now, if set, stands in for time.Now.
+	Now func() time.Time
 	// Transcribe asks for the recognised lines in each batch.
 	Transcribe bool
 }
@@ -58,8 +60,11 @@ func NewFollower(options Options) *Follower {
 	options.PodsPath = cmp.Or(options.PodsPath, "/var/log/pods")
 	options.ContainersPath = cmp.Or(options.ContainersPath, "/var/log/containers")
 	options.DockerPath = cmp.Or(options.DockerPath, "/var/lib/docker/containers")
+	if options.Now == nil {
+		options.Now = time.Now
+	}
 	if options.Since.IsZero() {
-		options.Since = time.Now()
+		options.Since = options.Now()
 	}
 	return &Follower{
 		options: options, limits: defaultLimits, classifier: NewClassifier(options.Transcribe),
@@ -267,7 +272,7 @@ func (f *Follower) follow(p place, o opened, now time.Time) (*tail, error) {
 func (f *Follower) markOld(t *tail, o opened) {
 	// A process's start is known to a hundredth of a second, and a file's times little better.
 	const precision = 50 * time.Millisecond
-	started := f.engine.started()
+	started := f.engine.started(f.options.Now)
 	earlier := started.Add(-precision)
 	if o.timed && !started.IsZero() {
 		t.stream.notBefore = earlier

@@ -32,7 +32,7 @@ func (p process) proc() (procfs.Proc, error) {
 
 // started returns when the process began, or the zero time if that is unknown.
 // It goes by the uptime, since the boot time is given only to the second.
-func (p process) started() time.Time {
+func (p process) started(now func() time.Time) time.Time {
 	const tick = time.Second / 100
 	proc, err := p.proc()
 	if err != nil {
@@ -47,7 +47,7 @@ func (p process) started() time.Time {
 	if _, err := fmt.Sscan(string(text), &uptime); err != nil {
 		return time.Time{}
 	}
-	return time.Now().Add(time.Duration(stat.Starttime)*tick - time.Duration(uptime*float64(time.Second)))
+	return now().Add(time.Duration(stat.Starttime)*tick - time.Duration(uptime*float64(time.Second)))
 }
 
 // target returns what a descriptor is open on, such as a path or pipe:[123].

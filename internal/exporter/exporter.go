@@ -131,7 +131,7 @@ func (e *Exporter) Status() *model.Status { return e.status.Load() }
 // Stalled reports whether rounds have stopped coming.
 func (e *Exporter) Stalled() bool {
 	status := e.Status()
-	return status != nil && time.Since(status.Time) > max(time.Minute, 3*e.Watcher.Interval)
+	return status != nil && e.Watcher.Now().Sub(status.Time) > max(time.Minute, 3*e.Watcher.Interval)
 }
 
 // Reload reads the config file again. Its settings apply from the next round.

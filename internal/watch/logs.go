@@ -21,17 +21,15 @@ var errLogNotRead = model.Failf(model.ReasonStarting, "its log has not been read
 
 // logSource is a target's follower.
 type logSource struct {
+	guard
 	follower *logs.Follower
-	// busySince is zero unless an errand has the follower.
-	busySince time.Time
 	// wasRead is set once the log has been found.
 	wasRead bool
 }
 
-// release lets go of the follower. One that is in use is closed when it returns.
 func (s *logSource) release() {
-	if s.follower != nil && s.busySince.IsZero() {
-		s.follower.Close()
+	if s.follower != nil {
+		s.abandon(s.follower.Close)
 	}
 	*s = logSource{}
 }
@@ -47,31 +45,26 @@ func (t *target) beginLog(now, since time.Time, options *Options) errand {
 	case options.Logs.Off:
 		t.Log.Failure = errTurnedOff(model.SourceLogs)
 		return nil
-	case !source.busySince.IsZero():
-		if now.Sub(source.busySince) > options.Timeout {
-			fail(model.Failf(model.ReasonTimeout, "reading its log does not end: its filesystem may hang"))
-		}
+	case source.stuck(now, options.Timeout):
+		fail(model.Failf(model.ReasonTimeout, "reading its log does not end: its filesystem may hang"))
+		return nil
+	case source.busy():
 		return nil
 	case source.follower == nil:
 		source.follower = logs.NewFollower(t.followerOptions(since, options))
 	}
 
-	source.busySince = now
 	follower, pid := source.follower, t.process.PID
 	var patterns []model.LogPattern
 	if options.Logs.Patterns != nil {
 		patterns = options.Logs.Patterns()
 	}
-	return func(ctx context.Context) func() {
+	return source.send(now, func(ctx context.Context) func() {
 		follower.SetPID(pid)
 		_ = follower.SetPatterns(patterns) // the config file has checked them
 		batch, failure := follower.Poll(ctx, now)
 		return func() {
-			if source.follower != follower {
-				follower.Close()
-				return
-			}
-			source.busySince, source.wasRead = time.Time{}, source.wasRead || failure == nil
+			source.wasRead = source.wasRead || failure == nil
 			if failure != nil {
 				fail(failure)
 			} else if !t.Log.Up() {
@@ -79,11 +72,11 @@ func (t *target) beginLog(now, since time.Time, options *Options) errand {
 			}
 			t.Log = model.Reading[[]model.LogBatch]{Value: append(t.Log.Value, batch), Time: now, Failure: failure}
 		}
-	}
+	})
 }
 
 func (t *target) followerOptions(since time.Time, options *Options) logs.Options {
-	follow := logs.Options{ProcPath: options.ProcPath, Since: since, Transcribe: options.KeepPages}
+	follow := logs.Options{ProcPath: options.ProcPath, Since: since, Now: options.Now, Transcribe: options.KeepPages}
 	if t.spec != nil {
 		follow.Path = t.spec.Log
 	}

@@ -50,6 +50,8 @@ type Options struct {
 	// KeepPages puts the text of each page, and the recognised lines of each log, into the Round, for recording.
 	KeepPages bool
 	Logger    *slog.Logger
+	// Now, if set, stands in for time.Now.
+	Now func() time.Time
 }
 
 // Round is the node as it stands after the collectors have run.
@@ -99,7 +101,10 @@ type Watcher struct {
 
 // New checks the options, and the files that they name.
 func New(options Options) (*Watcher, error) {
-	w := &Watcher{Options: options, since: time.Now(), found: map[string]*target{}, scans: make(chan scan, 1), outcomes: make(chan outcome)}
+	if options.Now == nil {
+		options.Now = time.Now
+	}
+	w := &Watcher{Options: options, since: options.Now(), found: map[string]*target{}, scans: make(chan scan, 1), outcomes: make(chan outcome)}
 	for _, spec := range options.Specs {
 		if slices.ContainsFunc(w.named, func(t *target) bool { return t.Name == spec.Name }) {
 			return nil, fmt.Errorf("two --engine flags are both called %s: give one a name=", spec.Name)
@@ -146,7 +151,7 @@ func (w *Watcher) Run(ctx context.Context, use func(Round) error) error {
 	for {
 		w.discover(ctx)
 		// One time for the whole round, in a recording's resolution, so that a replay has the same rounds.
-		now := time.Now()
+		now := w.Now()
 		now = now.Add(-time.Duration(now.Nanosecond()) % time.Millisecond)
 		w.collect(ctx, now)
 		if ctx.Err() != nil {

@@ -28,15 +28,13 @@ var (
 
 // workerSource is a target's reader of one kind.
 type workerSource[T any] struct {
+	guard
 	reader WorkerReader[T]
-	// busySince is zero unless an errand has the reader.
-	busySince time.Time
 }
 
-// release lets go of the reader. One that is in use is closed when it returns.
 func (s *workerSource[T]) release() {
-	if s.reader != nil && s.busySince.IsZero() {
-		s.reader.Close()
+	if s.reader != nil {
+		s.abandon(s.reader.Close)
 	}
 	*s = workerSource[T]{}
 }
@@ -104,10 +102,10 @@ func (s *workerSource[T]) begin(t *target, reading *model.Reading[[]T], now time
 	case collector.off:
 		reading.Failure = errTurnedOff(collector.name)
 		return nil
-	case !s.busySince.IsZero():
-		if now.Sub(s.busySince) > options.Timeout {
-			fail(model.Failf(model.ReasonTimeout, "reading its workers does not end: one may be stuck in the kernel"))
-		}
+	case s.stuck(now, options.Timeout):
+		fail(model.Failf(model.ReasonTimeout, "reading its workers does not end: one may be stuck in the kernel"))
+		return nil
+	case s.busy():
 		return nil
 	case s.reader == nil:
 		if s.reader = collector.open(); s.reader == nil {
@@ -116,16 +114,10 @@ func (s *workerSource[T]) begin(t *target, reading *model.Reading[[]T], now time
 		}
 	}
 
-	s.busySince = now
 	reader, process := s.reader, t.process
-	return func(ctx context.Context) func() {
+	return s.send(now, func(ctx context.Context) func() {
 		values, failure := reader.Read(ctx, process.Processes)
 		return func() {
-			if s.reader != reader {
-				reader.Close()
-				return
-			}
-			s.busySince = time.Time{}
 			switch {
 			case process.PID != t.process.PID: // the reading is of the engine before this one
 			case failure != nil:
@@ -137,7 +129,7 @@ func (s *workerSource[T]) begin(t *target, reading *model.Reading[[]T], now time
 				*reading = model.Reading[[]T]{Value: values, Time: now}
 			}
 		}
-	}
+	})
 }
 
 func errTurnedOff(collector string) *model.Failure {
