@@ -43,7 +43,8 @@ type Follower struct {
 
 	engine process
 	// owner is the process whose start is being read; zero if none has been named for it.
-	owner int
+	owner      int
+	ownerStart uint64
 	// located is set once places is right for the engine.
 	located bool
 	places  []place
@@ -77,9 +78,10 @@ func (f *Follower) SetPatterns(patterns []model.LogPattern) error {
 	return f.classifier.SetPatterns(patterns)
 }
 
-// SetPID names the engine's launcher: zero if it has gone or cannot be seen. Another PID is a restart.
-func (f *Follower) SetPID(pid int) {
-	if pid == f.engine.pid {
+// SetProcess names the engine's launcher: zero if it has gone or cannot be seen. Another PID is a
+// restart, and so is another start, which tells a process from a later one with its PID.
+func (f *Follower) SetProcess(pid int, start uint64) {
+	if pid == f.engine.pid && (pid == 0 || start == f.ownerStart) {
 		return
 	}
 	f.engine.pid = pid
@@ -88,8 +90,8 @@ func (f *Follower) SetPID(pid int) {
 	if pid == 0 {
 		return
 	}
-	f.restarting = f.restarting || f.owner != 0 && f.owner != pid
-	f.owner = pid
+	f.restarting = f.restarting || f.owner != 0 && (f.owner != pid || f.ownerStart != start)
+	f.owner, f.ownerStart = pid, start
 	f.located = f.located && f.options.Path != ""
 }
 
@@ -272,20 +274,29 @@ func (f *Follower) follow(p place, o opened, now time.Time) (*tail, error) {
 func (f *Follower) markOld(t *tail, o opened) {
 	// A process's start is known to a hundredth of a second, and a file's times little better.
 	const precision = 50 * time.Millisecond
-	started := f.engine.started(f.options.Now)
-	earlier := started.Add(-precision)
+	started, now := f.engine.started(f.options.Now), f.options.Now()
+	earlier, young := started.Add(-precision), started.After(f.options.Since)
 	if o.timed && !started.IsZero() {
-		t.stream.notBefore = earlier
+		t.stream.notBefore, t.foundEnd = earlier, t.info.Size()
 	}
 	born := birth(t.file)
 	shared := o.appended && !born.IsZero() && born.Before(earlier)
-	switch {
-	case t.info.ModTime().Before(earlier) && !o.timed:
+	clockSet, reused := clockWasSet(f.options.Since, now), o.appended || o.timed
+	switch written := t.info.ModTime(); {
+	case written.Before(earlier) && !o.timed, clockSet && reused && young && written.After(now):
 		// It is all an earlier run's.
 		t.offset = t.info.Size()
-	case shared || !started.After(f.options.Since):
+	case shared || !young:
 		t.oldEnd, t.oldHead = t.info.Size(), !shared || born.After(started.Add(-time.Hour))
+	case reused && (clockSet || born.After(now)):
+		// What an earlier run wrote may seem to be from after this one's start.
+		t.oldEnd, t.oldHead = t.info.Size(), true
 	}
+}
+
+// clockWasSet reports whether the wall clock has gone another way than the monotonic one.
+func clockWasSet(from, to time.Time) bool {
+	return (to.Round(0).Sub(from.Round(0)) - to.Sub(from)).Abs() > time.Second
 }
 
 // birth returns when a file was made, or the zero time if its filesystem does not say.

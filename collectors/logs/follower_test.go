@@ -103,7 +103,7 @@ func (n *node) run(stdout, stderr *os.File) *exec.Cmd {
 	cmd.Stdout, cmd.Stderr = stdout, stderr
 	must(n.t, cmd.Start())
 	n.t.Cleanup(func() { _ = cmd.Wait() })
-	n.SetPID(cmd.Process.Pid)
+	n.SetProcess(cmd.Process.Pid, 0)
 	return cmd
 }
 
@@ -125,7 +125,7 @@ func (n *node) contain(pid int, cgroup string) {
 	n.add(folder+"/cgroup", "0::"+cgroup+"\n")
 	n.link(folder+"/fd/1", "pipe:[1]")
 	n.link(folder+"/fd/2", "pipe:[2]")
-	n.SetPID(pid)
+	n.SetProcess(pid, 0)
 }
 
 func cri(text string) string { return prefixed("2026-08-01T12:00:00Z stdout F ", text) }
@@ -270,7 +270,7 @@ func TestPodThroughRotationAndCrash(t *testing.T) {
 	n.add(pod+"/vllm/3.log", cri(listenerDied))
 	n.add(pod+"/vllm/4.log", cri(portInUse))
 	must(t, os.RemoveAll(n.path("proc/7")))
-	n.SetPID(0)
+	n.SetProcess(0, 0)
 	n.sees("side_channel_listener_died×1; 1: side_channel_port_in_use×1")
 
 	n.contain(8, cgroup)
@@ -301,20 +301,71 @@ func TestChoosingAPodsContainer(t *testing.T) {
 	}
 }
 
-func TestDockerLogOutlastsRestarts(t *testing.T) {
+var dockerLog = "docker/" + containerID + "/" + containerID + "-json.log"
+
+func dockerRecord(text string, age time.Duration) string {
+	return fmt.Sprintf(`{"log":%q,"stream":"stdout","time":%q}`+"\n", text, time.Now().Add(-age).Format(time.RFC3339Nano))
+}
+
+// newDockerNode has a process that is a minute old, and an older kvscope.
+func newDockerNode(t *testing.T) *node {
 	n := newNode(t, "", false)
 	n.contain(7, "/system.slice/docker-"+containerID+".scope")
-	n.fails(model.ReasonNotFound, "json-file")
-
-	// The process is a minute old, and kvscope older.
 	n.options.Since = time.Now().Add(-time.Hour)
 	n.add("proc/uptime", "1060.00 1.00\n")
 	n.add("proc/7/stat", "7 (vllm) S"+strings.Repeat(" 0", 18)+" 100000"+strings.Repeat(" 0", 30)+"\n")
-	record := func(text string, age time.Duration) string {
-		return fmt.Sprintf(`{"log":%q,"stream":"stdout","time":%q}`+"\n", text, time.Now().Add(-age).Format(time.RFC3339Nano))
-	}
-	n.add("docker/"+containerID+"/"+containerID+"-json.log", record(noConnector, 30*time.Minute)+record(expired("r"), 0))
+	return n
+}
+
+func TestDockerLogOutlastsRestarts(t *testing.T) {
+	n := newDockerNode(t)
+	n.fails(model.ReasonNotFound, "json-file")
+	n.add(dockerLog, dockerRecord(noConnector, 30*time.Minute)+dockerRecord(expired("r"), 0))
 	n.sees("lease_expired×1")
+}
+
+func TestLinesAreReadAfterTheClockIsSetBack(t *testing.T) {
+	n := newDockerNode(t)
+	n.add(dockerLog, dockerRecord(noConnector, 30*time.Minute))
+	n.sees("")
+	n.add(dockerLog, dockerRecord(expired("r"), 3*time.Hour))
+	n.sees("lease_expired×1")
+}
+
+func TestEarlierRunIsNoNewsAfterTheClockIsSetBack(t *testing.T) {
+	const back = 3 * time.Hour
+	for name, test := range map[string]struct {
+		// written is how long ago the file was last written, by the clock as it stood before.
+		written time.Duration
+		want    string
+	}{
+		"nothing is written since": {0, ""},
+		"the new run has written":  {back + time.Second, "old lease_expired×1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newDockerNode(t)
+			n.add(dockerLog, dockerRecord(expired("r"), 10*time.Minute))
+			must(t, os.Chtimes(n.path(dockerLog), time.Time{}, time.Now().Add(-test.written)))
+			n.options.Now = func() time.Time { return testenv.ClockSet(time.Now(), -back) }
+			n.sees(test.want)
+		})
+	}
+}
+
+func TestAnotherProcessWithTheSamePIDIsARestart(t *testing.T) {
+	n := newNode(t, "out", false)
+	n.add("out", "")
+	for start, want := range []string{"lease_expired×1", "1: lease_expired×1"} {
+		n.SetProcess(0, 0)
+		n.SetProcess(7, uint64(start))
+		n.sees("")
+		n.add("out", expired("r"))
+		n.sees(want)
+	}
+	n.SetProcess(7, 2)
+	n.sees("")
+	n.add("out", expired("r"))
+	n.sees("2: lease_expired×1")
 }
 
 func TestRealProcessThroughRestart(t *testing.T) {
@@ -329,7 +380,7 @@ func TestRealProcessThroughRestart(t *testing.T) {
 	must(t, os.Remove(n.path("out")))
 	n.write(stdout, strings.TrimSpace(readLate("r")))
 	n.kill(first)
-	n.SetPID(0)
+	n.SetProcess(0, 0)
 	n.sees("read_after_expiry×1")
 
 	n.options.Since = time.Now().Add(-time.Hour)

@@ -31,6 +31,9 @@ type tail struct {
 	last []byte
 	// oldEnd is where the old text ends; zero once that has been read.
 	oldEnd int64
+	// foundEnd is where the file ended when it was found. What comes later is no earlier
+	// run's, whatever its time says: the clock may have been set back.
+	foundEnd int64
 	// oldHead is whether the start of the old text is this engine's.
 	oldHead bool
 	// replaced is set once another file is at its place. Its writer may not know yet.
@@ -48,7 +51,7 @@ func (t *tail) read(ctx context.Context, buffer []byte, bounds limits, now time.
 	if t.truncated(size) {
 		t.stream.classifier.batch.Skipped.Truncations++
 		t.stream.end()
-		t.offset, t.last, t.oldEnd = 0, nil, 0
+		t.offset, t.last, t.oldEnd, t.foundEnd = 0, nil, 0, 0
 	}
 	if size > t.offset {
 		t.grew = now
@@ -111,6 +114,9 @@ func (t *tail) readTo(ctx context.Context, buffer []byte, end int64) error {
 	for t.offset < end {
 		if err := ctx.Err(); err != nil {
 			return err
+		}
+		if t.offset >= t.foundEnd {
+			t.stream.notBefore = time.Time{}
 		}
 		n, err := t.file.ReadAt(buffer[:min(int64(len(buffer)), end-t.offset)], t.offset)
 		if n > 0 {

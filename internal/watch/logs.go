@@ -54,13 +54,13 @@ func (t *target) beginLog(now, since time.Time, options *Options) errand {
 		source.follower = logs.NewFollower(t.followerOptions(since, options))
 	}
 
-	follower, pid := source.follower, t.process.PID
+	follower, pid, start := source.follower, t.process.PID, t.process.Start
 	var patterns []model.LogPattern
 	if options.Logs.Patterns != nil {
 		patterns = options.Logs.Patterns()
 	}
 	return source.send(now, func(ctx context.Context) func() {
-		follower.SetPID(pid)
+		follower.SetProcess(pid, start)
 		_ = follower.SetPatterns(patterns) // the config file has checked them
 		batch, failure := follower.Poll(ctx, now)
 		return func() {
