@@ -65,6 +65,7 @@ func (t *target) attach(server discover.Server, logger *slog.Logger) {
 		if server.Command != nil && server.Command.Problem != nil {
 			logger.Warn("Some of an engine's settings are unknown", "engine", t.Name, "err", server.Command.Problem)
 		}
+		t.releaseReaders()
 		t.versionAsked, t.State = false, model.Reading[[]model.RankState]{Failure: errNotRead}
 		t.Trace, t.network, t.Network = model.Reading[[]model.Trace]{}, nil, model.Reading[model.Network]{}
 		t.sockets, t.Sockets, t.Host = nil, model.Reading[model.Sockets]{}, model.Reading[model.Host]{}
@@ -91,6 +92,11 @@ func (t *target) detach(logger *slog.Logger) {
 		logger.Info("An engine has left", "engine", t.Name, "pid", t.process.PID)
 	}
 	t.process, t.PID, t.Workers = discover.Server{}, 0, nil
+	t.releaseReaders()
+}
+
+// releaseReaders keeps a reading of the process before, which may be stuck with it, from the next.
+func (t *target) releaseReaders() {
 	t.state.release()
 	t.trace.release()
 }

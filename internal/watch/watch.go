@@ -150,9 +150,7 @@ func (w *Watcher) Run(ctx context.Context, use func(Round) error) error {
 	defer ticker.Stop()
 	for {
 		w.discover(ctx)
-		// One time for the whole round, in a recording's resolution, so that a replay has the same rounds.
-		now := w.Now()
-		now = now.Add(-time.Duration(now.Nanosecond()) % time.Millisecond)
+		now := w.roundTime()
 		w.collect(ctx, now)
 		if ctx.Err() != nil {
 			return nil
@@ -171,6 +169,17 @@ func (w *Watcher) Run(ctx context.Context, use func(Round) error) error {
 			}
 		}
 	}
+}
+
+// roundTime is one time for the whole round, in a recording's resolution, so that a replay has the same rounds.
+// It keeps its monotonic reading, by which the detectors measure, so setting the clock does not disturb them.
+func (w *Watcher) roundTime() time.Time {
+	now := w.Now()
+	if w.KeepPages {
+		// A recording holds only wall times, so these must go on evenly.
+		now = w.since.Add(now.Sub(w.since))
+	}
+	return now.Add(-time.Duration(now.Nanosecond()) % time.Millisecond)
 }
 
 // patience is how long a round waits for a source. A later answer joins the next round.

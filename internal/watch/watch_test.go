@@ -327,3 +327,18 @@ func TestStuckDiscoveryDelaysOnlyItself(t *testing.T) {
 	must(t, errors.Join(os.RemoveAll(proc+"/1"), fifo.Close()))
 	w.until("discovery to recover", func(round Round) bool { return round.Sources[model.SourceDiscovery] == nil })
 }
+
+func TestRoundsOutlastSettingTheClock(t *testing.T) {
+	for _, set := range []time.Duration{-3 * time.Hour, 3 * time.Hour} {
+		for recording, wantWall := range map[bool]time.Duration{false: set + time.Minute, true: time.Minute} {
+			now := time.Now()
+			watcher, err := New(Options{KeepPages: recording, Now: func() time.Time { return now }})
+			must(t, err)
+			before := watcher.roundTime()
+			now = testenv.ClockSet(now.Add(time.Minute), set)
+			after := watcher.roundTime()
+			equal(t, "time between the rounds", after.Sub(before), time.Minute)
+			equal(t, fmt.Sprint("wall time between them, recording ", recording), after.UnixMilli()-before.UnixMilli(), wantWall.Milliseconds())
+		}
+	}
+}

@@ -114,20 +114,18 @@ func (s *workerSource[T]) begin(t *target, reading *model.Reading[[]T], now time
 		}
 	}
 
-	reader, process := s.reader, t.process
+	reader, processes := s.reader, t.process.Processes
 	return s.send(now, func(ctx context.Context) func() {
-		values, failure := reader.Read(ctx, process.Processes)
+		values, failure := reader.Read(ctx, processes)
 		return func() {
-			switch {
-			case process.PID != t.process.PID: // the reading is of the engine before this one
-			case failure != nil:
+			if failure != nil {
 				fail(failure)
-			default:
-				if !reading.Up() {
-					options.Logger.Info(collector.up, "engine", t.Name, "processes", len(values))
-				}
-				*reading = model.Reading[[]T]{Value: values, Time: now}
+				return
 			}
+			if !reading.Up() {
+				options.Logger.Info(collector.up, "engine", t.Name, "processes", len(values))
+			}
+			*reading = model.Reading[[]T]{Value: values, Time: now}
 		}
 	})
 }
