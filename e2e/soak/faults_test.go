@@ -1,0 +1,103 @@
+package soak
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// fault is a way to break an engine, and the finding that it must give.
+type fault struct {
+	order order
+	role  model.Role
+	kind  model.Kind
+	cause model.Cause
+}
+
+var (
+	hashesDiffer  = fault{failHandshakes, model.RoleDecode, model.HandshakeFailed, model.CompatHashMismatch}
+	deviceMissing = fault{loseDevice, model.RolePrefill, model.Misconfigured, model.UCXDeviceUnavailable}
+
+	faults = []fault{
+		{dropParameters, model.RoleDecode, model.TransferStopped, model.Undetermined},
+		{failTransfers, model.RoleDecode, model.TransferFailed, model.Undetermined},
+		{hangTransfers, model.RoleDecode, model.TransferFailed, model.TransferHung},
+		hashesDiffer,
+		{strandRequests, model.RolePrefill, model.BlocksStranded, model.ExpiryBlocked},
+		{dropSideChannel, model.RolePrefill, model.HandshakeFailed, model.SideChannelListenerDied},
+		deviceMissing,
+	}
+)
+
+// check fails the test for a warning or a page that no fault accounts for.
+func (s *soak) check(r *round) {
+	for _, f := range r.Findings {
+		if open, _ := s.openFaults.Load(f.Engine); f.Severity != model.Info && open != f.Kind && !s.t.Failed() {
+			s.t.Errorf("round %d has a false finding (the engine's fault is %v): %s", r.Number, open, toJSON(s.t, f))
+		}
+	}
+}
+
+func (e *engine) anyFault() fault {
+	fitting := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return f.role != e.Role })
+	return fitting[e.random.IntN(len(fitting))]
+}
+
+// loggedFault is one that only the engine's log shows.
+func (e *engine) loggedFault() fault {
+	if e.Role == model.RoleDecode {
+		return hashesDiffer
+	}
+	return deviceMissing
+}
+
+func (e *engine) inject(f fault) {
+	e.openFaults.Store(e.name, f.kind)
+	e.tell(f.order)
+	e.count("fault: " + string(f.order))
+}
+
+func (e *engine) awaitFinding(f fault) *round {
+	e.t.Helper()
+	found := e.await(fmt.Sprint("to have ", f.kind, "/", f.cause), func(r *round) bool {
+		return r.has(e.name, f.kind) && slices.ContainsFunc(r.Findings, func(got model.Finding) bool { return got.Engine == e.name && got.Cause == f.cause })
+	})
+	series := fmt.Sprintf("kvscope_finding{cause=%q,engine=%q,kind=%q", f.cause, e.name, f.kind)
+	e.eventually(e.t, series, func() bool {
+		page, _ := get("/metrics")
+		return strings.Contains(page, series)
+	})
+	return found
+}
+
+// mend ends a fault, and waits for its finding to clear.
+func (e *engine) mend(f fault) {
+	e.t.Helper()
+	if !e.await("to keep its finding", func(*round) bool { return true }).has(e.name, f.kind) {
+		e.t.Fatalf("%s lost its %s while the fault lasted", e.name, f.kind)
+	}
+	if f == deviceMissing { // it lasts as long as the process
+		e.restartUnseen()
+	} else {
+		e.tell(mend)
+	}
+	e.awaitQuiet()
+	e.awaitClear(f)
+}
+
+func (e *engine) awaitClear(f fault) *round {
+	e.t.Helper()
+	cleared := e.await(fmt.Sprint("to be rid of ", f.kind), func(r *round) bool { return !r.has(e.name, f.kind) })
+	e.openFaults.Delete(e.name)
+	e.count("finding raised and cleared")
+	return cleared
+}
+
+func (e *engine) suffer(f fault) {
+	e.t.Helper()
+	e.inject(f)
+	e.awaitFinding(f)
+	e.mend(f)
+}
