@@ -1,6 +1,7 @@
 package logs
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -120,6 +121,9 @@ func (f *Follower) Poll(ctx context.Context, now time.Time) (model.LogBatch, *mo
 	}
 
 	batch := f.conclude(caughtUp, now)
+	if clockWasSet(f.options.Since, f.options.Now()) {
+		redate(batch.Transcript, now)
+	}
 	switch {
 	case problem == nil:
 		return batch, nil
@@ -297,6 +301,17 @@ func (f *Follower) markOld(t *tail, o opened) {
 // clockWasSet reports whether the wall clock has gone another way than the monotonic one.
 func clockWasSet(from, to time.Time) bool {
 	return (to.Round(0).Sub(from.Round(0)) - to.Sub(from)).Abs() > time.Second
+}
+
+// redate puts a transcript's lines at the time of their reading. A recording's times go on evenly when
+// the clock is set, and a container runtime's do not, so a replay would meet the lines hours off.
+func redate(transcript []byte, at time.Time) {
+	stamp := at.UTC().Format("2006-01-02T15:04:05.000000000Z")
+	for line := range bytes.Lines(transcript) {
+		if bytes.IndexByte(line, ' ') == len(stamp) {
+			copy(line, stamp)
+		}
+	}
 }
 
 // birth returns when a file was made, or the zero time if its filesystem does not say.

@@ -352,6 +352,20 @@ func TestEarlierRunIsNoNewsAfterTheClockIsSetBack(t *testing.T) {
 	}
 }
 
+func TestTranscriptKeepsToTheReadersTimeAfterTheClockIsSet(t *testing.T) {
+	n := newDockerNode(t)
+	n.classifier.transcribe = true
+	n.add(dockerLog, "")
+	n.sees("")
+	n.options.Now = func() time.Time { return testenv.ClockSet(time.Now(), 3*time.Hour) }
+	n.add(dockerLog, dockerRecord(expired("r"), -3*time.Hour))
+	batch, _ := n.poll()
+	stamp, _, _ := strings.Cut(string(batch.Transcript), " ")
+	if at, err := time.Parse(time.RFC3339Nano, stamp); err != nil || !at.Equal(n.now) {
+		t.Errorf("got %q, want a line at %s", batch.Transcript, n.now)
+	}
+}
+
 func TestAnotherProcessWithTheSamePIDIsARestart(t *testing.T) {
 	n := newNode(t, "out", false)
 	n.add("out", "")
