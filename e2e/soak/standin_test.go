@@ -72,7 +72,7 @@ const (
 )
 
 // standIn is an engine from the inside: a launcher that serves simulated metrics, a Python
-// engine core with the connector and the side channel, and a worker that calls NIXL.
+// engine core with the connector, and a worker that calls NIXL.
 type standIn struct {
 	blueprint
 	t      *testing.T
@@ -81,9 +81,11 @@ type standIn struct {
 	live   *simulate.Live
 	core   *connectortest.Worker
 	worker *ebpftest.Process
-	fault  order
-	silent atomic.Bool
-	steps  int
+	// channel is nil while it is closed.
+	channel net.Listener
+	fault   order
+	silent  atomic.Bool
+	steps   int
 }
 
 func runStandIn(t *testing.T, plan string) {
@@ -128,7 +130,7 @@ func (s *standIn) start() {
 		Command:  []string{"bash", "-c", `PYTHONHOME=${0%/bin/*} exec -a VLLM::EngineCore "$0" "$@"`, python},
 		EngineID: fmt.Sprint("engine-", s.Seed), Role: kvRoles[s.Role], Lease: lease,
 	})
-	s.core.Run("import select, socket; channel = socket.create_server(('127.0.0.1', %d))", s.SideChannel)
+	s.openSideChannel()
 	s.worker = ebpftest.Start(t, ebpftest.Options{Folder: workerFolder})
 
 	s.live = simulate.NewLive(s.Seed, simulate.Deployment{}, simulate.Workload{Rate: 50, MinTokens: 1000, MaxTokens: 4000, Generation: simulate.Tick})
@@ -162,6 +164,22 @@ func (s *standIn) openLog() {
 	}
 }
 
+// openSideChannel listens in the launcher. vLLM's engine core does so itself, but only
+// when it has been in sight for long, which a stand-in does not wait for.
+func (s *standIn) openSideChannel() {
+	if s.channel != nil {
+		return
+	}
+	channel, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", s.SideChannel))
+	must(s.t, err)
+	s.channel = channel
+	go func() {
+		if _, err := channel.Accept(); err == nil {
+			panic("the side channel got a connection")
+		}
+	}()
+}
+
 func (s *standIn) say(level, message string) {
 	_, err := s.log.Write(s.logLine(s.clock.now(), level, message))
 	must(s.t, err)
@@ -183,7 +201,7 @@ func (s *standIn) obey(next order) {
 		s.simulate(simulate.None)
 		s.worker.Finish(ebpftest.Succeed)
 		s.core.Run("release(list(worker._reqs_to_send))")
-		s.core.Run("if not channel: channel = socket.create_server(('127.0.0.1', %d))", s.SideChannel)
+		s.openSideChannel()
 	case neverAnswer:
 		s.silent.Store(true)
 	case dropParameters:
@@ -196,7 +214,8 @@ func (s *standIn) obey(next order) {
 		s.core.Hold(lease, "queued")
 		s.core.Run("hold([f'lost-%d-{n}' for n in range(12)], -60)", s.steps)
 	case dropSideChannel:
-		s.core.Run("channel.close(); channel = None")
+		must(s.t, s.channel.Close())
+		s.channel = nil
 	case loseDevice:
 		s.say("WARNING", "UCX WARN network device 'mlx5_9:1' is not available")
 	default:
@@ -208,7 +227,6 @@ func (s *standIn) obey(next order) {
 func (s *standIn) step() {
 	s.steps++
 	s.say("INFO", `127.0.0.1:1 - "POST /v1/completions HTTP/1.1" 200 OK`)
-	s.core.Run("assert not channel or not select.select([channel], [], [], 0)[0], 'the side channel got a connection'")
 	if s.Role == model.RolePrefill {
 		s.core.Run("release([id for id in worker._reqs_to_send if id.startswith('sound')]); hold([f'sound-%d-{n}' for n in range(10)], %v)", s.steps, lease.Seconds())
 	}
