@@ -2,6 +2,7 @@ package page
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -120,7 +121,7 @@ func (t *track) addTokens(round time.Time, reading model.Reading[model.Metrics])
 
 	// The start time is worked out from the boot time, which moves a little when the clock is set.
 	const startJitter = 2
-	restarted := last.started > 0 && now.started > last.started+startJitter
+	restarted := last.started > 0 && now.started > 0 && math.Abs(now.started-last.started) > startJitter
 	var rates layers
 	for i := range rates {
 		rates[i] = (now.values[i] - last.values[i]) / now.read.Sub(last.read).Seconds()

@@ -39,6 +39,11 @@ func TestBreaksAreNeitherZeroNorSpikes(t *testing.T) {
 			m.Value.Counters[model.ExternalTokens] += 1e6
 			return true
 		}, 2, 1},
+		"a new process after the clock was set back": {func(_ int, m *model.Reading[model.Metrics]) bool {
+			m.Value.Gauges[model.StartTime] -= 60
+			m.Value.Counters[model.ExternalTokens] += 1e6
+			return true
+		}, 2, 1},
 		"a series appears": {func(_ int, m *model.Reading[model.Metrics]) bool {
 			m.Value.Counters[model.CachedTokens] = 1e6
 			return true
