@@ -75,9 +75,8 @@ func (e *engine) awaitFinding(f fault) *round {
 // mend ends a fault, and waits for its finding to clear.
 func (e *engine) mend(f fault) {
 	e.t.Helper()
-	if !e.await("to keep its finding", func(*round) bool { return true }).has(e.name, f.kind) {
-		e.t.Fatalf("%s lost its %s while the fault lasted", e.name, f.kind)
-	}
+	e.awaitRounds(e.t, 2)
+	e.await(fmt.Sprint("to keep its ", f.kind), func(r *round) bool { return r.has(e.name, f.kind) })
 	if f == deviceMissing { // it lasts as long as the process
 		e.restartUnseen()
 	} else {

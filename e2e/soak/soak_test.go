@@ -96,13 +96,13 @@ func newSoak(t *testing.T) *soak {
 
 	// The traced transfers do not keep step with the simulated ones, and on a busy machine they do
 	// become slow. Each engine has its peers on other nodes, so it is alone in its pool.
-	config := "thresholds: {hung_seconds: 3}\nmute: [transport_degraded]\nengines:\n"
+	config := []byte("thresholds: {hung_seconds: 3}\nmute: [transport_degraded]\nengines:\n")
 	for i, role := range []model.Role{model.RolePrefill, model.RoleDecode, model.RoleDecode, model.RolePrefill} {
 		e := s.newEngine(i+1, role, i >= 2)
 		s.engines = append(s.engines, e)
-		config += fmt.Sprintf("- {match: {name: %q}, pool: pool-%d}\n", e.name, i)
+		config = fmt.Appendf(config, "- {match: {name: %q}, pool: pool-%d}\n", e.name, i)
 	}
-	must(t, os.WriteFile(filepath.Join(s.folder, "kvscope.yml"), []byte(config), 0o600))
+	must(t, os.WriteFile(filepath.Join(s.folder, "kvscope.yml"), config, 0o600))
 
 	t.Cleanup(func() {
 		if s.kvscope.kill(); t.Failed() {
