@@ -79,7 +79,9 @@ func runExporter(folder string) error {
 	began, rounds, out := clock.now(), 0, json.NewEncoder(os.Stdout)
 	e.OnRound = func(status *model.Status, _ []detect.Event) {
 		rounds++
-		r := round{rounds, status.Time.Sub(began), runtime.NumGoroutine(), status.Findings, map[string]sighting{}}
+		// This stops the world. NumGoroutine does not, and can be off by several.
+		goroutines, _ := runtime.GoroutineProfile(make([]runtime.StackRecord, 1))
+		r := round{rounds, status.Time.Sub(began), goroutines, status.Findings, map[string]sighting{}}
 		for _, a := range status.Engines {
 			r.Engines[a.Engine.Name] = sight(a, began)
 		}
