@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"math"
 	"net/http"
 	"os"
 	"os/exec"
@@ -76,18 +77,36 @@ func runExporter(folder string) error {
 	if err != nil {
 		return err
 	}
+	goroutines := restingGoroutines()
 	began, rounds, out := clock.now(), 0, json.NewEncoder(os.Stdout)
 	e.OnRound = func(status *model.Status, _ []detect.Event) {
 		rounds++
-		// This stops the world. NumGoroutine does not, and can be off by several.
-		goroutines, _ := runtime.GoroutineProfile(make([]runtime.StackRecord, 1))
-		r := round{rounds, status.Time.Sub(began), goroutines, status.Findings, map[string]sighting{}}
+		r := round{rounds, status.Time.Sub(began), int(goroutines.Load()), status.Findings, map[string]sighting{}}
 		for _, a := range status.Engines {
 			r.Engines[a.Engine.Name] = sight(a, began)
 		}
 		_ = out.Encode(r) // it fails only when the soak has ended
 	}
 	return e.Run(context.Background(), &toolkit.FlagConfig{WebListenAddresses: &[]string{exporterAddress}, WebConfigFile: new("")})
+}
+
+// restingGoroutines keeps the least number of goroutines in the last interval. As a round ends, some are about to.
+func restingGoroutines() *atomic.Int64 {
+	const samples = 8
+	var resting atomic.Int64
+	resting.Store(math.MaxInt32)
+	go func() {
+		for {
+			var counts [samples]int
+			for i := range counts {
+				time.Sleep(interval / samples)
+				// This stops the world. NumGoroutine does not, and can be off by several.
+				counts[i], _ = runtime.GoroutineProfile(make([]runtime.StackRecord, 1))
+			}
+			resting.Store(int64(slices.Min(counts[:])))
+		}
+	}()
+	return &resting
 }
 
 func sight(a model.Assessment, began time.Time) sighting {
