@@ -33,6 +33,9 @@ type Spec struct {
 // ParseSpec reads URL[,key=value]…. node names this machine.
 func ParseSpec(text, node string) (Spec, error) {
 	address, options, _ := strings.Cut(text, ",")
+	if key, _, _ := strings.Cut(options, "="); strings.Contains(key, "@") && !strings.Contains(key, "://") {
+		return Spec{}, fmt.Errorf("--engine: %w", errPasswordCut)
+	}
 	page, err := metricsURL(strings.TrimSpace(address))
 	if err != nil {
 		return Spec{}, fmt.Errorf("--engine: %w", err)
@@ -43,12 +46,14 @@ func ParseSpec(text, node string) (Spec, error) {
 	var given []string
 	for option := range strings.SplitSeq(options, ",") {
 		key, value, _ := strings.Cut(option, "=")
-		key, value = strings.ReplaceAll(strings.TrimSpace(key), "_", "-"), strings.TrimSpace(value)
+		key, value = strings.ReplaceAll(strings.ToLower(strings.TrimSpace(key)), "_", "-"), strings.TrimSpace(value)
 		switch {
 		case key == "" && value == "":
 			continue
 		case slices.Contains(given, key):
 			err = fmt.Errorf("%s= is given twice", key)
+		case page.RawQuery != "" && !strings.Contains(option, "=") && key != "insecure-skip-verify":
+			err = errors.New("an option has no =; within the URL, write a comma as %2C") // it may be the rest of a key
 		default:
 			err = spec.set(key, value)
 		}
@@ -84,14 +89,19 @@ func (s *Spec) set(key, value string) (err error) {
 			err = fmt.Errorf("insecure-skip-verify= must be true or false, not %q", value)
 		}
 	case strings.Contains(key, ":"):
-		err = errors.New("give each engine its own --engine")
+		err = errors.New("write an option as key=value, and give each engine its own --engine")
 	default:
 		err = fmt.Errorf("unknown option %q: use name, role, pool, log, pid, token-file, ca-file, cert-file, key-file, server-name or insecure-skip-verify", key)
 	}
 	return err
 }
 
-// metricsURL takes the page's address, the server's, or the /v1 that clients use.
+var errPasswordCut = errors.New("not a URL: within a password, write , / ? and # as %2C %2F %3F and %23")
+
+// apiPaths are what people copy from a client or a probe.
+var apiPaths = []string{"/chat/completions", "/completions", "/models", "/health", "/v1"}
+
+// metricsURL takes the page's address, the server's, or one of its API's.
 func metricsURL(address string) (*url.URL, error) {
 	if !strings.Contains(address, "://") {
 		address = "http://" + address
@@ -101,15 +111,22 @@ func metricsURL(address string) (*url.URL, error) {
 		// The parser's message could quote a password.
 		return nil, errors.New("not a URL such as http://localhost:8000 (options follow after commas; within the URL, write a comma as %2C)")
 	}
+	// The parser takes me:12/34@host for a host, a port and a path.
+	if page.User == nil && page.Port() != "" && strings.Contains(page.Path+page.Fragment, "@") {
+		return nil, errPasswordCut
+	}
 	if page.Scheme != "http" && page.Scheme != "https" {
 		return nil, fmt.Errorf("the URL must begin with http:// or https://, not %s://", page.Scheme)
 	}
-	if port, err := strconv.ParseUint(cmp.Or(page.Port(), "80"), 10, 16); err != nil || port == 0 || !isHost(page.Hostname()) {
+	if port, err := strconv.ParseUint(cmp.Or(page.Port(), "80"), 10, 16); err != nil || port == 0 || !isHost(page.Hostname()) || strings.HasSuffix(page.Host, ":") {
 		return nil, errors.New("the first part must be a URL with a host and a valid port, such as http://localhost:8000")
 	}
 	base := strings.TrimRight(page.Path, "/")
 	if !strings.HasSuffix(base, "/metrics") {
-		page.Path, page.RawPath = strings.TrimSuffix(base, "/v1")+"/metrics", ""
+		for _, suffix := range apiPaths {
+			base = strings.TrimSuffix(base, suffix)
+		}
+		page.Path, page.RawPath = base+"/metrics", ""
 	} else {
 		page.Path = base
 	}

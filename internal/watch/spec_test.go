@@ -17,6 +17,8 @@ func TestParseSpecAddress(t *testing.T) {
 		{"localhost:8000", "http://localhost:8000/metrics", "node:8000"},
 		{" http://127.0.0.1:8000/ ", "http://127.0.0.1:8000/metrics", "node:8000"},
 		{"http://0.0.0.0:8000/v1", "http://0.0.0.0:8000/metrics", "node:8000"},
+		{"localhost:8000/v1/chat/completions", "http://localhost:8000/metrics", "node:8000"},
+		{"localhost:8000/health, Name = d", "http://localhost:8000/metrics", "d"},
 		{"[::1]:8000/metrics/", "http://[::1]:8000/metrics", "node:8000"},
 		{"NODE:8000,", "http://NODE:8000/metrics", "node:8000"},
 		{"203.0.113.1", "http://203.0.113.1/metrics", "203.0.113.1:80"},
@@ -67,6 +69,11 @@ func TestParseSpecErrors(t *testing.T) {
 		"host:8000,pid=-1":                 "process id",
 		"host:8000,insecure-skip-verify=2": "true or false",
 		"me:secret@host,token=secret":      `unknown option "token"`,
+		"http:/host:8000":                  "a host and a valid port",
+		"host:8000,role:decode":            "key=value",
+		"secret:12,34@host:8000":           "within a password",
+		"me:12/secret@host:8000":           "within a password",
+		"host:8000?key=a,secret":           "write a comma as %2C",
 		"me:secret,too@host:8000":          "not a URL",
 	} {
 		if _, err := ParseSpec(text, "node"); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
