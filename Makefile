@@ -6,14 +6,18 @@ SHARED ?= ../shared
 # The linter's cache is keyed by content but holds paths, so one shared with another checkout reports that one's files.
 export GOLANGCI_LINT_CACHE = $(CURDIR)/.tools/lint-cache
 
-.PHONY: build test test-prometheus3 race lint generate probes check-probes scorecard figures cost
+.PHONY: build test test-prometheus3 race soak lint generate probes check-probes scorecard figures cost
 
 # The GPU bindings leave their symbols undefined, so a toolchain's -z now would end kvscope before main.
 build:
 	go build $(BUILD_FLAGS) -ldflags '$(GO_LDFLAGS) -extldflags=-Wl,-z,lazy -X github.com/prometheus/common/version.Version=$(VERSION)' -o $(OUTPUT) ./cmd/kvscope
 
 test:
-	go test ./...
+	go test $$(go list ./... | grep -v /e2e/soak)
+
+# Engines, logs, the clock and kvscope itself go wrong, under the race detector. Needs root.
+soak:
+	go test -race -count=1 -timeout 0 ./e2e/soak $(SOAK)
 
 # The rule tests again, under the version 3 engine. Its dependencies are kept in a module of their own.
 test-prometheus3:

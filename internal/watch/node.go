@@ -120,9 +120,9 @@ func (w *Watcher) beginGPUs(now time.Time) errand {
 // beginNetwork returns nil if no reading is due.
 func (t *target) beginNetwork(now time.Time, options *Options) errand {
 	switch standIn := options.Links.Network; {
-	case standIn != nil && t.networkBusySince.IsZero():
+	case standIn != nil && !t.networkGuard.busy():
 		t.network = standIn(t.Name)
-	case standIn != nil, !due(t, &t.Network, t.networkBusySince, now, options, options.NoSockets, model.SourceSockets):
+	case standIn != nil, !due(t, &t.Network, &t.networkGuard, now, options, options.NoSockets, model.SourceSockets):
 		return nil
 	case t.network == nil && options.Links.NoRDMA:
 		t.network = network.NewReader(options.ProcPath, options.SysPath, regexp.MustCompile(`^$`))
@@ -130,7 +130,7 @@ func (t *target) beginNetwork(now time.Time, options *Options) errand {
 		t.network = network.NewReader(options.ProcPath, options.SysPath, options.Links.Devices)
 	}
 	reader, inner, processes := t.network, t.innerPID(), t.carriers()
-	return lookAround(t, &t.Network, &t.networkBusySince, now, options, "Cannot read an engine's TCP bytes, so the path of its KV may stay unknown",
+	return lookAround(t, &t.Network, &t.networkGuard, now, options, "Cannot read an engine's TCP bytes, so the path of its KV may stay unknown",
 		func(ctx context.Context) (model.Network, *model.Failure) { return reader.Read(ctx, inner, processes) })
 }
 

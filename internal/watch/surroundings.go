@@ -14,7 +14,7 @@ const hostEvery = 30 * time.Second
 
 // beginSockets returns nil if no reading is due.
 func (t *target) beginSockets(now time.Time, options *Options) errand {
-	if !due(t, &t.Sockets, t.socketsBusySince, now, options, options.NoSockets, model.SourceSockets) {
+	if !due(t, &t.Sockets, &t.socketsGuard, now, options, options.NoSockets, model.SourceSockets) {
 		return nil
 	}
 	if t.sockets == nil {
@@ -29,7 +29,7 @@ func (t *target) beginSockets(now time.Time, options *Options) errand {
 	// vLLM opens its side channels before it serves, but a headless node never does serve.
 	started := t.Metrics.Up() || t.Metrics.Failure != nil && t.Metrics.Failure.Reason == model.ReasonNoHTTP
 	reader, inner, process := t.sockets, t.innerPID(), t.process
-	return lookAround(t, &t.Sockets, &t.socketsBusySince, now, options, "Cannot read an engine's socket table, so its side channel is not watched",
+	return lookAround(t, &t.Sockets, &t.socketsGuard, now, options, "Cannot read an engine's socket table, so its side channel is not watched",
 		func(context.Context) (model.Sockets, *model.Failure) {
 			read, failure := reader.Read(inner, process.Processes, wanted, started)
 			read.PID = process.PID
@@ -39,11 +39,11 @@ func (t *target) beginSockets(now time.Time, options *Options) errand {
 
 // beginHost returns nil if no reading is due.
 func (t *target) beginHost(now time.Time, options *Options) errand {
-	if !due(t, &t.Host, t.hostBusySince, now, options, options.NoHost, model.SourceHost) || t.Host.Up() && now.Sub(t.Host.Time) < hostEvery {
+	if !due(t, &t.Host, &t.hostGuard, now, options, options.NoHost, model.SourceHost) || t.Host.Up() && now.Sub(t.Host.Time) < hostEvery {
 		return nil
 	}
 	inner := t.innerPID()
-	return lookAround(t, &t.Host, &t.hostBusySince, now, options, "Cannot read an engine's devices and limits, so fewer of its settings are checked",
+	return lookAround(t, &t.Host, &t.hostGuard, now, options, "Cannot read an engine's devices and limits, so fewer of its settings are checked",
 		func(context.Context) (model.Host, *model.Failure) {
 			return host.Read(options.ProcPath, options.SysPath, inner)
 		})
@@ -58,7 +58,7 @@ func (t *target) innerPID() int {
 }
 
 // due reports whether a source can be read now. If it cannot be read at all, the reading says why.
-func due[T any](t *target, reading *model.Reading[T], busySince, now time.Time, options *Options, off bool, source string) bool {
+func due[T any](t *target, reading *model.Reading[T], g *guard, now time.Time, options *Options, off bool, source string) bool {
 	switch s := t.Settings; {
 	case off:
 		reading.Failure = errTurnedOff(source)
@@ -66,28 +66,24 @@ func due[T any](t *target, reading *model.Reading[T], busySince, now time.Time, 
 		reading.Failure = errNotSeen
 	case s != nil && s.ConnectorsKnown && !s.Has(model.ConnectorPull, model.ConnectorPush, model.ConnectorUnknown):
 		reading.Failure = model.Failf(model.ReasonNoConnector, "it has no NIXL connector")
-	case busySince.IsZero():
+	case !g.busy():
 		return true
-	case now.Sub(busySince) > options.Timeout:
+	case g.stuck(now, options.Timeout):
 		reading.Failure = model.Failf(model.ReasonTimeout, "reading %s does not end: a process or driver may be stuck in the kernel", options.ProcPath)
 	}
 	return false
 }
 
-func lookAround[T any](t *target, reading *model.Reading[T], busySince *time.Time, now time.Time, options *Options, complaint string, read func(context.Context) (T, *model.Failure)) errand {
-	*busySince = now
-	pid := t.process.PID
-	return func(ctx context.Context) func() {
+func lookAround[T any](t *target, reading *model.Reading[T], g *guard, now time.Time, options *Options, complaint string, read func(context.Context) (T, *model.Failure)) errand {
+	return g.send(now, func(ctx context.Context) func() {
 		value, failure := read(ctx)
 		return func() {
-			switch *busySince = (time.Time{}); {
-			case pid != t.process.PID: // the reading is of the engine before this one
-			case failure != nil:
+			if failure != nil {
 				t.logFailure(options.Logger, complaint, reading.Failure, failure)
 				reading.Failure = failure
-			default:
-				*reading = model.Reading[T]{Value: value, Time: now}
+				return
 			}
+			*reading = model.Reading[T]{Value: value, Time: now}
 		}
-	}
+	})
 }

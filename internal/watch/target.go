@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"slices"
-	"time"
 
 	"github.com/prometheus/common/config"
 
@@ -34,8 +33,8 @@ type target struct {
 	// sockets and network are nil until the process is first read.
 	sockets *sockets.Reader
 	network NetworkReader
-	// These are zero unless an errand reads that source.
-	socketsBusySince, hostBusySince, networkBusySince time.Time
+
+	socketsGuard, hostGuard, networkGuard guard
 	// parting counts the rounds since a found server's process ended.
 	parting int
 }
@@ -99,6 +98,9 @@ func (t *target) detach(logger *slog.Logger) {
 func (t *target) releaseReaders() {
 	t.state.release()
 	t.trace.release()
+	for _, g := range []*guard{&t.socketsGuard, &t.hostGuard, &t.networkGuard} {
+		g.abandon(func() {}) // their readers keep nothing open
+	}
 }
 
 // unproven reports whether the target may be no engine at all.
