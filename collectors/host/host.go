@@ -29,11 +29,14 @@ func Read(procPath, sysPath string, pid int) (model.Host, *model.Failure) {
 	defer root.Close()
 
 	who := credentialsOf(folder)
-	host := model.Host{Network: network(folder), Addresses: addresses(folder), LockLimit: lockLimit(folder, who), RDMA: activeCards(sysPath)}
+	host := model.Host{
+		Network: namespace(folder, "net"), Neighbourhood: neighbourhood(folder), Addresses: addresses(folder),
+		LockLimit: lockLimit(folder, who), RDMA: activeCards(sysPath),
+	}
 	// Where the first process is hidden, kvscope's own namespace stands for the node's.
-	node := network(filepath.Join(procPath, "1"))
+	node := namespace(filepath.Join(procPath, "1"), "net")
 	if node == "" {
-		node = network("/proc/self")
+		node = namespace("/proc/self", "net")
 	}
 	host.Isolated = host.Network != "" && node != "" && host.Network != node
 
@@ -45,9 +48,18 @@ func Read(procPath, sysPath string, pid int) (model.Host, *model.Failure) {
 	return host, nil
 }
 
-func network(folder string) string {
-	namespace, _ := os.Readlink(filepath.Join(folder, "ns/net"))
-	return namespace
+func namespace(folder, kind string) string {
+	link, _ := os.Readlink(filepath.Join(folder, "ns", kind))
+	return link
+}
+
+// neighbourhood is empty unless both are known: half of it would set two neighbours apart.
+func neighbourhood(folder string) string {
+	pid, ipc := namespace(folder, "pid"), namespace(folder, "ipc")
+	if pid == "" || ipc == "" {
+		return ""
+	}
+	return pid + " " + ipc
 }
 
 // addresses returns all of them or none, so that a missing one means something.

@@ -38,6 +38,8 @@ func read(t *testing.T, edit func(files map[string]string)) model.Host {
 	files := map[string]string{
 		"proc/1/ns/net":                             "->net:[1]",
 		"proc/7/ns/net":                             "->net:[2]",
+		"proc/7/ns/pid":                             "->pid:[3]",
+		"proc/7/ns/ipc":                             "->ipc:[4]",
 		"proc/7/status":                             "Uid:\t0\t0\t0\t0\nCapEff:\t0000000000000002\n",
 		"proc/7/limits":                             "Max locked memory         65536                65536                bytes\n",
 		"proc/7/net/fib_trie":                       "  |-- 10.0.0.0\n     /24 link UNICAST\n  |-- 10.0.0.7\n     /32 host LOCAL\n",
@@ -64,10 +66,18 @@ func read(t *testing.T, edit func(files map[string]string)) model.Host {
 func TestPodWithOneCard(t *testing.T) {
 	want := model.Host{
 		Network: "net:[2]", Isolated: true, Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.7")}, Devices: []string{"eth0", "mlx5_0"},
-		RDMA: []model.RDMACard{{Name: "mlx5_0"}}, Verbs: new(1), CUDA: true, LockLimit: new(uint64(65536)),
+		RDMA: []model.RDMACard{{Name: "mlx5_0"}}, Verbs: new(1), CUDA: true, LockLimit: new(uint64(65536)), Neighbourhood: "pid:[3] ipc:[4]",
 	}
 	if diff := cmp.Diff(want, read(t, func(map[string]string) {}), cmpopts.EquateComparable(netip.Addr{})); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestHalfANeighbourhoodIsUnknown(t *testing.T) {
+	for _, link := range []string{"proc/7/ns/pid", "proc/7/ns/ipc"} {
+		if got := read(t, func(files map[string]string) { delete(files, link) }).Neighbourhood; got != "" {
+			t.Errorf("without %s: got %q", link, got)
+		}
 	}
 }
 
@@ -104,7 +114,7 @@ func TestNoDevicesIsZeroAndALinkOutOfTheRootIsUnknown(t *testing.T) {
 
 func TestRealProcess(t *testing.T) {
 	host, failure := Read("/proc", t.TempDir(), os.Getpid())
-	if failure != nil || host.Network == "" || !slices.Contains(host.Devices, "lo") || !slices.ContainsFunc(host.Addresses, netip.Addr.IsLoopback) {
-		t.Errorf("got %+v, %v; want a namespace with a loopback interface", host, failure)
+	if failure != nil || host.Network == "" || host.Neighbourhood == "" || !slices.Contains(host.Devices, "lo") || !slices.ContainsFunc(host.Addresses, netip.Addr.IsLoopback) {
+		t.Errorf("got %+v, %v; want its namespaces, and a loopback interface", host, failure)
 	}
 }
