@@ -1351,7 +1351,7 @@ spec:
           expr: |-
             engine:kvscope_side:info unless on (cluster, pool, engine) (
               kvscope_engine_info and on (cluster, pool, engine, engine_id) last_over_time(kvscope_engine_info[10m] offset 2h)
-              unless on (cluster, pool, engine) max by (cluster, pool, engine) (kvscope_engine_start_time_seconds) > 60 + max by (cluster, pool, engine) (last_over_time(kvscope_engine_start_time_seconds[10m] offset 2h))
+              unless on (cluster, pool, engine) abs(max by (cluster, pool, engine) (kvscope_engine_start_time_seconds) - max by (cluster, pool, engine) (last_over_time(kvscope_engine_start_time_seconds[10m] offset 2h))) > 60
             )
         - record: engine:kvscope_rolled_out:info
           expr: |-
@@ -1626,7 +1626,10 @@ spec:
           expr: |-
             (up == 0 and on (cluster, job, instance) max_over_time(kvscope_build_info[1d]))
             or up{job=~".*kvscope.*"} == 0
-            or (up and on (cluster, job, instance) time() - kvscope_last_round_timestamp_seconds > 300)
+            or (up and on (cluster, job, instance) (
+              kvscope_last_round_timestamp_seconds == last_over_time(kvscope_last_round_timestamp_seconds[5m] offset 5m)
+              and changes(kvscope_last_round_timestamp_seconds[5m]) == 0
+            ))
             or (
               absent(kvscope_build_info)
               unless on () (up == 0 and on (cluster, job, instance) max_over_time(kvscope_build_info[1d]))

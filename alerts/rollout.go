@@ -33,10 +33,11 @@ func measures() string {
 // before reaches past a failed scrape.
 func before(metric string) string { return "last_over_time(" + metric + "[10m] offset $newFor)" }
 
+// newEngines takes an earlier start time for a restart too: the node's clock may have been set back.
 func newEngines() string {
 	return `$side unless on ($engine) (
   kvscope_engine_info and on ($engine, engine_id) ` + before("kvscope_engine_info") + `
-  unless on ($engine) max by ($engine) (kvscope_engine_start_time_seconds) > 60 + max by ($engine) (` + before("kvscope_engine_start_time_seconds") + `)
+  unless on ($engine) abs(max by ($engine) (kvscope_engine_start_time_seconds) - max by ($engine) (` + before("kvscope_engine_start_time_seconds") + `)) > 60
 )`
 }
 

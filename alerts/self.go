@@ -1,9 +1,16 @@
 package alerts
 
+// Stalled selects the kvscopes that answer but have judged nothing for 5 minutes. The value is on the node's clock,
+// which may be wrong, so it is compared only with itself. It also comes round again on a clock that is set back.
+const Stalled = `(
+  kvscope_last_round_timestamp_seconds == last_over_time(kvscope_last_round_timestamp_seconds[5m] offset 5m)
+  and changes(kvscope_last_round_timestamp_seconds[5m]) == 0
+)`
+
 // down finds kvscope's targets by what they last served, whatever the job is called.
 const down = `($up == 0 and on ($target) max_over_time(kvscope_build_info[1d]))
 or $up{job=~".*kvscope.*"} == 0
-or ($up and on ($target) time() - kvscope_last_round_timestamp_seconds > 300)
+or ($up and on ($target) ` + Stalled + `)
 or (
   absent(kvscope_build_info)
   unless on () ($up == 0 and on ($target) max_over_time(kvscope_build_info[1d]))

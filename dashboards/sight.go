@@ -11,7 +11,7 @@ import (
 // silentNodes finds kvscope's targets by what they last served or by their job, as the alert KVScopeDown does.
 const silentNodes = `group by (NODE) (
   up == 0 and on (TARGET) max_over_time(kvscope_build_info[1d]) or up{job=~".*kvscope.*"} == 0
-  or time() - kvscope_last_round_timestamp_seconds > 300
+  or ` + alerts.Stalled + `
 )`
 
 // sourcesDown has no pool for the node's own, so it takes those of the whole cluster.

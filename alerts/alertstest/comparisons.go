@@ -19,7 +19,7 @@ func aging(name string, restarted int, change func(*Engine), fires ...Firing) sc
 	return scenario{name: name, minutes: 165, step: time.Minute, fires: fires, fleet: func(m float64) []Engine {
 		p, d := pool(1, 4)
 		if m >= 135 {
-			each(d[:restarted], change, func(e *Engine) { e.Started = 135 * 60 })
+			each(d[:restarted], func(e *Engine) { e.Started = 135 * 60 }, change)
 		}
 		return slices.Concat(p, d)
 	}}
@@ -89,6 +89,8 @@ var comparisonScenarios = []scenario{
 	},
 	aging("a new engine is slower than its siblings", 1, func(e *Engine) { e.Speed = 0.1 },
 		Firing{Alert: "KVNewEngineWorse", After: 149, By: 162, Says: []string{"d0 (speed 0.1 times theirs)"}}),
+	aging("a new engine is slower, on a node whose clock was set back", 1, func(e *Engine) { e.Speed, e.Started = 0.1, -hour },
+		Firing{Alert: "KVNewEngineWorse", After: 149, By: 162}),
 	aging("a rollout inflates the descriptors", 4, func(e *Engine) { e.Descriptors = 4 },
 		Firing{Alert: "KVRolloutWorse", By: 162, Says: []string{"descriptors_per_token is 4"}}),
 	aging("a canary of a new make transfers less", 1, func(e *Engine) { e.Computed, e.BlockSize = 0.5, "32" },

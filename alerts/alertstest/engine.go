@@ -26,6 +26,8 @@ type Engine struct {
 	Loading, Cold bool
 	// Unscraped and the two after it are troubles of the node's kvscope.
 	Unscraped, Unreadable, Troubled bool
+	// Skew is how many seconds its node's clock is ahead, and StalledAt the minute of its kvscope's last round, if rounds have stopped.
+	Skew, StalledAt float64
 	// InKubernetes gives its kvscope's target the label node, as the chart does.
 	InKubernetes bool
 
@@ -82,7 +84,7 @@ func (e Engine) scrape(p page, now float64) {
 		return
 	}
 	p.gauge("kvscope_build_info{"+target+"}", 1)
-	p.gauge("kvscope_last_round_timestamp_seconds{"+target+"}", now)
+	p.gauge("kvscope_last_round_timestamp_seconds{"+target+"}", cmp.Or(60*e.StalledAt, now)+e.Skew)
 	p.gauge("kvscope_config_last_reload_successful{"+target+"}", flag(!e.Troubled))
 	p.gauge("kvscope_source_up{"+target+`,source="discovery"}`, flag(!e.Troubled))
 

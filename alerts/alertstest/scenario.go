@@ -44,7 +44,7 @@ type scenario struct {
 // Scenarios returns the tests that are told as stories of a fleet.
 func Scenarios() []Test {
 	var tests []Test
-	for _, s := range slices.Concat(quietScenarios, incidentScenarios, ledgerScenarios, comparisonScenarios, probeScenarios, nodeScenarios) {
+	for _, s := range slices.Concat(quietScenarios, incidentScenarios, ledgerScenarios, comparisonScenarios, probeScenarios, nodeScenarios, clockScenarios) {
 		tests = append(tests, s.test())
 	}
 	return tests

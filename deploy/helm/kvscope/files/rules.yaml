@@ -1346,7 +1346,7 @@ groups:
         expr: |-
           engine:kvscope_side:info unless on (__cluster__, pool, engine) (
             kvscope_engine_info{__selector__} and on (__cluster__, pool, engine, engine_id) last_over_time(kvscope_engine_info{__selector__}[10m] offset __new-engine-age__)
-            unless on (__cluster__, pool, engine) max by (__cluster__, pool, engine) (kvscope_engine_start_time_seconds{__selector__}) > 60 + max by (__cluster__, pool, engine) (last_over_time(kvscope_engine_start_time_seconds{__selector__}[10m] offset __new-engine-age__))
+            unless on (__cluster__, pool, engine) abs(max by (__cluster__, pool, engine) (kvscope_engine_start_time_seconds{__selector__}) - max by (__cluster__, pool, engine) (last_over_time(kvscope_engine_start_time_seconds{__selector__}[10m] offset __new-engine-age__))) > 60
           )
       - record: engine:kvscope_rolled_out:info
         expr: |-
@@ -1621,7 +1621,10 @@ groups:
         expr: |-
           (up{__selector__} == 0 and on (__cluster__, job, instance) max_over_time(kvscope_build_info{__selector__}[1d]))
           or up{__selector__, job=~".*kvscope.*"} == 0
-          or (up{__selector__} and on (__cluster__, job, instance) time() - kvscope_last_round_timestamp_seconds{__selector__} > 300)
+          or (up{__selector__} and on (__cluster__, job, instance) (
+            kvscope_last_round_timestamp_seconds{__selector__} == last_over_time(kvscope_last_round_timestamp_seconds{__selector__}[5m] offset 5m)
+            and changes(kvscope_last_round_timestamp_seconds{__selector__}[5m]) == 0
+          ))
           or (
             absent(kvscope_build_info{__selector__})
             unless on () (up{__selector__} == 0 and on (__cluster__, job, instance) max_over_time(kvscope_build_info{__selector__}[1d]))
