@@ -20,9 +20,9 @@ linters:
     depguard:
       rules:
         detectors-do-no-io:
-          files: ["**/internal/detect/*.go", "**/internal/model/*.go", "!$test"]
+          files: ["**/internal/detect/*.go", "**/internal/model/*.go", "**/internal/wording/*.go", "!$test"]
           list-mode: strict
-          allow: [cmp, errors, fmt, maps, math, net/netip, slices, strconv, strings, time, unicode, github.com/kvscope/kvscope/internal/model]
+          allow: [cmp, errors, fmt, maps, math, net/netip, slices, strconv, strings, time, unicode, github.com/kvscope/kvscope/internal/model, github.com/kvscope/kvscope/internal/wording]
         simulator-stands-alone:
           files: ["**/internal/simulate/*.go", "!$test"]
           deny:
@@ -44,7 +44,7 @@ linters:
     presets: [std-error-handling]
     rules:
       - linters: [forbidigo]
-        path-except: internal/detect/
+        path-except: internal/(detect|wording)/
       # cgo writes 0 == 0 into each call that takes a pointer.
       - linters: [gocritic]
         path: nixlprobe/

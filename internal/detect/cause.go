@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 // elsewhereFactor is how much more than its visible decodes a prefill serves if it has others.
@@ -34,13 +35,13 @@ func (p *pool) cause(span *watched, missed float64, total bool, thresholds model
 	lease := now.lease.Seconds()
 	switch {
 	case expired >= max(thresholds.MinRequests/2, missed/4, surplus/10)+3*math.Sqrt(cancelled):
-		return model.ParamsNotForwarded, fmt.Sprintf("%s, and the blocks of %s expired unfetched.", worked, number(others.expired))
+		return model.ParamsNotForwarded, fmt.Sprintf("%s, and the blocks of %s expired unfetched.", worked, wording.Number(others.expired))
 	case surplus > -missed/2 && surplus < missed/4:
-		return model.PrefillBypassed, fmt.Sprintf("%s, and the KV of %s arrived, so it never saw the rest.", worked, number(others.arrived))
+		return model.PrefillBypassed, fmt.Sprintf("%s, and the KV of %s arrived, so it never saw the rest.", worked, wording.Number(others.arrived))
 	case surplus < missed/2:
 		return undetermined("%s; other prefill engines must have had the rest.", worked)
 	case total && now.heldTokens >= max(span.computedTokens*min(1, lease/span.seconds)/2, 3*span.computedTokens/missed):
-		return model.ParamsNotForwarded, fmt.Sprintf("%s, and holds %s tokens of KV with nothing running.", worked, number(now.heldTokens))
+		return model.ParamsNotForwarded, fmt.Sprintf("%s, and holds %s tokens of KV with nothing running.", worked, wording.Number(now.heldTokens))
 	case others.handedOff > elsewhereFactor*others.served+thresholds.MinRequests:
 		return undetermined("%s, mostly for decode engines that this kvscope does not see, so it does not show the cause.", worked)
 	case total && now.justHandedOff && !now.mayHold && others.expired == 0:

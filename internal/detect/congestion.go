@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 // congestion follows one port's signs of congestion. Some are normal on a busy
@@ -44,7 +45,7 @@ func (c *congestion) observe(o *odometer, port model.RDMAPort, received, sent fl
 		if excess := rise / max(leastSignals, tolerated); excess > max(1, worst) {
 			worst = excess
 			c.evidence = fmt.Sprintf("%s counted %s %s (%s) in %s, while it carried %s.",
-				model.CleanLabel(port.Name()), number(rise), counter.Meaning, counter.Name, moment(seconds), size(received+sent))
+				model.CleanLabel(port.Name()), wording.Number(rise), counter.Meaning, counter.Name, moment(seconds), size(received+sent))
 		}
 	}
 	// A port that is idle while KV moves is no longer in the way.

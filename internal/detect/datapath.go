@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 // This file checks the settings that decide how KV travels: devices, limits and UCX's variables.
@@ -37,7 +38,7 @@ func (s site) memlock() model.Verdict {
 	if limit == nil || *limit >= enough || *limit >= kernelDefault && !s.opensRDMA() && len(s.host.RDMA) == 0 {
 		return model.Verdict{}
 	}
-	kib := number(float64(*limit >> 10))
+	kib := wording.Number(float64(*limit >> 10))
 	switch {
 	case !s.opensRDMA() || !s.transports().allowRDMA():
 		return mistake(model.MemlockTooLow, model.Info, "It may lock only %s KiB, which will matter once it uses RDMA.", kib)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 // layoutDetector raises descriptors_inflated. The count after merging swings
@@ -84,7 +85,7 @@ func (e *engine) judgeLayout() {
 	// This is judged before the step is added, so that the tokens of the same steps are in.
 	if d.before.requests > 0 && d.current.requests >= enough {
 		if d.grown = d.current.growthFrom(d.before, e.meter.totals.waiting); d.grown != "" {
-			d.grown = fmt.Sprintf("Since its restart at %s, %s.", clock(d.restartedAt), d.grown)
+			d.grown = fmt.Sprintf("Since its restart at %s, %s.", wording.Clock(d.restartedAt), d.grown)
 		}
 	}
 	// Transfers that an unknown overload made add bytes, and no descriptors.
@@ -106,13 +107,13 @@ func (p pieces) growthFrom(before pieces, waiting float64) string {
 		mostTokens := (p.tokens + p.requests*p.blockTokens) * p.requests / max(1, p.requests-waiting)
 		was := before.descriptors / before.tokens
 		if p.descriptors/mostTokens > inflation*was*(1+before.queuedBefore/before.requests) {
-			return fmt.Sprintf("each rank needs %s descriptors for 1,000 tokens, before merging; it needed %s", number(1000*p.descriptors/p.tokens), number(1000*was))
+			return fmt.Sprintf("each rank needs %s descriptors for 1,000 tokens, before merging; it needed %s", wording.Number(1000*p.descriptors/p.tokens), wording.Number(1000*was))
 		}
 		return ""
 	}
 	// More ranks cut each block into as many more slices.
 	if p.descriptors*before.bytes > byteInflation*max(1, p.ranks/before.ranks)*before.descriptors*p.bytes && before.descriptors > 0 {
-		return fmt.Sprintf("a descriptor carries %s bytes, before merging; it carried %s", number(p.bytes/p.descriptors), number(before.bytes/before.descriptors))
+		return fmt.Sprintf("a descriptor carries %s bytes, before merging; it carried %s", wording.Number(p.bytes/p.descriptors), wording.Number(before.bytes/before.descriptors))
 	}
 	return ""
 }
@@ -130,7 +131,7 @@ func (e *engine) judgePosting() {
 	merged, posting, took := (now.merged-d.posts.merged)/n, (now.postSeconds-d.posts.postSeconds)/n, (now.seconds-d.posts.seconds)/n
 	harmful := merged >= longList && posting >= longPost && posting > took/2
 	if d.note(harmful, d.from); harmful {
-		d.harm = fmt.Sprintf("Since %s, a transfer has %s descriptors, and posting them takes %s of its %s.", clock(d.streak.from), number(merged), moment(posting), moment(took))
+		d.harm = fmt.Sprintf("Since %s, a transfer has %s descriptors, and posting them takes %s of its %s.", wording.Clock(d.streak.from), wording.Number(merged), moment(posting), moment(took))
 	}
 	d.posts, d.from = now, e.seen
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 // expiries finds stranded blocks from vLLM's counter: a lasting share of
@@ -44,6 +45,6 @@ func (d *expiries) observe(step traffic, finished *pace, lease time.Duration, th
 }
 
 func (d *expiries) evidence() string {
-	return fmt.Sprintf("The blocks of %s expired unfetched since %s: about %s of those that this engine prefilled.",
-		requests(d.bad), clock(d.from), percent(d.share()))
+	return fmt.Sprintf("The blocks of %s expired unfetched since %s: %s of those that this engine prefilled.",
+		requests(d.bad), wording.Clock(d.from), about(d.share()))
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 // failedDetector raises transfer_failed when a lasting share of the requests
@@ -48,7 +49,7 @@ func (d *failedDetector) verdict() model.Verdict {
 		outcome = fmt.Sprintf("%s ended in an error in that time.", requests(d.errored))
 	}
 	verdict.Evidence = []string{
-		fmt.Sprintf("The KV transfer failed for %s of %s (%s) since %s.", number(d.bad), requests(d.total), percent(d.share()), clock(d.from)),
+		fmt.Sprintf("The KV transfer failed for %s of %s (%s) since %s.", wording.Number(d.bad), requests(d.total), wording.Percent(d.share()), wording.Clock(d.from)),
 		outcome,
 	}
 	return verdict

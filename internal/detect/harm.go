@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 // harm is what stranded entries cost the KV cache. vLLM does not say which blocks
@@ -79,9 +80,9 @@ func (e *engine) cacheIsFull() bool {
 }
 
 func (h harm) evidence() string {
-	text := fmt.Sprintf("They pin about %s of the KV cache, which is %s full", percent(h.pinned), percent(h.usage))
+	text := fmt.Sprintf("They pin %s of the KV cache, which is %s full", about(h.pinned), wording.Percent(h.usage))
 	if h.fullIn > 0 && h.fullIn < 24*time.Hour {
-		text += " and at this pace runs out in " + duration(h.fullIn)
+		text += " and at this pace runs out in " + wording.Duration(h.fullIn)
 	}
 	return text + "."
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 // hangDetector raises transfer_hung. The trace sees one old transfer among many;
@@ -79,7 +80,7 @@ func (e *engine) stallVerdict() model.Verdict {
 		return model.Verdict{}
 	}
 	verdict := fault(model.TransferHung, model.Warning,
-		fmt.Sprintf("It has %s waiting for a transfer, and no transfer has ended or failed since %s.", requests(waiting), clock(d.from)))
+		fmt.Sprintf("It has %s waiting for a transfer, and no transfer has ended or failed since %s.", requests(waiting), wording.Clock(d.from)))
 	if waiting >= e.Policy.Thresholds.MinRequests {
 		verdict.Severity = model.Critical
 	}
@@ -116,7 +117,7 @@ func (e *engine) openTransferVerdict() model.Verdict {
 		verdict = fault(model.TransferHung, cmp.Or(verdict.Severity, model.Warning), verdict.Evidence...)
 		if len(verdict.Evidence) < mostPeersNamed {
 			verdict.Evidence = append(verdict.Evidence,
-				fmt.Sprintf("It has %s open with %s, the oldest for %s.", transfers(float64(p.total.Open)), p.name, duration(p.total.OldestOpen)))
+				fmt.Sprintf("It has %s open with %s, the oldest for %s.", transfers(float64(p.total.Open)), p.name, wording.Duration(p.total.OldestOpen)))
 		}
 		// Beside transfers that end, the open ones may be young but for one.
 		if p.step.Transfers == 0 && float64(p.total.Open) >= e.Policy.Thresholds.MinRequests*e.flows.ranks {

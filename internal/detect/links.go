@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 // linkWatch raises link_unhealthy for the links that an engine uses.
@@ -183,7 +184,7 @@ func (w *linkWatch) errors(device, counter string, limit errorLimit, count uint6
 		t.needed = 2 // one burst is no fault
 	}
 	t.heard, t.count, t.readings = at, t.count+rise, t.readings+1
-	t.evidence = fmt.Sprintf("%s: %s rose by %s between %s and %s.", device, counter, number(t.count), clock(t.from), clock(at))
+	t.evidence = fmt.Sprintf("%s: %s rose by %s between %s and %s.", device, counter, wording.Number(t.count), wording.Clock(t.from), wording.Clock(at))
 }
 
 // byCause returns the evidence of the raised troubles, in a fixed order.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 // This file turns the journal's episodes into verdicts, and joins them to those of other sources.
@@ -62,11 +63,11 @@ func (ep *episode) evidence() []string {
 	case ep.Old:
 		say("The engine logged this before kvscope began to watch it, and it holds until the engine restarts.")
 	case ep.isCondition():
-		say("The engine logged this at %s, and it holds until the engine restarts.", clock(ep.First))
+		say("The engine logged this at %s, and it holds until the engine restarts.", wording.Clock(ep.First))
 	case ep.needsTransfers() && ep.Kind != model.TransportDegraded && ep.among > 0:
-		say("It failed %s since %s, while the KV of %s moved.", times(ep.Count), clock(ep.First), requests(ep.among))
+		say("It failed %s since %s, while the KV of %s moved.", times(ep.Count), wording.Clock(ep.First), requests(ep.among))
 	default:
-		say("The engine logged this %s since %s.", times(ep.Count), clock(ep.First))
+		say("The engine logged this %s since %s.", times(ep.Count), wording.Clock(ep.First))
 	}
 
 	if len(ep.peers) > 0 {

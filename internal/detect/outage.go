@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 // outage is a peer's run of failures with no success among them.
@@ -43,7 +44,7 @@ func (e *engine) lostPeerVerdict() model.Verdict {
 		if p.name == model.OtherPeers || replaced || o.disconnects == 0 && !inferred {
 			continue
 		}
-		evidence := fmt.Sprintf("%s with %s failed since %s, and none has succeeded since.", transfers(o.failures), p.name, clock(o.from))
+		evidence := fmt.Sprintf("%s with %s failed since %s, and none has succeeded since.", transfers(o.failures), p.name, wording.Clock(o.from))
 		if o.disconnects > 0 {
 			evidence += " NIXL reported that the peer had disconnected."
 		}
@@ -57,10 +58,3 @@ func (e *engine) lostPeerVerdict() model.Verdict {
 }
 
 const mostPeersNamed = 3
-
-func transfers(n float64) string {
-	if n == 1 {
-		return "1 transfer"
-	}
-	return number(n) + " transfers"
-}

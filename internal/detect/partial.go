@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 // partialDetector raises transfer_partial when KV still arrives, but for a
@@ -109,9 +110,9 @@ func (e *engine) partialVerdict(p *pool) model.Verdict {
 	return model.Verdict{
 		Judgement: model.Faulty, Cause: cause, CauseEvidence: causeEvidence, Severity: model.Warning,
 		Evidence: []string{
-			fmt.Sprintf("%s of %s with long prompts (%s) got no KV from prefill %s.", number(d.bad), requests(d.total), percent(d.share()), since(&d.episode)),
-			fmt.Sprintf("Decode computed %s prompt tokens itself in that time.", number(d.episode.computedTokens)),
-			fmt.Sprintf("Before that, %s of such prompts arrived by transfer.", percent(1-usual.share())),
+			fmt.Sprintf("%s of %s with long prompts (%s) got no KV from prefill %s.", wording.Number(d.bad), requests(d.total), wording.Percent(d.share()), since(&d.episode)),
+			fmt.Sprintf("Decode computed %s prompt tokens itself in that time.", wording.Number(d.episode.computedTokens)),
+			fmt.Sprintf("Before that, %s of such prompts arrived by transfer.", wording.Percent(1-usual.share())),
 		},
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 // This file names the path from what the links carried. NVLink and RDMA carry
@@ -67,7 +68,7 @@ func (e *engine) routeOf(recent carriage, p *pool) model.Route {
 	// A fallback may have begun since an earlier window.
 	if s := e.route.sampled; s.at.Equal(e.seen) || e.seen.Sub(s.at) < sampleLasts && !shares(route.Carried).follow(model.PathTCP) {
 		transport = s.transport
-		route.Evidence += fmt.Sprintf(" UCX used %s in %s of the samples.", transport, percent(s.share))
+		route.Evidence += fmt.Sprintf(" UCX used %s in %s of the samples.", transport, wording.Percent(s.share))
 	}
 	route.Path = e.pathOf(route.Carried, transport, p)
 	route.LinkRate = e.linkRate(route.Path)

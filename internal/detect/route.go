@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 // routeDetector sets the KV that an engine moves against what its links carry, and raises tcp_fallback.
@@ -210,7 +211,7 @@ func (e *engine) judgeRoute(route model.Route, p *pool) {
 	if d.settled = route.Path; route.Path != model.PathTCP {
 		d.wasFast, d.fastAt = route.Path, e.seen
 	} else if better := e.betterThanTCP(p); better != "" {
-		d.fallback = []string{fmt.Sprintf("Its KV has ridden TCP since %s, at %s/s for each rank.", clock(d.leaningFrom), size(route.Speed)), route.Evidence, better}
+		d.fallback = []string{fmt.Sprintf("Its KV has ridden TCP since %s, at %s/s for each rank.", wording.Clock(d.leaningFrom), size(route.Speed)), route.Evidence, better}
 	}
 }
 
@@ -219,7 +220,7 @@ func (e *engine) betterThanTCP(p *pool) string {
 	d := &e.route
 	switch {
 	case d.wasFast != "":
-		return fmt.Sprintf("Until %s its path was %s.", clock(d.fastAt), d.wasFast)
+		return fmt.Sprintf("Until %s its path was %s.", wording.Clock(d.fastAt), d.wasFast)
 	case e.Links.NodeHasRDMA:
 		var names []string
 		for _, port := range e.Links.Ports {

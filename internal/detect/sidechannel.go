@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 // settleFor outlasts a shutdown, in which the side channel closes just before the HTTP port.
@@ -176,9 +177,9 @@ func (e *engine) noteMissingListener(port int) {
 	switch settled := c.missingFrom.Add(settleFor); {
 	case e.Sockets.Time.Before(settled), e.Metrics.Up() && e.Metrics.Time.Before(settled):
 	case c.listenedAt.IsZero():
-		c.death = fmt.Sprintf("The engine serves HTTP, but none of its processes has listened on port %d since kvscope first looked, at %s.", port, clock(c.missingFrom))
+		c.death = fmt.Sprintf("The engine serves HTTP, but none of its processes has listened on port %d since kvscope first looked, at %s.", port, wording.Clock(c.missingFrom))
 	default:
-		c.death = fmt.Sprintf("The engine still runs, but its listener on %s closed after %s.", c.bound, clock(c.listenedAt))
+		c.death = fmt.Sprintf("The engine still runs, but its listener on %s closed after %s.", c.bound, wording.Clock(c.listenedAt))
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 // speedDetector sets an engine's transfers against its own past.
@@ -99,7 +100,7 @@ func (e *engine) judgeSpeed(step bySize, ranks float64, span time.Duration) {
 	slow := known && e.Metrics.Up() && d.usual.total().transfers >= streakLength*enough && d.heat.isSlow(e, allowed, ranks, leastFall)
 	if d.note(slow, d.heat.from); slow {
 		d.evidence = fmt.Sprintf("Since %s, transfers of %s take %s (%s/s). Before, they took at most %s.",
-			clock(d.from), size(all.meanBytes()), moment(all.meanSeconds()), size(all.bytes/all.seconds), moment(allowed/all.transfers))
+			wording.Clock(d.from), size(all.meanBytes()), moment(all.meanSeconds()), size(all.bytes/all.seconds), moment(allowed/all.transfers))
 	} else if !d.raised {
 		d.usual.addScaled(d.usual, math.Exp2(-min(1, e.seen.Sub(d.heat.from).Seconds()/historyHalfLifeSeconds))-1)
 		d.usual.addScaled(d.heat.bySize, 1)
@@ -133,7 +134,7 @@ func (e *engine) judgePeer(p *peer) {
 		slow := r.heat.isSlow(e, allowed, f.ranks, leastPeerExcess)
 		if r.note(slow, r.heat.from); slow {
 			r.evidence = fmt.Sprintf("Since %s, transfers of %s with %s take %s (%s/s). With its other peers, they take at most %s.",
-				clock(r.from), size(all.meanBytes()), p.name, moment(all.meanSeconds()), size(all.bytes/all.seconds), moment(allowed/all.transfers))
+				wording.Clock(r.from), size(all.meanBytes()), p.name, moment(all.meanSeconds()), size(all.bytes/all.seconds), moment(allowed/all.transfers))
 		}
 		begin()
 	case all.transfers >= 10*enough:

@@ -99,7 +99,7 @@ func TestSeverityFollowsTheCache(t *testing.T) {
 		severity model.Severity
 		evidence string
 	}{
-		{500, model.Warning, "They pin about"},
+		{500, model.Warning, "They pin under 1% of"},
 		{25_000, model.Critical, "at this pace runs out in"},
 	} {
 		r := inspected(1, simulate.Deployment{}, simulate.Workload{Rate: 2, MinTokens: test.tokens, MaxTokens: test.tokens * 9 / 8})

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 // stoppedDetector raises transfer_stopped when enough requests in a row were
@@ -141,16 +142,16 @@ func (e *engine) stoppedVerdict(p *pool) model.Verdict {
 	say := func(format string, args ...any) {
 		verdict.Evidence = append(verdict.Evidence, fmt.Sprintf(format, args...))
 	}
-	say("%s with prompts over %s tokens got no KV from prefill %s.", requests(d.missed), number(edges[in.profile.prompts.floor]), since(incident))
-	say("Decode computed %s prompt tokens itself in that time.", number(incident.computedTokens))
+	say("%s with prompts over %s tokens got no KV from prefill %s.", requests(d.missed), wording.Number(edges[in.profile.prompts.floor]), since(incident))
+	say("Decode computed %s prompt tokens itself in that time.", wording.Number(incident.computedTokens))
 	if hidden := incident.unmovedTokens; hidden > 0 {
-		say("external_kv_transfer still rose by %s tokens, but NIXL moved none of them.", number(hidden))
+		say("external_kv_transfer still rose by %s tokens, but NIXL moved none of them.", wording.Number(hidden))
 	}
 	if usual := in.usual; usual.total > 0 && in.witnessed {
 		if in.earlier.total > 0 && in.earlier.share() < usual.share() {
 			usual = in.earlier
 		}
-		say("Before that, %s of such prompts arrived by transfer.", percent(1-usual.share()))
+		say("Before that, %s of such prompts arrived by transfer.", wording.Percent(1-usual.share()))
 	}
 	if in.everArrived && !in.witnessed {
 		say("It may have begun earlier: kvscope has seen no KV arrive since it began to watch this engine.")

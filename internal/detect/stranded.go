@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 // strandedDetector raises blocks_stranded. The worker's entries show a fault early
@@ -77,7 +78,7 @@ func (d *strandedDetector) nameCause(l *ledger, ranks []model.RankState) {
 	switch {
 	case len(d.endless) > 0:
 		d.named = namedCause{model.RenewedWithoutEnd, fmt.Sprintf("Decode's heartbeats keep %s alive, and nothing ahead of the oldest has been fetched for %s.",
-			requests(float64(len(d.endless))), duration(l.readAt.Sub(d.endless[0].advancedAt))), l.readAt}
+			requests(float64(len(d.endless))), wording.Duration(l.readAt.Sub(d.endless[0].advancedAt))), l.readAt}
 	case len(d.split) > 0 || d.unclaimed.raised && d.unclaimed.split > d.unclaimed.bad/2:
 		d.named = namedCause{model.RanksDisagree, "Other ranks have let go of these requests. " + heldByRank(ranks), l.readAt}
 	case len(d.blocked) > 0:

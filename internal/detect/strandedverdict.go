@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 // This file words what the strandedDetector has found, and weighs it.
@@ -59,7 +60,7 @@ func (e *engine) cacheEvidence() []string {
 	if !known || !e.Metrics.Up() {
 		return nil
 	}
-	return []string{fmt.Sprintf("Its KV cache is %s full, with %s running.", percent(usage), requests(e.meter.totals.running))}
+	return []string{fmt.Sprintf("Its KV cache is %s full, with %s running.", wording.Percent(usage), requests(e.meter.totals.running))}
 }
 
 func (e *engine) ledgerVerdict() model.Verdict {
@@ -84,7 +85,7 @@ func (e *engine) ledgerVerdict() model.Verdict {
 	if d.named.cause != "" {
 		verdict.Cause, verdict.CauseEvidence = d.named.cause, d.named.evidence
 		if !d.named.at.Equal(l.readAt) {
-			verdict.CauseEvidence = "At " + clock(d.named.at) + ": " + d.named.evidence
+			verdict.CauseEvidence = "At " + wording.Clock(d.named.at) + ": " + d.named.evidence
 		}
 	}
 	if len(d.blocked)+len(d.endless) == 0 && len(stranded) > 0 {
@@ -92,13 +93,13 @@ func (e *engine) ledgerVerdict() model.Verdict {
 	}
 
 	if u := &d.unclaimed; u.raised {
-		say("No decode claimed the blocks of %s since %s: about %s of those that this engine prefilled.", requests(u.bad), clock(u.from), percent(u.share()))
+		say("No decode claimed the blocks of %s since %s: %s of those that this engine prefilled.", requests(u.bad), wording.Clock(u.from), about(u.share()))
 	} else if d.expired.raised {
 		say("%s", d.expired.evidence())
 	}
 	if len(named) > 0 {
 		say("It holds %s, of which %s are stranded; the oldest is at least %s old, with a lease of %s. Among them: %s.",
-			requests(float64(l.count)), number(float64(len(stranded))), duration(l.readAt.Sub(named[0].born)), duration(held.lease), someIDs(named))
+			requests(float64(l.count)), wording.Number(float64(len(stranded))), wording.Duration(l.readAt.Sub(named[0].born)), wording.Duration(held.lease), someIDs(named))
 	} else if example := d.unclaimed.example; example != "" {
 		say("None of them is held now; the last was %s.", model.Quote(example))
 	} else if len(l.ordered) > 0 {
@@ -129,9 +130,9 @@ func (e *engine) ledgerVerdict() model.Verdict {
 func (l *ledger) whyBlocked(blocked []*entry) string {
 	count := requests(float64(len(blocked)))
 	if !blocked[0].overdue() {
-		return fmt.Sprintf("%s are not due for up to %s, which is more than a lease: their deadlines may come from another node's clock.", count, duration(blocked[0].left))
+		return fmt.Sprintf("%s are not due for up to %s, which is more than a lease: their deadlines may come from another node's clock.", count, wording.Duration(blocked[0].left))
 	}
-	overdue := fmt.Sprintf("%s passed their deadline up to %s ago", count, duration(l.readAt.Sub(blocked[0].overdueFrom)))
+	overdue := fmt.Sprintf("%s passed their deadline up to %s ago", count, wording.Duration(l.readAt.Sub(blocked[0].overdueFrom)))
 	if l.untimed && len(l.where(func(n *entry) bool { return !n.overdue() })) > 0 {
 		return overdue + ", beside others whose lease still runs. Their deadlines are not known, so which is which is a guess."
 	}
@@ -145,7 +146,7 @@ func heldByRank(ranks []model.RankState) string {
 	const most = 8
 	var counts []string
 	for _, rank := range ranks[:min(most, len(ranks))] {
-		counts = append(counts, fmt.Sprintf("rank %s holds %s", rank.Rank, number(float64(rank.HeldCount))))
+		counts = append(counts, fmt.Sprintf("rank %s holds %s", rank.Rank, wording.Number(float64(rank.HeldCount))))
 	}
 	return "Now " + strings.Join(counts, ", ") + "."
 }

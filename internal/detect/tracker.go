@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 // Change is what happened to a finding.
@@ -68,7 +69,7 @@ func (t *tracker) update(now time.Time, assessments []model.Assessment) []Event 
 	var departed []Event
 	for key, known := range t.active {
 		if now.Sub(known.seen) > departedFor {
-			known.finding.Evidence = append(slices.Clip(known.finding.Evidence), "The engine was last seen at "+clock(known.seen)+".")
+			known.finding.Evidence = append(slices.Clip(known.finding.Evidence), "The engine was last seen at "+wording.Clock(known.seen)+".")
 			departed = append(departed, t.clear(now, key))
 		}
 	}

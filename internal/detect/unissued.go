@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 // unissuedDetector raises transfer_stopped on a prefill that keeps no blocks for
@@ -110,7 +111,7 @@ func (e *engine) withOrphans(fromMetrics model.Verdict) model.Verdict {
 	}
 	since := "since the engine started"
 	if !d.base.at.IsZero() {
-		since = "since " + clock(d.base.at)
+		since = "since " + wording.Clock(d.base.at)
 	}
 	return model.Verdict{
 		Kind: model.TransferStopped, Judgement: model.Faulty, Cause: model.ParamsNotIssued, Severity: model.Critical,
