@@ -32,8 +32,6 @@ func New() *Judge {
 // Next takes the next snapshot. It returns the active findings with what is
 // known of each engine, and the findings that changed.
 func (j *Judge) Next(snapshot model.Snapshot) (*model.Status, []Event) {
-	maps.DeleteFunc(j.engines, func(_ string, e *engine) bool { return snapshot.Time.Sub(e.seen) > departedFor })
-	maps.DeleteFunc(j.pools, func(_ string, p *pool) bool { return snapshot.Time.Sub(p.seen) > departedFor })
 	for _, p := range j.pools {
 		p.now = presence{}
 	}
@@ -55,6 +53,10 @@ func (j *Judge) Next(snapshot model.Snapshot) (*model.Status, []Event) {
 		status.Engines[i] = e.assess(j.pools[e.Pool])
 	}
 	linkSymptoms(present, status.Engines)
+
+	// Only now, since an engine that is still there after a gap in the snapshots has not departed.
+	maps.DeleteFunc(j.engines, func(_ string, e *engine) bool { return snapshot.Time.Sub(e.seen) > departedFor })
+	maps.DeleteFunc(j.pools, func(_ string, p *pool) bool { return snapshot.Time.Sub(p.seen) > departedFor })
 
 	events := j.tracker.update(snapshot.Time, status.Engines)
 	status.Findings = j.tracker.findings()

@@ -21,7 +21,9 @@ type engine struct {
 	stranded strandedDetector
 	unissued unissuedDetector
 	// ledger follows the requests that its workers hold for decode.
-	ledger  ledger
+	ledger ledger
+	// unread runs while their memory cannot be read.
+	unread  stopwatch
 	journal journal
 	channel sideChannel
 	flows   flows
@@ -73,9 +75,9 @@ func (e *engine) detect(p *pool) {
 	e.detectInflation()
 	e.watchLinks()
 	e.detectRoute(p)
-	if e.State.Up() {
+	if lost := e.unread.reaches(departedFor, !e.State.Up(), e.seen); e.State.Up() {
 		e.detectInState()
-	} else if e.Metrics.Up() && e.seen.Sub(e.State.Time) > departedFor {
+	} else if lost && e.Metrics.Up() {
 		// What cannot be seen to end must not stay for ever, while the metrics can take over.
 		e.stranded.forgetLedger()
 		e.unissued = unissuedDetector{prefilled: e.unissued.prefilled}

@@ -29,6 +29,7 @@ type flows struct {
 	restarted bool
 	// lost is set once the trace has long been unreadable.
 	lost     bool
+	unread   stopwatch
 	workers  map[worker]bool
 	exported []model.PeerFlow
 	// traces is the last reading, and departed has the final one of each process that has left the others.
@@ -64,7 +65,7 @@ const maxPeers = 256
 
 func (f *flows) read(e *model.Engine, now time.Time) {
 	// What cannot be seen to end must not stay for ever, while the metrics can take over.
-	if f.lost = !e.Trace.Up() && e.Metrics.Up() && now.Sub(f.readAt) > departedFor; f.lost {
+	if f.lost = f.unread.reaches(departedFor, !e.Trace.Up(), now) && e.Metrics.Up(); f.lost {
 		for _, p := range f.peers {
 			p.outage, p.race = outage{}, race{}
 		}

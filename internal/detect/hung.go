@@ -14,13 +14,16 @@ import (
 // the gauges see only that all have stopped, but also those posted before kvscope looked.
 type hangDetector struct {
 	// from is since when requests have waited with no transfer ending.
-	from time.Time
+	from   time.Time
+	waited stopwatch
 	// arrived is how many of the deferred requests may have their KV, and wait only for a turn.
 	arrived float64
 	// asked is set once the connector has promised tokens that may not have come.
 	asked           bool
 	stalled, traced model.Verdict
 	verdict         model.Verdict
+	// doubted is set while only the first trace after a gap shows a hang.
+	doubted bool
 	// ended is set in the round in which a hang ends.
 	ended bool
 }
@@ -38,7 +41,12 @@ func (e *engine) detectHang() {
 	}
 	// A trace that can no longer be read must not hold the finding while transfers end.
 	if e.flows.step != nil || !e.Trace.Up() && e.step != nil && e.step.moved > 0 {
-		d.traced = e.openTransferVerdict()
+		// If the machine was paused, the engine has yet to see its transfers end.
+		traced := e.openTransferVerdict()
+		begins := traced.Judgement == model.Faulty && d.traced.Judgement != model.Faulty
+		if d.doubted = begins && !d.doubted && e.flows.span > e.hungAfter()/2; !d.doubted {
+			d.traced = traced
+		}
 	}
 	was := d.verdict.Judgement
 	d.verdict = firstFaulty(d.traced, d.stalled)
@@ -73,10 +81,12 @@ func (e *engine) stallVerdict() model.Verdict {
 		d.from, d.asked = time.Time{}, d.asked && deferred > 0
 		return model.Verdict{}
 	}
-	d.from = cmp.Or(d.from, step.to)
+	if d.from.IsZero() {
+		d.from, d.waited = step.to, stopwatch{}
+	}
 	// Older vLLM leaves requests waiting after a failed handshake, which has its own finding.
 	handshakesFail := slices.ContainsFunc(e.journal.where(model.HandshakeFailed, true), func(ep *episode) bool { return !ep.isCondition() })
-	if step.to.Sub(d.from) < limit || handshakesFail {
+	if !d.waited.reaches(limit, true, step.to) || handshakesFail {
 		return model.Verdict{}
 	}
 	verdict := fault(model.TransferHung, model.Warning,

@@ -20,6 +20,7 @@ type journal struct {
 	// expired counts the logged expiries that no step has taken yet.
 	expired float64
 	totals  logTotals
+	clock   wallClock
 }
 
 type faultKey struct {
@@ -63,6 +64,7 @@ func (ep *episode) isFatal() bool { return ep.Nature() == model.Fatal }
 // read takes in the batches of a reading, once.
 func (j *journal) read(log model.Reading[[]model.LogBatch], pid int, now time.Time) {
 	j.ended = j.ended[:0]
+	j.clock.read(now)
 	j.totals.forgetPeers(now)
 	// A process that comes into sight has not restarted.
 	if pid != j.pid && pid != 0 && j.pid != 0 {
@@ -166,7 +168,7 @@ func (j *journal) beganToServe(step traffic, page model.Metrics) {
 	if step.restarted {
 		j.restarted(step.from, step.to)
 	}
-	if started := time.Unix(int64(page.Gauges[model.StartTime]), 0); started.Before(step.to) {
+	if started := time.Unix(int64(page.Gauges[model.StartTime]), 0); started.Before(step.to) && j.clock.steadyIn(step) {
 		j.restarted(started, step.to)
 	}
 	for _, ep := range j.episodes {

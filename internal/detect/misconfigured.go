@@ -19,7 +19,7 @@ type site struct {
 
 // company is where an engine's process has been seen to have peers. It outlasts a peer's restart.
 type company struct {
-	pid                                    int
+	owner                                  process
 	peerInSight, peerOnNode, peerInNetwork bool
 	// peerApart and peerBeside are set by a peer outside, and inside, its PID and IPC namespaces.
 	peerApart, peerBeside bool
@@ -98,8 +98,8 @@ func (e *engine) mistakes(p *pool) []model.Verdict {
 
 func (e *engine) noteCompany(p *pool) {
 	c := &e.company
-	if pid := e.Sockets.Value.PID; pid != c.pid {
-		*c = company{pid: pid}
+	if owner := e.launcher(); owner != c.owner {
+		*c = company{owner: owner}
 	}
 	for _, peer := range e.peers(p) {
 		c.peerOnNode = c.peerOnNode || !peer.Host.Time.IsZero()

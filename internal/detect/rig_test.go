@@ -13,6 +13,7 @@ import (
 	"github.com/kvscope/kvscope/internal/detect"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/simulate"
+	"github.com/kvscope/kvscope/internal/testenv"
 )
 
 const interval = 5 * time.Second
@@ -32,8 +33,19 @@ type rig struct {
 	edit        func(*model.Metrics)
 	editPrefill func(*model.Engine)
 
+	// booted gives its times a monotonic reading, if it is set. The wall clock is then wrong by skew.
+	booted time.Time
+	skew   time.Duration
+
 	status *model.Status
 	raised []model.Finding
+}
+
+func (r *rig) Now() time.Time {
+	if r.booted.IsZero() {
+		return r.Pair.Now()
+	}
+	return testenv.ClockSet(r.booted.Add(r.Pair.Now().Sub(epoch)), epoch.Sub(r.booted)+r.skew)
 }
 
 func newRig(seed uint64, deployment simulate.Deployment, workload simulate.Workload) *rig {

@@ -16,9 +16,17 @@ import (
 // settleFor outlasts a shutdown, in which the side channel closes just before the HTTP port.
 const settleFor = 3 * time.Second
 
+// process is one start of a launcher. A later one may get the same PID.
+type process struct {
+	pid   int
+	start uint64
+}
+
+func (e *engine) launcher() process { return process{e.Sockets.Value.PID, e.Sockets.Value.Start} }
+
 // sideChannel follows an engine's handshake listener in its socket table.
 type sideChannel struct {
-	pid int
+	owner process
 	// seen is nil where the table does not tell.
 	seen *model.SideChannel
 	// bound is where this process listens or last listened.
@@ -122,21 +130,21 @@ func (e *engine) isDialled() bool {
 }
 
 func (e *engine) watchSideChannel(p *pool) {
-	c, table := &e.channel, e.Sockets.Value
+	c := &e.channel
 	wasDead := c.death != ""
 	defer func() { c.mended = wasDead && c.death == "" }()
 	if c.seen = nil; !e.Sockets.Up() {
-		if e.Metrics.Up() && e.PID != 0 && e.PID != c.pid {
+		if e.Metrics.Up() && e.PID != 0 && e.PID != c.owner.pid || e.step != nil && e.step.restarted {
 			*c = sideChannel{} // a later process serves, and cannot be looked at
 		}
 		return
 	}
-	if table.PID != c.pid {
+	if e.launcher() != c.owner {
 		// What was found stays until the new process shows otherwise, so that a crash loop is one finding.
-		c.pid, c.bound, c.listenedAt, c.missingFrom = table.PID, netip.AddrPort{}, time.Time{}, time.Time{}
+		c.owner, c.bound, c.listenedAt, c.missingFrom = e.launcher(), netip.AddrPort{}, time.Time{}, time.Time{}
 	}
 	if !e.hasSideChannel() {
-		*c = sideChannel{pid: c.pid}
+		*c = sideChannel{owner: c.owner}
 		return
 	}
 

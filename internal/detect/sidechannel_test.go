@@ -25,6 +25,35 @@ func TestListenerDiesAndARestartMendsIt(t *testing.T) {
 	n.look(1).want()
 }
 
+func TestRestartUnderTheSamePID(t *testing.T) {
+	start := func(t *testing.T) (*node, *launched) {
+		n := newNode(t)
+		p := n.launch("p", routable+producer).listen("10.0.0.7:5600").serve()
+		return n.look(1), p
+	}
+	t.Run("a headless node has yet to listen", func(t *testing.T) {
+		n, p := start(t)
+		p.serving, p.Metrics.Failure, p.Sockets.Value.Cores = false, model.Failf(model.ReasonNoHTTP, "headless"), []int{0}
+		p.listen().Sockets.Value.Start++
+		n.look(5).want()
+	})
+	t.Run("its port has been taken", func(t *testing.T) {
+		n, p := start(t)
+		p.stop()
+		p.Sockets.Value.Taken = p.Sockets.Value.Listening
+		p.listen().Sockets.Value.Start++
+		n.look(3).want("p side_channel_port_in_use warning")
+	})
+	t.Run("its sockets can no longer be read", func(t *testing.T) {
+		n, p := start(t)
+		p.listen()
+		n.look(2).want("p" + died + "critical")
+		p.Sockets.Failure = model.Failf(model.ReasonDenied, "no")
+		p.Metrics.Value.Gauges[model.StartTime] += 60
+		n.look(1).want()
+	})
+}
+
 func TestShutdownIsNoDeadListener(t *testing.T) {
 	n := newNode(t)
 	p := n.launch("p", routable+producer).listen("10.0.0.7:5600").serve()

@@ -2,6 +2,7 @@ package detect
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/kvscope/kvscope/internal/model"
@@ -105,9 +106,9 @@ func (t *totals) lostSince(last *totals) (model.Series, bool) {
 // restartedSince reports whether the counters began again.
 func (t *totals) restartedSince(last *totals) bool {
 	fell := func(series model.Series, now, before float64) bool { return t.has(series) && now < before }
-	// The start time is worked out from the boot time, which wobbles.
+	// The start time is worked out from the boot time, which wobbles. It falls if the clock was set back.
 	const wobbleSeconds = 5
-	return t.startTime > 0 && last.startTime > 0 && t.startTime > last.startTime+wobbleSeconds ||
+	return t.startTime > 0 && last.startTime > 0 && math.Abs(t.startTime-last.startTime) > wobbleSeconds ||
 		fell(model.FirstTokenSeconds, t.started, last.started) ||
 		fell(model.PromptSizes, t.finished, last.finished) ||
 		fell(model.PromptTokens, t.promptTokens, last.promptTokens) ||

@@ -10,8 +10,9 @@ const (
 
 // Sockets are the TCP sockets on which a server's processes listen.
 type Sockets struct {
-	// PID is the launcher's, and changes with a restart.
+	// PID is the launcher's, and Start tells it from a later process with the same PID.
 	PID       int              `json:"pid"`
+	Start     uint64           `json:"start,omitempty"`
 	Listening []netip.AddrPort `json:"listening"`
 	// Taken are other processes' listeners on ports that the side channel may need.
 	Taken []netip.AddrPort `json:"taken,omitempty"`

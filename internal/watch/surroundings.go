@@ -32,7 +32,7 @@ func (t *target) beginSockets(now time.Time, options *Options) errand {
 	return lookAround(t, &t.Sockets, &t.socketsGuard, now, options, "Cannot read an engine's socket table, so its side channel is not watched",
 		func(context.Context) (model.Sockets, *model.Failure) {
 			read, failure := reader.Read(inner, process.Processes, wanted, started)
-			read.PID = process.PID
+			read.PID, read.Start = process.PID, process.Start
 			return read, failure
 		})
 }
