@@ -131,6 +131,46 @@ func TestLeakOutlastsOneMissedReadingOfTheWorkers(t *testing.T) {
 	}
 }
 
+func TestRequestsThatWereOnlyAssumedNeitherClearALeakNorPutThatOff(t *testing.T) {
+	for name, unscraped := range map[string]func(*rig){
+		"one scrape after a gap": func(r *rig) { r.gap(time.Hour) },
+		"an hour of scrapes":     func(r *rig) { r.run(time.Hour) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := inspected(1, simulate.Deployment{}, small(2))
+			r.SetFault(simulate.RequestDropped, 1)
+			r.run(25 * time.Second)
+			r.SetFault(simulate.None, 0)
+			r.Workload.Rate = 0
+
+			last := r.prefill.Metrics
+			last.Failure = model.Failf(model.ReasonTimeout, "late")
+			r.editPrefill = func(e *model.Engine) { e.Metrics = last }
+			unscraped(r)
+			r.want(t, neverClaimed)
+			r.editPrefill, r.Workload.Rate = nil, 2
+			r.run(3 * time.Minute)
+			r.want(t)
+			r.wantRaised(t, 1)
+		})
+	}
+}
+
+func TestLeakEndsByTheWorkersAloneOnceTheMetricsAreLost(t *testing.T) {
+	r := inspected(1, simulate.Deployment{}, small(2))
+	last := r.prefill.Metrics
+	last.Failure = model.Failf(model.ReasonDenied, "denied by the test")
+	r.SetFault(simulate.RequestDropped, 1)
+	r.editPrefill = func(e *model.Engine) { e.Metrics = last }
+	r.run(5 * time.Minute)
+	r.want(t, neverClaimed)
+	r.SetFault(simulate.None, 0)
+	r.Workload.ReadDelay = time.Second
+	r.run(5 * time.Minute)
+	r.want(t)
+	r.wantRaised(t, 1)
+}
+
 func TestPausedMachineHasNoHungTransfer(t *testing.T) {
 	const pause = 10 * time.Minute
 	eachWay(t, func(_ *testing.T, w *wire) {

@@ -39,6 +39,11 @@ func (p *pace) remember(step traffic, lease time.Duration) {
 	p.marks = p.marks[max(0, recent-1):]
 }
 
+// endsBefore reports whether the metrics were read, but not as late as a time.
+func (p *pace) endsBefore(at time.Time) bool {
+	return len(p.marks) > 0 && p.marks[len(p.marks)-1].at.Before(at)
+}
+
 func (p *pace) search(at time.Time) (after int, exact bool) {
 	return slices.BinarySearchFunc(p.marks, at, func(m mark, at time.Time) int { return m.at.Compare(at) })
 }

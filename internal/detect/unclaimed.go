@@ -92,12 +92,15 @@ func (d *unclaimed) observe(l *ledger, held terms, finished *pace, thresholds mo
 		}
 		d.counted, _ = countAround(l, finished, from)
 	}
-	_, count := countAround(l, finished, d.until)
+	count := d.countUntil(l, finished)
 	// Bad requests are counted too, in case the engine's count misses them.
 	seen.total = max(0, count-d.counted, seen.bad+d.bad-d.total)
 	d.counted, d.split, d.example = max(d.counted, count), d.split+split, example
 
 	if d.raised {
+		if finished.endsBefore(d.until) {
+			seen.total += float64(len(l.fetched)) // no other sign of health is left
+		}
 		seen.total = max(seen.total, seen.bad)
 		if d.recover(seen, thresholds.ExpiredShare/2, thresholds.ExpiredShare, thresholds) || d.bad < thresholds.MinRequests/2 {
 			*d = unclaimed{until: d.until, example: d.example}
@@ -111,6 +114,21 @@ func (d *unclaimed) observe(l *ledger, held terms, finished *pace, thresholds mo
 	const beyondChance, beyondGuess = 0.75, 0.75
 	d.raised = d.bad >= thresholds.MinRequests && d.score >= beyondChance*thresholds.MinRequests*(1-thresholds.ExpiredShare) &&
 		(!guessed || d.share() >= beyondGuess)
+}
+
+// countUntil is the engine's count of requests as far as they can be judged. Those that are only assumed,
+// since the metrics lag, speak against raising a finding. They neither clear one nor stand in for later ones.
+func (d *unclaimed) countUntil(l *ledger, finished *pace) float64 {
+	_, count := countAround(l, finished, d.until)
+	if len(finished.marks) == 0 {
+		return count
+	}
+	known := finished.marks[len(finished.marks)-1].count
+	if d.raised {
+		count = min(count, known)
+	}
+	d.counted = min(d.counted, max(count, known))
+	return count
 }
 
 // retract takes back an entry that decode has claimed after all.
