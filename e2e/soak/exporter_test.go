@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"math"
 	"net/http"
 	"os"
 	"os/exec"
@@ -36,7 +35,8 @@ const (
 type round struct {
 	Number int
 	// Elapsed is on the monotonic clock.
-	Elapsed    time.Duration
+	Elapsed time.Duration
+	// Goroutines is zero until they have been counted.
 	Goroutines int
 	Findings   []model.Finding
 	Engines    map[string]sighting
@@ -94,8 +94,11 @@ func runExporter(folder string) error {
 func restingGoroutines() *atomic.Int64 {
 	const samples = 8
 	var resting atomic.Int64
-	resting.Store(math.MaxInt32)
 	go func() {
+		// Until it is ready, kvscope has not started all that it keeps.
+		for _, err := get("/-/ready"); err != nil; _, err = get("/-/ready") {
+			time.Sleep(interval)
+		}
 		for {
 			var counts [samples]int
 			for i := range counts {

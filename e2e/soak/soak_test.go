@@ -27,8 +27,8 @@ var (
 const (
 	// departedFor is how long kvscope keeps the findings of an engine that has left.
 	departedFor = 5 * time.Minute
-	// longestGap is the most that kvscope's time moves at once.
-	longestGap = 4 * time.Minute
+	// longestGap is the most that kvscope's time moves at once. Some gaps outlast departedFor, and are no departure.
+	longestGap = 7 * time.Minute
 )
 
 func TestSoak(t *testing.T) {
@@ -36,7 +36,7 @@ func TestSoak(t *testing.T) {
 		runStandIn(t, plan)
 	}
 	if testing.Short() {
-		t.Skip("takes half a minute")
+		t.Skip("takes a minute")
 	}
 	if os.Getenv(insideVariable) == "" {
 		isolate(t)
@@ -219,11 +219,7 @@ func (s *soak) pass(t *testing.T, gap time.Duration) {
 	s.awaitRounds(t, 2)
 }
 
-func (s *soak) outlastDeparted(t *testing.T) {
-	for passed := time.Duration(0); passed <= departedFor; passed += longestGap {
-		s.pass(t, longestGap)
-	}
-}
+func (s *soak) outlastDeparted(t *testing.T) { s.pass(t, longestGap) }
 
 func (s *soak) whileKvscopeIsFrozen(t *testing.T, work func()) {
 	s.freezing.Lock()

@@ -35,7 +35,7 @@ func (s *soak) usage(r *round) usage {
 
 // leastUsage returns the least of each kind over some rounds, which leaves out readings and scrapes under way.
 func (s *soak) leastUsage() usage {
-	least := s.usage(s.awaitRounds(s.t, 2)) // by then, a new kvscope has started all that it keeps
+	least := s.usage(s.awaitRound(s.t, "a count of goroutines", func(r *round) bool { return r.Goroutines > 0 }))
 	for range 4 {
 		for kind, n := range s.usage(s.awaitRounds(s.t, 1)) {
 			least[kind] = min(least[kind], n)
