@@ -30,8 +30,8 @@ type filtered struct {
 	samples []sample
 	bytes   int
 	// malformed is about the first such line. A page that is also too large or cut short says that instead.
-	malformed          *model.Failure
-	vllm, ray, lmcache bool
+	malformed              *model.Failure
+	vllm, relayed, lmcache bool
 	// connectorSamples are the names kept only to show that a connector is there.
 	connectorSamples map[string]bool
 }
@@ -73,7 +73,7 @@ func nextLine(reader *bufio.Reader) ([]byte, error) {
 	if !errors.Is(err, bufio.ErrBufferFull) {
 		return line, err
 	}
-	if sample, _, ok := cutPrefix(line); ok && wantedSamples[string(sampleName(sample))] {
+	if sample, spoken := names.cutPrefix(line); spoken != nil && names.wanted[string(sampleName(sample))] {
 		return nil, model.Failf(model.ReasonTooLarge, "a line of %s is longer than %d KiB", sampleName(line), maxLineBytes>>10)
 	}
 	for errors.Is(err, bufio.ErrBufferFull) {
@@ -83,13 +83,13 @@ func nextLine(reader *bufio.Reader) ([]byte, error) {
 }
 
 func (f *filtered) keep(line []byte) {
-	text, ray, ok := cutPrefix(line)
+	text, spoken := names.cutPrefix(line)
 	name := sampleName(text)
-	if ok {
-		f.vllm, f.ray = true, f.ray || ray
+	if spoken != nil {
+		f.vllm, f.relayed = true, f.relayed || spoken.Relayed
 	}
 	f.lmcache = f.lmcache || bytes.HasPrefix(line, []byte(lmcacheFamilies))
-	if ok && (wantedSamples[string(name)] || f.showsConnector(name)) || string(name) == startTimeFamily {
+	if spoken != nil && (names.wanted[string(name)] || f.showsConnector(name)) || string(name) == startTimeFamily {
 		f.add(text, name)
 	}
 }
@@ -127,15 +127,6 @@ func (f *filtered) showsConnector(name []byte) bool {
 		}
 	}
 	return false
-}
-
-func cutPrefix(line []byte) (sample []byte, ray, ok bool) {
-	for _, prefix := range []string{plainPrefix, rayPrefix, oldRayPrefix} {
-		if sample, ok := bytes.CutPrefix(line, []byte(prefix)); ok {
-			return sample, prefix != plainPrefix, true
-		}
-	}
-	return line, false, false
 }
 
 func sampleName(line []byte) []byte {

@@ -1,12 +1,11 @@
 package vllm
 
-import "github.com/kvscope/kvscope/internal/model"
+import (
+	"bytes"
+	"strings"
 
-// Prefixes of vLLM's families. Dynamo passes the first through unchanged.
-const (
-	plainPrefix  = "vllm:"
-	rayPrefix    = "ray_vllm_"
-	oldRayPrefix = "ray_vllm:"
+	"github.com/kvscope/kvscope/internal/dialect"
+	"github.com/kvscope/kvscope/internal/model"
 )
 
 const (
@@ -17,78 +16,72 @@ const (
 	startTimeFamily = string(model.StartTime)
 )
 
-type shape int
-
-const (
-	counter shape = iota
-	gauge
-	histogram
-)
-
 // spelling is one way in which a page writes a series.
 type spelling struct {
 	series model.Series
-	shape  shape
+	shape  model.Shape
 	// family has no prefix, and no _total or histogram suffix.
 	family string
 	// label and value select among the family's series.
 	label, value string
 }
 
-// spellings lists everything that is read. Where a series has several, the
-// first one on the page wins: twins are exported side by side, and must not be summed.
-var spellings = []spelling{
-	{model.PromptTokens, counter, "prompt_tokens", "", ""},
-	{model.ComputedTokens, counter, "prompt_tokens_by_source", "source", "local_compute"},
-	{model.CachedTokens, counter, "prompt_tokens_by_source", "source", "local_cache_hit"},
-	{model.ExternalTokens, counter, "prompt_tokens_by_source", "source", "external_kv_transfer"},
-	{model.PeerTokens, counter, "prompt_tokens_cached_by_source", "source", "p2p"},
-	{model.PromisedTokens, counter, "external_prefix_cache_hits", "", ""},
-	{model.LocalHitTokens, counter, "prefix_cache_hits", "", ""},
-	{model.ErroredRequests, counter, "request_success", "finished_reason", "error"},
-	{model.OffloadLoadBytes, counter, "kv_offload_load_bytes", "", ""},
-	{model.OffloadLoadBytes, counter, "kv_offload_total_bytes", "transfer_type", "CPU_to_GPU"},
-	{model.FailedTransfers, counter, "nixl_num_failed_transfers", "", ""},
-	{model.FailedNotifications, counter, "nixl_num_failed_notifications", "", ""},
-	{model.ExpiredRequests, counter, "nixl_num_kv_expired_reqs", "", ""},
+// vocabulary is what is looked for on a page.
+type vocabulary struct {
+	dialects []*dialect.Dialect
+	// Where a series has several spellings, the first that the page has wins:
+	// twins are exported side by side, and must not be summed.
+	spellings []spelling
+	// wanted holds the sample names, without prefix, that are worth parsing.
+	wanted map[string]bool
+}
 
-	{model.RunningRequests, gauge, "num_requests_running", "", ""},
-	{model.WaitingRequests, gauge, "num_requests_waiting", "", ""},
-	{model.DeferredRequests, gauge, "num_requests_waiting_by_reason", "reason", "deferred"},
-	{model.CacheUsage, gauge, "kv_cache_usage_perc", "", ""},
+var names = newVocabulary(model.SeriesTable, dialect.All)
 
-	{model.FirstTokenSeconds, histogram, "time_to_first_token_seconds", "", ""},
-	{model.TokenGapSeconds, histogram, "inter_token_latency_seconds", "", ""},
-	{model.PrefillSeconds, histogram, "request_prefill_time_seconds", "", ""},
-	{model.PromptSizes, histogram, "request_prompt_tokens", "", ""},
-	{model.ComputedSizes, histogram, "request_prefill_kv_computed_tokens", "", ""},
-	{model.MaxTokens, histogram, "request_params_max_tokens", "", ""},
-	{model.TransferBytes, histogram, "nixl_bytes_transferred", "", ""},
-	{model.TransferSeconds, histogram, "nixl_xfer_time_seconds", "", ""},
-	{model.PostSeconds, histogram, "nixl_post_time_seconds", "", ""},
-	{model.TransferDescriptors, histogram, "nixl_num_descriptors", "", ""},
+func newVocabulary(table []model.SeriesRow, dialects []*dialect.Dialect) *vocabulary {
+	v := &vocabulary{dialects: dialects, wanted: map[string]bool{cacheInfoFamily: true}}
+	for _, row := range table {
+		v.add(row, string(row.Series))
+		for _, d := range dialects {
+			v.add(row, d.Spellings[row.Series])
+		}
+	}
+	return v
+}
+
+func (v *vocabulary) add(row model.SeriesRow, text string) {
+	family, selector, _ := strings.Cut(text, "{")
+	if family == "" || family == cacheInfoFamily || family == startTimeFamily {
+		return // these two are read in ways of their own
+	}
+	label, value, _ := strings.Cut(selector, "=")
+	v.spellings = append(v.spellings, spelling{row.Series, row.Shape, family, label, strings.Trim(value, `"}`)})
+	for _, suffix := range suffixes(row.Shape) {
+		v.wanted[family+suffix] = true
+	}
+}
+
+// cutPrefix returns no dialect for a line that is no engine's.
+func (v *vocabulary) cutPrefix(line []byte) ([]byte, *dialect.Dialect) {
+	for _, d := range v.dialects {
+		for _, prefix := range d.Prefixes {
+			if sample, ok := bytes.CutPrefix(line, []byte(prefix)); ok {
+				return sample, d
+			}
+		}
+	}
+	return line, nil
 }
 
 // suffixes returns how a shape's samples end. Ray writes a counter with
 // _total, without it, or both ways.
-func (s shape) suffixes() []string {
-	switch s {
-	case counter:
+func suffixes(shape model.Shape) []string {
+	switch shape {
+	case model.CounterShape:
 		return []string{"_total", ""}
-	case histogram:
+	case model.HistogramShape:
 		return []string{"_bucket", "_sum", "_count"}
 	default:
 		return []string{""}
 	}
 }
-
-// wantedSamples holds the sample names, without prefix, that are worth parsing.
-var wantedSamples = func() map[string]bool {
-	wanted := map[string]bool{cacheInfoFamily: true}
-	for _, s := range spellings {
-		for _, suffix := range s.shape.suffixes() {
-			wanted[s.family+suffix] = true
-		}
-	}
-	return wanted
-}()

@@ -53,13 +53,13 @@ func (p *parser) parse(body io.Reader) (model.Page, error) {
 
 	page := make(model.Page, 0, len(engines))
 	for _, key := range slices.SortedFunc(maps.Keys(engines), compareKeys) {
-		metrics, err := engines[key].metrics(key, kept.ray)
+		metrics, err := engines[key].metrics(key, kept.relayed)
 		if err != nil {
 			return nil, err
 		}
 		metrics.Cache = metrics.Cache || kept.lmcache
 		// Under Ray the process that serves the page is not the engine's.
-		if len(startTimes) == 1 && !kept.ray && usable(startTimes[0]) {
+		if len(startTimes) == 1 && !kept.relayed && usable(startTimes[0]) {
 			metrics.Gauges[model.StartTime] = startTimes[0]
 		}
 		page = append(page, metrics)

@@ -285,26 +285,27 @@ func FuzzParseAfterAnotherPage(f *testing.F) {
 // fullPage has the size and mix of one real engine's page: 55 kB, of which a quarter is read.
 func fullPage() []byte {
 	var page bytes.Buffer
-	suffixes := map[shape][]string{counter: {"_total", "_created"}, gauge: {""}, histogram: {"_count", "_sum", "_created"}}
+	shapes := []model.Shape{model.CounterShape, model.GaugeShape, model.HistogramShape}
+	suffixes := map[model.Shape][]string{model.CounterShape: {"_total", "_created"}, model.GaugeShape: {""}, model.HistogramShape: {"_count", "_sum", "_created"}}
 	write := func(s spelling) {
 		labels := `engine="0",model_name="tiny"`
 		if s.label != "" {
 			labels += fmt.Sprintf(",%s=%q", s.label, s.value)
 		}
-		for i := 0; s.shape == histogram && i < 16; i++ {
+		for i := 0; s.shape == model.HistogramShape && i < 16; i++ {
 			fmt.Fprintf(&page, "vllm:%s_bucket{%s,le=\"%d.0\"} 124.0\n", s.family, labels, 1<<i)
 		}
 		for _, suffix := range suffixes[s.shape] {
 			fmt.Fprintf(&page, "vllm:%s%s{%s} 21043.0\n", s.family, suffix, labels)
 		}
 	}
-	for _, s := range spellings {
+	for _, s := range names.spellings {
 		write(s)
 	}
 	for i := 0; page.Len() < 55_000; i++ {
 		family := fmt.Sprintf("unused_family_%d", i)
 		fmt.Fprintf(&page, "# HELP vllm:%[1]s What this family counts, in a sentence.\n# TYPE vllm:%[1]s untyped\n", family)
-		write(spelling{family: family, shape: shape(i % 3)})
+		write(spelling{family: family, shape: shapes[i%3]})
 	}
 	return page.Bytes()
 }

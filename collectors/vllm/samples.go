@@ -19,9 +19,9 @@ const (
 // samples are one engine's samples by name.
 type samples map[string][]sample
 
-func (s samples) metrics(key engineKey, ray bool) (model.Metrics, error) {
+func (s samples) metrics(key engineKey, relayed bool) (model.Metrics, error) {
 	metrics := model.Metrics{
-		Replica: key.replica, Rank: key.rank, Lazy: ray,
+		Replica: key.replica, Rank: key.rank, Lazy: relayed,
 		Counters:   map[model.Series]float64{},
 		Gauges:     map[model.Series]float64{},
 		Histograms: map[model.Series]model.Histogram{},
@@ -40,13 +40,16 @@ func (s samples) metrics(key engineKey, ray bool) (model.Metrics, error) {
 	}
 	metrics.Model = model.CleanLabel(model.WithoutCredentials(metrics.Model))
 
-	for _, spelled := range spellings {
+	for _, spelled := range names.spellings {
 		switch spelled.shape {
-		case counter:
+		case model.CounterShape:
 			s.readNumber(spelled, metrics.Counters)
-		case gauge:
+		case model.GaugeShape:
 			s.readNumber(spelled, metrics.Gauges)
-		case histogram:
+		case model.HistogramShape:
+			if _, done := metrics.Histograms[spelled.series]; done {
+				continue
+			}
 			if h, ok := s.histogram(spelled.family); ok {
 				metrics.Histograms[spelled.series] = h
 			}
@@ -57,7 +60,7 @@ func (s samples) metrics(key engineKey, ray bool) (model.Metrics, error) {
 }
 
 func (s samples) readNumber(spelled spelling, into map[model.Series]float64) {
-	for _, suffix := range spelled.shape.suffixes() {
+	for _, suffix := range suffixes(spelled.shape) {
 		if _, done := into[spelled.series]; done {
 			return
 		}

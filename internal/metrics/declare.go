@@ -84,33 +84,18 @@ type copied struct {
 	series model.Series
 }
 
-func copyOf(series model.Series, kind Type, name, help string) copied {
-	return copied{perEngine(kind, name, help+" From vllm:"+string(series)+"."), series}
-}
-
-var copies = []copied{
-	copyOf(model.PromptTokens, Counter, "served_prompt_tokens_total", "Prompt tokens, whatever their source."),
-	copyOf(model.PromisedTokens, Counter, "promised_tokens_total", "Prompt tokens that a connector promised, counted before any transfer."),
-	copyOf(model.PeerTokens, Counter, "peer_tokens_total", "Prompt tokens whose KV came from another engine, and not from an offload tier."),
-	copyOf(model.OffloadLoadBytes, Counter, "offload_load_bytes_total", "KV loaded from the offload tier, which also counts as external_kv_transfer."),
-	copyOf(model.ErroredRequests, Counter, "errored_requests_total", "Requests that ended in an error."),
-	copyOf(model.RunningRequests, Gauge, "requests_running", "Requests being served."),
-	copyOf(model.WaitingRequests, Gauge, "requests_waiting", "Requests waiting, for room or for their KV."),
-	copyOf(model.DeferredRequests, Gauge, "requests_deferred", "Waiting requests that wait for KV, a LoRA or a grammar."),
-	copyOf(model.CacheUsage, Gauge, "kv_cache_usage_ratio", "Share of the KV cache in use, including blocks held for decode."),
-	copyOf(model.CacheTokens, Gauge, "kv_cache_capacity_tokens", "Size of the KV cache."),
-	{perEngine(Gauge, "engine_start_time_seconds", "When the engine's server started. From process_start_time_seconds, which it lacks with several API servers."), model.StartTime},
-	copyOf(model.FirstTokenSeconds, Histogram, "time_to_first_token_seconds", "Time to the first token; on decode it includes the transfer."),
-	copyOf(model.PromptSizes, Histogram, "request_prompt_tokens", "Prompt size of finished requests."),
-	copyOf(model.ComputedSizes, Histogram, "request_computed_tokens", "Prompt tokens that the engine computed itself, per finished request."),
-	copyOf(model.TransferBytes, Histogram, "connector_transfer_size_bytes", "Size of successful NIXL transfers, one per request and rank. On prefill in push mode."),
-	copyOf(model.TransferSeconds, Histogram, "connector_transfer_duration_seconds", "Duration of successful NIXL transfers."),
-	copyOf(model.PostSeconds, Histogram, "connector_post_duration_seconds", "Time taken to submit a NIXL transfer."),
-	copyOf(model.TransferDescriptors, Histogram, "connector_transfer_descriptors", "Memory segments per NIXL transfer, after merging."),
-	copyOf(model.FailedTransfers, Counter, "connector_failed_transfers_total", "Failed NIXL transfers, one per request and rank."),
-	copyOf(model.FailedNotifications, Counter, "connector_failed_notifications_total", "Notices to prefill that could not be sent."),
-	copyOf(model.ExpiredRequests, Counter, "connector_expired_requests_total", "Requests whose blocks expired unfetched, one per rank."),
-}
+var copies = func() (all []copied) {
+	for _, row := range model.SeriesTable {
+		origin := "vllm:" + string(row.Series)
+		if row.Series == model.StartTime {
+			origin = string(row.Series)
+		}
+		if row.Export != "" {
+			all = append(all, copied{perEngine(Type(row.Shape), row.Export, row.Help+" From "+origin+"."), row.Series})
+		}
+	}
+	return all
+}()
 
 // Own returns the metrics that kvscope works out itself.
 func Own() []*Metric {
