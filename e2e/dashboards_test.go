@@ -128,11 +128,11 @@ func watchPairs(t *testing.T, pairs []pair) *stack {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := &stack{TB: t, folder: t.TempDir(), prometheus: freeAddress(t)}
+	s := &stack{TB: t, folder: t.TempDir(), prometheus: testenv.FreeAddress(t)}
 	dead := httptest.NewServer(http.NotFoundHandler())
 	t.Cleanup(dead.Close)
 	targets := fmt.Sprintf("[%q, %q, %q, %q]", startNode(t, model.RolePrefill, pairs), startNode(t, model.RoleDecode, pairs), startCanary(t), dead.Listener.Addr())
-	s.start(prometheus, "--web.listen-address="+s.prometheus, "--storage.tsdb.path="+filepath.Join(s.folder, "data"),
+	testenv.Start(s, prometheus, "--web.listen-address="+s.prometheus, "--storage.tsdb.path="+filepath.Join(s.folder, "data"),
 		"--config.file="+s.write("prometheus.yml", `
 global: {scrape_interval: 1s, evaluation_interval: 2s}
 rule_files: [%q]

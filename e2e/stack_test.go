@@ -3,16 +3,13 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -40,21 +37,17 @@ type alert struct {
 func newStack(t testing.TB, period, groupWait time.Duration) *stack {
 	prometheus := testenv.Program(t, "prometheus")
 	alertmanager := testenv.Program(t, "prometheus-alertmanager", "alertmanager")
-	s := &stack{TB: t, folder: t.TempDir(), exporter: freeAddress(t), prometheus: freeAddress(t)}
-	s.binary = filepath.Join(s.folder, "kvscope")
-	if output, err := exec.Command("go", "build", "-o", s.binary, "../cmd/kvscope").CombinedOutput(); err != nil {
-		t.Fatalf("go build: %v\n%s", err, output)
-	}
+	s := &stack{TB: t, folder: t.TempDir(), binary: testenv.Kvscope(t), exporter: testenv.FreeAddress(t), prometheus: testenv.FreeAddress(t)}
 
 	webhook := httptest.NewServer(http.HandlerFunc(s.receive))
 	t.Cleanup(webhook.Close)
-	router := freeAddress(t)
-	s.start(alertmanager, "--web.listen-address="+router, "--cluster.listen-address=", "--storage.path="+filepath.Join(s.folder, "silences"),
+	router := testenv.FreeAddress(t)
+	testenv.Start(s, alertmanager, "--web.listen-address="+router, "--cluster.listen-address=", "--storage.path="+filepath.Join(s.folder, "silences"),
 		"--config.file="+s.write("alertmanager.yml", `
 route: {receiver: test, group_by: [alertname, pool], group_wait: %s, group_interval: 1s}
 receivers: [{name: test, webhook_configs: [{url: %q, send_resolved: true}]}]
 `, groupWait, webhook.URL))
-	s.start(prometheus, "--web.listen-address="+s.prometheus, "--storage.tsdb.path="+filepath.Join(s.folder, "data"),
+	testenv.Start(s, prometheus, "--web.listen-address="+s.prometheus, "--storage.tsdb.path="+filepath.Join(s.folder, "data"),
 		"--config.file="+s.write("prometheus.yml", `
 global: {scrape_interval: %[1]s, evaluation_interval: %[1]s}
 rule_files: [%[2]q]
@@ -62,15 +55,6 @@ alerting: {alertmanagers: [{static_configs: [{targets: [%[3]q]}]}]}
 scrape_configs: [{job_name: kvscope, static_configs: [{targets: [%[4]q]}]}]
 `, period, filepath.Join(testenv.Root(), "alerts", "kvscope.rules.yml"), router, s.exporter))
 	return s
-}
-
-func freeAddress(t testing.TB) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer listener.Close()
-	return listener.Addr().String()
 }
 
 func (s *stack) write(name, format string, args ...any) string {
@@ -81,33 +65,8 @@ func (s *stack) write(name, format string, args ...any) string {
 	return path
 }
 
-// start runs a program until stop or the end of the test, and shows its log on failure.
-func (s *stack) start(program string, args ...string) (stop func()) {
-	log, err := os.CreateTemp(s.folder, "*.log")
-	if err != nil {
-		s.Fatal(err)
-	}
-	cmd := exec.Command(program, args...)
-	cmd.Stderr, cmd.SysProcAttr = log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	if err := cmd.Start(); err != nil {
-		s.Fatal(err)
-	}
-	stop = sync.OnceFunc(func() {
-		_ = cmd.Process.Kill()
-		_ = cmd.Wait()
-		log.Close()
-	})
-	s.Cleanup(func() {
-		if stop(); s.Failed() {
-			text, _ := os.ReadFile(log.Name())
-			s.Logf("%s:\n%s", program, text)
-		}
-	})
-	return stop
-}
-
 func (s *stack) startKvscope(args ...string) (stop func()) {
-	return s.start(s.binary, append([]string{"serve", "--no-discover", "--web.listen-address=" + s.exporter}, args...)...)
+	return testenv.Start(s, s.binary, append([]string{"serve", "--no-discover", "--web.listen-address=" + s.exporter}, args...)...)
 }
 
 // serve puts a simulated engine on loopback, and returns the flag that names it.
