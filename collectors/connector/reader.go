@@ -14,7 +14,12 @@ import (
 type Reader struct {
 	procPath  string
 	processes map[int]*process
+	// settled counts the readings in a row that found ranks.
+	settled int
 }
+
+// Once a server has had ranks for this many readings, its API server and helpers are read only once in as many.
+const bystandersEvery = 12
 
 // NewReader returns a Reader for processes of the procfs at procPath.
 func NewReader(procPath string) *Reader {
@@ -29,12 +34,16 @@ func (r *Reader) Read(ctx context.Context, processes []model.Worker) ([]model.Ra
 	var ranks []rank
 	// doubt is about a process that is not known to matter.
 	var doubt *model.Failure
-	running := 0
+	running, settled := 0, r.settled
+	r.settled = 0
 	for _, candidate := range processes {
 		p := r.processes[candidate.PID]
 		if p == nil {
 			p = &process{procPath: r.procPath, pid: candidate.PID}
 			r.processes[candidate.PID] = p
+		} else if settled > bystandersEvery && settled%bystandersEvery != 0 && !p.holds && !titledLikeRank(candidate.Title) {
+			running++
+			continue
 		}
 		found, err := p.read(ctx, candidate.Title)
 		if errors.Is(err, errReplaced) {
@@ -58,6 +67,7 @@ func (r *Reader) Read(ctx context.Context, processes []model.Worker) ([]model.Ra
 
 	switch {
 	case len(ranks) > 0:
+		r.settled = settled + 1
 		return arrange(ranks), nil
 	case doubt != nil:
 		return nil, doubt

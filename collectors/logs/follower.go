@@ -7,6 +7,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -219,6 +220,10 @@ func sameFolder(a, b place) bool {
 func (f *Follower) reopen(now time.Time) (problem error) {
 	var current []*tail
 	for _, p := range f.places {
+		if t := f.stillAt(p); t != nil {
+			current = append(current, t)
+			continue
+		}
 		o, err := p.open()
 		var t *tail
 		if err == nil {
@@ -249,6 +254,21 @@ func (f *Follower) reopen(now time.Time) (problem error) {
 		f.classifier.batch.Skipped.Evicted++
 	}
 	return problem
+}
+
+// stillAt spares a descriptor its reopening, which takes a dozen system calls, while it leads to a file that is followed.
+func (f *Follower) stillAt(p place) *tail {
+	d, isDescriptor := p.(descriptor)
+	if !isDescriptor {
+		return nil
+	}
+	info, err := os.Stat(d.path("fd", strconv.Itoa(d.number)))
+	at := slices.IndexFunc(f.tails, func(t *tail) bool { return err == nil && !t.replaced && os.SameFile(t.info, info) })
+	if at < 0 {
+		return nil
+	}
+	f.tails[at].place = p
+	return f.tails[at]
 }
 
 // follow returns the tail of an opened file, which it makes if the file is new.

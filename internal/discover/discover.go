@@ -52,6 +52,8 @@ type Scanner struct {
 	table      processTable
 	launchers  map[program]*launcher
 	scans      int
+	// trusted are the programs that had the trusted PIDs when each was first named.
+	trusted map[int]program
 
 	// listeners, cluster and logged last for one scan. listeners are by network namespace, and pods by uid.
 	listeners            map[string][]procnet.Listener
@@ -89,7 +91,7 @@ func NewScanner(root, node string) (*Scanner, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--path.procfs: %w", err)
 	}
-	return &Scanner{root: root, node: node, fs: fs, table: processTable{root: root, processes: map[int]*process{}}, pods: map[string]*knownPod{}}, nil
+	return &Scanner{root: root, node: node, fs: fs, table: processTable{root: root, processes: map[int]*process{}}, pods: map[string]*knownPod{}, trusted: map[int]program{}}, nil
 }
 
 // Scan returns the servers that run now, oldest first, and then those that only pod specs show.
@@ -104,7 +106,7 @@ func (s *Scanner) Scan(query Query) ([]Server, error) {
 		if err := s.table.refresh(query.Trusted); err != nil {
 			return nil, err
 		}
-		drafts = s.draftsFromProcesses(query.Trusted, query.OnlyTrusted)
+		drafts = s.draftsFromProcesses(s.stillTrusted(query.Trusted), query.OnlyTrusted)
 	}
 	if s.cluster != nil {
 		drafts = append(drafts, s.draftsFromSpecs(drafts)...)
@@ -130,6 +132,23 @@ func (s *Scanner) Scan(query Query) ([]Server, error) {
 	}
 	s.remotes = s.nextRemotes
 	return renameClashes(servers), nil
+}
+
+// stillTrusted leaves out a PID that has passed to a stranger, who must not be read or probed.
+// A launcher is none, nor is the same command run again, as in a container that has restarted.
+func (s *Scanner) stillTrusted(pids []int) []int {
+	return slices.DeleteFunc(slices.Clone(pids), func(pid int) bool {
+		p := s.table.processes[pid]
+		first, named := s.trusted[pid]
+		if !named && p != nil {
+			first = p.program
+		}
+		if p != nil && (p.launcher || first.arguments != 0 && p.arguments == first.arguments) {
+			first.processID = p.processID
+		}
+		s.trusted[pid] = first
+		return p == nil || p.processID != first.processID
+	})
 }
 
 func (s *Scanner) draftsFromProcesses(trusted []int, onlyTrusted bool) []draft {

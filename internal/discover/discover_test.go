@@ -370,3 +370,19 @@ func TestAccepts(t *testing.T) {
 		equal(t, test.bound+" accepts "+test.address, endpoint.Accepts(netip.MustParseAddrPort(test.address)), test.want)
 	}
 }
+
+func TestATrustedPIDDoesNotPassToAStranger(t *testing.T) {
+	for successor, taken := range map[string]bool{"postgres": false, "python3 my_server.py": true, "vllm serve qwen": true} {
+		r := newRig(t)
+		script := r.Start("python3 my_server.py")
+		r.trusted, r.onlyTrusted = []int{script.PID}, true
+		equal(t, "servers", len(r.scan()), 1)
+		script.Exit()
+		r.expect("")
+
+		time.Sleep(20 * time.Millisecond) // a process's start is counted in hundredths of a second
+		folder := func(p *discovertest.Process) string { return filepath.Join(r.Proc, fmt.Sprint(p.PID)) }
+		must(t, os.Rename(folder(r.Start("%s", successor)), folder(script)))
+		equal(t, successor+" is taken", len(r.scan()) == 1, taken)
+	}
+}

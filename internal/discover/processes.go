@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"hash/maphash"
+	"maps"
 	"os"
 	"slices"
 	"strconv"
@@ -18,7 +19,7 @@ import (
 const (
 	// A process may exec or change its title, mostly early in its life. So it is
 	// read at each of its first youngScans scans, and then at every recheckScans-th.
-	youngScans, recheckScans = 24, 6
+	youngScans, recheckScans = 24, 24
 	// maxAncestors bounds a walk up a table whose parents changed as it was read.
 	maxAncestors = 32
 )
@@ -44,8 +45,9 @@ type process struct {
 	// title is set where a process has replaced its arguments with one, as vLLM's do.
 	title string
 	// inJob is set once it has been seen to serve a Slurm job's engine.
-	inJob               bool
-	firstScan, lastScan int
+	inJob bool
+	// These are the scans that first saw it, last read it, and last found it running.
+	firstScan, lastScan, listed int
 }
 
 type processTable struct {
@@ -63,7 +65,6 @@ func (t *processTable) refresh(trusted []int) error {
 		return fmt.Errorf("listing processes: %w", err)
 	}
 	t.scans++
-	next := make(map[int]*process, len(running))
 	for _, name := range running {
 		pid, err := strconv.Atoi(name)
 		if err != nil {
@@ -77,10 +78,10 @@ func (t *processTable) refresh(trusted []int) error {
 			p = t.read(pid, p)
 		}
 		if p != nil {
-			next[pid] = p
+			p.listed, t.processes[pid] = t.scans, p
 		}
 	}
-	t.processes = next
+	maps.DeleteFunc(t.processes, func(_ int, p *process) bool { return p.listed != t.scans })
 	t.rereadParents()
 	return nil
 }
@@ -114,7 +115,7 @@ func (t *processTable) list() ([]string, error) {
 // would otherwise pass for servers of their own until its turn comes.
 func (t *processTable) rereadParents() {
 	for _, child := range t.processes {
-		if !child.launcher && child.title == "" {
+		if !child.launcher && child.title == "" && child.firstScan != t.scans {
 			continue
 		}
 		if parent := t.processes[child.parent]; parent != nil && parent.lastScan != t.scans {
