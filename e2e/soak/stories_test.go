@@ -2,6 +2,8 @@ package soak
 
 import (
 	"bytes"
+	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -143,16 +145,23 @@ func (e *engine) fallSilent() {
 	e.tell(mend)
 }
 
-// blockLog holds whoever opens or reads the log in the kernel, as a dead file server does. What is logged meanwhile must not be lost.
+// blockLog holds kvscope in the kernel, as a dead file server does. What is logged meanwhile must not be lost.
+// Only an open can be held, so a new file takes the log's place.
 func (e *engine) blockLog() {
-	gate, err := unix.FanotifyInit(unix.FAN_CLASS_CONTENT|unix.FAN_CLOEXEC, unix.O_RDONLY)
+	gate, err := unix.FanotifyInit(unix.FAN_CLASS_CONTENT|unix.FAN_CLOEXEC, unix.O_RDONLY|unix.O_CLOEXEC)
 	if err != nil {
 		e.t.Skipf("this kernel cannot block a file: %v", err)
 	}
 	f := e.loggedFault()
 	func() {
 		defer unix.Close(gate)
-		must(e.t, unix.FanotifyMark(gate, unix.FAN_MARK_ADD, unix.FAN_OPEN_PERM, unix.AT_FDCWD, e.logPath()))
+		next, admitted := e.logPath()+".next", make(chan error, 1)
+		must(e.t, os.WriteFile(next, nil, 0o600))
+		must(e.t, unix.FanotifyMark(gate, unix.FAN_MARK_ADD, unix.FAN_OPEN_PERM, unix.AT_FDCWD, next))
+		must(e.t, os.Rename(next, e.logPath()))
+		go func() { admitted <- admitOnly(gate, e.pid()) }()
+		e.tell(reopenLog)
+		must(e.t, <-admitted)
 		e.awaitTimeout(model.SourceLogs)
 		e.inject(f)
 		e.awaitRounds(e.t, 3)
@@ -160,6 +169,30 @@ func (e *engine) blockLog() {
 	}()
 	e.awaitFinding(f)
 	e.mend(f)
+}
+
+// admitOnly lets one process through a fanotify gate, once. Others wait until the gate is closed.
+func admitOnly(gate, pid int) error {
+	for {
+		var event unix.FanotifyEventMetadata
+		raw := make([]byte, unix.FAN_EVENT_METADATA_LEN)
+		if _, err := unix.Read(gate, raw); errors.Is(err, unix.EINTR) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		if _, err := binary.Decode(raw, binary.NativeEndian, &event); err != nil {
+			return err
+		}
+		defer unix.Close(int(event.Fd)) // an answer goes by this number, which must not be reused before
+		if int(event.Pid) == pid {
+			answer, err := binary.Append(nil, binary.NativeEndian, unix.FanotifyResponse{Fd: event.Fd, Response: unix.FAN_ALLOW})
+			if err == nil {
+				_, err = unix.Write(gate, answer)
+			}
+			return err
+		}
+	}
 }
 
 func (e *engine) churnLog() {
