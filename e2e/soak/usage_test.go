@@ -1,7 +1,9 @@
 package soak
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"os"
 	"regexp"
 	"strings"
@@ -62,15 +64,27 @@ func (s *soak) awaitUsage(when string, before usage) {
 	})
 }
 
-var nixlCode = regexp.MustCompile(`(?s) r-xp [^\n]*/libnixl\.so\n.*?\nAnonymous: +(\d+)`)
+var nixlCode = regexp.MustCompile(`(?m)^(\w+)-(\w+) r-xp (\w+) [^/\n]*(/.*/libnixl\.so)$`)
 
-// probed reports whether a process has probes on NIXL: the kernel writes them into a private copy of its code.
+// probed reports whether a process has probes on NIXL: its code then differs from the file's.
+// That it has a private copy of the code proves nothing, since the kernel may keep that.
 func probed(t *testing.T, pid int) bool {
-	maps, err := os.ReadFile(fmt.Sprintf("/proc/%d/smaps", pid))
+	maps, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid))
 	must(t, err)
-	code := nixlCode.FindSubmatch(maps)
+	code := nixlCode.FindStringSubmatch(string(maps))
 	if code == nil {
 		t.Fatalf("process %d has not loaded NIXL", pid)
 	}
-	return string(code[1]) != "0"
+	var from, to, offset int64
+	_, err = fmt.Sscanf(strings.Join(code[1:4], " "), "%x %x %x", &from, &to, &offset)
+	must(t, err)
+	read := func(path string, at int64) []byte {
+		file, err := os.Open(path)
+		must(t, err)
+		defer file.Close()
+		text, err := io.ReadAll(io.NewSectionReader(file, at, to-from))
+		must(t, err)
+		return text
+	}
+	return !bytes.HasPrefix(read(fmt.Sprintf("/proc/%d/mem", pid), from), read(code[4], offset))
 }

@@ -25,7 +25,7 @@ func (r *rig) gap(duration time.Duration) {
 
 func TestSettingTheClockChangesNoFinding(t *testing.T) {
 	for _, fault := range []simulate.Fault{simulate.ParamsNotForwarded, simulate.TransferFails, simulate.RequestDropped} {
-		story := func(hours float64) (rounds []string) {
+		story := func(hours float64) (rounds [][]string) {
 			r, d := newRig(1, simulate.Deployment{Inspectable: true}, steady).withSettings(true).live(), newDice(1)
 			r.showPrefill = true
 			for _, phase := range []simulate.Fault{simulate.None, fault, simulate.None} {
@@ -33,9 +33,9 @@ func TestSettingTheClockChangesNoFinding(t *testing.T) {
 				for range 60 {
 					r.skew = time.Duration(hours * (d.between(1, 3) - 2) * float64(time.Hour))
 					r.run(interval)
-					var round string
+					var round []string
 					for _, f := range r.status.Findings {
-						round += fmt.Sprintln(f.Engine, f.Kind, f.Cause, f.Severity)
+						round = append(round, fmt.Sprintln(f.Engine, f.Kind, f.Cause, f.Severity))
 					}
 					rounds = append(rounds, round)
 				}
