@@ -234,7 +234,7 @@ func (f *Follower) reopen(now time.Time) (problem error) {
 			continue
 		}
 		// A file is missing for a moment while it is rotated, and a descriptor once its process ends.
-		at := slices.IndexFunc(f.tails, func(t *tail) bool { return t.place == p && !t.replaced })
+		at := slices.IndexFunc(f.tails, func(t *tail) bool { return t.isAt(p) })
 		if at >= 0 {
 			current = append(current, f.tails[at])
 		}
@@ -267,7 +267,7 @@ func (f *Follower) stillAt(p place) *tail {
 	if at < 0 {
 		return nil
 	}
-	f.tails[at].place = p
+	f.tails[at].foundAt(p)
 	return f.tails[at]
 }
 
@@ -280,12 +280,12 @@ func (f *Follower) follow(p place, o opened, now time.Time) (*tail, error) {
 	}
 	if at := slices.IndexFunc(f.tails, func(t *tail) bool { return os.SameFile(t.info, info) }); at >= 0 {
 		o.file.Close()
-		f.tails[at].place = p
+		f.tails[at].foundAt(p)
 		return f.tails[at], nil
 	}
 
 	t := &tail{place: p, file: o.file, info: info, stream: &stream{classifier: f.classifier}, grew: now}
-	before := slices.IndexFunc(f.tails, func(t *tail) bool { return t.place == p && !t.replaced })
+	before := slices.IndexFunc(f.tails, func(t *tail) bool { return t.isAt(p) })
 	switch {
 	case o.restarted:
 		if !f.restarting {

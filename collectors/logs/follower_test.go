@@ -404,6 +404,28 @@ func TestRealProcessThroughRestart(t *testing.T) {
 	n.sees("1: side_channel_port_in_use×1")
 }
 
+func TestProcessMovesBothOutputsToANewFile(t *testing.T) {
+	n := newNode(t, "", true)
+	n.options.Since = time.Now().Add(time.Hour)
+	out := n.open("out", os.O_APPEND)
+	cmd := exec.CommandContext(t.Context(), testenv.Program(t, "sh"), "-c", `read x; exec >>"$0" 2>&1; printf %s "$1"; read x`, n.path("next"), expired("r"))
+	cmd.Stdout, cmd.Stderr = out, out
+	orders, err := cmd.StdinPipe()
+	must(t, err)
+	must(t, cmd.Start())
+	t.Cleanup(func() { _ = cmd.Wait() })
+	n.SetProcess(cmd.Process.Pid, 0)
+	n.sees("")
+
+	_, err = orders.Write([]byte("\n"))
+	must(t, err)
+	testenv.Eventually(t, "a line in the new file", func() bool {
+		text, _ := os.ReadFile(n.path("next"))
+		return string(text) == expired("r")
+	})
+	n.sees("lease_expired×1")
+}
+
 func TestEarlierRunInTheSameFileIsNotThisOnes(t *testing.T) {
 	n := newNode(t, "", true)
 	n.options.Since = time.Now().Add(-time.Hour)

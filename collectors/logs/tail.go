@@ -22,11 +22,12 @@ var defaultLimits = limits{read: 16 << 20, backlog: 64 << 20, old: 4 << 20}
 
 // tail reads what is added to one open file.
 type tail struct {
-	place  place
-	file   *os.File
-	info   fs.FileInfo
-	stream *stream
-	offset int64
+	// place is where it was last found, and also where before that: stdout and stderr often share a file.
+	place, also place
+	file        *os.File
+	info        fs.FileInfo
+	stream      *stream
+	offset      int64
 	// last is the text just before offset. If it changes, the file was truncated and has grown again.
 	last []byte
 	// oldEnd is where the old text ends; zero once that has been read.
@@ -40,6 +41,14 @@ type tail struct {
 	replaced bool
 	grew     time.Time
 }
+
+func (t *tail) foundAt(p place) {
+	if p != t.place {
+		t.place, t.also = p, t.place
+	}
+}
+
+func (t *tail) isAt(p place) bool { return (t.place == p || t.also == p) && !t.replaced }
 
 // read reads what is new, and reports whether it reached the end.
 func (t *tail) read(ctx context.Context, buffer []byte, bounds limits, now time.Time) (caughtUp bool, err error) {
