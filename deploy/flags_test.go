@@ -6,7 +6,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -32,8 +31,7 @@ func TestKvscopeAcceptsWhatItIsGiven(t *testing.T) {
 	}
 	testenv.Program(t, "helm")
 	etc := t.TempDir()
-	binary := filepath.Join(etc, "kvscope")
-	run(t, "go", "build", "-o", binary, "../cmd/kvscope")
+	binary := testenv.Kvscope(t)
 	writeCertificate(t, etc+"/web")
 	check := func(args []string, last ...string) {
 		t.Helper()

@@ -7,13 +7,13 @@ import (
 	"errors"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	cilium "github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/spare"
 )
 
 // waiting is the open transfers of a flow.
@@ -38,25 +38,23 @@ func (s *session) openTransfers(totals *bpfTotals) (map[bpfFlowKey]waiting, erro
 // readFlows also forgets those that have long been silent.
 func (s *session) readFlows(open map[bpfFlowKey]waiting) ([]model.Flow, error) {
 	table := s.loaded.Maps[bpfMapFlows]
-	counts := map[bpfFlowKey]bpfFlow{}
-	if err := flowBatches.eachEntry(table, func(key bpfFlowKey, flow bpfFlow) { counts[key] = flow }); err != nil {
-		return nil, err
-	}
 	silence := s.tracer.forgetAfter
-	if len(counts) >= int(table.MaxEntries()) {
+	if s.flowCount >= int(table.MaxEntries()) {
 		silence = s.tracer.forgetWhenFull
 	}
-
 	now := kernelTime()
 	age := func(then uint64) time.Duration { return max(0, now-time.Duration(then)) }
-	var flows []model.Flow
-	for key, counted := range counts {
-		w := open[key]
-		switch {
+
+	flows := make([]model.Flow, 0, s.flowCount)
+	s.flowCount = 0
+	err := flowBatches.eachEntry(table, func(key bpfFlowKey, counted bpfFlow) {
+		s.flowCount++
+		switch w := open[key]; {
 		case counted.LastUsed == 0:
 		case w.count == 0 && key.Length > 0 && age(counted.LastUsed) > silence:
 			// If it is used at this very moment, the probes make it anew.
-			_ = table.Delete(key)
+			_ = table.Delete(new(key))
+			s.flowCount--
 		default:
 			flow := flowOf(key, counted)
 			if flow.Open = w.count; w.count > 0 {
@@ -64,6 +62,9 @@ func (s *session) readFlows(open map[bpfFlowKey]waiting) ([]model.Flow, error) {
 			}
 			flows = append(flows, flow)
 		}
+	})
+	if err != nil || len(flows) == 0 {
+		return nil, err
 	}
 	slices.SortFunc(flows, func(a, b model.Flow) int {
 		return cmp.Or(cmp.Compare(a.Agent, b.Agent), cmp.Compare(a.Operation, b.Operation))
@@ -102,7 +103,7 @@ func agentName(key bpfFlowKey) string {
 }
 
 // batches are the buffers in which one kind of table is read.
-type batches[Key, Value any] struct{ pool sync.Pool }
+type batches[Key, Value any] struct{ spare.Slot[batch[Key, Value]] }
 
 type batch[Key, Value any] struct {
 	keys   [64]Key
@@ -116,11 +117,8 @@ var (
 
 // eachEntry reads in batches: going key by key starts over whenever a probe deletes one.
 func (b *batches[Key, Value]) eachEntry(table *cilium.Map, visit func(Key, Value)) error {
-	buffer, reused := b.pool.Get().(*batch[Key, Value])
-	if !reused {
-		buffer = new(batch[Key, Value])
-	}
-	defer b.pool.Put(buffer)
+	buffer := b.Take()
+	defer b.Keep(buffer)
 	keys, values := buffer.keys[:], buffer.values[:]
 	var cursor cilium.MapBatchCursor
 	for {

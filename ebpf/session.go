@@ -25,6 +25,8 @@ type session struct {
 	links         []link.Link
 	otherBackends []string
 	sampler       sampler
+	// flowCount is how full the table of flows was at the last reading.
+	flowCount int
 }
 
 func newSession(tracer *Tracer, pid int) (*session, error) {

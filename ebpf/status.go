@@ -12,9 +12,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/spare"
 )
 
 const usualStatusBytes, maxStatusBytes = 3 << 10, 1 << 20
+
+var statusBuffers spare.Slot[bytes.Buffer]
 
 // status is a part of /proc/PID/status.
 type status struct {
@@ -26,7 +29,10 @@ type status struct {
 
 func readStatus(file *os.File) (status, error) {
 	// With room for all of it, the kernel writes the text once.
-	buffer := bytes.NewBuffer(make([]byte, 0, usualStatusBytes))
+	buffer := statusBuffers.Take()
+	defer statusBuffers.Keep(buffer)
+	buffer.Reset()
+	buffer.Grow(usualStatusBytes)
 	_, err := buffer.ReadFrom(io.NewSectionReader(file, 0, maxStatusBytes))
 	text := buffer.Bytes()
 	if err != nil && !errors.Is(err, unix.ESRCH) {

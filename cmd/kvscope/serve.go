@@ -49,18 +49,22 @@ func serveCommand(cmd *kingpin.CmdClause) command {
 		}
 
 		c.log.Info("Starting kvscope", "version", version.Info())
-		keepMemorySmall()
+		keepSmall()
 		defer reloadOnHangUp(e)()
 		return e.Run(ctx, webFlags)
 	}
 }
 
-// keepMemorySmall collects garbage sooner than Go would, as little of the heap outlasts a round.
-func keepMemorySmall() {
+// keepSmall collects garbage sooner than Go would, as little of the heap outlasts a round,
+// and runs on one CPU, as node_exporter does: a node may have hundreds, and each costs memory and wake-ups.
+func keepSmall() {
 	const growthPercent = 40
 	runtime.MemProfileRate = 0 // nothing serves the profile
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(growthPercent)
+	}
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(1)
 	}
 }
 

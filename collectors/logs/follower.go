@@ -8,12 +8,12 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/spare"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 )
 
 // readBuffers are shared, as few logs are read at the same moment.
-var readBuffers = sync.Pool{New: func() any { return new([readBytes]byte) }}
+var readBuffers spare.Slot[[readBytes]byte]
 
 // Options say where a Follower looks. All are optional.
 type Options struct {
@@ -111,8 +111,8 @@ func (f *Follower) Poll(ctx context.Context, now time.Time) (model.LogBatch, *mo
 		f.looked, f.missed = true, f.options.Path != "" && problem != nil && explainMissing(problem, "").Reason == model.ReasonNotFound
 	}
 
-	buffer := readBuffers.Get().(*[readBytes]byte)
-	defer readBuffers.Put(buffer)
+	buffer := readBuffers.Take()
+	defer readBuffers.Keep(buffer)
 	caughtUp := true
 	for _, t := range f.tails {
 		if f.restarting && !t.replaced {

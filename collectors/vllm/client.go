@@ -2,7 +2,6 @@ package vllm
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -13,18 +12,20 @@ import (
 	"net/url"
 	"os"
 	"strings"
-	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/common/config"
 	"github.com/prometheus/common/version"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/spare"
 )
 
 const (
 	maxHeaderBytes  = 64 << 10
 	maxVersionBytes = 4 << 10
 	maxTokenBytes   = 16 << 10
+	idleTimeout     = 6 * time.Second
 )
 
 // Endpoint says how to reach one server's metrics page.
@@ -42,8 +43,7 @@ type Endpoint struct {
 type Client struct {
 	endpoint Endpoint
 	http     *http.Client
-	// parser is nil while a scrape has it.
-	parser atomic.Pointer[parser]
+	parser   spare.Slot[parser]
 }
 
 // NewClient fails if the endpoint's token or TLS files cannot be used.
@@ -62,8 +62,8 @@ func NewClient(endpoint Endpoint) (*Client, error) {
 			MaxResponseHeaderBytes: maxHeaderBytes,
 			// Compressing would cost the engine CPU, for a page that never leaves the node.
 			DisableCompression: true,
-			// vLLM closes idle connections after 5 s, just when the next scrape would use one.
-			DisableKeepAlives: true,
+			// vLLM closes an idle connection after 5 s. If that crosses a scrape, net/http sends it again.
+			IdleConnTimeout: idleTimeout,
 		},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}, nil
@@ -81,8 +81,8 @@ func (c *Client) Scrape(ctx context.Context, raw *bytes.Buffer) (model.Page, *mo
 	if raw != nil {
 		body = io.TeeReader(body, raw)
 	}
-	p := cmp.Or(c.parser.Swap(nil), new(parser))
-	defer c.parser.Store(p)
+	p := c.parser.Take()
+	defer c.parser.Keep(p)
 	page, err := p.parse(body)
 	if err != nil {
 		return nil, classify(ctx, fmt.Errorf("the reply broke off: %w", err), model.ReasonTruncated)

@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -234,5 +235,27 @@ func TestVersion(t *testing.T) {
 		if got := newClient(t, serve(t, mux.ServeHTTP)+"/llm/metrics", Endpoint{}).Version(t.Context()); got != want {
 			t.Errorf("version from %.40s = %q, want %q", body, got, want)
 		}
+	}
+}
+
+// uvicorn closes a connection that has been idle for as long as kvscope's interval.
+func TestAKeptConnectionThatClosesUnderAScrapeCostsNoReading(t *testing.T) {
+	var requests atomic.Int64
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if requests.Add(1) == 2 {
+			panic(http.ErrAbortHandler)
+		}
+		fmt.Fprintln(w, "vllm:num_requests_running 1")
+	}))
+	defer server.Close()
+	page, _ := url.Parse(server.URL)
+	client, _ := NewClient(Endpoint{URL: page})
+	for range 2 {
+		if _, failure := client.Scrape(t.Context(), nil); failure != nil {
+			t.Fatal(failure)
+		}
+	}
+	if got := requests.Load(); got != 3 {
+		t.Errorf("the server had %d requests, want 3", got)
 	}
 }

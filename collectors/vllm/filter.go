@@ -5,9 +5,9 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"sync"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/spare"
 )
 
 // Limits on a reply. One engine's page has about 55 kB, of which 13 kB are kept.
@@ -19,7 +19,7 @@ const (
 
 var (
 	byteOrderMark = []byte("\xef\xbb\xbf")
-	lineReaders   = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, maxLineBytes) }}
+	lineReaders   spare.Slot[bufio.Reader]
 )
 
 // filtered is the part of a page that is worth parsing, with prefixes removed.
@@ -39,11 +39,11 @@ type filtered struct {
 // filter drops comments and unused families, which are most of a page.
 func (p *parser) filter(body io.Reader) (*filtered, error) {
 	limited := &io.LimitedReader{R: body, N: maxPageBytes + 1}
-	reader := lineReaders.Get().(*bufio.Reader)
+	reader := bufio.NewReaderSize(lineReaders.Take(), maxLineBytes) // which is the kept one, if there is one
 	reader.Reset(limited)
 	defer func() {
 		reader.Reset(nil)
-		lineReaders.Put(reader)
+		lineReaders.Keep(reader)
 	}()
 
 	page := &filtered{parser: p, samples: make([]sample, 0, len(p.known)), connectorSamples: map[string]bool{}}

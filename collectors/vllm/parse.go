@@ -82,15 +82,26 @@ func engineOf(s *series) engineKey {
 
 func groupByEngine(all []sample) (engines map[engineKey]samples, startTimes []float64) {
 	engines = map[engineKey]samples{}
-	for _, s := range all {
-		if s.name == startTimeFamily {
-			startTimes = append(startTimes, s.value)
+	for len(all) > 0 {
+		// A name's samples mostly lie together, and then need no copy.
+		s, n := all[0], 1
+		for n < len(all) && all[n].name == s.name && all[n].engine == s.engine {
+			n++
+		}
+		run := all[:n:n]
+		if all = all[n:]; s.name == startTimeFamily {
+			for _, s := range run {
+				startTimes = append(startTimes, s.value)
+			}
 			continue
 		}
 		if engines[s.engine] == nil {
-			engines[s.engine] = samples{}
+			engines[s.engine] = make(samples, len(names.wanted))
 		}
-		engines[s.engine][s.name] = append(engines[s.engine][s.name], s)
+		if earlier := engines[s.engine][s.name]; earlier != nil {
+			run = append(earlier, run...)
+		}
+		engines[s.engine][s.name] = run
 	}
 	return engines, startTimes
 }

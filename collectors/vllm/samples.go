@@ -86,26 +86,31 @@ func (s samples) sum(name, labelName, labelValue string) (total float64, found b
 
 // histogram returns a histogram only if it is whole and consistent.
 func (s samples) histogram(family string) (model.Histogram, bool) {
-	counts := map[float64]float64{}
-	for _, sample := range s[family+"_bucket"] {
+	lines := s[family+"_bucket"]
+	buckets := make([]model.Bucket, 0, min(len(lines), maxBuckets))
+	for _, sample := range lines {
 		bound, err := strconv.ParseFloat(sample.label("le"), 64)
 		if err != nil || !usable(bound) && !math.IsInf(bound, 1) || !usable(sample.value) {
 			return model.Histogram{}, false
 		}
-		counts[bound] += sample.value
+		at, found := slices.BinarySearchFunc(buckets, bound, func(b model.Bucket, bound float64) int { return cmp.Compare(b.Bound, bound) })
+		switch {
+		case math.IsInf(bound, 1):
+		case found:
+			buckets[at].Count += sample.value
+		case len(buckets) == maxBuckets:
+			return model.Histogram{}, false
+		default:
+			buckets = slices.Insert(buckets, at, model.Bucket{Bound: bound, Count: sample.value})
+		}
 	}
-	delete(counts, math.Inf(1))
 
 	count, hasCount := s.sum(family+"_count", "", "")
 	sum, hasSum := s.sum(family+"_sum", "", "")
-	if !hasCount || !hasSum || len(counts) > maxBuckets {
+	if !hasCount || !hasSum {
 		return model.Histogram{}, false
 	}
-	h := model.Histogram{Count: count, Sum: sum, Buckets: make([]model.Bucket, 0, len(counts))}
-	for bound, count := range counts {
-		h.Buckets = append(h.Buckets, model.Bucket{Bound: bound, Count: count})
-	}
-	slices.SortFunc(h.Buckets, func(a, b model.Bucket) int { return cmp.Compare(a.Bound, b.Bound) })
+	h := model.Histogram{Count: count, Sum: sum, Buckets: buckets}
 	for i, bucket := range h.Buckets {
 		if bucket.Count > count || i > 0 && bucket.Count < h.Buckets[i-1].Count {
 			return model.Histogram{}, false

@@ -46,7 +46,9 @@ func (e exporter) wantOnly(want string, then hop) {
 }
 
 func (e exporter) wantRecovery() {
-	e.sendUntil("every finding to clear", forward, func() bool { return len(values(e.page(), "kvscope_finding", `kind="blocks_stranded"`))+len(e.findings()) == 0 })
+	e.sendUntil("every finding to clear", forward, func() bool {
+		return len(values(e.page(), "kvscope_finding", `kind="blocks_stranded"`))+len(e.findings()) == 0
+	})
 }
 
 func TestPair(t *testing.T) {

@@ -29,6 +29,7 @@ const (
 const (
 	flagInlineValues = 1 << 2
 	flagManagedDict  = 1 << 4
+	flagHeapType     = 1 << 9
 	flagInt          = 1 << 24
 	flagList         = 1 << 25
 	flagBytes        = 1 << 27

@@ -7,8 +7,9 @@ import (
 	"fmt"
 	"slices"
 	"sort"
-	"sync"
 	"time"
+
+	"github.com/kvscope/kvscope/internal/spare"
 )
 
 const (
@@ -86,7 +87,7 @@ func (m *memory) word(address uint64) (uint64, error) {
 }
 
 // batches are shared, as a node has many processes and reads few at a time.
-var batches = sync.Pool{New: func() any { return new([maxBatchBytes]byte) }}
+var batches spare.Slot[[maxBatchBytes]byte]
 
 // request is one address of a gather.
 type request struct {
@@ -104,8 +105,8 @@ func (m *memory) gather(ctx context.Context, addresses []uint64, size uint64, vi
 		queue[i] = request{address: address, index: i}
 	}
 	slices.SortFunc(queue, func(a, b request) int { return cmp.Compare(a.address, b.address) })
-	batch := batches.Get().(*[maxBatchBytes]byte)
-	defer batches.Put(batch)
+	batch := batches.Take()
+	defer batches.Keep(batch)
 
 	for len(queue) > 0 {
 		spans, count, err := m.plan(queue, size)

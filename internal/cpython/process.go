@@ -27,7 +27,7 @@ type Process struct {
 
 	memory *memory
 	interpreter
-	// types lasts for one attempt, as a class can be freed too.
+	// A class stays in types for one attempt, as it can be freed too. A built-in type cannot.
 	types   map[uint64]typeInfo
 	modules map[string]moduleSearch
 	// clockAhead is as of clockRead.

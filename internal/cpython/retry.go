@@ -3,6 +3,7 @@ package cpython
 import (
 	"context"
 	"errors"
+	"maps"
 	"time"
 )
 
@@ -12,6 +13,7 @@ const (
 	maxAttempts = 16
 	// corruptAttempts in a row tell corruption from a pointer that had just been freed.
 	corruptAttempts = 4
+	maxKeptTypes    = 64
 )
 
 // retry repeats an attempt until the process leaves the object alone for long enough.
@@ -40,7 +42,10 @@ func retry[T any](ctx context.Context, p *Process, attempt func() (T, error)) (T
 
 func (p *Process) beginAttempt() {
 	p.memory.beginAttempt()
-	p.types = map[uint64]typeInfo{}
+	if p.types == nil || len(p.types) > maxKeptTypes {
+		p.types = map[uint64]typeInfo{}
+	}
+	maps.DeleteFunc(p.types, func(_ uint64, info typeInfo) bool { return info.flags&flagHeapType != 0 })
 }
 
 func sleep(ctx context.Context, pause time.Duration) error {

@@ -119,7 +119,9 @@ func (w *Watcher) beginGPUs(now time.Time) errand {
 
 // tcpEvery spaces the counts of TCP bytes, which ask each of a worker's descriptors.
 // The detector of paths waits up to three rounds for one.
-func tcpEvery(interval time.Duration) time.Duration { return min(3*interval, 15*time.Second) - interval/2 }
+func tcpEvery(interval time.Duration) time.Duration {
+	return min(3*interval, 15*time.Second) - interval/2
+}
 
 // beginNetwork returns nil if no reading is due.
 func (t *target) beginNetwork(now time.Time, options *Options) errand {
