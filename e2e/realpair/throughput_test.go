@@ -25,7 +25,7 @@ func BenchmarkThroughput(b *testing.B) {
 	watched := func() float64 {
 		e := watch(b, binary, r)
 		defer e.stop()
-		defer e.page()
+		defer time.AfterFunc(window/2, func() { e.page() }).Stop() // Prometheus's one scrape in that time
 		return r.saturate(b)
 	}
 	r.saturate(b) // the handshake, and cold caches

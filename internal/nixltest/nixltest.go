@@ -21,11 +21,11 @@ func init() {
 	}
 }
 
-// Sound returns the path of the real libnixl_capi.so that KVSCOPE_TEST_NIXL names, or else of the stand-in.
+// Sound returns the path of the real libnixl_capi.so under the prefix in KVSCOPE_TEST_NIXL, or else of the stand-in.
 func Sound(t testing.TB) string {
 	t.Helper()
-	if path := os.Getenv(realVariable); path != "" && nixlprobe.Available {
-		return path
+	if prefix := os.Getenv(realVariable); prefix != "" && nixlprobe.Available {
+		return filepath.Join(prefix, "lib", "libnixl_capi.so")
 	}
 	return StandIn(t).Path
 }
