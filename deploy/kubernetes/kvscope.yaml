@@ -118,7 +118,7 @@ spec:
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - name: NODE_IP
               valueFrom: {fieldRef: {fieldPath: status.hostIP}}
-            - {name: GOMAXPROCS, value: "2"}
+            - {name: GOMAXPROCS, value: "1"}
             - {name: NVIDIA_VISIBLE_DEVICES, value: "all"}
             - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
           ports:

@@ -47,7 +47,7 @@
   valueFrom: {fieldRef: {fieldPath: status.hostIP}}
 {{- /* Go's memory grows with the cores that it sees, and a GPU node has hundreds. */}}
 {{- if not (has "GOMAXPROCS" (include "kvscope.extraEnvNames" . | splitList " ")) }}
-- {name: GOMAXPROCS, value: "2"}
+- {name: GOMAXPROCS, value: "1"}
 {{- end }}
 {{- if and (include "kvscope.onHost" .) .Values.gpu.enabled }}
 - {name: NVIDIA_VISIBLE_DEVICES, value: {{ quote .Values.gpu.visibleDevices }}}
