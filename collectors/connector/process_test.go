@@ -266,3 +266,22 @@ func TestADenialSaysWhatToGrant(t *testing.T) {
 		t.Errorf("under Yama: %s", advice)
 	}
 }
+
+func TestALateRankIsFoundAtOnceByItsTitleAndSoonWithout(t *testing.T) {
+	for title, readings := range map[string]int{"VLLM::Worker_TP1": 1, "": bystandersEvery} {
+		first, late := connectortest.Start(t, options{}), connectortest.Start(t, options{Shape: connectortest.None})
+		reader, processes := newReader(t), []model.Worker{first.Process(), {PID: late.PID, Title: title}}
+		for range bystandersEvery + 1 {
+			mustRead(t, reader, processes...)
+		}
+		late.Load(options{TensorRank: 1})
+		for range readings - 1 {
+			mustRead(t, reader, processes...)
+		}
+		for range 2 {
+			if got := mustRead(t, reader, processes...); len(got) != 2 {
+				t.Errorf("titled %q: %d ranks after %d readings", title, len(got), readings)
+			}
+		}
+	}
+}
