@@ -1,6 +1,7 @@
 package sockets
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -19,6 +20,10 @@ import (
 // moves to another descriptor can be missed, and would then be counted anew.
 const keepReads = 3
 
+// listEvery bounds how late a socket is found that took the place of another kind of file.
+// Listing a worker's descriptors costs more than asking its sockets.
+const listEvery = 12
+
 // ByteReader counts the TCP bytes of one server's processes. It is not safe for concurrent use.
 type ByteReader struct {
 	procPath string
@@ -35,6 +40,15 @@ type account struct {
 	counts
 	// complete is set if the last look saw every socket, so that one not seen before is new.
 	complete bool
+	// held are its sockets, and files the number of its descriptors, as of the read in listed.
+	held   []descriptor
+	files  int64
+	listed int
+}
+
+type descriptor struct {
+	number int
+	inode  uint64
 }
 
 type socket struct {
@@ -84,28 +98,57 @@ func (r *ByteReader) look(ctx context.Context, pid int, a *account) error {
 		return err
 	}
 	defer p.close()
+
+	// From Linux 6.2 the folder's size is the number of descriptors; before, it is zero.
+	var table unix.Stat_t
+	_ = unix.Stat(p.folder+"/fd", &table) // listing it then says what is wrong
+	if a.complete && table.Size > 0 && table.Size == a.files && r.reads-a.listed < listEvery {
+		if err := r.countAll(ctx, p, a); !errors.Is(err, unix.EBADF) {
+			return err
+		}
+	}
+	a.held, a.files, a.listed = a.held[:0], table.Size, r.reads
 	return procnet.EachFile(p.folder, func(number int, target string) error {
 		inode, isSocket := procnet.SocketInode(target)
-		last, known := r.sockets[inode]
-		if !isSocket || last.seen == r.reads {
+		if !isSocket {
 			return nil
 		}
-		now := last
-		if !last.ignored {
-			if now, err = p.measure(number, inode, known); errors.Is(err, unix.EBADF) {
-				return nil // closed meanwhile
-			} else if err != nil {
-				return err
-			}
+		a.held = append(a.held, descriptor{number, inode})
+		if err := r.count(p, a, descriptor{number, inode}); !errors.Is(err, unix.EBADF) {
+			return cmp.Or(err, ctx.Err())
 		}
-		if known || a.complete {
-			a.sent += growth(last.sent, now.sent)
-			a.received += growth(last.received, now.received)
-		}
-		now.seen = r.reads
-		r.sockets[inode] = now
-		return ctx.Err()
+		return nil // closed meanwhile
 	})
+}
+
+func (r *ByteReader) countAll(ctx context.Context, p process, a *account) error {
+	for _, d := range a.held {
+		if err := cmp.Or(r.count(p, a, d), ctx.Err()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// count gives EBADF if the descriptor no longer holds its socket.
+func (r *ByteReader) count(p process, a *account, d descriptor) (err error) {
+	last, known := r.sockets[d.inode]
+	if last.seen == r.reads {
+		return nil
+	}
+	now := last
+	if !last.ignored {
+		if now, err = p.measure(d.number, d.inode, known); err != nil {
+			return err
+		}
+	}
+	if known || a.complete {
+		a.sent += growth(last.sent, now.sent)
+		a.received += growth(last.received, now.received)
+	}
+	now.seen = r.reads
+	r.sockets[d.inode] = now
+	return nil
 }
 
 // growth allows for a socket that was connected anew, which starts again from zero.

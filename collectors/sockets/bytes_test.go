@@ -178,3 +178,26 @@ func BenchmarkTwoThousandConnections(b *testing.B) {
 		_, _ = r.Read(b.Context(), []int{os.Getpid()})
 	}
 }
+
+func TestSocketsThatLeaveTheNumberOfDescriptorsAsItWasAreFound(t *testing.T) {
+	files := []*os.File{must(os.Open(os.DevNull)), must(os.Open(os.DevNull))}
+	near, far := connect(t)
+	r := NewByteReader("/proc")
+	expect(t, r, "0/0", os.Getpid())
+
+	near.Close()
+	far.Close()
+	near, far = connect(t)
+	move(near, far, 1000)
+	expect(t, r, "1000/1000", os.Getpid())
+
+	for _, file := range files {
+		file.Close()
+	}
+	near, far = connect(t)
+	move(near, far, 10)
+	for range listEvery - 1 {
+		_, _ = r.Read(t.Context(), []int{os.Getpid()})
+	}
+	expect(t, r, "1010/1010", os.Getpid())
+}

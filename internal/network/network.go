@@ -13,7 +13,7 @@ import (
 )
 
 // devicesEvery is the number of reads for which a process's open devices are kept. It opens them as it starts.
-const devicesEvery = 4
+const devicesEvery = 12
 
 // Reader reads one server. It is not safe for concurrent use.
 type Reader struct {

@@ -117,20 +117,12 @@ func (w *Watcher) beginGPUs(now time.Time) errand {
 	}
 }
 
-// tcpEvery spaces the counts of TCP bytes, which ask each of a worker's descriptors.
-// The detector of paths waits up to three rounds for one.
-func tcpEvery(interval time.Duration) time.Duration {
-	return min(3*interval, 15*time.Second) - interval/2
-}
-
 // beginNetwork returns nil if no reading is due.
 func (t *target) beginNetwork(now time.Time, options *Options) errand {
 	switch standIn := options.Links.Network; {
 	case standIn != nil && !t.networkGuard.busy():
 		t.network = standIn(t.Name)
 	case standIn != nil, !due(t, &t.Network, &t.networkGuard, now, options, options.NoSockets, model.SourceSockets):
-		return nil
-	case t.Network.Up() && len(t.Network.Value.Ports) == 0 && now.Sub(t.Network.Time) < tcpEvery(options.Interval):
 		return nil
 	case t.network == nil && options.Links.NoRDMA:
 		t.network = network.NewReader(options.ProcPath, options.SysPath, regexp.MustCompile(`^$`))
