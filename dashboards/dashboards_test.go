@@ -212,7 +212,7 @@ func TestSeriesAreReadAsTheyAreDeclared(t *testing.T) {
 }
 
 func TestOnlySharedPromQLIsUsed(t *testing.T) {
-	shared := strings.Fields(`and or unless by on group_left sum min max count group topk rate increase
+	shared := strings.Fields(`and or unless by on group_left sum min max count group topk rate increase changes
 		histogram_quantile label_replace label_join last_over_time max_over_time time`)
 	// Prometheus 3 spells le="1" as le="1.0", and Thanos and Mimir can have @ turned off.
 	call, unshared := regexp.MustCompile(`(\w+) ?\(`), regexp.MustCompile(`\ble[=!]|@|\b[A-Z]{4,}\b`)
