@@ -25,7 +25,7 @@ func TestExplain(t *testing.T) {
 		{"--json " + own, 0, []string{`"findings": []`}},
 		{"--config.file " + patterns + " " + own, 1, []string{"transfer_failed / efa", "Next: Call us."}},
 		{write(t, dir+"/empty.log", ""), 0, []string{"Nothing found", "empty"}},
-		{write(t, dir+"/long.log", strings.Repeat("x", 1<<20)), 0, []string{"1 line was too long"}},
+		{write(t, dir+"/long.log", strings.Repeat("x", 1<<20)), 0, []string{"1 overlong line"}},
 		{write(t, dir+"/core", "\x7fELF\x02\x01\x01"), 2, []string{"core: it is not text"}},
 		{dir, 2, []string{"is a folder"}},
 		{dir + "/absent", 2, []string{"no such file"}},
