@@ -29,6 +29,8 @@ type fault struct {
 	// inputs are the names of the logs that show it.
 	inputs []string
 	peers  []model.LogPeer
+	// named is its count in the logs that name its requests.
+	named int
 }
 
 // New returns an Explainer that also knows the operator's patterns.
@@ -56,7 +58,10 @@ func (e *Explainer) Read(name string, input io.Reader) error {
 	e.skipped.LongLines += batch.Skipped.LongLines
 	e.skipped.Evicted += batch.Skipped.Evicted
 	for _, event := range batch.Events {
-		e.add(model.CleanLabel(name), event)
+		namesRequests := slices.ContainsFunc(batch.Events, func(other model.LogEvent) bool {
+			return other.Kind == event.Kind && other.Cause == event.Cause && len(other.Requests) > 0
+		})
+		e.add(model.CleanLabel(name), event, namesRequests)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w (%w)", name, ErrCutShort, err)
@@ -72,7 +77,7 @@ func (f feeder) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-func (e *Explainer) add(input string, event model.LogEvent) {
+func (e *Explainer) add(input string, event model.LogEvent, namesRequests bool) {
 	at := slices.IndexFunc(e.faults, func(f *fault) bool { return f.Kind == event.Kind && f.Cause == event.Cause })
 	if at < 0 {
 		at, e.faults = len(e.faults), append(e.faults, &fault{LogEvent: event})
@@ -80,6 +85,11 @@ func (e *Explainer) add(input string, event model.LogEvent) {
 		e.faults[at].Add(event)
 	}
 	f := e.faults[at]
+	if namesRequests {
+		f.named += event.Count
+	}
+	// A log that names none tells of the same failures again, as an engine's stderr does.
+	f.Count = cmp.Or(f.named, f.Count)
 	if !slices.Contains(f.inputs, input) {
 		f.inputs = append(f.inputs, input)
 	}

@@ -253,6 +253,27 @@ func TestRealRecordings(t *testing.T) {
 	}
 }
 
+func TestStderrRepeatsTheFailuresOfStdout(t *testing.T) {
+	const reason = "(EngineCore pid=7) RuntimeError: NIXL compatibility hash mismatch. Local: aa, Remote: bb.\n"
+	stdout := func(request string) string {
+		return reason + "(EngineCore pid=7) ERROR 12-29 03:52:09 [base_worker.py:939] NIXL transfer failure: handshake_failed | " +
+			"Context: {'failure_type': 'handshake_failed', 'request_id': '" + request + "'}\n"
+	}
+	for name, test := range map[string]struct {
+		logs []string
+		want int
+	}{
+		"stdout first":    {[]string{stdout("a"), reason}, 1},
+		"stderr first":    {[]string{reason, stdout("a")}, 1},
+		"two engines":     {[]string{stdout("a"), reason, stdout("b"), reason}, 2},
+		"only the stderr": {[]string{reason, reason}, 2},
+	} {
+		if events := outcome(explained(t, test.logs...)); len(events) != 1 || events[0].Count != test.want {
+			t.Errorf("%s: got %+v, want a count of %d", name, events, test.want)
+		}
+	}
+}
+
 func TestTextPutsTheRootCauseFirst(t *testing.T) {
 	text := explained(t, expiry, timeout+late).Text()
 	rest := text
