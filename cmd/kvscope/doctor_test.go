@@ -36,7 +36,7 @@ func TestDoctorOnAnEmptyNode(t *testing.T) {
 func TestDoctorDoesNotCallAnUnreadableEngineHealthy(t *testing.T) {
 	t.Parallel()
 	p := start(t, "doctor --duration 1s --no-discover --engine 127.0.0.1:%d,name=d", discovertest.Bind(t, anyPort).Port).exits(2)
-	contains(t, p.stdout.String(), "nothing", "no sign of health", "To see more", "no vllm", "refused", "pid=")
+	contains(t, p.stdout.String(), "nothing", "no sign of health", "To see more", "cannot read vllm", "refused", "pid=")
 	contains(t, p.stderr.String(), "the metrics of d cannot be read (unreachable)")
 }
 
@@ -67,7 +67,7 @@ func TestDoctorFitsEightFaultyEnginesOnOneScreen(t *testing.T) {
 	screen := doctorSays(t, 1, fmt.Sprintf("--duration 2s --path.procfs %s --path.sysfs %s", node.Proc, t.TempDir()),
 		"ENGINE", "side_channel_on_loopback  on all engines", "ucx_no_control_channel", "Also", "nccl_settings_ignored",
 		"To see more", "On all engines", "RDMA port is in sight")
-	lacks(t, screen, "no rdma")
+	lacks(t, screen, "read rdma")
 	if lines := strings.Count(screen, "\n"); lines > 45 {
 		t.Errorf("it takes %d lines:\n%s", lines, screen)
 	}

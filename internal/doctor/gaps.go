@@ -65,7 +65,7 @@ func (v *Visit) gapsOf(a model.Assessment) (gaps []gap) {
 		return sources[source] == nil || a.Role == model.RoleAggregated && source != model.SourceVLLM
 	})
 	for _, same := range wording.GroupBy(down, func(source string) string { return sources[source].Detail }) {
-		add("no "+strings.Join(same, ", "), sources[same[0]].Reason, sources[same[0]].Detail)
+		add("kvscope cannot read "+strings.Join(same, ", "), sources[same[0]].Reason, sources[same[0]].Detail)
 	}
 	if network := a.Engine.Network; network.Up() && network.Value.TCPFailure != nil && a.TCP.Scope == "" {
 		add("no TCP bytes", network.Value.TCPFailure.Reason, network.Value.TCPFailure.Detail)
@@ -87,7 +87,7 @@ func (v *Visit) gapsOfNode() (broken, absent []string) {
 		switch failure, what := v.Sources[source], hardware[source]; {
 		case failure == nil, what == "GPU" && v.GPUs.Up(): // one source of GPUs is enough
 		case what == "" || !slices.Contains(model.ExpectedReasons, failure.Reason) || source == model.SourceNVML && v.usesGPUs():
-			broken = append(broken, fmt.Sprintf("On this node, no %s: %s.", source, failure.Detail))
+			broken = append(broken, fmt.Sprintf("On this node, kvscope cannot read %s: %s.", source, failure.Detail))
 		case !slices.Contains(absent, what):
 			absent = append(absent, what)
 		}
