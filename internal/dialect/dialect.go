@@ -15,6 +15,7 @@ type Dialect struct {
 	PortVariable string
 	// Wraps is set if its own code configures the engine. What its arguments and
 	// variables lack may then be set all the same, and it has none of vLLM's HTTP API.
+	// Any program but vLLM's own server needs it, or is found to lack a connector.
 	Wraps bool
 
 	// Prefixes begin the names of its metrics.

@@ -156,7 +156,20 @@ func TestScrapeBeforeTheFirstRound(t *testing.T) {
 }
 
 func TestPromtoolAcceptsEveryMetric(t *testing.T) {
-	lint(t, scrape(t, status()), slices.DeleteFunc(All(), func(m *Metric) bool { return slices.Contains(FromProbe(), m) }))
+	// With every row of the table, so that a new one needs no value above.
+	all := status()
+	full := all.Engines[0].Engine.Metrics.Value
+	for _, row := range model.SeriesTable {
+		switch row.Shape {
+		case model.CounterShape:
+			full.Counters[row.Series] = 1
+		case model.GaugeShape:
+			full.Gauges[row.Series] = 1
+		case model.HistogramShape:
+			full.Histograms[row.Series] = full.Histograms[model.PromptSizes]
+		}
+	}
+	lint(t, scrape(t, all), slices.DeleteFunc(All(), func(m *Metric) bool { return slices.Contains(FromProbe(), m) }))
 }
 
 func lint(t *testing.T, page string, declared []*Metric) {
