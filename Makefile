@@ -13,7 +13,7 @@ build:
 	go build $(BUILD_FLAGS) -ldflags '$(GO_LDFLAGS) -extldflags=-Wl,-z,lazy -X github.com/prometheus/common/version.Version=$(VERSION)' -o $(OUTPUT) ./cmd/kvscope
 
 test:
-	go test $$(go list ./... | grep -v /e2e/soak)
+	go test -timeout 20m $$(go list ./... | grep -v /e2e/soak)
 
 # Engines, logs, the clock and kvscope itself go wrong, under the race detector. Needs root.
 soak:

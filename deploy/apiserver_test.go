@@ -99,7 +99,7 @@ func TestAPIServerAcceptsEveryLevel(t *testing.T) {
 		m := string(render(t, stackValues, "--set=access.sysAdmin=true,gpu.mig=true,hostNetwork=true,runtimeClassName=nvidia"))
 		must(t, apply(t, m, "--dry-run=server"))
 		for _, field := range []string{"hostPID", "jobLabel"} {
-			if err := apply(t, strings.Replace(m, field, field+"x", 1), "--dry-run=server"); err == nil {
+			if err := apply(t, strings.Replace(m, "  "+field+": ", "  "+field+"x: ", 1), "--dry-run=server"); err == nil {
 				t.Errorf("a misspelt %s was accepted, so this test shows nothing", field)
 			}
 		}

@@ -31,6 +31,17 @@ func bandAbove(tokens float64) band {
 // ceiling is the mean size above which requests cannot all be short.
 func (b *band) ceiling() float64 { return min(edges[b.sure], max(edges[b.floor], b.typical)) }
 
+// admit keeps a few large arrivals from lifting the typical size over all the doubtful,
+// none of which could then count. smallest is a mean size that is known to arrive, or zero.
+func (b *band) admit(smallest float64) {
+	// Thresholds are round, and the nearest under an edge are 4,096 and 8,192.
+	const highestThreshold, drift = 0.85, 0.95
+	b.typical = min(b.typical, highestThreshold*edges[b.sure])
+	if smallest > edges[b.floor] {
+		b.typical = min(b.typical, drift*smallest)
+	}
+}
+
 // raiseTo leaves out the sizes that least calls short.
 func (b *band) raiseTo(least band) {
 	if least.sure > b.sure {

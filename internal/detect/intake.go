@@ -11,9 +11,10 @@ import (
 type intake struct {
 	history traffic
 	// pending is traffic that joins the history once it proves healthy.
-	pending traffic
-	profile profile
-	usual   baseline
+	pending  traffic
+	smallest smallest
+	profile  profile
+	usual    baseline
 	// earlier is usual without its last step, in which a stop may have begun.
 	earlier baseline
 	// witnessed is false while all that is known to have arrived did so before
@@ -102,7 +103,7 @@ func (in *intake) afterStop(step traffic, p *pool) {
 	in.arrivals, in.settling = in.thresholds.MinRequests, drainFactor*step.running
 	if !in.witnessed {
 		// Start afresh, from the part of this step that is surely not the fault's.
-		in.history = traffic{}
+		in.history, in.smallest = traffic{}, smallest{}
 		in.pending = traffic{
 			from: step.from, to: step.to, sized: step.sized, started: step.arrived, arrived: step.arrived,
 			promptTokens: step.promptTokens - step.computedTokens, receivedTokens: step.receivedTokens,
@@ -119,13 +120,14 @@ func (in *intake) learn(p *pool) {
 		in.pending.arrived = in.pending.moved // or a queued request would count twice
 	}
 	in.history.add(in.pending)
+	in.smallest.observe(&in.pending)
 	in.pending, in.earlier = traffic{}, in.usual
 	in.updateProfile(p)
 }
 
 func (in *intake) updateProfile(p *pool) {
 	if in.everArrived && in.history.receivedTokens > 0 {
-		in.profile = learnProfile(&in.history, in.thresholds)
+		in.profile = learnProfile(&in.history, in.smallest.tokens, in.thresholds)
 		in.usual = baselineOf(&in.history, &in.profile, in.witnessed)
 		return
 	}

@@ -34,8 +34,8 @@ func coldProfile(shortTokens float64) profile {
 	return profile{prompts: bandAbove(shortTokens), computed: bandAbove(shortTokens)}
 }
 
-// learnProfile reads a history in which some KV has arrived.
-func learnProfile(history *traffic, thresholds model.Thresholds) profile {
+// learnProfile reads a history in which some KV has arrived. smallest is a mean size that is known to arrive, or zero.
+func learnProfile(history *traffic, smallest float64, thresholds model.Thresholds) profile {
 	arrived := history.arrived
 	if history.moved > 0 {
 		// Some of the transfers are for requests that still wait.
@@ -61,6 +61,10 @@ func learnProfile(history *traffic, thresholds model.Thresholds) profile {
 	}
 	p.meanPrompt = p.meanReceived / uncached
 	p.learnBands(history, uncached)
+	p.prompts.admit(smallest)
+	if p.computed.sure == p.prompts.sure {
+		p.computed.admit(smallest)
+	}
 	if thresholds.ShortPromptSet {
 		p.prompts.raiseTo(bandAbove(thresholds.ShortPromptTokens))
 		p.computed.raiseTo(bandAbove(thresholds.ShortPromptTokens))
@@ -142,7 +146,7 @@ func borrowedProfile(prefill traffic, thresholds model.Thresholds) profile {
 	p := learnProfile(&traffic{
 		started: handedOff, arrived: handedOff, finished: handedOff, prompts: prefill.prompts,
 		promptTokens: prefill.promptTokens, receivedTokens: prefill.computedTokens,
-	}, thresholds)
+	}, 0, thresholds)
 	p.arrivals, p.arrivingShare = 0, 0
 	return p
 }
