@@ -86,7 +86,7 @@ func startOfLife(life *totals, now time.Time) time.Time {
 
 // settleTokens removes what is only an effect of when each counter moves.
 func (m *meter) settleTokens(step *traffic) {
-	if !m.totals.bySource() {
+	if step.inferred = !m.totals.bySource(); step.inferred {
 		// Hits are counted at scheduling, and the prompt only at its first token.
 		step.computedTokens -= m.owedTokens
 		m.owedTokens = max(0, -step.computedTokens)

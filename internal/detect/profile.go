@@ -60,7 +60,7 @@ func learnProfile(history *traffic, smallest float64, thresholds model.Threshold
 		uncached = min(1, max(1e-6, (history.receivedTokens+history.computedTokens)/history.promptTokens))
 	}
 	p.meanPrompt = p.meanReceived / uncached
-	p.learnBands(history, uncached)
+	p.learnBands(history, uncached, smallest)
 	p.prompts.admit(smallest)
 	if p.computed.sure == p.prompts.sure {
 		p.computed.admit(smallest)
@@ -78,10 +78,13 @@ func learnProfile(history *traffic, smallest float64, thresholds model.Threshold
 	return p
 }
 
-func (p *profile) learnBands(history *traffic, uncached float64) {
+func (p *profile) learnBands(history *traffic, uncached, smallest float64) {
 	floor := max(tinyPrompt, edgeAtLeast(p.meanPrompt)-1)
 	if p.arrivals >= 1 {
 		floor = smallestArrivals(history, p.arrivals)
+	}
+	if smallest > 0 {
+		floor = min(floor, max(tinyPrompt, edgeAtLeast(smallest)-1))
 	}
 	sure := min(floor+1, topEdge)
 	long := history.prompts.above[floor]

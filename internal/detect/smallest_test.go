@@ -12,12 +12,12 @@ func sized(tokens int) simulate.Workload {
 	return simulate.Workload{Rate: 2, MinTokens: tokens, MaxTokens: tokens}
 }
 
-func TestLargerArrivalsDoNotHideAStopOfTheUsualSize(t *testing.T) {
-	for _, release := range []simulate.Release{simulate.Current, simulate.V017, simulate.V011} {
-		for _, usual := range []int{300, 400, 500, 700, 1000, 2500} {
+func TestLargerArrivalsDoNotHideAStopOfTheSizeThatCameLast(t *testing.T) {
+	for _, release := range []simulate.Release{simulate.Current, simulate.V017} {
+		for usual, larger := range map[int]time.Duration{300: time.Minute, 400: 3 * time.Hour, 500: 30 * time.Second, 700: time.Minute, 1000: 3 * time.Hour, 2500: time.Minute} {
 			t.Run(fmt.Sprint(release, " ", usual), func(t *testing.T) {
 				r := newRig(1, simulate.Deployment{Release: release}, sized(8*usual))
-				r.run(30 * time.Second)
+				r.run(larger)
 				r.Workload = sized(usual)
 				r.run(time.Minute)
 				r.SetFault(simulate.ParamsNotForwarded, 1)

@@ -22,6 +22,8 @@ type traffic struct {
 	// At the first token:
 	started, arrived                             float64
 	promptTokens, computedTokens, receivedTokens float64
+	// inferred is set where vLLM does not count tokens by source, so that a queue blurs them.
+	inferred bool
 	// unmovedTokens were counted as external, though NIXL moved nothing.
 	unmovedTokens float64
 	// askedTokens are those that a connector promised, whether or not they came.
@@ -58,7 +60,7 @@ func (t *traffic) add(next traffic) {
 	}
 	t.addScaled(&next, 1)
 	t.to, t.running, t.waiting, t.blockTokens, t.sized = next.to, next.running, next.waiting, next.blockTokens, next.sized
-	t.inherited = t.inherited || next.inherited
+	t.inherited, t.inferred = t.inherited || next.inherited, t.inferred || next.inferred
 	t.otherConnector, t.cacheMayWin = t.otherConnector || next.otherConnector, t.cacheMayWin || next.cacheMayWin
 	t.pool = t.pool.plus(next.pool)
 }
