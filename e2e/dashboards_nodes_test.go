@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/kvscope/kvscope/internal/config"
@@ -106,13 +105,12 @@ func startNode(t *testing.T, role model.Role, pairs []pair) string {
 
 // startCanary returns the address of a sidecar with one good target, and one that hangs.
 func startCanary(t *testing.T) string {
-	rounds, registry := new(metrics.ProbeCollector), prometheus.NewRegistry()
+	rounds := new(metrics.ProbeCollector)
 	rounds.Add(model.ProbeResult{Check: model.ProbeNIXL, Target: "far:1", Outcome: model.ProbeHung})
 	rounds.Add(model.ProbeResult{Check: model.ProbeNIXL, Target: "near:1", Outcome: model.ProbeOK, HandshakeSeconds: 0.1, Transfers: []model.ProbeTransfer{
 		{Bytes: 1 << 10, BytesPerSecond: 1e6, Transport: "rc_mlx5/mlx5_0:1"}, {Bytes: 1 << 24, BytesPerSecond: 9e9, Transport: "rc_mlx5/mlx5_0:1"},
 	}})
-	registry.MustRegister(rounds)
-	server := httptest.NewServer(promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	server := httptest.NewServer(promhttp.HandlerFor(rounds, promhttp.HandlerOpts{}))
 	t.Cleanup(server.Close)
 	return server.Listener.Addr().String()
 }

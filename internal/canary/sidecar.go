@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/prometheus/common/version"
 	toolkit "github.com/prometheus/exporter-toolkit/web"
@@ -73,12 +71,10 @@ func (s *Sidecar) Handler() (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(&s.results, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /{$}", landing)
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 40}))
+	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics.WithRuntime(&s.results), promhttp.HandlerOpts{MaxRequestsInFlight: 40}))
 	mux.HandleFunc("GET /api/v1/probe", func(w http.ResponseWriter, _ *http.Request) {
 		results := s.results.Last()
 		if len(results) == 0 {

@@ -6,14 +6,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus/collectors"
-
 	"github.com/kvscope/kvscope/internal/detect"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
 func TestTheWorstNodeStaysUnderTheCap(t *testing.T) {
-	runtime := count(gather(t, collectors.NewGoCollector())) + count(gather(t, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{})))
+	runtime := count(gather(t, WithRuntime(sink{})))
 	// Each term is tried where it outweighs the others, so that none hides in another's margin.
 	for _, size := range []Size{
 		{},

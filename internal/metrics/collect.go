@@ -1,7 +1,7 @@
 package metrics
 
 import (
-	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/version"
 
 	"github.com/kvscope/kvscope/internal/model"
@@ -14,22 +14,18 @@ type Collector struct {
 	ConfigLoaded func() bool
 }
 
-// Describe implements prometheus.Collector.
-func (Collector) Describe(descs chan<- *prometheus.Desc) {
-	for _, metric := range All() {
-		descs <- metric.desc
-	}
-}
-
-// Collect implements prometheus.Collector.
-func (c Collector) Collect(metrics chan<- prometheus.Metric) {
-	out := sink(metrics)
+// Gather implements prometheus.Gatherer.
+func (c Collector) Gather() ([]*dto.MetricFamily, error) {
+	out := sink{}
 	out.value(BuildInfo, 1, version.Version, version.GetRevision(), version.GoVersion)
 	out.flag(ConfigLoaded, c.ConfigLoaded())
-	status := c.Status()
-	if status == nil {
-		return
+	if status := c.Status(); status != nil {
+		out.status(status)
 	}
+	return out.Gather()
+}
+
+func (out sink) status(status *model.Status) {
 	out.value(LastRound, float64(status.Time.UnixMilli())/1000)
 	for source, failure := range status.Sources {
 		out.source("", "", source, failure)
@@ -59,8 +55,6 @@ func portsOf(status *model.Status) (ports []model.RDMAPort) {
 	}
 	return ports
 }
-
-type sink chan<- prometheus.Metric
 
 func (out sink) assessment(a model.Assessment) {
 	name, pool := a.Engine.Name, a.Engine.Pool
@@ -120,28 +114,4 @@ func (out sink) vllm(engine, pool string, page model.Metrics) {
 			out.histogram(c.Metric, histogram, engine, pool)
 		}
 	}
-}
-
-func (out sink) flag(metric *Metric, set bool, labels ...string) {
-	if set {
-		out.value(metric, 1, labels...)
-	} else {
-		out.value(metric, 0, labels...)
-	}
-}
-
-func (out sink) value(metric *Metric, value float64, labels ...string) {
-	kind := prometheus.GaugeValue
-	if metric.Type == Counter {
-		kind = prometheus.CounterValue
-	}
-	out <- prometheus.MustNewConstMetric(metric.desc, kind, value, labels...)
-}
-
-func (out sink) histogram(metric *Metric, h model.Histogram, labels ...string) {
-	buckets := make(map[float64]uint64, len(h.Buckets))
-	for _, bucket := range h.Buckets {
-		buckets[bucket.Bound] = uint64(bucket.Count)
-	}
-	out <- prometheus.MustNewConstHistogram(metric.desc, uint64(h.Count), h.Sum, buckets, labels...)
 }

@@ -106,11 +106,9 @@ func scrape(t *testing.T, status *model.Status) string {
 	return gather(t, Collector{Status: func() *model.Status { return status }, ConfigLoaded: func() bool { return true }})
 }
 
-func gather(t *testing.T, collector prometheus.Collector) string {
+func gather(t *testing.T, gatherer prometheus.Gatherer) string {
 	t.Helper()
-	registry := prometheus.NewPedanticRegistry()
-	registry.MustRegister(collector)
-	families, err := registry.Gather()
+	families, err := prometheus.Gatherers{gatherer}.Gather() // which checks them as a Registry does
 	if err != nil {
 		t.Fatal(err)
 	}

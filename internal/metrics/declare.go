@@ -5,8 +5,6 @@ package metrics
 import (
 	"slices"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -26,15 +24,19 @@ type Metric struct {
 	Type       Type
 	Labels     []string
 
-	desc *prometheus.Desc
+	// byName are the indexes of Labels, in the order of a page.
+	byName []int
 }
 
 // String returns the name, so that a Metric can stand in a query.
 func (m *Metric) String() string { return m.Name }
 
 func declare(kind Type, name, help string, labels ...string) *Metric {
-	name = "kvscope_" + name
-	return &Metric{Name: name, Help: help, Type: kind, Labels: labels, desc: prometheus.NewDesc(name, help, labels, nil)}
+	metric := &Metric{Name: "kvscope_" + name, Help: help, Type: kind, Labels: labels}
+	for _, label := range slices.Sorted(slices.Values(labels)) {
+		metric.byName = append(metric.byName, slices.Index(labels, label))
+	}
+	return metric
 }
 
 func perEngine(kind Type, name, help string, labels ...string) *Metric {

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/common/expfmt"
 
 	"github.com/kvscope/kvscope/internal/model"
@@ -60,9 +59,9 @@ kvscope_nvlink_transmit_bytes_total{gpu="a"} 1
 `
 
 func TestGPUMetrics(t *testing.T) {
-	registry := prometheus.NewPedanticRegistry()
-	registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) { sink(out).gpus(someGPUs()) }))
-	families, err := registry.Gather()
+	out := sink{}
+	out.gpus(someGPUs())
+	families, err := out.Gather()
 	if err != nil || len(families) != len(FromGPUs()) {
 		t.Fatalf("%d metrics are exported and %d declared (error %v)", len(families), len(FromGPUs()), err)
 	}

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
 
 	"github.com/kvscope/kvscope/internal/model"
 )
@@ -73,20 +73,15 @@ func (c *ProbeCollector) Last() (results []model.ProbeResult) {
 	return results
 }
 
-// Describe implements prometheus.Collector.
-func (*ProbeCollector) Describe(descs chan<- *prometheus.Desc) {
-	for _, metric := range FromProbe() {
-		descs <- metric.desc
-	}
-}
-
-// Collect implements prometheus.Collector.
-func (c *ProbeCollector) Collect(metrics chan<- prometheus.Metric) {
+// Gather implements prometheus.Gatherer.
+func (c *ProbeCollector) Gather() ([]*dto.MetricFamily, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	out := sink{}
 	for _, p := range c.targets {
-		sink(metrics).probed(p)
+		out.probed(p)
 	}
+	return out.Gather()
 }
 
 func (out sink) probed(p probed) {

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/kvscope/kvscope/internal/model"
@@ -14,13 +13,11 @@ import (
 
 func TestProbeExportsOnlyWhatTheLastRoundMeasured(t *testing.T) {
 	var collector ProbeCollector
-	registry := prometheus.NewPedanticRegistry()
-	registry.MustRegister(&collector)
 	after := func(r model.ProbeResult, lines ...string) string {
 		r.Check, r.Target = model.ProbeNIXL, "p:1"
 		collector.Add(r)
 		page := httptest.NewRecorder()
-		promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/", nil))
+		promhttp.HandlerFor(&collector, promhttp.HandlerOpts{}).ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/", nil))
 		for _, line := range lines {
 			if !strings.Contains(page.Body.String(), "\nkvscope_probe_"+line+"\n") {
 				t.Errorf("%s is missing in:\n%s", line, page.Body)

@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/kvscope/kvscope/internal/model"
 )
@@ -23,7 +22,9 @@ func TestRDMA(t *testing.T) {
 		{Device: "b", Port: 1, Failure: model.Failf(model.ReasonTimeout, "stuck")},
 		inPod("net:[2]"), inPod("net:[3]"), inPod("net:[2]"),
 	}
-	page := gather(t, prometheus.CollectorFunc(func(out chan<- prometheus.Metric) { sink(out).rdma(ports) }))
+	out := sink{}
+	out.rdma(ports)
+	page := gather(t, out)
 	lint(t, page, FromRDMA())
 
 	const want = `events_total{class="link_error",counter="link_downed",device="a",netns="",port="1"} 255

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"runtime"
 	"slices"
 	"time"
 
@@ -207,8 +208,12 @@ func (w *Watcher) collect(ctx context.Context, now time.Time) {
 	errands := []errand{w.beginPorts(now), w.beginGPUs(now)}
 	for _, t := range w.targets() {
 		errands = append(errands,
-			t.beginScrape(now, &w.Options), t.beginState(now, &w.Options), t.beginLog(now, w.since, &w.Options), w.beginTrace(t, now),
+			t.beginScrape(now, &w.Options), t.beginState(now, &w.Options), w.beginTrace(t, now),
 			t.beginSockets(now, &w.Options), t.beginHost(now, &w.Options), t.beginNetwork(now, &w.Options))
+	}
+	// Logs are last, as a storm in one takes the most CPU.
+	for _, t := range w.targets() {
+		errands = append(errands, t.beginLog(now, w.since, &w.Options))
 	}
 	errands = slices.DeleteFunc(errands, func(run errand) bool { return run == nil })
 	for _, run := range errands {
@@ -223,6 +228,8 @@ func (w *Watcher) collect(ctx context.Context, now time.Time) {
 				}
 			}
 		}()
+		// Hundreds that are ready at once would all be ahead of a scrape of kvscope.
+		runtime.Gosched()
 	}
 	for pending, deadline := len(errands), w.patience(); pending > 0; {
 		select {

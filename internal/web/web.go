@@ -7,8 +7,6 @@ import (
 	"log/slog"
 	"net/http"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/kvscope/kvscope/internal/metrics"
@@ -37,12 +35,7 @@ type Options struct {
 
 // Handler serves all routes.
 func Handler(exporter Exporter, options Options, logger *slog.Logger) http.Handler {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(
-		metrics.Collector{Status: exporter.Status, ConfigLoaded: exporter.ConfigLoaded},
-		collectors.NewGoCollector(),
-		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-	)
+	gatherer := metrics.WithRuntime(metrics.Collector{Status: exporter.Status, ConfigLoaded: exporter.ConfigLoaded})
 
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
@@ -53,7 +46,7 @@ func Handler(exporter Exporter, options Options, logger *slog.Logger) http.Handl
 			http.Error(w, "The status page cannot be made.", http.StatusInternalServerError)
 		}
 	})
-	mux.Handle("GET /metrics", compressed(promhttp.HandlerFor(registry, promhttp.HandlerOpts{
+	mux.Handle("GET /metrics", compressed(promhttp.HandlerFor(gatherer, promhttp.HandlerOpts{
 		ErrorLog:            slog.NewLogLogger(logger.Handler(), slog.LevelError),
 		ErrorHandling:       promhttp.ContinueOnError,
 		MaxRequestsInFlight: maxScrapesInFlight,
