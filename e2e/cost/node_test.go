@@ -88,6 +88,8 @@ func startNode(b *testing.B, l load) *node {
 		n.beats.Add(1)
 		for _, e := range n.running {
 			e.serve()
+			// Engines are not in step. If they were, 80 would take every core of a small machine at once.
+			time.Sleep(interval / time.Duration(len(n.running)+1))
 		}
 	})
 	return n
