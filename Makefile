@@ -53,7 +53,7 @@ scorecard: build
 	$(SHARED)/scorecard ./kvscope $(SHARED)/recordings
 	$(SHARED)/scorecard ./kvscope $(SHARED)/logs
 
-# Everything in docs/figures.md that needs no real engine.
+# The figures in docs/figures.md, but for those of cost, the soak and real engines.
 figures: scorecard
 	go test -count=1 -v -run 'TestNoFalseFinding|TestFullStop|TestLeakIsRaised' ./internal/detect
 	go test -count=1 -v -run 'TestAChangingDict|TestReadsOfABusyEngine' -bench . ./internal/cpython
