@@ -12,7 +12,7 @@ fi
 for program in buildah containerd ctr debootstrap etcd g++ helm ip kube-apiserver kube-controller-manager kube-scheduler \
   kubectl kubelet prometheus runc /usr/lib/cni/bridge; do
   if ! command -v "$program" >/dev/null; then
-    echo "$program is missing: docs/deploy.md lists the packages." >&2
+    echo "$program is missing: docs/contributing.md lists the packages." >&2
     exit 1
   fi
 done
