@@ -20,8 +20,8 @@ type engine struct {
 	failed   failedDetector
 	stranded strandedDetector
 	unissued unissuedDetector
-	// ledger follows the requests that its workers hold for decode.
-	ledger ledger
+	// sendQueue follows the requests that its workers hold for decode.
+	sendQueue sendQueue
 	// unread runs while their memory cannot be read.
 	unread  stopwatch
 	journal journal
@@ -79,18 +79,18 @@ func (e *engine) detect(p *pool) {
 		e.detectInState()
 	} else if lost && e.Metrics.Up() {
 		// What cannot be seen to end must not stay for ever, while the metrics can take over.
-		e.stranded.forgetLedger()
+		e.stranded.forgetEntries()
 		e.unissued = unissuedDetector{prefilled: e.unissued.prefilled}
 	}
 }
 
 func (e *engine) detectInState() {
 	held, thresholds := e.terms(), e.Policy.Thresholds
-	if !e.ledger.read(e.State, held) || !e.holdsBlocks() {
+	if !e.sendQueue.read(e.State, held) || !e.holdsBlocks() {
 		return
 	}
-	e.stranded.observeLedger(&e.ledger, held, thresholds)
-	e.stranded.nameCause(&e.ledger, e.State.Value)
+	e.stranded.observeEntries(&e.sendQueue, held, thresholds)
+	e.stranded.nameCause(&e.sendQueue, e.State.Value)
 	e.observeOrphans()
 }
 
@@ -122,7 +122,7 @@ func (e *engine) detectInStep(p *pool, owed bool) {
 		e.unissued.prefilled += step.prompts.above[tinyPrompt]
 	}
 	if e.step.finished > 0 && !e.step.inherited {
-		e.ledger.stepped(e.step.from)
+		e.sendQueue.stepped(e.step.from)
 	}
 }
 
@@ -132,7 +132,7 @@ func (e *engine) assess(p *pool) model.Assessment {
 	stopped = e.withOrphans(stopped)
 	var holdings []model.Holding
 	if e.State.Up() {
-		holdings = e.ledger.holdings
+		holdings = e.sendQueue.holdings
 	}
 	verdicts := []model.Verdict{
 		e.citingLinks(e.withLog(e.failedVerdict(unclear))),

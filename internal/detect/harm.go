@@ -53,7 +53,7 @@ func (e *engine) harmOf(stranded int, expireIn time.Duration) harm {
 	if !known || !e.Metrics.Up() {
 		return harm{}
 	}
-	each := usage / max(1, float64(e.ledger.count)+e.meter.totals.running)
+	each := usage / max(1, float64(e.sendQueue.count)+e.meter.totals.running)
 	h := harm{known: true, usage: usage, pinned: each * float64(stranded)}
 	if rate := each * e.stranded.growth.perSecond(); rate > 0 && usage < fullCache {
 		if fullIn := seconds((fullCache - usage) / rate); fullIn < expireIn {

@@ -118,7 +118,7 @@ func (p *pool) add(e *engine) {
 }
 
 func (p *pool) countIntake(e *engine) {
-	if e.intake.stopped.raised || e.intake.partial.raised || e.stranded.expired.raised || e.stranded.raisedByLedger() {
+	if e.intake.stopped.raised || e.intake.partial.raised || e.stranded.expired.raised || e.stranded.raisedByEntries() {
 		p.calmFrom = p.seen.Add(2 * p.now.lease)
 	}
 	switch in := &e.intake; {

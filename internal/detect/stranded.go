@@ -40,7 +40,7 @@ func (d *strandedDetector) observeStep(step traffic, lease time.Duration, thresh
 	d.expired.observe(step, &d.finished, lease, thresholds)
 }
 
-func (d *strandedDetector) observeLedger(l *ledger, held terms, thresholds model.Thresholds) {
+func (d *strandedDetector) observeEntries(l *sendQueue, held terms, thresholds model.Thresholds) {
 	d.growth.remember(l.readAt, l.count)
 	// With a single mark there is no pace yet to set the entries against.
 	if len(d.finished.marks) != 1 || l.readAt.Sub(d.finished.marks[0].at) > minRateSpan {
@@ -74,7 +74,7 @@ func (d *strandedDetector) observeLedger(l *ledger, held terms, thresholds model
 }
 
 // nameCause follows each reading of the workers' entries.
-func (d *strandedDetector) nameCause(l *ledger, ranks []model.RankState) {
+func (d *strandedDetector) nameCause(l *sendQueue, ranks []model.RankState) {
 	switch {
 	case len(d.endless) > 0:
 		d.named = namedCause{model.RenewedWithoutEnd, fmt.Sprintf("Decode's heartbeats keep %s alive, and nothing ahead of the oldest has been fetched for %s.",
@@ -89,11 +89,11 @@ func (d *strandedDetector) nameCause(l *ledger, ranks []model.RankState) {
 	}
 }
 
-func (d *strandedDetector) raisedByLedger() bool {
+func (d *strandedDetector) raisedByEntries() bool {
 	return d.unclaimed.raised || len(d.blocked)+len(d.endless)+len(d.split) > 0
 }
 
-// forgetLedger leaves the judgement to the counter.
-func (d *strandedDetector) forgetLedger() {
+// forgetEntries leaves the judgement to the counter.
+func (d *strandedDetector) forgetEntries() {
 	*d = strandedDetector{finished: d.finished, expired: d.expired, symptom: d.symptom}
 }

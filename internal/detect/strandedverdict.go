@@ -16,11 +16,11 @@ import (
 func (e *engine) strandedVerdict(unclear string) model.Verdict {
 	d := &e.stranded
 	switch {
-	case e.State.Up() && e.holdsBlocks() && (d.raisedByLedger() || d.expired.raised):
-		return e.ledgerVerdict()
+	case e.State.Up() && e.holdsBlocks() && (d.raisedByEntries() || d.expired.raised):
+		return e.entriesVerdict()
 	case e.State.Up() && (!e.holdsBlocks() || e.entriesShowLeaks()):
 		return model.Verdict{Kind: model.BlocksStranded, Judgement: model.Healthy}
-	case d.raisedByLedger() && !d.expired.raised:
+	case d.raisedByEntries() && !d.expired.raised:
 		return model.Verdict{Kind: model.BlocksStranded, Missing: "the workers' memory cannot be read"}
 	case e.Log.Up(): // it counts the expiries where the metrics do not
 		return e.verdict(model.BlocksStranded, e.holdsBlocks(), unclear, e.meter.lost, e.counterVerdict)
@@ -34,7 +34,7 @@ func (e *engine) strandedVerdict(unclear string) model.Verdict {
 func (e *engine) entriesShowLeaks() bool {
 	held := e.terms()
 	mayRenew := held.heartbeats || !held.exact && e.Metrics.Time.IsZero()
-	return !e.ledger.nameless && (!e.ledger.untimed || !mayRenew)
+	return !e.sendQueue.nameless && (!e.sendQueue.untimed || !mayRenew)
 }
 
 func (e *engine) counterVerdict() model.Verdict {
@@ -63,8 +63,8 @@ func (e *engine) cacheEvidence() []string {
 	return []string{fmt.Sprintf("Its KV cache is %s full, with %s running.", wording.Percent(usage), requests(e.meter.totals.running))}
 }
 
-func (e *engine) ledgerVerdict() model.Verdict {
-	d, l, held := &e.stranded, &e.ledger, e.terms()
+func (e *engine) entriesVerdict() model.Verdict {
+	d, l, held := &e.stranded, &e.sendQueue, e.terms()
 	verdict := model.Verdict{Kind: model.BlocksStranded, Judgement: model.Faulty, Cause: model.NeverClaimed, Severity: model.Warning}
 	say := func(format string, args ...any) {
 		verdict.Evidence = append(verdict.Evidence, fmt.Sprintf(format, args...))
@@ -127,7 +127,7 @@ func (e *engine) ledgerVerdict() model.Verdict {
 	return verdict
 }
 
-func (l *ledger) whyBlocked(blocked []*entry) string {
+func (l *sendQueue) whyBlocked(blocked []*entry) string {
 	count := requests(float64(len(blocked)))
 	if !blocked[0].overdue() {
 		return fmt.Sprintf("%s are not due for up to %s, which is more than a lease: their deadlines may come from another node's clock.", count, wording.Duration(blocked[0].left))

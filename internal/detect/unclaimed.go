@@ -44,7 +44,7 @@ func (t terms) patience() time.Duration {
 
 // abandoned reports whether no decode seems to want the entry. An engine at rest
 // has not looked at its notices, so its last entries prove nothing.
-func (l *ledger) abandoned(n *entry, held terms) bool {
+func (l *sendQueue) abandoned(n *entry, held terms) bool {
 	watched := l.steppedAt.Sub(n.born)
 	switch {
 	case l.splitFor(n) >= splitLasts && l.steppedAt.After(n.splitFrom) && watched >= splitPatience && !n.renewed:
@@ -58,8 +58,8 @@ func (l *ledger) abandoned(n *entry, held terms) bool {
 	}
 }
 
-// observe takes the ledger after a new reading. finished has no marks if the engine's metrics were never read.
-func (d *unclaimed) observe(l *ledger, held terms, finished *pace, thresholds model.Thresholds) {
+// observe takes the entries after a new reading. finished has no marks if the engine's metrics were never read.
+func (d *unclaimed) observe(l *sendQueue, held terms, finished *pace, thresholds model.Thresholds) {
 	var seen tally
 	var split float64
 	example := d.example
@@ -118,7 +118,7 @@ func (d *unclaimed) observe(l *ledger, held terms, finished *pace, thresholds mo
 
 // countUntil is the engine's count of requests as far as they can be judged. Those that are only assumed,
 // since the metrics lag, speak against raising a finding. They neither clear one nor stand in for later ones.
-func (d *unclaimed) countUntil(l *ledger, finished *pace) float64 {
+func (d *unclaimed) countUntil(l *sendQueue, finished *pace) float64 {
 	_, count := countAround(l, finished, d.until)
 	if len(finished.marks) == 0 {
 		return count
@@ -142,7 +142,7 @@ func (d *unclaimed) retract(n *entry) {
 
 // countAround bounds how many requests the engine had finished by a time.
 // Without its metrics, only those that were seen held can be counted.
-func countAround(l *ledger, finished *pace, at time.Time) (least, most float64) {
+func countAround(l *sendQueue, finished *pace, at time.Time) (least, most float64) {
 	if len(finished.marks) > 0 {
 		return finished.countAround(at)
 	}

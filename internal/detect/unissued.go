@@ -40,7 +40,7 @@ const maxRunning = 2048
 
 func (e *engine) observeOrphans() {
 	if e.Metrics.Time.IsZero() { // then only the requests that are seen held can be counted
-		e.unissued.prefilled += float64(e.ledger.seen - e.ledger.seenBefore)
+		e.unissued.prefilled += float64(e.sendQueue.seen - e.sendQueue.seenBefore)
 	}
 	if count, known := e.countOrphans(); known {
 		e.unissued.observe(count, e.Policy.Thresholds)

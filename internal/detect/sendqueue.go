@@ -7,9 +7,9 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// ledger follows the entries of _reqs_to_send from one reading to the next. vLLM
+// sendQueue follows the entries of _reqs_to_send from one reading to the next. vLLM
 // keeps only a deadline, which heartbeats move, so ages have to be watched.
-type ledger struct {
+type sendQueue struct {
 	readAt   time.Time
 	engineID string
 	entries  map[string]*entry
@@ -56,13 +56,13 @@ type entry struct {
 func (n *entry) overdue() bool { return !n.overdueFrom.IsZero() }
 
 // read takes a reading, and reports whether it is new.
-func (l *ledger) read(state model.Reading[[]model.RankState], held terms) bool {
+func (l *sendQueue) read(state model.Reading[[]model.RankState], held terms) bool {
 	now, before := state.Time, l.readAt
 	if now.Equal(before) {
 		return false
 	}
 	if id := model.DetailsOf(state.Value).EngineID; l.entries == nil || id != l.engineID || now.Before(before) {
-		*l, before = ledger{entries: map[string]*entry{}, engineID: id, seen: l.seen}, time.Time{}
+		*l, before = sendQueue{entries: map[string]*entry{}, engineID: id, seen: l.seen}, time.Time{}
 	}
 	l.readAt, l.seenBefore, l.ordered, l.fetched = now, l.seen, l.ordered[:0], l.fetched[:0]
 
@@ -108,14 +108,14 @@ func (l *ledger) read(state model.Reading[[]model.RankState], held terms) bool {
 	return true
 }
 
-func (l *ledger) splitFor(n *entry) time.Duration {
+func (l *sendQueue) splitFor(n *entry) time.Duration {
 	if n.splitFrom.IsZero() {
 		return 0
 	}
 	return l.readAt.Sub(n.splitFrom)
 }
 
-func (l *ledger) stepped(at time.Time) { l.steppedAt = later(l.steppedAt, at) }
+func (l *sendQueue) stepped(at time.Time) { l.steppedAt = later(l.steppedAt, at) }
 
 func when(condition bool, at time.Time) time.Time {
 	if condition {
@@ -132,7 +132,7 @@ func later(a, b time.Time) time.Time {
 }
 
 // note enters one rank's view of a request.
-func (l *ledger) note(request model.HeldRequest, clock float64, before time.Time, held terms) {
+func (l *sendQueue) note(request model.HeldRequest, clock float64, before time.Time, held terms) {
 	n := l.entries[request.ID]
 	left := seconds(request.Deadline - clock)
 	if n == nil {
@@ -177,7 +177,7 @@ func (n *entry) date(now, before time.Time, held terms) {
 }
 
 // forget drops the entries that no rank holds, and returns the number of the oldest.
-func (l *ledger) forget(before time.Time, whole bool) (oldest int) {
+func (l *sendQueue) forget(before time.Time, whole bool) (oldest int) {
 	// Of a long list only the beginning is read, which says nothing of later entries.
 	lastRead := l.seen
 	if !whole && len(l.ordered) > 0 {
@@ -200,7 +200,7 @@ func (l *ledger) forget(before time.Time, whole bool) (oldest int) {
 
 // guessOverdue serves recordings that say only how many entries are overdue. It
 // picks the oldest that have not outlived their lease, which shows a renewal.
-func (l *ledger) guessOverdue(ranks []model.RankState, held terms) {
+func (l *sendQueue) guessOverdue(ranks []model.RankState, held terms) {
 	var unplaced int
 	for _, rank := range ranks {
 		if rank.Clock != 0 {
@@ -228,7 +228,7 @@ func (l *ledger) guessOverdue(ranks []model.RankState, held terms) {
 	}
 }
 
-func (l *ledger) sumUp(ranks []model.RankState) {
+func (l *sendQueue) sumUp(ranks []model.RankState) {
 	l.holdings = make([]model.Holding, len(ranks))
 	for i, rank := range ranks {
 		holding := &l.holdings[i]
@@ -243,7 +243,7 @@ func (l *ledger) sumUp(ranks []model.RankState) {
 }
 
 // where returns the entries that match, in the worker's order.
-func (l *ledger) where(matches func(*entry) bool) []*entry {
+func (l *sendQueue) where(matches func(*entry) bool) []*entry {
 	var found []*entry
 	for _, n := range l.ordered {
 		if matches(n) {
