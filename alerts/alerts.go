@@ -58,9 +58,8 @@ const slowInterval = "1m"
 // Groups returns all rules. A rule comes after those that it reads.
 func Groups(o Options) []Group {
 	return expand(o, []Group{
-		{Name: "kvscope.ledger", Rules: ledgerRules()},
-		// One group, since a page must see the pages before it as of the same evaluation.
-		{Name: "kvscope.findings", Rules: slices.Concat(censusRules(), verdictRules(), harmRules(), causeRules(), pages(), tickets())},
+		// One group, since a page must see the sums, and the pages before it, as of the same evaluation.
+		{Name: "kvscope.findings", Rules: slices.Concat(censusRules(), ledgerRules(), verdictRules(), activeRules(), harmRules(), causeRules(), pages(), tickets())},
 		{Name: "kvscope.compat", Interval: slowInterval, Rules: compatRules()},
 		{Name: "kvscope.rollouts", Interval: slowInterval, Rules: rolloutRules()},
 		{Name: "kvscope.peer-speed", Interval: slowInterval, Rules: peerSpeedRules()},

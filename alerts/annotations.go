@@ -59,7 +59,11 @@ func causeText(kinds ...model.Kind) string {
 			if kind == model.Misconfigured && len(kinds) > 1 && !slices.Contains(breakingSettings, cause.Cause) {
 				continue
 			}
-			fmt.Fprintf(&text, "if eq $id \"%s/%s\" -}}\n", kind, cause.Cause)
+			fmt.Fprintf(&text, "if eq $id \"%s/%s\" ", kind, cause.Cause)
+			if kind == model.TransferStopped { // a partial loss has the same causes
+				fmt.Fprintf(&text, "\"%s/%s\" ", model.TransferPartial, cause.Cause)
+			}
+			text.WriteString("-}}\n")
 			if cause.Cause == model.Undetermined {
 				fmt.Fprintf(&text, "Cause: not known (%s).\n", kind)
 			} else {
@@ -72,12 +76,20 @@ func causeText(kinds ...model.Kind) string {
 	return text.String() + "-}}\nCause: {{ .Labels.cause }}.\n{{ end -}}\n"
 }
 
+// onNode follows an engine's name with its node: the label node where the targets have one, or else their address.
+const onNode = ` ({{ or .Labels.node .Labels.instance }})`
+
+// failingPeersText names the other side of the failures that the logs show, by its engine where a kvscope watches that.
+var failingPeersText = "{{ with " + ofKind(`topk(3, sum by (peer) (rate(kvscope_log_failures_total{peer!="", %s}[5m])) > 0)`) + " -}}\nThe peer:{{ range . }} " +
+	"{{ with printf `topk(1, kvscope_engine_info{engine_id=%q})` .Labels.peer | query }}{{ with first . }}{{ .Labels.engine }}" + onNode +
+	"{{ end }}{{ else }}{{ .Labels.peer }}{{ end }}{{ end }}.\n{{ end -}}\n"
+
 // findingsText describes the findings whose kind and cause a query returns.
-func findingsText(leader, figures string, kinds ...model.Kind) string {
+func findingsText(leader, figures, cause string) string {
 	return "{{ range " + ofPool(leader) + " -}}\n{{ $kind := .Labels.kind -}}\n" +
 		"{{ range " + ofKind("$affected{%s}") + " | sortByLabel \"side\" -}}\n" +
 		"Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.\n{{ end -}}\n" +
-		figures + listed(ofKind("group by (engine) ($active{%s})"), "") + causeText(kinds...) +
+		figures + listed(ofKind("group by (engine, node, instance) (kvscope_engine_info and on ($engine) $active{%s})"), onNode) + cause +
 		`The evidence is at /api/v1/findings of the kvscope on the engine's node.
 {{- else -}}
 No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
@@ -88,19 +100,37 @@ func figure(query, sentence string) string {
 	return "{{ range " + ofPool(query) + " -}}\n" + sentence + "\n{{ end -}}\n"
 }
 
+// lossFigure gives the ledger's sums, where they show a loss.
+var lossFigure = figure(`$lost{window="2m", %s} / ignoring (count) $counts{count="offered"} > 0 and on ($pool) $verdict`,
+	"{{ .Value | humanizePercentage }} of the hand-overs of the last 2 minutes were lost.")
+
 // pageDescription tells of the incident's leading cause, which may be of another kind than the page that was first.
 func pageDescription() string {
 	return findingsText("topk(1, $leading{%s})",
-		figure("$failedRatio{%s} >= 0.01", "{{ .Value | humanizePercentage }} of the pool's transfers fail.")+
-			figure("$twiceRatio{%s} >= 0.01 and $lost", "{{ .Value | humanizePercentage }} of the KV that decode needs is computed twice."),
-		model.Misconfigured, model.HandshakeFailed, model.TransferFailed, model.TransferStopped, model.BlocksStranded)
+		figure("$failedRatio{%s} >= 0.01", "{{ .Value | humanizePercentage }} of the pool's transfers fail.")+lossFigure,
+		failingPeersText+causeText(model.Misconfigured, model.EngineHung, model.HandshakeFailed, model.TransferFailed, model.TransferStopped, model.BlocksStranded))
 }
 
-func ticketDescription(kind model.Kind) string { return findingsText(topCause(kind), "", kind) }
+// ticketDescription leaves the cause to the page where there is one, since a symptom's own cause could contradict it.
+func ticketDescription(entry model.KindEntry) string {
+	cause, figures := causeText(entry.Kind), ""
+	if entry.Kind == model.HandshakeFailed || entry.Kind == model.TransferFailed {
+		cause = failingPeersText + cause
+	}
+	if entry.Kind == model.TransferPartial {
+		figures = lossFigure
+	}
+	if entry.PageAlert != "" {
+		cause = "{{ with " + ofKind(`topk(1, $leading{$cluster=%[1]q, pool=%[2]q, kind!=%[3]q, cause!="read_after_expiry"})`) + " -}}\n" +
+			"This is part of the incident that pages. Cause: {{ with first . }}{{ .Labels.cause }} ({{ .Labels.kind }}){{ end }}.\nNext: Follow the page.\n{{ else -}}\n" +
+			cause + "{{ end -}}\n"
+	}
+	return findingsText(topCause(entry.Kind), figures, cause)
+}
 
 func suspectDescription() string {
 	return findingsText(topCause(model.BlocksStranded),
-		figure("round(sum($suspect{%s}))", "About {{ .Value }} answers in the last 15 minutes."), model.BlocksStranded)
+		figure("round(sum($suspect{%s}))", "About {{ .Value }} answers in the last 15 minutes."), causeText(model.BlocksStranded))
 }
 
 func topCause(kind model.Kind) string { return `topk(1, $score{kind="` + string(kind) + `", %s})` }

@@ -15,19 +15,23 @@ var breakingSettings = []model.Cause{model.ConnectorMissing, model.ConnectorRepl
 
 // score ranks a kind's causes by their number of engines, with some set above and below.
 const score = `# The ledger sees all nodes, so it outranks what one node concludes.
-10000 * group by ($pool, kind) ($active{` + missedKinds + `}) * on ($pool) group_left (cause) topk by ($pool) (1, $ledgerCause{cause!="prefill_bypassed"})
+10000 * group by ($pool, kind) ($active{` + missedKinds + `}) * on ($pool) group_left (cause) topk by ($pool) (1, $ledgerCause{cause!="never_claimed"})
 # One engine with these explains the others' findings, or matters more.
 or 10000 * group by ($pool, kind, cause) ($active{cause=~"side_channel_listener_died|read_after_expiry"})
-# A node takes prefills on other nodes for a bypass.
-or count by ($pool, kind, cause) ($active{cause!="undetermined"} unless ($active{cause="prefill_bypassed"} and on ($pool) $lost))
-or 0.5 * group by ($pool, kind) ($active{` + missedKinds + `}) * on ($pool) group_left (cause) topk by ($pool) (1, $ledgerCause)
+or count by ($pool, kind, cause) ($active{cause!="undetermined"})
+or 0.5 * group by ($pool, kind) ($active{kind="blocks_stranded"}) * on ($pool) group_left (cause) $ledgerCause{cause="never_claimed"}
 or `
 
 func causeRules() []Rule {
-	leaders := []string{fmt.Sprintf(`topk by ($pool) (1, $score{kind=%q} and on ($pool, cause) ($active{cause=~%q} and on ($engine) $paging))`,
-		model.Misconfigured, anyOf(breakingSettings...))}
+	leaders := []string{
+		fmt.Sprintf(`topk by ($pool) (1, $score{kind=%q} and on ($pool, cause) ($active{cause=~%q} and on ($engine) $paging))`, model.Misconfigured, anyOf(breakingSettings...)),
+	}
 	for _, page := range pageTable {
-		leaders = append(leaders, fmt.Sprintf(`topk by ($pool) (1, $score{kind=%q} and on ($pool) $paging{kind=%q})`, page.kind(), page.harm))
+		kinds := string(page.kind())
+		if page.harm == model.TransferStopped {
+			kinds = anyOf(model.TransferStopped, model.TransferPartial)
+		}
+		leaders = append(leaders, fmt.Sprintf(`topk by ($pool) (1, $score{kind=~%q} and on ($pool) $paging{kind=%q})`, kinds, page.harm))
 	}
 	return []Rule{
 		record("score", "pool:kvscope_cause:score", score+Labelled("0 * group by ($pool, kind) ($active)", "cause", model.Undetermined)),

@@ -21,12 +21,38 @@ func censusRules() []Rule {
 			Labelled(`group by ($engine) (kvscope_engine_info{role="prefill"})`, "side", "prefill")+"\nor on ($engine) "+
 				Labelled(`group by ($engine) (kvscope_engine_info{role!~"prefill|aggregated"})`, "side", "decode")).
 			help("1 for each engine that is not aggregated. `side` is `prefill`, or else `decode`, which includes engines of unknown role."),
-		record("active", "engine:kvscope_active_finding:info", `# Not muted, and of an engine that is still there.
-group by ($engine, kind, cause, severity) (kvscope_finding{severity!="info"} and on ($engine) kvscope_engine_info)`),
 		record("serving", "pool:kvscope_serving_engines:count", `# Engines that are loading must not dilute a fault.
-count by ($pool, side) ($side unless on ($engine) (`+starting+` unless on ($engine) $active{severity="critical"}))`),
-		record("receiving", "pool:kvscope_kv_receiving:count", "count by ($pool) (kvscope_kv_receiving == 1)"),
+count by ($pool, side) ($side unless on ($engine) (`+starting+` unless on ($engine) kvscope_finding{severity="critical"}))`),
+	}
+}
+
+// active has the faults of each engine, with what they rest on as the label basis:
+//
+//	ledger     a verdict of the pool's, on the engines that take part in the loss
+//	suspicion  what a decode's node makes of missing KV, which only the ledger can prove
+//	node       any other finding
+func active() string {
+	const (
+		findings = `group by ($engine, kind, cause, severity) (kvscope_finding{severity!="info"} and on ($engine) kvscope_engine_info)`
+		suspect  = `on ($engine, kind) (kvscope_finding{` + missedKinds + `} and on ($engine) $side{side="decode"})`
+		// A stop tells more than a partial loss, and a page more than a ticket.
+		recomputed = `($verdict{kind="transfer_stopped"} or on ($pool) $verdict{kind="transfer_partial", severity="critical"} or on ($pool) $verdict{kind="transfer_partial"})`
+	)
+	onEngines := func(verdict, side, involved string) string {
+		ofSide := `$side{side="` + side + `"}`
+		return "group by ($engine) (" + ofSide + " and on ($engine) " + involved + " or on ($pool) " + ofSide + ")\n  * on ($pool) group_left (kind, severity) " + verdict
+	}
+	proved := onEngines(recomputed, "decode", `(rate(kvscope_long_prompts_computed_total[2m]) > 0 or kvscope_handover_dry_long_prompts > 0)`) +
+		"\nor " + onEngines(`($verdict{kind="blocks_stranded"} unless on ($pool) $verdict{`+missedKinds+`, severity="critical"})`, "prefill", `kvscope_handovers_held >= 1`)
+	return Labelled(Labelled("\n"+proved, "cause", "undetermined"), "basis", "ledger") +
+		"\nor " + Labelled(findings+"\nand "+suspect+"\nunless on ($pool) $verdict", "basis", "suspicion") +
+		"\nor " + Labelled(findings+"\nunless "+suspect, "basis", "node")
+}
+
+func activeRules() []Rule {
+	return []Rule{
+		record("active", "engine:kvscope_active_finding:info", active()),
 		record("affected", AffectedRatio, "clamp_max("+shareOfSide("$active")+", 1)").
-			help("Share of the engines of a `side` that have a finding of a `kind`, unless it is muted."),
+			help("Share of the engines of a `side` that have a finding of a `kind`, unless it is muted, or that take part in a loss that the ledger has proved."),
 	}
 }

@@ -1,23 +1,51 @@
 package alerts
 
-import "github.com/kvscope/kvscope/internal/model"
+import (
+	"strings"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
 
 // This file decides what harms a pool enough to page, and for how long an incident lasts.
 
 // suspectAnswers stands among the kinds of harm, though it is one cause of blocks_stranded.
 const suspectAnswers = model.Kind(model.ReadAfterExpiry)
 
-const failingGravely = `# A dead listener harms nobody until a peer dials it, and then that peer has the finding.
-$active{kind=~"handshake_failed|transfer_failed", severity="critical", cause!="side_channel_listener_died"}
-# A finding outlasts its failures, until enough requests have confirmed their end.
-unless on ($engine) (
-  rate(kvscope_connector_failed_transfers_total[1m]) == 0 and rate(kvscope_connector_transfer_size_bytes_count[1m]) > 0
-  unless on ($engine) $active{cause="transfer_hung"}
-)`
+// asHarm renames a partial loss: a grave one pages as a stop does.
+func asHarm(findings string) string {
+	return `label_replace(` + findings + `, "kind", "transfer_stopped", "kind", "transfer_partial")`
+}
 
-const strandedGravely = `# One read after expiry makes the finding critical, whatever the state of the cache.
-$active{kind="blocks_stranded", severity="critical", cause!="read_after_expiry"}
-or $active{kind="blocks_stranded", severity="critical"} and on ($engine) kvscope_kv_cache_usage_ratio >= 0.95`
+// A dead listener harms nobody until a peer dials it, and then that peer has the finding.
+const failing = `kind=~"handshake_failed|transfer_failed", cause!="side_channel_listener_died"`
+
+// failsNow has the engines with a failure in the last 30 s. Their finding outlasts that, until enough requests have confirmed the end.
+const failsNow = `kvscope_handovers_failed_total > kvscope_handovers_failed_total offset 30s`
+
+// grave has the findings that harm all of an engine's work.
+const grave = `$active{kind="engine_hung"}
+or $active{` + failing + `, severity="critical"} and on ($engine, kind) $active offset $failingFor
+  unless on ($engine) (
+    kvscope_handovers_received_total > kvscope_handovers_received_total offset 30s
+    unless on ($engine) (` + failsNow + ` or $active{cause="transfer_hung"})
+  )
+# A prefill's memory shows that it keeps no blocks.
+or $active{kind="transfer_stopped", basis="node", severity="critical"}
+# One read after expiry makes the finding critical, whatever the state of the cache.
+or (
+  $active{kind="blocks_stranded", severity="critical", cause!="read_after_expiry"}
+  or $active{kind="blocks_stranded", severity="critical"} and on ($engine) kvscope_kv_cache_usage_ratio >= 0.95
+) and on ($engine, kind, severity) $active offset $strandedFor`
+
+// suspected is what decode alone has shown for long enough.
+var suspected = `$active{basis="suspicion", severity="critical"} and on ($pool) (` + lately("long") + " > 0 unless " + lately("received") + " > 0)"
+
+const widelyFailing = `# One bad pair among a few fails a share of the pool's requests, and may be critical on no engine.
+$active{` + failing + `} and on ($pool) (` + failsNow + `)
+and on ($pool) (increase(kvscope_handovers_failed_total[1m] offset $failingFor) > 0)
+and on ($pool) sum by ($pool) ($counts{count="failed", window="2m"}) >= 8
+and on ($pool) sum by ($pool) (rate(kvscope_handovers_failed_total[1m]))
+  / (sum by ($pool) (rate(kvscope_handovers_failed_total[1m])) + sum by ($pool) (rate(kvscope_handovers_received_total[1m]))) >= $pageShare`
 
 const lateReads = `kvscope_log_failures_total{cause="read_after_expiry"}`
 
@@ -28,34 +56,41 @@ const suspect = `sum by ($engine) (
 ) > 0
 and on ($engine) $active{kind="blocks_stranded", severity="critical"}`
 
-const widelyFailing = `# One bad prefill among a few fails a share of every decode's requests, and is critical on none.
-or group by ($engine, kind) ($active{kind=~"handshake_failed|transfer_failed", cause!="side_channel_listener_died"})
-  and on ($pool) (min_over_time($failedRatio[3m]) >= $pageShare and $failedRatio offset 3m)`
+func paging() string {
+	return "group by ($engine, kind, basis) (" + asHarm("\n"+strings.Join([]string{
+		`$active{basis="ledger", severity="critical"}`,
+		"$grave and on ($pool, kind) (\n" + shareOfSide("$grave") + "\n) >= $pageShare",
+		suspected,
+		widelyFailing,
+		Labelled("group by ($engine) ($suspect and on ($pool) sum by ($pool) ($suspect) >= 3)", "kind", suspectAnswers),
+	}, "\nor\n")+"\n") + ")"
+}
 
-const unproven = `# Engines that have yet to show that they work.
-group by ($engine) (kvscope_kv_receiving == 0 or max_over_time(` + starting + `[$bridge]))
-unless on ($engine) (kvscope_kv_receiving == 1 or $standing)`
+// unproven has the engines that have yet to show that they work.
+const unproven = `(group by ($engine) (kvscope_kv_receiving == 0 or max_over_time(` + starting + `[$bridge])) unless on ($engine) kvscope_kv_receiving == 1)`
 
-const replaced = `# An engine that had the fault is gone or restarted, and the pool has yet to prove itself.
-max_over_time($paging{kind!="transfer_stopped"}[$replacement])
-unless on ($engine) (kvscope_engine_info unless on ($engine) $unproven)
+// unresolved keeps an incident open while nothing shows its end. A fixed keep_firing_for would either lapse
+// during a model load, or delay every true recovery by as long. The ledger's verdicts hold by themselves.
+const unresolved = `max_over_time($paging{basis!="ledger"}[$replacement])
 unless on ($engine, kind) kvscope_finding{severity="info"}
-unless on ($pool) ($receiving unless on ($pool) $unproven)`
+unless on ($engine) kvscope_engine_info{role="aggregated"}
+and on ($engine, kind) (
+  # A stop is found anew some minutes after kvscope restarts.
+  max_over_time(kvscope_finding{kind="transfer_stopped"}[$bridge]) unless on ($engine) kvscope_kv_receiving == 1
+  # An engine that had the fault is gone or restarted, and the pool has yet to prove itself.
+  or max_over_time($paging[$replacement])
+    unless on ($engine) (kvscope_engine_info unless on ($engine) ` + unproven + `)
+    unless on ($pool) (kvscope_kv_receiving == 1 unless on ($pool) ` + unproven + `)
+    # A suspicion that has lapsed on an engine in sight is over.
+    unless on ($engine, kind) (max_over_time($paging{basis="suspicion"}[$replacement]) and on ($engine) (kvscope_handover_dry_seconds and kvscope_handover_dry_seconds offset $bridge))
+)`
 
 func harmRules() []Rule {
 	return []Rule{
-		record("candidates", "engine:kvscope_transfer_stopped_critical:info", stoppedCandidates),
-		record("grave", "engine:kvscope_grave_finding:info", "group by ($engine, kind) (\n"+
-			failingGravely+"\nor "+Labelled("\n"+stoppedSurely, "kind", model.TransferStopped)+"\nor\n"+strandedGravely+"\n)"),
+		record("grave", "engine:kvscope_grave_finding:info", grave),
 		record("suspect", "engine:kvscope_reads_after_expiry:increase15m", suspect),
-		record("paging", "engine:kvscope_paging:info", "$grave and on ($pool, kind) (\n"+shareOfSide("$grave")+"\n) >= $pageShare\n"+
-			widelyFailing+"\nor "+Labelled("group by ($engine) ($suspect and on ($pool) sum by ($pool) ($suspect) >= 3)", "kind", suspectAnswers)),
-
-		record("standing", "engine:kvscope_transfer_stopped_standing:info", standing),
-		record("stopped", "engine:kvscope_transfer_stopped:info", stoppedFindings+" unless $standing"),
-		record("unproven", "engine:kvscope_unproven:info", unproven),
-		record("unresolved", "engine:kvscope_transfer_stopped_unresolved:info", unresolved),
+		record("paging", "engine:kvscope_paging:info", paging()),
 		record("incident", "pool:kvscope_incident:info",
-			"group by ($pool, kind) ($paging or (\n"+replaced+"\n))\nor "+Labelled(stillStopped, "kind", model.TransferStopped)),
+			"group by ($pool, kind) ($paging or "+asHarm(`$verdict{severity="critical"}`)+" or (\n"+unresolved+"\n))"),
 	}
 }

@@ -5,150 +5,202 @@ metadata:
   name: kvscope
 spec:
   groups:
-    - name: kvscope.ledger
-      rules:
-        - record: engine:kvscope_transfers:rate2m
-          expr: sum by (cluster, pool, engine) (rate(kvscope_connector_transfer_size_bytes_count[2m]))
-        - record: engine:kvscope_failed_transfers:rate2m
-          expr: sum by (cluster, pool, engine) (rate(kvscope_connector_failed_transfers_total[2m]))
-        - record: engine:kvscope_failed_transfers:ratio_rate2m
-          expr: engine:kvscope_failed_transfers:rate2m / ((engine:kvscope_failed_transfers:rate2m + engine:kvscope_transfers:rate2m) > 0)
-        - record: pool:kvscope_failed_transfers:ratio_rate2m
-          expr: sum by (cluster, pool) (engine:kvscope_failed_transfers:rate2m) / (sum by (cluster, pool) (engine:kvscope_failed_transfers:rate2m + engine:kvscope_transfers:rate2m) > 0)
-        - record: engine:kvscope_decode_prompt_tokens:rate2m
-          expr: |-
-            sum by (cluster, pool, engine) (rate(kvscope_served_prompt_tokens_total[2m]))
-            unless on (cluster, pool, engine) last_over_time(kvscope_engine_info{role=~"prefill|aggregated"}[2m])
-        - record: engine:kvscope_external_tokens:rate2m
-          expr: |-
-            # The best count that the engine's version has.
-            sum by (cluster, pool, engine) (rate(kvscope_peer_tokens_total[2m]))
-            or sum by (cluster, pool, engine) (rate(kvscope_prompt_tokens_total{source="external_kv_transfer"}[2m]))
-            or sum by (cluster, pool, engine) (rate(kvscope_promised_tokens_total[2m]))
-        - record: engine:kvscope_received_tokens:rate2m
-          expr: |-
-            # external_kv_transfer also counts offload hits and failed loads, so it is void where nothing arrives.
-            0 * engine:kvscope_decode_prompt_tokens:rate2m and on (cluster, pool, engine) (
-              kvscope_finding{kind=~"transfer_stopped|transfer_failed|handshake_failed"}
-              unless on (cluster, pool, engine) engine:kvscope_transfers:rate2m > 0
-              unless on (cluster, pool, engine) kvscope_compat_info{mode="nixl_push"}
-            )
-            or engine:kvscope_external_tokens:rate2m and engine:kvscope_decode_prompt_tokens:rate2m
-            or 0 * engine:kvscope_decode_prompt_tokens:rate2m
-        - record: engine:kvscope_computed_tokens:rate2m
-          expr: |-
-            (
-              sum by (cluster, pool, engine) (rate(kvscope_prompt_tokens_total{source="local_compute"}[2m]))
-              or sum by (cluster, pool, engine) (rate(kvscope_request_computed_tokens_sum[2m]))
-              or clamp_min(engine:kvscope_decode_prompt_tokens:rate2m - engine:kvscope_received_tokens:rate2m, 0)
-            )
-            # vLLM can book a failed load, which it then recomputed, as external.
-            + ((engine:kvscope_external_tokens:rate2m - engine:kvscope_received_tokens:rate2m) and engine:kvscope_failed_transfers:ratio_rate2m == 1 or 0 * engine:kvscope_decode_prompt_tokens:rate2m)
-            and engine:kvscope_decode_prompt_tokens:rate2m
-        - record: pool:kvscope_prefilled_tokens:rate2m
-          expr: sum by (cluster, pool) (rate(kvscope_served_prompt_tokens_total[2m]) and on (cluster, pool, engine) last_over_time(kvscope_engine_info{role=~"prefill"}[2m]))
-        - record: pool:kvscope_received_tokens:rate2m
-          expr: sum by (cluster, pool) (engine:kvscope_received_tokens:rate2m)
-        - record: pool:kvscope_computed_tokens:rate2m
-          expr: sum by (cluster, pool) (engine:kvscope_computed_tokens:rate2m)
-        - record: pool:kvscope_cached_tokens:rate2m
-          expr: clamp_min(sum by (cluster, pool) (engine:kvscope_decode_prompt_tokens:rate2m) - pool:kvscope_received_tokens:rate2m - pool:kvscope_computed_tokens:rate2m, 0)
-        - record: pool:kvscope_wasted_tokens:rate2m
-          expr: clamp_min(pool:kvscope_prefilled_tokens:rate2m - pool:kvscope_received_tokens:rate2m - pool:kvscope_cached_tokens:rate2m, 0)
-        - record: pool:kvscope_computed_twice_tokens:rate2m
-          expr: pool:kvscope_wasted_tokens:rate2m < pool:kvscope_computed_tokens:rate2m or pool:kvscope_computed_tokens:rate2m and pool:kvscope_wasted_tokens:rate2m
-        - record: pool:kvscope_computed_twice:ratio_rate2m
-          expr: pool:kvscope_computed_twice_tokens:rate2m / ((pool:kvscope_computed_twice_tokens:rate2m + pool:kvscope_received_tokens:rate2m) > 0)
-        - record: pool:kvscope_transferred:ratio_rate2m
-          expr: pool:kvscope_received_tokens:rate2m / ((pool:kvscope_received_tokens:rate2m + pool:kvscope_computed_tokens:rate2m) > 0)
     - name: kvscope.findings
       rules:
         - record: engine:kvscope_side:info
           expr: |-
             label_replace(group by (cluster, pool, engine) (kvscope_engine_info{role="prefill"}), "side", "prefill", "", "")
             or on (cluster, pool, engine) label_replace(group by (cluster, pool, engine) (kvscope_engine_info{role!~"prefill|aggregated"}), "side", "decode", "", "")
-        - record: engine:kvscope_active_finding:info
-          expr: |-
-            # Not muted, and of an engine that is still there.
-            group by (cluster, pool, engine, kind, cause, severity) (kvscope_finding{severity!="info"} and on (cluster, pool, engine) kvscope_engine_info)
         - record: pool:kvscope_serving_engines:count
           expr: |-
             # Engines that are loading must not dilute a fault.
-            count by (cluster, pool, side) (engine:kvscope_side:info unless on (cluster, pool, engine) (kvscope_source_up{source="vllm", reason="starting"} unless on (cluster, pool, engine) engine:kvscope_active_finding:info{severity="critical"}))
-        - record: pool:kvscope_kv_receiving:count
-          expr: count by (cluster, pool) (kvscope_kv_receiving == 1)
+            count by (cluster, pool, side) (engine:kvscope_side:info unless on (cluster, pool, engine) (kvscope_source_up{source="vllm", reason="starting"} unless on (cluster, pool, engine) kvscope_finding{severity="critical"}))
+        - record: pool:kvscope_partly_seen:info
+          expr: |-
+            # An engine out of sight would pass for lost hand-overs. One missed reading is soon made up.
+            group by (cluster, pool) (
+              (kvscope_source_up{source="vllm", reason!~"starting|no_http|disabled|no_process|no_connector|no_driver|no_device"} == 0 and on (cluster, pool, engine) engine:kvscope_side:info) and on (cluster, pool, engine) kvscope_source_up{source="vllm"} offset 30s == 0
+              or last_over_time(kvscope_engine_info{role!="aggregated"}[30m]) and on (cluster, job, instance) up == 0
+              or kvscope_engine_info{role!="aggregated"} offset 30s unless on (cluster, job, instance) kvscope_build_info
+            )
+        - record: pool:kvscope_ledger:increase
+          expr: |-
+            label_replace(
+              label_replace(sum by (cluster, pool) (increase(kvscope_handovers_offered_total[2m])), "count", "offered", "", "")
+              or label_replace(sum by (cluster, pool) (increase(kvscope_handovers_received_total[2m])), "count", "received", "", "")
+              or label_replace(sum by (cluster, pool) (increase(kvscope_handovers_failed_total[2m])), "count", "failed", "", "")
+              or label_replace(clamp_min(sum by (cluster, pool) (kvscope_handovers_waiting) - (sum by (cluster, pool) (kvscope_handovers_waiting offset 2m) or 0 * sum by (cluster, pool) (kvscope_handovers_waiting)), 0), "count", "waiting", "", "")
+              or label_replace(sum by (cluster, pool) (increase(kvscope_handovers_expired_total[2m])), "count", "expired", "", "")
+              or label_replace(clamp_min(sum by (cluster, pool) (kvscope_handovers_held) - (sum by (cluster, pool) (kvscope_handovers_held offset 2m) or 0 * sum by (cluster, pool) (kvscope_handovers_held)), 0), "count", "held", "", "")
+              or label_replace(sum by (cluster, pool) (increase(kvscope_long_prompts_computed_total[2m])), "count", "long", "", ""), "window", "2m", "", "")
+            or label_replace(
+              label_replace(sum by (cluster, pool) (increase(kvscope_handovers_offered_total[10m])), "count", "offered", "", "")
+              or label_replace(sum by (cluster, pool) (increase(kvscope_handovers_received_total[10m])), "count", "received", "", "")
+              or label_replace(sum by (cluster, pool) (increase(kvscope_handovers_failed_total[10m])), "count", "failed", "", "")
+              or label_replace(clamp_min(sum by (cluster, pool) (kvscope_handovers_waiting) - (sum by (cluster, pool) (kvscope_handovers_waiting offset 10m) or 0 * sum by (cluster, pool) (kvscope_handovers_waiting)), 0), "count", "waiting", "", "")
+              or label_replace(sum by (cluster, pool) (increase(kvscope_handovers_expired_total[10m])), "count", "expired", "", "")
+              or label_replace(clamp_min(sum by (cluster, pool) (kvscope_handovers_held) - (sum by (cluster, pool) (kvscope_handovers_held offset 10m) or 0 * sum by (cluster, pool) (kvscope_handovers_held)), 0), "count", "held", "", "")
+              or label_replace(sum by (cluster, pool) (increase(kvscope_long_prompts_computed_total[10m])), "count", "long", "", ""), "window", "10m", "", "")
+        - record: pool:kvscope_lost_handovers:increase
+          expr: |-
+            clamp_min(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="offered"} or -pool:kvscope_ledger:increase{count=~"received|failed|waiting"}), 0)
+            and sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="offered"})
+            unless on (cluster, pool, window) (
+            label_replace(max_over_time(pool:kvscope_partly_seen:info[2m]), "window", "2m", "", "")
+            or label_replace(max_over_time(pool:kvscope_partly_seen:info[10m]), "window", "10m", "", "")
+            )
+        - record: pool:kvscope_handovers:rate2m
+          expr: |-
+            (
+              sum by (cluster, pool, state) (label_replace(pool:kvscope_ledger:increase{window="2m", count=~"offered|received|failed|expired"}, "state", "$1", "count", "(.*)"))
+              or label_replace(sum by (cluster, pool) (pool:kvscope_lost_handovers:increase{window="2m"} and sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})), "state", "lost", "", "")
+            ) / 120
+        - record: pool:kvscope_wasted_prefill_seconds:rate2m
+          expr: clamp_max((sum by (cluster, pool) (pool:kvscope_lost_handovers:increase{window="2m"} and sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})) + sum by (cluster, pool) (pool:kvscope_ledger:increase{count="failed", window="2m"})) / clamp_min(sum by (cluster, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}), 1), 1) * sum by (cluster, pool) (rate(kvscope_prefill_seconds_total[2m]) and on (cluster, pool, engine) rate(kvscope_handovers_offered_total[2m]))
+        - record: engine:kvscope_failed_transfers:ratio_rate2m
+          expr: |-
+            sum by (cluster, pool, engine) (rate(kvscope_connector_failed_transfers_total[2m]))
+            / ((sum by (cluster, pool, engine) (rate(kvscope_connector_failed_transfers_total[2m])) + sum by (cluster, pool, engine) (rate(kvscope_connector_transfer_size_bytes_count[2m]))) > 0)
+        - record: pool:kvscope_failed_transfers:ratio_rate2m
+          expr: |-
+            sum by (cluster, pool) (rate(kvscope_connector_failed_transfers_total[2m]))
+            / ((sum by (cluster, pool) (rate(kvscope_connector_failed_transfers_total[2m])) + sum by (cluster, pool) (rate(kvscope_connector_transfer_size_bytes_count[2m]))) > 0)
+        - record: engine:kvscope_received_tokens:rate2m
+          expr: sum by (cluster, pool, engine) (rate(kvscope_received_tokens_total[2m]))
+        - record: engine:kvscope_computed_tokens:rate2m
+          expr: sum by (cluster, pool, engine) (rate(kvscope_computed_tokens_total[2m])) and engine:kvscope_received_tokens:rate2m
+        - record: pool:kvscope_prefilled_tokens:rate2m
+          expr: sum by (cluster, pool) (rate(kvscope_served_prompt_tokens_total[2m]) and on (cluster, pool, engine) rate(kvscope_handovers_offered_total[2m]))
+        - record: pool:kvscope_received_tokens:rate2m
+          expr: sum by (cluster, pool) (engine:kvscope_received_tokens:rate2m)
+        - record: pool:kvscope_computed_tokens:rate2m
+          expr: sum by (cluster, pool) (engine:kvscope_computed_tokens:rate2m)
+        - record: pool:kvscope_wasted_tokens:rate2m
+          expr: clamp_max((sum by (cluster, pool) (pool:kvscope_lost_handovers:increase{window="2m"} and sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})) + sum by (cluster, pool) (pool:kvscope_ledger:increase{count="failed", window="2m"})) / clamp_min(sum by (cluster, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}), 1), 1) * pool:kvscope_prefilled_tokens:rate2m
+        - record: pool:kvscope_cached_tokens:rate2m
+          expr: clamp_min(pool:kvscope_prefilled_tokens:rate2m - pool:kvscope_received_tokens:rate2m - pool:kvscope_wasted_tokens:rate2m, 0)
+        - record: pool:kvscope_computed_twice_tokens:rate2m
+          expr: |-
+            pool:kvscope_computed_tokens:rate2m < (clamp_max(((sum by (cluster, pool) (pool:kvscope_lost_handovers:increase{window="2m"} and sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})) < 2.5 * sum by (cluster, pool) (pool:kvscope_ledger:increase{count="long", window="2m"}) or 2.5 * sum by (cluster, pool) (pool:kvscope_ledger:increase{count="long", window="2m"}) and sum by (cluster, pool) (pool:kvscope_lost_handovers:increase{window="2m"} and sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) + sum by (cluster, pool) (pool:kvscope_ledger:increase{count="failed", window="2m"})) / clamp_min(sum by (cluster, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}), 1), 1) * sum by (cluster, pool) (rate(kvscope_computed_tokens_total[2m]) and on (cluster, pool, engine) rate(kvscope_handovers_offered_total[2m])))
+            or clamp_max(((sum by (cluster, pool) (pool:kvscope_lost_handovers:increase{window="2m"} and sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})) < 2.5 * sum by (cluster, pool) (pool:kvscope_ledger:increase{count="long", window="2m"}) or 2.5 * sum by (cluster, pool) (pool:kvscope_ledger:increase{count="long", window="2m"}) and sum by (cluster, pool) (pool:kvscope_lost_handovers:increase{window="2m"} and sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) + sum by (cluster, pool) (pool:kvscope_ledger:increase{count="failed", window="2m"})) / clamp_min(sum by (cluster, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}), 1), 1) * sum by (cluster, pool) (rate(kvscope_computed_tokens_total[2m]) and on (cluster, pool, engine) rate(kvscope_handovers_offered_total[2m]))
+        - record: pool:kvscope_computed_twice:ratio_rate2m
+          expr: pool:kvscope_computed_twice_tokens:rate2m / ((pool:kvscope_computed_twice_tokens:rate2m + pool:kvscope_received_tokens:rate2m) > 0)
+        - record: pool:kvscope_transferred:ratio_rate2m
+          expr: pool:kvscope_received_tokens:rate2m / ((pool:kvscope_received_tokens:rate2m + pool:kvscope_computed_tokens:rate2m) > 0)
+        - record: pool:kvscope_unexplained_handovers:increase2m
+          expr: sum by (cluster, pool) (pool:kvscope_lost_handovers:increase{window="2m"} unless pool:kvscope_lost_handovers:increase <= 2.5 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"}))
+        - record: pool:kvscope_usual_loss:ratio1h
+          expr: |-
+            clamp_max(
+              sum by (cluster, pool) (sum_over_time(pool:kvscope_unexplained_handovers:increase2m[1h] offset 2m))
+              / clamp_min(sum by (cluster, pool) (sum_over_time(pool:kvscope_ledger:increase{count="offered", window="2m"}[1h] offset 2m)), 1), 0.8
+            )
+            or 0 * sum by (cluster, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"})
+        - record: pool:kvscope_last_arrival:timestamp_seconds
+          expr: |-
+            max by (cluster, pool) (timestamp(kvscope_handover_dry_seconds) - kvscope_handover_dry_seconds or pool:kvscope_last_arrival:timestamp_seconds)
+            and on (cluster, pool) pool:kvscope_serving_engines:count{side="decode"}
+        - record: pool:kvscope_ledger_verdict:info
+          expr: |-
+            (
+            label_replace(label_replace(group by (cluster, pool) (
+            # The last offers have all come since a hand-over last arrived,
+            count by (cluster, pool) ((timestamp(kvscope_handover_offer_age_seconds) - kvscope_handover_offer_age_seconds) > on (cluster, pool) group_left () pool:kvscope_last_arrival:timestamp_seconds - 1) >= 8
+            # decode has computed long prompts meanwhile,
+            and sum by (cluster, pool) (kvscope_handover_dry_long_prompts) >= 2
+            # and neither its queue nor the pool's usual loss explains that.
+            and (clamp_min(sum by (cluster, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}) * (max by (cluster, pool) (timestamp(kvscope_handover_offer_age_seconds) - kvscope_handover_offer_age_seconds) - pool:kvscope_last_arrival:timestamp_seconds) / 120, 8) - sum by (cluster, pool) (kvscope_handovers_waiting)) >= clamp_min(-13.8 / ln(pool:kvscope_usual_loss:ratio1h), 8)
+            unless on (cluster, pool) (pool:kvscope_partly_seen:info or (kvscope_source_up{source="vllm", reason!~"starting|no_http|disabled|no_process|no_connector|no_driver|no_device"} == 0 and on (cluster, pool, engine) engine:kvscope_side:info))
+            ), "kind", "transfer_stopped", "", ""), "severity", "critical", "", "")
+            or
+            label_replace(label_replace(group by (cluster, pool) (
+            pool:kvscope_lost_handovers:increase >= 8
+            and ((pool:kvscope_lost_handovers:increase / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count="received"})) - on (cluster, pool) group_left () clamp_min(pool:kvscope_usual_loss:ratio1h, 0.2)) * sqrt(sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count="received"})) >= on (cluster, pool) group_left () (4.5 * sqrt(clamp_min(pool:kvscope_usual_loss:ratio1h, 0.2) * (1 - clamp_min(pool:kvscope_usual_loss:ratio1h, 0.2))))
+            and (pool:kvscope_lost_handovers:increase / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count="received"})) >= on (cluster, pool) group_left () clamp_min(pool:kvscope_usual_loss:ratio1h + 0.15, 0.4)
+            # The short window must agree, or a loss that has ended would be proved again.
+            and on (cluster, pool) ((pool:kvscope_lost_handovers:increase / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count="received"})) >= on (cluster, pool) group_left () clamp_min(pool:kvscope_usual_loss:ratio1h + 0.15, 0.4) and pool:kvscope_lost_handovers:increase{window="2m"})
+            # Nodes are scraped at different moments, which passes for a loss while the traffic changes.
+            and pool:kvscope_lost_handovers:increase >= 2 * abs(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="offered"}) - sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="offered"} offset 30s))
+            and pool:kvscope_lost_handovers:increase <= 2.5 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"})
+            ), "kind", "transfer_partial", "", ""), "severity", "critical", "", "")
+            or
+            label_replace(label_replace(group by (cluster, pool) (
+            (pool:kvscope_lost_handovers:increase < sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) or sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) and pool:kvscope_lost_handovers:increase) >= 8
+            and (((pool:kvscope_lost_handovers:increase < sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) or sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) and pool:kvscope_lost_handovers:increase) / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count="received"})) - on (cluster, pool) group_left () clamp_min(clamp_max(pool:kvscope_usual_loss:ratio1h offset 3m or 0 * pool:kvscope_usual_loss:ratio1h, 0.3), 0.2)) * sqrt(sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count="received"})) >= on (cluster, pool) group_left () (4.5 * sqrt(clamp_min(clamp_max(pool:kvscope_usual_loss:ratio1h offset 3m or 0 * pool:kvscope_usual_loss:ratio1h, 0.3), 0.2) * (1 - clamp_min(clamp_max(pool:kvscope_usual_loss:ratio1h offset 3m or 0 * pool:kvscope_usual_loss:ratio1h, 0.3), 0.2))))
+            and ((pool:kvscope_lost_handovers:increase < sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) or sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) and pool:kvscope_lost_handovers:increase) / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count="received"})) >= on (cluster, pool) group_left () clamp_min(clamp_max(pool:kvscope_usual_loss:ratio1h offset 3m or 0 * pool:kvscope_usual_loss:ratio1h, 0.3) + 0.15, 0.4)
+            # The short window must agree, or a loss that has ended would be proved again.
+            and on (cluster, pool) (((pool:kvscope_lost_handovers:increase < sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) or sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) and pool:kvscope_lost_handovers:increase) / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count="received"})) >= on (cluster, pool) group_left () clamp_min(clamp_max(pool:kvscope_usual_loss:ratio1h offset 3m or 0 * pool:kvscope_usual_loss:ratio1h, 0.3) + 0.15, 0.4) and pool:kvscope_lost_handovers:increase{window="2m"})
+            # Nodes are scraped at different moments, which passes for a loss while the traffic changes.
+            and (pool:kvscope_lost_handovers:increase < sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) or sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) and pool:kvscope_lost_handovers:increase) >= 2 * abs(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="offered"}) - sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="offered"} offset 30s))
+            ), "kind", "blocks_stranded", "", ""), "severity", "critical", "", "")
+            or
+            label_replace(label_replace(group by (cluster, pool) (
+            pool:kvscope_lost_handovers:increase >= 8
+            and ((pool:kvscope_lost_handovers:increase / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count="received"})) - on (cluster, pool) group_left () (pool:kvscope_usual_loss:ratio1h + max by (cluster, pool) (kvscope_tolerated_loss_ratio) / 2)) * sqrt(sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count="received"})) >= on (cluster, pool) group_left () (4.5 * sqrt((pool:kvscope_usual_loss:ratio1h + max by (cluster, pool) (kvscope_tolerated_loss_ratio) / 2) * (1 - (pool:kvscope_usual_loss:ratio1h + max by (cluster, pool) (kvscope_tolerated_loss_ratio) / 2))))
+            and (pool:kvscope_lost_handovers:increase / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count="received"})) >= on (cluster, pool) group_left () (pool:kvscope_usual_loss:ratio1h + max by (cluster, pool) (kvscope_tolerated_loss_ratio))
+            # The short window must agree, or a loss that has ended would be proved again.
+            and on (cluster, pool) ((pool:kvscope_lost_handovers:increase / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count="received"})) >= on (cluster, pool) group_left () (pool:kvscope_usual_loss:ratio1h + max by (cluster, pool) (kvscope_tolerated_loss_ratio)) and pool:kvscope_lost_handovers:increase{window="2m"})
+            # Nodes are scraped at different moments, which passes for a loss while the traffic changes.
+            and pool:kvscope_lost_handovers:increase >= 2 * abs(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="offered"}) - sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="offered"} offset 30s))
+            and pool:kvscope_lost_handovers:increase <= 2.5 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"})
+            # What is left in a window of a graver loss is no new one.
+            unless on (cluster, pool, window) (
+            label_replace(max_over_time(pool:kvscope_ledger_verdict:info{severity="critical"}[2m]) and on (cluster, pool) max_over_time(ALERTS{severity="critical", alertstate="firing"}[2m]), "window", "2m", "", "")
+            or label_replace(max_over_time(pool:kvscope_ledger_verdict:info{severity="critical"}[10m]) and on (cluster, pool) max_over_time(ALERTS{severity="critical", alertstate="firing"}[10m]), "window", "10m", "", "")
+            )
+            ), "kind", "transfer_partial", "", ""), "severity", "warning", "", "")
+            # A verdict that has stood for some evaluations holds until it is mended, or one side has gone for good.
+            or pool:kvscope_ledger_verdict:info and pool:kvscope_ledger_verdict:info offset 45s
+              and on (cluster, pool) count by (cluster, pool) (max_over_time(pool:kvscope_serving_engines:count[30m])) == 2
+              unless on (cluster, pool, severity) (
+            label_replace(group by (cluster, pool) ((pool:kvscope_lost_handovers:increase < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})))) or 2.5 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"}) < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})))) and pool:kvscope_lost_handovers:increase) and (pool:kvscope_lost_handovers:increase < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})))) or sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})))))), "severity", "critical", "", "")
+            or label_replace(group by (cluster, pool) ((pool:kvscope_lost_handovers:increase < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) * on (cluster, pool) group_left () max by (cluster, pool) (kvscope_tolerated_loss_ratio) / 2) or 2.5 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"}) < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) * on (cluster, pool) group_left () max by (cluster, pool) (kvscope_tolerated_loss_ratio) / 2) and pool:kvscope_lost_handovers:increase) and sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) >= 60), "severity", "warning", "", "")
+            )
+            )
+            # It is muted if every engine of its side mutes it.
+            unless on (cluster, pool, kind) (
+            count by (cluster, pool, kind, cause, side) (kvscope_muted * on (cluster, pool, engine) group_left (side) topk by (cluster, pool, engine) (1, engine:kvscope_side:info)) >= on (cluster, pool, side) group_left () pool:kvscope_serving_engines:count
+            and on (cluster, pool, cause) (pool:kvscope_ledger_cause:info or on (cluster, pool) label_replace(pool:kvscope_usual_loss:ratio1h, "cause", "undetermined", "", ""))
+            )
+        - record: pool:kvscope_ledger_cause:info
+          expr: |-
+            label_replace(group by (cluster, pool) (kvscope_finding{kind="transfer_stopped"} and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"}), "cause", "params_not_issued", "", "")
+            or on (cluster, pool) label_replace(group by (cluster, pool) (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) >= 0.5 * ((pool:kvscope_lost_handovers:increase{window="2m"} >= 4 or on (cluster, pool) pool:kvscope_lost_handovers:increase >= 4) and on (cluster, pool) pool:kvscope_ledger_verdict:info{kind=~"transfer_stopped|transfer_partial"})), "cause", "params_not_forwarded", "", "")
+            or on (cluster, pool) label_replace(group by (cluster, pool) (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) < 0.333 * ((pool:kvscope_lost_handovers:increase{window="2m"} >= 4 or on (cluster, pool) pool:kvscope_lost_handovers:increase >= 4) and on (cluster, pool) pool:kvscope_ledger_verdict:info{kind=~"transfer_stopped|transfer_partial"}) and on (cluster, pool) kvscope_handovers_held), "cause", "params_not_issued", "", "")
+            or on (cluster, pool) pool:kvscope_ledger_cause:info{cause!="prefill_bypassed"} and on (cluster, pool) pool:kvscope_ledger_verdict:info{kind=~"transfer_stopped|transfer_partial"}
+            or on (cluster, pool) label_replace(group by (cluster, pool) (pool:kvscope_ledger_verdict:info{kind="blocks_stranded"} unless on (cluster, pool) pool:kvscope_ledger_verdict:info{kind=~"transfer_stopped|transfer_partial"}), "cause", "never_claimed", "", "")
+            or on (cluster, pool) label_replace(group by (cluster, pool) (pool:kvscope_lost_handovers:increase{window="2m"} < sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"}) / 4 and on (cluster, pool) kvscope_finding{kind=~"transfer_stopped|transfer_partial"} unless on (cluster, pool) pool:kvscope_ledger_verdict:info), "cause", "prefill_bypassed", "", "")
+        - record: engine:kvscope_active_finding:info
+          expr: |-
+            label_replace(label_replace(
+            group by (cluster, pool, engine) (engine:kvscope_side:info{side="decode"} and on (cluster, pool, engine) (rate(kvscope_long_prompts_computed_total[2m]) > 0 or kvscope_handover_dry_long_prompts > 0) or on (cluster, pool) engine:kvscope_side:info{side="decode"})
+              * on (cluster, pool) group_left (kind, severity) (pool:kvscope_ledger_verdict:info{kind="transfer_stopped"} or on (cluster, pool) pool:kvscope_ledger_verdict:info{kind="transfer_partial", severity="critical"} or on (cluster, pool) pool:kvscope_ledger_verdict:info{kind="transfer_partial"})
+            or group by (cluster, pool, engine) (engine:kvscope_side:info{side="prefill"} and on (cluster, pool, engine) kvscope_handovers_held >= 1 or on (cluster, pool) engine:kvscope_side:info{side="prefill"})
+              * on (cluster, pool) group_left (kind, severity) (pool:kvscope_ledger_verdict:info{kind="blocks_stranded"} unless on (cluster, pool) pool:kvscope_ledger_verdict:info{kind=~"transfer_stopped|transfer_partial", severity="critical"}), "cause", "undetermined", "", ""), "basis", "ledger", "", "")
+            or label_replace(group by (cluster, pool, engine, kind, cause, severity) (kvscope_finding{severity!="info"} and on (cluster, pool, engine) kvscope_engine_info)
+            and on (cluster, pool, engine, kind) (kvscope_finding{kind=~"transfer_stopped|transfer_partial"} and on (cluster, pool, engine) engine:kvscope_side:info{side="decode"})
+            unless on (cluster, pool) pool:kvscope_ledger_verdict:info, "basis", "suspicion", "", "")
+            or label_replace(group by (cluster, pool, engine, kind, cause, severity) (kvscope_finding{severity!="info"} and on (cluster, pool, engine) kvscope_engine_info)
+            unless on (cluster, pool, engine, kind) (kvscope_finding{kind=~"transfer_stopped|transfer_partial"} and on (cluster, pool, engine) engine:kvscope_side:info{side="decode"}), "basis", "node", "", "")
         - record: pool:kvscope_affected_engines:ratio
           expr: |-
             clamp_max(count by (cluster, pool, kind, side) (group by (cluster, pool, engine, kind) (engine:kvscope_active_finding:info) * on (cluster, pool, engine) group_left (side) topk by (cluster, pool, engine) (1, engine:kvscope_side:info))
             / on (cluster, pool, side) group_left () pool:kvscope_serving_engines:count, 1)
-        - record: pool:kvscope_partly_seen:info
-          expr: |-
-            # An engine out of sight would pass for lost tokens, or for a bypass.
-            group by (cluster, pool) (
-              max_over_time(kvscope_engine_info[30m]) and on (cluster, job, instance) min_over_time(up[3m]) == 0
-              or min_over_time(kvscope_source_up{source="vllm", reason!~"starting|no_http|disabled|no_process|no_connector|no_driver|no_device"}[3m]) == 0
-            )
-        - record: pool:kvscope_missed_tokens:rate2m
-          expr: sum by (cluster, pool) (engine:kvscope_computed_tokens:rate2m and on (cluster, pool, engine) engine:kvscope_active_finding:info{kind=~"transfer_stopped|transfer_partial"}) > 0
-        - record: pool:kvscope_lost_tokens:rate2m
-          expr: |-
-            # Prefill did the work that decode repeats.
-            (pool:kvscope_computed_twice_tokens:rate2m >= pool:kvscope_missed_tokens:rate2m / 2 or pool:kvscope_computed_twice_tokens:rate2m and pool:kvscope_computed_twice:ratio_rate2m >= 0.25)
-            unless pool:kvscope_partly_seen:info
-        - record: pool:kvscope_ledger_cause:info
-          expr: |-
-            label_replace(group by (cluster, pool) (
-            engine:kvscope_active_finding:info{kind="transfer_stopped"} and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"}
-            ), "cause", "params_not_issued", "", "")
-            or on (cluster, pool) label_replace(group by (cluster, pool) (
-            pool:kvscope_lost_tokens:rate2m and on (cluster, pool) kvscope_finding{kind="blocks_stranded"}
-            ), "cause", "params_not_forwarded", "", "")
-            or on (cluster, pool) label_replace(group by (cluster, pool) (
-            pool:kvscope_lost_tokens:rate2m
-            # Under a quarter of the lost requests expire,
-            unless sum by (cluster, pool) (rate(kvscope_connector_expired_requests_total[2m]) and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"})
-              > pool:kvscope_computed_twice:ratio_rate2m * sum by (cluster, pool) (rate(kvscope_one_token_requests_total[2m]) and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"}) / 4
-            and (
-              # and no prefill holds blocks, or the longest default lease is over.
-              pool:kvscope_lost_tokens:rate2m offset 1m and max by (cluster, pool) (min_over_time(kvscope_kv_cache_usage_ratio[45s]) and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"}) == 0
-              or pool:kvscope_lost_tokens:rate2m offset 10m
-            )
-            ), "cause", "params_not_issued", "", "")
-            or on (cluster, pool) label_replace(group by (cluster, pool) (
-            # Only once the window has a minute of the fault.
-            pool:kvscope_computed_twice_tokens:rate2m < pool:kvscope_missed_tokens:rate2m / 4 and pool:kvscope_missed_tokens:rate2m offset 1m unless pool:kvscope_partly_seen:info
-            ), "cause", "prefill_bypassed", "", "")
-        - record: engine:kvscope_transfer_stopped_critical:info
-          expr: |-
-            group by (cluster, pool, engine) (
-              engine:kvscope_active_finding:info{kind="transfer_stopped", severity="critical"}
-              # The ledger shows what one node cannot: that an engine which never received KV was owed some.
-              or engine:kvscope_active_finding:info{kind="transfer_stopped"} and on (cluster, pool, engine) kvscope_kv_ever_received == 0 and on (cluster, pool) (pool:kvscope_lost_tokens:rate2m and pool:kvscope_computed_twice:ratio_rate2m >= 0.1)
-            )
-            # It also clears an engine of no known role that only serves beside a working pool.
-            unless on (cluster, pool, engine) (kvscope_engine_info{role="unknown"} and on (cluster, pool) (pool:kvscope_computed_twice_tokens:rate2m and max_over_time(pool:kvscope_kv_receiving:count[5m]) unless (pool:kvscope_lost_tokens:rate2m and pool:kvscope_lost_tokens:rate2m offset 3m and min_over_time(pool:kvscope_computed_twice:ratio_rate2m[3m]) >= 0.1)))
         - record: engine:kvscope_grave_finding:info
           expr: |-
-            group by (cluster, pool, engine, kind) (
-            # A dead listener harms nobody until a peer dials it, and then that peer has the finding.
-            engine:kvscope_active_finding:info{kind=~"handshake_failed|transfer_failed", severity="critical", cause!="side_channel_listener_died"}
-            # A finding outlasts its failures, until enough requests have confirmed their end.
-            unless on (cluster, pool, engine) (
-              rate(kvscope_connector_failed_transfers_total[1m]) == 0 and rate(kvscope_connector_transfer_size_bytes_count[1m]) > 0
-              unless on (cluster, pool, engine) engine:kvscope_active_finding:info{cause="transfer_hung"}
-            )
-            or label_replace(
-            # A decode that used to receive KV has stopped, or a prefill shows the fault itself,
-            engine:kvscope_transfer_stopped_critical:info and on (cluster, pool, engine) (kvscope_kv_ever_received == 1 or engine:kvscope_side:info{side="prefill"})
-            # or the ledger bears out several that never received any,
-            or engine:kvscope_transfer_stopped_critical:info and on (cluster, pool) (count by (cluster, pool) (engine:kvscope_transfer_stopped_critical:info) > 1 and (pool:kvscope_lost_tokens:rate2m and pool:kvscope_lost_tokens:rate2m offset 3m and min_over_time(pool:kvscope_computed_twice:ratio_rate2m[3m]) >= 0.1))
-            # or those outnumber the engines that do receive it.
-            or (engine:kvscope_transfer_stopped_critical:info unless on (cluster, pool) count by (cluster, pool) (engine:kvscope_transfer_stopped_critical:info) <= pool:kvscope_kv_receiving:count), "kind", "transfer_stopped", "", "")
-            or
+            engine:kvscope_active_finding:info{kind="engine_hung"}
+            or engine:kvscope_active_finding:info{kind=~"handshake_failed|transfer_failed", cause!="side_channel_listener_died", severity="critical"} and on (cluster, pool, engine, kind) engine:kvscope_active_finding:info offset 45s
+              unless on (cluster, pool, engine) (
+                kvscope_handovers_received_total > kvscope_handovers_received_total offset 30s
+                unless on (cluster, pool, engine) (kvscope_handovers_failed_total > kvscope_handovers_failed_total offset 30s or engine:kvscope_active_finding:info{cause="transfer_hung"})
+              )
+            # A prefill's memory shows that it keeps no blocks.
+            or engine:kvscope_active_finding:info{kind="transfer_stopped", basis="node", severity="critical"}
             # One read after expiry makes the finding critical, whatever the state of the cache.
-            engine:kvscope_active_finding:info{kind="blocks_stranded", severity="critical", cause!="read_after_expiry"}
-            or engine:kvscope_active_finding:info{kind="blocks_stranded", severity="critical"} and on (cluster, pool, engine) kvscope_kv_cache_usage_ratio >= 0.95
-            )
+            or (
+              engine:kvscope_active_finding:info{kind="blocks_stranded", severity="critical", cause!="read_after_expiry"}
+              or engine:kvscope_active_finding:info{kind="blocks_stranded", severity="critical"} and on (cluster, pool, engine) kvscope_kv_cache_usage_ratio >= 0.95
+            ) and on (cluster, pool, engine, kind, severity) engine:kvscope_active_finding:info offset 3m
         - record: engine:kvscope_reads_after_expiry:increase15m
           expr: |-
             sum by (cluster, pool, engine) (
@@ -159,84 +211,71 @@ spec:
             and on (cluster, pool, engine) engine:kvscope_active_finding:info{kind="blocks_stranded", severity="critical"}
         - record: engine:kvscope_paging:info
           expr: |-
+            group by (cluster, pool, engine, kind, basis) (label_replace(
+            engine:kvscope_active_finding:info{basis="ledger", severity="critical"}
+            or
             engine:kvscope_grave_finding:info and on (cluster, pool, kind) (
             count by (cluster, pool, kind, side) (group by (cluster, pool, engine, kind) (engine:kvscope_grave_finding:info) * on (cluster, pool, engine) group_left (side) topk by (cluster, pool, engine) (1, engine:kvscope_side:info))
             / on (cluster, pool, side) group_left () pool:kvscope_serving_engines:count
             ) >= 0.1
-            # One bad prefill among a few fails a share of every decode's requests, and is critical on none.
-            or group by (cluster, pool, engine, kind) (engine:kvscope_active_finding:info{kind=~"handshake_failed|transfer_failed", cause!="side_channel_listener_died"})
-              and on (cluster, pool) (min_over_time(pool:kvscope_failed_transfers:ratio_rate2m[3m]) >= 0.1 and pool:kvscope_failed_transfers:ratio_rate2m offset 3m)
-            or label_replace(group by (cluster, pool, engine) (engine:kvscope_reads_after_expiry:increase15m and on (cluster, pool) sum by (cluster, pool) (engine:kvscope_reads_after_expiry:increase15m) >= 3), "kind", "read_after_expiry", "", "")
-        - record: engine:kvscope_transfer_stopped_standing:info
-          expr: |-
-            (
-              (group by (cluster, pool, engine) (engine:kvscope_active_finding:info{kind="transfer_stopped"}) unless on (cluster, pool) ALERTS{alertname="KVTransferStopped"})
-              or (group by (cluster, pool, engine) (engine:kvscope_active_finding:info{kind="transfer_stopped"}) and max_over_time(engine:kvscope_transfer_stopped_standing:info[5m]))
-            )
-            unless on (cluster, pool, engine) engine:kvscope_paging:info{kind="transfer_stopped"}
-        - record: engine:kvscope_transfer_stopped:info
-          expr: group by (cluster, pool, engine) (engine:kvscope_active_finding:info{kind="transfer_stopped"}) unless engine:kvscope_transfer_stopped_standing:info
-        - record: engine:kvscope_unproven:info
-          expr: |-
-            # Engines that have yet to show that they work.
-            group by (cluster, pool, engine) (kvscope_kv_receiving == 0 or max_over_time(kvscope_source_up{source="vllm", reason="starting"}[5m]))
-            unless on (cluster, pool, engine) (kvscope_kv_receiving == 1 or engine:kvscope_transfer_stopped_standing:info)
-        - record: engine:kvscope_transfer_stopped_unresolved:info
-          expr: |-
-            max_over_time(engine:kvscope_transfer_stopped:info[30m])
-            unless on (cluster, pool, engine) kvscope_kv_receiving == 1
-            unless on (cluster, pool, engine) kvscope_finding{kind="transfer_stopped", severity="info"}
-            unless on (cluster, pool, engine) engine:kvscope_transfer_stopped_standing:info
-            unless on (cluster, pool, engine) kvscope_engine_info{role="aggregated"}
-            # A prefill receives nothing. It has recovered after a minute in sight without the finding.
-            unless on (cluster, pool, engine) (
-              engine:kvscope_side:info{side="prefill"} and engine:kvscope_side:info offset 1m
-              unless on (cluster, pool, engine) (max_over_time(engine:kvscope_transfer_stopped:info[1m]) or engine:kvscope_unproven:info)
-            )
+            or
+            engine:kvscope_active_finding:info{basis="suspicion", severity="critical"} and on (cluster, pool) (sum by (cluster, pool) (pool:kvscope_ledger:increase{count="long", window="2m"}) > 0 unless sum by (cluster, pool) (pool:kvscope_ledger:increase{count="received", window="2m"}) > 0)
+            or
+            # One bad pair among a few fails a share of the pool's requests, and may be critical on no engine.
+            engine:kvscope_active_finding:info{kind=~"handshake_failed|transfer_failed", cause!="side_channel_listener_died"} and on (cluster, pool) (kvscope_handovers_failed_total > kvscope_handovers_failed_total offset 30s)
+            and on (cluster, pool) (increase(kvscope_handovers_failed_total[1m] offset 45s) > 0)
+            and on (cluster, pool) sum by (cluster, pool) (pool:kvscope_ledger:increase{count="failed", window="2m"}) >= 8
+            and on (cluster, pool) sum by (cluster, pool) (rate(kvscope_handovers_failed_total[1m]))
+              / (sum by (cluster, pool) (rate(kvscope_handovers_failed_total[1m])) + sum by (cluster, pool) (rate(kvscope_handovers_received_total[1m]))) >= 0.1
+            or
+            label_replace(group by (cluster, pool, engine) (engine:kvscope_reads_after_expiry:increase15m and on (cluster, pool) sum by (cluster, pool) (engine:kvscope_reads_after_expiry:increase15m) >= 3), "kind", "read_after_expiry", "", "")
+            , "kind", "transfer_stopped", "kind", "transfer_partial"))
         - record: pool:kvscope_incident:info
           expr: |-
-            group by (cluster, pool, kind) (engine:kvscope_paging:info or (
-            # An engine that had the fault is gone or restarted, and the pool has yet to prove itself.
-            max_over_time(engine:kvscope_paging:info{kind!="transfer_stopped"}[30m])
-            unless on (cluster, pool, engine) (kvscope_engine_info unless on (cluster, pool, engine) engine:kvscope_unproven:info)
+            group by (cluster, pool, kind) (engine:kvscope_paging:info or label_replace(pool:kvscope_ledger_verdict:info{severity="critical"}, "kind", "transfer_stopped", "kind", "transfer_partial") or (
+            max_over_time(engine:kvscope_paging:info{basis!="ledger"}[30m])
             unless on (cluster, pool, engine, kind) kvscope_finding{severity="info"}
-            unless on (cluster, pool) (pool:kvscope_kv_receiving:count unless on (cluster, pool) engine:kvscope_unproven:info)
+            unless on (cluster, pool, engine) kvscope_engine_info{role="aggregated"}
+            and on (cluster, pool, engine, kind) (
+              # A stop is found anew some minutes after kvscope restarts.
+              max_over_time(kvscope_finding{kind="transfer_stopped"}[5m]) unless on (cluster, pool, engine) kvscope_kv_receiving == 1
+              # An engine that had the fault is gone or restarted, and the pool has yet to prove itself.
+              or max_over_time(engine:kvscope_paging:info[30m])
+                unless on (cluster, pool, engine) (kvscope_engine_info unless on (cluster, pool, engine) (group by (cluster, pool, engine) (kvscope_kv_receiving == 0 or max_over_time(kvscope_source_up{source="vllm", reason="starting"}[5m])) unless on (cluster, pool, engine) kvscope_kv_receiving == 1))
+                unless on (cluster, pool) (kvscope_kv_receiving == 1 unless on (cluster, pool) (group by (cluster, pool, engine) (kvscope_kv_receiving == 0 or max_over_time(kvscope_source_up{source="vllm", reason="starting"}[5m])) unless on (cluster, pool, engine) kvscope_kv_receiving == 1))
+                # A suspicion that has lapsed on an engine in sight is over.
+                unless on (cluster, pool, engine, kind) (max_over_time(engine:kvscope_paging:info{basis="suspicion"}[30m]) and on (cluster, pool, engine) (kvscope_handover_dry_seconds and kvscope_handover_dry_seconds offset 5m))
+            )
             ))
-            or label_replace(group by (cluster, pool) (
-              # An engine that had the fault has not recovered, and it has only just gone from sight, or its successor may yet have it.
-              engine:kvscope_transfer_stopped_unresolved:info and max_over_time(engine:kvscope_transfer_stopped:info[5m])
-              or engine:kvscope_transfer_stopped_unresolved:info and on (cluster, pool) engine:kvscope_unproven:info
-              or engine:kvscope_transfer_stopped_unresolved:info unless on (cluster, pool) pool:kvscope_kv_receiving:count
-            ), "kind", "transfer_stopped", "", "")
         - record: pool:kvscope_cause:score
           expr: |-
             # The ledger sees all nodes, so it outranks what one node concludes.
-            10000 * group by (cluster, pool, kind) (engine:kvscope_active_finding:info{kind=~"transfer_stopped|transfer_partial"}) * on (cluster, pool) group_left (cause) topk by (cluster, pool) (1, pool:kvscope_ledger_cause:info{cause!="prefill_bypassed"})
+            10000 * group by (cluster, pool, kind) (engine:kvscope_active_finding:info{kind=~"transfer_stopped|transfer_partial"}) * on (cluster, pool) group_left (cause) topk by (cluster, pool) (1, pool:kvscope_ledger_cause:info{cause!="never_claimed"})
             # One engine with these explains the others' findings, or matters more.
             or 10000 * group by (cluster, pool, kind, cause) (engine:kvscope_active_finding:info{cause=~"side_channel_listener_died|read_after_expiry"})
-            # A node takes prefills on other nodes for a bypass.
-            or count by (cluster, pool, kind, cause) (engine:kvscope_active_finding:info{cause!="undetermined"} unless (engine:kvscope_active_finding:info{cause="prefill_bypassed"} and on (cluster, pool) pool:kvscope_lost_tokens:rate2m))
-            or 0.5 * group by (cluster, pool, kind) (engine:kvscope_active_finding:info{kind=~"transfer_stopped|transfer_partial"}) * on (cluster, pool) group_left (cause) topk by (cluster, pool) (1, pool:kvscope_ledger_cause:info)
+            or count by (cluster, pool, kind, cause) (engine:kvscope_active_finding:info{cause!="undetermined"})
+            or 0.5 * group by (cluster, pool, kind) (engine:kvscope_active_finding:info{kind="blocks_stranded"}) * on (cluster, pool) group_left (cause) pool:kvscope_ledger_cause:info{cause="never_claimed"}
             or label_replace(0 * group by (cluster, pool, kind) (engine:kvscope_active_finding:info), "cause", "undetermined", "", "")
         - record: pool:kvscope_leading_cause:info
           expr: |-
             # Causes come before their symptoms.
             group by (cluster, pool, kind, cause) (
               topk by (cluster, pool) (1, pool:kvscope_cause:score{kind="misconfigured"} and on (cluster, pool, cause) (engine:kvscope_active_finding:info{cause=~"connector_missing|connector_replaced|invalid_transfer_params"} and on (cluster, pool, engine) engine:kvscope_paging:info))
-              or on (cluster, pool) topk by (cluster, pool) (1, pool:kvscope_cause:score{kind="handshake_failed"} and on (cluster, pool) engine:kvscope_paging:info{kind="handshake_failed"})
-              or on (cluster, pool) topk by (cluster, pool) (1, pool:kvscope_cause:score{kind="transfer_failed"} and on (cluster, pool) engine:kvscope_paging:info{kind="transfer_failed"})
-              or on (cluster, pool) topk by (cluster, pool) (1, pool:kvscope_cause:score{kind="transfer_stopped"} and on (cluster, pool) engine:kvscope_paging:info{kind="transfer_stopped"})
-              or on (cluster, pool) topk by (cluster, pool) (1, pool:kvscope_cause:score{kind="blocks_stranded"} and on (cluster, pool) engine:kvscope_paging:info{kind="read_after_expiry"})
-              or on (cluster, pool) topk by (cluster, pool) (1, pool:kvscope_cause:score{kind="blocks_stranded"} and on (cluster, pool) engine:kvscope_paging:info{kind="blocks_stranded"})
+              or on (cluster, pool) topk by (cluster, pool) (1, pool:kvscope_cause:score{kind=~"engine_hung"} and on (cluster, pool) engine:kvscope_paging:info{kind="engine_hung"})
+              or on (cluster, pool) topk by (cluster, pool) (1, pool:kvscope_cause:score{kind=~"handshake_failed"} and on (cluster, pool) engine:kvscope_paging:info{kind="handshake_failed"})
+              or on (cluster, pool) topk by (cluster, pool) (1, pool:kvscope_cause:score{kind=~"transfer_failed"} and on (cluster, pool) engine:kvscope_paging:info{kind="transfer_failed"})
+              or on (cluster, pool) topk by (cluster, pool) (1, pool:kvscope_cause:score{kind=~"transfer_stopped|transfer_partial"} and on (cluster, pool) engine:kvscope_paging:info{kind="transfer_stopped"})
+              or on (cluster, pool) topk by (cluster, pool) (1, pool:kvscope_cause:score{kind=~"blocks_stranded"} and on (cluster, pool) engine:kvscope_paging:info{kind="read_after_expiry"})
+              or on (cluster, pool) topk by (cluster, pool) (1, pool:kvscope_cause:score{kind=~"blocks_stranded"} and on (cluster, pool) engine:kvscope_paging:info{kind="blocks_stranded"})
             )
-        - alert: KVHandshakeFailing
+        - alert: KVEngineHung
           expr: |-
-            group by (cluster, pool) (engine:kvscope_paging:info{kind="handshake_failed"})
+            group by (cluster, pool) (engine:kvscope_paging:info{kind="engine_hung"})
             # A symptom that has paged already keeps the incident.
-            unless on (cluster, pool) ALERTS{alertname=~"KVTransferFailing|KVTransferStopped|KVCacheStranded", alertstate="firing"}
+            unless on (cluster, pool) ALERTS{alertname=~"KVHandshakeFailing|KVTransferFailing|KVTransferStopped|KVCacheStranded", alertstate="firing"}
             # Once firing, it holds for as long as the incident lasts.
-            or group by (cluster, pool) (ALERTS{alertname="KVHandshakeFailing", alertstate="firing"} and on (cluster, pool) pool:kvscope_incident:info{kind=~"handshake_failed|transfer_failed|transfer_stopped|blocks_stranded"})
-          for: 2m
+            or group by (cluster, pool) (ALERTS{alertname="KVEngineHung", alertstate="firing"} and on (cluster, pool) pool:kvscope_incident:info{kind=~"engine_hung|handshake_failed|transfer_failed|transfer_stopped|blocks_stranded"})
+          for: 15s
           keep_firing_for: 5m
           labels:
             severity: critical
@@ -251,11 +290,14 @@ spec:
               {{ range printf `pool:kvscope_failed_transfers:ratio_rate2m{cluster=%[1]q, pool=%[2]q} >= 0.01` $labels.cluster $labels.pool | query -}}
               {{ .Value | humanizePercentage }} of the pool's transfers fail.
               {{ end -}}
-              {{ range printf `pool:kvscope_computed_twice:ratio_rate2m{cluster=%[1]q, pool=%[2]q} >= 0.01 and pool:kvscope_lost_tokens:rate2m` $labels.cluster $labels.pool | query -}}
-              {{ .Value | humanizePercentage }} of the KV that decode needs is computed twice.
+              {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", cluster=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (cluster, pool) pool:kvscope_ledger_verdict:info` $labels.cluster $labels.pool | query -}}
+              {{ .Value | humanizePercentage }} of the hand-overs of the last 2 minutes were lost.
               {{ end -}}
-              {{ with printf `group by (engine) (engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
-              Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+              {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
+              Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+              {{ end -}}
+              {{ with printf `topk(3, sum by (peer) (rate(kvscope_log_failures_total{peer!="", cluster=%[1]q, pool=%[2]q, kind=%[3]q}[5m])) > 0)` $labels.cluster $labels.pool $kind | query -}}
+              The peer:{{ range . }} {{ with printf `topk(1, kvscope_engine_info{engine_id=%q})` .Labels.peer | query }}{{ with first . }}{{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ else }}{{ .Labels.peer }}{{ end }}{{ end }}.
               {{ end -}}
               {{ $id := print $kind "/" .Labels.cause -}}
               {{ if eq $id "misconfigured/connector_missing" -}}
@@ -267,6 +309,9 @@ spec:
               {{ else if eq $id "misconfigured/connector_replaced" -}}
               Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
               Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
+              {{ else if eq $id "engine_hung/undetermined" -}}
+              Cause: not known (engine_hung).
+              Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its EngineCore and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
               {{ else if eq $id "handshake_failed/side_channel_listener_died" -}}
               Cause: this engine's side channel has stopped listening, so no new peer can reach it, though /health stays 200 (side_channel_listener_died).
               Next: Restart this engine; nothing else brings the listener back. Then find what sent it a bad message: a scrape, probe or port scan aimed at VLLM_NIXL_SIDE_CHANNEL_PORT, or a peer with another vLLM version or parallel layout.
@@ -312,16 +357,16 @@ spec:
               {{ else if eq $id "transfer_failed/undetermined" -}}
               Cause: not known (transfer_failed).
               Next: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype.
-              {{ else if eq $id "transfer_stopped/params_not_issued" -}}
+              {{ else if eq $id "transfer_stopped/params_not_issued" "transfer_partial/params_not_issued" -}}
               Cause: prefill does the work but holds nothing for decode (params_not_issued).
               Next: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. If they are missing, roll back prefill's vLLM or connector change. If they are there, the router no longer sets that flag.
-              {{ else if eq $id "transfer_stopped/params_not_forwarded" -}}
+              {{ else if eq $id "transfer_stopped/params_not_forwarded" "transfer_partial/params_not_forwarded" -}}
               Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
               Next: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar.
-              {{ else if eq $id "transfer_stopped/prefill_bypassed" -}}
+              {{ else if eq $id "transfer_stopped/prefill_bypassed" "transfer_partial/prefill_bypassed" -}}
               Cause: the requests do not pass through prefill (prefill_bypassed).
-              Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly.
-              {{ else if eq $id "transfer_stopped/undetermined" -}}
+              Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly. If the router is meant to skip prefill for this long, raise bypass_seconds.
+              {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
               Cause: not known (transfer_stopped).
               Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
               {{ else if eq $id "blocks_stranded/read_after_expiry" -}}
@@ -342,6 +387,148 @@ spec:
               {{ else if eq $id "blocks_stranded/expiry_blocked" -}}
               Cause: their lease has run out, and vLLM does not free them (expiry_blocked).
               Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not. Before 0.27, ranks on other nodes take deadlines from the scheduler's clock: upgrade, or keep prefill on one node.
+              {{ else if eq $id "blocks_stranded/siblings_stranded" -}}
+              Cause: requests with n above 1 are prefilled n times, and decode is told of only one (siblings_stranded).
+              Next: Have clients send n separate requests, which the prefix cache makes cheap, or have the router split them. Until then, a shorter kv_lease_duration frees the blocks sooner.
+              {{ else if eq $id "blocks_stranded/never_claimed" -}}
+              Cause: no decode reads them or renews their lease (never_claimed).
+              Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+              {{ else if eq $id "blocks_stranded/undetermined" -}}
+              Cause: not known (blocks_stranded).
+              Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+              {{ else -}}
+              Cause: {{ .Labels.cause }}.
+              {{ end -}}
+              The evidence is at /api/v1/findings of the kvscope on the engine's node.
+              {{- else -}}
+              No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
+              {{- end }}
+            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvenginehung
+            summary: 'Pool {{ $labels.pool }}: An engine holds running requests and makes no progress.'
+        - alert: KVHandshakeFailing
+          expr: |-
+            group by (cluster, pool) (engine:kvscope_paging:info{kind="handshake_failed"})
+            # It yields to a cause that pages or is about to.
+            unless on (cluster, pool) ALERTS{alertname=~"KVEngineHung"}
+            # A symptom that has paged already keeps the incident.
+            unless on (cluster, pool) ALERTS{alertname=~"KVTransferFailing|KVTransferStopped|KVCacheStranded", alertstate="firing"}
+            # Once firing, it holds for as long as the incident lasts.
+            or group by (cluster, pool) (ALERTS{alertname="KVHandshakeFailing", alertstate="firing"} and on (cluster, pool) pool:kvscope_incident:info{kind=~"engine_hung|handshake_failed|transfer_failed|transfer_stopped|blocks_stranded"})
+          for: 15s
+          keep_firing_for: 5m
+          labels:
+            severity: critical
+          annotations:
+            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            description: |-
+              {{ range printf `topk(1, pool:kvscope_leading_cause:info{cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
+              {{ $kind := .Labels.kind -}}
+              {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
+              Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
+              {{ end -}}
+              {{ range printf `pool:kvscope_failed_transfers:ratio_rate2m{cluster=%[1]q, pool=%[2]q} >= 0.01` $labels.cluster $labels.pool | query -}}
+              {{ .Value | humanizePercentage }} of the pool's transfers fail.
+              {{ end -}}
+              {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", cluster=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (cluster, pool) pool:kvscope_ledger_verdict:info` $labels.cluster $labels.pool | query -}}
+              {{ .Value | humanizePercentage }} of the hand-overs of the last 2 minutes were lost.
+              {{ end -}}
+              {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
+              Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+              {{ end -}}
+              {{ with printf `topk(3, sum by (peer) (rate(kvscope_log_failures_total{peer!="", cluster=%[1]q, pool=%[2]q, kind=%[3]q}[5m])) > 0)` $labels.cluster $labels.pool $kind | query -}}
+              The peer:{{ range . }} {{ with printf `topk(1, kvscope_engine_info{engine_id=%q})` .Labels.peer | query }}{{ with first . }}{{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ else }}{{ .Labels.peer }}{{ end }}{{ end }}.
+              {{ end -}}
+              {{ $id := print $kind "/" .Labels.cause -}}
+              {{ if eq $id "misconfigured/connector_missing" -}}
+              Cause: requests ask for KV transfer, but the engine has no connector, so every prompt is computed twice (connector_missing).
+              Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
+              {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
+              Cause: the router sends incomplete kv_transfer_params, and those requests are left waiting (invalid_transfer_params).
+              Next: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. Decode needs remote_engine_id, remote_request_id, remote_host, remote_port and remote_block_ids. An older router or prefill leaves out the newer fields: upgrade it.
+              {{ else if eq $id "misconfigured/connector_replaced" -}}
+              Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
+              Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
+              {{ else if eq $id "engine_hung/undetermined" -}}
+              Cause: not known (engine_hung).
+              Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its EngineCore and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
+              {{ else if eq $id "handshake_failed/side_channel_listener_died" -}}
+              Cause: this engine's side channel has stopped listening, so no new peer can reach it, though /health stays 200 (side_channel_listener_died).
+              Next: Restart this engine; nothing else brings the listener back. Then find what sent it a bad message: a scrape, probe or port scan aimed at VLLM_NIXL_SIDE_CHANNEL_PORT, or a peer with another vLLM version or parallel layout.
+              {{ else if eq $id "handshake_failed/compat_hash_mismatch" -}}
+              Cause: the two engines differ in a setting that must be equal (compat_hash_mismatch).
+              Next: Run both with the same vLLM version, model name or path (spelled the same), dtype, KV cache dtype, attention backend, hybrid cache manager, speculative settings and push or pull connector. During an upgrade, keep the router from pairing old with new. Turning the check off risks wrong answers.
+              {{ else if eq $id "handshake_failed/engine_id_mismatch" -}}
+              Cause: another engine answered at the peer's address (engine_id_mismatch).
+              Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on prefill to its own routable address: with the default, localhost, decode dials itself. Give engines on one node different ports, and all nodes of one engine the same engine_id. Just after a restart of prefill, a few of these are expected.
+              {{ else if eq $id "handshake_failed/topology_mismatch" -}}
+              Cause: the two engines' block sizes, tensor-parallel sizes or cache layouts do not fit together (topology_mismatch).
+              Next: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. For a hybrid model use the same tensor-parallel size, since the real block size depends on it.
+              {{ else if eq $id "handshake_failed/remote_metadata_rejected" -}}
+              Cause: the peer answered, but NIXL could not connect to it (remote_metadata_rejected).
+              Next: The side channel works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version.
+              {{ else if eq $id "handshake_failed/wire_format_mismatch" -}}
+              Cause: the peer's reply cannot be decoded (wire_format_mismatch).
+              Next: Run the same vLLM version on both, and check that remote_port is the peer's side channel and not another service.
+              {{ else if eq $id "handshake_failed/side_channel_loopback" -}}
+              Cause: the peer gave a loopback address for its side channel, and nothing answers there (side_channel_loopback).
+              Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. If the two do share a network namespace, check the port, and that the peer's listener is alive.
+              {{ else if eq $id "handshake_failed/side_channel_timeout" -}}
+              Cause: the peer's side channel does not answer (side_channel_timeout).
+              Next: On the peer, check with `ss -ltn` that the port is listening; if not, restart the peer. Otherwise check that its VLLM_NIXL_SIDE_CHANNEL_HOST can be routed from here, and that firewalls and network policies allow the port. Do not test it with curl: one HTTP request kills the listener.
+              {{ else if eq $id "handshake_failed/undetermined" -}}
+              Cause: not known (handshake_failed).
+              Next: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. Give the whole log to `kvscope explain`, and check that both engines run the same image and flags.
+              {{ else if eq $id "transfer_failed/rdma_completion_error" -}}
+              Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
+              Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
+              {{ else if eq $id "transfer_failed/peer_disconnected" -}}
+              Cause: the connection to the peer was lost (peer_disconnected).
+              Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
+              {{ else if eq $id "transfer_failed/telemetry_missing" -}}
+              Cause: NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
+              Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
+              {{ else if eq $id "transfer_failed/transfer_hung" -}}
+              Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
+              Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
+              {{ else if eq $id "transfer_failed/kv_corrupt" -}}
+              Cause: they count as successes, but decode's answers from that KV are wrong (kv_corrupt).
+              Next: Take the pair out of service: clients get wrong answers with HTTP 200. Check that both engines have the same weights, KV cache dtype, layout and attention backend, and that enforce_handshake_compat is on. Roll back the last change of vLLM or NIXL. If one pair alone has it, check GPUDirect RDMA on its nodes.
+              {{ else if eq $id "transfer_failed/undetermined" -}}
+              Cause: not known (transfer_failed).
+              Next: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype.
+              {{ else if eq $id "transfer_stopped/params_not_issued" "transfer_partial/params_not_issued" -}}
+              Cause: prefill does the work but holds nothing for decode (params_not_issued).
+              Next: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. If they are missing, roll back prefill's vLLM or connector change. If they are there, the router no longer sets that flag.
+              {{ else if eq $id "transfer_stopped/params_not_forwarded" "transfer_partial/params_not_forwarded" -}}
+              Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
+              Next: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar.
+              {{ else if eq $id "transfer_stopped/prefill_bypassed" "transfer_partial/prefill_bypassed" -}}
+              Cause: the requests do not pass through prefill (prefill_bypassed).
+              Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly. If the router is meant to skip prefill for this long, raise bypass_seconds.
+              {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
+              Cause: not known (transfer_stopped).
+              Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
+              {{ else if eq $id "blocks_stranded/read_after_expiry" -}}
+              Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
+              Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
+              {{ else if eq $id "blocks_stranded/unknown_request_notified" -}}
+              Cause: decode reports reads of requests that prefill does not know, so the real ones are not freed (unknown_request_notified).
+              Next: Check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
+              {{ else if eq $id "blocks_stranded/lease_expired" -}}
+              Cause: leases ran out before decode read the blocks (lease_expired).
+              Next: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode.
+              {{ else if eq $id "blocks_stranded/renewed_without_end" -}}
+              Cause: decode renews their lease but never reads them (renewed_without_end).
+              Next: Find the decode engine whose waiting requests never drain (kvscope_requests_deferred), and search its log for these request ids. Cancel the requests or restart that engine: the blocks are freed one lease after its heartbeats end.
+              {{ else if eq $id "blocks_stranded/ranks_disagree" -}}
+              Cause: some ranks hold requests that others have released (ranks_disagree).
+              Next: Decode tells only some of prefill's ranks that it is done, or tells them under the wrong request id. Search prefill's log for 'unrecognized request'. Give both sides the same tensor-parallel size, or roll back the last change of vLLM.
+              {{ else if eq $id "blocks_stranded/expiry_blocked" -}}
+              Cause: their lease has run out, and vLLM does not free them (expiry_blocked).
+              Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not. Before 0.27, ranks on other nodes take deadlines from the scheduler's clock: upgrade, or keep prefill on one node.
+              {{ else if eq $id "blocks_stranded/siblings_stranded" -}}
+              Cause: requests with n above 1 are prefilled n times, and decode is told of only one (siblings_stranded).
+              Next: Have clients send n separate requests, which the prefix cache makes cheap, or have the router split them. Until then, a shorter kv_lease_duration frees the blocks sooner.
               {{ else if eq $id "blocks_stranded/never_claimed" -}}
               Cause: no decode reads them or renews their lease (never_claimed).
               Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
@@ -361,12 +548,12 @@ spec:
           expr: |-
             group by (cluster, pool) (engine:kvscope_paging:info{kind="transfer_failed"})
             # It yields to a cause that pages or is about to.
-            unless on (cluster, pool) ALERTS{alertname=~"KVHandshakeFailing"}
+            unless on (cluster, pool) ALERTS{alertname=~"KVEngineHung|KVHandshakeFailing"}
             # A symptom that has paged already keeps the incident.
             unless on (cluster, pool) ALERTS{alertname=~"KVTransferStopped|KVAnswersSuspect|KVCacheStranded", alertstate="firing"}
             # Once firing, it holds for as long as the incident lasts.
-            or group by (cluster, pool) (ALERTS{alertname="KVTransferFailing", alertstate="firing"} and on (cluster, pool) pool:kvscope_incident:info{kind=~"handshake_failed|transfer_failed|transfer_stopped|read_after_expiry|blocks_stranded"})
-          for: 2m
+            or group by (cluster, pool) (ALERTS{alertname="KVTransferFailing", alertstate="firing"} and on (cluster, pool) pool:kvscope_incident:info{kind=~"engine_hung|handshake_failed|transfer_failed|transfer_stopped|read_after_expiry|blocks_stranded"})
+          for: 15s
           keep_firing_for: 5m
           labels:
             severity: critical
@@ -381,11 +568,14 @@ spec:
               {{ range printf `pool:kvscope_failed_transfers:ratio_rate2m{cluster=%[1]q, pool=%[2]q} >= 0.01` $labels.cluster $labels.pool | query -}}
               {{ .Value | humanizePercentage }} of the pool's transfers fail.
               {{ end -}}
-              {{ range printf `pool:kvscope_computed_twice:ratio_rate2m{cluster=%[1]q, pool=%[2]q} >= 0.01 and pool:kvscope_lost_tokens:rate2m` $labels.cluster $labels.pool | query -}}
-              {{ .Value | humanizePercentage }} of the KV that decode needs is computed twice.
+              {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", cluster=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (cluster, pool) pool:kvscope_ledger_verdict:info` $labels.cluster $labels.pool | query -}}
+              {{ .Value | humanizePercentage }} of the hand-overs of the last 2 minutes were lost.
               {{ end -}}
-              {{ with printf `group by (engine) (engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
-              Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+              {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
+              Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+              {{ end -}}
+              {{ with printf `topk(3, sum by (peer) (rate(kvscope_log_failures_total{peer!="", cluster=%[1]q, pool=%[2]q, kind=%[3]q}[5m])) > 0)` $labels.cluster $labels.pool $kind | query -}}
+              The peer:{{ range . }} {{ with printf `topk(1, kvscope_engine_info{engine_id=%q})` .Labels.peer | query }}{{ with first . }}{{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ else }}{{ .Labels.peer }}{{ end }}{{ end }}.
               {{ end -}}
               {{ $id := print $kind "/" .Labels.cause -}}
               {{ if eq $id "misconfigured/connector_missing" -}}
@@ -397,6 +587,9 @@ spec:
               {{ else if eq $id "misconfigured/connector_replaced" -}}
               Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
               Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
+              {{ else if eq $id "engine_hung/undetermined" -}}
+              Cause: not known (engine_hung).
+              Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its EngineCore and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
               {{ else if eq $id "handshake_failed/side_channel_listener_died" -}}
               Cause: this engine's side channel has stopped listening, so no new peer can reach it, though /health stays 200 (side_channel_listener_died).
               Next: Restart this engine; nothing else brings the listener back. Then find what sent it a bad message: a scrape, probe or port scan aimed at VLLM_NIXL_SIDE_CHANNEL_PORT, or a peer with another vLLM version or parallel layout.
@@ -442,16 +635,16 @@ spec:
               {{ else if eq $id "transfer_failed/undetermined" -}}
               Cause: not known (transfer_failed).
               Next: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype.
-              {{ else if eq $id "transfer_stopped/params_not_issued" -}}
+              {{ else if eq $id "transfer_stopped/params_not_issued" "transfer_partial/params_not_issued" -}}
               Cause: prefill does the work but holds nothing for decode (params_not_issued).
               Next: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. If they are missing, roll back prefill's vLLM or connector change. If they are there, the router no longer sets that flag.
-              {{ else if eq $id "transfer_stopped/params_not_forwarded" -}}
+              {{ else if eq $id "transfer_stopped/params_not_forwarded" "transfer_partial/params_not_forwarded" -}}
               Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
               Next: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar.
-              {{ else if eq $id "transfer_stopped/prefill_bypassed" -}}
+              {{ else if eq $id "transfer_stopped/prefill_bypassed" "transfer_partial/prefill_bypassed" -}}
               Cause: the requests do not pass through prefill (prefill_bypassed).
-              Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly.
-              {{ else if eq $id "transfer_stopped/undetermined" -}}
+              Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly. If the router is meant to skip prefill for this long, raise bypass_seconds.
+              {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
               Cause: not known (transfer_stopped).
               Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
               {{ else if eq $id "blocks_stranded/read_after_expiry" -}}
@@ -472,6 +665,9 @@ spec:
               {{ else if eq $id "blocks_stranded/expiry_blocked" -}}
               Cause: their lease has run out, and vLLM does not free them (expiry_blocked).
               Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not. Before 0.27, ranks on other nodes take deadlines from the scheduler's clock: upgrade, or keep prefill on one node.
+              {{ else if eq $id "blocks_stranded/siblings_stranded" -}}
+              Cause: requests with n above 1 are prefilled n times, and decode is told of only one (siblings_stranded).
+              Next: Have clients send n separate requests, which the prefix cache makes cheap, or have the router split them. Until then, a shorter kv_lease_duration frees the blocks sooner.
               {{ else if eq $id "blocks_stranded/never_claimed" -}}
               Cause: no decode reads them or renews their lease (never_claimed).
               Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
@@ -491,12 +687,12 @@ spec:
           expr: |-
             group by (cluster, pool) (engine:kvscope_paging:info{kind="transfer_stopped"})
             # It yields to a cause that pages or is about to.
-            unless on (cluster, pool) ALERTS{alertname=~"KVHandshakeFailing|KVTransferFailing"}
+            unless on (cluster, pool) ALERTS{alertname=~"KVEngineHung|KVHandshakeFailing|KVTransferFailing"}
             # A symptom that has paged already keeps the incident.
             unless on (cluster, pool) ALERTS{alertname=~"KVCacheStranded", alertstate="firing"}
             # Once firing, it holds for as long as the incident lasts.
-            or group by (cluster, pool) (ALERTS{alertname="KVTransferStopped", alertstate="firing"} and on (cluster, pool) pool:kvscope_incident:info{kind=~"handshake_failed|transfer_failed|transfer_stopped|blocks_stranded"})
-          for: 15s
+            or group by (cluster, pool) (ALERTS{alertname="KVTransferStopped", alertstate="firing"} and on (cluster, pool) pool:kvscope_incident:info{kind=~"engine_hung|handshake_failed|transfer_failed|transfer_stopped|blocks_stranded"})
+          for: 30s
           labels:
             severity: critical
           annotations:
@@ -510,11 +706,14 @@ spec:
               {{ range printf `pool:kvscope_failed_transfers:ratio_rate2m{cluster=%[1]q, pool=%[2]q} >= 0.01` $labels.cluster $labels.pool | query -}}
               {{ .Value | humanizePercentage }} of the pool's transfers fail.
               {{ end -}}
-              {{ range printf `pool:kvscope_computed_twice:ratio_rate2m{cluster=%[1]q, pool=%[2]q} >= 0.01 and pool:kvscope_lost_tokens:rate2m` $labels.cluster $labels.pool | query -}}
-              {{ .Value | humanizePercentage }} of the KV that decode needs is computed twice.
+              {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", cluster=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (cluster, pool) pool:kvscope_ledger_verdict:info` $labels.cluster $labels.pool | query -}}
+              {{ .Value | humanizePercentage }} of the hand-overs of the last 2 minutes were lost.
               {{ end -}}
-              {{ with printf `group by (engine) (engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
-              Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+              {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
+              Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+              {{ end -}}
+              {{ with printf `topk(3, sum by (peer) (rate(kvscope_log_failures_total{peer!="", cluster=%[1]q, pool=%[2]q, kind=%[3]q}[5m])) > 0)` $labels.cluster $labels.pool $kind | query -}}
+              The peer:{{ range . }} {{ with printf `topk(1, kvscope_engine_info{engine_id=%q})` .Labels.peer | query }}{{ with first . }}{{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ else }}{{ .Labels.peer }}{{ end }}{{ end }}.
               {{ end -}}
               {{ $id := print $kind "/" .Labels.cause -}}
               {{ if eq $id "misconfigured/connector_missing" -}}
@@ -526,6 +725,9 @@ spec:
               {{ else if eq $id "misconfigured/connector_replaced" -}}
               Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
               Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
+              {{ else if eq $id "engine_hung/undetermined" -}}
+              Cause: not known (engine_hung).
+              Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its EngineCore and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
               {{ else if eq $id "handshake_failed/side_channel_listener_died" -}}
               Cause: this engine's side channel has stopped listening, so no new peer can reach it, though /health stays 200 (side_channel_listener_died).
               Next: Restart this engine; nothing else brings the listener back. Then find what sent it a bad message: a scrape, probe or port scan aimed at VLLM_NIXL_SIDE_CHANNEL_PORT, or a peer with another vLLM version or parallel layout.
@@ -571,16 +773,16 @@ spec:
               {{ else if eq $id "transfer_failed/undetermined" -}}
               Cause: not known (transfer_failed).
               Next: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype.
-              {{ else if eq $id "transfer_stopped/params_not_issued" -}}
+              {{ else if eq $id "transfer_stopped/params_not_issued" "transfer_partial/params_not_issued" -}}
               Cause: prefill does the work but holds nothing for decode (params_not_issued).
               Next: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. If they are missing, roll back prefill's vLLM or connector change. If they are there, the router no longer sets that flag.
-              {{ else if eq $id "transfer_stopped/params_not_forwarded" -}}
+              {{ else if eq $id "transfer_stopped/params_not_forwarded" "transfer_partial/params_not_forwarded" -}}
               Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
               Next: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar.
-              {{ else if eq $id "transfer_stopped/prefill_bypassed" -}}
+              {{ else if eq $id "transfer_stopped/prefill_bypassed" "transfer_partial/prefill_bypassed" -}}
               Cause: the requests do not pass through prefill (prefill_bypassed).
-              Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly.
-              {{ else if eq $id "transfer_stopped/undetermined" -}}
+              Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly. If the router is meant to skip prefill for this long, raise bypass_seconds.
+              {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
               Cause: not known (transfer_stopped).
               Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
               {{ else if eq $id "blocks_stranded/read_after_expiry" -}}
@@ -601,6 +803,9 @@ spec:
               {{ else if eq $id "blocks_stranded/expiry_blocked" -}}
               Cause: their lease has run out, and vLLM does not free them (expiry_blocked).
               Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not. Before 0.27, ranks on other nodes take deadlines from the scheduler's clock: upgrade, or keep prefill on one node.
+              {{ else if eq $id "blocks_stranded/siblings_stranded" -}}
+              Cause: requests with n above 1 are prefilled n times, and decode is told of only one (siblings_stranded).
+              Next: Have clients send n separate requests, which the prefix cache makes cheap, or have the router split them. Until then, a shorter kv_lease_duration frees the blocks sooner.
               {{ else if eq $id "blocks_stranded/never_claimed" -}}
               Cause: no decode reads them or renews their lease (never_claimed).
               Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
@@ -625,7 +830,7 @@ spec:
             unless on (cluster, pool) ALERTS{alertname=~"KVCacheStranded", alertstate="firing"}
             # Once firing, it holds for as long as the incident lasts.
             or group by (cluster, pool) (ALERTS{alertname="KVAnswersSuspect", alertstate="firing"} and on (cluster, pool) pool:kvscope_incident:info{kind=~"transfer_failed|read_after_expiry|blocks_stranded"})
-          for: 2m
+          for: 45s
           keep_firing_for: 5m
           labels:
             severity: critical
@@ -640,8 +845,8 @@ spec:
               {{ range printf `round(sum(engine:kvscope_reads_after_expiry:increase15m{cluster=%[1]q, pool=%[2]q}))` $labels.cluster $labels.pool | query -}}
               About {{ .Value }} answers in the last 15 minutes.
               {{ end -}}
-              {{ with printf `group by (engine) (engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
-              Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+              {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
+              Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
               {{ end -}}
               {{ $id := print $kind "/" .Labels.cause -}}
               {{ if eq $id "blocks_stranded/read_after_expiry" -}}
@@ -662,6 +867,9 @@ spec:
               {{ else if eq $id "blocks_stranded/expiry_blocked" -}}
               Cause: their lease has run out, and vLLM does not free them (expiry_blocked).
               Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not. Before 0.27, ranks on other nodes take deadlines from the scheduler's clock: upgrade, or keep prefill on one node.
+              {{ else if eq $id "blocks_stranded/siblings_stranded" -}}
+              Cause: requests with n above 1 are prefilled n times, and decode is told of only one (siblings_stranded).
+              Next: Have clients send n separate requests, which the prefix cache makes cheap, or have the router split them. Until then, a shorter kv_lease_duration frees the blocks sooner.
               {{ else if eq $id "blocks_stranded/never_claimed" -}}
               Cause: no decode reads them or renews their lease (never_claimed).
               Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
@@ -681,10 +889,10 @@ spec:
           expr: |-
             group by (cluster, pool) (engine:kvscope_paging:info{kind="blocks_stranded"})
             # It yields to a cause that pages or is about to.
-            unless on (cluster, pool) ALERTS{alertname=~"KVHandshakeFailing|KVTransferFailing|KVTransferStopped|KVAnswersSuspect"}
+            unless on (cluster, pool) ALERTS{alertname=~"KVEngineHung|KVHandshakeFailing|KVTransferFailing|KVTransferStopped|KVAnswersSuspect"}
             # Once firing, it holds for as long as the incident lasts.
-            or group by (cluster, pool) (ALERTS{alertname="KVCacheStranded", alertstate="firing"} and on (cluster, pool) pool:kvscope_incident:info{kind=~"handshake_failed|transfer_failed|transfer_stopped|read_after_expiry|blocks_stranded"})
-          for: 3m
+            or group by (cluster, pool) (ALERTS{alertname="KVCacheStranded", alertstate="firing"} and on (cluster, pool) pool:kvscope_incident:info{kind=~"engine_hung|handshake_failed|transfer_failed|transfer_stopped|read_after_expiry|blocks_stranded"})
+          for: 30s
           keep_firing_for: 5m
           labels:
             severity: critical
@@ -699,11 +907,14 @@ spec:
               {{ range printf `pool:kvscope_failed_transfers:ratio_rate2m{cluster=%[1]q, pool=%[2]q} >= 0.01` $labels.cluster $labels.pool | query -}}
               {{ .Value | humanizePercentage }} of the pool's transfers fail.
               {{ end -}}
-              {{ range printf `pool:kvscope_computed_twice:ratio_rate2m{cluster=%[1]q, pool=%[2]q} >= 0.01 and pool:kvscope_lost_tokens:rate2m` $labels.cluster $labels.pool | query -}}
-              {{ .Value | humanizePercentage }} of the KV that decode needs is computed twice.
+              {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", cluster=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (cluster, pool) pool:kvscope_ledger_verdict:info` $labels.cluster $labels.pool | query -}}
+              {{ .Value | humanizePercentage }} of the hand-overs of the last 2 minutes were lost.
               {{ end -}}
-              {{ with printf `group by (engine) (engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
-              Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+              {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
+              Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+              {{ end -}}
+              {{ with printf `topk(3, sum by (peer) (rate(kvscope_log_failures_total{peer!="", cluster=%[1]q, pool=%[2]q, kind=%[3]q}[5m])) > 0)` $labels.cluster $labels.pool $kind | query -}}
+              The peer:{{ range . }} {{ with printf `topk(1, kvscope_engine_info{engine_id=%q})` .Labels.peer | query }}{{ with first . }}{{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ else }}{{ .Labels.peer }}{{ end }}{{ end }}.
               {{ end -}}
               {{ $id := print $kind "/" .Labels.cause -}}
               {{ if eq $id "misconfigured/connector_missing" -}}
@@ -715,6 +926,9 @@ spec:
               {{ else if eq $id "misconfigured/connector_replaced" -}}
               Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
               Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
+              {{ else if eq $id "engine_hung/undetermined" -}}
+              Cause: not known (engine_hung).
+              Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its EngineCore and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
               {{ else if eq $id "handshake_failed/side_channel_listener_died" -}}
               Cause: this engine's side channel has stopped listening, so no new peer can reach it, though /health stays 200 (side_channel_listener_died).
               Next: Restart this engine; nothing else brings the listener back. Then find what sent it a bad message: a scrape, probe or port scan aimed at VLLM_NIXL_SIDE_CHANNEL_PORT, or a peer with another vLLM version or parallel layout.
@@ -760,16 +974,16 @@ spec:
               {{ else if eq $id "transfer_failed/undetermined" -}}
               Cause: not known (transfer_failed).
               Next: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype.
-              {{ else if eq $id "transfer_stopped/params_not_issued" -}}
+              {{ else if eq $id "transfer_stopped/params_not_issued" "transfer_partial/params_not_issued" -}}
               Cause: prefill does the work but holds nothing for decode (params_not_issued).
               Next: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. If they are missing, roll back prefill's vLLM or connector change. If they are there, the router no longer sets that flag.
-              {{ else if eq $id "transfer_stopped/params_not_forwarded" -}}
+              {{ else if eq $id "transfer_stopped/params_not_forwarded" "transfer_partial/params_not_forwarded" -}}
               Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
               Next: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar.
-              {{ else if eq $id "transfer_stopped/prefill_bypassed" -}}
+              {{ else if eq $id "transfer_stopped/prefill_bypassed" "transfer_partial/prefill_bypassed" -}}
               Cause: the requests do not pass through prefill (prefill_bypassed).
-              Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly.
-              {{ else if eq $id "transfer_stopped/undetermined" -}}
+              Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly. If the router is meant to skip prefill for this long, raise bypass_seconds.
+              {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
               Cause: not known (transfer_stopped).
               Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
               {{ else if eq $id "blocks_stranded/read_after_expiry" -}}
@@ -790,6 +1004,9 @@ spec:
               {{ else if eq $id "blocks_stranded/expiry_blocked" -}}
               Cause: their lease has run out, and vLLM does not free them (expiry_blocked).
               Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not. Before 0.27, ranks on other nodes take deadlines from the scheduler's clock: upgrade, or keep prefill on one node.
+              {{ else if eq $id "blocks_stranded/siblings_stranded" -}}
+              Cause: requests with n above 1 are prefilled n times, and decode is told of only one (siblings_stranded).
+              Next: Have clients send n separate requests, which the prefix cache makes cheap, or have the router split them. Until then, a shorter kv_lease_duration frees the blocks sooner.
               {{ else if eq $id "blocks_stranded/never_claimed" -}}
               Cause: no decode reads them or renews their lease (never_claimed).
               Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
@@ -819,8 +1036,8 @@ spec:
               {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
               Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
               {{ end -}}
-              {{ with printf `group by (engine) (engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
-              Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+              {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
+              Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
               {{ end -}}
               {{ $id := print $kind "/" .Labels.cause -}}
               {{ if eq $id "misconfigured/side_channel_port_in_use" -}}
@@ -922,6 +1139,43 @@ spec:
               {{- end }}
             runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvmisconfigured
             summary: 'Pool {{ $labels.pool }}: The engine''s set-up breaks KV transfer, or puts it at risk.'
+        - alert: KVEngineStalled
+          expr: |-
+            count by (cluster, pool) (group by (cluster, pool, engine) (engine:kvscope_active_finding:info{kind="engine_hung"}))
+            unless on (cluster, pool) ALERTS{alertname=~"KVEngineHung"}
+          for: 2m
+          keep_firing_for: 5m
+          labels:
+            severity: warning
+          annotations:
+            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            description: |-
+              {{ range printf `topk(1, pool:kvscope_cause:score{kind="engine_hung", cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
+              {{ $kind := .Labels.kind -}}
+              {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
+              Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
+              {{ end -}}
+              {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
+              Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+              {{ end -}}
+              {{ with printf `topk(1, pool:kvscope_leading_cause:info{cluster=%[1]q, pool=%[2]q, kind!=%[3]q, cause!="read_after_expiry"})` $labels.cluster $labels.pool $kind | query -}}
+              This is part of the incident that pages. Cause: {{ with first . }}{{ .Labels.cause }} ({{ .Labels.kind }}){{ end }}.
+              Next: Follow the page.
+              {{ else -}}
+              {{ $id := print $kind "/" .Labels.cause -}}
+              {{ if eq $id "engine_hung/undetermined" -}}
+              Cause: not known (engine_hung).
+              Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its EngineCore and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
+              {{ else -}}
+              Cause: {{ .Labels.cause }}.
+              {{ end -}}
+              {{ end -}}
+              The evidence is at /api/v1/findings of the kvscope on the engine's node.
+              {{- else -}}
+              No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
+              {{- end }}
+            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvenginestalled
+            summary: 'Pool {{ $labels.pool }}: An engine holds running requests and makes no progress.'
         - alert: KVHandshakeErrors
           expr: |-
             count by (cluster, pool) (group by (cluster, pool, engine) (engine:kvscope_active_finding:info{kind="handshake_failed"}))
@@ -938,8 +1192,15 @@ spec:
               {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
               Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
               {{ end -}}
-              {{ with printf `group by (engine) (engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
-              Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+              {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
+              Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+              {{ end -}}
+              {{ with printf `topk(1, pool:kvscope_leading_cause:info{cluster=%[1]q, pool=%[2]q, kind!=%[3]q, cause!="read_after_expiry"})` $labels.cluster $labels.pool $kind | query -}}
+              This is part of the incident that pages. Cause: {{ with first . }}{{ .Labels.cause }} ({{ .Labels.kind }}){{ end }}.
+              Next: Follow the page.
+              {{ else -}}
+              {{ with printf `topk(3, sum by (peer) (rate(kvscope_log_failures_total{peer!="", cluster=%[1]q, pool=%[2]q, kind=%[3]q}[5m])) > 0)` $labels.cluster $labels.pool $kind | query -}}
+              The peer:{{ range . }} {{ with printf `topk(1, kvscope_engine_info{engine_id=%q})` .Labels.peer | query }}{{ with first . }}{{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ else }}{{ .Labels.peer }}{{ end }}{{ end }}.
               {{ end -}}
               {{ $id := print $kind "/" .Labels.cause -}}
               {{ if eq $id "handshake_failed/side_channel_listener_died" -}}
@@ -972,6 +1233,7 @@ spec:
               {{ else -}}
               Cause: {{ .Labels.cause }}.
               {{ end -}}
+              {{ end -}}
               The evidence is at /api/v1/findings of the kvscope on the engine's node.
               {{- else -}}
               No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
@@ -994,8 +1256,15 @@ spec:
               {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
               Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
               {{ end -}}
-              {{ with printf `group by (engine) (engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
-              Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+              {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
+              Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+              {{ end -}}
+              {{ with printf `topk(1, pool:kvscope_leading_cause:info{cluster=%[1]q, pool=%[2]q, kind!=%[3]q, cause!="read_after_expiry"})` $labels.cluster $labels.pool $kind | query -}}
+              This is part of the incident that pages. Cause: {{ with first . }}{{ .Labels.cause }} ({{ .Labels.kind }}){{ end }}.
+              Next: Follow the page.
+              {{ else -}}
+              {{ with printf `topk(3, sum by (peer) (rate(kvscope_log_failures_total{peer!="", cluster=%[1]q, pool=%[2]q, kind=%[3]q}[5m])) > 0)` $labels.cluster $labels.pool $kind | query -}}
+              The peer:{{ range . }} {{ with printf `topk(1, kvscope_engine_info{engine_id=%q})` .Labels.peer | query }}{{ with first . }}{{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ else }}{{ .Labels.peer }}{{ end }}{{ end }}.
               {{ end -}}
               {{ $id := print $kind "/" .Labels.cause -}}
               {{ if eq $id "transfer_failed/rdma_completion_error" -}}
@@ -1019,6 +1288,7 @@ spec:
               {{ else -}}
               Cause: {{ .Labels.cause }}.
               {{ end -}}
+              {{ end -}}
               The evidence is at /api/v1/findings of the kvscope on the engine's node.
               {{- else -}}
               No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
@@ -1027,9 +1297,14 @@ spec:
             summary: 'Pool {{ $labels.pool }}: KV transfers end in errors, or never end.'
         - alert: KVTransferMissing
           expr: |-
-            count by (cluster, pool) (group by (cluster, pool, engine) (engine:kvscope_active_finding:info{kind="transfer_stopped"}))
+            count by (cluster, pool) (group by (cluster, pool, engine) (
+            engine:kvscope_active_finding:info{kind="transfer_stopped", basis!="suspicion"} and on (cluster, pool) engine:kvscope_active_finding:info{kind="transfer_stopped", basis!="suspicion"} offset 2m
+              and on (cluster, pool) sum by (cluster, pool) (count_over_time(engine:kvscope_active_finding:info{kind="transfer_stopped", basis!="suspicion"}[2m])) >= 0.9 * max by (cluster, pool) (count_over_time(pool:kvscope_serving_engines:count[2m]))
+            or engine:kvscope_active_finding:info{kind="transfer_stopped", basis="suspicion"} and on (cluster, pool) engine:kvscope_active_finding:info{kind="transfer_stopped", basis="suspicion"} offset 15m
+              and on (cluster, pool) sum by (cluster, pool) (count_over_time(engine:kvscope_active_finding:info{kind="transfer_stopped", basis="suspicion"}[15m])) >= 0.9 * max by (cluster, pool) (count_over_time(pool:kvscope_serving_engines:count[15m]))
+            ))
             unless on (cluster, pool) ALERTS{alertname=~"KVTransferStopped"}
-          for: 2m
+          for: 15s
           keep_firing_for: 5m
           labels:
             severity: warning
@@ -1041,24 +1316,29 @@ spec:
               {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
               Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
               {{ end -}}
-              {{ with printf `group by (engine) (engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
-              Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+              {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
+              Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
               {{ end -}}
+              {{ with printf `topk(1, pool:kvscope_leading_cause:info{cluster=%[1]q, pool=%[2]q, kind!=%[3]q, cause!="read_after_expiry"})` $labels.cluster $labels.pool $kind | query -}}
+              This is part of the incident that pages. Cause: {{ with first . }}{{ .Labels.cause }} ({{ .Labels.kind }}){{ end }}.
+              Next: Follow the page.
+              {{ else -}}
               {{ $id := print $kind "/" .Labels.cause -}}
-              {{ if eq $id "transfer_stopped/params_not_issued" -}}
+              {{ if eq $id "transfer_stopped/params_not_issued" "transfer_partial/params_not_issued" -}}
               Cause: prefill does the work but holds nothing for decode (params_not_issued).
               Next: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. If they are missing, roll back prefill's vLLM or connector change. If they are there, the router no longer sets that flag.
-              {{ else if eq $id "transfer_stopped/params_not_forwarded" -}}
+              {{ else if eq $id "transfer_stopped/params_not_forwarded" "transfer_partial/params_not_forwarded" -}}
               Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
               Next: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar.
-              {{ else if eq $id "transfer_stopped/prefill_bypassed" -}}
+              {{ else if eq $id "transfer_stopped/prefill_bypassed" "transfer_partial/prefill_bypassed" -}}
               Cause: the requests do not pass through prefill (prefill_bypassed).
-              Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly.
-              {{ else if eq $id "transfer_stopped/undetermined" -}}
+              Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly. If the router is meant to skip prefill for this long, raise bypass_seconds.
+              {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
               Cause: not known (transfer_stopped).
               Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
               {{ else -}}
               Cause: {{ .Labels.cause }}.
+              {{ end -}}
               {{ end -}}
               The evidence is at /api/v1/findings of the kvscope on the engine's node.
               {{- else -}}
@@ -1067,8 +1347,15 @@ spec:
             runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvtransfermissing
             summary: 'Pool {{ $labels.pool }}: Decode gets no KV from prefill, and serves the prompts by itself.'
         - alert: KVTransferPartial
-          expr: count by (cluster, pool) (group by (cluster, pool, engine) (engine:kvscope_active_finding:info{kind="transfer_partial"}))
-          for: 2m
+          expr: |-
+            count by (cluster, pool) (group by (cluster, pool, engine) (
+            engine:kvscope_active_finding:info{kind="transfer_partial", basis!="suspicion"} and on (cluster, pool) engine:kvscope_active_finding:info{kind="transfer_partial", basis!="suspicion"} offset 2m
+              and on (cluster, pool) sum by (cluster, pool) (count_over_time(engine:kvscope_active_finding:info{kind="transfer_partial", basis!="suspicion"}[2m])) >= 0.9 * max by (cluster, pool) (count_over_time(pool:kvscope_serving_engines:count[2m]))
+            or engine:kvscope_active_finding:info{kind="transfer_partial", basis="suspicion"} and on (cluster, pool) engine:kvscope_active_finding:info{kind="transfer_partial", basis="suspicion"} offset 15m
+              and on (cluster, pool) sum by (cluster, pool) (count_over_time(engine:kvscope_active_finding:info{kind="transfer_partial", basis="suspicion"}[15m])) >= 0.9 * max by (cluster, pool) (count_over_time(pool:kvscope_serving_engines:count[15m]))
+            ))
+            unless on (cluster, pool) ALERTS{alertname=~"KVTransferStopped"}
+          for: 15s
           keep_firing_for: 5m
           labels:
             severity: warning
@@ -1080,9 +1367,16 @@ spec:
               {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
               Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
               {{ end -}}
-              {{ with printf `group by (engine) (engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
-              Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+              {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", cluster=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (cluster, pool) pool:kvscope_ledger_verdict:info` $labels.cluster $labels.pool | query -}}
+              {{ .Value | humanizePercentage }} of the hand-overs of the last 2 minutes were lost.
               {{ end -}}
+              {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
+              Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+              {{ end -}}
+              {{ with printf `topk(1, pool:kvscope_leading_cause:info{cluster=%[1]q, pool=%[2]q, kind!=%[3]q, cause!="read_after_expiry"})` $labels.cluster $labels.pool $kind | query -}}
+              This is part of the incident that pages. Cause: {{ with first . }}{{ .Labels.cause }} ({{ .Labels.kind }}){{ end }}.
+              Next: Follow the page.
+              {{ else -}}
               {{ $id := print $kind "/" .Labels.cause -}}
               {{ if eq $id "transfer_partial/params_not_issued" -}}
               Cause: prefill does the work but holds nothing for decode (params_not_issued).
@@ -1092,19 +1386,20 @@ spec:
               Next: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar.
               {{ else if eq $id "transfer_partial/prefill_bypassed" -}}
               Cause: the requests do not pass through prefill (prefill_bypassed).
-              Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly.
+              Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly. If the router is meant to skip prefill for this long, raise bypass_seconds.
               {{ else if eq $id "transfer_partial/undetermined" -}}
               Cause: not known (transfer_partial).
               Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
               {{ else -}}
               Cause: {{ .Labels.cause }}.
               {{ end -}}
+              {{ end -}}
               The evidence is at /api/v1/findings of the kvscope on the engine's node.
               {{- else -}}
               No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
               {{- end }}
             runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvtransferpartial
-            summary: 'Pool {{ $labels.pool }}: Decode computes a share of the prompts whose KV used to arrive from prefill.'
+            summary: 'Pool {{ $labels.pool }}: Decode computes a share of the prompts whose KV should come from prefill.'
         - alert: KVBlocksStranded
           expr: |-
             count by (cluster, pool) (group by (cluster, pool, engine) (engine:kvscope_active_finding:info{kind="blocks_stranded"}))
@@ -1121,9 +1416,13 @@ spec:
               {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
               Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
               {{ end -}}
-              {{ with printf `group by (engine) (engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
-              Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+              {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
+              Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
               {{ end -}}
+              {{ with printf `topk(1, pool:kvscope_leading_cause:info{cluster=%[1]q, pool=%[2]q, kind!=%[3]q, cause!="read_after_expiry"})` $labels.cluster $labels.pool $kind | query -}}
+              This is part of the incident that pages. Cause: {{ with first . }}{{ .Labels.cause }} ({{ .Labels.kind }}){{ end }}.
+              Next: Follow the page.
+              {{ else -}}
               {{ $id := print $kind "/" .Labels.cause -}}
               {{ if eq $id "blocks_stranded/read_after_expiry" -}}
               Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
@@ -1143,6 +1442,9 @@ spec:
               {{ else if eq $id "blocks_stranded/expiry_blocked" -}}
               Cause: their lease has run out, and vLLM does not free them (expiry_blocked).
               Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not. Before 0.27, ranks on other nodes take deadlines from the scheduler's clock: upgrade, or keep prefill on one node.
+              {{ else if eq $id "blocks_stranded/siblings_stranded" -}}
+              Cause: requests with n above 1 are prefilled n times, and decode is told of only one (siblings_stranded).
+              Next: Have clients send n separate requests, which the prefix cache makes cheap, or have the router split them. Until then, a shorter kv_lease_duration frees the blocks sooner.
               {{ else if eq $id "blocks_stranded/never_claimed" -}}
               Cause: no decode reads them or renews their lease (never_claimed).
               Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
@@ -1151,6 +1453,7 @@ spec:
               Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
               {{ else -}}
               Cause: {{ .Labels.cause }}.
+              {{ end -}}
               {{ end -}}
               The evidence is at /api/v1/findings of the kvscope on the engine's node.
               {{- else -}}
@@ -1172,8 +1475,8 @@ spec:
               {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
               Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
               {{ end -}}
-              {{ with printf `group by (engine) (engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
-              Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+              {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
+              Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
               {{ end -}}
               {{ $id := print $kind "/" .Labels.cause -}}
               {{ if eq $id "transport_degraded/emulated_data_path" -}}
@@ -1223,8 +1526,8 @@ spec:
               {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
               Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
               {{ end -}}
-              {{ with printf `group by (engine) (engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
-              Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
+              {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
+              Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
               {{ end -}}
               {{ $id := print $kind "/" .Labels.cause -}}
               {{ if eq $id "link_unhealthy/gpu_xid" -}}
@@ -1264,7 +1567,7 @@ spec:
             runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvlinkunhealthy
             summary: 'Pool {{ $labels.pool }}: A link that the engine uses is down or has errors.'
         - alert: KVComputedTwice
-          expr: pool:kvscope_computed_twice:ratio_rate2m >= 0.25 and pool:kvscope_lost_tokens:rate2m unless on (cluster, pool) engine:kvscope_active_finding:info{kind=~"transfer_stopped|transfer_partial|transfer_failed|handshake_failed"}
+          expr: pool:kvscope_computed_twice:ratio_rate2m >= 0.25 unless on (cluster, pool) engine:kvscope_active_finding:info{kind=~"transfer_stopped|transfer_partial|transfer_failed|handshake_failed"}
           for: 15m
           keep_firing_for: 5m
           labels:
@@ -1272,28 +1575,28 @@ spec:
           annotations:
             dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
             description: |-
-              {{ range printf `topk(1, pool:kvscope_ledger_cause:info{cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
-              {{ $kind := "transfer_partial" -}}
-              {{ $id := print $kind "/" .Labels.cause -}}
-              {{ if eq $id "transfer_partial/params_not_issued" -}}
-              Cause: prefill does the work but holds nothing for decode (params_not_issued).
-              Next: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. If they are missing, roll back prefill's vLLM or connector change. If they are there, the router no longer sets that flag.
-              {{ else if eq $id "transfer_partial/params_not_forwarded" -}}
-              Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
-              Next: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar.
-              {{ else if eq $id "transfer_partial/prefill_bypassed" -}}
-              Cause: the requests do not pass through prefill (prefill_bypassed).
-              Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly.
-              {{ else if eq $id "transfer_partial/undetermined" -}}
-              Cause: not known (transfer_partial).
-              Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
-              {{ else -}}
-              Cause: {{ .Labels.cause }}.
-              {{ end -}}
-              {{ end -}}
-              No engine has a finding: to each, a loss that was there from its start looks normal.
+              Hand-overs are lost while decode computes long prompts, but so many are lost in this pool anyway that it proves nothing.
+              Next: Check that kvscope watches every decode of the pool. Then look for one API route, model alias or router replica that loses kv_transfer_params.
             runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvcomputedtwice
-            summary: 'Pool {{ $labels.pool }}: {{ $value | humanizePercentage }} of the KV that decode needs is computed twice.'
+            summary: 'Pool {{ $labels.pool }}: {{ $value | humanizePercentage }} of the KV that decode needs may be computed twice.'
+        - alert: KVScopeLedgerOpen
+          expr: |-
+            group by (cluster, pool) (
+              pool:kvscope_unexplained_handovers:increase2m - (sum by (cluster, pool) (pool:kvscope_ledger:increase{count=~"expired|held", window="2m"}) or 0 * pool:kvscope_unexplained_handovers:increase2m) > clamp_min(0.35 * sum by (cluster, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}), 4)
+              or sum by (cluster, pool) (pool:kvscope_ledger:increase{count="received", window="2m"} or -pool:kvscope_ledger:increase{count="offered", window="2m"}) > clamp_min(0.35 * sum by (cluster, pool) (pool:kvscope_ledger:increase{count="received", window="2m"}), 4)
+            )
+            unless on (cluster, pool) (pool:kvscope_partly_seen:info or pool:kvscope_ledger_verdict:info)
+          for: 15m
+          keep_firing_for: 5m
+          labels:
+            severity: warning
+          annotations:
+            dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+            description: |-
+              kvscope is partly blind in this pool.
+              Next: Run kvscope on every node of the pool, and let Prometheus scrape it. If the two sides serve the model under different names, give them one pool.
+            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopeledgeropen
+            summary: 'Pool {{ $labels.pool }}: The hand-overs of a pool do not add up, so some of its engines are out of sight.'
     - name: kvscope.compat
       interval: 1m
       rules:

@@ -1,8 +1,21 @@
 package alerts
 
-// The ledger's series, by cluster and pool. Tokens are per second.
-// PrefilledTokens = ReceivedTokens + CachedTokens + WastedTokens, where all of decode's prompts pass through prefill.
+import (
+	"fmt"
+	"strings"
+
+	prom "github.com/prometheus/common/model"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// This file adds up the counts that the nodes have settled. verdict.go judges the sums.
+
+// The ledger's series, by cluster and pool. All but the ratios are per second.
+// PrefilledTokens = ReceivedTokens + CachedTokens + WastedTokens.
 const (
+	HandOvers        = "pool:kvscope_handovers:rate2m"
+	WastedSeconds    = "pool:kvscope_wasted_prefill_seconds:rate2m"
 	PrefilledTokens  = "pool:kvscope_prefilled_tokens:rate2m"
 	ReceivedTokens   = "pool:kvscope_received_tokens:rate2m"
 	CachedTokens     = "pool:kvscope_cached_tokens:rate2m"
@@ -21,61 +34,113 @@ const (
 	EngineFailedRatio    = "engine:kvscope_failed_transfers:ratio_rate2m"
 )
 
+// eachWindow joins a query for each of the ledger's windows, which it calls WINDOW.
+func eachWindow(query string) string {
+	var parts []string
+	for _, window := range model.LedgerWindows {
+		name := prom.Duration(window).String()
+		parts = append(parts, Labelled(strings.ReplaceAll(query, "WINDOW", name), "window", name))
+	}
+	return strings.Join(parts, "\nor ")
+}
+
+// counted selects one of the counts, in every window, for arithmetic with another.
+func counted(count string) string { return `sum by ($pool, window) ($counts{count="` + count + `"})` }
+
+// lately selects one of the counts in the short window.
+func lately(count string) string {
+	return `sum by ($pool) ($counts{count="` + count + `", window="2m"})`
+}
+
+func counts() string {
+	rise := func(counter string) string { return "sum by ($pool) (increase(" + counter + "[WINDOW]))" }
+	// A queue that shrinks explains nothing: its requests may never have been hand-overs.
+	growth := func(gauge string) string {
+		return fmt.Sprintf("clamp_min(sum by ($pool) (%[1]s) - (sum by ($pool) (%[1]s offset WINDOW) or 0 * sum by ($pool) (%[1]s)), 0)", gauge)
+	}
+	var parts []string
+	for _, c := range [][2]string{
+		{"offered", rise("kvscope_handovers_offered_total")}, {"received", rise("kvscope_handovers_received_total")},
+		{"failed", rise("kvscope_handovers_failed_total")}, {"waiting", growth("kvscope_handovers_waiting")},
+		{"expired", rise("kvscope_handovers_expired_total")}, {"held", growth("kvscope_handovers_held")},
+		{"long", rise("kvscope_long_prompts_computed_total")},
+	} {
+		parts = append(parts, Labelled(c[1], "count", c[0]))
+	}
+	return eachWindow("\n  " + strings.Join(parts, "\n  or "))
+}
+
+// lost is absent for a window in which the pool was partly out of sight.
+func lost() string {
+	return "clamp_min(sum by ($pool, window) ($counts{count=\"offered\"} or -$counts{count=~\"received|failed|waiting\"}), 0)\nand " + counted("offered") +
+		"\nunless on ($pool, window) (\n" + eachWindow("max_over_time($partlySeen[WINDOW])") + "\n)"
+}
+
+// unread selects the engines whose metrics should be there, and are not.
+const unread = `(kvscope_source_up{source="vllm", reason!~"$expected"} == 0 and on ($engine) $side)`
+
+const partlySeen = `# An engine out of sight would pass for lost hand-overs. One missed reading is soon made up.
+group by ($pool) (
+  ` + unread + ` and on ($engine) kvscope_source_up{source="vllm"} offset 30s == 0
+  or last_over_time(kvscope_engine_info{role!="aggregated"}[$replacement]) and on ($target) $up == 0
+  or kvscope_engine_info{role!="aggregated"} offset 30s unless on ($target) kvscope_build_info
+)`
+
 // perSecond sums, so that a kvscope that comes back at another address continues its engines' rates.
 func perSecond(selector string) string { return "sum by ($engine) (rate(" + selector + "[2m]))" }
 
-// hadRole also matches an engine that has just left, whose tokens the other side's rate still has.
-func hadRole(roles string) string {
-	return `last_over_time(kvscope_engine_info{role=~"` + roles + `"}[2m])`
+// onPrefill sums a counter's rate over the engines that offer hand-overs.
+func onPrefill(counter string) string {
+	return "sum by ($pool) (rate(" + counter + "[2m]) and on ($engine) rate(kvscope_handovers_offered_total[2m]))"
 }
 
-const received = `# external_kv_transfer also counts offload hits and failed loads, so it is void where nothing arrives.
-0 * $decoded and on ($engine) (
-  kvscope_finding{kind=~"transfer_stopped|transfer_failed|handshake_failed"}
-  unless on ($engine) $transfers > 0
-  unless on ($engine) kvscope_compat_info{mode="$push"}
-)
-or $external and $decoded
-or 0 * $decoded`
+func failedRatio(by string) string {
+	rate := func(counter string) string { return "sum by (" + by + ") (rate(" + counter + "[2m]))" }
+	failures := rate("kvscope_connector_failed_transfers_total")
+	return failures + "\n/ ((" + failures + " + " + rate("kvscope_connector_transfer_size_bytes_count") + ") > 0)"
+}
 
 func ledgerRules() []Rule {
-	return []Rule{
-		record("transfers", "engine:kvscope_transfers:rate2m", perSecond("kvscope_connector_transfer_size_bytes_count")),
-		record("failures", "engine:kvscope_failed_transfers:rate2m", perSecond("kvscope_connector_failed_transfers_total")),
-		record("engineFailedRatio", EngineFailedRatio, "$failures / (($failures + $transfers) > 0)").
-			help("Share of the engine's transfers that fail."),
-		record("failedRatio", FailedRatio, "sum by ($pool) ($failures) / (sum by ($pool) ($failures + $transfers) > 0)").
-			help("Share of the pool's transfers that fail."),
+	lostLately := `sum by ($pool) ($lost{window="2m"} and ` + counted("received") + ")"
+	recomputed := fmt.Sprintf("(%[1]s < %[2]s or %[2]s and %[1]s)", lostLately, fmt.Sprintf("%v * %s", model.LostPerLong, lately("long")))
+	// shareOfOffers is zero in an idle pool.
+	shareOfOffers := func(requests string) string {
+		return "clamp_max(" + requests + " / clamp_min(" + lately("offered") + ", 1), 1)"
+	}
+	wastedShare := shareOfOffers("(" + lostLately + " + " + lately("failed") + ")")
+	recomputedOrFailed := shareOfOffers("(" + recomputed + " + " + lately("failed") + ")")
+	twice := recomputedOrFailed + " * " + onPrefill("kvscope_computed_tokens_total")
 
-		record("decoded", "engine:kvscope_decode_prompt_tokens:rate2m",
-			perSecond("kvscope_served_prompt_tokens_total")+"\nunless on ($engine) "+hadRole("prefill|aggregated")),
-		record("external", "engine:kvscope_external_tokens:rate2m", "# The best count that the engine's version has.\n"+
-			perSecond("kvscope_peer_tokens_total")+"\nor "+perSecond(`kvscope_prompt_tokens_total{source="external_kv_transfer"}`)+
-			"\nor "+perSecond("kvscope_promised_tokens_total")),
-		record("engineReceived", EngineReceivedTokens, received).
+	return []Rule{
+		record("partlySeen", "pool:kvscope_partly_seen:info", partlySeen),
+		record("counts", "pool:kvscope_ledger:increase", counts()),
+		record("lost", "pool:kvscope_lost_handovers:increase", lost()),
+		record("handOvers", HandOvers, `(
+  sum by ($pool, state) (label_replace($counts{window="2m", count=~"offered|received|failed|expired"}, "state", "$1", "count", "(.*)"))
+  or `+Labelled(lostLately, "state", "lost")+"\n) / 120").
+			help("Hand-overs a second, by `state`: `offered`, `received`, `failed`, `lost`, and `expired`, which trails by a lease. `lost` is absent unless both sides are seen."),
+		record("wastedSeconds", WastedSeconds, wastedShare+" * "+onPrefill("kvscope_prefill_seconds_total")).
+			help("Seconds a second that prefill spent on hand-overs that were lost or failed. The requests of one batch each count its time."),
+
+		record("engineFailedRatio", EngineFailedRatio, failedRatio("$engine")).help("Share of the engine's transfers that fail."),
+		record("failedRatio", FailedRatio, failedRatio("$pool")).help("Share of the pool's transfers that fail."),
+		record("engineReceived", EngineReceivedTokens, perSecond("kvscope_received_tokens_total")).
 			help("Prompt tokens a second whose KV a decode received."),
-		record("engineComputed", EngineComputedTokens, "(\n  "+
-			perSecond(`kvscope_prompt_tokens_total{source="local_compute"}`)+"\n  or "+perSecond("kvscope_request_computed_tokens_sum")+`
-  or clamp_min($decoded - $engineReceived, 0)
-)
-# vLLM can book a failed load, which it then recomputed, as external.
-+ (($external - $engineReceived) and $engineFailedRatio == 1 or 0 * $decoded)
-and $decoded`).
+		record("engineComputed", EngineComputedTokens, perSecond("kvscope_computed_tokens_total")+" and $engineReceived").
 			help("Prompt tokens a second that a decode computed itself."),
 
-		record("prefilled", PrefilledTokens,
-			"sum by ($pool) (rate(kvscope_served_prompt_tokens_total[2m]) and on ($engine) "+hadRole("prefill")+")").
+		record("prefilled", PrefilledTokens, onPrefill("kvscope_served_prompt_tokens_total")).
 			help("Prompt tokens a second that prefill made ready for hand-off."),
 		record("received", ReceivedTokens, "sum by ($pool) ($engineReceived)").
 			help("Prompt tokens a second whose KV decode received."),
 		record("computed", ComputedTokens, "sum by ($pool) ($engineComputed)").
 			help("Prompt tokens a second that decode computed, including short prompts that rightly skipped prefill."),
-		record("cached", CachedTokens, "clamp_min(sum by ($pool) ($decoded) - $received - $computed, 0)").
-			help("Prompt tokens a second that decode already had, in its prefix cache or an offload tier."),
-		record("wasted", WastedTokens, "clamp_min($prefilled - $received - $cached, 0)").
-			help("Prefilled, and neither received nor already there: computed twice, cancelled or failed. Absent unless both sides are seen."),
-		record("twice", TwiceTokens, "$wasted < $computed or $computed and $wasted").
-			help("Computed twice: the smaller of what was wasted and what decode computed."),
+		record("wasted", WastedTokens, wastedShare+" * $prefilled").
+			help("The prefilled tokens of the hand-overs that were lost or failed. Absent unless both sides are seen."),
+		record("cached", CachedTokens, "clamp_min($prefilled - $received - $wasted, 0)").
+			help("The prefilled tokens of received hand-overs that decode already had, in its prefix cache or an offload tier."),
+		record("twice", TwiceTokens, "$computed < ("+twice+")\nor "+twice).
+			help("Tokens a second that prefill computed for a hand-over, and decode then computed again."),
 		record("twiceRatio", TwiceRatio, "$twice / (($twice + $received) > 0)").
 			help("Share of the KV that decode needed from prefill, and computed again. Cache hits do not dilute it."),
 		record("transferredRatio", TransferredRatio, "$received / (($received + $computed) > 0)").

@@ -44,7 +44,7 @@ func Defaults() Options {
 	return Options{
 		ClusterLabel: "cluster", Labels: map[string]string{}, PageShare: 0.1,
 		RunbookURL: "https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md",
-		StoppedFor: "15s", FailingFor: "2m", StrandedFor: "3m", TicketFor: "2m", TrendFor: "15m",
+		StoppedFor: "30s", FailingFor: "45s", StrandedFor: "3m", TicketFor: "2m", TrendFor: "15m",
 		Bridge: "5m", Replacement: "30m", NewFor: "2h",
 		Name: "kvscope", ResourceLabels: map[string]string{},
 	}
@@ -59,11 +59,11 @@ type Duration struct {
 // Durations lists o's durations, for flags and the manual.
 func (o *Options) Durations() []Duration {
 	return []Duration{
-		{"for.stopped", "How long transfers must have stopped to page.", &o.StoppedFor},
+		{"for.stopped", "How long a loss must be shown to page. At least the scrape interval, so that both sides have been scraped again.", &o.StoppedFor},
 		{"for.failing", "How long failures or suspect answers must last to page.", &o.FailingFor},
-		{"for.stranded", "How long stranded blocks must last to page. Longer than the others, so that their cause pages first.", &o.StrandedFor},
+		{"for.stranded", "How long a cache must be pinned by stranded blocks to page. Longer than the others, so that their cause pages first.", &o.StrandedFor},
 		{"for.ticket", "How long a finding or a mismatch must last to warn.", &o.TicketFor},
-		{"for.trend", "How long a comparison or the ledger must be off to warn.", &o.TrendFor},
+		{"for.trend", "How long a comparison, a suspicion or an open ledger must last to warn.", &o.TrendFor},
 		{"hold.restart", "How long an alert outlasts its finding, to bridge a restart.", &o.Bridge},
 		{"hold.replacement", "How long a page waits for a replaced engine to load its model.", &o.Replacement},
 		{"new-engine-age", "How long after its start an engine is compared with its siblings and its predecessors.", &o.NewFor},

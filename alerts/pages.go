@@ -18,27 +18,36 @@ type page struct {
 	apart []model.Kind
 }
 
-const failingWhen = "$pagePercent or more of the pool's prefills or decodes have a critical `%[1]s` and still fail; " +
-	"or an engine has `%[1]s`, and $pagePercent or more of the pool's transfers have failed for 3 minutes."
+const failingWhen = "For $failingFor, $pagePercent or more of the pool's prefills or decodes have had a critical `%[1]s`, and still fail; " +
+	"or an engine has `%[1]s`, and $pagePercent or more of the pool's hand-overs have been failing for as long."
+
+// confirmation is the wait of the pages whose conditions have already lasted. It covers one odd evaluation.
+const confirmation = "15s"
 
 // pageTable has causes before their symptoms.
 var pageTable = []page{
 	{
-		harm: model.HandshakeFailed, after: "$failingFor", holds: "$bridge", apart: []model.Kind{suspectAnswers},
+		harm: model.EngineHung, after: confirmation, holds: "$bridge", apart: []model.Kind{suspectAnswers},
+		when: "$pagePercent or more of the pool's prefills or decodes have `engine_hung`.",
+	},
+	{
+		harm: model.HandshakeFailed, after: confirmation, holds: "$bridge", apart: []model.Kind{suspectAnswers},
 		when: fmt.Sprintf(failingWhen, model.HandshakeFailed) + " A dead listener alone does not count.",
 	},
-	{harm: model.TransferFailed, after: "$failingFor", holds: "$bridge", when: fmt.Sprintf(failingWhen, model.TransferFailed)},
+	{harm: model.TransferFailed, after: confirmation, holds: "$bridge", when: fmt.Sprintf(failingWhen, model.TransferFailed)},
 	{
 		harm: model.TransferStopped, after: "$stoppedFor", apart: []model.Kind{suspectAnswers},
-		when: "$pagePercent or more of the pool's prefills or decodes have a `transfer_stopped` that is [sure](alerting.md#when-kvtransferstopped-begins).",
+		when: "The [ledger](alerting.md#the-ledger) shows half or more of the hand-overs lost and computed again; or no KV has arrived for 5 minutes " +
+			"while decode keeps computing long prompts; or the memory of $pagePercent or more of the prefills shows that they keep no blocks.",
 	},
 	{
-		harm: suspectAnswers, after: "$failingFor", holds: "$bridge", apart: []model.Kind{model.HandshakeFailed, model.TransferStopped},
+		harm: suspectAnswers, after: "$failingFor", holds: "$bridge", apart: []model.Kind{model.EngineHung, model.HandshakeFailed, model.TransferStopped},
 		when: "3 or more requests of the pool were read after expiry within 15 minutes.",
 	},
 	{
-		harm: model.BlocksStranded, after: "$strandedFor", holds: "$bridge",
-		when: "$pagePercent or more of the pool's prefills have a critical `blocks_stranded`. With the cause `read_after_expiry`, their cache must be 95% full.",
+		harm: model.BlocksStranded, after: "$stoppedFor", holds: "$bridge",
+		when: "The ledger shows half or more of the hand-overs lost and left on prefill; or for $strandedFor, $pagePercent or more of the prefills have had a " +
+			"critical `blocks_stranded`. With the cause `read_after_expiry`, their cache must be 95% full.",
 	},
 }
 

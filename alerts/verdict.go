@@ -1,72 +1,198 @@
 package alerts
 
-import "github.com/kvscope/kvscope/internal/model"
+import (
+	"fmt"
+	"math"
+	"strings"
 
-// LedgerCause is 1, with the label cause, where the ledger shows why decode computes prompts.
-const LedgerCause = "pool:kvscope_ledger_cause:info"
-
-const (
-	missedKinds = `kind=~"transfer_stopped|transfer_partial"`
-	// wasteful lies above what cancellations beside short prompts can pass for.
-	wasteful = "0.25"
+	"github.com/kvscope/kvscope/internal/model"
 )
 
-const partlySeen = `# An engine out of sight would pass for lost tokens, or for a bypass.
-group by ($pool) (
-  max_over_time(kvscope_engine_info[$replacement]) and on ($target) min_over_time($up[3m]) == 0
-  or min_over_time(kvscope_source_up{source="vllm", reason!~"$expected"}[3m]) == 0
-)`
+// This file judges the ledger's sums, by the tests that internal/detect/ledger.go applies to one node's.
+//
+// Cancellations, and decodes that nobody watches, also leave offers unanswered. So a loss is proved only
+// with a second sign: decode computes long prompts, or prefill keeps the blocks.
 
-const lost = `# Prefill did the work that decode repeats.
-($twice >= $missed / 2 or $twice and $twiceRatio >= ` + wasteful + `)
-unless $partlySeen`
+// LedgerVerdict and LedgerCause are by cluster and pool.
+const (
+	LedgerVerdict = "pool:kvscope_ledger_verdict:info"
+	LedgerCause   = "pool:kvscope_ledger_cause:info"
+)
 
-const notIssued = `$lost
-# Under a quarter of the lost requests expire,
-unless sum by ($pool) (rate(kvscope_connector_expired_requests_total[2m]) and on ($engine) $side{side="prefill"})
-  > $twiceRatio * sum by ($pool) (rate(kvscope_one_token_requests_total[2m]) and on ($engine) $side{side="prefill"}) / 4
-and (
-  # and no prefill holds blocks, or the longest default lease is over.
-  $lost offset 1m and max by ($pool) (min_over_time(kvscope_kv_cache_usage_ratio[45s]) and on ($engine) $side{side="prefill"}) == 0
-  or $lost offset 10m
-)`
+const missedKinds = `kind=~"transfer_stopped|transfer_partial"`
 
-const bypassed = `# Only once the window has a minute of the fault.
-$twice < $missed / 4 and $missed offset 1m unless $partlySeen`
+// The terms of the tests, by pool and window.
+var (
+	settled     = `sum by ($pool, window) ($lost or $counts{count="received"})`
+	unfetched   = `sum by ($pool, window) ($counts{count=~"expired|held"})`
+	explainable = fmt.Sprintf("%v * %s", model.LostPerLong, counted("long"))
+	// stranded is the smaller of the lost and the unfetched.
+	stranded = "($lost < " + unfetched + " or " + unfetched + " and $lost)"
+)
 
-// verdictRules read the ledger: were the prompts that decode computes prefilled, and did prefill hold them?
+// usual is the share of the last hour's offers that was lost while decode computed too little to explain it.
+// It leaves out the last minutes, in which a fault may have begun whose second sign is yet to show.
+var usual = fmt.Sprintf(`clamp_max(
+  sum by ($pool) (sum_over_time($unexplained[1h] offset 2m))
+  / clamp_min(sum by ($pool) (sum_over_time($counts{count="offered", window="2m"}[1h] offset 2m)), 1), %v
+)
+or 0 * %s`, model.MostUsualLoss, lately("offered"))
+
+// lastArrival and lastOffers are times on Prometheus's clock. Each node tells how long before the scrape they were, so
+// neither its own clock nor the time between the scrapes of two nodes matters.
+const (
+	lastArrival = `max by ($pool) (timestamp(kvscope_handover_dry_seconds) - kvscope_handover_dry_seconds or $lastArrival)
+and on ($pool) $serving{side="decode"}`
+	lastOffers = `(timestamp(kvscope_handover_offer_age_seconds) - kvscope_handover_offer_age_seconds)`
+)
+
+// stopped needs no window, so it serves at any rate, and from a pool's first requests.
+func stopped() string {
+	// Only a few offers have their times told, so a longer run is estimated from the rate.
+	run := fmt.Sprintf("clamp_min(%s * (max by ($pool) %s - $lastArrival) / 120, %d)", lately("offered"), lastOffers, model.RunRequests)
+	return fmt.Sprintf(`# The last offers have all come since a hand-over last arrived,
+count by ($pool) (%s > on ($pool) group_left () $lastArrival - 1) >= %d
+# decode has computed long prompts meanwhile,
+and sum by ($pool) (kvscope_handover_dry_long_prompts) >= %d
+# and neither its queue nor the pool's usual loss explains that.
+and (%s - sum by ($pool) (kvscope_handovers_waiting)) >= clamp_min(%.3v / ln($usual), %[2]d)
+unless on ($pool) ($partlySeen or %[6]s)`, lastOffers, model.RunRequests, model.RunPrompts, run, math.Log(model.RareChance), unread)
+}
+
+// lostShare tests whether so many requests are at least a share of the settled ones, and above another by more than chance.
+func lostShare(requests, share, byChance string) string {
+	perWindow := func(byPool string) string { return "on ($pool) group_left () " + byPool }
+	ratio := "(" + requests + " / " + settled + ")"
+	return fmt.Sprintf(`%[1]s >= %[2]d
+and (%[3]s - %[4]s) * sqrt(%[5]s) >= %[6]s
+and %[3]s >= %[7]s
+# The short window must agree, or a loss that has ended would be proved again.
+and on ($pool) (%[3]s >= %[7]s and %[8]s)
+# Nodes are scraped at different moments, which passes for a loss while the traffic changes.
+and %[1]s >= 2 * abs(%[9]s - sum by ($pool, window) ($counts{count="offered"} offset 30s))`,
+		requests, model.RunRequests, ratio, perWindow(byChance), settled,
+		perWindow(fmt.Sprintf("(%v * sqrt(%[2]s * (1 - %[2]s)))", model.Sigmas, byChance)), perWindow(share), `$lost{window="2m"}`, counted("offered"))
+}
+
+// verdictOf labels the pools for which a test holds.
+func verdictOf(test string, kind model.Kind, severity model.Severity) string {
+	return Labelled(Labelled("group by ($pool) (\n"+test+"\n)", "kind", kind), "severity", severity)
+}
+
+func proved() string {
+	atLeast := func(expr string, least float64) string { return fmt.Sprintf("clamp_min(%s, %v)", expr, least) }
+	grave := func(requests, usual string) string {
+		return lostShare(requests, atLeast(fmt.Sprintf("%s + %v", usual, model.GraveMargin), model.GraveShare), atLeast(usual, model.LeastCancelled))
+	}
+	recomputed := "\nand $lost <= " + explainable
+	// Stranding looks like cancellations, so the usual share is taken from further back, and bounded.
+	cancelled := fmt.Sprintf("clamp_max($usual offset 3m or 0 * $usual, %v)", model.MostCancelled)
+	return strings.Join([]string{
+		verdictOf(stopped(), model.TransferStopped, model.Critical),
+		verdictOf(grave("$lost", "$usual")+recomputed, model.TransferPartial, model.Critical),
+		verdictOf(grave(stranded, cancelled), model.BlocksStranded, model.Critical),
+		verdictOf(lostShare("$lost", "($usual + "+tolerated+")", "($usual + "+tolerated+" / 2)")+recomputed+
+			"\n# What is left in a window of a graver loss is no new one.\nunless on ($pool, window) (\n"+
+			eachWindow(`max_over_time($verdict{severity="critical"}[WINDOW]) and on ($pool) max_over_time(ALERTS{severity="critical", alertstate="firing"}[WINDOW])`)+"\n)",
+			model.TransferPartial, model.Warning),
+	}, "\nor\n")
+}
+
+const tolerated = "max by ($pool) (kvscope_tolerated_loss_ratio)"
+
+// mended selects, by severity, the pools in which enough hand-overs have arrived again. Idleness mends nothing.
+func mended() string {
+	received := counted("received")
+	few := func(most string) string {
+		return "($lost < " + most + " or " + explainable + " < " + most + " and $lost)"
+	}
+	// Of the received and the harmed together, the harmed must be under a third, and under a half by more than chance.
+	most := fmt.Sprintf("(%[1]s / 2 < %[2]s or %[2]s)", received, fmt.Sprintf("(%[1]s - %[2]v * sqrt(%[1]s))", received, model.Sigmas))
+	grave := fmt.Sprintf("%s and ($lost < %s or %s < %[2]s)", few(most), most, unfetched)
+	light := fmt.Sprintf("%s and %s >= %d", few("("+received+" * on ($pool) group_left () "+tolerated+" / 2)"), received, model.MendedRequests)
+	return Labelled("group by ($pool) ("+grave+")", "severity", model.Critical) + "\nor " + Labelled("group by ($pool) ("+light+")", "severity", model.Warning)
+}
+
+// verdict keeps one of the proved losses for each pool: the gravest.
+func verdict() string {
+	all := "(\n" + proved() + `
+# A verdict that has stood for some evaluations holds until it is mended, or one side has gone for good.
+or $verdict and $verdict offset 45s
+  and on ($pool) count by ($pool) (max_over_time($serving[$replacement])) == 2
+  unless on ($pool, severity) (
+` + mended() + "\n)\n)"
+	return all + "\n# It is muted if every engine of its side mutes it.\nunless on ($pool, kind) (\n" +
+		"count by ($pool, kind, cause, side) (kvscope_muted * on ($engine) group_left (side) topk by ($engine) (1, $side)) >= on ($pool, side) group_left () $serving\n" +
+		`and on ($pool, cause) ($ledgerCause or on ($pool) ` + Labelled("$usual", "cause", model.Undetermined) + ")\n)"
+}
+
+// ledgerCause asks what became of the blocks of the lost hand-overs. It keeps its last answer while that does not show.
+func ledgerCause() string {
+	cause := func(test string, cause model.Cause) string {
+		return Labelled("group by ($pool) ("+test+")", "cause", cause)
+	}
+	const recomputed = `$verdict{` + missedKinds + `}`
+	lost := fmt.Sprintf(`(($lost{window="2m"} >= %[1]d or on ($pool) $lost >= %[1]d) and on ($pool) %s)`, model.RunRequests/2, recomputed)
+	return strings.Join([]string{
+		cause(`kvscope_finding{kind="transfer_stopped"} and on ($engine) $side{side="prefill"}`, model.ParamsNotIssued),
+		cause(fmt.Sprintf("%s >= %v * %s", unfetched, model.HeldForCause, lost), model.ParamsNotForwarded),
+		cause(fmt.Sprintf("%s < %.3v * %s and on ($pool) kvscope_handovers_held", unfetched, model.FreedForCause, lost), model.ParamsNotIssued),
+		`$ledgerCause{cause!="prefill_bypassed"} and on ($pool) ` + recomputed,
+		cause(`$verdict{kind="blocks_stranded"} unless on ($pool) `+recomputed, model.NeverClaimed),
+		cause(`$lost{window="2m"} < `+counted("long")+` / 4 and on ($pool) kvscope_finding{`+missedKinds+`} unless on ($pool) $verdict`, model.PrefillBypassed),
+	}, "\nor on ($pool) ")
+}
+
 func verdictRules() []Rule {
-	cause := func(expr string, cause model.Cause) string {
-		return Labelled("group by ($pool) (\n"+expr+"\n)", "cause", cause)
+	return []Rule{
+		record("unexplained", "pool:kvscope_unexplained_handovers:increase2m", `sum by ($pool) ($lost{window="2m"} unless $lost <= `+explainable+")"),
+		record("usual", "pool:kvscope_usual_loss:ratio1h", usual),
+		record("lastArrival", "pool:kvscope_last_arrival:timestamp_seconds", lastArrival),
+		record("verdict", LedgerVerdict, verdict()).
+			help("1, with a `kind` and a `severity`, for each loss that the ledger has proved and that is not mended."),
+		record("ledgerCause", LedgerCause, ledgerCause()).
+			help("1, with the `cause` that the ledger shows for lost hand-overs, or for the long prompts that decode computes."),
+	}
+}
+
+// openLedgerShare of the offers lies above what cancellations cost.
+const openLedgerShare = "0.35"
+
+// ledgerTickets tell of a ledger that is off, and proves nothing.
+func ledgerTickets() []Rule {
+	const accounted = `unless on ($pool) $active{kind=~"transfer_stopped|transfer_partial|transfer_failed|handshake_failed"}`
+	open := Runbook{
+		Meaning: "The hand-overs of a pool do not add up, so some of its engines are out of sight",
+		Harm:    "A loss there may go unproved. A stop then pages only after 5 minutes, and only from a decode that is watched.",
+		Confirm: "Compare `offered` with `received` in `$handOvers`, and the engines in `kvscope_engine_info` with those that the router lists.",
+		Fix:     "Run kvscope on every node of the pool, and let Prometheus scrape it. If the two sides serve the model under different names, give them one pool.",
 	}
 	return []Rule{
-		record("partlySeen", "pool:kvscope_partly_seen:info", partlySeen),
-		record("missed", "pool:kvscope_missed_tokens:rate2m", "sum by ($pool) ($engineComputed and on ($engine) $active{"+missedKinds+"}) > 0"),
-		record("lost", "pool:kvscope_lost_tokens:rate2m", lost),
-		record("ledgerCause", LedgerCause,
-			cause(`$active{kind="transfer_stopped"} and on ($engine) $side{side="prefill"}`, model.ParamsNotIssued)+
-				"\nor on ($pool) "+cause(`$lost and on ($pool) kvscope_finding{kind="blocks_stranded"}`, model.ParamsNotForwarded)+
-				"\nor on ($pool) "+cause(notIssued, model.ParamsNotIssued)+
-				"\nor on ($pool) "+cause(bypassed, model.PrefillBypassed)).
-			help("1, with the `cause` that the ledger shows for the prompts that decode computes."),
+		warning(Rule{
+			Alert: "KVComputedTwice", For: "$trendFor", KeepFiringFor: "$bridge",
+			Expr: "$twiceRatio >= 0.25 " + accounted,
+			When: "The ledger shows 25% or more of the needed KV computed twice, and neither a verdict nor a finding accounts for it.",
+			Annotations: annotations("Pool {{ $labels.pool }}: {{ $value | humanizePercentage }} of the KV that decode needs may be computed twice.",
+				"Hand-overs are lost while decode computes long prompts, but so many are lost in this pool anyway that it proves nothing.\nNext: "+twiceFix, FleetDashboard),
+			Runbook: Runbook{
+				Meaning: "Decode may compute prompts again, in a pool that loses too many hand-overs for a proof",
+				Harm:    "That share of prefill's GPU time is thrown away, and decode stalls its other requests to repeat the work.",
+				Confirm: "Compare `lost` with `expired` in `$handOvers`. Many cancelled requests beside many long prompts that skip prefill look the same, " +
+					"as do decodes that no kvscope watches.",
+				Fix: twiceFix,
+			},
+		}),
+		warning(Rule{
+			Alert: "KVScopeLedgerOpen", For: "$trendFor", KeepFiringFor: "$bridge", Runbook: open,
+			Expr: fmt.Sprintf(`group by ($pool) (
+  $unexplained - (sum by ($pool) ($counts{count=~"expired|held", window="2m"}) or 0 * $unexplained) > clamp_min(%[1]s * %[2]s, 4)
+  or sum by ($pool) ($counts{count="received", window="2m"} or -$counts{count="offered", window="2m"}) > clamp_min(%[1]s * %[3]s, 4)
+)
+unless on ($pool) ($partlySeen or $verdict)`, openLedgerShare, lately("offered"), lately("received")),
+			When:        "35% of the offers are neither received, computed again nor expired, or as many of the arrivals were offered by no prefill in sight.",
+			Annotations: annotations(poolSummary(open), "kvscope is partly blind in this pool.\nNext: "+open.Fix, FleetDashboard),
+		}),
 	}
 }
 
-func computedTwice() Rule {
-	return warning(Rule{
-		Alert: "KVComputedTwice", For: "$trendFor", KeepFiringFor: "$bridge",
-		Expr: `$twiceRatio >= ` + wasteful + ` and $lost unless on ($pool) $active{kind=~"transfer_stopped|transfer_partial|transfer_failed|handshake_failed"}`,
-		When: "The ledger shows 25% or more of the needed KV computed twice, and no finding accounts for it.",
-		Annotations: annotations("Pool {{ $labels.pool }}: {{ $value | humanizePercentage }} of the KV that decode needs is computed twice.",
-			"{{ range "+ofPool("topk(1, $ledgerCause{%s})")+" -}}\n{{ $kind := \"transfer_partial\" -}}\n"+
-				causeText(model.TransferPartial)+"{{ end -}}\nNo engine has a finding: to each, a loss that was there from its start looks normal.", FleetDashboard),
-		Runbook: Runbook{
-			Meaning: "Prefill computes prompts that decode then computes again, and no single engine can tell",
-			Harm:    "That share of prefill's GPU time is thrown away, and decode stalls its other requests to repeat the work.",
-			Confirm: "Compare `$prefilled` with `$received` plus `$cached`. Many cancelled requests beside many prompts that skip prefill look the same, " +
-				"as do decodes that no kvscope watches.",
-			Fix:  "Look for one API route, model alias or router replica that loses kv_transfer_params.",
-			Kind: model.TransferPartial,
-		},
-	})
-}
+const twiceFix = "Check that kvscope watches every decode of the pool. Then look for one API route, model alias or router replica that loses kv_transfer_params."

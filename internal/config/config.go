@@ -45,6 +45,7 @@ type thresholds struct {
 	RenewedLeases     *plural     `yaml:"renewed_leases" json:"renewed_leases,omitempty"`
 	HungSeconds       *plural     `yaml:"hung_seconds" json:"hung_seconds,omitempty"`
 	SlowFactor        *plural     `yaml:"slow_factor" json:"slow_factor,omitempty"`
+	BypassSeconds     *plural     `yaml:"bypass_seconds" json:"bypass_seconds,omitempty"`
 }
 
 // Parse checks a config file strictly: an unknown key or value is an error.
@@ -106,6 +107,7 @@ func extend(policy *model.Policy, set thresholds, mutes []mute) {
 	override(&into.RenewedLeases, set.RenewedLeases)
 	override(&into.HungSeconds, set.HungSeconds)
 	override(&into.SlowFactor, set.SlowFactor)
+	override(&into.BypassSeconds, set.BypassSeconds)
 	into.ShortPromptSet = into.ShortPromptSet || set.ShortPromptTokens != nil
 	for _, m := range mutes {
 		policy.Mutes = append(policy.Mutes, model.Mute(m))

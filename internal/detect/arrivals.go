@@ -6,72 +6,49 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// countArrivals works out how many requests had their KV brought by NIXL.
-func (m *meter) countArrivals(step *traffic, e model.Engine, peerTokens float64) {
+// mostPreempted is how many cache hits in a row may stand in for transfers. Beyond that, NIXL must show that it works.
+const mostPreempted = 100
+
+// countArrivals works out how many requests, and tokens, had their KV brought by NIXL. vLLM's
+// external tokens do not say: they include a cache connector's hits, and loads that failed.
+func (m *meter) countArrivals(step *traffic, e model.Engine, movedBytes, peerTokens float64) {
 	m.pulled = m.pulled || m.totals.transfers > 0
 	offloading := step.offloadBytes > 0 || m.offloaded
 	m.offloaded = step.offloadBytes > 0
 	step.otherConnector = offloading || e.Settings != nil && len(e.Settings.Connectors) > 1
-	step.cacheMayWin = step.otherConnector && !asksNIXLFirst(e.Settings)
-	if !m.pulls(e) {
-		step.arrived = max(0, m.pushedArrivals(step, peerTokens, offloading)-step.failed)
+
+	if m.pulls(e) {
+		step.arrived, step.receivedTokens = step.moved, step.externalTokens
+		if step.moved == 0 && (step.otherConnector || step.failed > 0) {
+			step.receivedTokens = 0
+		} else if step.offloadBytes > 0 {
+			step.receivedTokens *= movedBytes / (movedBytes + step.offloadBytes)
+		}
+	} else {
+		m.countPushed(step, peerTokens, offloading)
+	}
+
+	step.arrivedTokens = step.receivedTokens
+	if m.pulls(e) && m.totals.has(model.PromisedTokens) && !step.otherConnector && step.failed == 0 {
+		step.arrivedTokens = step.askedTokens
+	}
+	elsewhere := step.externalTokens - step.receivedTokens
+	if !step.otherConnector {
+		step.computedTokens += elsewhere // vLLM books some failed loads as external, and recomputes them
 		return
 	}
-
-	// In a long queue, a request's KV comes well before its first token. The
-	// queue is not strictly in order, so it is taken to drain at half the pace.
-	queued := min(m.backlog, step.started)
-	if m.backlog = min(m.backlog-queued/2, m.totals.waiting); step.moved > 0 {
-		m.backlog = m.totals.waiting
+	// Under MultiConnector the first child that offers any tokens takes the request, and NIXL only frees prefill's blocks.
+	if step.arrived > 0 {
+		m.mayPreempt = mostPreempted + step.started
 	}
-	var external float64
-	if m.totals.bySource() {
-		queued, external = m.splitExternal(step, queued)
-	} else {
-		queued, external = m.splitPromised(step, queued)
-	}
-	if step.arrived = max(step.moved, queued); step.moved == 0 {
-		step.unmovedTokens = external
+	if elsewhere > 0 && !asksNIXLFirst(e.Settings) {
+		step.preempted = min(m.mayPreempt, max(0, step.startedWith(step.externalTokens)-step.arrived))
+		m.mayPreempt -= step.preempted
 	}
 }
 
-// splitExternal returns how many of the queued requests had external tokens,
-// and the external tokens that they leave unexplained.
-func (m *meter) splitExternal(step *traffic, queued float64) (arrived, unexplained float64) {
-	withExternal := step.startedWith(step.receivedTokens)
-	if queued >= withExternal {
-		return withExternal, 0
-	}
-	unexplained = step.receivedTokens * (1 - queued/withExternal)
-	if m.totals.askedTokens > 0 {
-		unexplained = min(unexplained, step.askedTokens)
-	}
-	return queued, unexplained
-}
-
-// splitPromised does the same for versions that count hits only at scheduling.
-// As their queue drains, prompts transferred long ago would pass for computed.
-func (m *meter) splitPromised(step *traffic, queued float64) (arrived, unexplained float64) {
-	if life := &m.totals; queued > step.moved {
-		requests := max(1, life.transfers/max(1, m.ranks.perTransfer), life.started/2)
-		meanPrompt := (life.askedTokens + life.localHitTokens) / requests
-		const margin = 1.5 // the queued prompts may be larger than the mean
-		step.computedTokens = max(0, step.computedTokens-margin*(queued-step.moved)*meanPrompt)
-	}
-	// A promise is given one more step to be kept.
-	if unexplained, m.lastPromise = m.lastPromise, 0; step.moved == 0 {
-		m.lastPromise = step.askedTokens
-	}
-	if queued < step.started/2 {
-		return 0, unexplained // too few to have been a queue
-	}
-	return queued, unexplained
-}
-
-// asksNIXLFirst matters because, under MultiConnector, the first child that
-// offers any tokens takes the request.
 func asksNIXLFirst(settings *model.Settings) bool {
-	return settings.Has(model.ConnectorPull) && settings.Connectors[0].Kind == model.ConnectorPull
+	return settings.Has(model.ConnectorPull, model.ConnectorPush) && settings.Connectors[0].Kind != model.ConnectorCache
 }
 
 // pulls reports whether the engine's own count of transfers shows its arrivals.
@@ -81,26 +58,35 @@ func (m *meter) pulls(e model.Engine) bool {
 		(m.pulled || e.Settings.Has(model.ConnectorPull) || !m.totals.bySource())
 }
 
-// pushedArrivals goes by external tokens, unless offload hits are among them.
-func (m *meter) pushedArrivals(step *traffic, peerTokens float64, offloading bool) float64 {
-	for _, span := range []*traffic{step, &m.totals.traffic} {
-		m.pushed = m.pushed || span.loaded >= minRatioRequests && hasArrivals(span)
+// countPushed goes by external tokens. Where offload hits are among them, it has to wait for the requests to end.
+func (m *meter) countPushed(step *traffic, peerTokens float64, offloading bool) {
+	m.countsAtEnd = offloading && m.totals.peerTokens == 0
+	if m.countsAtEnd {
+		if mostlyTransfers(step) && m.recent.loaded+step.loaded >= minRatioRequests {
+			step.arrived = max(0, step.loaded-step.failed)
+		}
+		step.receivedTokens = step.externalTokens * min(1, step.arrived/max(1, step.startedWith(step.externalTokens)))
+		return
 	}
-	switch {
-	case m.totals.peerTokens > 0:
-		return step.startedWith(peerTokens)
-	case !offloading:
-		return step.startedWith(step.receivedTokens)
-	case m.pushed && hasArrivals(step):
-		return step.loaded
-	default:
-		return 0
+
+	step.receivedTokens = step.externalTokens
+	if m.totals.peerTokens > 0 {
+		step.receivedTokens = peerTokens
+	}
+	arrived := step.startedWith(step.receivedTokens)
+	// Short prompts that skip prefill have few of the tokens, so the usual size of an arrival tells better.
+	if someComputed := step.computedTokens > step.started; someComputed && arrived > 0 && m.recent.loaded >= minRatioRequests && m.recent.receivedTokens > 0 {
+		arrived = min(step.started, step.receivedTokens*m.recent.startedLoaded()/m.recent.receivedTokens)
+	}
+	step.arrived = max(0, arrived-step.failed)
+	if step.arrived == 0 {
+		step.receivedTokens = 0
 	}
 }
 
-// hasArrivals tells transfers from cache hits. Those come in whole blocks, and so
+// mostlyTransfers tells transfers from cache hits. Those come in whole blocks, and so
 // leave a single token to compute about once for every fifteen times that they leave several.
-func hasArrivals(t *traffic) bool {
+func mostlyTransfers(t *traffic) bool {
 	byChance := t.cacheLeftovers() / 10
 	return t.loaded > byChance+2*math.Sqrt(byChance)
 }

@@ -69,7 +69,7 @@ func (p *pieces) countTokens(e *engine) {
 		p.queuedBefore = step.waiting
 		return
 	}
-	p.tokens, p.blockTokens = p.tokens+step.receivedTokens-step.unmovedTokens, step.blockTokens
+	p.tokens, p.blockTokens = p.tokens+step.receivedTokens, step.blockTokens
 	missed := !e.Trace.Up() && step.moved > 0 || step.restarted && e.meter.totals.transfers > 0
 	p.unsure = p.unsure || missed || step.otherConnector || step.failed > step.moved/10
 }

@@ -1,8 +1,8 @@
 // Package detect turns snapshots into findings. It does no I/O and reads no
 // clock, so a live node and its recording give the same findings.
 //
-// A meter turns each engine's readings into steps of traffic. Each detector has
-// a file and judges those steps; the tracker turns verdicts into findings.
+// A meter turns each engine's readings into steps of traffic. Each detector has a file and
+// judges those steps, and a pool's ledger their sums; the tracker turns verdicts into findings.
 // docs/detectors.md explains the reasoning.
 package detect
 
@@ -32,21 +32,25 @@ func New() *Judge {
 // Next takes the next snapshot. It returns the active findings with what is
 // known of each engine, and the findings that changed.
 func (j *Judge) Next(snapshot model.Snapshot) (*model.Status, []Event) {
-	for _, p := range j.pools {
-		p.now = presence{}
+	before := make(map[string]presence, len(j.pools))
+	for name, p := range j.pools {
+		before[name], p.now = p.now, presence{}
 	}
 
-	// Three passes, because each needs the one before it done for the whole pool.
+	// Each pass needs the one before it done for the whole node.
 	present := make([]*engine, len(snapshot.Engines))
 	for i, seen := range snapshot.Engines {
 		present[i] = j.engineFor(seen)
 		present[i].read(seen, snapshot.Time)
-		j.poolFor(seen.Pool, snapshot.Time).add(present[i])
 	}
 	for _, e := range present {
-		j.pools[e.Pool].now.node = present
-		e.detect(j.pools[e.Pool])
-		j.pools[e.Pool].countIntake(e)
+		p := j.poolFor(e.Pool, snapshot.Time)
+		p.now.node = present
+		e.detect(p)
+		p.enter(e)
+	}
+	for name, p := range j.pools {
+		p.settle(before[name])
 	}
 	status := &model.Status{Time: snapshot.Time, Node: snapshot.Node, Engines: make([]model.Assessment, len(present))}
 	for i, e := range present {

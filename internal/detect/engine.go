@@ -16,7 +16,13 @@ type engine struct {
 	// step is the traffic since the previous reading; nil if there is no new one.
 	step *traffic
 
+	// counts are what the step adds to its pool's ledger, and computedLongAt is when it last added a long prompt.
+	counts         ledgerCounts
+	computedLongAt time.Time
+
 	intake   intake
+	outflow  outflow
+	frozen   frozenDetector
 	failed   failedDetector
 	stranded strandedDetector
 	unissued unissuedDetector
@@ -37,13 +43,10 @@ type engine struct {
 	compat  model.Compat
 	misfits []model.Verdict
 	company company
-	// poolMark is where its pool's running totals stood at its last step.
-	poolMark poolTotals
-	markedIn *pool
 }
 
 func (e *engine) read(seen model.Engine, now time.Time) {
-	e.Engine, e.seen, e.step = seen, now, nil
+	e.Engine, e.seen, e.step, e.counts = seen, now, nil, ledgerCounts{}
 	e.journal.read(seen.Log, seen.PID, now)
 	if seen.Metrics.Up() {
 		e.step = e.meter.read(seen, e.role)
@@ -64,7 +67,7 @@ func (e *engine) detect(p *pool) {
 		e.stranded, e.unissued = strandedDetector{}, unissuedDetector{}
 	}
 	if e.step != nil {
-		e.detectInStep(p, owed)
+		e.detectInStep(owed)
 	}
 	if e.judgeJournal(); e.explainsFailures() {
 		e.failed = failedDetector{}
@@ -82,6 +85,9 @@ func (e *engine) detect(p *pool) {
 		e.stranded.forgetEntries()
 		e.unissued = unissuedDetector{prefilled: e.unissued.prefilled}
 	}
+	if e.offersKV() {
+		e.countHeld()
+	}
 }
 
 func (e *engine) detectInState() {
@@ -94,32 +100,31 @@ func (e *engine) detectInState() {
 	e.observeOrphans()
 }
 
-func (e *engine) detectInStep(p *pool, owed bool) {
-	e.step.pool = poolTotals{unwatched: 1}
-	if e.markedIn == p && !e.step.inherited && p.now.prefills > 0 {
-		e.step.pool = p.totals.minus(e.poolMark)
-	}
-	e.poolMark, e.markedIn = p.totals, p
-
+func (e *engine) detectInStep(owed bool) {
 	thresholds := e.Policy.Thresholds
-	if owed && e.meter.lacksForIntake() == "" {
-		e.intake.observe(*e.step, thresholds, p)
+	e.journal.observe(*e.step, e.Metrics.Value)
+	if e.lacks(model.ExpiredRequests) != "" {
+		e.step.expired = e.journal.expired
 	}
+	e.journal.expired = 0
+
+	switch {
+	case e.meter.lacksForLedger() != "":
+	case owed:
+		e.counts = e.intake.observe(*e.step, e.meter.parents(), thresholds)
+		if e.counts.long > 0 || e.intake.receipts.DryLong > 0 {
+			e.computedLongAt = e.seen
+		}
+	case e.offersKV():
+		e.counts = e.outflow.observe(*e.step, e.meter.parents())
+	}
+	e.detectFrozen()
 	if !e.step.inherited {
 		e.failed.observe(*e.step, thresholds)
 	}
-	e.journal.observe(*e.step, e.Metrics.Value)
-	logged := e.journal.expired
-	if e.journal.expired = 0; e.holdsBlocks() {
-		step := *e.step
-		if e.lacks(model.ExpiredRequests) != "" {
-			step.expired = logged
-		}
-		if step.restarted { // what it has served since is held too
-			step.finished, step.prompts = e.meter.totals.finished, e.meter.totals.prompts
-		}
-		e.stranded.observeStep(step, e.terms().lease, thresholds)
-		e.unissued.prefilled += step.prompts.above[tinyPrompt]
+	if e.holdsBlocks() {
+		e.stranded.observeStep(*e.step, e.terms(), thresholds)
+		e.unissued.prefilled += e.step.prompts.above[tinyPrompt]
 	}
 	if e.step.finished > 0 && !e.step.inherited {
 		e.sendQueue.stepped(e.step.from)
@@ -128,8 +133,10 @@ func (e *engine) detectInStep(p *pool, owed bool) {
 
 func (e *engine) assess(p *pool) model.Assessment {
 	owed, unclear := e.owedKV()
-	stopped := e.verdict(model.TransferStopped, owed, unclear, e.meter.lacksForIntake(), func() model.Verdict { return e.stoppedVerdict(p) })
-	stopped = e.withOrphans(stopped)
+	ofIntake := func(kind model.Kind) model.Verdict {
+		return e.verdict(kind, owed, unclear, e.meter.lacksForLedger(), func() model.Verdict { return e.intakeVerdict(kind, p) })
+	}
+	stopped, receipts := e.withOrphans(ofIntake(model.TransferStopped)), e.receipts()
 	var holdings []model.Holding
 	if e.State.Up() {
 		holdings = e.sendQueue.holdings
@@ -137,17 +144,20 @@ func (e *engine) assess(p *pool) model.Assessment {
 	verdicts := []model.Verdict{
 		e.citingLinks(e.withLog(e.failedVerdict(unclear))),
 		e.withLog(stopped),
-		e.withLog(e.verdict(model.TransferPartial, owed, unclear, e.meter.lacksForIntake(), func() model.Verdict { return e.partialVerdict(p) })),
-		e.withLog(e.strandedVerdict(unclear)),
+		e.withLog(ofIntake(model.TransferPartial)),
+		e.withSiblings(e.withStrandedLoss(e.withLog(e.strandedVerdict(unclear)), p)),
 		e.citingLinks(e.degradedVerdict()),
 		e.citingLinks(e.handshakeVerdict(p)),
 		e.linkVerdict(),
 		e.misconfiguredVerdict(p),
+		e.frozenVerdict(),
 	}
 	return model.Assessment{
 		Engine:      e.Engine,
 		Role:        e.role,
 		Verdicts:    verdicts,
+		Offers:      e.offers(),
+		Receipts:    receipts,
 		Holdings:    holdings,
 		Log:         e.journal.totals.LogTotals,
 		Route:       e.route.shown,
@@ -159,7 +169,8 @@ func (e *engine) assess(p *pool) model.Assessment {
 		Intake: model.Intake{
 			Owed:      owed,
 			Ever:      e.intake.everArrived,
-			Confirmed: e.Metrics.Up() && e.meter.lacksForIntake() == "" && e.intake.confirmed(e.Policy.Thresholds),
+			Confirmed: receipts != nil && stopped.Judgement == model.Healthy && e.intake.arrivals >= e.Policy.Thresholds.MinRequests,
+			Witnessed: e.intake.witnessed,
 		},
 	}
 }

@@ -17,22 +17,9 @@ func (t tally) share() float64 {
 	return min(1, t.bad/t.total)
 }
 
-// differs reports whether seen is worse than usual by more than chance. It is a
-// likelihood-ratio test whose bar rises with the history, so that the chances of
-// all the tests in an engine's life add up to little.
-func differs(seen, usual tally) bool {
-	const longHistory = 1e5
-	both := tally{seen.bad + usual.bad, seen.total + usual.total}
-	evidence := both.entropy() - seen.entropy() - usual.entropy()
-	return seen.share() > usual.share() && evidence >= 3+2*math.Log(min(max(1, usual.total), longHistory))
-}
-
-func (t tally) entropy() float64 {
-	p := t.share()
-	if p <= 0 || p >= 1 {
-		return 0
-	}
-	return -t.total * (p*math.Log(p) + (1-p)*math.Log(1-p))
+// exceeds reports whether the share lies above an expected one by more than chance.
+func (t tally) exceeds(share float64) bool {
+	return t.bad-share*t.total >= model.Sigmas*math.Sqrt(t.total*share*(1-share))
 }
 
 // unlikelyRun is how many events in a row, each with this chance, come once in a million.
@@ -40,7 +27,7 @@ func unlikelyRun(chance float64) float64 {
 	if chance <= 0 {
 		return 0
 	}
-	return math.Log(1e-6) / math.Log(min(chance, 0.999))
+	return math.Log(model.RareChance) / math.Log(min(chance, 0.999))
 }
 
 // excess sums the bad requests beyond a tolerated share (a CUSUM). It counts

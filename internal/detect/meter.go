@@ -18,18 +18,27 @@ type meter struct {
 	lost  string
 	ranks ranks
 
-	// pulled is set once the engine itself has made a transfer, and pushed once
-	// KV has clearly come without one.
-	pulled, pushed bool
+	// recent is a fading sum of its steps.
+	recent traffic
+
+	// pulled is set once the engine itself has made a transfer.
+	pulled bool
 	// offloaded is set if the last step loaded from the offload tier: the tokens may show in this one.
 	offloaded bool
-	// backlog is how many waiting requests may have had their transfer already.
-	backlog float64
+	// mayPreempt is how many more cache hits may stand in for transfers.
+	mayPreempt float64
+	// countsAtEnd is set while an arrival shows only when its request ends.
+	countsAtEnd bool
 	// owedTokens were promised to requests that have not yet reached their first token.
 	owedTokens float64
-	// lastPromise is the tokens promised in the last step, if NIXL moved nothing in it.
-	lastPromise float64
 }
+
+// recentRequests is how many requests a meter's ratios rest on.
+const recentRequests = 200
+
+// parents is the share of the requests that are not siblings from an n above 1. A router may send
+// n to both sides or only to decode, so the ledger balances only in the requests that clients sent.
+func (m *meter) parents() float64 { return 1 - tally{m.recent.siblings, m.recent.finished}.share() }
 
 // read returns the traffic since the last reading, or nil if there is nothing
 // new to count. The first step is the engine's whole life so far.
@@ -41,18 +50,22 @@ func (m *meter) read(e model.Engine, role model.Role) *traffic {
 	m.readAt, m.model, m.lazy, m.lost = at, e.Model, e.Metrics.Value.Lazy, ""
 	last, now := m.totals, totalsOf(e.Metrics.Value, &m.totals)
 
-	first, restarted := m.countedAt.IsZero(), now.restartedSince(&last)
+	first, fell := m.countedAt.IsZero(), now.fellSince(&last)
+	restarted := fell || now.startMovedSince(&last)
 	if series, lost := now.lostSince(&last); lost && !restarted && last.started > 0 {
 		m.lost = missingSeries(series)
 		return nil // its traffic is counted when the series is back
 	}
 	if restarted {
 		now = totalsOf(e.Metrics.Value, &totals{})
-		m.backlog, m.owedTokens, m.lastPromise, m.pulled = 0, 0, 0, false
+		m.owedTokens, m.pulled = 0, false
 	}
-	// After a restart, or once a series appears, differences mean nothing.
-	if _, gained := last.lostSince(&now); restarted || gained && !first && !m.lazy && last.started > 0 {
-		last = now
+	_, gained := last.lostSince(&now)
+	switch {
+	case fell:
+		last = totals{} // all that it has counted is new
+	case restarted, gained && !first && !m.lazy && last.started > 0:
+		last = now // the counts may have been carried over, so differences mean nothing
 	}
 
 	step := now.traffic
@@ -61,13 +74,14 @@ func (m *meter) read(e model.Engine, role model.Role) *traffic {
 	if first {
 		step.from = startOfLife(&now, at)
 	}
-	step.seconds, step.runningBefore = max(0, at.Sub(step.from).Seconds()), last.running
+	step.seconds = max(0, at.Sub(step.from).Seconds())
 	m.totals, m.countedAt = now, at
 
 	m.settleTokens(&step)
 	m.ranks.observe(&now, e.Settings, role)
 	m.ranks.toRequests(&step, now.transfers-last.transfers)
-	m.countArrivals(&step, e, now.peerTokens-last.peerTokens)
+	m.countArrivals(&step, e, max(0, now.movedBytes-last.movedBytes), max(0, now.peerTokens-last.peerTokens))
+	m.recent.remember(step, recentRequests)
 	return &step
 }
 
@@ -86,7 +100,7 @@ func startOfLife(life *totals, now time.Time) time.Time {
 
 // settleTokens removes what is only an effect of when each counter moves.
 func (m *meter) settleTokens(step *traffic) {
-	if step.inferred = !m.totals.bySource(); step.inferred {
+	if !m.totals.bySource() {
 		// Hits are counted at scheduling, and the prompt only at its first token.
 		step.computedTokens -= m.owedTokens
 		m.owedTokens = max(0, -step.computedTokens)
@@ -103,8 +117,8 @@ func (m *meter) settleTokens(step *traffic) {
 // lazyRequests is how many requests Ray may take to show all of an engine's series.
 const lazyRequests = 1000
 
-// lacksForIntake names what transfer_stopped and transfer_partial need and lack.
-func (m *meter) lacksForIntake() string {
+// lacksForLedger names a series without which hand-overs cannot be counted.
+func (m *meter) lacksForLedger() string {
 	life := &m.totals
 	if m.lost != "" || m.lazy && life.started+life.finished < lazyRequests {
 		return m.lost

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// pace remembers when an engine finished its recent requests, so that what
-// becomes of them later can be set against their number.
+// pace remembers when a count lately rose, such as that of the finished requests,
+// so that what becomes of them later can be set against their number.
 type pace struct {
 	// marks are the running count at each recent step.
 	marks []mark
@@ -24,19 +24,33 @@ const (
 	minRateSpan, minRateRequests = 10 * time.Second, 20
 )
 
-func (p *pace) remember(step traffic, lease time.Duration) {
+// remember adds what a step brought. The first only sets the starting point.
+func (p *pace) remember(at time.Time, count float64, lease time.Duration) {
 	if len(p.marks) == 0 {
-		p.marks = []mark{{at: step.to}}
+		p.marks = []mark{{at: at}}
 		return
 	}
 	last := p.marks[len(p.marks)-1]
-	if step.to.Before(last.at) { // the clock was set back
+	if at.Before(last.at) { // the clock was set back
 		p.marks = p.marks[:0]
 	}
-	p.marks = append(p.marks, mark{step.to, last.count + step.finished})
+	p.marks = append(p.marks, mark{at, last.count + count})
 	horizon := max(minHorizon, lease+lease/4)
-	recent := slices.IndexFunc(p.marks, func(m mark) bool { return step.to.Sub(m.at) <= horizon })
+	recent := slices.IndexFunc(p.marks, func(m mark) bool { return at.Sub(m.at) <= horizon })
 	p.marks = p.marks[max(0, recent-1):]
+}
+
+func (p *pace) between(from, to time.Time) float64 { return p.countAt(to) - p.countAt(from) }
+
+// rises counts the steps since a time that brought any.
+func (p *pace) rises(from time.Time) (count int) {
+	first, _ := p.search(from)
+	for i := max(1, first); i < len(p.marks); i++ {
+		if p.marks[i].count > p.marks[i-1].count {
+			count++
+		}
+	}
+	return count
 }
 
 // endsBefore reports whether the metrics were read, but not as late as a time.

@@ -1,51 +1,20 @@
 package detect
 
 import (
-	"math"
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// pool is what this node shows of the engines that hand KV to each other. Its
-// prefill engines tell why a decode gets none.
+// pool is what this node shows of the engines that hand KV to each other.
 type pool struct {
 	seen   time.Time
-	totals poolTotals
 	now    presence
-	// cancelled is the share of requests that expire in good health. It is not
-	// learnt before calmFrom, by when those of a fault have expired.
-	cancelled tally
-	calmFrom  time.Time
-}
-
-// poolTotals only ever rise, so any engine can take their difference over a span.
-type poolTotals struct {
-	handedOff, expired float64
-	// served counts the requests of the other engines, and arrived those whose KV came.
-	served, arrived float64
-	// unwatched counts the snapshots without a full view of prefill.
-	unwatched float64
-}
-
-func (t poolTotals) plus(other poolTotals) poolTotals {
-	return poolTotals{t.handedOff + other.handedOff, t.expired + other.expired, t.served + other.served, t.arrived + other.arrived, t.unwatched + other.unwatched}
-}
-
-func (t poolTotals) minus(other poolTotals) poolTotals {
-	return t.plus(poolTotals{-other.handedOff, -other.expired, -other.served, -other.arrived, -other.unwatched})
-}
-
-// watched is a decode's traffic since its pool's prefill last came into view.
-// Only that can be set against what prefill did.
-type watched struct{ traffic }
-
-func (w *watched) add(next traffic) {
-	if next.pool.unwatched > 0 {
-		*w = watched{}
-		return
-	}
-	w.traffic.add(next)
+	ledger ledger
+	// thresholds are those of its decode, or of the most tolerant of several.
+	thresholds model.Thresholds
+	// unpaired runs while one of the two sides is gone.
+	unpaired stopwatch
 }
 
 // presence is the pool as the current snapshot shows it.
@@ -53,78 +22,71 @@ type presence struct {
 	// node has every engine of the snapshot, whatever its pool.
 	node []*engine
 
-	prefills int
-	// prefilled is all that they have served.
-	prefilled traffic
-	// silentPrefill names one whose metrics cannot be read.
-	silentPrefill string
-	lease         time.Duration
-	// heldTokens are in the caches of prefill engines that have nothing running.
-	heldTokens float64
-	// justHandedOff is set if one has finished a request since its last reading,
-	// and mayHold if any has something in its cache.
-	justHandedOff, mayHold bool
-	countsExpiries         bool
-	// unissued names one whose memory shows that it keeps no blocks.
+	prefills, decodes int
+	// unread names an engine whose side of the ledger is not known.
+	unread string
+	// counts are what the snapshot adds to the ledger, and decodeRead is set if it has a new reading of a decode.
+	counts     ledgerCounts
+	decodeRead bool
+
+	waiting, held, dryLong float64
+	knowsHeld              bool
+	// drySince is when a hand-over last arrived, and lastOffer a time before the latest was offered.
+	drySince, lastOffer time.Time
+	// unissued names a prefill whose memory shows that it keeps no blocks.
 	unissued string
-
-	receiving, neverReceived int
 }
 
-func (p *pool) add(e *engine) {
-	if e.role != model.RolePrefill {
-		if e.step != nil && !e.step.inherited {
-			p.totals.served += e.step.started
-			p.totals.arrived += e.step.arrived
+// enter adds an engine's side, after its own detectors have run.
+func (p *pool) enter(e *engine) {
+	now := &p.now
+	owed, _ := e.owedKV()
+	offers, receipts := e.offers(), e.receipts()
+	switch {
+	case offers != nil:
+		now.knowsHeld = offers.Held != nil && (now.prefills == 0 || now.knowsHeld)
+		now.prefills++
+		if offers.Held != nil {
+			now.held += *offers.Held
 		}
-		return
+		if len(offers.Latest) > 0 {
+			now.lastOffer = later(now.lastOffer, offers.Latest[0])
+		}
+	case receipts != nil:
+		if now.decodes == 0 || e.Policy.Thresholds.PartialShare > p.thresholds.PartialShare {
+			p.thresholds = e.Policy.Thresholds
+		}
+		now.decodes++
+		now.decodeRead = now.decodeRead || e.step != nil
+		now.waiting, now.dryLong, now.drySince = now.waiting+receipts.Waiting, now.dryLong+receipts.DryLong, later(now.drySince, receipts.DrySince)
+	case (owed || e.offersKV()) && (e.Metrics.Up() || e.Metrics.Down().Reason != model.ReasonStarting && !e.isHeadless()):
+		now.unread = e.Name
 	}
-	if p.now.prefills++; e.unissued.raised {
-		p.now.unissued = e.Name
+	if e.unissued.raised {
+		now.unissued = e.Name
 	}
-	if !e.Metrics.Up() || e.meter.lost != "" || !e.meter.totals.has(model.PromptSizes) && !e.meter.lazy {
-		p.now.silentPrefill, p.now.mayHold = e.Name, true
-		p.totals.unwatched++
-		return
-	}
-	p.now.prefilled.addScaled(&e.meter.totals.traffic, 1)
-	p.now.lease = max(p.now.lease, e.terms().lease)
-	p.now.countsExpiries = p.now.countsExpiries || e.lacks(model.ExpiredRequests) == ""
-
-	gauges := e.Metrics.Value.Gauges
-	usage, known := gauges[model.CacheUsage]
-	held := usage * gauges[model.CacheTokens]
-	// Some versions count one reserved block as used.
-	p.now.mayHold = p.now.mayHold || !known || usage > 0 && (held == 0 || held > 1.5*gauges[model.BlockTokens])
-	if e.meter.totals.running == 0 && e.meter.totals.waiting == 0 {
-		p.now.heldTokens += held
-	}
-
-	if e.step == nil {
-		return
-	}
-	if e.step.inherited || e.step.restarted {
-		p.totals.unwatched++
-		return
-	}
-	handedOff := e.step.prompts.above[tinyPrompt]
-	p.totals.handedOff += handedOff
-	p.totals.expired += e.step.expired
-	p.now.justHandedOff = p.now.justHandedOff || handedOff > 0
-	if p.seen.After(p.calmFrom) {
-		keep := math.Exp2(-e.step.seconds / historyHalfLifeSeconds)
-		p.cancelled = tally{keep*p.cancelled.bad + e.step.expired, keep*p.cancelled.total + handedOff}
-	}
+	now.counts.add(e.counts)
 }
 
-func (p *pool) countIntake(e *engine) {
-	if e.intake.stopped.raised || e.intake.partial.raised || e.stranded.expired.raised || e.stranded.raisedByEntries() {
-		p.calmFrom = p.seen.Add(2 * p.now.lease)
+func (p *pool) seesBothSides() bool {
+	return p.now.prefills > 0 && p.now.decodes > 0 && p.now.unread == ""
+}
+
+// settle closes a snapshot. before is the pool as the last one showed it.
+func (p *pool) settle(before presence) {
+	oneSided := p.now.unread == "" && !p.seesBothSides()
+	if p.unpaired.reaches(departedFor, oneSided, p.seen) {
+		p.ledger = ledger{} // nothing could show the end of its loss any more
 	}
-	switch in := &e.intake; {
-	case in.stopped.raised && !in.everArrived:
-		p.now.neverReceived++
-	case !in.stopped.raised && in.everArrived && e.Metrics.Up():
-		p.now.receiving++
+	if !p.seesBothSides() {
+		p.ledger.interrupt()
+		return
 	}
+	// An engine that comes back from a gap brings all the counts of that gap at once.
+	if before.unread != "" || before.prefills == 0 || before.decodes == 0 {
+		return
+	}
+	counts := p.now.counts
+	counts.waiting, counts.held = p.now.waiting-before.waiting, p.now.held-before.held
+	p.ledger.observe(p.seen, counts, p)
 }

@@ -26,16 +26,20 @@ func (r *ranks) observe(life *totals, settings *model.Settings, role model.Role)
 	r.transfers.observe(life.transfers)
 	r.expiries.observe(life.expired)
 
-	requests := life.loaded
+	requests := life.startedLoaded() + life.waiting
 	if role == model.RolePrefill {
 		requests = life.finished
 	}
-	guessed := life.transfers > 0 && role != model.RolePrefill && (requests < minRatioRequests || life.loaded < life.cacheLeftovers()/4)
+	guessed := life.transfers > 0 && role != model.RolePrefill && (life.loaded < minRatioRequests || life.loaded < life.cacheLeftovers()/4)
 	switch {
 	case guessed:
 		r.perTransfer = r.transfers.guess()
 	case requests >= minRatioRequests && life.transfers > 0 && life.failed <= life.transfers/20:
-		r.perTransfer = max(1, math.Round(life.transfers/(requests+life.running+life.waiting)))
+		r.perTransfer = max(1, math.Round(life.transfers/requests))
+		// While many requests still run, the ratio is rough, and too many ranks would pass for lost hand-overs.
+		if life.running > life.loaded/4 {
+			r.perTransfer = min(r.perTransfer, r.transfers.guess())
+		}
 	}
 	r.perExpiry = r.expiries.guess()
 	if settings != nil && settings.TensorParallel > 0 {

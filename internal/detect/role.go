@@ -27,14 +27,14 @@ func (e *engine) inferRole() model.Role {
 		return declared
 	}
 	life := e.meter.totals
-	fetchesMostKV := life.transfers > 0 && life.receivedTokens > life.computedTokens && life.offloadBytes == 0 &&
+	fetchesMostKV := life.transfers > 0 && life.externalTokens > life.computedTokens && life.offloadBytes == 0 &&
 		!e.Settings.Has(model.ConnectorPush) && (e.Settings == nil || !e.Settings.Bidirectional)
 	switch {
 	case fetchesMostKV:
 		return model.RoleDecode
 	case servesOnlyFirstTokens(life.traffic) && (e.usesNIXL() || e.Metrics.Value.Lazy):
 		return model.RolePrefill
-	case e.usesNIXL() && e.intake.history.receivedTokens > 0:
+	case e.usesNIXL() && e.intake.everArrived:
 		return model.RoleDecode
 	case e.usesNIXL() && e.role == model.RolePrefill && life.prompts.above[tinyPrompt] < minRoleRequests:
 		return e.role // just restarted
@@ -49,7 +49,7 @@ func (e *engine) inferRole() model.Role {
 // Health checks may ask for one or for more, so the test is which of the two
 // counts matches that of the real prompts.
 func servesOnlyFirstTokens(life traffic) bool {
-	prompts, oneToken := life.prompts.above[tinyPrompt], life.finished-life.generations
+	prompts, oneToken := life.prompts.above[tinyPrompt], life.oneToken()
 	return prompts >= minRoleRequests && oneToken >= 0.8*prompts &&
 		(life.generations < 0.2*prompts || math.Abs(oneToken-prompts) < math.Abs(life.generations-prompts))
 }
@@ -70,6 +70,12 @@ func (e *engine) owedKV() (owed bool, unclear string) {
 	default:
 		return false, e.unclearConnector()
 	}
+}
+
+// offersKV reports whether the requests that the engine finishes should reach a decode by NIXL.
+func (e *engine) offersKV() bool {
+	otherConnector := e.Settings.Has(model.ConnectorUnknown, model.ConnectorCache) || e.Metrics.Value.Cache
+	return e.role == model.RolePrefill && (e.usesNIXL() || !otherConnector)
 }
 
 // holdsBlocks reports whether expiries on the engine would mean a fault. On a
@@ -96,7 +102,7 @@ func (e *engine) unclearConnector() string {
 		return e.unknownConnector()
 	case metrics.Lazy:
 		return "under Ray a NIXL connector shows only after its first transfer" + declare
-	case e.meter.totals.receivedTokens > 0:
+	case e.meter.totals.externalTokens > 0:
 		return "the engine gets KV from a connector that kvscope cannot identify" + declare
 	default:
 		return ""

@@ -19,19 +19,10 @@ const (
 	topEdge         = edge(len(edges) - 1)
 )
 
-// edgeAtLeast returns the lowest edge at or above tokens.
-func edgeAtLeast(tokens float64) edge {
-	i, _ := slices.BinarySearch(edges[:], tokens)
-	return min(edge(i), topEdge)
-}
-
-// edgeAtMost returns the highest edge at or below tokens.
-func edgeAtMost(tokens float64) edge {
-	e := edgeAtLeast(tokens)
-	if edges[e] > tokens && e > 0 {
-		e--
-	}
-	return e
+// edgeBelow returns the lower edge of the bucket that holds a size, or tinyPrompt if that is higher.
+func edgeBelow(tokens float64) edge {
+	upper, _ := slices.BinarySearch(edges[:], tokens)
+	return min(max(edge(upper)-1, tinyPrompt), topEdge-1)
 }
 
 // sizes is a histogram of tokens per request. Every engine's is put on the same
@@ -39,49 +30,20 @@ func edgeAtMost(tokens float64) edge {
 type sizes struct {
 	// above counts the requests with more tokens than each edge.
 	above [len(edges)]float64
-	// single counts the requests with one token or none.
-	single, tokens float64
 }
 
-func sizesOf(h model.Histogram) sizes {
-	s := sizes{single: h.Count - h.Above(1), tokens: h.Sum}
+func sizesOf(h model.Histogram) (s sizes) {
 	for i, bound := range edges {
 		s.above[i] = h.Above(bound)
 	}
 	return s
 }
 
-// bucket counts the requests between an edge and the next.
-func (s *sizes) bucket(e edge) float64 {
-	if e == topEdge {
-		return s.above[e]
-	}
-	return s.above[e] - s.above[e+1]
-}
-
-// tokensAbove estimates the tokens of the requests above floor, taking each of
-// the others to lie this far, from 0 to 1, up its bucket.
-func (s *sizes) tokensAbove(floor edge, fill float64) float64 {
-	tokens := s.tokens - s.single*fill
-	for e := range floor {
-		tokens -= s.bucket(e) * (edges[e] + fill*(edges[e+1]-edges[e]))
-	}
-	return tokens
-}
-
-// leastTokensAbove is the fewest tokens that the requests above floor can have.
-func (s *sizes) leastTokensAbove(floor edge) float64 {
-	var byCount float64
-	for e := floor; e <= topEdge; e++ {
-		byCount += s.bucket(e) * edges[e]
-	}
-	return max(byCount, s.tokensAbove(floor, 1))
-}
+// between counts the requests with more tokens than one edge, and at most another.
+func (s *sizes) between(lower, upper edge) float64 { return max(0, s.above[lower]-s.above[upper]) }
 
 func (s *sizes) addScaled(other *sizes, factor float64) {
 	for i := range s.above {
 		s.above[i] += factor * other.above[i]
 	}
-	s.single += factor * other.single
-	s.tokens += factor * other.tokens
 }

@@ -32,12 +32,12 @@ type namedCause struct {
 // overduePatience is how long an overdue entry may wait for the next scan.
 const overduePatience = 5 * time.Second
 
-func (d *strandedDetector) observeStep(step traffic, lease time.Duration, thresholds model.Thresholds) {
+func (d *strandedDetector) observeStep(step traffic, held terms, thresholds model.Thresholds) {
 	if len(d.finished.marks) == 0 && !d.unclaimed.raised {
 		d.unclaimed = unclaimed{} // it has counted other requests than it will now
 	}
-	d.finished.remember(step, lease)
-	d.expired.observe(step, &d.finished, lease, thresholds)
+	d.finished.remember(step.to, step.finished, held.lease)
+	d.expired.observe(step, &d.finished, held, thresholds)
 }
 
 func (d *strandedDetector) observeEntries(l *sendQueue, held terms, thresholds model.Thresholds) {

@@ -64,7 +64,7 @@ func (f peerFault) leavesBlocksUnfetched() bool {
 	switch f.Kind {
 	case model.HandshakeFailed:
 		return f.Cause != model.SideChannelListenerDied
-	case model.TransferFailed:
+	case model.TransferFailed, model.EngineHung:
 		return true
 	case model.TransferStopped, model.TransferPartial:
 		return f.Cause != model.ParamsNotIssued && f.Cause != model.PrefillBypassed

@@ -12,8 +12,8 @@ import (
 // failed and expired are as vLLM counts them: once per rank.
 type totals struct {
 	traffic
-	transfers, localHitTokens, peerTokens float64
-	startTime                             float64
+	transfers, movedBytes, localHitTokens, peerTokens float64
+	startTime                                         float64
 	// present lists the judged series that the page had.
 	present []model.Series
 }
@@ -45,9 +45,11 @@ func totalsOf(m model.Metrics, last *totals) totals {
 	for _, series := range nixlHistograms {
 		t.transfers = max(t.transfers, m.Histograms[series].Count)
 	}
-	t.computedTokens, t.receivedTokens = m.Counters[model.ComputedTokens], m.Counters[model.ExternalTokens]
+	t.movedBytes, t.prefillSeconds = m.Histograms[model.TransferBytes].Sum, m.Histograms[model.PrefillSeconds].Sum
+	t.siblings = m.Histograms[model.Samples].Sum - m.Histograms[model.Samples].Count
+	t.computedTokens, t.externalTokens = m.Counters[model.ComputedTokens], m.Counters[model.ExternalTokens]
 	if !t.bySource() {
-		t.computedTokens, t.receivedTokens = t.promptTokens-t.localHitTokens-t.askedTokens, t.askedTokens
+		t.computedTokens, t.externalTokens = t.promptTokens-t.localHitTokens-t.askedTokens, t.askedTokens
 	}
 
 	prompts, computed := m.Histograms[model.PromptSizes], m.Histograms[model.ComputedSizes]
@@ -103,17 +105,21 @@ func (t *totals) lostSince(last *totals) (model.Series, bool) {
 	return "", false
 }
 
-// restartedSince reports whether the counters began again.
-func (t *totals) restartedSince(last *totals) bool {
+// fellSince reports whether the counters began again.
+func (t *totals) fellSince(last *totals) bool {
 	fell := func(series model.Series, now, before float64) bool { return t.has(series) && now < before }
-	// The start time is worked out from the boot time, which wobbles. It falls if the clock was set back.
-	const wobbleSeconds = 5
-	return t.startTime > 0 && last.startTime > 0 && math.Abs(t.startTime-last.startTime) > wobbleSeconds ||
-		fell(model.FirstTokenSeconds, t.started, last.started) ||
+	return fell(model.FirstTokenSeconds, t.started, last.started) ||
 		fell(model.PromptSizes, t.finished, last.finished) ||
 		fell(model.PromptTokens, t.promptTokens, last.promptTokens) ||
 		fell(model.TransferBytes, t.transfers, last.transfers) ||
 		t.failed < last.failed || t.expired < last.expired
+}
+
+// startMovedSince reports whether the engine tells of another start.
+func (t *totals) startMovedSince(last *totals) bool {
+	// The start time is worked out from the boot time, which wobbles. It falls if the clock was set back.
+	const wobbleSeconds = 5
+	return t.startTime > 0 && last.startTime > 0 && math.Abs(t.startTime-last.startTime) > wobbleSeconds
 }
 
 func missingSeries(series model.Series) string {

@@ -16,40 +16,36 @@ type traffic struct {
 	seconds  float64
 	// inherited is set if it includes the time before kvscope first looked.
 	inherited bool
-	// restarted is set on the empty step at which the counters began again.
+	// restarted is set on the step in which the counters began again.
 	restarted bool
 
-	// At the first token:
-	started, arrived                             float64
-	promptTokens, computedTokens, receivedTokens float64
-	// inferred is set where vLLM does not count tokens by source, so that a queue blurs them.
-	inferred bool
-	// unmovedTokens were counted as external, though NIXL moved nothing.
-	unmovedTokens float64
-	// askedTokens are those that a connector promised, whether or not they came.
+	// askedTokens were promised by a connector when their requests were scheduled, whether or not they came.
 	askedTokens float64
-	// longSteps is the number of steps that certainly computed a long prompt.
-	longSteps float64
 
-	// At the end:
-	finished, generations, errored float64
+	// At the first token. Of the externalTokens, which vLLM credits to any connector, NIXL brought the receivedTokens.
+	started, promptTokens, computedTokens float64
+	externalTokens, receivedTokens        float64
+
+	// At the end. A request with n above 1 ends n times, and all but one of those are siblings.
+	finished, generations, errored, siblings float64
 	// loaded requests had at most their last token computed.
 	loaded            float64
 	prompts, computed sizes
 	// sized is false before vLLM 0.13, which has no histogram of computed tokens.
-	sized bool
+	sized          bool
+	prefillSeconds float64
 
-	// NIXL and the offload tier:
-	moved, failed, expired, offloadBytes float64
-	// otherConnector is set if something besides NIXL may supply external tokens,
-	// and cacheMayWin if it may do so even for a request that prefill has handed over.
-	otherConnector, cacheMayWin bool
+	// moved counts the transfers that this engine made, and arrived the requests whose KV came, whichever side moved it.
+	moved, arrived, failed, expired, offloadBytes float64
+	// arrivedTokens go with arrived. In a queue, the receivedTokens are counted much later.
+	arrivedTokens float64
+	// preempted requests had their KV from a cache connector that vLLM asks before NIXL.
+	preempted float64
+	// otherConnector is set if something besides NIXL may supply external tokens.
+	otherConnector bool
 
-	// Requests in flight at either end, and the size of a cache block.
-	runningBefore, running, waiting, blockTokens float64
-
-	// pool is what the rest of the pool did meanwhile.
-	pool poolTotals
+	// Requests in flight at its end, and the size of a cache block.
+	running, waiting, blockTokens float64
 }
 
 // add extends t by the traffic that followed it.
@@ -60,15 +56,23 @@ func (t *traffic) add(next traffic) {
 	}
 	t.addScaled(&next, 1)
 	t.to, t.running, t.waiting, t.blockTokens, t.sized = next.to, next.running, next.waiting, next.blockTokens, next.sized
-	t.inherited, t.inferred = t.inherited || next.inherited, t.inferred || next.inferred
-	t.otherConnector, t.cacheMayWin = t.otherConnector || next.otherConnector, t.cacheMayWin || next.cacheMayWin
-	t.pool = t.pool.plus(next.pool)
 }
 
 // scale weights every count, to let old traffic fade.
 func (t *traffic) scale(factor float64) {
 	same := *t
 	t.addScaled(&same, factor-1)
+}
+
+// remember makes t a memory of about so many finished requests, and adds a step.
+func (t *traffic) remember(step traffic, requests float64) {
+	// It keeps a few minutes at any rate, since a request's start and its end must both be in it.
+	const mostForgotten = 0.04
+	t.scale(1 - min(mostForgotten, step.finished/requests))
+	if step.inherited {
+		step.scale(min(1, requests/max(1, step.finished)))
+	}
+	t.add(step)
 }
 
 func (t *traffic) addScaled(other *traffic, factor float64) {
@@ -80,15 +84,21 @@ func (t *traffic) addScaled(other *traffic, factor float64) {
 	t.computed.addScaled(&other.computed, factor)
 }
 
-func (t *traffic) counts() [17]*float64 {
+func (t *traffic) counts() [20]*float64 {
 	return [...]*float64{
-		&t.seconds, &t.started, &t.arrived, &t.promptTokens, &t.computedTokens, &t.receivedTokens, &t.unmovedTokens,
-		&t.askedTokens, &t.longSteps, &t.finished, &t.generations, &t.errored, &t.loaded,
-		&t.moved, &t.failed, &t.expired, &t.offloadBytes,
+		&t.seconds, &t.askedTokens, &t.started, &t.promptTokens, &t.computedTokens, &t.externalTokens, &t.receivedTokens,
+		&t.finished, &t.generations, &t.errored, &t.siblings, &t.loaded, &t.prefillSeconds,
+		&t.moved, &t.arrived, &t.failed, &t.expired, &t.offloadBytes, &t.arrivedTokens, &t.preempted,
 	}
 }
 
-func (t *traffic) idle() bool { return t.started == 0 && t.finished == 0 && t.failed == 0 }
+// oneToken counts the finished requests that asked for a single token, as routers ask of prefill.
+func (t *traffic) oneToken() float64 { return t.finished - t.generations }
+
+// healthChecks are the finished requests that asked for one token, or else had a tiny prompt.
+func (t *traffic) healthChecks() float64 {
+	return max(t.oneToken(), t.finished-t.prompts.above[tinyPrompt])
+}
 
 // startedWith estimates how many of the started requests these external tokens belong to.
 func (t *traffic) startedWith(tokens float64) float64 {
@@ -99,24 +109,9 @@ func (t *traffic) startedWith(tokens float64) float64 {
 }
 
 // cacheLeftovers counts the finished requests that a cache hit left a few tokens to compute.
-func (t *traffic) cacheLeftovers() float64 { return max(0, notComputedAbove(t, tinyPrompt)-t.loaded) }
-
-// localTokens are those that neither the GPU's cache nor NIXL supplied.
-func (t *traffic) localTokens() float64 { return t.computedTokens + t.unmovedTokens }
-
-// promisedInVain are the tokens that were asked of a connector and have not come.
-func (t *traffic) promisedInVain() float64 {
-	if t.otherConnector {
-		return max(0, t.askedTokens-t.receivedTokens)
-	}
-	return max(0, t.askedTokens-t.receivedTokens+t.unmovedTokens)
+func (t *traffic) cacheLeftovers() float64 {
+	return max(0, t.prompts.above[tinyPrompt]-t.computed.above[tinyPrompt]-t.loaded)
 }
 
-// finishedArrivals is how many of the finished requests had their KV transferred.
-func (t *traffic) finishedArrivals() float64 {
-	if !t.sized {
-		return t.arrived
-	}
-	// A cache hit, too, can leave one token to compute.
-	return min(t.loaded, t.arrived+t.runningBefore)
-}
+// startedLoaded estimates the loaded among the started requests, some of which still run or were cancelled.
+func (t *traffic) startedLoaded() float64 { return t.loaded * max(1, t.started/max(1, t.finished)) }

@@ -128,10 +128,13 @@ func (e *Exporter) logBlindSpots(status *model.Status) {
 // Status returns the outcome of the latest round, or nil before the first.
 func (e *Exporter) Status() *model.Status { return e.status.Load() }
 
+// Now returns the time by the clock of the rounds.
+func (e *Exporter) Now() time.Time { return e.Watcher.Now() }
+
 // Stalled reports whether rounds have stopped coming.
 func (e *Exporter) Stalled() bool {
 	status := e.Status()
-	return status != nil && e.Watcher.Now().Sub(status.Time) > max(time.Minute, 3*e.Watcher.Interval)
+	return status != nil && e.Now().Sub(status.Time) > max(time.Minute, 3*e.Watcher.Interval)
 }
 
 // Reload reads the config file again. Its settings apply from the next round.

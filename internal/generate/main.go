@@ -73,6 +73,14 @@ unknown has no series: an engine that does not answer has none of the last table
 
 `)
 	table(metrics.Own())
+	page.WriteString(`
+## Hand-overs
+
+Each engine's side of the [ledger](alerting.md#the-ledger). Counts are of the requests that clients sent, whatever the ranks or ` + "`n`" + `, so they
+may be fractions. They start at 0 when kvscope first reads the engine, and carry on through the engine's restarts.
+
+`)
+	table(metrics.FromLedger())
 	page.WriteString("\n## How each engine is set up\n\n")
 	table(metrics.FromSetup())
 	page.WriteString(`

@@ -65,8 +65,12 @@ func causes(page *strings.Builder, entry model.KindEntry, earlier []model.KindEn
 			links = append(links, link(cause.Cause))
 		}
 	}
-	fmt.Fprintf(page, "\n### %s\n\n%s. Its causes: %s.\n\nWith the cause `undetermined`: %s\n",
-		entry.Kind, entry.Meaning, strings.Join(links, ", "), entry.Cause(model.Undetermined).Remedy)
+	var listed string
+	if len(links) > 0 {
+		listed = " Its causes: " + strings.Join(links, ", ") + "."
+	}
+	fmt.Fprintf(page, "\n### %s\n\n%s.%s\n\nWith the cause `undetermined`: %s\n",
+		entry.Kind, entry.Meaning, listed, entry.Cause(model.Undetermined).Remedy)
 	for _, cause := range entry.Causes {
 		if cause.Cause == model.Undetermined || slices.ContainsFunc(earlier, func(other model.KindEntry) bool { return other.Cause(cause.Cause).Remedy == cause.Remedy }) {
 			continue

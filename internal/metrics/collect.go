@@ -1,6 +1,8 @@
 package metrics
 
 import (
+	"time"
+
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/version"
 
@@ -12,6 +14,8 @@ type Collector struct {
 	// Status returns nil until there is one.
 	Status       func() *model.Status
 	ConfigLoaded func() bool
+	// Now is the clock of the statuses. Ages are as of the scrape, so that Prometheus can put them on its own clock.
+	Now func() time.Time
 }
 
 // Gather implements prometheus.Gatherer.
@@ -20,12 +24,12 @@ func (c Collector) Gather() ([]*dto.MetricFamily, error) {
 	out.value(BuildInfo, 1, version.Version, version.GetRevision(), version.GoVersion)
 	out.flag(ConfigLoaded, c.ConfigLoaded())
 	if status := c.Status(); status != nil {
-		out.status(status)
+		out.status(status, c.Now())
 	}
 	return out.Gather()
 }
 
-func (out sink) status(status *model.Status) {
+func (out sink) status(status *model.Status, now time.Time) {
 	out.value(LastRound, float64(status.Time.UnixMilli())/1000)
 	for source, failure := range status.Sources {
 		out.source("", "", source, failure)
@@ -37,6 +41,7 @@ func (out sink) status(status *model.Status) {
 	}
 	for _, assessment := range status.Engines {
 		out.assessment(assessment)
+		out.ledger(assessment, now)
 		if engine := assessment.Engine; engine.Metrics.Up() {
 			out.vllm(engine.Name, engine.Pool, engine.Metrics.Value)
 		}

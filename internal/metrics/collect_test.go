@@ -103,7 +103,7 @@ func status() *model.Status {
 
 func scrape(t *testing.T, status *model.Status) string {
 	t.Helper()
-	return gather(t, Collector{Status: func() *model.Status { return status }, ConfigLoaded: func() bool { return true }})
+	return gather(t, Collector{Status: func() *model.Status { return status }, ConfigLoaded: func() bool { return true }, Now: func() time.Time { return status.Time }})
 }
 
 func gather(t *testing.T, gatherer prometheus.Gatherer) string {

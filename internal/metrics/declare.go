@@ -57,7 +57,7 @@ var (
 	KVReceiving = perEngine(Gauge, "kv_receiving",
 		"For engines that are owed KV: 1 once enough has been seen to arrive since the last fault, restart or start of kvscope.")
 	KVEverReceived = perEngine(Gauge, "kv_ever_received",
-		"For engines that are owed KV: 1 if any has ever arrived, so that the engine has a history to be judged by.")
+		"For engines that are owed KV: 1 if any has ever arrived, so that the size of a hand-over is known.")
 	LastRound = declare(Gauge, "last_round_timestamp_seconds",
 		"When the engines were last read and judged. All other values are as of then.")
 	ConfigLoaded = declare(Gauge, "config_last_reload_successful",
@@ -106,7 +106,7 @@ func Own() []*Metric {
 
 // All returns every metric.
 func All() []*Metric {
-	return slices.Concat(Own(), FromSetup(), FromWorkers(), FromLogs(), FromTrace(), FromRoutes(), FromGPUs(), FromRDMA(), FromVLLM(), FromProbe())
+	return slices.Concat(Own(), FromLedger(), FromSetup(), FromWorkers(), FromLogs(), FromTrace(), FromRoutes(), FromGPUs(), FromRDMA(), FromVLLM(), FromProbe())
 }
 
 // FromVLLM returns the metrics that pass on vLLM's.

@@ -8,6 +8,7 @@ type Kind string
 // Kinds of finding.
 const (
 	Misconfigured     Kind = "misconfigured"
+	EngineHung        Kind = "engine_hung"
 	HandshakeFailed   Kind = "handshake_failed"
 	TransferFailed    Kind = "transfer_failed"
 	TransferStopped   Kind = "transfer_stopped"
@@ -86,6 +87,7 @@ var Catalogue = []KindEntry{
 			Remedy: "Compare the engine's flags, its VLLM_NIXL_* and UCX_* variables and its devices with those of one that works.",
 		}}),
 	},
+	engineHungEntry,
 	{
 		Kind:        HandshakeFailed,
 		Meaning:     "Prefill and decode cannot connect to each other",
@@ -113,16 +115,17 @@ var Catalogue = []KindEntry{
 		Kind:        TransferStopped,
 		Meaning:     "Decode gets no KV from prefill, and serves the prompts by itself",
 		Harm:        "Answers stay right, so nothing else complains. But each prompt stalls decode's other requests, latency rises under load, and prefill's GPUs do nothing of use.",
-		Confirm:     "The local_compute tokens of `kvscope_prompt_tokens_total` rise on decode, while `kvscope_connector_transfer_size_bytes_count` stands still (on prefill, in push mode).",
+		Confirm:     "`kvscope_handovers_received_total` stands still on decode, while its `kvscope_long_prompts_computed_total` rises. Compare both with prefill's `kvscope_handovers_offered_total`.",
 		PageAlert:   "KVTransferStopped",
 		TicketAlert: "KVTransferMissing",
 		Causes:      missedTransferCauses,
 	},
 	{
 		Kind:        TransferPartial,
-		Meaning:     "Decode computes a share of the prompts whose KV used to arrive from prefill",
+		Meaning:     "Decode computes a share of the prompts whose KV should come from prefill",
 		Harm:        "Answers stay right. Those prompts stall decode's other requests, and any work that prefill did on them is lost.",
-		Confirm:     "The local_compute share of `kvscope_prompt_tokens_total` has risen on decode, and `kvscope_request_computed_tokens` shows long prompts among them.",
+		Confirm:     "`kvscope_long_prompts_computed_total` rises on decode. Hand-overs are lost if the pool's `kvscope_handovers_offered_total` rises faster than its `kvscope_handovers_received_total`; if not, the router chose so.",
+		PageAlert:   "KVTransferStopped",
 		TicketAlert: "KVTransferPartial",
 		Causes:      missedTransferCauses,
 	},
@@ -178,9 +181,9 @@ var missedTransferCauses = []CauseEntry{
 		Cause:   PrefillBypassed,
 		Meaning: "the requests do not pass through prefill",
 		Harm:    "Decode does the work of both sides, while prefill stands idle.",
-		Confirm: "`kvscope_served_prompt_tokens_total` is flat on all the pool's prefills, or rises by only what decode receives.",
+		Confirm: "`kvscope_handovers_offered_total` is flat on all the pool's prefills, or rises by only what decode receives.",
 		Remedy: "Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, " +
-			"and that clients do not call decode directly.",
+			"and that clients do not call decode directly. If the router is meant to skip prefill for this long, raise bypass_seconds.",
 	},
 	{
 		Cause: Undetermined,

@@ -8,6 +8,9 @@ const (
 	RanksDisagree     Cause = "ranks_disagree"
 )
 
+// SiblingsStranded is a cause of BlocksStranded that the metrics show.
+const SiblingsStranded Cause = "siblings_stranded"
+
 var heldCauses = []CauseEntry{
 	{
 		Cause:   RenewedWithoutEnd,
@@ -33,6 +36,14 @@ var heldCauses = []CauseEntry{
 		Remedy: "Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. " +
 			"If no live entry is ahead, check whether prefill still serves requests, and restart it if not. " +
 			"Before 0.27, ranks on other nodes take deadlines from the scheduler's clock: upgrade, or keep prefill on one node.",
+	},
+	{
+		Cause:   SiblingsStranded,
+		Meaning: "requests with n above 1 are prefilled n times, and decode is told of only one",
+		Harm:    "Each of the other siblings pins its blocks for a whole lease.",
+		Confirm: "On prefill, the sum of vllm:request_params_n outgrows its count as fast as requests expire. The expired ids begin with a sibling's number, as in 1_chatcmpl-.",
+		Remedy: "Have clients send n separate requests, which the prefix cache makes cheap, or have the router split them. " +
+			"Until then, a shorter kv_lease_duration frees the blocks sooner.",
 	},
 	{
 		Cause:   NeverClaimed,

@@ -20,13 +20,15 @@ type Thresholds struct {
 	RenewedLeases float64
 	// HungSeconds is how long a transfer may take, and SlowFactor how many times its usual time.
 	HungSeconds, SlowFactor float64
+	// BypassSeconds is how long decode may compute long prompts with no KV arriving, since a router may choose that for a while.
+	BypassSeconds float64
 }
 
 // DefaultThresholds hold where the config file is silent.
 func DefaultThresholds() Thresholds {
 	return Thresholds{
 		MinRequests: 8, ShortPromptTokens: 200, PartialShare: 0.1, FailedShare: 0.05, ExpiredShare: 0.2,
-		RenewedLeases: 20, HungSeconds: 30, SlowFactor: 3,
+		RenewedLeases: 20, HungSeconds: 30, SlowFactor: 3, BypassSeconds: 300,
 	}
 }
 

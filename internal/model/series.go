@@ -21,6 +21,7 @@ const (
 
 // Other counters. NIXL's count once per rank.
 const (
+	GeneratedTokens     Series = "generation_tokens"
 	ErroredRequests     Series = `request_success{finished_reason="error"}`
 	OffloadLoadBytes    Series = "kv_offload_load_bytes"
 	FailedTransfers     Series = "nixl_num_failed_transfers"
@@ -33,6 +34,7 @@ const (
 	RunningRequests  Series = "num_requests_running"
 	WaitingRequests  Series = "num_requests_waiting"
 	DeferredRequests Series = `num_requests_waiting_by_reason{reason="deferred"}`
+	Awake            Series = `engine_sleep_state{sleep_state="awake"}`
 	CacheUsage       Series = "kv_cache_usage_perc"
 	CacheTokens      Series = "cache_config_info{num_gpu_blocks}"
 	BlockTokens      Series = "cache_config_info{block_size}"
@@ -47,6 +49,7 @@ const (
 	PromptSizes         Series = "request_prompt_tokens"
 	ComputedSizes       Series = "request_prefill_kv_computed_tokens"
 	MaxTokens           Series = "request_params_max_tokens"
+	Samples             Series = "request_params_n"
 	TransferBytes       Series = "nixl_bytes_transferred"
 	TransferSeconds     Series = "nixl_xfer_time_seconds"
 	PostSeconds         Series = "nixl_post_time_seconds"
@@ -99,6 +102,9 @@ var SeriesTable = []SeriesRow{
 	{Series: CachedTokens, Shape: CounterShape},
 	{Series: ExternalTokens, Shape: CounterShape},
 	{Series: LocalHitTokens, Shape: CounterShape},
+	{Series: GeneratedTokens, Shape: CounterShape},
+	{Series: Awake, Shape: GaugeShape},
+	{Series: Samples, Shape: HistogramShape},
 	{Series: TokenGapSeconds, Shape: HistogramShape},
 	{Series: PrefillSeconds, Shape: HistogramShape},
 	{Series: MaxTokens, Shape: HistogramShape},

@@ -48,6 +48,8 @@ type Intake struct {
 	Ever bool
 	// Confirmed is true once enough KV has arrived since the last fault or restart.
 	Confirmed bool
+	// Witnessed is true once any has arrived while kvscope looked.
+	Witnessed bool
 }
 
 // Assessment is an engine with what the detectors made of it.
@@ -57,6 +59,9 @@ type Assessment struct {
 	Role     Role
 	Intake   Intake
 	Verdicts []Verdict
+	// Offers and Receipts are its side of the ledger, while its metrics are read. It has at most one of them.
+	Offers   *Offers
+	Receipts *Receipts
 	// Holdings go with Engine.State.Value, while that is up.
 	Holdings []Holding
 	Log      LogTotals

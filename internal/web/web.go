@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
@@ -22,6 +23,7 @@ type Exporter interface {
 	// Status returns nil until the first round has ended.
 	Status() *model.Status
 	// Stalled reports whether rounds have stopped coming.
+	Now() time.Time
 	Stalled() bool
 	Reload() error
 	ConfigLoaded() bool
@@ -35,7 +37,7 @@ type Options struct {
 
 // Handler serves all routes.
 func Handler(exporter Exporter, options Options, logger *slog.Logger) http.Handler {
-	gatherer := metrics.WithRuntime(metrics.Collector{Status: exporter.Status, ConfigLoaded: exporter.ConfigLoaded})
+	gatherer := metrics.WithRuntime(metrics.Collector{Status: exporter.Status, ConfigLoaded: exporter.ConfigLoaded, Now: exporter.Now})
 
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {

@@ -1,0 +1,222 @@
+package detect
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// ledger sets what a pool's prefills offered against what its decodes received, over the engines that
+// this kvscope sees. alerts/verdict.go applies the same tests to the sums over all nodes.
+//
+// Cancellations, and decodes out of sight, also leave offers unanswered. So a loss is proved only with
+// a second sign: decode computes long prompts, or prefill keeps the blocks.
+type ledger struct {
+	// rounds cover the longest window, and only the time since both sides came into sight.
+	rounds []ledgerRound
+	// run is what has happened since a hand-over last arrived, and standing how many readings it has looked like a stop.
+	run      ledgerCounts
+	standing int
+	// usual is the share that is lost without decode computing it again.
+	usual tally
+
+	loss provedLoss
+}
+
+// ledgerCounts are requests. waiting and held are how far those have grown.
+type ledgerCounts struct {
+	offered, received, failed, waiting float64
+	long, expired, held                float64
+}
+
+type ledgerRound struct {
+	at time.Time
+	ledgerCounts
+}
+
+// provedLoss is zero while there is none.
+type provedLoss struct {
+	kind     model.Kind
+	severity model.Severity
+	cause    model.Cause
+	// counts run from the time from.
+	from   time.Time
+	counts ledgerCounts
+}
+
+func (c *ledgerCounts) add(next ledgerCounts) {
+	*c = ledgerCounts{
+		c.offered + next.offered, c.received + next.received, c.failed + next.failed, c.waiting + next.waiting,
+		c.long + next.long, c.expired + next.expired, c.held + next.held,
+	}
+}
+
+// A queue that shrinks explains nothing: its requests may never have been hand-overs.
+func (c ledgerCounts) lost() float64 { return max(0, c.offered-c.received-c.failed-max(0, c.waiting)) }
+
+func (c ledgerCounts) unfetched() float64 { return c.expired + max(0, c.held) }
+
+func (c ledgerCounts) recomputed() bool { return model.LostPerLong*c.long >= c.lost() }
+
+// of sets some of the lost hand-overs against all that have been settled.
+func (c ledgerCounts) of(lost float64) tally {
+	return tally{min(lost, c.lost()), c.lost() + c.received}
+}
+
+// usualHalfLife is about as long as the rules look back.
+const usualHalfLife = 30 * time.Minute
+
+// observe takes a round in which both sides were read.
+func (l *ledger) observe(now time.Time, counts ledgerCounts, p *pool) {
+	before := now
+	if len(l.rounds) > 0 {
+		before = l.rounds[len(l.rounds)-1].at
+	}
+	l.rounds = append(l.rounds, ledgerRound{now, counts})
+	l.learnUsual(before, now)
+	l.rounds = l.rounds[l.firstWithin(now, model.LedgerWindows[1]):]
+	l.followRun(counts, p)
+
+	l.loss.counts.add(counts)
+	if l.loss.kind != "" && l.mended(p.thresholds) {
+		l.loss, l.rounds = provedLoss{}, nil
+		return
+	}
+	if fresh := l.prove(now, p); fresh.outranks(l.loss) {
+		fresh.cause, l.loss = l.loss.cause, fresh
+	}
+	if l.loss.kind != "" {
+		l.nameCause(now, p)
+	}
+}
+
+// interrupt forgets the counts when an engine goes out of sight. A proved loss stands.
+func (l *ledger) interrupt() { l.rounds, l.run, l.standing = nil, ledgerCounts{}, 0 }
+
+func (l *ledger) firstWithin(now time.Time, window time.Duration) int {
+	first, _ := slices.BinarySearchFunc(l.rounds, now.Add(-window), func(r ledgerRound, at time.Time) int { return r.at.Compare(at) })
+	return min(first, max(0, len(l.rounds)-1))
+}
+
+func (l *ledger) within(now time.Time, window time.Duration) (sum ledgerCounts, from time.Time) {
+	rounds := l.rounds[l.firstWithin(now, window):]
+	for _, round := range slices.Backward(rounds) {
+		sum.add(round.ledgerCounts)
+		from = round.at
+	}
+	return sum, from
+}
+
+// learnUsual takes in the rounds that leave the short window, by when their second sign has had time to show.
+func (l *ledger) learnUsual(before, now time.Time) {
+	window := model.LedgerWindows[0]
+	recent, _ := l.within(now, window)
+	keep := math.Exp2(-min(1, float64(now.Sub(before))/float64(usualHalfLife)))
+	l.usual = tally{keep * l.usual.bad, keep * l.usual.total}
+	for _, round := range l.rounds[l.firstWithin(before, window):l.firstWithin(now, window)] {
+		l.usual.total += round.offered
+		if !recent.recomputed() {
+			l.usual.bad += round.offered - round.received - round.failed
+		}
+	}
+}
+
+func (l *ledger) usualShare() float64 { return min(max(0, l.usual.share()), model.MostUsualLoss) }
+
+func (l *ledger) followRun(counts ledgerCounts, p *pool) {
+	if counts.received+counts.failed > 0 {
+		l.run, l.standing = ledgerCounts{}, 0
+		return
+	}
+	l.run.add(counts)
+	unanswered := l.run.offered - p.now.waiting
+	switch {
+	case unanswered < max(p.thresholds.MinRequests, unlikelyRun(l.usualShare())) || p.now.dryLong < model.RunPrompts:
+		l.standing = 0
+	case p.now.decodeRead:
+		l.standing++
+	}
+}
+
+// prove returns the gravest loss that the counts show now.
+func (l *ledger) prove(now time.Time, p *pool) provedLoss {
+	// Decode must be read once more, since prefill may have been read just after it.
+	if l.standing > 1 {
+		return provedLoss{kind: model.TransferStopped, severity: model.Critical, from: p.now.drySince, counts: l.run}
+	}
+	var gravest provedLoss
+	usual, tolerated := l.usualShare(), p.thresholds.PartialShare
+	recent, _ := l.within(now, model.LedgerWindows[0])
+	for _, window := range model.LedgerWindows {
+		counts, from := l.within(now, window)
+		// The short window must agree, or a loss that has ended would be proved again.
+		test := func(kind model.Kind, severity model.Severity, lost func(ledgerCounts) float64, share, byChance float64) {
+			seen, loss := counts.of(lost(counts)), provedLoss{kind: kind, severity: severity, from: from, counts: counts}
+			if seen.bad >= p.thresholds.MinRequests && min(seen.share(), recent.of(lost(recent)).share()) >= share && seen.exceeds(byChance) &&
+				(kind == model.BlocksStranded || counts.recomputed()) && loss.outranks(gravest) {
+				gravest = loss
+			}
+		}
+		cancelled := min(usual, model.MostCancelled)
+		test(model.TransferPartial, model.Critical, ledgerCounts.lost, max(model.GraveShare, usual+model.GraveMargin), max(usual, model.LeastCancelled))
+		test(model.BlocksStranded, model.Critical, ledgerCounts.unfetched, max(model.GraveShare, cancelled+model.GraveMargin), max(cancelled, model.LeastCancelled))
+		// While nothing arrives, the run is about to tell more.
+		if l.run.offered == 0 {
+			test(model.TransferPartial, model.Warning, ledgerCounts.lost, usual+tolerated, usual+tolerated/2)
+		}
+	}
+	if gravest.kind == model.TransferPartial && gravest.counts.received == 0 {
+		gravest.kind = model.TransferStopped
+	}
+	return gravest
+}
+
+func (p provedLoss) outranks(other provedLoss) bool {
+	order := []model.Kind{"", model.BlocksStranded, model.TransferPartial, model.TransferStopped}
+	if p.severity != other.severity {
+		return p.kind != "" && p.severity.Compare(other.severity) > 0
+	}
+	return slices.Index(order, p.kind) > slices.Index(order, other.kind)
+}
+
+// mended reports whether enough of the latest hand-overs have arrived. Idleness mends nothing.
+func (l *ledger) mended(thresholds model.Thresholds) bool {
+	var latest ledgerCounts
+	for _, round := range slices.Backward(l.rounds) {
+		latest.add(round.ledgerCounts)
+		harmed := min(latest.lost(), model.LostPerLong*latest.long)
+		if l.loss.severity == model.Critical {
+			harmed = max(harmed, min(latest.lost(), latest.unfetched()))
+		}
+		arrived := tally{latest.received, latest.received + harmed}
+		switch {
+		case latest.received == l.rounds[len(l.rounds)-1].received: // one reading of one side proves nothing
+		case l.loss.severity == model.Critical && arrived.share() > 1-model.MendedShare && arrived.exceeds(0.5):
+			return true
+		case arrived.total >= 2*model.MendedRequests && arrived.share() > 1-thresholds.PartialShare/2:
+			return true
+		}
+	}
+	return false
+}
+
+// nameCause asks what became of the lost hand-overs' blocks. It keeps its last answer while that does not show.
+func (l *ledger) nameCause(now time.Time, p *pool) {
+	counts, _ := l.within(now, model.LedgerWindows[0])
+	if counts.lost() < p.thresholds.MinRequests {
+		counts = l.loss.counts
+	}
+	switch {
+	case l.loss.kind == model.BlocksStranded:
+		l.loss.cause = model.NeverClaimed
+	case p.now.unissued != "":
+		l.loss.cause = model.ParamsNotIssued
+	case counts.lost() == 0:
+	case counts.unfetched() >= model.HeldForCause*counts.lost():
+		l.loss.cause = model.ParamsNotForwarded
+	case counts.unfetched() < model.FreedForCause*counts.lost() && p.now.knowsHeld:
+		l.loss.cause = model.ParamsNotIssued
+	}
+}

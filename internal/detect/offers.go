@@ -1,0 +1,79 @@
+package detect
+
+import (
+	"slices"
+	"time"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// outflow keeps a prefill's side of the ledger.
+type outflow struct {
+	offered, failed, expired, computedTokens, seconds float64
+	// latest has a time before each of the last offers, newest first.
+	latest []time.Time
+	// held is nil where it is not known. estimate is what the last reading alone gave.
+	held     *float64
+	estimate float64
+}
+
+// observe takes a step, and returns what it adds to the ledger. parents is the share of its requests that are no siblings.
+func (o *outflow) observe(step traffic, parents float64) ledgerCounts {
+	if step.inherited {
+		return ledgerCounts{}
+	}
+	// Routers ask prefill for one token. So do health checks, but with a tiny prompt.
+	finished := min(step.oneToken(), step.prompts.above[tinyPrompt])
+	counts := ledgerCounts{offered: parents * max(0, finished-step.errored), failed: parents * step.failed, expired: step.expired}
+	o.offered, o.failed, o.expired = o.offered+counts.offered, o.failed+counts.failed, o.expired+counts.expired
+	o.computedTokens, o.seconds = o.computedTokens+step.computedTokens, o.seconds+step.prefillSeconds
+	if fresh := int(min(counts.offered+0.5, model.RunRequests)); fresh > 0 {
+		// A Status keeps the slice that it was given.
+		o.latest = slices.Concat(slices.Repeat([]time.Time{step.from}, fresh), o.latest[:min(len(o.latest), model.RunRequests-fresh)])
+	}
+	return counts
+}
+
+// countHeld goes by the workers' entries, or else by the cache in use, since vLLM has no gauge of held requests.
+func (e *engine) countHeld() {
+	o := &e.outflow
+	usage, known := e.Metrics.Value.Gauges[model.CacheUsage]
+	capacity, recent := e.Metrics.Value.Gauges[model.CacheTokens], &e.meter.recent
+	switch {
+	case e.State.Up() && len(e.State.Value) > 0:
+		o.held = new(float64(e.sendQueue.count))
+	case !known || capacity == 0:
+		o.held = nil
+	case e.step != nil:
+		// A request pins what it computed, and whatever it does not share of its cached prefix.
+		const unsharedShare = 0.25
+		each := max(recent.computedTokens, unsharedShare*recent.promptTokens) / max(1, recent.started)
+		estimate := max(0, usage*capacity/max(each, edges[tinyPrompt], e.step.blockTokens)-e.step.running)
+		// One long prompt that is being computed must not pass for many that are held.
+		o.held, o.estimate = new(min(estimate, o.estimate)), estimate
+	}
+}
+
+func (e *engine) offers() *model.Offers {
+	if !e.offersKV() || !e.Metrics.Up() || e.meter.lacksForLedger() != "" {
+		return nil
+	}
+	o := &e.outflow
+	offers := &model.Offers{Offered: o.offered, Failed: o.failed, Held: o.held, Latest: o.latest, ComputedTokens: o.computedTokens, Seconds: o.seconds}
+	if e.lacks(model.ExpiredRequests) == "" || e.Log.Up() {
+		offers.Expired = new(o.expired)
+	}
+	return offers
+}
+
+func (e *engine) receipts() *model.Receipts {
+	if owed, _ := e.owedKV(); !owed || !e.Metrics.Up() || e.meter.lacksForLedger() != "" {
+		return nil
+	}
+	receipts := e.intake.receipts
+	receipts.Waiting = e.meter.totals.waiting
+	if e.meter.countsAtEnd {
+		receipts.Waiting += e.meter.totals.running
+	}
+	return &receipts
+}

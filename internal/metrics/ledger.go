@@ -1,0 +1,107 @@
+package metrics
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// Each engine's side of the ledger.
+var (
+	Offered = perEngine(Counter, "handovers_offered_total",
+		"Requests that a prefill finished for hand-over: those for one token, with a prompt of over 20.")
+	Received = perEngine(Counter, "handovers_received_total",
+		"Hand-overs whose KV a decode received, or took from a cache connector that vLLM asks first. In push mode it is an estimate.")
+	Waiting = perEngine(Gauge, "handovers_waiting",
+		"Requests on a decode whose KV may yet come.")
+	Failed = perEngine(Counter, "handovers_failed_total",
+		"Hand-overs whose handshake or transfer failed, on the side that noticed.")
+	Expired = perEngine(Counter, "handovers_expired_total",
+		"Hand-overs whose blocks a prefill freed unfetched, each sibling of a request with n above 1 among them. Before vLLM 0.15 it needs the log.")
+	Held = perEngine(Gauge, "handovers_held",
+		"Hand-overs whose blocks a prefill holds. Without the workers' memory it is estimated from the cache in use.")
+	LongComputed = perEngine(Counter, "long_prompts_computed_total",
+		"Prompts that a decode computed itself, though they were like those that it receives. It is estimated from their sizes.")
+
+	OfferAge = perEngine(Gauge, "handover_offer_age_seconds",
+		"The most time that has passed since each of a prefill's last 8 offers; nth 1 is the latest.", "nth")
+	DrySeconds = perEngine(Gauge, "handover_dry_seconds",
+		"The least time that has passed since a hand-over reached a decode, or else since kvscope began to read it.")
+	DryLong = perEngine(Gauge, "handover_dry_long_prompts",
+		"Long prompts that a decode has computed in that time.")
+
+	ReceivedTokens = perEngine(Counter, "received_tokens_total",
+		"Prompt tokens whose KV a decode received. Unlike external_kv_transfer, it leaves out offload hits and failed loads.")
+	ComputedTokens = perEngine(Counter, "computed_tokens_total",
+		"Prompt tokens that a prefill or a decode computed itself, on every version of vLLM.")
+	PrefillSeconds = perEngine(Counter, "prefill_seconds_total",
+		"Time that requests took to be prefilled. Those of one batch each count its time.")
+
+	ToleratedLoss = perEngine(Gauge, "tolerated_loss_ratio",
+		"A decode's partial_share, by which the rules judge its pool.")
+	Muted = perEngine(Gauge, "muted",
+		"1 for each kind and cause of the ledger's that is muted for the engine.", "kind", "cause")
+)
+
+// FromLedger returns the metrics of hand-overs.
+func FromLedger() []*Metric {
+	return []*Metric{
+		Offered, Received, Waiting, Failed, Expired, Held, LongComputed, OfferAge, DrySeconds, DryLong,
+		ReceivedTokens, ComputedTokens, PrefillSeconds, ToleratedLoss, Muted,
+	}
+}
+
+func (out sink) ledger(a model.Assessment, now time.Time) {
+	name, pool := a.Engine.Name, a.Engine.Pool
+	if offers := a.Offers; offers != nil {
+		out.offers(name, pool, offers, now)
+		out.mutes(a.Engine, model.BlocksStranded)
+	}
+	if receipts := a.Receipts; receipts != nil {
+		out.receipts(name, pool, receipts, now)
+		out.value(ToleratedLoss, a.Engine.Policy.Thresholds.PartialShare, name, pool)
+		out.mutes(a.Engine, model.TransferStopped, model.TransferPartial)
+	}
+}
+
+func (out sink) offers(engine, pool string, offers *model.Offers, now time.Time) {
+	out.value(Offered, offers.Offered, engine, pool)
+	out.value(Failed, offers.Failed, engine, pool)
+	out.value(ComputedTokens, offers.ComputedTokens, engine, pool)
+	out.value(PrefillSeconds, offers.Seconds, engine, pool)
+	if offers.Expired != nil {
+		out.value(Expired, *offers.Expired, engine, pool)
+	}
+	if offers.Held != nil {
+		out.value(Held, *offers.Held, engine, pool)
+	}
+	for i, at := range offers.Latest {
+		out.value(OfferAge, now.Sub(at).Seconds(), engine, pool, strconv.Itoa(i+1))
+	}
+}
+
+func (out sink) receipts(engine, pool string, receipts *model.Receipts, now time.Time) {
+	out.value(Received, receipts.Received, engine, pool)
+	out.value(Waiting, receipts.Waiting, engine, pool)
+	out.value(Failed, receipts.Failed, engine, pool)
+	out.value(LongComputed, receipts.Long, engine, pool)
+	out.value(ReceivedTokens, receipts.ReceivedTokens, engine, pool)
+	out.value(ComputedTokens, receipts.ComputedTokens, engine, pool)
+	out.value(DrySeconds, now.Sub(receipts.DrySince).Seconds(), engine, pool)
+	out.value(DryLong, receipts.DryLong, engine, pool)
+}
+
+// mutes tells the rules of mutes, since their verdicts come from no finding that could carry one.
+func (out sink) mutes(engine model.Engine, kinds ...model.Kind) {
+	if len(engine.Policy.Mutes) == 0 {
+		return
+	}
+	for _, kind := range kinds {
+		for _, cause := range []model.Cause{model.Undetermined, model.ParamsNotIssued, model.ParamsNotForwarded, model.NeverClaimed} {
+			if engine.Policy.Muted(kind, cause) && kind.Entry().Cause(cause).Cause == cause {
+				out.value(Muted, 1, engine.Name, engine.Pool, string(kind), string(cause))
+			}
+		}
+	}
+}
