@@ -11,7 +11,7 @@ import (
 // Held is a request whose blocks prefill keeps for decode.
 type Held struct {
 	ID string
-	// Deadline is on the clock of Pair.Clock.
+	// Deadline is on the clock of Pool.Clock.
 	Deadline float64
 }
 
@@ -27,7 +27,7 @@ type holding struct {
 const bootSeconds = 1000
 
 // Clock is the engines' monotonic time, in seconds.
-func (p *Pair) Clock() float64 { return clockAt(p.tick) }
+func (p *Pool) Clock() float64 { return clockAt(p.tick) }
 
 func clockAt(tick int) float64 { return bootSeconds + float64(tick)*Tick.Seconds() }
 
@@ -39,15 +39,15 @@ func (d Deployment) EffectiveLease() time.Duration {
 	return cmp.Or(d.Lease, 480*time.Second)
 }
 
-// ReqsToSend lists what prefill holds, oldest first. It needs Deployment.Inspectable.
-func (p *Pair) ReqsToSend() []Held {
-	lease := p.Prefill.EffectiveLease()
+// HeldBy lists what a prefill holds, oldest first. It needs Deployment.Inspectable.
+func (p *Pool) HeldBy(prefill *Engine) []Held {
+	lease := prefill.EffectiveLease()
 	beat := max(1, int(lease/6/Tick))
 	var all []Held
-	for _, number := range slices.Sorted(maps.Keys(p.Prefill.held)) {
-		h := p.Prefill.held[number]
+	for _, number := range slices.Sorted(maps.Keys(prefill.held)) {
+		h := prefill.held[number]
 		deadline := clockAt(h.from) + lease.Seconds()
-		if lastBeat := p.tick / beat * beat; h.queued && p.Prefill.Release == Current {
+		if lastBeat := p.tick / beat * beat; h.queued && prefill.Release == Current {
 			deadline = max(deadline, clockAt(lastBeat)+lease.Seconds()*2/3)
 		}
 		all = append(all, Held{fmt.Sprintf("simulated-%d", h.number), deadline})
@@ -56,12 +56,30 @@ func (p *Pair) ReqsToSend() []Held {
 }
 
 // ReqsToProcess counts the requests that prefill has marked for hand-over and not let go.
-func (e *Engine) ReqsToProcess() int { return len(e.held) + e.orphans + int(e.Waiting) }
+func (e *Engine) ReqsToProcess() int { return len(e.held) + e.orphans + int(e.Waiting+e.Running) }
 
-func (e *Engine) hold(w work, tick int, queued bool) {
+func (e *Engine) hold(w work, tick int) {
+	e.awaited++
 	e.HeldTokens += float64(w.tokens)
 	if e.Inspectable {
-		e.held[w.number] = holding{w.number, tick, queued}
+		e.held[w.number] = holding{w.number, tick, true}
+	}
+}
+
+// abandon notes that no decode will read a held request.
+func (e *Engine) abandon(w work) {
+	e.awaited--
+	if h, known := e.held[w.number]; known {
+		h.queued = false
+		e.held[w.number] = h
+	}
+}
+
+// claim frees a held request on decode's word.
+func (e *Engine) claim(w work) {
+	e.awaited--
+	if !e.hung {
+		e.release(w)
 	}
 }
 

@@ -14,14 +14,17 @@ func (e *Engine) Page() []byte {
 	page.sample("num_requests_running", "", e.Running)
 	page.sample("num_requests_waiting", "", e.Waiting)
 	page.sample("kv_cache_usage_perc", "", e.CacheUsage())
-	page.sample("cache_config_info", fmt.Sprintf(`,block_size="%d",num_gpu_blocks="%d"`, BlockTokens, CacheBlocks), 1)
+	page.sample("cache_config_info", fmt.Sprintf(`,block_size="%d",num_gpu_blocks="%d"`, BlockTokens, e.Blocks), 1)
 	page.sample("prompt_tokens_total", "", e.PromptTokens)
+	page.sample("generation_tokens_total", "", e.GenerationTokens)
 	page.sample("prefix_cache_hits_total", "", e.PrefixHits)
 	page.sample("external_prefix_cache_hits_total", "", e.ExternalHits)
 	page.sample("nixl_num_failed_transfers_total", "", e.FailedTransfers)
 	page.histogram("time_to_first_token_seconds", &e.FirstToken)
 	page.histogram("request_prompt_tokens", &e.PromptSizes)
 	page.histogram("request_params_max_tokens", &e.MaxTokens)
+	page.histogram("request_params_n", &e.Samples)
+	page.histogram("request_prefill_time_seconds", &e.PrefillSeconds)
 	page.histogram("nixl_bytes_transferred", &e.TransferBytes)
 	page.histogram("nixl_xfer_time_seconds", &e.TransferSeconds)
 	if e.Offload {
@@ -38,7 +41,7 @@ func (e *Engine) Page() []byte {
 		page.sample("prompt_tokens_by_source_total", `,source="external_kv_transfer"`, e.ExternalKVTransfer)
 	}
 	if e.Release == Current {
-		page.sample("num_requests_waiting_by_reason", `,reason="deferred"`, 0)
+		page.sample("num_requests_waiting_by_reason", `,reason="deferred"`, e.Deferred)
 	}
 	return page.Bytes()
 }

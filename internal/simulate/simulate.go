@@ -1,4 +1,4 @@
-// Package simulate imitates a router with a prefill and a decode engine, one
+// Package simulate imitates a router with its prefill and decode engines, one
 // request at a time, and writes the metrics that vLLM would. It drives the demo
 // and the tests. It imports nothing of kvscope, so that it cannot share a
 // mistake with the detectors.
@@ -27,8 +27,10 @@ const (
 // Deployment is what stays the same through a simulation.
 type Deployment struct {
 	Release Release
-	// Ranks is the tensor parallelism of both engines; zero means one.
-	Ranks int
+	// Ranks is the engines' tensor parallelism; zero means one. PrefillRanks replaces it on prefill.
+	Ranks, PrefillRanks int
+	// Blocks is the size of each engine's KV cache; zero means CacheBlocks.
+	Blocks int
 	// Push makes prefill write the KV, where decode would read it.
 	Push bool
 	// Recompute is decode's policy after a failed transfer; otherwise the request fails.
@@ -46,30 +48,50 @@ type Workload struct {
 	Rate float64
 	// Long prompts have from MinTokens to MaxTokens, evenly on a log scale.
 	MinTokens, MaxTokens int
+	// MedianTokens makes their sizes lognormal, within those limits. Spread is the deviation of the logarithm.
+	MedianTokens int
+	Spread       float64
+	// Chat makes each long prompt a turn of a conversation, and the sizes above those of the
+	// user's new message. The caches then follow from what each engine has seen, not from CacheShare.
+	Chat bool
 	// ShortShare of the prompts are below SkipBelow, and go straight to decode.
 	ShortShare float64
 	SkipBelow  int
 	// SkipByUncached makes the router measure only the part that decode has not cached.
 	SkipByUncached bool
-	// DirectShare of the long prompts go straight to decode all the same.
+	// PrefillFromLoad makes the router use prefill only while the chosen decode has so many requests in flight.
+	PrefillFromLoad int
+	// DirectShare of the long prompts go straight to decode all the same: a client calls it, or the router spills.
 	DirectShare float64
 	// CancelShare of the clients leave between prefill and decode.
 	CancelShare float64
+	// HangUpShare of the clients leave after their first token.
+	HangUpShare float64
+	// ParallelShare of the requests ask for Samples answers. With PrefillKeepsN, the router leaves that in prefill's leg.
+	ParallelShare float64
+	Samples       int
+	PrefillKeepsN bool
 	// CacheShare of the prompts have a prefix in the cache: all of it, if Repeated.
 	CacheShare float64
 	Repeated   bool
 	// OffloadShare of the long prompts are in decode's CPU tier.
 	OffloadShare float64
-	// HealthEvery is the time between one-token health checks of each engine.
-	HealthEvery time.Duration
+	// HealthEvery is the time between health checks of each engine. Their prompt
+	// has HealthTokens, 6 if zero, and their max_tokens is HealthMaxTokens, 1 if zero.
+	HealthEvery                   time.Duration
+	HealthTokens, HealthMaxTokens int
+	// ComputeSpeed is the prompt tokens a second that an engine computes for a request; zero means at once.
+	ComputeSpeed float64
 	// Queue is the longest wait for decode's first token; Generation the mean time after it.
 	Queue, Generation time.Duration
+	// QueueBeforeRead puts the wait before the transfer, as when decode has no room, and not after it.
+	QueueBeforeRead bool
 	// ReadDelay is how long a request waits on decode before its KV is read.
 	ReadDelay time.Duration
 }
 
 // Fault is a way in which the hand-over breaks.
-type Fault int
+type Fault uint8
 
 // Faults.
 const (
