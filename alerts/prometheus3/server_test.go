@@ -26,6 +26,7 @@ var promQL = parser.NewParser(parser.Options{})
 // server is Prometheus's storage, engine and rule groups, on a clock that the test moves.
 type server struct {
 	testing.TB
+	db     storage.Appendable
 	groups []*rules.Group
 	query  rules.QueryFunc
 }
@@ -58,7 +59,7 @@ func newServer(t testing.TB, o alerts.Options, input []alertstest.Series, step t
 	path := filepath.Join(t.TempDir(), alerts.RulesFile)
 	must(t, os.WriteFile(path, files[alerts.RulesFile], 0o644))
 	engine := promql.NewEngine(promql.EngineOpts{MaxSamples: 50_000_000, Timeout: time.Minute, Parser: promQL})
-	s := &server{TB: t, query: rules.EngineQueryFunc(engine, db)}
+	s := &server{TB: t, db: db, query: rules.EngineQueryFunc(engine, db)}
 	manager := rules.NewManager(&rules.ManagerOptions{
 		QueryFunc: s.query, AppendableV2: db, Context: t.Context(), ExternalURL: &url.URL{}, Parser: promQL,
 		NotifyFunc: func(context.Context, string, ...*rules.Alert) {}, Logger: promslog.NewNopLogger(),

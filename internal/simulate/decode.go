@@ -137,6 +137,7 @@ func (p *Pool) land(e *event, ranks int) {
 	}
 	p.lastTransfer = p.tick
 	if !e.sibling {
+		e.decode.Received++
 		e.prefill.claim(e.work)
 	}
 }

@@ -32,6 +32,9 @@ type Engine struct {
 	Samples, PrefillSeconds                           Histogram
 	TransferBytes, TransferSeconds                    Histogram
 
+	// Received counts the hand-overs whose KV reached this decode, whichever side moved it. No page has it.
+	Received int
+
 	// activeTokens are in the cache for requests that have not ended.
 	activeTokens float64
 	generating   int

@@ -1,0 +1,170 @@
+package prometheus3
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/kvscope/kvscope/internal/simulate"
+)
+
+const (
+	// peakFactor is how many times its usual rate a pool may get.
+	peakFactor = 5
+	// longestSkip bounds, in seconds, a phase in which long prompts skip prefill. Five minutes
+	// of that pages by design, and a router that goes by load needs time to fill decode again.
+	longestSkip = 200
+)
+
+// phases look like faults and are none. Each begins with the usual workload, and may change it.
+var phases = []func(*site){
+	usualTraffic, usualTraffic, idleness, anotherRate, anotherRate, shortPromptsOnly, longQueue, slowReads,
+	routerSpills, directBatch, engineRestarts, kvscopeRestarts, kvscopeIsDown, newDecodeWarmsUp,
+}
+
+func TestHealthyPoolsNeverPage(t *testing.T) {
+	var alerted tally
+	playPools(t, *healthyHours, func(s *site) {
+		sc := s.anyPool()
+		if s.chance(0.2) {
+			sc.ScrapeInterval *= 2
+		}
+		s.build(sc)
+		if len(s.nodes) > 1 && s.chance(0.15) {
+			n := pick(s.dice, s.nodes...)
+			n.unlisted = true
+			s.note("Prometheus does not know of %s", n.instance)
+		}
+		for s.elapsed() < time.Hour && !s.paged() {
+			s.Workload = sc.Workload
+			pick(s.dice, phases...)(s)
+		}
+		s.wantNoPage()
+
+		counted := map[string]bool{}
+		for _, n := range s.heard {
+			if !counted[n.name()] {
+				counted[n.name()] = true
+				alerted.add(n.name(), float64(s.seed))
+			}
+		}
+	})
+	for _, name := range alerted.names() {
+		seeds := slices.Sorted(slices.Values(alerted.values[name]))
+		t.Logf("%-28s %d of %d pools, such as the seeds %.0f", name, len(seeds), *healthyHours, seeds[:min(8, len(seeds))])
+	}
+}
+
+func (s *site) waitAPhase() { s.wait(s.seconds(20, 600)) }
+
+// endSkipping returns to the usual workload until KV has arrived, so that two phases cannot add up to a bypass.
+func (s *site) endSkipping() {
+	s.Workload = s.scenario.Workload
+	s.note("usual traffic")
+	s.waitForKV(15*time.Minute, 2)
+}
+
+func usualTraffic(s *site) {
+	s.note("usual traffic")
+	s.waitAPhase()
+}
+
+func idleness(s *site) {
+	s.note("idle")
+	s.Workload.Rate = 0
+	s.waitAPhase()
+}
+
+func anotherRate(s *site) {
+	usual := s.Workload.Rate
+	s.Workload.Rate = min(fastestRate, max(slowestRate, usual*s.between(0.02, peakFactor)))
+	s.note("%.2f requests a second", s.Workload.Rate)
+	if s.Workload.PrefillFromLoad == 0 || s.Workload.Rate >= usual {
+		s.waitAPhase()
+		return
+	}
+	s.wait(s.seconds(20, longestSkip))
+	s.endSkipping()
+}
+
+func shortPromptsOnly(s *site) {
+	if s.Workload.SkipBelow > 0 {
+		s.note("short prompts only")
+		s.Workload.ShortShare = 1
+		s.waitAPhase()
+	}
+}
+
+func longQueue(s *site) {
+	s.Workload.Queue = s.seconds(5, 60)
+	s.note("a queue of up to %s", s.Workload.Queue)
+	s.waitAPhase()
+}
+
+// slowReads are like a first handshake.
+func slowReads(s *site) {
+	s.Workload.ReadDelay = s.seconds(1, 10)
+	s.note("reads take %s", s.Workload.ReadDelay)
+	s.wait(s.seconds(5, 30))
+}
+
+func routerSpills(s *site) {
+	s.Workload.DirectShare = pick(s.dice, 0.35, 1)
+	s.note("the router spills %.0f%%", 100*s.Workload.DirectShare)
+	s.wait(s.seconds(20, longestSkip))
+	s.endSkipping()
+}
+
+func directBatch(s *site) {
+	if s.chance(0.5) {
+		idleness(s)
+	}
+	s.callDirectly(pick(s.dice, s.Decodes...))
+	s.endSkipping()
+}
+
+func (s *site) callDirectly(decode *simulate.Engine) {
+	count, tokens, over := int(s.between(10, 300)), int(s.between(1000, 16_000)), s.seconds(2, 120)
+	s.note("%d prompts of %d tokens go straight to %s over %s", count, tokens, decode.Name, over)
+	s.CallDirectly(decode, count, tokens, over)
+	s.wait(over)
+}
+
+// engineRestarts drains the engine first. Clients wait for a side's only engine.
+func engineRestarts(s *site) {
+	place := pick(s.dice, pick(s.dice, s.nodes...).seats...)
+	old, side := place.engine, s.Decodes
+	if slices.Contains(s.Prefills, old) {
+		side = s.Prefills
+	}
+	if len(side) == 1 {
+		s.Workload.Rate = 0
+	}
+	s.note("%s is drained", old.Name)
+	old.Drain()
+	s.waitUntil(10*time.Minute, old.Idle)
+	place.away = true
+	s.note("it stops")
+	s.wait(s.seconds(5, 400))
+	place.engine, place.away = s.Restart(old), false
+	s.note("it is back")
+}
+
+func kvscopeRestarts(s *site) {
+	s.restartKvscopes(s.seconds(1, 30), s.nodes...)
+	usualTraffic(s)
+}
+
+func kvscopeIsDown(s *site) { s.restartKvscopes(s.seconds(20, 600), pick(s.dice, s.nodes...)) }
+
+func newDecodeWarmsUp(s *site) {
+	if len(s.Decodes) > s.scenario.Decodes {
+		return
+	}
+	decode := s.addDecode().engine
+	decode.Drain()
+	s.callDirectly(decode)
+	s.wait(s.seconds(5, 300))
+	decode.Resume()
+	s.endSkipping()
+}

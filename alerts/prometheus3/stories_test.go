@@ -1,0 +1,158 @@
+package prometheus3
+
+import (
+	"cmp"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/kvscope/kvscope/internal/simulate"
+)
+
+// storyLength is how long a pool is watched after its event.
+const storyLength = 10 * time.Minute
+
+// story is an event in a pool with one hand-over a second, and what the on-call should hear of it.
+type story struct {
+	name string
+	// prepare may change the plain pair in which the story plays.
+	prepare   func(*scenario)
+	fromBirth bool
+	event     func(*site)
+
+	// pageWithin is zero where nothing may page. The page must name cause, if that is set.
+	pageWithin time.Duration
+	cause      string
+	// ticket must be heard, if it is set.
+	ticket string
+	// quietFor is how long after the last transfer no alert may fire; silent forbids them all.
+	quietFor time.Duration
+	silent   bool
+}
+
+func loses(fault simulate.Fault, share float64) func(*site) {
+	return func(s *site) { s.SetFault(fault, share) }
+}
+
+func stories() []story {
+	var all []story
+	for _, fault := range []simulate.Fault{simulate.ParamsNotIssued, simulate.ParamsNotForwarded} {
+		cause := causeOf[fault]
+		all = append(all,
+			story{name: "full stop, " + cause, event: loses(fault, 1), pageWithin: 90 * time.Second, cause: cause},
+			story{name: "half lost, " + cause, event: loses(fault, 0.5), pageWithin: 3 * time.Minute, cause: cause},
+			story{name: "half lost from birth, " + cause, fromBirth: true, event: loses(fault, 0.5), pageWithin: 3 * time.Minute, cause: cause},
+			story{name: "four in five lost from birth, " + cause, fromBirth: true, event: loses(fault, 0.8), pageWithin: 3 * time.Minute, cause: cause},
+			story{name: "a quarter lost, " + cause, event: loses(fault, 0.25), ticket: "KVTransferPartial"},
+			story{name: "kvscopes restart, " + cause, event: restartDuringLoss(fault), pageWithin: 3 * time.Minute, cause: cause},
+		)
+	}
+	bypass := story{name: "bypass", event: loses(simulate.PrefillBypassed, 1), quietFor: 5 * time.Minute, pageWithin: 7 * time.Minute, cause: "prefill_bypassed"}
+	chatBypass := bypass
+	chatBypass.name, chatBypass.prepare = "bypass in chat", chatBehindThreshold
+	return append(all, bypass, chatBypass,
+		story{name: "half stranded", event: loses(simulate.RequestDropped, 0.5), pageWithin: 3 * time.Minute},
+		story{name: "half stranded from birth", fromBirth: true, event: loses(simulate.RequestDropped, 0.5), pageWithin: 3 * time.Minute},
+		story{name: "decode hangs", event: func(s *site) { s.Decodes[0].Hang() }, pageWithin: 4 * time.Minute},
+		story{name: "prefill hangs", event: func(s *site) { s.Prefills[0].Hang() }, pageWithin: 4 * time.Minute},
+		story{name: "very long prompt", event: func(s *site) { s.SendVeryLong(s.Prefills[0], s.Decodes[0], 100_000, s.seconds(60, 120)) }},
+		story{
+			name: "one pair of four fails", prepare: func(sc *scenario) { sc.Prefills, sc.Decodes = 2, 2 },
+			event: func(s *site) { s.SetFaultOn(simulate.TransferFails, 1, s.Prefills[1].Name, s.Decodes[0].Name) }, pageWithin: 2 * time.Minute,
+		},
+		story{name: "new decode behind a high threshold", prepare: highThreshold, event: func(s *site) { s.addDecode() }, silent: true},
+		story{name: "new pool behind a high threshold", prepare: highThreshold, fromBirth: true, event: func(*site) {}, silent: true},
+	)
+}
+
+func restartDuringLoss(fault simulate.Fault) func(*site) {
+	return func(s *site) {
+		s.SetFault(fault, 0.5)
+		s.wait(4 * time.Minute)
+		s.restartKvscopes(20*time.Second, s.nodes...)
+	}
+}
+
+// About half of these turns have more uncached tokens than the threshold.
+func chatBehindThreshold(sc *scenario) {
+	load := &sc.Workload
+	load.Rate, load.Chat, load.MedianTokens, load.SkipBelow, load.SkipByUncached, load.HangUpShare = 2, true, 512, 512, true, 0.05
+}
+
+// About one in twenty-five of these prompts is over the threshold.
+func highThreshold(sc *scenario) {
+	sc.Workload.Rate, sc.Workload.MedianTokens, sc.Workload.SkipBelow = 2, 500, 2048
+}
+
+// plainPair has its engines on nodes of their own, and differs by seed only in how they run and are seen.
+func (d dice) plainPair() scenario {
+	return scenario{
+		Deployment: simulate.Deployment{Ranks: pick(d, 1, 2, 8), Push: d.chance(0.2), Recompute: d.chance(0.5)},
+		Workload:   simulate.Workload{Rate: 1, MedianTokens: 1500, Spread: 0.8, ComputeSpeed: 20_000, Generation: 5 * time.Second},
+		Prefills:   1, Decodes: 1, Age: pick(d, 0, 10*time.Minute), Nodes: 2,
+		Arguments: d.chance(0.5), RolesDeclared: d.chance(0.7), ScrapeInterval: evaluationInterval,
+	}
+}
+
+func TestStories(t *testing.T) {
+	for _, story := range stories() {
+		t.Run(story.name, func(t *testing.T) {
+			var seconds tally
+			playPools(t, cmp.Or(*faultyPools, 20), func(s *site) {
+				began := story.play(s)
+				if n := story.check(s, began); n != nil {
+					seconds.add(n.name(), n.fired.Sub(began).Seconds())
+				}
+			})
+			for _, name := range seconds.names() {
+				t.Logf("%s: seconds until %s: %s", story.name, name, seconds.summary(name))
+			}
+		})
+	}
+}
+
+func (st story) play(s *site) (began time.Time) {
+	sc := s.plainPair()
+	if st.prepare != nil {
+		st.prepare(&sc)
+	}
+	if st.fromBirth {
+		sc.Age = 0
+	}
+	s.build(sc)
+	if !st.fromBirth {
+		s.wait(s.seconds(90, 300))
+	}
+	s.note("%s", st.name)
+	began = s.Now()
+	st.event(s)
+	s.wait(storyLength)
+	return began
+}
+
+// check returns the notification that the story is about, if it came.
+func (st story) check(s *site, began time.Time) *notification {
+	if len(s.heard) > 0 {
+		first := s.heard[0]
+		if st.silent || st.quietFor > 0 && first.fired.Sub(s.LastTransfer()) < st.quietFor {
+			s.errorf("%s should not have fired:\n%s", first, first.firstDescription)
+		}
+	}
+	if st.pageWithin > 0 {
+		page := s.thePage(began, st.cause)
+		if page != nil && page.fired.Sub(began) > st.pageWithin {
+			s.errorf("the page took %s, and may take %s", page.fired.Sub(began), st.pageWithin)
+		}
+		return page
+	}
+	s.wantNoPage()
+	if st.ticket == "" {
+		return nil
+	}
+	i := slices.IndexFunc(s.heard, func(n *notification) bool { return n.name() == st.ticket })
+	if i < 0 {
+		s.errorf("%s did not fire", st.ticket)
+		return nil
+	}
+	return s.heard[i]
+}
