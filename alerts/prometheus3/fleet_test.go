@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/rules"
+	"github.com/prometheus/prometheus/tsdb"
 
 	"github.com/kvscope/kvscope/alerts"
 )
@@ -40,6 +42,8 @@ var epoch = time.Date(2026, 12, 25, 8, 0, 0, 0, time.UTC)
 // playPools runs a script on a pool for each seed, and returns when all have ended.
 // The scripts of different servers run at the same time.
 func playPools(t *testing.T, count int, script func(*site)) {
+	// Queries make much garbage, beside a small heap.
+	defer debug.SetGCPercent(debug.SetGCPercent(300))
 	cores := runtime.GOMAXPROCS(0)
 	servers := min(count, cores*(1+(count-1)/(cores*poolsPerServer)))
 	t.Run("servers", func(t *testing.T) {
@@ -72,7 +76,8 @@ type player struct {
 // newFleet leaves out the groups with an interval of their own, which hold no page.
 func newFleet(t *testing.T) *fleet {
 	o := alerts.Defaults()
-	s := newServer(t, o, nil, evaluationInterval)
+	// A query decodes a chunk from its start, so short chunks are quicker to read.
+	s := newServer(t, o, nil, evaluationInterval, func(db *tsdb.Options) { db.SamplesPerChunk, db.IsolationDisabled = 30, true })
 	fast := slices.DeleteFunc(alerts.Groups(o), func(group alerts.Group) bool { return group.Interval != "" })
 	s.groups = slices.DeleteFunc(s.groups, func(loaded *rules.Group) bool {
 		return !slices.ContainsFunc(fast, func(group alerts.Group) bool { return group.Name == loaded.Name() })

@@ -1,8 +1,11 @@
 package prometheus3
 
 import (
+	"maps"
 	"math"
 	"regexp"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -42,10 +45,7 @@ func namesIn(groups []alerts.Group) map[string]bool {
 	names := map[string]bool{"up": true}
 	for _, group := range groups {
 		for _, rule := range group.Rules {
-			text := rule.Expr
-			for _, template := range rule.Annotations {
-				text += " " + template
-			}
+			text := rule.Expr + " " + strings.Join(slices.Collect(maps.Values(rule.Annotations)), " ")
 			for _, name := range identifier.FindAllString(text, -1) {
 				names[name] = true
 			}

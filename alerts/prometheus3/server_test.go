@@ -38,8 +38,8 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func newServer(t testing.TB, o alerts.Options, input []alertstest.Series, step time.Duration) *server {
-	db := teststorage.New(t)
+func newServer(t testing.TB, o alerts.Options, input []alertstest.Series, step time.Duration, tuning ...teststorage.Option) *server {
+	db := teststorage.New(t, tuning...)
 	for _, series := range input {
 		name, values, err := promQL.ParseSeriesDesc(series.Series + " " + series.Values)
 		must(t, err)
