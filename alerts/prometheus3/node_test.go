@@ -68,5 +68,6 @@ func (n *node) serve(now time.Time) ([]*dto.MetricFamily, error) {
 	return metrics.Collector{
 		Status:       func() *model.Status { return n.status },
 		ConfigLoaded: func() bool { return true },
+		Now:          func() time.Time { return now },
 	}.Gather()
 }
