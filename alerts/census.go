@@ -33,8 +33,10 @@ count by ($pool, side) ($side unless on ($engine) (`+starting+` unless on ($engi
 //	node       any other finding
 func active() string {
 	const (
-		findings = `group by ($engine, kind, cause, severity) (kvscope_finding{severity!="info"} and on ($engine) kvscope_engine_info)`
-		suspect  = `on ($engine, kind) (kvscope_finding{` + missedKinds + `} and on ($engine) $side{side="decode"})`
+		findings  = `group by ($engine, kind, cause, severity) (kvscope_finding{severity!="info"} and on ($engine) kvscope_engine_info)`
+		suspect   = `on ($engine, kind) (kvscope_finding{` + missedKinds + `} and on ($engine) $side{side="decode"})`
+		overruled = "\n# A node that has only some of the pool's engines may count a loss where the whole pool has none.\n" +
+			`unless on ($engine, kind) (kvscope_finding{cause=~"params_not_issued|params_not_forwarded"} and on ($pool) $lost)`
 		// A stop tells more than a partial loss, and a page more than a ticket.
 		recomputed = `($verdict{kind="transfer_stopped"} or on ($pool) $verdict{kind="transfer_partial", severity="critical"} or on ($pool) $verdict{kind="transfer_partial"})`
 	)
@@ -45,7 +47,7 @@ func active() string {
 	proved := onEngines(recomputed, "decode", `(rate(kvscope_long_prompts_computed_total[2m]) > 0 or kvscope_handover_dry_long_prompts > 0)`) +
 		"\nor " + onEngines(`($verdict{kind="blocks_stranded"} unless on ($pool) $verdict{`+missedKinds+`, severity="critical"})`, "prefill", `kvscope_handovers_held >= 1`)
 	return Labelled(Labelled("\n"+proved, "cause", "undetermined"), "basis", "ledger") +
-		"\nor " + Labelled(findings+"\nand "+suspect+"\nunless on ($pool) $verdict", "basis", "suspicion") +
+		"\nor " + Labelled(findings+"\nand "+suspect+"\nunless on ($pool) $verdict"+overruled, "basis", "suspicion") +
 		"\nor " + Labelled(findings+"\nunless "+suspect, "basis", "node")
 }
 

@@ -33,12 +33,12 @@ or $active{` + failing + `, severity="critical"} and on ($engine, kind) $active 
 or $active{kind="transfer_stopped", basis="node", severity="critical"}
 # One read after expiry makes the finding critical, whatever the state of the cache.
 or (
-  $active{kind="blocks_stranded", severity="critical", cause!="read_after_expiry"}
+  $active{kind="blocks_stranded", severity="critical", cause!="read_after_expiry"} unless on ($engine) kvscope_kv_cache_usage_ratio < 0.1
   or $active{kind="blocks_stranded", severity="critical"} and on ($engine) kvscope_kv_cache_usage_ratio >= 0.95
 ) and on ($engine, kind, severity) $active offset $strandedFor`
 
 // suspected is what decode alone has shown for long enough.
-var suspected = `$active{basis="suspicion", severity="critical"} and on ($pool) (` + lately("long") + " > 0 unless " + lately("received") + " > 0)"
+var suspected = `$active{kind="transfer_stopped", basis="suspicion", severity="critical"} and on ($pool) (` + lately("long") + " > 0 unless " + lately("received") + " > 0)"
 
 const widelyFailing = `# One bad pair among a few fails a share of the pool's requests, and may be critical on no engine.
 $active{` + failing + `} and on ($pool) (` + failsNow + `)
@@ -57,13 +57,13 @@ const suspect = `sum by ($engine) (
 and on ($engine) $active{kind="blocks_stranded", severity="critical"}`
 
 func paging() string {
-	return "group by ($engine, kind, basis) (" + asHarm("\n"+strings.Join([]string{
-		`$active{basis="ledger", severity="critical"}`,
+	return "group by ($engine, kind, basis) (\n" + strings.Join([]string{
+		asHarm(`$active{basis="ledger", severity="critical"}`),
 		"$grave and on ($pool, kind) (\n" + shareOfSide("$grave") + "\n) >= $pageShare",
 		suspected,
 		widelyFailing,
 		Labelled("group by ($engine) ($suspect and on ($pool) sum by ($pool) ($suspect) >= 3)", "kind", suspectAnswers),
-	}, "\nor\n")+"\n") + ")"
+	}, "\nor\n") + "\n)"
 }
 
 // unproven has the engines that have yet to show that they work.
@@ -91,6 +91,6 @@ func harmRules() []Rule {
 		record("suspect", "engine:kvscope_reads_after_expiry:increase15m", suspect),
 		record("paging", "engine:kvscope_paging:info", paging()),
 		record("incident", "pool:kvscope_incident:info",
-			"group by ($pool, kind) ($paging or "+asHarm(`$verdict{severity="critical"}`)+" or (\n"+unresolved+"\n))"),
+			"group by ($pool, kind) ($paging or "+asHarm(`$verdict{kind="transfer_partial", severity="critical"}`)+` or $verdict{severity="critical"}`+" or (\n"+unresolved+"\n))"),
 	}
 }

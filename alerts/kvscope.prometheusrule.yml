@@ -81,68 +81,82 @@ spec:
           expr: clamp_min(pool:kvscope_prefilled_tokens:rate2m - pool:kvscope_received_tokens:rate2m - pool:kvscope_wasted_tokens:rate2m, 0)
         - record: pool:kvscope_computed_twice_tokens:rate2m
           expr: |-
-            pool:kvscope_computed_tokens:rate2m < (clamp_max(((sum by (cluster, pool) (pool:kvscope_lost_handovers:increase{window="2m"} and sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})) < 2.5 * sum by (cluster, pool) (pool:kvscope_ledger:increase{count="long", window="2m"}) or 2.5 * sum by (cluster, pool) (pool:kvscope_ledger:increase{count="long", window="2m"}) and sum by (cluster, pool) (pool:kvscope_lost_handovers:increase{window="2m"} and sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) + sum by (cluster, pool) (pool:kvscope_ledger:increase{count="failed", window="2m"})) / clamp_min(sum by (cluster, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}), 1), 1) * sum by (cluster, pool) (rate(kvscope_computed_tokens_total[2m]) and on (cluster, pool, engine) rate(kvscope_handovers_offered_total[2m])))
-            or clamp_max(((sum by (cluster, pool) (pool:kvscope_lost_handovers:increase{window="2m"} and sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})) < 2.5 * sum by (cluster, pool) (pool:kvscope_ledger:increase{count="long", window="2m"}) or 2.5 * sum by (cluster, pool) (pool:kvscope_ledger:increase{count="long", window="2m"}) and sum by (cluster, pool) (pool:kvscope_lost_handovers:increase{window="2m"} and sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) + sum by (cluster, pool) (pool:kvscope_ledger:increase{count="failed", window="2m"})) / clamp_min(sum by (cluster, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}), 1), 1) * sum by (cluster, pool) (rate(kvscope_computed_tokens_total[2m]) and on (cluster, pool, engine) rate(kvscope_handovers_offered_total[2m]))
+            pool:kvscope_computed_tokens:rate2m < (clamp_max(((sum by (cluster, pool) (pool:kvscope_lost_handovers:increase{window="2m"} and sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})) < 2 * sum by (cluster, pool) (pool:kvscope_ledger:increase{count="long", window="2m"}) or 2 * sum by (cluster, pool) (pool:kvscope_ledger:increase{count="long", window="2m"}) and sum by (cluster, pool) (pool:kvscope_lost_handovers:increase{window="2m"} and sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) + sum by (cluster, pool) (pool:kvscope_ledger:increase{count="failed", window="2m"})) / clamp_min(sum by (cluster, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}), 1), 1) * sum by (cluster, pool) (rate(kvscope_computed_tokens_total[2m]) and on (cluster, pool, engine) rate(kvscope_handovers_offered_total[2m])))
+            or clamp_max(((sum by (cluster, pool) (pool:kvscope_lost_handovers:increase{window="2m"} and sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})) < 2 * sum by (cluster, pool) (pool:kvscope_ledger:increase{count="long", window="2m"}) or 2 * sum by (cluster, pool) (pool:kvscope_ledger:increase{count="long", window="2m"}) and sum by (cluster, pool) (pool:kvscope_lost_handovers:increase{window="2m"} and sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) + sum by (cluster, pool) (pool:kvscope_ledger:increase{count="failed", window="2m"})) / clamp_min(sum by (cluster, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}), 1), 1) * sum by (cluster, pool) (rate(kvscope_computed_tokens_total[2m]) and on (cluster, pool, engine) rate(kvscope_handovers_offered_total[2m]))
         - record: pool:kvscope_computed_twice:ratio_rate2m
           expr: pool:kvscope_computed_twice_tokens:rate2m / ((pool:kvscope_computed_twice_tokens:rate2m + pool:kvscope_received_tokens:rate2m) > 0)
         - record: pool:kvscope_transferred:ratio_rate2m
           expr: pool:kvscope_received_tokens:rate2m / ((pool:kvscope_received_tokens:rate2m + pool:kvscope_computed_tokens:rate2m) > 0)
         - record: pool:kvscope_unexplained_handovers:increase2m
-          expr: sum by (cluster, pool) (pool:kvscope_lost_handovers:increase{window="2m"} unless pool:kvscope_lost_handovers:increase <= 2.5 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"}))
+          expr: |-
+            sum by (cluster, pool) (clamp_min(
+              (pool:kvscope_lost_handovers:increase{window="2m"} unless pool:kvscope_lost_handovers:increase <= 2 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"})) - (clamp_min(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) - 0.3 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="offered"}), 0) or 0 * pool:kvscope_lost_handovers:increase), 0
+            ))
         - record: pool:kvscope_usual_loss:ratio1h
           expr: |-
-            clamp_max(
-              sum by (cluster, pool) (sum_over_time(pool:kvscope_unexplained_handovers:increase2m[1h] offset 2m))
-              / clamp_min(sum by (cluster, pool) (sum_over_time(pool:kvscope_ledger:increase{count="offered", window="2m"}[1h] offset 2m)), 1), 0.8
-            )
+            clamp_max(sum by (cluster, pool) (sum_over_time(pool:kvscope_unexplained_handovers:increase2m[1h] offset 2m))
+              / clamp_min(sum by (cluster, pool) (sum_over_time(pool:kvscope_ledger:increase{count="offered", window="2m"}[1h] offset 2m)) + 3 * sum by (cluster, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}), 1), 0.8)
             or 0 * sum by (cluster, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"})
+        - record: pool:kvscope_excused_loss:ratio1h
+          expr: |-
+            clamp_max(sum by (cluster, pool) (sum_over_time(pool:kvscope_ledger:increase{count="expired", window="2m"}[1h] offset 2m))
+              / clamp_min(sum by (cluster, pool) (sum_over_time(pool:kvscope_ledger:increase{count="offered", window="2m"}[1h] offset 2m)) + 3 * sum by (cluster, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}), 1), 0.3) > pool:kvscope_usual_loss:ratio1h or pool:kvscope_usual_loss:ratio1h
         - record: pool:kvscope_last_arrival:timestamp_seconds
           expr: |-
             max by (cluster, pool) (timestamp(kvscope_handover_dry_seconds) - kvscope_handover_dry_seconds or pool:kvscope_last_arrival:timestamp_seconds)
             and on (cluster, pool) pool:kvscope_serving_engines:count{side="decode"}
+        - record: pool:kvscope_last_offers:timestamp_seconds
+          expr: |-
+            min by (cluster, pool) (topk by (cluster, pool) (8, (timestamp(kvscope_handover_offer_age_seconds) - kvscope_handover_offer_age_seconds)))
+            and count by (cluster, pool) (kvscope_handover_offer_age_seconds) >= 8
         - record: pool:kvscope_ledger_verdict:info
           expr: |-
             (
             label_replace(label_replace(group by (cluster, pool) (
-            # The last offers have all come since a hand-over last arrived,
-            count by (cluster, pool) ((timestamp(kvscope_handover_offer_age_seconds) - kvscope_handover_offer_age_seconds) > on (cluster, pool) group_left () pool:kvscope_last_arrival:timestamp_seconds - 1) >= 8
+            # Several offers have come since a hand-over last arrived,
+            (
+              (pool:kvscope_last_offers:timestamp_seconds > pool:kvscope_last_arrival:timestamp_seconds) < min by (cluster, pool) (timestamp(kvscope_handover_dry_seconds)) - 5
+              or (pool:kvscope_last_offers:timestamp_seconds offset 15s > pool:kvscope_last_arrival:timestamp_seconds) < min by (cluster, pool) (timestamp(kvscope_handover_dry_seconds)) - 5
+              or (pool:kvscope_last_offers:timestamp_seconds offset 30s > pool:kvscope_last_arrival:timestamp_seconds) < min by (cluster, pool) (timestamp(kvscope_handover_dry_seconds)) - 5
+            )
             # decode has computed long prompts meanwhile,
             and sum by (cluster, pool) (kvscope_handover_dry_long_prompts) >= 2
             # and neither its queue nor the pool's usual loss explains that.
-            and (clamp_min(sum by (cluster, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}) * (max by (cluster, pool) (timestamp(kvscope_handover_offer_age_seconds) - kvscope_handover_offer_age_seconds) - pool:kvscope_last_arrival:timestamp_seconds) / 120, 8) - sum by (cluster, pool) (kvscope_handovers_waiting)) >= clamp_min(-13.8 / ln(pool:kvscope_usual_loss:ratio1h), 8)
+            and (clamp_min(sum by (cluster, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}) * (max by (cluster, pool) (timestamp(kvscope_handover_offer_age_seconds) - kvscope_handover_offer_age_seconds) - pool:kvscope_last_arrival:timestamp_seconds) / 120, 8) - sum by (cluster, pool) (kvscope_handovers_waiting)) >= clamp_min(-13.8 / ln(pool:kvscope_excused_loss:ratio1h), 8)
             unless on (cluster, pool) (pool:kvscope_partly_seen:info or (kvscope_source_up{source="vllm", reason!~"starting|no_http|disabled|no_process|no_connector|no_driver|no_device"} == 0 and on (cluster, pool, engine) engine:kvscope_side:info))
             ), "kind", "transfer_stopped", "", ""), "severity", "critical", "", "")
             or
             label_replace(label_replace(group by (cluster, pool) (
-            pool:kvscope_lost_handovers:increase >= 8
-            and ((pool:kvscope_lost_handovers:increase / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count="received"})) - on (cluster, pool) group_left () clamp_min(pool:kvscope_usual_loss:ratio1h, 0.2)) * sqrt(sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count="received"})) >= on (cluster, pool) group_left () (4.5 * sqrt(clamp_min(pool:kvscope_usual_loss:ratio1h, 0.2) * (1 - clamp_min(pool:kvscope_usual_loss:ratio1h, 0.2))))
-            and (pool:kvscope_lost_handovers:increase / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count="received"})) >= on (cluster, pool) group_left () clamp_min(pool:kvscope_usual_loss:ratio1h + 0.15, 0.4)
+            pool:kvscope_lost_handovers:increase >= 20
+            and ((pool:kvscope_lost_handovers:increase / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count=~"received|waiting"})) - on (cluster, pool) group_left () clamp_min(pool:kvscope_excused_loss:ratio1h, 0.2)) * sqrt(sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count=~"received|waiting"})) >= on (cluster, pool) group_left () (4.5 * sqrt(clamp_min(pool:kvscope_excused_loss:ratio1h, 0.2) * (1 - clamp_min(pool:kvscope_excused_loss:ratio1h, 0.2))))
+            and (pool:kvscope_lost_handovers:increase / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count=~"received|waiting"})) >= on (cluster, pool) group_left () clamp_min(pool:kvscope_excused_loss:ratio1h + 0.15, 0.38)
             # The short window must agree, or a loss that has ended would be proved again.
-            and on (cluster, pool) ((pool:kvscope_lost_handovers:increase / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count="received"})) >= on (cluster, pool) group_left () clamp_min(pool:kvscope_usual_loss:ratio1h + 0.15, 0.4) and pool:kvscope_lost_handovers:increase{window="2m"})
+            and on (cluster, pool) ((pool:kvscope_lost_handovers:increase / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count=~"received|waiting"})) >= on (cluster, pool) group_left () clamp_min(pool:kvscope_excused_loss:ratio1h + 0.15, 0.38) and pool:kvscope_lost_handovers:increase{window="2m"})
             # Nodes are scraped at different moments, which passes for a loss while the traffic changes.
-            and pool:kvscope_lost_handovers:increase >= 2 * abs(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="offered"}) - sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="offered"} offset 30s))
-            and pool:kvscope_lost_handovers:increase <= 2.5 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"})
+            and pool:kvscope_lost_handovers:increase >= 1.5 * abs(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="offered"}) - sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="offered"} offset 30s))
+            and pool:kvscope_lost_handovers:increase <= 2 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"})
             ), "kind", "transfer_partial", "", ""), "severity", "critical", "", "")
             or
             label_replace(label_replace(group by (cluster, pool) (
-            (pool:kvscope_lost_handovers:increase < sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) or sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) and pool:kvscope_lost_handovers:increase) >= 8
-            and (((pool:kvscope_lost_handovers:increase < sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) or sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) and pool:kvscope_lost_handovers:increase) / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count="received"})) - on (cluster, pool) group_left () clamp_min(clamp_max(pool:kvscope_usual_loss:ratio1h offset 3m or 0 * pool:kvscope_usual_loss:ratio1h, 0.3), 0.2)) * sqrt(sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count="received"})) >= on (cluster, pool) group_left () (4.5 * sqrt(clamp_min(clamp_max(pool:kvscope_usual_loss:ratio1h offset 3m or 0 * pool:kvscope_usual_loss:ratio1h, 0.3), 0.2) * (1 - clamp_min(clamp_max(pool:kvscope_usual_loss:ratio1h offset 3m or 0 * pool:kvscope_usual_loss:ratio1h, 0.3), 0.2))))
-            and ((pool:kvscope_lost_handovers:increase < sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) or sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) and pool:kvscope_lost_handovers:increase) / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count="received"})) >= on (cluster, pool) group_left () clamp_min(clamp_max(pool:kvscope_usual_loss:ratio1h offset 3m or 0 * pool:kvscope_usual_loss:ratio1h, 0.3) + 0.15, 0.4)
+            (pool:kvscope_lost_handovers:increase < sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) or sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) and pool:kvscope_lost_handovers:increase) >= 20
+            and (((pool:kvscope_lost_handovers:increase < sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) or sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) and pool:kvscope_lost_handovers:increase) / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count=~"received|waiting"})) - on (cluster, pool) group_left () clamp_min(pool:kvscope_excused_loss:ratio1h, 0.2)) * sqrt(sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count=~"received|waiting"})) >= on (cluster, pool) group_left () (4.5 * sqrt(clamp_min(pool:kvscope_excused_loss:ratio1h, 0.2) * (1 - clamp_min(pool:kvscope_excused_loss:ratio1h, 0.2))))
+            and ((pool:kvscope_lost_handovers:increase < sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) or sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) and pool:kvscope_lost_handovers:increase) / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count=~"received|waiting"})) >= on (cluster, pool) group_left () clamp_min(pool:kvscope_excused_loss:ratio1h + 0.15, 0.38)
             # The short window must agree, or a loss that has ended would be proved again.
-            and on (cluster, pool) (((pool:kvscope_lost_handovers:increase < sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) or sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) and pool:kvscope_lost_handovers:increase) / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count="received"})) >= on (cluster, pool) group_left () clamp_min(clamp_max(pool:kvscope_usual_loss:ratio1h offset 3m or 0 * pool:kvscope_usual_loss:ratio1h, 0.3) + 0.15, 0.4) and pool:kvscope_lost_handovers:increase{window="2m"})
+            and on (cluster, pool) (((pool:kvscope_lost_handovers:increase < sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) or sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) and pool:kvscope_lost_handovers:increase) / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count=~"received|waiting"})) >= on (cluster, pool) group_left () clamp_min(pool:kvscope_excused_loss:ratio1h + 0.15, 0.38) and pool:kvscope_lost_handovers:increase{window="2m"})
             # Nodes are scraped at different moments, which passes for a loss while the traffic changes.
-            and (pool:kvscope_lost_handovers:increase < sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) or sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) and pool:kvscope_lost_handovers:increase) >= 2 * abs(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="offered"}) - sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="offered"} offset 30s))
+            and (pool:kvscope_lost_handovers:increase < sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) or sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) and pool:kvscope_lost_handovers:increase) >= 1.5 * abs(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="offered"}) - sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="offered"} offset 30s))
+            and sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})
             ), "kind", "blocks_stranded", "", ""), "severity", "critical", "", "")
             or
             label_replace(label_replace(group by (cluster, pool) (
             pool:kvscope_lost_handovers:increase >= 8
-            and ((pool:kvscope_lost_handovers:increase / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count="received"})) - on (cluster, pool) group_left () (pool:kvscope_usual_loss:ratio1h + max by (cluster, pool) (kvscope_tolerated_loss_ratio) / 2)) * sqrt(sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count="received"})) >= on (cluster, pool) group_left () (4.5 * sqrt((pool:kvscope_usual_loss:ratio1h + max by (cluster, pool) (kvscope_tolerated_loss_ratio) / 2) * (1 - (pool:kvscope_usual_loss:ratio1h + max by (cluster, pool) (kvscope_tolerated_loss_ratio) / 2))))
-            and (pool:kvscope_lost_handovers:increase / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count="received"})) >= on (cluster, pool) group_left () (pool:kvscope_usual_loss:ratio1h + max by (cluster, pool) (kvscope_tolerated_loss_ratio))
+            and ((pool:kvscope_lost_handovers:increase / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count=~"received|waiting"})) - on (cluster, pool) group_left () (pool:kvscope_usual_loss:ratio1h + max by (cluster, pool) (kvscope_tolerated_loss_ratio) / 2)) * sqrt(sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count=~"received|waiting"})) >= on (cluster, pool) group_left () (4.5 * sqrt((pool:kvscope_usual_loss:ratio1h + max by (cluster, pool) (kvscope_tolerated_loss_ratio) / 2) * (1 - (pool:kvscope_usual_loss:ratio1h + max by (cluster, pool) (kvscope_tolerated_loss_ratio) / 2))))
+            and (pool:kvscope_lost_handovers:increase / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count=~"received|waiting"})) >= on (cluster, pool) group_left () (pool:kvscope_usual_loss:ratio1h + max by (cluster, pool) (kvscope_tolerated_loss_ratio))
             # The short window must agree, or a loss that has ended would be proved again.
-            and on (cluster, pool) ((pool:kvscope_lost_handovers:increase / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count="received"})) >= on (cluster, pool) group_left () (pool:kvscope_usual_loss:ratio1h + max by (cluster, pool) (kvscope_tolerated_loss_ratio)) and pool:kvscope_lost_handovers:increase{window="2m"})
+            and on (cluster, pool) ((pool:kvscope_lost_handovers:increase / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count=~"received|waiting"})) >= on (cluster, pool) group_left () (pool:kvscope_usual_loss:ratio1h + max by (cluster, pool) (kvscope_tolerated_loss_ratio)) and pool:kvscope_lost_handovers:increase{window="2m"})
             # Nodes are scraped at different moments, which passes for a loss while the traffic changes.
-            and pool:kvscope_lost_handovers:increase >= 2 * abs(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="offered"}) - sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="offered"} offset 30s))
-            and pool:kvscope_lost_handovers:increase <= 2.5 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"})
+            and pool:kvscope_lost_handovers:increase >= 1.5 * abs(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="offered"}) - sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="offered"} offset 30s))
+            and pool:kvscope_lost_handovers:increase <= 2 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"})
             # What is left in a window of a graver loss is no new one.
             unless on (cluster, pool, window) (
             label_replace(max_over_time(pool:kvscope_ledger_verdict:info{severity="critical"}[2m]) and on (cluster, pool) max_over_time(ALERTS{severity="critical", alertstate="firing"}[2m]), "window", "2m", "", "")
@@ -150,11 +164,21 @@ spec:
             )
             ), "kind", "transfer_partial", "", ""), "severity", "warning", "", "")
             # A verdict that has stood for some evaluations holds until it is mended, or one side has gone for good.
-            or pool:kvscope_ledger_verdict:info and pool:kvscope_ledger_verdict:info offset 45s
+            or pool:kvscope_ledger_verdict:info and pool:kvscope_ledger_verdict:info offset 30s and pool:kvscope_ledger_verdict:info offset 45s
               and on (cluster, pool) count by (cluster, pool) (max_over_time(pool:kvscope_serving_engines:count[30m])) == 2
               unless on (cluster, pool, severity) (
-            label_replace(group by (cluster, pool) ((pool:kvscope_lost_handovers:increase < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})))) or 2.5 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"}) < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})))) and pool:kvscope_lost_handovers:increase) and (pool:kvscope_lost_handovers:increase < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})))) or sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})))))), "severity", "critical", "", "")
-            or label_replace(group by (cluster, pool) ((pool:kvscope_lost_handovers:increase < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) * on (cluster, pool) group_left () max by (cluster, pool) (kvscope_tolerated_loss_ratio) / 2) or 2.5 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"}) < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) * on (cluster, pool) group_left () max by (cluster, pool) (kvscope_tolerated_loss_ratio) / 2) and pool:kvscope_lost_handovers:increase) and sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) >= 60), "severity", "warning", "", "")
+            label_replace(group by (cluster, pool) (
+            (pool:kvscope_lost_handovers:increase < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})))) or 2 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"}) < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})))) and pool:kvscope_lost_handovers:increase) and (pool:kvscope_lost_handovers:increase < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})))) or sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})))))
+            # What arrived before the loss began does not count.
+            and on (cluster, pool, window) (label_replace(pool:kvscope_ledger_verdict:info offset 2m, "window", "2m", "", "")
+            or label_replace(pool:kvscope_ledger_verdict:info offset 10m, "window", "10m", "", ""))
+            ), "severity", "critical", "", "")
+            or label_replace(group by (cluster, pool) (
+            (pool:kvscope_lost_handovers:increase < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) * on (cluster, pool) group_left () max by (cluster, pool) (kvscope_tolerated_loss_ratio) / 2) or 2 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"}) < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) * on (cluster, pool) group_left () max by (cluster, pool) (kvscope_tolerated_loss_ratio) / 2) and pool:kvscope_lost_handovers:increase) and sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) >= 60
+            # What arrived before the loss began does not count.
+            and on (cluster, pool, window) (label_replace(pool:kvscope_ledger_verdict:info offset 2m, "window", "2m", "", "")
+            or label_replace(pool:kvscope_ledger_verdict:info offset 10m, "window", "10m", "", ""))
+            ), "severity", "warning", "", "")
             )
             )
             # It is muted if every engine of its side mutes it.
@@ -179,7 +203,9 @@ spec:
               * on (cluster, pool) group_left (kind, severity) (pool:kvscope_ledger_verdict:info{kind="blocks_stranded"} unless on (cluster, pool) pool:kvscope_ledger_verdict:info{kind=~"transfer_stopped|transfer_partial", severity="critical"}), "cause", "undetermined", "", ""), "basis", "ledger", "", "")
             or label_replace(group by (cluster, pool, engine, kind, cause, severity) (kvscope_finding{severity!="info"} and on (cluster, pool, engine) kvscope_engine_info)
             and on (cluster, pool, engine, kind) (kvscope_finding{kind=~"transfer_stopped|transfer_partial"} and on (cluster, pool, engine) engine:kvscope_side:info{side="decode"})
-            unless on (cluster, pool) pool:kvscope_ledger_verdict:info, "basis", "suspicion", "", "")
+            unless on (cluster, pool) pool:kvscope_ledger_verdict:info
+            # A node that has only some of the pool's engines may count a loss where the whole pool has none.
+            unless on (cluster, pool, engine, kind) (kvscope_finding{cause=~"params_not_issued|params_not_forwarded"} and on (cluster, pool) pool:kvscope_lost_handovers:increase), "basis", "suspicion", "", "")
             or label_replace(group by (cluster, pool, engine, kind, cause, severity) (kvscope_finding{severity!="info"} and on (cluster, pool, engine) kvscope_engine_info)
             unless on (cluster, pool, engine, kind) (kvscope_finding{kind=~"transfer_stopped|transfer_partial"} and on (cluster, pool, engine) engine:kvscope_side:info{side="decode"}), "basis", "node", "", "")
         - record: pool:kvscope_affected_engines:ratio
@@ -198,7 +224,7 @@ spec:
             or engine:kvscope_active_finding:info{kind="transfer_stopped", basis="node", severity="critical"}
             # One read after expiry makes the finding critical, whatever the state of the cache.
             or (
-              engine:kvscope_active_finding:info{kind="blocks_stranded", severity="critical", cause!="read_after_expiry"}
+              engine:kvscope_active_finding:info{kind="blocks_stranded", severity="critical", cause!="read_after_expiry"} unless on (cluster, pool, engine) kvscope_kv_cache_usage_ratio < 0.1
               or engine:kvscope_active_finding:info{kind="blocks_stranded", severity="critical"} and on (cluster, pool, engine) kvscope_kv_cache_usage_ratio >= 0.95
             ) and on (cluster, pool, engine, kind, severity) engine:kvscope_active_finding:info offset 3m
         - record: engine:kvscope_reads_after_expiry:increase15m
@@ -211,15 +237,15 @@ spec:
             and on (cluster, pool, engine) engine:kvscope_active_finding:info{kind="blocks_stranded", severity="critical"}
         - record: engine:kvscope_paging:info
           expr: |-
-            group by (cluster, pool, engine, kind, basis) (label_replace(
-            engine:kvscope_active_finding:info{basis="ledger", severity="critical"}
+            group by (cluster, pool, engine, kind, basis) (
+            label_replace(engine:kvscope_active_finding:info{basis="ledger", severity="critical"}, "kind", "transfer_stopped", "kind", "transfer_partial")
             or
             engine:kvscope_grave_finding:info and on (cluster, pool, kind) (
             count by (cluster, pool, kind, side) (group by (cluster, pool, engine, kind) (engine:kvscope_grave_finding:info) * on (cluster, pool, engine) group_left (side) topk by (cluster, pool, engine) (1, engine:kvscope_side:info))
             / on (cluster, pool, side) group_left () pool:kvscope_serving_engines:count
             ) >= 0.1
             or
-            engine:kvscope_active_finding:info{basis="suspicion", severity="critical"} and on (cluster, pool) (sum by (cluster, pool) (pool:kvscope_ledger:increase{count="long", window="2m"}) > 0 unless sum by (cluster, pool) (pool:kvscope_ledger:increase{count="received", window="2m"}) > 0)
+            engine:kvscope_active_finding:info{kind="transfer_stopped", basis="suspicion", severity="critical"} and on (cluster, pool) (sum by (cluster, pool) (pool:kvscope_ledger:increase{count="long", window="2m"}) > 0 unless sum by (cluster, pool) (pool:kvscope_ledger:increase{count="received", window="2m"}) > 0)
             or
             # One bad pair among a few fails a share of the pool's requests, and may be critical on no engine.
             engine:kvscope_active_finding:info{kind=~"handshake_failed|transfer_failed", cause!="side_channel_listener_died"} and on (cluster, pool) (kvscope_handovers_failed_total > kvscope_handovers_failed_total offset 30s)
@@ -229,10 +255,10 @@ spec:
               / (sum by (cluster, pool) (rate(kvscope_handovers_failed_total[1m])) + sum by (cluster, pool) (rate(kvscope_handovers_received_total[1m]))) >= 0.1
             or
             label_replace(group by (cluster, pool, engine) (engine:kvscope_reads_after_expiry:increase15m and on (cluster, pool) sum by (cluster, pool) (engine:kvscope_reads_after_expiry:increase15m) >= 3), "kind", "read_after_expiry", "", "")
-            , "kind", "transfer_stopped", "kind", "transfer_partial"))
+            )
         - record: pool:kvscope_incident:info
           expr: |-
-            group by (cluster, pool, kind) (engine:kvscope_paging:info or label_replace(pool:kvscope_ledger_verdict:info{severity="critical"}, "kind", "transfer_stopped", "kind", "transfer_partial") or (
+            group by (cluster, pool, kind) (engine:kvscope_paging:info or label_replace(pool:kvscope_ledger_verdict:info{kind="transfer_partial", severity="critical"}, "kind", "transfer_stopped", "kind", "transfer_partial") or pool:kvscope_ledger_verdict:info{severity="critical"} or (
             max_over_time(engine:kvscope_paging:info{basis!="ledger"}[30m])
             unless on (cluster, pool, engine, kind) kvscope_finding{severity="info"}
             unless on (cluster, pool, engine) kvscope_engine_info{role="aggregated"}

@@ -23,44 +23,65 @@ const missedKinds = `kind=~"transfer_stopped|transfer_partial"`
 
 // The terms of the tests, by pool and window.
 var (
-	settled     = `sum by ($pool, window) ($lost or $counts{count="received"})`
+	settled     = `sum by ($pool, window) ($lost or $counts{count=~"received|waiting"})`
 	unfetched   = `sum by ($pool, window) ($counts{count=~"expired|held"})`
 	explainable = fmt.Sprintf("%v * %s", model.LostPerLong, counted("long"))
 	// stranded is the smaller of the lost and the unfetched.
 	stranded = "($lost < " + unfetched + " or " + unfetched + " and $lost)"
 )
 
-// usual is the share of the last hour's offers that was lost while decode computed too little to explain it.
-// It leaves out the last minutes, in which a fault may have begun whose second sign is yet to show.
-var usual = fmt.Sprintf(`clamp_max(
-  sum by ($pool) (sum_over_time($unexplained[1h] offset 2m))
-  / clamp_min(sum by ($pool) (sum_over_time($counts{count="offered", window="2m"}[1h] offset 2m)), 1), %v
-)
-or 0 * %s`, model.MostUsualLoss, lately("offered"))
+// ofLastHour is a count's share of the last hour's offers. It leaves out the last minutes, in which a fault may have begun whose second
+// sign is yet to show. The present offers are added to the divisor, so that the first few samples of a new pool do not settle it.
+func ofLastHour(count string) string {
+	return fmt.Sprintf(`sum by ($pool) (sum_over_time(%s[1h] offset 2m))
+  / clamp_min(sum by ($pool) (sum_over_time($counts{count="offered", window="2m"}[1h] offset 2m)) + 3 * %s, 1)`, count, lately("offered"))
+}
 
-// lastArrival and lastOffers are times on Prometheus's clock. Each node tells how long before the scrape they were, so
+// unexplained are the lost hand-overs that decode did not compute again, and that prefill did not keep beyond what cancellations explain.
+var unexplained = fmt.Sprintf(`sum by ($pool) (clamp_min(
+  ($lost{window="2m"} unless $lost <= %s) - (clamp_min(%s - %v * %s, 0) or 0 * $lost), 0
+))`, explainable, unfetched, model.MostCancelled, counted("offered"))
+
+var usual = fmt.Sprintf("clamp_max(%s, %v)\nor 0 * %s", ofLastHour("$unexplained"), model.MostUsualLoss, lately("offered"))
+
+// excused is the loss that does not page. Beside direct calls, cancellations look like a recomputed loss, and so are not among the usual.
+var excused = fmt.Sprintf("clamp_max(%s, %v) > $usual or $usual", ofLastHour(`$counts{count="expired", window="2m"}`), model.MostCancelled)
+
+// These are times on Prometheus's clock. Each node tells how long before the scrape they were, so
 // neither its own clock nor the time between the scrapes of two nodes matters.
 const (
 	lastArrival = `max by ($pool) (timestamp(kvscope_handover_dry_seconds) - kvscope_handover_dry_seconds or $lastArrival)
 and on ($pool) $serving{side="decode"}`
-	lastOffers = `(timestamp(kvscope_handover_offer_age_seconds) - kvscope_handover_offer_age_seconds)`
+	offerTimes = `(timestamp(kvscope_handover_offer_age_seconds) - kvscope_handover_offer_age_seconds)`
+	// decodesSeen is a time up to which every decode has been read.
+	decodesSeen = `min by ($pool) (timestamp(kvscope_handover_dry_seconds)) - 5`
 )
+
+// runBegan is a time before the pool's last few offers.
+var runBegan = fmt.Sprintf("min by ($pool) (topk by ($pool) (%[1]d, %[2]s))\nand count by ($pool) (kvscope_handover_offer_age_seconds) >= %[1]d", model.RunRequests, offerTimes)
 
 // stopped needs no window, so it serves at any rate, and from a pool's first requests.
 func stopped() string {
+	// In heavy traffic the last offers are newer than decode's scrape, and those of an earlier scrape have to do.
+	var unanswered []string
+	for _, scrape := range []string{"", " offset 15s", " offset 30s"} {
+		unanswered = append(unanswered, "($runBegan"+scrape+" > $lastArrival) < "+decodesSeen)
+	}
 	// Only a few offers have their times told, so a longer run is estimated from the rate.
-	run := fmt.Sprintf("clamp_min(%s * (max by ($pool) %s - $lastArrival) / 120, %d)", lately("offered"), lastOffers, model.RunRequests)
-	return fmt.Sprintf(`# The last offers have all come since a hand-over last arrived,
-count by ($pool) (%s > on ($pool) group_left () $lastArrival - 1) >= %d
+	run := fmt.Sprintf("clamp_min(%s * (max by ($pool) %s - $lastArrival) / 120, %d)", lately("offered"), offerTimes, model.RunRequests)
+	return fmt.Sprintf(`# Several offers have come since a hand-over last arrived,
+(
+  %s
+)
 # decode has computed long prompts meanwhile,
 and sum by ($pool) (kvscope_handover_dry_long_prompts) >= %d
 # and neither its queue nor the pool's usual loss explains that.
-and (%s - sum by ($pool) (kvscope_handovers_waiting)) >= clamp_min(%.3v / ln($usual), %[2]d)
-unless on ($pool) ($partlySeen or %[6]s)`, lastOffers, model.RunRequests, model.RunPrompts, run, math.Log(model.RareChance), unread)
+and (%s - sum by ($pool) (kvscope_handovers_waiting)) >= clamp_min(%.3v / ln($excused), %d)
+unless on ($pool) ($partlySeen or %s)`, strings.Join(unanswered, "\n  or "), model.RunPrompts, run, math.Log(model.RareChance), model.RunRequests, unread)
 }
 
 // lostShare tests whether so many requests are at least a share of the settled ones, and above another by more than chance.
-func lostShare(requests, share, byChance string) string {
+func lostShare(requests string, least int, share, byChance string) string {
 	perWindow := func(byPool string) string { return "on ($pool) group_left () " + byPool }
 	ratio := "(" + requests + " / " + settled + ")"
 	return fmt.Sprintf(`%[1]s >= %[2]d
@@ -69,8 +90,8 @@ and %[3]s >= %[7]s
 # The short window must agree, or a loss that has ended would be proved again.
 and on ($pool) (%[3]s >= %[7]s and %[8]s)
 # Nodes are scraped at different moments, which passes for a loss while the traffic changes.
-and %[1]s >= 2 * abs(%[9]s - sum by ($pool, window) ($counts{count="offered"} offset 30s))`,
-		requests, model.RunRequests, ratio, perWindow(byChance), settled,
+and %[1]s >= 1.5 * abs(%[9]s - sum by ($pool, window) ($counts{count="offered"} offset 30s))`,
+		requests, least, ratio, perWindow(byChance), settled,
 		perWindow(fmt.Sprintf("(%v * sqrt(%[2]s * (1 - %[2]s)))", model.Sigmas, byChance)), perWindow(share), `$lost{window="2m"}`, counted("offered"))
 }
 
@@ -80,18 +101,16 @@ func verdictOf(test string, kind model.Kind, severity model.Severity) string {
 }
 
 func proved() string {
-	atLeast := func(expr string, least float64) string { return fmt.Sprintf("clamp_min(%s, %v)", expr, least) }
-	grave := func(requests, usual string) string {
-		return lostShare(requests, atLeast(fmt.Sprintf("%s + %v", usual, model.GraveMargin), model.GraveShare), atLeast(usual, model.LeastCancelled))
+	grave := func(requests string) string {
+		return lostShare(requests, model.GraveRequests,
+			fmt.Sprintf("clamp_min($excused + %v, %v)", model.GraveMargin, model.GraveShare), fmt.Sprintf("clamp_min($excused, %v)", model.LeastCancelled))
 	}
 	recomputed := "\nand $lost <= " + explainable
-	// Stranding looks like cancellations, so the usual share is taken from further back, and bounded.
-	cancelled := fmt.Sprintf("clamp_max($usual offset 3m or 0 * $usual, %v)", model.MostCancelled)
 	return strings.Join([]string{
 		verdictOf(stopped(), model.TransferStopped, model.Critical),
-		verdictOf(grave("$lost", "$usual")+recomputed, model.TransferPartial, model.Critical),
-		verdictOf(grave(stranded, cancelled), model.BlocksStranded, model.Critical),
-		verdictOf(lostShare("$lost", "($usual + "+tolerated+")", "($usual + "+tolerated+" / 2)")+recomputed+
+		verdictOf(grave("$lost")+recomputed, model.TransferPartial, model.Critical),
+		verdictOf(grave(stranded)+"\nand "+counted("received"), model.BlocksStranded, model.Critical),
+		verdictOf(lostShare("$lost", model.RunRequests, "($usual + "+tolerated+")", "($usual + "+tolerated+" / 2)")+recomputed+
 			"\n# What is left in a window of a graver loss is no new one.\nunless on ($pool, window) (\n"+
 			eachWindow(`max_over_time($verdict{severity="critical"}[WINDOW]) and on ($pool) max_over_time(ALERTS{severity="critical", alertstate="firing"}[WINDOW])`)+"\n)",
 			model.TransferPartial, model.Warning),
@@ -110,14 +129,17 @@ func mended() string {
 	most := fmt.Sprintf("(%[1]s / 2 < %[2]s or %[2]s)", received, fmt.Sprintf("(%[1]s - %[2]v * sqrt(%[1]s))", received, model.Sigmas))
 	grave := fmt.Sprintf("%s and ($lost < %s or %s < %[2]s)", few(most), most, unfetched)
 	light := fmt.Sprintf("%s and %s >= %d", few("("+received+" * on ($pool) group_left () "+tolerated+" / 2)"), received, model.MendedRequests)
-	return Labelled("group by ($pool) ("+grave+")", "severity", model.Critical) + "\nor " + Labelled("group by ($pool) ("+light+")", "severity", model.Warning)
+	inIncident := func(test string, severity model.Severity) string {
+		return Labelled("group by ($pool) (\n"+test+"\n# What arrived before the loss began does not count.\nand on ($pool, window) ("+eachWindow("$verdict offset WINDOW")+")\n)", "severity", severity)
+	}
+	return inIncident(grave, model.Critical) + "\nor " + inIncident(light, model.Warning)
 }
 
 // verdict keeps one of the proved losses for each pool: the gravest.
 func verdict() string {
 	all := "(\n" + proved() + `
 # A verdict that has stood for some evaluations holds until it is mended, or one side has gone for good.
-or $verdict and $verdict offset 45s
+or $verdict and $verdict offset 30s and $verdict offset 45s
   and on ($pool) count by ($pool) (max_over_time($serving[$replacement])) == 2
   unless on ($pool, severity) (
 ` + mended() + "\n)\n)"
@@ -145,9 +167,11 @@ func ledgerCause() string {
 
 func verdictRules() []Rule {
 	return []Rule{
-		record("unexplained", "pool:kvscope_unexplained_handovers:increase2m", `sum by ($pool) ($lost{window="2m"} unless $lost <= `+explainable+")"),
+		record("unexplained", "pool:kvscope_unexplained_handovers:increase2m", unexplained),
 		record("usual", "pool:kvscope_usual_loss:ratio1h", usual),
+		record("excused", "pool:kvscope_excused_loss:ratio1h", excused),
 		record("lastArrival", "pool:kvscope_last_arrival:timestamp_seconds", lastArrival),
+		record("runBegan", "pool:kvscope_last_offers:timestamp_seconds", runBegan),
 		record("verdict", LedgerVerdict, verdict()).
 			help("1, with a `kind` and a `severity`, for each loss that the ledger has proved and that is not mended."),
 		record("ledgerCause", LedgerCause, ledgerCause()).

@@ -29,11 +29,18 @@ func TestHealthyPoolsNeverPage(t *testing.T) {
 		if s.chance(0.2) {
 			sc.ScrapeInterval *= 2
 		}
+		unwatched := s.chance(0.15)
+		if unwatched {
+			sc.Workload.PrefillFromLoad = 0
+		}
 		s.build(sc)
-		if len(s.nodes) > 1 && s.chance(0.15) {
+		if len(s.nodes) > 1 && unwatched {
 			n := pick(s.dice, s.nodes...)
 			n.unlisted = true
 			s.note("Prometheus does not know of %s", n.instance)
+			// Offers that go to an unknown decode, beside as many long prompts that skip prefill, are a loss
+			// in every series there is. Only a history without those prompts tells them apart.
+			s.wait(10 * time.Minute)
 		}
 		for s.elapsed() < time.Hour && !s.paged() {
 			s.Workload = sc.Workload

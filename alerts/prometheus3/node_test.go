@@ -9,6 +9,7 @@ import (
 	"github.com/kvscope/kvscope/internal/metrics"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/simulate"
+	"github.com/kvscope/kvscope/internal/simulate/simulatetest"
 )
 
 const roundInterval = 5 * time.Second
@@ -50,7 +51,7 @@ func (n *node) round(now time.Time) {
 		if s.away {
 			s.seen.Metrics.Failure = model.Failf(model.ReasonUnreachable, "connection refused")
 		} else {
-			s.seen.Metrics = model.Reading[model.Metrics]{Value: metricsOf(s.engine), Time: now}
+			s.seen.Metrics = model.Reading[model.Metrics]{Value: simulatetest.Metrics(s.engine), Time: now}
 		}
 		snapshot.Engines = append(snapshot.Engines, s.seen)
 	}

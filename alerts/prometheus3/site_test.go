@@ -8,6 +8,7 @@ import (
 
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/simulate"
+	"github.com/kvscope/kvscope/internal/simulate/simulatetest"
 )
 
 // site is one simulated pool with its nodes, and what its on-call has heard. A
@@ -58,7 +59,7 @@ func (s *site) seat(engine *simulate.Engine, role model.Role, index int) *seat {
 		role = ""
 	}
 	if s.scenario.Arguments {
-		seen.Settings = settingsOf(engine, role)
+		seen.Settings = simulatetest.Settings(engine, role)
 	} else {
 		seen.Role = role
 	}

@@ -60,9 +60,9 @@ func (m *meter) pulls(e model.Engine) bool {
 
 // countPushed goes by external tokens. Where offload hits are among them, it has to wait for the requests to end.
 func (m *meter) countPushed(step *traffic, peerTokens float64, offloading bool) {
-	m.countsAtEnd = offloading && m.totals.peerTokens == 0
+	m.countsAtEnd = (m.countsAtEnd || offloading) && m.totals.peerTokens == 0
 	if m.countsAtEnd {
-		if mostlyTransfers(step) && m.recent.loaded+step.loaded >= minRatioRequests {
+		if mostlyTransfers(step) && m.totals.loaded >= minRatioRequests {
 			step.arrived = max(0, step.loaded-step.failed)
 		}
 		step.receivedTokens = step.externalTokens * min(1, step.arrived/max(1, step.startedWith(step.externalTokens)))
@@ -73,15 +73,35 @@ func (m *meter) countPushed(step *traffic, peerTokens float64, offloading bool) 
 	if m.totals.peerTokens > 0 {
 		step.receivedTokens = peerTokens
 	}
-	arrived := step.startedWith(step.receivedTokens)
-	// Short prompts that skip prefill have few of the tokens, so the usual size of an arrival tells better.
-	if someComputed := step.computedTokens > step.started; someComputed && arrived > 0 && m.recent.loaded >= minRatioRequests && m.recent.receivedTokens > 0 {
-		arrived = min(step.started, step.receivedTokens*m.recent.startedLoaded()/m.recent.receivedTokens)
+	if step.receivedTokens+step.loaded > 0 {
+		m.pushed.remember(*step, recentRequests)
 	}
-	step.arrived = max(0, arrived-step.failed)
+	step.arrived = max(0, m.estimatePushed(step)-step.failed)
 	if step.arrived == 0 {
 		step.receivedTokens = 0
 	}
+}
+
+// estimatePushed counts by the usual size of an arrival, since short prompts that skip prefill have few
+// of the tokens. The requests that end show how many did arrive, which keeps the error from adding up.
+func (m *meter) estimatePushed(step *traffic) float64 {
+	m.unended -= step.loaded
+	if step.receivedTokens == 0 {
+		m.unended = min(m.unended, step.running)
+		return 0
+	}
+	most := max(1, step.started-step.healthChecks())
+	arrived := most
+	if step.sized && m.pushed.loaded >= minRatioRequests {
+		cancelled := max(0, step.started-step.finished-(step.running-m.runningBefore))
+		estimate := step.receivedTokens * m.pushed.startedLoaded() / m.pushed.receivedTokens
+		arrived = max(1, -m.unended, min(estimate, most, step.running+cancelled-m.unended))
+	}
+	if step.computedTokens <= step.started {
+		arrived = step.started // nothing was computed but their last tokens
+	}
+	m.unended = min(m.unended+arrived, step.running)
+	return arrived
 }
 
 // mostlyTransfers tells transfers from cache hits. Those come in whole blocks, and so

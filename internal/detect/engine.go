@@ -116,7 +116,7 @@ func (e *engine) detectInStep(owed bool) {
 			e.computedLongAt = e.seen
 		}
 	case e.offersKV():
-		e.counts = e.outflow.observe(*e.step, e.meter.parents())
+		e.counts = e.outflow.observe(*e.step, e.meter.parents(), e.terms().lease)
 	}
 	e.detectFrozen()
 	if !e.step.inherited {

@@ -18,6 +18,8 @@ type intake struct {
 	healthy, pending traffic
 	// excused is how many computed prompts are left over from failures or a stop, and have yet to end.
 	excused float64
+	// uncounted is how many computed prompts have lately been taken for short.
+	uncounted float64
 
 	// witnessed is false while all that is known to have arrived did so before kvscope looked.
 	everArrived, witnessed bool
@@ -48,31 +50,46 @@ func (in *intake) observe(step traffic, parents float64, thresholds model.Thresh
 		in.recent.remember(step, profileRequests)
 	}
 	in.profile = profileOf(&in.recent, thresholds)
-	in.suspect(step)
-
 	if step.inherited {
+		in.suspect(step, 0)
 		in.receipts.DrySince = step.to
 		return ledgerCounts{}
 	}
-	counts := ledgerCounts{received: parents * (step.arrived + step.preempted), failed: parents * step.failed, long: parents * in.profile.recomputed(&step)}
+	long := in.countLong(&step)
+	in.suspect(step, long)
+	counts := ledgerCounts{received: parents * (step.arrived + step.preempted), failed: parents * step.failed, long: parents * long}
 	in.enter(step, counts)
 	return counts
+}
+
+// countLong keeps the profile's estimate within the number of prompts that were computed. A large
+// prompt may stand for small ones of the steps before it.
+func (in *intake) countLong(step *traffic) float64 {
+	if in.profile.tokens == 0 || !step.sized {
+		return in.profile.recomputed(step)
+	}
+	in.uncounted = min(in.uncounted, mostPerPrompt) + step.computed.above[tinyPrompt]
+	long := min(in.profile.recomputed(step), in.uncounted)
+	in.uncounted -= long
+	return long
 }
 
 func (in *intake) enter(step traffic, counts ledgerCounts) {
 	r := &in.receipts
 	r.Received, r.Failed, r.Long = r.Received+counts.received, r.Failed+counts.failed, r.Long+counts.long
 	r.ReceivedTokens, r.ComputedTokens = r.ReceivedTokens+step.receivedTokens, r.ComputedTokens+step.computedTokens
-	if counts.received+counts.failed > 0 || step.restarted || r.DrySince.IsZero() {
-		r.DrySince, in.dry = step.to, traffic{}
-	} else {
+	r.Dry = counts.received+counts.failed == 0 && !step.restarted && !r.DrySince.IsZero()
+	if r.Dry {
 		in.dry.add(step)
+	} else {
+		r.DrySince, in.dry = step.to, traffic{}
 	}
 	r.DryPrompts = max(0, in.dry.started-in.dry.healthChecks())
 	r.DryLong = max(in.profile.recomputed(&in.dry), in.profile.longOnAverage(&in.dry))
 }
 
-func (in *intake) suspect(step traffic) {
+// suspect takes a step, and the long prompts that decode computed in it.
+func (in *intake) suspect(step traffic, long float64) {
 	// A transfer that fails still shows that the router does its part.
 	if step.arrived+step.failed == 0 {
 		in.stopped.observe(step, in)
@@ -92,7 +109,6 @@ func (in *intake) suspect(step traffic) {
 	in.arrivals += step.arrived
 
 	const excuseKept = 0.95 // a step, since the excused prompts may have been short ones
-	long := in.profile.recomputed(&step)
 	in.excused = excuseKept*in.excused + step.failed
 	excused := min(long, in.excused)
 	in.excused -= excused
@@ -114,6 +130,6 @@ func (in *intake) suspect(step traffic) {
 
 // usualLong counts the long prompts that were computed in good health, as direct calls are, among those and the arrivals.
 func (in *intake) usualLong() tally {
-	long := in.profile.recomputed(&in.healthy)
+	long := min(in.profile.recomputed(&in.healthy), in.healthy.computed.above[tinyPrompt])
 	return tally{long, long + in.healthy.arrived}
 }

@@ -19,8 +19,8 @@ type ledger struct {
 	// run is what has happened since a hand-over last arrived, and standing how many readings it has looked like a stop.
 	run      ledgerCounts
 	standing int
-	// usual is the share that is lost without decode computing it again.
-	usual tally
+	// usual is the share that is lost without a second sign, and cancelled the share that expires.
+	usual, cancelled tally
 
 	loss provedLoss
 }
@@ -42,8 +42,9 @@ type provedLoss struct {
 	severity model.Severity
 	cause    model.Cause
 	// counts run from the time from.
-	from   time.Time
-	counts ledgerCounts
+	from     time.Time
+	provedAt time.Time
+	counts   ledgerCounts
 }
 
 func (c *ledgerCounts) add(next ledgerCounts) {
@@ -60,9 +61,9 @@ func (c ledgerCounts) unfetched() float64 { return c.expired + max(0, c.held) }
 
 func (c ledgerCounts) recomputed() bool { return model.LostPerLong*c.long >= c.lost() }
 
-// of sets some of the lost hand-overs against all that have been settled.
+// of sets some of the lost hand-overs against all that have not failed.
 func (c ledgerCounts) of(lost float64) tally {
-	return tally{min(lost, c.lost()), c.lost() + c.received}
+	return tally{min(lost, c.lost()), c.lost() + c.received + max(0, c.waiting)}
 }
 
 // usualHalfLife is about as long as the rules look back.
@@ -85,7 +86,8 @@ func (l *ledger) observe(now time.Time, counts ledgerCounts, p *pool) {
 		return
 	}
 	if fresh := l.prove(now, p); fresh.outranks(l.loss) {
-		fresh.cause, l.loss = l.loss.cause, fresh
+		fresh.cause, fresh.provedAt = l.loss.cause, now
+		l.loss = fresh
 	}
 	if l.loss.kind != "" {
 		l.nameCause(now, p)
@@ -114,16 +116,25 @@ func (l *ledger) learnUsual(before, now time.Time) {
 	window := model.LedgerWindows[0]
 	recent, _ := l.within(now, window)
 	keep := math.Exp2(-min(1, float64(now.Sub(before))/float64(usualHalfLife)))
-	l.usual = tally{keep * l.usual.bad, keep * l.usual.total}
+	var aged ledgerCounts
 	for _, round := range l.rounds[l.firstWithin(before, window):l.firstWithin(now, window)] {
-		l.usual.total += round.offered
-		if !recent.recomputed() {
-			l.usual.bad += round.offered - round.received - round.failed
-		}
+		aged.add(round.ledgerCounts)
 	}
+	var unexplained float64
+	if !recent.recomputed() {
+		stranded := max(0, tally{recent.unfetched(), recent.offered}.share()-model.MostCancelled)
+		unexplained = (1-stranded)*aged.offered - aged.received - aged.failed
+	}
+	l.usual = tally{keep*l.usual.bad + unexplained, keep*l.usual.total + aged.offered}
+	l.cancelled = tally{keep*l.cancelled.bad + aged.expired, keep*l.cancelled.total + aged.offered}
 }
 
 func (l *ledger) usualShare() float64 { return min(max(0, l.usual.share()), model.MostUsualLoss) }
+
+// excusedShare does not page. Beside direct calls, cancellations look like a recomputed loss, and so are not among the usual.
+func (l *ledger) excusedShare() float64 {
+	return max(l.usualShare(), min(l.cancelled.share(), model.MostCancelled))
+}
 
 func (l *ledger) followRun(counts ledgerCounts, p *pool) {
 	if counts.received+counts.failed > 0 {
@@ -133,7 +144,7 @@ func (l *ledger) followRun(counts ledgerCounts, p *pool) {
 	l.run.add(counts)
 	unanswered := l.run.offered - p.now.waiting
 	switch {
-	case unanswered < max(p.thresholds.MinRequests, unlikelyRun(l.usualShare())) || p.now.dryLong < model.RunPrompts:
+	case unanswered < max(p.thresholds.MinRequests, unlikelyRun(l.excusedShare())) || p.now.dryLong < model.RunPrompts:
 		l.standing = 0
 	case p.now.decodeRead:
 		l.standing++
@@ -146,31 +157,41 @@ func (l *ledger) prove(now time.Time, p *pool) provedLoss {
 	if l.standing > 1 {
 		return provedLoss{kind: model.TransferStopped, severity: model.Critical, from: p.now.drySince, counts: l.run}
 	}
+	usual, excused, tolerated := l.usualShare(), l.excusedShare(), p.thresholds.PartialShare
+	grave := lossTest{max(p.thresholds.MinRequests, model.GraveRequests), max(model.GraveShare, excused+model.GraveMargin), max(excused, model.LeastCancelled)}
+	light := lossTest{p.thresholds.MinRequests, usual + tolerated, usual + tolerated/2}
+
 	var gravest provedLoss
-	usual, tolerated := l.usualShare(), p.thresholds.PartialShare
 	recent, _ := l.within(now, model.LedgerWindows[0])
 	for _, window := range model.LedgerWindows {
 		counts, from := l.within(now, window)
-		// The short window must agree, or a loss that has ended would be proved again.
-		test := func(kind model.Kind, severity model.Severity, lost func(ledgerCounts) float64, share, byChance float64) {
-			seen, loss := counts.of(lost(counts)), provedLoss{kind: kind, severity: severity, from: from, counts: counts}
-			if seen.bad >= p.thresholds.MinRequests && min(seen.share(), recent.of(lost(recent)).share()) >= share && seen.exceeds(byChance) &&
-				(kind == model.BlocksStranded || counts.recomputed()) && loss.outranks(gravest) {
-				gravest = loss
+		loss := provedLoss{kind: model.TransferPartial, severity: model.Critical, from: from, counts: counts}
+		switch {
+		case counts.recomputed() && grave.holds(counts, recent, ledgerCounts.lost):
+			if counts.received == 0 {
+				loss.kind = model.TransferStopped
 			}
+		case grave.holds(counts, recent, ledgerCounts.unfetched):
+			loss.kind = model.BlocksStranded
+		case counts.recomputed() && light.holds(counts, recent, ledgerCounts.lost) && l.run.offered == 0: // or the run is about to tell more
+			loss.severity = model.Warning
+		default:
+			continue
 		}
-		cancelled := min(usual, model.MostCancelled)
-		test(model.TransferPartial, model.Critical, ledgerCounts.lost, max(model.GraveShare, usual+model.GraveMargin), max(usual, model.LeastCancelled))
-		test(model.BlocksStranded, model.Critical, ledgerCounts.unfetched, max(model.GraveShare, cancelled+model.GraveMargin), max(cancelled, model.LeastCancelled))
-		// While nothing arrives, the run is about to tell more.
-		if l.run.offered == 0 {
-			test(model.TransferPartial, model.Warning, ledgerCounts.lost, usual+tolerated, usual+tolerated/2)
+		if loss.outranks(gravest) {
+			gravest = loss
 		}
-	}
-	if gravest.kind == model.TransferPartial && gravest.counts.received == 0 {
-		gravest.kind = model.TransferStopped
 	}
 	return gravest
+}
+
+// lossTest asks for so many requests, which are at least a share of all, and above another by more than chance.
+type lossTest struct{ requests, share, byChance float64 }
+
+// holds also asks the recent counts, or a loss that has ended would be proved again from the long window.
+func (t lossTest) holds(counts, recent ledgerCounts, harmed func(ledgerCounts) float64) bool {
+	seen := counts.of(harmed(counts))
+	return seen.bad >= t.requests && min(seen.share(), recent.of(harmed(recent)).share()) >= t.share && seen.exceeds(t.byChance)
 }
 
 func (p provedLoss) outranks(other provedLoss) bool {
@@ -185,6 +206,9 @@ func (p provedLoss) outranks(other provedLoss) bool {
 func (l *ledger) mended(thresholds model.Thresholds) bool {
 	var latest ledgerCounts
 	for _, round := range slices.Backward(l.rounds) {
+		if !round.at.After(l.loss.provedAt) {
+			break
+		}
 		latest.add(round.ledgerCounts)
 		harmed := min(latest.lost(), model.LostPerLong*latest.long)
 		if l.loss.severity == model.Critical {

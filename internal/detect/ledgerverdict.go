@@ -19,10 +19,11 @@ func (e *engine) intakeVerdict(kind model.Kind, p *pool) model.Verdict {
 	case recomputed && e.computesInLoss(p) && kind == loss.kind:
 		return e.provedVerdict(p)
 	case kind == model.TransferStopped:
-		if recomputed && loss.severity == model.Critical {
+		suspected := e.suspectedStopVerdict(p)
+		if recomputed && loss.severity == model.Critical && suspected.Severity != model.Critical {
 			return model.Verdict{Judgement: model.Healthy}
 		}
-		return e.suspectedStopVerdict(p)
+		return suspected
 	case recomputed:
 		return model.Verdict{Judgement: model.Healthy}
 	default:
@@ -66,7 +67,9 @@ func (l provedLoss) evidence() string {
 // withStrandedLoss makes a prefill's verdict critical when the ledger shows that most of its pool's hand-overs reach nobody.
 func (e *engine) withStrandedLoss(own model.Verdict, p *pool) model.Verdict {
 	loss := p.ledger.loss
-	if loss.kind != model.BlocksStranded || !e.offersKV() || own.Judgement != model.Faulty {
+	// Its own share must agree, since hand-overs to other nodes' decodes are lost to this node's ledger too.
+	share := max(e.stranded.expired.share(), e.stranded.unclaimed.share())
+	if loss.kind != model.BlocksStranded || !e.offersKV() || own.Judgement != model.Faulty || share < model.GraveShare {
 		return own
 	}
 	return backedBy(own, fault(loss.cause, loss.severity, loss.evidence()))

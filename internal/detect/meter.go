@@ -27,6 +27,9 @@ type meter struct {
 	offloaded bool
 	// mayPreempt is how many more cache hits may stand in for transfers.
 	mayPreempt float64
+	// pushed is like recent, but of the steps with arrivals. unended of those have yet to end.
+	pushed                 traffic
+	unended, runningBefore float64
 	// countsAtEnd is set while an arrival shows only when its request ends.
 	countsAtEnd bool
 	// owedTokens were promised to requests that have not yet reached their first token.
@@ -58,7 +61,7 @@ func (m *meter) read(e model.Engine, role model.Role) *traffic {
 	}
 	if restarted {
 		now = totalsOf(e.Metrics.Value, &totals{})
-		m.owedTokens, m.pulled = 0, false
+		m.owedTokens, m.unended, m.pulled = 0, 0, false
 	}
 	_, gained := last.lostSince(&now)
 	switch {
@@ -75,7 +78,7 @@ func (m *meter) read(e model.Engine, role model.Role) *traffic {
 		step.from = startOfLife(&now, at)
 	}
 	step.seconds = max(0, at.Sub(step.from).Seconds())
-	m.totals, m.countedAt = now, at
+	m.totals, m.countedAt, m.runningBefore = now, at, last.running
 
 	m.settleTokens(&step)
 	m.ranks.observe(&now, e.Settings, role)

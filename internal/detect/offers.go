@@ -15,16 +15,23 @@ type outflow struct {
 	// held is nil where it is not known. estimate is what the last reading alone gave.
 	held     *float64
 	estimate float64
+
+	// mayBeChecks is how many more small prompts can be health checks.
+	mayBeChecks float64
+	// siblings have been prefilled for an n above 1, and strandedSiblings of them have yet to expire.
+	siblings         pace
+	strandedSiblings float64
 }
 
+// mostCheckRate is the most health checks that an engine is taken to get in a second.
+const mostCheckRate = 0.6
+
 // observe takes a step, and returns what it adds to the ledger. parents is the share of its requests that are no siblings.
-func (o *outflow) observe(step traffic, parents float64) ledgerCounts {
+func (o *outflow) observe(step traffic, parents float64, lease time.Duration) ledgerCounts {
 	if step.inherited {
 		return ledgerCounts{}
 	}
-	// Routers ask prefill for one token. So do health checks, but with a tiny prompt.
-	finished := min(step.oneToken(), step.prompts.above[tinyPrompt])
-	counts := ledgerCounts{offered: parents * max(0, finished-step.errored), failed: parents * step.failed, expired: step.expired}
+	counts := ledgerCounts{offered: parents * o.countOffers(step), failed: parents * step.failed, expired: o.countExpired(step, lease)}
 	o.offered, o.failed, o.expired = o.offered+counts.offered, o.failed+counts.failed, o.expired+counts.expired
 	o.computedTokens, o.seconds = o.computedTokens+step.computedTokens, o.seconds+step.prefillSeconds
 	if fresh := int(min(counts.offered+0.5, model.RunRequests)); fresh > 0 {
@@ -34,6 +41,24 @@ func (o *outflow) observe(step traffic, parents float64) ledgerCounts {
 	return counts
 }
 
+// countOffers tells the router's requests from health checks. Both ask for one token, but a health
+// check's prompt is tiny, or small and seldom: a chat template makes some 30 tokens of a single word.
+func (o *outflow) countOffers(step traffic) float64 {
+	o.mayBeChecks = min(o.mayBeChecks, 2) + mostCheckRate*step.seconds
+	checks := min(step.prompts.between(tinyPrompt, smallPrompt), o.mayBeChecks)
+	o.mayBeChecks -= checks
+	return max(0, min(step.oneToken(), step.prompts.above[tinyPrompt]-checks)-step.errored)
+}
+
+// countExpired leaves out the siblings, which expire although their request has been handed over.
+func (o *outflow) countExpired(step traffic, lease time.Duration) float64 {
+	o.siblings.remember(step.to, step.siblings, lease)
+	o.strandedSiblings += step.siblings
+	siblings := min(step.expired, o.strandedSiblings)
+	o.strandedSiblings = min(o.strandedSiblings-siblings, o.siblings.between(step.from.Add(-lease), step.to))
+	return step.expired - siblings
+}
+
 // countHeld goes by the workers' entries, or else by the cache in use, since vLLM has no gauge of held requests.
 func (e *engine) countHeld() {
 	o := &e.outflow
@@ -41,14 +66,14 @@ func (e *engine) countHeld() {
 	capacity, recent := e.Metrics.Value.Gauges[model.CacheTokens], &e.meter.recent
 	switch {
 	case e.State.Up() && len(e.State.Value) > 0:
-		o.held = new(float64(e.sendQueue.count))
+		o.held = new(max(0, float64(e.sendQueue.count)-o.strandedSiblings))
 	case !known || capacity == 0:
 		o.held = nil
 	case e.step != nil:
 		// A request pins what it computed, and whatever it does not share of its cached prefix.
 		const unsharedShare = 0.25
 		each := max(recent.computedTokens, unsharedShare*recent.promptTokens) / max(1, recent.started)
-		estimate := max(0, usage*capacity/max(each, edges[tinyPrompt], e.step.blockTokens)-e.step.running)
+		estimate := max(0, usage*capacity/max(each, edges[tinyPrompt], e.step.blockTokens)-e.step.running-o.strandedSiblings)
 		// One long prompt that is being computed must not pass for many that are held.
 		o.held, o.estimate = new(min(estimate, o.estimate)), estimate
 	}

@@ -19,8 +19,12 @@ type profile struct {
 	shortTokens float64
 }
 
-// likeShare of the usual size is still like it.
-const likeShare = 0.85
+const (
+	// likeShare of the usual size is still like it.
+	likeShare = 0.85
+	// Sizes have a long tail, so a large prompt stands for up to mostPerPrompt, of which the others were taken for short.
+	mostPerPrompt = 4
+)
 
 func profileOf(recent *traffic, thresholds model.Thresholds) profile {
 	p := profile{shortTokens: thresholds.ShortPromptTokens}
@@ -46,14 +50,12 @@ func (p profile) recomputed(t *traffic) float64 {
 	case !t.sized:
 		return min(t.started, t.computedTokens/max(p.tokens, edges[tinyPrompt]))
 	}
-	// Sizes have a long tail, so the few large prompts stand for the many small ones that are left out.
-	const mostPerPrompt = 4
 	var count float64
 	for e := edgeBelow(p.tokens); e < topEdge; e++ {
 		middle := (edges[e] + edges[e+1]) / 2
 		count += t.computed.between(e, e+1) * min(max(1, middle/p.tokens), mostPerPrompt)
 	}
-	return min(count, t.computed.above[tinyPrompt])
+	return count
 }
 
 // longOnAverage counts all of the started requests if their mean size is long. That shows at the first token.

@@ -1,18 +1,16 @@
 package detect_test
 
 import (
-	"bytes"
 	"fmt"
-	"slices"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/kvscope/kvscope/collectors/vllm"
 	"github.com/kvscope/kvscope/internal/detect"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/simulate"
+	"github.com/kvscope/kvscope/internal/simulate/simulatetest"
 	"github.com/kvscope/kvscope/internal/testenv"
 )
 
@@ -62,21 +60,10 @@ func newRig(seed uint64, deployment simulate.Deployment, workload simulate.Workl
 // withSettings shows the engines' arguments, as discovery would.
 func (r *rig) withSettings(declareRoles bool) *rig {
 	for engine, role := range map[*model.Engine]model.Role{&r.decode: model.RoleDecode, &r.prefill: model.RolePrefill} {
-		settings := &model.Settings{ConnectorsKnown: true, TensorParallel: r.Decode.Ranks, PipelineParallel: 1, DataParallel: 1}
-		settings.Connectors = []model.Connector{{Name: "NixlConnector", Kind: model.ConnectorPull}}
-		if r.Decode.Push {
-			settings.Connectors[0].Kind = model.ConnectorPush
+		if !declareRoles {
+			role = ""
 		}
-		if r.Decode.Offload {
-			settings.Connectors = append(settings.Connectors, model.Connector{Name: "OffloadingConnector", Kind: model.ConnectorCache})
-		}
-		if r.Decode.OffloadFirst {
-			slices.Reverse(settings.Connectors)
-		}
-		if declareRoles {
-			settings.Role = role
-		}
-		engine.Settings = settings
+		engine.Settings = simulatetest.Settings(r.Decode, role)
 	}
 	return r
 }
@@ -84,7 +71,7 @@ func (r *rig) withSettings(declareRoles bool) *rig {
 func (r *rig) engines() []model.Engine {
 	r.decode.Metrics.Failure = model.Failf(model.ReasonUnreachable, "hidden by the test")
 	if !r.hideDecode {
-		r.decode.Metrics = model.Reading[model.Metrics]{Value: metricsOf(r.Decode), Time: r.Now()}
+		r.decode.Metrics = model.Reading[model.Metrics]{Value: simulatetest.Metrics(r.Decode), Time: r.Now()}
 		if r.edit != nil {
 			r.edit(&r.decode.Metrics.Value)
 		}
@@ -92,7 +79,7 @@ func (r *rig) engines() []model.Engine {
 	if !r.showPrefill {
 		return []model.Engine{r.decode}
 	}
-	r.prefill.Metrics = model.Reading[model.Metrics]{Value: metricsOf(r.Prefill), Time: r.Now()}
+	r.prefill.Metrics = model.Reading[model.Metrics]{Value: simulatetest.Metrics(r.Prefill), Time: r.Now()}
 	if r.Prefill.Inspectable {
 		r.prefill.State = model.Reading[[]model.RankState]{Value: r.ranks(), Time: r.Now()}
 	}
@@ -171,66 +158,5 @@ func (r *rig) wantRaised(t *testing.T, times int) {
 	t.Helper()
 	if len(r.raised) != times {
 		t.Fatalf("%d findings were raised, want %d: %+v", len(r.raised), times, r.raised)
-	}
-}
-
-// metricsOf skips writing and parsing a page, which would take most of a long
-// simulation's time.
-func metricsOf(e *simulate.Engine) model.Metrics {
-	histogram := func(h *simulate.Histogram) model.Histogram {
-		converted := model.Histogram{Count: h.Count, Sum: h.Sum, Buckets: make([]model.Bucket, len(h.Bounds))}
-		var below float64
-		for i, bound := range h.Bounds {
-			below += h.Buckets[i]
-			converted.Buckets[i] = model.Bucket{Bound: bound, Count: below}
-		}
-		return converted
-	}
-	m := model.Metrics{
-		Model: simulate.Model, Rank: "0", NIXL: true, Cache: e.Offload,
-		Counters: map[model.Series]float64{
-			model.PromptTokens: e.PromptTokens, model.LocalHitTokens: e.PrefixHits,
-			model.PromisedTokens: e.ExternalHits, model.FailedTransfers: e.FailedTransfers,
-		},
-		Gauges: map[model.Series]float64{
-			model.RunningRequests: e.Running, model.WaitingRequests: e.Waiting, model.CacheUsage: e.CacheUsage(), model.StartTime: e.Started,
-			model.BlockTokens: simulate.BlockTokens, model.CacheTokens: simulate.BlockTokens * simulate.CacheBlocks,
-		},
-		Histograms: map[model.Series]model.Histogram{
-			model.FirstTokenSeconds: histogram(&e.FirstToken), model.PromptSizes: histogram(&e.PromptSizes), model.MaxTokens: histogram(&e.MaxTokens),
-			model.TransferBytes: histogram(&e.TransferBytes), model.TransferSeconds: histogram(&e.TransferSeconds),
-		},
-	}
-	if e.Offload {
-		m.Counters[model.OffloadLoadBytes] = e.OffloadLoadBytes
-	}
-	if e.Release <= simulate.V014 {
-		m.Counters[model.ErroredRequests], m.Histograms[model.ComputedSizes] = e.Errors, histogram(&e.ComputedSizes)
-	}
-	if e.Release <= simulate.V017 {
-		m.Counters[model.ExpiredRequests], m.Counters[model.ComputedTokens] = e.Expired, e.LocalCompute
-		m.Counters[model.CachedTokens], m.Counters[model.ExternalTokens] = e.LocalCacheHit, e.ExternalKVTransfer
-	}
-	if e.Release == simulate.Current {
-		m.Gauges[model.DeferredRequests] = 0
-	}
-	return m
-}
-
-func TestRigSeesWhatTheCollectorWould(t *testing.T) {
-	for release := simulate.Current; release <= simulate.V011; release++ {
-		pair := simulate.NewPair(1, epoch, simulate.Deployment{Release: release, Ranks: 2, Offload: true},
-			simulate.Workload{Rate: 20, MinTokens: 50, MaxTokens: 100_000, DirectShare: 0.2, CancelShare: 0.1, CacheShare: 0.3, OffloadShare: 0.5})
-		pair.SetFault(simulate.TransferFails, 0.1)
-		pair.Advance(time.Minute)
-		for _, engine := range []*simulate.Engine{pair.Prefill, pair.Decode} {
-			page, err := vllm.Parse(bytes.NewReader(engine.Page()))
-			if err != nil {
-				t.Fatal(err)
-			}
-			if diff := cmp.Diff(page, model.Page{metricsOf(engine)}); diff != "" {
-				t.Errorf("release %d (-parsed +rig):\n%s", release, diff)
-			}
-		}
 	}
 }

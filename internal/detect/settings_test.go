@@ -13,6 +13,7 @@ import (
 	"github.com/kvscope/kvscope/internal/launch"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/simulate"
+	"github.com/kvscope/kvscope/internal/simulate/simulatetest"
 )
 
 const (
@@ -65,7 +66,7 @@ func (e *launched) listen(addresses ...string) *launched {
 
 func (e *launched) serve() *launched {
 	rank := e.Metrics.Value.Rank
-	e.serving, e.Metrics.Failure, e.Metrics.Value = true, nil, metricsOf(simulate.NewPair(1, epoch, simulate.Deployment{}, simulate.Workload{}).Decode)
+	e.serving, e.Metrics.Failure, e.Metrics.Value = true, nil, simulatetest.Metrics(simulate.NewPair(1, epoch, simulate.Deployment{}, simulate.Workload{}).Decode)
 	e.Metrics.Value.Rank = rank
 	return e
 }

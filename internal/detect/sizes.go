@@ -16,7 +16,9 @@ const (
 	oneToken edge = 0
 	// tinyPrompt is 20 tokens: health checks, and what a full cache hit leaves to compute.
 	tinyPrompt edge = 4
-	topEdge         = edge(len(edges) - 1)
+	// smallPrompt is 50 tokens.
+	smallPrompt edge = 5
+	topEdge          = edge(len(edges) - 1)
 )
 
 // edgeBelow returns the lower edge of the bucket that holds a size, or tinyPrompt if that is higher.

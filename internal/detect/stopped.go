@@ -41,7 +41,7 @@ func (d *suspectedStop) observe(step traffic, in *intake) {
 		const drift = 1.5
 		long -= d.spell.seconds * drift * min(mostMonitoringRate, usual.bad/in.healthy.seconds)
 	}
-	if long > d.long {
+	if long > d.long && (step.computed.above[in.profile.doubtful()] > 0 || in.profile.longOnAverage(&step) > 0) {
 		d.grew = step.to
 	}
 	d.long = long

@@ -10,7 +10,7 @@ import (
 // Each engine's side of the ledger.
 var (
 	Offered = perEngine(Counter, "handovers_offered_total",
-		"Requests that a prefill finished for hand-over: those for one token, with a prompt of over 20.")
+		"Requests that a prefill finished for hand-over: those that ask for one token, and are no health checks.")
 	Received = perEngine(Counter, "handovers_received_total",
 		"Hand-overs whose KV a decode received, or took from a cache connector that vLLM asks first. In push mode it is an estimate.")
 	Waiting = perEngine(Gauge, "handovers_waiting",
@@ -18,7 +18,7 @@ var (
 	Failed = perEngine(Counter, "handovers_failed_total",
 		"Hand-overs whose handshake or transfer failed, on the side that noticed.")
 	Expired = perEngine(Counter, "handovers_expired_total",
-		"Hand-overs whose blocks a prefill freed unfetched, each sibling of a request with n above 1 among them. Before vLLM 0.15 it needs the log.")
+		"Hand-overs whose blocks a prefill freed unfetched. The siblings of a request with n above 1 are left out. Before vLLM 0.15 it needs the log.")
 	Held = perEngine(Gauge, "handovers_held",
 		"Hand-overs whose blocks a prefill holds. Without the workers' memory it is estimated from the cache in use.")
 	LongComputed = perEngine(Counter, "long_prompts_computed_total",
@@ -27,7 +27,7 @@ var (
 	OfferAge = perEngine(Gauge, "handover_offer_age_seconds",
 		"The most time that has passed since each of a prefill's last 8 offers; nth 1 is the latest.", "nth")
 	DrySeconds = perEngine(Gauge, "handover_dry_seconds",
-		"The least time that has passed since a hand-over reached a decode, or else since kvscope began to read it.")
+		"The least time that has passed since a hand-over reached a decode, or else since kvscope began to read it. 0 if the last reading had one.")
 	DryLong = perEngine(Gauge, "handover_dry_long_prompts",
 		"Long prompts that a decode has computed in that time.")
 
@@ -88,7 +88,11 @@ func (out sink) receipts(engine, pool string, receipts *model.Receipts, now time
 	out.value(LongComputed, receipts.Long, engine, pool)
 	out.value(ReceivedTokens, receipts.ReceivedTokens, engine, pool)
 	out.value(ComputedTokens, receipts.ComputedTokens, engine, pool)
-	out.value(DrySeconds, now.Sub(receipts.DrySince).Seconds(), engine, pool)
+	var dry time.Duration
+	if receipts.Dry {
+		dry = now.Sub(receipts.DrySince)
+	}
+	out.value(DrySeconds, dry.Seconds(), engine, pool)
 	out.value(DryLong, receipts.DryLong, engine, pool)
 }
 

@@ -10,7 +10,7 @@ import "time"
 // kvscope over the engines that it sees. Both judge the sums by the numbers below.
 const (
 	// GraveShare of the hand-overs must be lost to page. It is under a half so that a loss of just half is not missed by chance.
-	GraveShare = 0.4
+	GraveShare = 0.38
 	// GraveMargin is how far that share must also exceed the pool's usual loss: its cancellations, and decodes that nobody watches.
 	GraveMargin = 0.15
 	// MendedShare ends a grave loss. It lies above the most that cancellations are taken to cost.
@@ -26,12 +26,14 @@ const (
 	RareChance = 1e-6
 	// RunRequests in a row must be lost to prove a stop, while decode computes RunPrompts long prompts.
 	RunRequests, RunPrompts = 8, 2
+	// GraveRequests is the fewest lost hand-overs whose share pages. Below that, standard deviations say too little.
+	GraveRequests = 20
 	// MendedRequests show the end of a loss that is not grave.
 	MendedRequests = 60
 
 	// LostPerLong is the most lost hand-overs that one long prompt on decode accounts for. Decode
-	// knows only the bucket of a prompt's size, and only when it ends, so it recognises about half of them.
-	LostPerLong = 2.5
+	// knows only the bucket of a prompt's size, and only when it ends, so it may recognise only half of them.
+	LostPerLong = 2
 	// HeldForCause and FreedForCause name the cause by the share of the lost hand-overs whose blocks stay on prefill.
 	HeldForCause, FreedForCause = 1.0 / 2, 1.0 / 3
 )
@@ -58,6 +60,8 @@ type Receipts struct {
 	ReceivedTokens, ComputedTokens float64
 
 	// No hand-over has reached it since DrySince, and it has served DryPrompts by itself, DryLong of them long.
+	// Dry is false if the latest reading had one, so that more may have come since.
+	Dry                 bool
 	DrySince            time.Time
 	DryPrompts, DryLong float64
 }

@@ -1,33 +1,17 @@
-package prometheus3
+// Package simulatetest gives a simulated engine's readings as the collectors would. It serves only kvscope's tests.
+package simulatetest
 
 import (
-	"bytes"
-	"maps"
-	"testing"
-	"time"
-
-	"github.com/google/go-cmp/cmp"
-
-	"github.com/kvscope/kvscope/collectors/vllm"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/simulate"
 )
 
-// collected are the counters and histograms that the collector reads of a page.
-var collected = func() map[model.Series]bool {
-	all := map[model.Series]bool{}
-	for _, row := range model.SeriesTable {
-		all[row.Series] = true
-	}
-	return all
-}()
-
-// metricsOf skips writing and parsing a page, which would take most of a pool's time.
-func metricsOf(e *simulate.Engine) model.Metrics {
+// Metrics skips writing and parsing a page, which would take most of a long simulation's time.
+func Metrics(e *simulate.Engine) model.Metrics {
 	m := model.Metrics{
 		Model: simulate.Model, Rank: "0", NIXL: true, Cache: e.Offload,
 		Counters: map[model.Series]float64{
-			model.PromptTokens: e.PromptTokens, model.LocalHitTokens: e.PrefixHits, "generation_tokens": e.GenerationTokens,
+			model.PromptTokens: e.PromptTokens, model.LocalHitTokens: e.PrefixHits, model.GeneratedTokens: e.GenerationTokens,
 			model.PromisedTokens: e.ExternalHits, model.FailedTransfers: e.FailedTransfers,
 		},
 		Gauges: map[model.Series]float64{
@@ -36,7 +20,7 @@ func metricsOf(e *simulate.Engine) model.Metrics {
 		},
 		Histograms: map[model.Series]model.Histogram{
 			model.FirstTokenSeconds: cumulative(&e.FirstToken), model.PrefillSeconds: cumulative(&e.PrefillSeconds),
-			model.PromptSizes: cumulative(&e.PromptSizes), model.MaxTokens: cumulative(&e.MaxTokens), "request_params_n": cumulative(&e.Samples),
+			model.PromptSizes: cumulative(&e.PromptSizes), model.MaxTokens: cumulative(&e.MaxTokens), model.Samples: cumulative(&e.Samples),
 			model.TransferBytes: cumulative(&e.TransferBytes), model.TransferSeconds: cumulative(&e.TransferSeconds),
 		},
 	}
@@ -53,8 +37,6 @@ func metricsOf(e *simulate.Engine) model.Metrics {
 	if e.Release == simulate.Current {
 		m.Gauges[model.DeferredRequests] = e.Deferred
 	}
-	maps.DeleteFunc(m.Counters, func(series model.Series, _ float64) bool { return !collected[series] })
-	maps.DeleteFunc(m.Histograms, func(series model.Series, _ model.Histogram) bool { return !collected[series] })
 	return m
 }
 
@@ -68,8 +50,8 @@ func cumulative(h *simulate.Histogram) model.Histogram {
 	return converted
 }
 
-// settingsOf is what discovery would find in the engine's arguments.
-func settingsOf(e *simulate.Engine, declared model.Role) *model.Settings {
+// Settings is what discovery would find in the engine's arguments.
+func Settings(e *simulate.Engine, declared model.Role) *model.Settings {
 	nixl := model.Connector{Name: "NixlConnector", Kind: model.ConnectorPull}
 	if e.Push {
 		nixl = model.Connector{Name: "NixlPushConnector", Kind: model.ConnectorPush}
@@ -85,23 +67,5 @@ func settingsOf(e *simulate.Engine, declared model.Role) *model.Settings {
 	return &model.Settings{
 		Model: simulate.Model, Role: declared, Connectors: connectors, ConnectorsKnown: true,
 		TensorParallel: e.Ranks, PipelineParallel: 1, DataParallel: 1,
-	}
-}
-
-func TestNodesSeeWhatTheCollectorWould(t *testing.T) {
-	for release := simulate.Current; release <= simulate.V011; release++ {
-		pair := simulate.NewPair(1, epoch, simulate.Deployment{Release: release, Ranks: 2, Blocks: 1 << 20, Offload: true}, simulate.Workload{
-			Rate: 20, MinTokens: 50, MaxTokens: 100_000, DirectShare: 0.2, CancelShare: 0.1, CacheShare: 0.3, OffloadShare: 0.5,
-			ParallelShare: 0.2, Samples: 4, PrefillKeepsN: true, ReadDelay: time.Second, Generation: time.Second,
-		})
-		pair.SetFault(simulate.TransferFails, 0.1)
-		pair.Advance(time.Minute)
-		for _, engine := range []*simulate.Engine{pair.Prefill, pair.Decode} {
-			page, err := vllm.Parse(bytes.NewReader(engine.Page()))
-			must(t, err)
-			if diff := cmp.Diff(page, model.Page{metricsOf(engine)}); diff != "" {
-				t.Errorf("%s of release %d (-parsed +shortcut):\n%s", engine.Name, release, diff)
-			}
-		}
 	}
 }
