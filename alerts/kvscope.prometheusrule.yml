@@ -105,25 +105,20 @@ spec:
           expr: |-
             max by (cluster, pool) (timestamp(kvscope_handover_dry_seconds) - kvscope_handover_dry_seconds or pool:kvscope_last_arrival:timestamp_seconds)
             and on (cluster, pool) pool:kvscope_serving_engines:count{side="decode"}
-        - record: pool:kvscope_last_offers:timestamp_seconds
-          expr: |-
-            min by (cluster, pool) (topk by (cluster, pool) (8, (timestamp(kvscope_handover_offer_age_seconds) - kvscope_handover_offer_age_seconds)))
-            and count by (cluster, pool) (kvscope_handover_offer_age_seconds) >= 8
         - record: pool:kvscope_ledger_verdict:info
           expr: |-
             (
             label_replace(label_replace(group by (cluster, pool) (
             # Several offers have come since a hand-over last arrived,
-            (
-              (pool:kvscope_last_offers:timestamp_seconds > pool:kvscope_last_arrival:timestamp_seconds) < min by (cluster, pool) (timestamp(kvscope_handover_dry_seconds)) - 5
-              or (pool:kvscope_last_offers:timestamp_seconds offset 15s > pool:kvscope_last_arrival:timestamp_seconds) < min by (cluster, pool) (timestamp(kvscope_handover_dry_seconds)) - 5
-              or (pool:kvscope_last_offers:timestamp_seconds offset 30s > pool:kvscope_last_arrival:timestamp_seconds) < min by (cluster, pool) (timestamp(kvscope_handover_dry_seconds)) - 5
-            )
-            # decode has computed long prompts meanwhile,
+            count by (cluster, pool) ((timestamp(kvscope_handover_offer_age_seconds) - kvscope_handover_offer_age_seconds) > on (cluster, pool) group_left () pool:kvscope_last_arrival:timestamp_seconds) >= 8
+            # decode has been read since, and has computed long prompts,
+            and (min by (cluster, pool) (topk by (cluster, pool) (8, (timestamp(kvscope_handover_offer_age_seconds) - kvscope_handover_offer_age_seconds))) < min by (cluster, pool) (timestamp(kvscope_handover_dry_seconds)) - 5 or sum by (cluster, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}) * (min by (cluster, pool) (timestamp(kvscope_handover_dry_seconds)) - 5 - pool:kvscope_last_arrival:timestamp_seconds) / 120 >= 8)
             and sum by (cluster, pool) (kvscope_handover_dry_long_prompts) >= 2
             # and neither its queue nor the pool's usual loss explains that.
-            and (clamp_min(sum by (cluster, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}) * (max by (cluster, pool) (timestamp(kvscope_handover_offer_age_seconds) - kvscope_handover_offer_age_seconds) - pool:kvscope_last_arrival:timestamp_seconds) / 120, 8) - sum by (cluster, pool) (kvscope_handovers_waiting)) >= clamp_min(-13.8 / ln(pool:kvscope_excused_loss:ratio1h), 8)
+            and clamp_min(sum by (cluster, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}) * (max by (cluster, pool) (timestamp(kvscope_handover_offer_age_seconds) - kvscope_handover_offer_age_seconds) - pool:kvscope_last_arrival:timestamp_seconds) / 120, 8) - sum by (cluster, pool) (kvscope_handovers_waiting) >= clamp_min(-13.8 / ln(pool:kvscope_excused_loss:ratio1h), 8)
             unless on (cluster, pool) (pool:kvscope_partly_seen:info or (kvscope_source_up{source="vllm", reason!~"starting|no_http|disabled|no_process|no_connector|no_driver|no_device"} == 0 and on (cluster, pool, engine) engine:kvscope_side:info))
+            # Prefill may have been scraped after decode. An arrival that shows later must restart the page's wait.
+            unless (pool:kvscope_last_arrival:timestamp_seconds > pool:kvscope_last_arrival:timestamp_seconds offset 1s + 1 and on (cluster, pool) pool:kvscope_ledger_verdict:info{kind="transfer_stopped"})
             ), "kind", "transfer_stopped", "", ""), "severity", "critical", "", "")
             or
             label_replace(label_replace(group by (cluster, pool) (
@@ -166,19 +161,25 @@ spec:
             # A verdict that has stood for some evaluations holds until it is mended, or one side has gone for good.
             or pool:kvscope_ledger_verdict:info and pool:kvscope_ledger_verdict:info offset 30s and pool:kvscope_ledger_verdict:info offset 45s
               and on (cluster, pool) count by (cluster, pool) (max_over_time(pool:kvscope_serving_engines:count[30m])) == 2
-              unless on (cluster, pool, severity) (
-            label_replace(group by (cluster, pool) (
-            (pool:kvscope_lost_handovers:increase < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})))) or 2 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"}) < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})))) and pool:kvscope_lost_handovers:increase) and (pool:kvscope_lost_handovers:increase < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})))) or sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})))))
-            # What arrived before the loss began does not count.
-            and on (cluster, pool, window) (label_replace(pool:kvscope_ledger_verdict:info offset 2m, "window", "2m", "", "")
+              unless (
+            pool:kvscope_ledger_verdict:info{kind=~"transfer_stopped|transfer_partial", severity="critical"} and on (cluster, pool) (
+              (pool:kvscope_lost_handovers:increase < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})))) or 2 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"}) < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})))) and pool:kvscope_lost_handovers:increase)
+              # What arrived before the loss began does not count.
+              and on (cluster, pool, window) (label_replace(pool:kvscope_ledger_verdict:info offset 2m, "window", "2m", "", "")
             or label_replace(pool:kvscope_ledger_verdict:info offset 10m, "window", "10m", "", ""))
-            ), "severity", "critical", "", "")
-            or label_replace(group by (cluster, pool) (
-            (pool:kvscope_lost_handovers:increase < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) * on (cluster, pool) group_left () max by (cluster, pool) (kvscope_tolerated_loss_ratio) / 2) or 2 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"}) < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) * on (cluster, pool) group_left () max by (cluster, pool) (kvscope_tolerated_loss_ratio) / 2) and pool:kvscope_lost_handovers:increase) and sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) >= 60
-            # What arrived before the loss began does not count.
-            and on (cluster, pool, window) (label_replace(pool:kvscope_ledger_verdict:info offset 2m, "window", "2m", "", "")
+            )
+            or pool:kvscope_ledger_verdict:info{kind="blocks_stranded"} and on (cluster, pool) (
+              (pool:kvscope_lost_handovers:increase < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})))) or sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})))) and pool:kvscope_lost_handovers:increase)
+              # What arrived before the loss began does not count.
+              and on (cluster, pool, window) (label_replace(pool:kvscope_ledger_verdict:info offset 2m, "window", "2m", "", "")
             or label_replace(pool:kvscope_ledger_verdict:info offset 10m, "window", "10m", "", ""))
-            ), "severity", "warning", "", "")
+            )
+            or pool:kvscope_ledger_verdict:info{severity="warning"} and on (cluster, pool) (
+              (pool:kvscope_lost_handovers:increase < ((sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) >= 60) * on (cluster, pool) group_left () max by (cluster, pool) (kvscope_tolerated_loss_ratio) / 2) or 2 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"}) < ((sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) >= 60) * on (cluster, pool) group_left () max by (cluster, pool) (kvscope_tolerated_loss_ratio) / 2) and pool:kvscope_lost_handovers:increase)
+              # What arrived before the loss began does not count.
+              and on (cluster, pool, window) (label_replace(pool:kvscope_ledger_verdict:info offset 2m, "window", "2m", "", "")
+            or label_replace(pool:kvscope_ledger_verdict:info offset 10m, "window", "10m", "", ""))
+            )
             )
             )
             # It is muted if every engine of its side mutes it.
@@ -190,10 +191,10 @@ spec:
           expr: |-
             label_replace(group by (cluster, pool) (kvscope_finding{kind="transfer_stopped"} and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"}), "cause", "params_not_issued", "", "")
             or on (cluster, pool) label_replace(group by (cluster, pool) (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) >= 0.5 * ((pool:kvscope_lost_handovers:increase{window="2m"} >= 4 or on (cluster, pool) pool:kvscope_lost_handovers:increase >= 4) and on (cluster, pool) pool:kvscope_ledger_verdict:info{kind=~"transfer_stopped|transfer_partial"})), "cause", "params_not_forwarded", "", "")
-            or on (cluster, pool) label_replace(group by (cluster, pool) (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) < 0.333 * ((pool:kvscope_lost_handovers:increase{window="2m"} >= 4 or on (cluster, pool) pool:kvscope_lost_handovers:increase >= 4) and on (cluster, pool) pool:kvscope_ledger_verdict:info{kind=~"transfer_stopped|transfer_partial"}) and on (cluster, pool) kvscope_handovers_held), "cause", "params_not_issued", "", "")
+            or on (cluster, pool) label_replace(group by (cluster, pool) (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) < 0.333 * ((pool:kvscope_lost_handovers:increase{window="2m"} >= 4 or on (cluster, pool) pool:kvscope_lost_handovers:increase >= 4) and on (cluster, pool) pool:kvscope_ledger_verdict:info{kind=~"transfer_stopped|transfer_partial"}) and on (cluster, pool) (sum by (cluster, pool) (kvscope_handovers_held) < max by (cluster, pool) (pool:kvscope_lost_handovers:increase) / 3 or sum by (cluster, pool) (kvscope_handovers_held) and on (cluster, pool) kvscope_handovers_expired_total)), "cause", "params_not_issued", "", "")
             or on (cluster, pool) pool:kvscope_ledger_cause:info{cause!="prefill_bypassed"} and on (cluster, pool) pool:kvscope_ledger_verdict:info{kind=~"transfer_stopped|transfer_partial"}
             or on (cluster, pool) label_replace(group by (cluster, pool) (pool:kvscope_ledger_verdict:info{kind="blocks_stranded"} unless on (cluster, pool) pool:kvscope_ledger_verdict:info{kind=~"transfer_stopped|transfer_partial"}), "cause", "never_claimed", "", "")
-            or on (cluster, pool) label_replace(group by (cluster, pool) (pool:kvscope_lost_handovers:increase{window="2m"} < sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"}) / 4 and on (cluster, pool) kvscope_finding{kind=~"transfer_stopped|transfer_partial"} unless on (cluster, pool) pool:kvscope_ledger_verdict:info), "cause", "prefill_bypassed", "", "")
+            or on (cluster, pool) label_replace(group by (cluster, pool) (pool:kvscope_lost_handovers:increase{window="2m"} - sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="offered"}) * on (cluster, pool) group_left () pool:kvscope_excused_loss:ratio1h < sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"}) / 4 and on (cluster, pool) kvscope_finding{kind=~"transfer_stopped|transfer_partial"} unless on (cluster, pool) pool:kvscope_ledger_verdict:info), "cause", "prefill_bypassed", "", "")
         - record: engine:kvscope_active_finding:info
           expr: |-
             label_replace(label_replace(

@@ -57,27 +57,24 @@ and on ($pool) $serving{side="decode"}`
 	decodesSeen = `min by ($pool) (timestamp(kvscope_handover_dry_seconds)) - 5`
 )
 
-// runBegan is a time before the pool's last few offers.
-var runBegan = fmt.Sprintf("min by ($pool) (topk by ($pool) (%[1]d, %[2]s))\nand count by ($pool) (kvscope_handover_offer_age_seconds) >= %[1]d", model.RunRequests, offerTimes)
-
 // stopped needs no window, so it serves at any rate, and from a pool's first requests.
 func stopped() string {
-	// In heavy traffic the last offers are newer than decode's scrape, and those of an earlier scrape have to do.
-	var unanswered []string
-	for _, scrape := range []string{"", " offset 15s", " offset 30s"} {
-		unanswered = append(unanswered, "($runBegan"+scrape+" > $lastArrival) < "+decodesSeen)
+	// Only the last few offers have their times told, so a longer run is estimated from the rate.
+	offersUntil := func(time string) string {
+		return fmt.Sprintf("%s * (%s - $lastArrival) / 120", lately("offered"), time)
 	}
-	// Only a few offers have their times told, so a longer run is estimated from the rate.
-	run := fmt.Sprintf("clamp_min(%s * (max by ($pool) %s - $lastArrival) / 120, %d)", lately("offered"), offerTimes, model.RunRequests)
 	return fmt.Sprintf(`# Several offers have come since a hand-over last arrived,
-(
-  %s
-)
-# decode has computed long prompts meanwhile,
-and sum by ($pool) (kvscope_handover_dry_long_prompts) >= %d
+count by ($pool) (%[1]s > on ($pool) group_left () $lastArrival) >= %[2]d
+# decode has been read since, and has computed long prompts,
+and (min by ($pool) (topk by ($pool) (%[2]d, %[1]s)) < %[3]s or %[4]s >= %[2]d)
+and sum by ($pool) (kvscope_handover_dry_long_prompts) >= %[5]d
 # and neither its queue nor the pool's usual loss explains that.
-and (%s - sum by ($pool) (kvscope_handovers_waiting)) >= clamp_min(%.3v / ln($excused), %d)
-unless on ($pool) ($partlySeen or %s)`, strings.Join(unanswered, "\n  or "), model.RunPrompts, run, math.Log(model.RareChance), model.RunRequests, unread)
+and clamp_min(%[6]s, %[2]d) - sum by ($pool) (kvscope_handovers_waiting) >= clamp_min(%.3[7]v / ln($excused), %[2]d)
+unless on ($pool) ($partlySeen or %[8]s)
+# Prefill may have been scraped after decode. An arrival that shows later must restart the page's wait.
+unless ($lastArrival > $lastArrival offset 1s + 1 and on ($pool) $verdict{kind="transfer_stopped"})`,
+		offerTimes, model.RunRequests, decodesSeen, offersUntil(decodesSeen), model.RunPrompts,
+		offersUntil("max by ($pool) "+offerTimes), math.Log(model.RareChance), unread)
 }
 
 // lostShare tests whether so many requests are at least a share of the settled ones, and above another by more than chance.
@@ -119,34 +116,35 @@ func proved() string {
 
 const tolerated = "max by ($pool) (kvscope_tolerated_loss_ratio)"
 
-// mended selects, by severity, the pools in which enough hand-overs have arrived again. Idleness mends nothing.
+// mended selects the verdicts after which enough hand-overs have arrived again. Idleness mends nothing.
 func mended() string {
 	received := counted("received")
-	few := func(most string) string {
-		return "($lost < " + most + " or " + explainable + " < " + most + " and $lost)"
+	ended := func(verdicts, sign, most string) string {
+		return fmt.Sprintf("$verdict{%s} and on ($pool) (\n  ($lost < %[3]s or %[2]s < %[3]s and $lost)\n  # What arrived before the loss began does not count.\n  and on ($pool, window) (%[4]s)\n)",
+			verdicts, sign, most, eachWindow("$verdict offset WINDOW"))
 	}
 	// Of the received and the harmed together, the harmed must be under a third, and under a half by more than chance.
-	most := fmt.Sprintf("(%[1]s / 2 < %[2]s or %[2]s)", received, fmt.Sprintf("(%[1]s - %[2]v * sqrt(%[1]s))", received, model.Sigmas))
-	grave := fmt.Sprintf("%s and ($lost < %s or %s < %[2]s)", few(most), most, unfetched)
-	light := fmt.Sprintf("%s and %s >= %d", few("("+received+" * on ($pool) group_left () "+tolerated+" / 2)"), received, model.MendedRequests)
-	inIncident := func(test string, severity model.Severity) string {
-		return Labelled("group by ($pool) (\n"+test+"\n# What arrived before the loss began does not count.\nand on ($pool, window) ("+eachWindow("$verdict offset WINDOW")+")\n)", "severity", severity)
-	}
-	return inIncident(grave, model.Critical) + "\nor " + inIncident(light, model.Warning)
+	grave := fmt.Sprintf("(%[1]s / 2 < %[2]s or %[2]s)", received, fmt.Sprintf("(%[1]s - %[2]v * sqrt(%[1]s))", received, model.Sigmas))
+	light := fmt.Sprintf("((%s >= %d) * on ($pool) group_left () %s / 2)", received, model.MendedRequests, tolerated)
+	return strings.Join([]string{
+		ended(missedKinds+`, severity="critical"`, explainable, grave), ended(`kind="blocks_stranded"`, unfetched, grave), ended(`severity="warning"`, explainable, light),
+	}, "\nor ")
 }
 
-// verdict keeps one of the proved losses for each pool: the gravest.
 func verdict() string {
 	all := "(\n" + proved() + `
 # A verdict that has stood for some evaluations holds until it is mended, or one side has gone for good.
 or $verdict and $verdict offset 30s and $verdict offset 45s
   and on ($pool) count by ($pool) (max_over_time($serving[$replacement])) == 2
-  unless on ($pool, severity) (
+  unless (
 ` + mended() + "\n)\n)"
 	return all + "\n# It is muted if every engine of its side mutes it.\nunless on ($pool, kind) (\n" +
 		"count by ($pool, kind, cause, side) (kvscope_muted * on ($engine) group_left (side) topk by ($engine) (1, $side)) >= on ($pool, side) group_left () $serving\n" +
 		`and on ($pool, cause) ($ledgerCause or on ($pool) ` + Labelled("$usual", "cause", model.Undetermined) + ")\n)"
 }
+
+// heldWouldShow has the pools in which held blocks would show. Without a count of expiries, they stop growing after a lease.
+const heldWouldShow = `(sum by ($pool) (kvscope_handovers_held) < max by ($pool) ($lost) / 3 or sum by ($pool) (kvscope_handovers_held) and on ($pool) kvscope_handovers_expired_total)`
 
 // ledgerCause asks what became of the blocks of the lost hand-overs. It keeps its last answer while that does not show.
 func ledgerCause() string {
@@ -158,10 +156,10 @@ func ledgerCause() string {
 	return strings.Join([]string{
 		cause(`kvscope_finding{kind="transfer_stopped"} and on ($engine) $side{side="prefill"}`, model.ParamsNotIssued),
 		cause(fmt.Sprintf("%s >= %v * %s", unfetched, model.HeldForCause, lost), model.ParamsNotForwarded),
-		cause(fmt.Sprintf("%s < %.3v * %s and on ($pool) kvscope_handovers_held", unfetched, model.FreedForCause, lost), model.ParamsNotIssued),
+		cause(fmt.Sprintf("%s < %.3v * %s and on ($pool) %s", unfetched, model.FreedForCause, lost, heldWouldShow), model.ParamsNotIssued),
 		`$ledgerCause{cause!="prefill_bypassed"} and on ($pool) ` + recomputed,
 		cause(`$verdict{kind="blocks_stranded"} unless on ($pool) `+recomputed, model.NeverClaimed),
-		cause(`$lost{window="2m"} < `+counted("long")+` / 4 and on ($pool) kvscope_finding{`+missedKinds+`} unless on ($pool) $verdict`, model.PrefillBypassed),
+		cause(`$lost{window="2m"} - `+counted("offered")+` * on ($pool) group_left () $excused < `+counted("long")+` / 4 and on ($pool) kvscope_finding{`+missedKinds+`} unless on ($pool) $verdict`, model.PrefillBypassed),
 	}, "\nor on ($pool) ")
 }
 
@@ -171,7 +169,6 @@ func verdictRules() []Rule {
 		record("usual", "pool:kvscope_usual_loss:ratio1h", usual),
 		record("excused", "pool:kvscope_excused_loss:ratio1h", excused),
 		record("lastArrival", "pool:kvscope_last_arrival:timestamp_seconds", lastArrival),
-		record("runBegan", "pool:kvscope_last_offers:timestamp_seconds", runBegan),
 		record("verdict", LedgerVerdict, verdict()).
 			help("1, with a `kind` and a `severity`, for each loss that the ledger has proved and that is not mended."),
 		record("ledgerCause", LedgerCause, ledgerCause()).

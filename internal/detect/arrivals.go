@@ -32,6 +32,10 @@ func (m *meter) countArrivals(step *traffic, e model.Engine, movedBytes, peerTok
 	if m.pulls(e) && m.totals.has(model.PromisedTokens) && !step.otherConnector && step.failed == 0 {
 		step.arrivedTokens = step.askedTokens
 	}
+	mayPreempt := step.otherConnector && !asksNIXLFirst(e.Settings)
+	if m.pulls(e) && step.moved+step.failed+step.waiting == 0 && (!mayPreempt || !m.pulled) {
+		step.unmovedTokens = min(step.externalTokens, step.askedTokens)
+	}
 	elsewhere := step.externalTokens - step.receivedTokens
 	if !step.otherConnector {
 		step.computedTokens += elsewhere // vLLM books some failed loads as external, and recomputes them
@@ -41,8 +45,12 @@ func (m *meter) countArrivals(step *traffic, e model.Engine, movedBytes, peerTok
 	if step.arrived > 0 {
 		m.mayPreempt = mostPreempted + step.started
 	}
-	if elsewhere > 0 && !asksNIXLFirst(e.Settings) {
-		step.preempted = min(m.mayPreempt, max(0, step.startedWith(step.externalTokens)-step.arrived))
+	if elsewhere > 0 && mayPreempt {
+		hits := step.startedWith(elsewhere)
+		if m.recent.arrivedTokens > 0 {
+			hits = elsewhere * m.recent.arrived / m.recent.arrivedTokens
+		}
+		step.preempted = min(m.mayPreempt, hits, max(0, step.started-step.arrived))
 		m.mayPreempt -= step.preempted
 	}
 }

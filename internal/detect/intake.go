@@ -78,14 +78,14 @@ func (in *intake) enter(step traffic, counts ledgerCounts) {
 	r := &in.receipts
 	r.Received, r.Failed, r.Long = r.Received+counts.received, r.Failed+counts.failed, r.Long+counts.long
 	r.ReceivedTokens, r.ComputedTokens = r.ReceivedTokens+step.receivedTokens, r.ComputedTokens+step.computedTokens
-	r.Dry = counts.received+counts.failed == 0 && !step.restarted && !r.DrySince.IsZero()
-	if r.Dry {
-		in.dry.add(step)
-	} else {
-		r.DrySince, in.dry = step.to, traffic{}
+	in.dry.add(step)
+	r.DryLong = max(in.profile.recomputed(&in.dry), in.profile.longOnAverage(&in.dry))
+	// Cache hits stand in for arrivals only while decode computes few long prompts beside them.
+	r.Dry = step.arrived+step.failed == 0 && in.dry.preempted <= r.DryLong && !step.restarted && !r.DrySince.IsZero()
+	if !r.Dry {
+		r.DrySince, r.DryLong, in.dry = step.to, 0, traffic{}
 	}
 	r.DryPrompts = max(0, in.dry.started-in.dry.healthChecks())
-	r.DryLong = max(in.profile.recomputed(&in.dry), in.profile.longOnAverage(&in.dry))
 }
 
 // suspect takes a step, and the long prompts that decode computed in it.
@@ -112,7 +112,8 @@ func (in *intake) suspect(step traffic, long float64) {
 	in.excused = excuseKept*in.excused + step.failed
 	excused := min(long, in.excused)
 	in.excused -= excused
-	in.partial.observe(step, tally{long - excused, long - excused + step.arrived}, in)
+	long = in.profile.withoutSpill(long-excused, &step, &in.healthy)
+	in.partial.observe(step, tally{long, max(0, long) + step.arrived}, in)
 
 	if excused == 0 {
 		in.pending.add(step)
@@ -131,5 +132,6 @@ func (in *intake) suspect(step traffic, long float64) {
 // usualLong counts the long prompts that were computed in good health, as direct calls are, among those and the arrivals.
 func (in *intake) usualLong() tally {
 	long := min(in.profile.recomputed(&in.healthy), in.healthy.computed.above[tinyPrompt])
+	long = max(0, in.profile.withoutSpill(long, &in.healthy, &in.healthy))
 	return tally{long, long + in.healthy.arrived}
 }

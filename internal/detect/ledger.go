@@ -137,12 +137,12 @@ func (l *ledger) excusedShare() float64 {
 }
 
 func (l *ledger) followRun(counts ledgerCounts, p *pool) {
-	if counts.received+counts.failed > 0 {
+	if !p.now.dry {
 		l.run, l.standing = ledgerCounts{}, 0
 		return
 	}
 	l.run.add(counts)
-	unanswered := l.run.offered - p.now.waiting
+	unanswered := l.run.offered - l.run.received - p.now.waiting
 	switch {
 	case unanswered < max(p.thresholds.MinRequests, unlikelyRun(l.excusedShare())) || p.now.dryLong < model.RunPrompts:
 		l.standing = 0
@@ -153,6 +153,9 @@ func (l *ledger) followRun(counts ledgerCounts, p *pool) {
 
 // prove returns the gravest loss that the counts show now.
 func (l *ledger) prove(now time.Time, p *pool) provedLoss {
+	if l.usualShare() > model.MendedShare {
+		return provedLoss{} // the pool has decodes on other nodes, so only Prometheus can count it
+	}
 	// Decode must be read once more, since prefill may have been read just after it.
 	if l.standing > 1 {
 		return provedLoss{kind: model.TransferStopped, severity: model.Critical, from: p.now.drySince, counts: l.run}
@@ -211,8 +214,8 @@ func (l *ledger) mended(thresholds model.Thresholds) bool {
 		}
 		latest.add(round.ledgerCounts)
 		harmed := min(latest.lost(), model.LostPerLong*latest.long)
-		if l.loss.severity == model.Critical {
-			harmed = max(harmed, min(latest.lost(), latest.unfetched()))
+		if l.loss.kind == model.BlocksStranded {
+			harmed = min(latest.lost(), latest.unfetched())
 		}
 		arrived := tally{latest.received, latest.received + harmed}
 		switch {
@@ -240,7 +243,8 @@ func (l *ledger) nameCause(now time.Time, p *pool) {
 	case counts.lost() == 0:
 	case counts.unfetched() >= model.HeldForCause*counts.lost():
 		l.loss.cause = model.ParamsNotForwarded
-	case counts.unfetched() < model.FreedForCause*counts.lost() && p.now.knowsHeld:
+	case counts.unfetched() < model.FreedForCause*counts.lost() && p.now.knowsHeld &&
+		(p.now.knowsExpired || p.now.held < model.FreedForCause*counts.lost()): // held blocks stop growing after a lease
 		l.loss.cause = model.ParamsNotIssued
 	}
 }

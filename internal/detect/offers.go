@@ -67,8 +67,8 @@ func (e *engine) countHeld() {
 	switch {
 	case e.State.Up() && len(e.State.Value) > 0:
 		o.held = new(max(0, float64(e.sendQueue.count)-o.strandedSiblings))
-	case !known || capacity == 0:
-		o.held = nil
+	case !known || capacity == 0 || usage >= fullCache:
+		o.held = nil // a full cache gives only the least that is held
 	case e.step != nil:
 		// A request pins what it computed, and whatever it does not share of its cached prefix.
 		const unsharedShare = 0.25

@@ -40,7 +40,18 @@ func (p *pace) remember(at time.Time, count float64, lease time.Duration) {
 	p.marks = p.marks[max(0, recent-1):]
 }
 
-func (p *pace) between(from, to time.Time) float64 { return p.countAt(to) - p.countAt(from) }
+// between spreads each step's count evenly over it, since a step may span a long gap in the readings.
+func (p *pace) between(from, to time.Time) float64 {
+	at := func(t time.Time) float64 {
+		after, exact := p.search(t)
+		if exact || after == 0 || after == len(p.marks) {
+			return p.countAt(t)
+		}
+		a, b := p.marks[after-1], p.marks[after]
+		return a.count + (b.count-a.count)*float64(t.Sub(a.at))/float64(b.at.Sub(a.at))
+	}
+	return at(to) - at(from)
+}
 
 // rises counts the steps since a time that brought any.
 func (p *pace) rises(from time.Time) (count int) {

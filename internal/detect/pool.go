@@ -29,8 +29,10 @@ type presence struct {
 	counts     ledgerCounts
 	decodeRead bool
 
-	waiting, held, dryLong float64
-	knowsHeld              bool
+	waiting, held, dryLong  float64
+	knowsHeld, knowsExpired bool
+	// dry is set if no decode has had a hand-over in this snapshot.
+	dry bool
 	// drySince is when a hand-over last arrived, and lastOffer a time before the latest was offered.
 	drySince, lastOffer time.Time
 	// unissued names a prefill whose memory shows that it keeps no blocks.
@@ -45,6 +47,7 @@ func (p *pool) enter(e *engine) {
 	switch {
 	case offers != nil:
 		now.knowsHeld = offers.Held != nil && (now.prefills == 0 || now.knowsHeld)
+		now.knowsExpired = now.knowsExpired || offers.Expired != nil
 		now.prefills++
 		if offers.Held != nil {
 			now.held += *offers.Held
@@ -56,6 +59,7 @@ func (p *pool) enter(e *engine) {
 		if now.decodes == 0 || e.Policy.Thresholds.PartialShare > p.thresholds.PartialShare {
 			p.thresholds = e.Policy.Thresholds
 		}
+		now.dry = (receipts.Dry || e.step == nil) && (now.decodes == 0 || now.dry)
 		now.decodes++
 		now.decodeRead = now.decodeRead || e.step != nil
 		now.waiting, now.dryLong, now.drySince = now.waiting+receipts.Waiting, now.dryLong+receipts.DryLong, later(now.drySince, receipts.DrySince)

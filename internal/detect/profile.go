@@ -52,21 +52,44 @@ func (p profile) recomputed(t *traffic) float64 {
 	}
 	var count float64
 	for e := edgeBelow(p.tokens); e < topEdge; e++ {
-		middle := (edges[e] + edges[e+1]) / 2
-		count += t.computed.between(e, e+1) * min(max(1, middle/p.tokens), mostPerPrompt)
+		count += t.computed.between(e, e+1) * p.weight(e)
 	}
 	return count
 }
 
 // longOnAverage counts all of the started requests if their mean size is long. That shows at the first token.
 func (p profile) longOnAverage(t *traffic) float64 {
-	count := t.started - t.healthChecks()
+	count, tokens := t.started-t.healthChecks(), t.computedTokens+t.unmovedTokens
 	// A prefix-cache hit leaves up to a block to compute.
 	least := max(likeShare*p.tokens, p.shortTokens, edges[tinyPrompt], t.blockTokens)
-	if count < 1 || t.computedTokens <= count*least || t.promptTokens < count*p.promptTokens/2 {
+	if count < 1 || tokens <= count*least || t.promptTokens < count*p.promptTokens/2 {
 		return 0
 	}
-	return min(count, 2*t.computedTokens/least)
+	return min(count, 2*tokens/least)
+}
+
+// spill sets the prompts that were computed in the doubtful bucket against the shorter ones.
+// Short prompts keep that proportion when there are more or fewer of them.
+func (p profile) spill(healthy *traffic) (spill tally, known bool) {
+	const leastShorter = 10
+	doubtful := p.doubtful()
+	spill = tally{healthy.computed.between(doubtful, doubtful+1), healthy.computed.between(tinyPrompt, doubtful)}
+	return spill, p.tokens > 0 && spill.total >= leastShorter
+}
+
+// withoutSpill takes from a count of long prompts those that the short prompts of t explain.
+func (p profile) withoutSpill(long float64, t, healthy *traffic) float64 {
+	spill, known := p.spill(healthy)
+	if !known {
+		return long
+	}
+	return long - p.weight(p.doubtful())*t.computed.between(tinyPrompt, p.doubtful())*spill.bad/spill.total
+}
+
+// weight is how many hand-overs a computed prompt of a bucket stands for.
+func (p profile) weight(lower edge) float64 {
+	middle := (edges[lower] + edges[lower+1]) / 2
+	return min(max(1, middle/p.tokens), mostPerPrompt)
 }
 
 // long counts the long prompts of a span in which no KV arrived, and gives the part of that count which may be chance.
@@ -74,10 +97,8 @@ func (p profile) longOnAverage(t *traffic) float64 {
 func (p profile) long(t, healthy *traffic) (count, noise float64) {
 	doubtful := p.doubtful()
 	count = t.computed.above[doubtful+1]
-	if p.tokens > 0 {
-		// Short prompts spill into the doubtful bucket in proportion to the shorter ones. Take that proportion at its highest.
-		spilt, shorter := healthy.computed.between(doubtful, doubtful+1), healthy.computed.between(tinyPrompt, doubtful)
-		expected := t.computed.between(tinyPrompt, doubtful) * (spilt + 2*math.Sqrt(spilt) + 1) / (shorter + 1)
+	if spill, known := p.spill(healthy); known {
+		expected := t.computed.between(tinyPrompt, doubtful) * (spill.bad + 2*math.Sqrt(spill.bad) + 1) / spill.total // at its highest
 		if excess := t.computed.between(doubtful, doubtful+1) - expected; excess > 0 {
 			count, noise = count+excess, min(excess, 2*math.Sqrt(expected))
 		}

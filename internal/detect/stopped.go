@@ -25,8 +25,8 @@ const (
 	leastLapse, longestLapse = time.Minute, 5 * time.Minute
 	// mostMonitoringRate, a second, bounds the long prompts that are put down to monitoring, which goes on when users sleep.
 	mostMonitoringRate = 0.1
-	// longestUsualRun bounds how many long prompts in a row a router may keep from prefill by chance.
-	longestUsualRun = 50
+	// These bound how many long prompts in a row are put down to chance: in good health, and during a partial loss.
+	longestUsualRun, longestLossyRun = 50, 200
 )
 
 // observe takes a step in which no KV arrived.
@@ -46,6 +46,9 @@ func (d *suspectedStop) observe(step traffic, in *intake) {
 	}
 	d.long = long
 	needed := max(in.thresholds.MinRequests, min(longestUsualRun, unlikelyRun(usual.share())))
+	if in.partial.raised {
+		needed = max(needed, min(longestLossyRun, unlikelyRun(in.partial.share())))
+	}
 	d.raised = d.raised || long-noise >= needed
 	if long <= 0 || step.to.Sub(d.grew) > d.lapse() {
 		*d = suspectedStop{}

@@ -39,6 +39,8 @@ type traffic struct {
 	moved, arrived, failed, expired, offloadBytes float64
 	// arrivedTokens go with arrived. In a queue, the receivedTokens are counted much later.
 	arrivedTokens float64
+	// unmovedTokens were promised and credited as external, where only NIXL should have brought them and moved nothing.
+	unmovedTokens float64
 	// preempted requests had their KV from a cache connector that vLLM asks before NIXL.
 	preempted float64
 	// otherConnector is set if something besides NIXL may supply external tokens.
@@ -84,11 +86,11 @@ func (t *traffic) addScaled(other *traffic, factor float64) {
 	t.computed.addScaled(&other.computed, factor)
 }
 
-func (t *traffic) counts() [20]*float64 {
+func (t *traffic) counts() [21]*float64 {
 	return [...]*float64{
 		&t.seconds, &t.askedTokens, &t.started, &t.promptTokens, &t.computedTokens, &t.externalTokens, &t.receivedTokens,
 		&t.finished, &t.generations, &t.errored, &t.siblings, &t.loaded, &t.prefillSeconds,
-		&t.moved, &t.arrived, &t.failed, &t.expired, &t.offloadBytes, &t.arrivedTokens, &t.preempted,
+		&t.moved, &t.arrived, &t.failed, &t.expired, &t.offloadBytes, &t.arrivedTokens, &t.preempted, &t.unmovedTokens,
 	}
 }
 
