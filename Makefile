@@ -51,11 +51,13 @@ check-probes:
 
 scorecard: build
 	$(SHARED)/scorecard ./kvscope $(SHARED)/recordings
+	$(SHARED)/scorecard ./kvscope $(SHARED)/recordings/traffic
 	$(SHARED)/scorecard ./kvscope $(SHARED)/logs
 
 # The figures in docs/figures.md, but for those of cost, the soak and real engines.
 figures: scorecard
-	go test -count=1 -v -run 'TestNoFalseFinding|TestFullStop|TestLeakIsRaised' ./internal/detect
+	go test -count=1 -v -run 'TestHealthyEngineHours|TestNoFalseFinding|TestLeakIsRaised' ./internal/detect -hours 1000
+	cd alerts/prometheus3 && go test -count=1 -v -timeout 1h -run 'TestHealthyPools|TestFullStops|TestStories' -hours 1000 -pools 100 -seed $$(date +%s)
 	go test -count=1 -v -run 'TestAChangingDict|TestReadsOfABusyEngine' -bench . ./internal/cpython
 	go test -run '^$$' -bench . ./collectors/vllm
 	go test -run '^$$' -bench . -cpu 1 ./collectors/logs

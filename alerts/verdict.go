@@ -42,7 +42,7 @@ var unexplained = fmt.Sprintf(`sum by ($pool) (clamp_min(
   ($lost{window="2m"} unless $lost <= %s) - (clamp_min(%s - %v * %s, 0) or 0 * $lost), 0
 ))`, explainable, unfetched, model.MostCancelled, counted("offered"))
 
-var usual = fmt.Sprintf("clamp_max(%s, %v)\nor 0 * %s", ofLastHour("$unexplained"), model.MostUsualLoss, lately("offered"))
+var usual = fmt.Sprintf("clamp_max(%s, 1)\nor 0 * %s", ofLastHour("$unexplained"), lately("offered"))
 
 // excused is the loss that does not page. Beside direct calls, cancellations look like a recomputed loss, and so are not among the usual.
 var excused = fmt.Sprintf("clamp_max(%s, %v) > $usual or $usual", ofLastHour(`$counts{count="expired", window="2m"}`), model.MostCancelled)
@@ -69,12 +69,12 @@ count by ($pool) (%[1]s > on ($pool) group_left () $lastArrival) >= %[2]d
 and (min by ($pool) (topk by ($pool) (%[2]d, %[1]s)) < %[3]s or %[4]s >= %[2]d)
 and sum by ($pool) (kvscope_handover_dry_long_prompts) >= %[5]d
 # and neither its queue nor the pool's usual loss explains that.
-and clamp_min(%[6]s, %[2]d) - sum by ($pool) (kvscope_handovers_waiting) >= clamp_min(%.3[7]v / ln($excused), %[2]d)
+and clamp_min(%[6]s, %[2]d) - sum by ($pool) (kvscope_handovers_waiting) >= clamp_min(%.3[7]v / ln($excused < %[9]v), %[2]d)
 unless on ($pool) ($partlySeen or %[8]s)
 # Prefill may have been scraped after decode. An arrival that shows later must restart the page's wait.
 unless ($lastArrival > $lastArrival offset 1s + 1 and on ($pool) $verdict{kind="transfer_stopped"})`,
 		offerTimes, model.RunRequests, decodesSeen, offersUntil(decodesSeen), model.RunPrompts,
-		offersUntil("max by ($pool) "+offerTimes), math.Log(model.RareChance), unread)
+		offersUntil("max by ($pool) "+offerTimes), math.Log(model.RareChance), unread, model.MostUsualLoss)
 }
 
 // lostShare tests whether so many requests are at least a share of the settled ones, and above another by more than chance.

@@ -4,20 +4,20 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/alecthomas/kingpin/v2"
 
 	"github.com/kvscope/kvscope/internal/config"
 	"github.com/kvscope/kvscope/internal/doctor"
-	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/report"
 )
 
 func doctorCommand(cmd *kingpin.CmdClause) command {
 	flags := addWatchFlags(cmd)
-	duration := cmd.Flag("duration", "How long to look.").Default(doctor.DefaultDuration.String()).Duration()
+	var exact bool
+	duration := cmd.Flag("duration", "How long to look. Unless it is given, a decode that gets no KV is watched for up to a minute.").
+		IsSetByUser(&exact).Default(doctor.DefaultDuration.String()).Duration()
 	asJSON := cmd.Flag("json", "Print the findings and the engines as JSON.").Bool()
 
 	return func(ctx context.Context, c console) error {
@@ -34,7 +34,11 @@ func doctorCommand(cmd *kingpin.CmdClause) command {
 			return err
 		}
 		options.Interval, options.Logs.Patterns, options.Config = min(options.Interval, time.Second), cfg.LogPatterns, cfg.Current
-		visit, err := doctor.Look(ctx, options, cfg.Current(), *duration)
+		longest := doctor.LongestDuration
+		if exact {
+			longest = *duration
+		}
+		visit, err := doctor.Look(ctx, options, cfg.Current(), *duration, longest)
 		if err != nil {
 			return err
 		}
@@ -47,7 +51,7 @@ func doctorCommand(cmd *kingpin.CmdClause) command {
 		switch {
 		case err != nil:
 			return err
-		case slices.ContainsFunc(visit.Findings, func(f model.Finding) bool { return f.Severity != model.Info }):
+		case visit.Faulty():
 			return errFindings
 		default:
 			return visit.Unseen()

@@ -50,7 +50,7 @@ func TestPodSpecsAlonePageThroughAnOutage(t *testing.T) {
 	api.Refuse(kubetest.Away)
 	lacks(t, s.exports(`reason="unreachable",source="kubernetes"} 0`), "kvscope_finding{")
 	setFault(live, simulate.ParamsNotIssued)
-	const finding = `engine="llm/decode-0",kind="transfer_stopped",pool="llm/qwen",severity="critical"} 1`
+	const finding = `engine="llm/decode-0",kind="transfer_stopped",pool="llm/qwen",severity="warning"} 1`
 	s.exports(finding)
 
 	api.Refuse(0)

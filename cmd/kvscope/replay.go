@@ -71,6 +71,7 @@ type replayOutcome struct {
 	findings []model.Finding
 	start    time.Time
 	last     *model.Status
+	coverage report.Coverage
 }
 
 func replay(ctx context.Context, recorded *recording.Recording, cfg *config.Config) (replayOutcome, error) {
@@ -84,6 +85,7 @@ func replay(ctx context.Context, recorded *recording.Recording, cfg *config.Conf
 		}
 		var events []detect.Event
 		outcome.last, events = judge.Next(join.Snapshot(at, recorded.Node(at), servers, cfg))
+		outcome.coverage.Note(outcome.last)
 		for _, event := range events {
 			if event.Change == detect.Cleared {
 				outcome.findings = append(outcome.findings, event.Finding)
@@ -102,6 +104,11 @@ func (o replayOutcome) printBlindSpots(c console) {
 			fmt.Fprintf(c.err, "kvscope: %s: at the end, %s\n", assessment.Engine.Name, blind)
 		}
 	}
+	if len(o.findings) == 0 {
+		for _, doubt := range o.coverage.Doubts() {
+			fmt.Fprintln(c.err, "kvscope:", doubt)
+		}
+	}
 }
 
 func (o replayOutcome) print(c console) {
@@ -116,7 +123,7 @@ func (o replayOutcome) print(c console) {
 		}
 	}
 	if len(o.findings) == 0 {
-		fmt.Fprintln(c.out, "\nNothing found.")
+		fmt.Fprint(c.out, "\n", o.coverage.NothingFound())
 	}
 	for _, finding := range o.findings {
 		fmt.Fprint(c.out, "\n", report.Text(finding))

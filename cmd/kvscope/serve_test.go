@@ -77,17 +77,17 @@ func TestFaultIsRaisedMutedAndCleared(t *testing.T) {
 
 	const finding = `kvscope_finding{cause="undetermined",engine="d",kind="transfer_stopped",pool="p",severity=`
 	setFault(live, simulate.ParamsNotIssued)
-	s.exports(finding + `"critical"} 1`)
+	s.exports(finding + `"warning"} 1`)
 	s.logs(`level=WARN.* change=raised engine=d pool=p kind=transfer_stopped .*evidence=".+"`)
 
 	write(t, config, "mute: [transfer_stopped]")
-	lacks(t, s.exports(finding+`"info"} 1`), finding+`"critical"`)
+	lacks(t, s.exports(finding+`"info"} 1`), finding+`"warning"`)
 	contains(t, s.ask(http.MethodGet, "/api/v1/findings"), `"kind": "transfer_stopped"`, `"severity": "info"`, `"muted": true`)
 
 	write(t, config, "mute: [everything]")
 	contains(t, s.exports("\nkvscope_config_last_reload_successful 0"), finding+`"info"} 1`)
 	write(t, config, "")
-	contains(t, s.exports(finding+`"critical"} 1`), "\nkvscope_config_last_reload_successful 1")
+	contains(t, s.exports(finding+`"warning"} 1`), "\nkvscope_config_last_reload_successful 1")
 
 	setFault(live, simulate.None)
 	s.logs(`change=cleared engine=d pool=p kind=transfer_stopped`)

@@ -18,6 +18,9 @@ func (m *meter) countArrivals(step *traffic, e model.Engine, movedBytes, peerTok
 	step.otherConnector = offloading || e.Settings != nil && len(e.Settings.Connectors) > 1
 
 	if m.pulls(e) {
+		if !step.otherConnector {
+			m.countUnreportedFailures(step)
+		}
 		step.arrived, step.receivedTokens = step.moved, step.externalTokens
 		if step.moved == 0 && (step.otherConnector || step.failed > 0) {
 			step.receivedTokens = 0
@@ -32,27 +35,41 @@ func (m *meter) countArrivals(step *traffic, e model.Engine, movedBytes, peerTok
 	if m.pulls(e) && m.totals.has(model.PromisedTokens) && !step.otherConnector && step.failed == 0 {
 		step.arrivedTokens = step.askedTokens
 	}
-	mayPreempt := step.otherConnector && !asksNIXLFirst(e.Settings)
-	if m.pulls(e) && step.moved+step.failed+step.waiting == 0 && (!mayPreempt || !m.pulled) {
-		step.unmovedTokens = min(step.externalTokens, step.askedTokens)
-	}
 	elsewhere := step.externalTokens - step.receivedTokens
 	if !step.otherConnector {
 		step.computedTokens += elsewhere // vLLM books some failed loads as external, and recomputes them
 		return
 	}
-	// Under MultiConnector the first child that offers any tokens takes the request, and NIXL only frees prefill's blocks.
 	if step.arrived > 0 {
-		m.mayPreempt = mostPreempted + step.started
+		m.preemptedInARow = 0
 	}
-	if elsewhere > 0 && mayPreempt {
-		hits := step.startedWith(elsewhere)
-		if m.recent.arrivedTokens > 0 {
-			hits = elsewhere * m.recent.arrived / m.recent.arrivedTokens
-		}
-		step.preempted = min(m.mayPreempt, hits, max(0, step.started-step.arrived))
-		m.mayPreempt -= step.preempted
+	// Under MultiConnector the first child that offers any tokens takes the request, and NIXL only frees prefill's blocks.
+	if asksNIXLFirst(e.Settings) || m.preemptedInARow >= mostPreempted && !m.countsAtEnd {
+		step.unmovedTokens = min(elsewhere, step.askedTokens)
+		return
 	}
+	hits := step.startedWith(elsewhere)
+	if someComputed := step.computedTokens > step.started*step.blockTokens; someComputed && m.recent.arrivedTokens > 0 {
+		hits = elsewhere * m.recent.arrived / m.recent.arrivedTokens
+	}
+	step.preempted += min(hits, max(0, step.started-step.arrived))
+	m.preemptedInARow += step.preempted
+}
+
+// countUnreportedFailures serves vLLM before 0.21, which does not count failed handshakes, and before 0.15 withholds
+// failures until the next success. They show as tokens that NIXL promised, and never moved, to requests that no longer wait.
+func (m *meter) countUnreportedFailures(step *traffic) {
+	if step.moved+step.failed > 0 || step.inherited {
+		m.unkeptTokens = 0
+		return
+	}
+	m.unkeptTokens += step.askedTokens
+	life := &m.totals
+	each := max(edges[tinyPrompt], life.askedTokens/max(1, life.started+life.waiting), m.recent.arrivedTokens/max(1, m.recent.arrived))
+	// The requests that still wait may be larger than most.
+	const sizeMargin = 2
+	step.failed = math.Floor(min(step.started+step.errored, max(0, m.unkeptTokens/each-sizeMargin*step.waiting)))
+	m.unkeptTokens -= step.failed * each
 }
 
 func asksNIXLFirst(settings *model.Settings) bool {
@@ -72,6 +89,8 @@ func (m *meter) countPushed(step *traffic, peerTokens float64, offloading bool) 
 	if m.countsAtEnd {
 		if mostlyTransfers(step) && m.totals.loaded >= minRatioRequests {
 			step.arrived = max(0, step.loaded-step.failed)
+		} else if step.externalTokens > 0 {
+			step.preempted = step.loaded // either kind settles a hand-over
 		}
 		step.receivedTokens = step.externalTokens * min(1, step.arrived/max(1, step.startedWith(step.externalTokens)))
 		return
@@ -93,6 +112,9 @@ func (m *meter) countPushed(step *traffic, peerTokens float64, offloading bool) 
 // estimatePushed counts by the usual size of an arrival, since short prompts that skip prefill have few
 // of the tokens. The requests that end show how many did arrive, which keeps the error from adding up.
 func (m *meter) estimatePushed(step *traffic) float64 {
+	if step.inherited && step.sized && step.receivedTokens > 0 {
+		return max(1, step.startedLoaded())
+	}
 	m.unended -= step.loaded
 	if step.receivedTokens == 0 {
 		m.unended = min(m.unended, step.running)

@@ -16,16 +16,16 @@ type intake struct {
 	dry traffic
 	// healthy is traffic that kvscope saw to be free of faults. pending joins it when KV next arrives.
 	healthy, pending traffic
-	// excused is how many computed prompts are left over from failures or a stop, and have yet to end.
+	// excused is how many computed prompts failures, a stop or short prompts account for, and have yet to end.
 	excused float64
 	// uncounted is how many computed prompts have lately been taken for short.
 	uncounted float64
 
 	// witnessed is false while all that is known to have arrived did so before kvscope looked.
 	everArrived, witnessed bool
-	// arrivals are counted since the last fault or restart.
-	arrivals   float64
-	thresholds model.Thresholds
+	// arrivals are counted since the last fault or restart, and everArrivals over all that is known of the engine.
+	arrivals, everArrivals float64
+	thresholds             model.Thresholds
 
 	stopped suspectedStop
 	partial suspectedLoss
@@ -47,17 +47,16 @@ func (in *intake) observe(step traffic, parents float64, thresholds model.Thresh
 	}
 	if step.arrived > 0 {
 		in.everArrived, in.witnessed = true, in.witnessed || !step.inherited
+		in.everArrivals += step.arrived
 		in.recent.remember(step, profileRequests)
 	}
 	in.profile = profileOf(&in.recent, thresholds)
+	in.suspect(step)
 	if step.inherited {
-		in.suspect(step, 0)
 		in.receipts.DrySince = step.to
 		return ledgerCounts{}
 	}
-	long := in.countLong(&step)
-	in.suspect(step, long)
-	counts := ledgerCounts{received: parents * (step.arrived + step.preempted), failed: parents * step.failed, long: parents * long}
+	counts := ledgerCounts{received: parents * (step.arrived + step.preempted), failed: parents * step.failed, long: parents * in.countLong(&step)}
 	in.enter(step, counts)
 	return counts
 }
@@ -88,37 +87,34 @@ func (in *intake) enter(step traffic, counts ledgerCounts) {
 	r.DryPrompts = max(0, in.dry.started-in.dry.healthChecks())
 }
 
-// suspect takes a step, and the long prompts that decode computed in it.
-func (in *intake) suspect(step traffic, long float64) {
+func (in *intake) suspect(step traffic) {
 	// A transfer that fails still shows that the router does its part.
 	if step.arrived+step.failed == 0 {
 		in.stopped.observe(step, in)
 	} else {
-		if in.stopped.raised {
-			in.excused = step.running + step.finished
+		// A stop out of good health leaves no partial loss behind. Stops that follow each other are one.
+		if in.stopped.raised && in.stopped.afterHealth {
+			in.partial, in.excused = suspectedLoss{}, step.running+step.finished
 		}
 		in.stopped = suspectedStop{}
 	}
-	switch {
-	case step.inherited:
-		return
-	case in.stopped.raised:
-		in.partial, in.pending, in.arrivals = suspectedLoss{}, traffic{}, 0
+	if step.inherited {
 		return
 	}
 	in.arrivals += step.arrived
 
 	const excuseKept = 0.95 // a step, since the excused prompts may have been short ones
-	in.excused = excuseKept*in.excused + step.failed
-	excused := min(long, in.excused)
-	in.excused -= excused
-	long = in.profile.withoutSpill(long-excused, &step, &in.healthy)
-	in.partial.observe(step, tally{long, max(0, long) + step.arrived}, in)
-
-	if excused == 0 {
+	excused := excuseKept*in.excused + step.failed
+	long := in.profile.longBesideArrivals(&step, &in.healthy) - excused
+	in.excused, long = max(0, -long), max(0, long)
+	in.partial.observe(step, tally{long, long + step.arrived}, in)
+	if step.failed == 0 && in.arrivals > step.running { // or some that end are left over from a fault
 		in.pending.add(step)
 	}
+
 	switch {
+	case in.stopped.raised:
+		in.pending, in.arrivals = traffic{}, 0
 	case in.partial.raised:
 		in.pending = traffic{}
 	case step.arrived > 0 && !in.partial.open():
@@ -131,7 +127,6 @@ func (in *intake) suspect(step traffic, long float64) {
 
 // usualLong counts the long prompts that were computed in good health, as direct calls are, among those and the arrivals.
 func (in *intake) usualLong() tally {
-	long := min(in.profile.recomputed(&in.healthy), in.healthy.computed.above[tinyPrompt])
-	long = max(0, in.profile.withoutSpill(long, &in.healthy, &in.healthy))
+	long := max(0, in.profile.longBesideArrivals(&in.healthy, &in.healthy))
 	return tally{long, long + in.healthy.arrived}
 }

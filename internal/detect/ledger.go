@@ -129,7 +129,7 @@ func (l *ledger) learnUsual(before, now time.Time) {
 	l.cancelled = tally{keep*l.cancelled.bad + aged.expired, keep*l.cancelled.total + aged.offered}
 }
 
-func (l *ledger) usualShare() float64 { return min(max(0, l.usual.share()), model.MostUsualLoss) }
+func (l *ledger) usualShare() float64 { return max(0, l.usual.share()) }
 
 // excusedShare does not page. Beside direct calls, cancellations look like a recomputed loss, and so are not among the usual.
 func (l *ledger) excusedShare() float64 {
@@ -233,6 +233,9 @@ func (l *ledger) mended(thresholds model.Thresholds) bool {
 func (l *ledger) nameCause(now time.Time, p *pool) {
 	counts, _ := l.within(now, model.LedgerWindows[0])
 	if counts.lost() < p.thresholds.MinRequests {
+		if l.loss.cause != "" {
+			return
+		}
 		counts = l.loss.counts
 	}
 	switch {

@@ -50,11 +50,6 @@ func (e *engine) provedVerdict(p *pool) model.Verdict {
 	if spell := &e.intake.dry; spell.externalTokens > 0 {
 		verdict.Evidence = append(verdict.Evidence, fmt.Sprintf("external_kv_transfer still rose by %s tokens, but NIXL moved none of them.", wording.Number(spell.externalTokens)))
 	}
-	// vLLM does not count failed handshakes before 0.21. They show only as tokens that were asked for and never came.
-	if dry := &e.intake.dry; !dry.otherConnector && dry.waiting == 0 && dry.askedTokens > dry.computedTokens/2 {
-		verdict.Cause = model.Undetermined
-		verdict.CauseEvidence = "Decode did ask for the KV, so the transfers themselves fail: search its log for 'NIXL transfer failure' and 'Handshake'."
-	}
 	return verdict
 }
 

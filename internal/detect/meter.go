@@ -25,8 +25,10 @@ type meter struct {
 	pulled bool
 	// offloaded is set if the last step loaded from the offload tier: the tokens may show in this one.
 	offloaded bool
-	// mayPreempt is how many more cache hits may stand in for transfers.
-	mayPreempt float64
+	// preemptedInARow counts the cache hits that have stood in for transfers since the last one.
+	preemptedInARow float64
+	// unkeptTokens were promised since a transfer last ended.
+	unkeptTokens float64
 	// pushed is like recent, but of the steps with arrivals. unended of those have yet to end.
 	pushed                 traffic
 	unended, runningBefore float64

@@ -47,7 +47,7 @@ func (o *outflow) countOffers(step traffic) float64 {
 	o.mayBeChecks = min(o.mayBeChecks, 2) + mostCheckRate*step.seconds
 	checks := min(step.prompts.between(tinyPrompt, smallPrompt), o.mayBeChecks)
 	o.mayBeChecks -= checks
-	return max(0, min(step.oneToken(), step.prompts.above[tinyPrompt]-checks)-step.errored)
+	return max(0, min(step.oneToken(), step.prompts.above[tinyPrompt])-checks-step.errored)
 }
 
 // countExpired leaves out the siblings, which expire although their request has been handed over.

@@ -18,7 +18,7 @@ type mark struct {
 }
 
 const (
-	// minHorizon covers the longest default lease.
+	// minHorizon is how far back, beyond a lease, counts are asked for.
 	minHorizon = 10 * time.Minute
 	// A rate is taken over at least this long and this many, so that its peak is not noise.
 	minRateSpan, minRateRequests = 10 * time.Second, 20
@@ -35,7 +35,7 @@ func (p *pace) remember(at time.Time, count float64, lease time.Duration) {
 		p.marks = p.marks[:0]
 	}
 	p.marks = append(p.marks, mark{at, last.count + count})
-	horizon := max(minHorizon, lease+lease/4)
+	horizon := lease + minHorizon
 	recent := slices.IndexFunc(p.marks, func(m mark) bool { return at.Sub(m.at) <= horizon })
 	p.marks = p.marks[max(0, recent-1):]
 }

@@ -39,8 +39,13 @@ func (d *suspectedLoss) observe(step traffic, seen tally, in *intake) {
 		return
 	}
 	d.accumulate(step.from, seen, tolerated, in.thresholds)
+	if !d.open() {
+		*d = suspectedLoss{}
+		return
+	}
 	lasted := step.to.Sub(d.from)
-	d.usual, d.raised = usual, step.arrived > 0 && d.sustained(in.thresholds) && lasted >= leastLossSpan && d.exceeds((usual+tolerated)/2)
+	d.usual, d.raised = usual, step.arrived > 0 && seen.bad > 0 && lasted >= leastLossSpan &&
+		d.bad >= in.thresholds.MinRequests && d.score >= in.thresholds.MinRequests/2 && d.exceeds((usual+tolerated)/2)
 	if !d.raised && lasted > longestDoubt {
 		*d = suspectedLoss{}
 	}
@@ -51,7 +56,7 @@ func (e *engine) suspectedLossVerdict(p *pool) model.Verdict {
 	switch {
 	case !e.meter.totals.sized && e.meter.totals.finished > 0 && !p.seesBothSides():
 		return model.Verdict{Missing: missingSeries(model.ComputedSizes)}
-	case !d.raised:
+	case !d.raised || e.intake.stopped.raised:
 		return model.Verdict{Judgement: model.Healthy}
 	}
 	verdict := fault(model.Undetermined, model.Warning,

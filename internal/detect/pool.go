@@ -23,6 +23,8 @@ type presence struct {
 	node []*engine
 
 	prefills, decodes int
+	// joined is set if an engine is read for the first time. It may have replaced one whose last counts were never read.
+	joined bool
 	// unread names an engine whose side of the ledger is not known.
 	unread string
 	// counts are what the snapshot adds to the ledger, and decodeRead is set if it has a new reading of a decode.
@@ -66,6 +68,9 @@ func (p *pool) enter(e *engine) {
 	case (owed || e.offersKV()) && (e.Metrics.Up() || e.Metrics.Down().Reason != model.ReasonStarting && !e.isHeadless()):
 		now.unread = e.Name
 	}
+	if e.step != nil && e.step.inherited {
+		now.joined = true
+	}
 	if e.unissued.raised {
 		now.unissued = e.Name
 	}
@@ -82,7 +87,7 @@ func (p *pool) settle(before presence) {
 	if p.unpaired.reaches(departedFor, oneSided, p.seen) {
 		p.ledger = ledger{} // nothing could show the end of its loss any more
 	}
-	if !p.seesBothSides() {
+	if !p.seesBothSides() || p.now.joined {
 		p.ledger.interrupt()
 		return
 	}

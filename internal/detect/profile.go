@@ -15,6 +15,8 @@ type profile struct {
 	tokens float64
 	// promptTokens is the mean whole size of all prompts, for routers that go by that.
 	promptTokens float64
+	// skippedTokens is the mean size of the prompts that skip prefill, if they are short. It serves where there is no histogram.
+	skippedTokens float64
 	// shortTokens is the operator's word on the router's threshold, or the default until tokens is known.
 	shortTokens float64
 }
@@ -24,6 +26,8 @@ const (
 	likeShare = 0.85
 	// Sizes have a long tail, so a large prompt stands for up to mostPerPrompt, of which the others were taken for short.
 	mostPerPrompt = 4
+	// likelySpill is about what a threshold of 256 tokens puts into the bucket above 200, for each prompt below it.
+	likelySpill = 1.0 / 3
 )
 
 func profileOf(recent *traffic, thresholds model.Thresholds) profile {
@@ -32,6 +36,9 @@ func profileOf(recent *traffic, thresholds model.Thresholds) profile {
 		return p
 	}
 	p.tokens, p.promptTokens = recent.arrivedTokens/recent.arrived, recent.promptTokens/max(1, recent.started)
+	if skipped := recent.computedTokens / max(1, recent.started-recent.arrived); skipped < p.tokens/2 {
+		p.skippedTokens = skipped
+	}
 	if !thresholds.ShortPromptSet {
 		p.shortTokens = 0
 	}
@@ -46,13 +53,15 @@ func (p profile) doubtful() edge { return edgeBelow(max(p.tokens, p.shortTokens)
 func (p profile) recomputed(t *traffic) float64 {
 	switch {
 	case p.tokens == 0:
-		return max(0, t.started-t.arrived-t.healthChecks())
+		return max(0, t.started-t.arrived-t.preempted-t.healthChecks())
 	case !t.sized:
-		return min(t.started, t.computedTokens/max(p.tokens, edges[tinyPrompt]))
+		beyondShort := t.computedTokens - max(0, t.started-t.arrived)*p.skippedTokens
+		return min(t.started, max(0, beyondShort)/max(p.tokens, edges[tinyPrompt]))
 	}
 	var count float64
 	for e := edgeBelow(p.tokens); e < topEdge; e++ {
-		count += t.computed.between(e, e+1) * p.weight(e)
+		middle := (edges[e] + edges[e+1]) / 2
+		count += t.computed.between(e, e+1) * min(max(1, middle/p.tokens), mostPerPrompt)
 	}
 	return count
 }
@@ -68,28 +77,21 @@ func (p profile) longOnAverage(t *traffic) float64 {
 	return min(count, 2*tokens/least)
 }
 
-// spill sets the prompts that were computed in the doubtful bucket against the shorter ones.
-// Short prompts keep that proportion when there are more or fewer of them.
-func (p profile) spill(healthy *traffic) (spill tally, known bool) {
-	const leastShorter = 10
-	doubtful := p.doubtful()
-	spill = tally{healthy.computed.between(doubtful, doubtful+1), healthy.computed.between(tinyPrompt, doubtful)}
-	return spill, p.tokens > 0 && spill.total >= leastShorter
+// spill is how many computed prompts lie above an edge in good health, at the most, for each one below it. Short prompts keep
+// that proportion when there are more or fewer of them. It is not known where the healthy traffic has few short prompts.
+func spill(healthy *traffic, lower edge) (proportion float64, known bool) {
+	spilt, shorter := healthy.computed.above[lower], healthy.computed.between(tinyPrompt, lower)
+	return (spilt + 2*math.Sqrt(spilt) + 1) / max(1, shorter), shorter >= max(10, healthy.arrived/8)
 }
 
-// withoutSpill takes from a count of long prompts those that the short prompts of t explain.
-func (p profile) withoutSpill(long float64, t, healthy *traffic) float64 {
-	spill, known := p.spill(healthy)
+// longBesideArrivals counts long prompts in a way that adds up over steps, to be set against the same count of healthy traffic.
+func (p profile) longBesideArrivals(t, healthy *traffic) float64 {
+	lower := max(p.doubtful(), edgeBelow(p.promptTokens))
+	proportion, known := spill(healthy, lower)
 	if !known {
-		return long
+		proportion = likelySpill
 	}
-	return long - p.weight(p.doubtful())*t.computed.between(tinyPrompt, p.doubtful())*spill.bad/spill.total
-}
-
-// weight is how many hand-overs a computed prompt of a bucket stands for.
-func (p profile) weight(lower edge) float64 {
-	middle := (edges[lower] + edges[lower+1]) / 2
-	return min(max(1, middle/p.tokens), mostPerPrompt)
+	return t.computed.above[lower] - proportion*t.computed.between(tinyPrompt, lower)
 }
 
 // long counts the long prompts of a span in which no KV arrived, and gives the part of that count which may be chance.
@@ -97,11 +99,9 @@ func (p profile) weight(lower edge) float64 {
 func (p profile) long(t, healthy *traffic) (count, noise float64) {
 	doubtful := p.doubtful()
 	count = t.computed.above[doubtful+1]
-	if spill, known := p.spill(healthy); known {
-		expected := t.computed.between(tinyPrompt, doubtful) * (spill.bad + 2*math.Sqrt(spill.bad) + 1) / spill.total // at its highest
-		if excess := t.computed.between(doubtful, doubtful+1) - expected; excess > 0 {
-			count, noise = count+excess, min(excess, 2*math.Sqrt(expected))
-		}
+	if proportion, known := spill(healthy, doubtful); known && p.tokens > 0 {
+		expected := proportion * t.computed.between(tinyPrompt, doubtful)
+		count, noise = t.computed.above[doubtful]-expected, 2*math.Sqrt(expected)
 	}
 	count = min(count, t.prompts.above[edgeBelow(p.promptTokens)], t.generations)
 	if byMean := p.longOnAverage(t); byMean > 0 && byMean >= count-noise {

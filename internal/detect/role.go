@@ -32,12 +32,12 @@ func (e *engine) inferRole() model.Role {
 	switch {
 	case fetchesMostKV:
 		return model.RoleDecode
-	case servesOnlyFirstTokens(life.traffic) && (e.usesNIXL() || e.Metrics.Value.Lazy):
+	case servesOnlyFirstTokens(life.traffic, e.meter.recent) && (e.usesNIXL() || e.Metrics.Value.Lazy):
 		return model.RolePrefill
 	case e.usesNIXL() && e.intake.everArrived:
 		return model.RoleDecode
-	case e.usesNIXL() && e.role == model.RolePrefill && life.prompts.above[tinyPrompt] < minRoleRequests:
-		return e.role // just restarted
+	case e.usesNIXL() && e.role == model.RolePrefill && life.prompts.above[smallPrompt] < minRoleRequests:
+		return e.role // just restarted, or idle
 	case e.usesNIXL(), e.unclearConnector() != "", e.Metrics.Time.IsZero() && (e.Settings == nil || !e.Settings.ConnectorsKnown):
 		return model.RoleUnknown
 	default:
@@ -48,8 +48,11 @@ func (e *engine) inferRole() model.Role {
 // servesOnlyFirstTokens recognises prefill, whose requests ask for one token.
 // Health checks may ask for one or for more, so the test is which of the two
 // counts matches that of the real prompts.
-func servesOnlyFirstTokens(life traffic) bool {
-	prompts, oneToken := life.prompts.above[tinyPrompt], life.oneToken()
+func servesOnlyFirstTokens(life, recent traffic) bool {
+	prompts, oneToken := life.prompts.above[smallPrompt], life.oneToken()
+	if tooOftenForChecks := recent.prompts.between(tinyPrompt, smallPrompt) > minRoleRequests+mostCheckRate*recent.seconds; tooOftenForChecks {
+		prompts = life.prompts.above[tinyPrompt]
+	}
 	return prompts >= minRoleRequests && oneToken >= 0.8*prompts &&
 		(life.generations < 0.2*prompts || math.Abs(oneToken-prompts) < math.Abs(life.generations-prompts))
 }

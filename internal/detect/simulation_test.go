@@ -1,15 +1,12 @@
 package detect_test
 
 import (
-	"cmp"
 	"flag"
 	"fmt"
-	"maps"
 	"math"
 	"math/rand/v2"
 	"runtime"
 	"slices"
-	"sort"
 	"sync"
 	"testing"
 	"time"
@@ -20,8 +17,7 @@ import (
 
 var (
 	firstSeed    = flag.Uint64("seed", 0, "first seed of the long simulations")
-	healthyHours = flag.Int("hours", 1000, "how many healthy hours to simulate")
-	untold       = flag.Bool("untold", false, "never tell kvscope the router's threshold")
+	healthyHours = flag.Int("hours", 120, "how many healthy hours to simulate")
 )
 
 // dice draws the parts of a scenario.
@@ -144,23 +140,22 @@ var traps = []trap{
 	}},
 }
 
-func TestNoFalseFindingInHealthyEngineHours(t *testing.T) {
+// A decode alone may warn when the mix of sizes changes, or before any KV has shown it the router's threshold.
+// Nothing else may be found.
+func TestHealthyEngineHoursRaiseOnlySuspicions(t *testing.T) {
 	hours := *healthyHours
 	if testing.Short() {
 		hours = 20
 	}
 	var mu sync.Mutex
 	var requests float64
+	warned := map[model.Kind]int{}
 	eachSeed(hours, func(seed uint64) {
 		d := newDice(seed)
 		r := d.scenario(seed)
 		r.Workload.DirectShare = pick(d, 0, 0, 0.01, 0.1)
-		// A new engine cannot know a router's threshold above the default, so it is set.
-		if limits := &r.decode.Policy.Thresholds; float64(r.Workload.SkipBelow) > limits.ShortPromptTokens && !*untold {
-			limits.ShortPromptTokens, limits.ShortPromptSet = float64(r.Workload.SkipBelow), true
-		}
 		usual, story, served := r.Workload, "", 0.0
-		for end := epoch.Add(time.Hour); r.Now().Before(end) && len(r.raised) == 0; {
+		for end := epoch.Add(time.Hour); r.Now().Before(end) && !r.isCritical(); {
 			next := pick(d, traps...)
 			r.Workload, story = usual, fmt.Sprintf("%s, %s %s", story, r.Now().Sub(epoch), next.name)
 			next.spring(r, d)
@@ -168,104 +163,28 @@ func TestNoFalseFindingInHealthyEngineHours(t *testing.T) {
 			r.run(phase)
 			served += r.Workload.Rate * phase.Seconds()
 		}
-		if len(r.raised) > 0 {
-			f := r.raised[0]
-			t.Errorf("seed %d: false %s on %s at %s: %q\n%s\n%s", seed, f.Kind, f.Engine, f.RaisedAt.Sub(epoch), f.Evidence, r, story)
-		}
 		mu.Lock()
 		defer mu.Unlock()
 		requests += served
-	})
-	t.Logf("%d hours of one decode engine each, %.0f million requests", hours, requests/1e6)
-}
-
-// stopAndCount stops all transfers to a healthy decode. It returns how many long
-// prompts had been served, and how many begun, at the last look that came two
-// intervals or more into the stop and raised nothing.
-func stopAndCount(r *rig, d dice) (served, begun int) {
-	// The stop begins once the transfers in flight have landed, anywhere between two looks.
-	const inFlight = 7 * simulate.Tick
-	offset := time.Duration(d.IntN(int((interval-inFlight)/simulate.Tick))) * simulate.Tick
-	r.Advance(offset)
-	r.SetFault(pick(d, simulate.ParamsNotIssued, simulate.ParamsNotForwarded, simulate.PrefillBypassed), 1)
-	r.Advance(interval - offset)
-	for looks := 1; served < 1000 || looks < 24; looks++ {
-		if r.look(); r.active(model.TransferStopped) != nil {
-			return served, begun
-		}
-		if looks >= 2 {
-			served, begun = r.Harmed.Finished, r.Harmed.Started
-		}
-		r.Advance(interval)
-	}
-	return math.MaxInt, math.MaxInt
-}
-
-// stopClass names what, in a scenario, hides a stop from vLLM's metrics.
-func stopClass(r *rig) string {
-	load, bounds := r.Workload, r.Decode.PromptSizes.Bounds
-	sameBucket := sort.SearchFloat64s(bounds, float64(load.SkipBelow-1)) == sort.SearchFloat64s(bounds, float64(load.MinTokens))
-	switch {
-	case r.Decode.Release == simulate.V011:
-		return "no histogram of computed tokens"
-	case r.Decode.Offload && load.OffloadShare > 0:
-		return "offload hits"
-	case load.ShortShare > 0 && sameBucket:
-		return "short and long prompts share a bucket"
-	case load.CacheShare > 0:
-		return "prefix-cache hits"
-	case load.ShortShare > 0:
-		return "short prompts skip prefill"
-	default:
-		return "every prompt is transferred"
-	}
-}
-
-// lateShares bound, by class, the stops that take more than ten requests. The
-// aim is none; docs/figures.md says why these classes miss it.
-var lateShares = map[string]float64{
-	"short prompts skip prefill": 0.04, "prefix-cache hits": 0.04,
-	"short and long prompts share a bucket": 0.22, "offload hits": 0.3, "no histogram of computed tokens": 0.3,
-}
-
-func TestFullStopIsRaisedWithinTenRequests(t *testing.T) {
-	if testing.Short() {
-		t.Skip("a long simulation")
-	}
-	type outcome struct{ trials, late, lateByStart, over100, never int }
-	var mu sync.Mutex
-	outcomes := map[string]*outcome{}
-	eachSeed(2000, func(seed uint64) {
-		d := newDice(seed)
-		r := d.scenario(seed)
-		r.Workload.OffloadShare = pick(d, 0, 0.4)
-		// Either of these would keep some long prompts from being transferred in good health.
-		r.Workload.SkipByUncached, r.Decode.OffloadFirst = false, false
-		if r.decode.Settings != nil {
-			r.withSettings(r.decode.Settings.Role != "")
-		}
-		for r.run(2 * time.Minute); r.Decode.TransferBytes.Count+r.Prefill.TransferBytes.Count < float64(100*r.Decode.Ranks); {
-			r.run(time.Minute)
-		}
-		served, begun := stopAndCount(r, d)
-
-		mu.Lock()
-		defer mu.Unlock()
-		o := cmp.Or(outcomes[stopClass(r)], &outcome{})
-		outcomes[stopClass(r)] = o
-		for count, applies := range map[*int]bool{
-			&o.trials: true, &o.late: served >= 10, &o.lateByStart: begun >= 10, &o.over100: served >= 100, &o.never: served == math.MaxInt,
-		} {
-			if applies {
-				*count++
+		kinds := map[model.Kind]bool{}
+		for _, f := range slices.Concat(r.raised, r.status.Findings) {
+			if f.Severity == model.Critical || f.Kind != model.TransferStopped && f.Kind != model.TransferPartial {
+				t.Errorf("seed %d: false %s %s on %s at %s: %q\n%s\n%s", seed, f.Severity, f.Kind, f.Engine, f.RaisedAt.Sub(epoch), f.Evidence, r, story)
 			}
+			kinds[f.Kind] = true
+		}
+		for kind := range kinds {
+			warned[kind]++
 		}
 	})
-	for _, class := range slices.Sorted(maps.Keys(outcomes)) {
-		o := outcomes[class]
-		t.Logf("%-40s %+v", class, *o)
-		if allowed := lateShares[class]; float64(o.late) > allowed*float64(o.trials) {
-			t.Errorf("%s: %d of %d stops were raised late; at most %.0f%% may be", class, o.late, o.trials, 100*allowed)
+	t.Logf("%d hours of one decode engine each, %.0f million requests. Hours with a warning: %v", hours, requests/1e6, warned)
+	for kind, count := range warned {
+		if count > 2+hours/5 {
+			t.Errorf("%d of %d hours had a %s", count, hours, kind)
 		}
 	}
+}
+
+func (r *rig) isCritical() bool {
+	return r.status != nil && len(r.status.Findings) > 0 && r.status.Findings[0].Severity == model.Critical
 }

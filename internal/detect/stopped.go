@@ -16,6 +16,10 @@ type suspectedStop struct {
 	long  float64
 	// began is when kvscope saw the first, and grew when it saw the latest.
 	began, grew time.Time
+	// lossBefore is the share of the long prompts that it was computing even before.
+	lossBefore float64
+	// afterHealth is false if it follows closely on another stop, or on a partial loss.
+	afterHealth bool
 	raised      bool
 }
 
@@ -25,6 +29,8 @@ const (
 	leastLapse, longestLapse = time.Minute, 5 * time.Minute
 	// mostMonitoringRate, a second, bounds the long prompts that are put down to monitoring, which goes on when users sleep.
 	mostMonitoringRate = 0.1
+	// leastOfUsual is the least part of its lost hand-overs that a decode recognises by their size.
+	leastOfUsual = 0.1
 	// These bound how many long prompts in a row are put down to chance: in good health, and during a partial loss.
 	longestUsualRun, longestLossyRun = 50, 200
 )
@@ -33,9 +39,17 @@ const (
 func (d *suspectedStop) observe(step traffic, in *intake) {
 	if d.began.IsZero() {
 		d.began, d.grew = step.to, step.to
+		d.afterHealth = in.arrivals >= in.thresholds.MinRequests && !in.partial.raised || !in.witnessed
+		computed := model.LostPerLong * max(0, in.partial.bad)
+		d.lossBefore = computed / (computed + in.partial.total - in.partial.bad + 2*in.thresholds.MinRequests)
 	}
 	d.spell.add(step)
-	long, noise := in.profile.long(&d.spell, &in.healthy)
+	// Until kvscope has seen good health, the engine's lifetime shows its short prompts. A fault in it only hides long ones.
+	before := &in.healthy
+	if _, known := spill(before, in.profile.doubtful()); !known {
+		before = &in.recent
+	}
+	long, noise := in.profile.long(&d.spell, before)
 	usual := in.usualLong()
 	if in.healthy.seconds > 0 {
 		const drift = 1.5
@@ -45,12 +59,11 @@ func (d *suspectedStop) observe(step traffic, in *intake) {
 		d.grew = step.to
 	}
 	d.long = long
-	needed := max(in.thresholds.MinRequests, min(longestUsualRun, unlikelyRun(usual.share())))
-	if in.partial.raised {
-		needed = max(needed, min(longestLossyRun, unlikelyRun(in.partial.share())))
-	}
-	d.raised = d.raised || long-noise >= needed
-	if long <= 0 || step.to.Sub(d.grew) > d.lapse() {
+	needed := max(in.thresholds.MinRequests, min(longestUsualRun, unlikelyRun(usual.share())), min(longestLossyRun, unlikelyRun(d.lossBefore)))
+	// A stop leaves decode about as many long prompts as used to arrive. Far fewer are the largest of the short ones.
+	tooFew := !d.raised && long < leastOfUsual*d.spell.started*in.recent.arrived/max(1, in.recent.started)
+	d.raised = d.raised || !tooFew && long-noise >= needed
+	if long <= 0 || tooFew && long >= needed || step.to.Sub(d.grew) > d.lapse() {
 		*d = suspectedStop{}
 	}
 }
@@ -87,8 +100,8 @@ func (e *engine) suspectedStopVerdict(p *pool) model.Verdict {
 
 	patience := seconds(in.thresholds.BypassSeconds)
 	switch {
-	case !in.everArrived && !in.thresholds.ShortPromptSet:
-		say("It has never received KV, so the router's threshold may be higher still. Set short_prompt_tokens to that threshold, and this will page.")
+	case in.everArrivals < in.thresholds.MinRequests && !in.thresholds.ShortPromptSet:
+		say("It has received little or no KV, so the router's threshold may be higher still. Set short_prompt_tokens to that threshold, and this will page.")
 	case !in.everArrived && e.declaredRole() == "":
 		say("Its role is not declared. If it is a decode engine, give it kv_role kv_consumer, or role: decode in kvscope's config file, " +
 			"and this will page. If it serves alone, set role: aggregated.")

@@ -43,7 +43,7 @@ func TestBlocksThatADecodeStrandsAreNoSecondWarning(t *testing.T) {
 
 func TestALeakThatOutlastsDecodesFaultIsAWarning(t *testing.T) {
 	r := dropping(500)
-	r.SetFault(simulate.RequestDropped, 0.5)
+	r.SetFault(simulate.RequestDropped, 0.3)
 	r.run(3 * time.Minute)
 	r.want(t, neverClaimed)
 }

@@ -39,7 +39,7 @@ type traffic struct {
 	moved, arrived, failed, expired, offloadBytes float64
 	// arrivedTokens go with arrived. In a queue, the receivedTokens are counted much later.
 	arrivedTokens float64
-	// unmovedTokens were promised and credited as external, where only NIXL should have brought them and moved nothing.
+	// unmovedTokens came from a cache connector, which would not have been asked had prefill handed the request over.
 	unmovedTokens float64
 	// preempted requests had their KV from a cache connector that vLLM asks before NIXL.
 	preempted float64

@@ -202,7 +202,10 @@ func TestAllTransfersHang(t *testing.T) {
 		w := newWire(t, false)
 		wait(w, 1, 9)
 		w.run(1)
-		w.idle(50).want()
+		for range 50 {
+			w.d.Metrics.Value.Counters[model.GeneratedTokens] += 100
+			w.idle(1).want()
+		}
 	})
 	t.Run("not requests that wait for a grammar", func(t *testing.T) {
 		w := newWire(t, false)

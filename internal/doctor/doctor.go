@@ -12,11 +12,15 @@ import (
 	"github.com/kvscope/kvscope/internal/detect"
 	"github.com/kvscope/kvscope/internal/join"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/report"
 	"github.com/kvscope/kvscope/internal/watch"
 )
 
 // DefaultDuration outlasts a scrape's timeout, and the time that a fault takes to prove itself.
 const DefaultDuration = 7 * time.Second
+
+// LongestDuration is for a decode that gets no KV. It gives thin traffic the time to show whether that is a stop.
+const LongestDuration = time.Minute
 
 // Visit is the outcome of one look.
 type Visit struct {
@@ -24,13 +28,15 @@ type Visit struct {
 	node string
 	took time.Duration
 	// earlier are the causes of failures that each engine logged before the look.
-	earlier map[string][]model.Cause
+	earlier  map[string][]model.Cause
+	coverage report.Coverage
 }
 
 var errEnough = errors.New("it has looked for long enough")
 
 // Look watches the node for the duration, or until it is known to have no engine.
-func Look(ctx context.Context, options watch.Options, cfg *config.Config, duration time.Duration) (*Visit, error) {
+// While a decode serves prompts without KV and nothing is found, it goes on until longest.
+func Look(ctx context.Context, options watch.Options, cfg *config.Config, duration, longest time.Duration) (*Visit, error) {
 	watcher, err := watch.New(options)
 	if err != nil {
 		return nil, err
@@ -41,7 +47,9 @@ func Look(ctx context.Context, options watch.Options, cfg *config.Config, durati
 		visit.Status, _ = judge.Next(snapshot)
 		visit.noteEarlier(snapshot.Engines)
 		visit.took = time.Since(began)
-		if visit.took >= duration || len(round.Servers) == 0 && round.Sources[model.SourceDiscovery] == nil {
+		visit.coverage.Note(visit.Status)
+		decided := visit.Faulty() || visit.coverage.Starved() == "" || visit.took >= longest
+		if visit.took >= duration && decided || len(round.Servers) == 0 && round.Sources[model.SourceDiscovery] == nil {
 			return errEnough
 		}
 		return nil
@@ -65,6 +73,11 @@ func (v *Visit) noteEarlier(engines []model.Engine) {
 	}
 }
 
+// Faulty reports whether there is a finding of warning or above.
+func (v *Visit) Faulty() bool {
+	return slices.ContainsFunc(v.Findings, func(f model.Finding) bool { return f.Severity != model.Info })
+}
+
 // Unseen returns why a look without findings is no sign of health, if it is none.
 func (v *Visit) Unseen() error {
 	if failure := v.Sources[model.SourceDiscovery]; failure != nil {
@@ -74,6 +87,9 @@ func (v *Visit) Unseen() error {
 		if failure := a.Engine.Metrics.Down(); failure != nil && !slices.Contains(model.ExpectedReasons, failure.Reason) {
 			return fmt.Errorf("nothing was found, but the metrics of %s cannot be read (%s)", a.Engine.Name, failure.Reason)
 		}
+	}
+	if name := v.coverage.Starved(); name != "" && len(v.Findings) == 0 {
+		return fmt.Errorf("cannot tell: %s served prompts by itself, and no KV arrived; look for longer with --duration", name)
 	}
 	return nil
 }

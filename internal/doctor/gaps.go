@@ -73,8 +73,8 @@ func (v *Visit) gapsOf(a model.Assessment) (gaps []gap) {
 	if unknown := model.Untraced(a.Engine.Trace.Value); len(unknown) > 0 {
 		add("not traced", "", strings.Join(unknown, "; "))
 	}
-	// The other blind spots follow from the sources that are down.
-	if stopped := a.Verdict(model.TransferStopped); stopped.Judgement == model.Blind && a.Engine.Metrics.Up() {
+	// The other blind spots follow from the sources that are down. Without findings, the verdict has told of this one.
+	if stopped := a.Verdict(model.TransferStopped); stopped.Judgement == model.Blind && a.Engine.Metrics.Up() && v.Faulty() {
 		add("a stop cannot be seen", "", stopped.Missing)
 	}
 	return gaps

@@ -29,6 +29,9 @@ func (v *Visit) Print(w io.Writer) {
 	fmt.Fprintf(w, "Looked at %s for %s.\n\n", v.node, v.took.Round(time.Second))
 	v.printEngines(w)
 	v.printFindings(w)
+	if doubts := v.coverage.Doubts(); len(v.Findings) > 0 && len(doubts) > 0 && !v.Faulty() {
+		fmt.Fprint(w, "\n", report.Wrap("", strings.Join(doubts, " ")))
+	}
 	v.printGaps(w)
 }
 
@@ -85,11 +88,7 @@ func (v *Visit) who(names []string) string {
 // printFindings gives a fault that several engines share once, and the lesser ones a line each.
 func (v *Visit) printFindings(w io.Writer) {
 	if len(v.Findings) == 0 {
-		if v.Unseen() != nil {
-			fmt.Fprintln(w, "\nNothing found, but not all could be read: this is no sign of health.")
-		} else {
-			fmt.Fprintln(w, "\nNothing found.")
-		}
+		fmt.Fprint(w, "\n", v.coverage.NothingFound())
 		return
 	}
 	brief := false

@@ -17,7 +17,7 @@ const (
 	MendedShare = 1.0 / 3
 	// LeastCancelled and MostCancelled bound the share that cancellations are taken to cost.
 	LeastCancelled, MostCancelled = 0.2, 0.3
-	// MostUsualLoss keeps a stop provable in a pool that is mostly out of sight.
+	// MostUsualLoss is the most at which a stop can be proved. Beyond it, nearly all decodes are out of sight.
 	MostUsualLoss = 0.8
 
 	// Sigmas is how many standard deviations a count must lie from the expected one. By chance that is a few times in a million.

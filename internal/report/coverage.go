@@ -1,0 +1,108 @@
+package report
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
+)
+
+// Coverage follows a look or a replay, to say what it could not judge of the hand-overs.
+// Without that, an empty list of findings would pass for good health. The zero value is ready.
+type Coverage struct {
+	// engines has each one as it was when its side of the ledger was last known, or else as it was last seen.
+	engines map[string]model.Assessment
+}
+
+// Note takes the next status.
+func (c *Coverage) Note(status *model.Status) {
+	if c.engines == nil {
+		c.engines = map[string]model.Assessment{}
+	}
+	for _, a := range status.Engines {
+		if inLedger(a) || !inLedger(c.engines[a.Engine.Name]) {
+			c.engines[a.Engine.Name] = a
+		}
+	}
+}
+
+func inLedger(a model.Assessment) bool { return a.Offers != nil || a.Receipts != nil }
+
+// Starved names a decode that serves prompts by itself while no KV is seen to arrive. It is empty if there is none.
+func (c *Coverage) Starved() string {
+	for _, name := range slices.Sorted(maps.Keys(c.engines)) {
+		if starved(c.engines[name]) {
+			return name
+		}
+	}
+	return ""
+}
+
+func starved(a model.Assessment) bool {
+	r := a.Receipts
+	return r != nil && (r.DryLong >= model.RunPrompts || !a.Intake.Witnessed && r.DryPrompts > 0)
+}
+
+// Doubts returns a sentence for each reason why the hand-overs of some engines were not judged.
+func (c *Coverage) Doubts() (sentences []string) {
+	type doubt struct{ engine, reason string }
+	var doubts []doubt
+	for _, name := range slices.Sorted(maps.Keys(c.engines)) {
+		if reason := c.doubtOf(c.engines[name]); reason != "" {
+			doubts = append(doubts, doubt{name, reason})
+		}
+	}
+	for _, same := range wording.GroupBy(doubts, func(d doubt) string { return d.reason }) {
+		sentences = append(sentences, fmt.Sprintf("On %s: %s", wording.Some(wording.Distinct(same, func(d doubt) string { return d.engine })), same[0].reason))
+	}
+	return sentences
+}
+
+func (c *Coverage) doubtOf(a model.Assessment) string {
+	const inPrometheus = " of its pool is in sight. The alert rules add up the hand-overs of all nodes."
+	var offered float64
+	var prefills, decodes int
+	for _, other := range c.engines {
+		switch {
+		case other.Engine.Pool != a.Engine.Pool:
+		case other.Offers != nil:
+			prefills, offered = prefills+1, offered+other.Offers.Offered
+		case other.Receipts != nil:
+			decodes++
+		}
+	}
+	switch stopped := a.Verdict(model.TransferStopped); {
+	case !inLedger(a) && stopped.Judgement == model.Blind:
+		return "cannot tell whether KV is handed over: " + stopped.Missing + "."
+	case a.Offers != nil && decodes == 0:
+		return "cannot tell whether its hand-overs arrive: no decode" + inPrometheus
+	case a.Receipts == nil:
+		return ""
+	case starved(a):
+		return fmt.Sprintf("cannot tell whether KV still arrives: it served the last %s by itself. That is a stop, unless the router chose so.",
+			wording.Count(max(a.Receipts.DryPrompts, a.Receipts.DryLong), "prompt"))
+	case !a.Intake.Witnessed:
+		return "cannot tell whether KV arrives: it served no prompt in that time. `kvscope verify` sends some."
+	case prefills == 0:
+		return "KV arrives, but cannot tell whether some is lost: no prefill" + inPrometheus
+	case offered < model.GraveRequests:
+		return "KV arrives, but cannot tell whether some is lost: too few hand-overs were offered in that time."
+	default:
+		return ""
+	}
+}
+
+// NothingFound is what to say when there is no finding.
+func (c *Coverage) NothingFound() string {
+	doubts := c.Doubts()
+	if len(doubts) == 0 {
+		return "Nothing found.\n"
+	}
+	text := "No finding, but not all could be judged, so this is no sign of health:\n"
+	for _, doubt := range doubts {
+		text += Wrap("  - ", doubt)
+	}
+	return text
+}
