@@ -52,6 +52,7 @@ check-probes:
 scorecard: build
 	$(SHARED)/scorecard ./kvscope $(SHARED)/recordings
 	$(SHARED)/scorecard ./kvscope $(SHARED)/logs
+	$(SHARED)/scorecard ./kvscope $(SHARED)/logs/unforeseen
 
 # The figures in docs/figures.md, but for those of cost, the soak and real engines.
 figures: scorecard

@@ -16,7 +16,7 @@ import (
 )
 
 func explainCommand(cmd *kingpin.CmdClause) command {
-	files := cmd.Arg("file", "Logs of prefill, decode or both; - is standard input.").Default("-").Strings()
+	files := cmd.Arg("file", "Logs of prefill, decode or their router; - is standard input.").Default("-").Strings()
 	asJSON := cmd.Flag("json", "Print the findings as JSON.").Bool()
 	configFile := cmd.Flag("config.file", "YAML file whose log_patterns add to the known lines.").PlaceHolder("FILE").String()
 
@@ -48,7 +48,7 @@ func explainCommand(cmd *kingpin.CmdClause) command {
 		case cutShort && len(findings) == 0:
 			return errors.New("nothing was found, but not all of the log could be read")
 		case *asJSON:
-			err = report.JSON(c.out, findings)
+			err = report.JSONWith(c.out, findings, "reading", explainer.Account())
 		default:
 			_, err = fmt.Fprint(c.out, explainer.Text())
 		}

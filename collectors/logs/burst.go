@@ -30,6 +30,11 @@ type burst struct {
 	// event holds what has not been reported yet. Its Count is of requests.
 	event model.LogEvent
 	lines []evidence
+	// frame and transport are those of its first failure that had any. origin and lastLine are of its last.
+	frame     string
+	transport []string
+	origin    string
+	lastLine  int64
 	// aftermath is set if no line has said what failed.
 	aftermath bool
 
@@ -50,8 +55,16 @@ type attempt struct {
 
 // merge adds a failure that was read at the time heard to its burst.
 func (c *Classifier) merge(f failure, heard time.Time) {
+	if f.event.Kind == handshake {
+		c.failedHandshakes.put(f.source.process(), struct{}{})
+	}
 	if !c.dropAftermath(f) {
-		c.burstOf(f).add(f, c.firstMention(f), heard)
+		if f.transport == nil && breaksTransfers(f.event.Kind) {
+			f.transport = c.nearestErrors(f.source.origin)
+		}
+		b := c.burstOf(f)
+		b.add(f, c.firstMention(f), heard)
+		b.origin, b.lastLine = f.source.origin, c.lines
 	}
 	if peer := f.event.Peer; peer.EngineID != "" && peer.Address != "" {
 		c.batch.Skipped.Evicted += c.addresses.put(peer.EngineID, peer.Address)
@@ -63,7 +76,7 @@ func (c *Classifier) merge(f failure, heard time.Time) {
 // It reports whether f is such an aftermath.
 func (c *Classifier) dropAftermath(f failure) bool {
 	sameEngine := func(b *burst) bool { return agree(b.event.DataParallelRank, f.event.DataParallelRank) }
-	if f.rule.role == aftermath {
+	if f.aftermath {
 		return slices.ContainsFunc(c.bursts, func(b *burst) bool { return sameEngine(b) && !b.aftermath && breaksTransfers(b.event.Kind) })
 	}
 	if breaksTransfers(f.event.Kind) {
@@ -107,7 +120,7 @@ func (c *Classifier) burstOf(f failure) *burst {
 		b = c.bursts[best]
 		c.bursts = slices.Delete(c.bursts, best, best+1)
 	} else {
-		b = &burst{event: identity(f.event), aftermath: f.rule.role == aftermath, attempts: map[attempt]int{}}
+		b = &burst{event: identity(f.event), aftermath: f.aftermath, attempts: map[attempt]int{}}
 	}
 	if len(c.bursts) == maxBursts {
 		c.report(c.bursts[0])
@@ -141,8 +154,8 @@ func (b *burst) fit(e *model.LogEvent) int {
 func explains(cause, vague model.Cause) bool {
 	switch vague {
 	case undetermined:
-		// The listener's death is this engine's own, and fails none of its handshakes.
-		return cause != model.SideChannelListenerDied
+		// The listener's death is this engine's own, and fails none of its handshakes. A crash is not what failed before it.
+		return cause != model.SideChannelListenerDied && !isCrash(cause)
 	case model.MemoryRegistrationFailed:
 		return cause == model.MemlockTooLow || cause == model.UCXNoCUDA
 	case model.BackendInitFailed:
@@ -160,6 +173,10 @@ func (b *burst) add(f failure, newRequest bool, heard time.Time) {
 	}
 	e.Peer.EngineID, e.Peer.Address = cmp.Or(e.Peer.EngineID, f.event.Peer.EngineID), cmp.Or(e.Peer.Address, f.event.Peer.Address)
 	e.DataParallelRank = cmp.Or(e.DataParallelRank, f.event.DataParallelRank)
+	b.frame = cmp.Or(b.frame, f.frame)
+	if b.transport == nil {
+		b.transport = f.transport
+	}
 	for _, l := range f.lines {
 		if len(b.lines) < maxEvidence && !slices.ContainsFunc(b.lines, func(kept evidence) bool { return kept.wording == l.wording }) {
 			b.lines = append(b.lines, l)
@@ -198,6 +215,9 @@ func (b *burst) countAttempt(by attempt, times int) {
 		b.most, b.reported = 0, 0
 	}
 	b.attempts[by] += times
+	if isCrash(b.event.Cause) {
+		b.attempts[by] = 1 // however many exceptions it chains
+	}
 	b.most = max(b.most, b.attempts[by])
 }
 
@@ -209,12 +229,7 @@ func (c *Classifier) report(b *burst) {
 	if e.Count == 0 {
 		return
 	}
-	for _, l := range b.lines {
-		text := model.CleanText(strings.Join(strings.Fields(l.text), " "), maxEvidenceBytes)
-		if e.Lines = append(e.Lines, text); e.KeyLine == "" || l.tells(e.Cause) {
-			e.KeyLine = text
-		}
-	}
+	c.quote(b, &e)
 	if e.Peer.Address == "" {
 		e.Peer.Address, _ = c.addresses.get(e.Peer.EngineID)
 	}

@@ -2,8 +2,6 @@ package logs
 
 import (
 	"bytes"
-	"cmp"
-	"regexp"
 	"slices"
 	"time"
 
@@ -16,13 +14,28 @@ import (
 type Classifier struct {
 	table      *table
 	transcribe bool
-	input      stream
+	// reading is set for a pasted log.
+	reading *reading
+	input   stream
 	// now is when the bytes in hand arrived.
 	now   time.Time
 	plain []byte
+	// lines counts the lines read, and up to attentiveUntil all are parsed.
+	lines, attentiveUntil int64
 
-	traces []*trace
-	bursts []*burst
+	authors    authors
+	traces     []*trace
+	backtraces []*backtrace
+	bursts     []*burst
+	// fates has how each writer's last traceback ended, for one that is chained to it.
+	fates            recent[source, scope]
+	failedHandshakes recent[source, struct{}]
+	streaks          map[source]streak
+	// errorRuns and onlyCaches are by origin. An engine whose connectors are all caches has no peer to fail with.
+	errorRuns  recent[string, *errorRun]
+	onlyCaches recent[string, bool]
+	// noFabricMemory is the line in which UCX said so.
+	noFabricMemory string
 	// expired and counted hold request ids.
 	expired, counted recent[uint64, struct{}]
 	addresses        recent[string, string]
@@ -32,12 +45,20 @@ type Classifier struct {
 	batch model.LogBatch
 }
 
-// NewClassifier returns a Classifier that knows the built-in lines. With
-// transcribe, its batches hold the lines that it recognised.
+// NewClassifier returns a Classifier for a running engine, which passes on only what is
+// known to be safe. With transcribe, its batches hold that of the lines that it recognised.
 func NewClassifier(transcribe bool) *Classifier {
 	c := &Classifier{table: builtIn(), transcribe: transcribe}
 	c.input.classifier = c
 	c.forget()
+	return c
+}
+
+// NewPasteClassifier returns a Classifier for logs that are read back to their owner. It quotes
+// lines whole, knows the routers' too, and accounts for what it could not judge.
+func NewPasteClassifier() *Classifier {
+	c := NewClassifier(false)
+	c.reading = &reading{}
 	return c
 }
 
@@ -64,6 +85,8 @@ func (c *Classifier) Feed(data []byte, now time.Time) {
 func (c *Classifier) Flush(now time.Time) model.LogBatch {
 	c.now = now
 	c.abandonTraces(func(t *trace) bool { return now.Sub(t.heard) >= tracePatience })
+	c.abandonBacktraces(func(b *backtrace) bool { return now.Sub(b.heard) >= tracePatience })
+	c.authors.expire(now)
 	for _, b := range c.bursts {
 		if b.event.Old || now.Sub(b.waitingSince) >= settle {
 			c.report(b)
@@ -78,11 +101,20 @@ func (c *Classifier) Flush(now time.Time) model.LogBatch {
 func (c *Classifier) End() model.LogBatch {
 	c.input.end()
 	c.abandonTraces(func(*trace) bool { return true })
+	c.abandonBacktraces(func(*backtrace) bool { return true })
 	for _, b := range c.bursts {
 		c.report(b)
 	}
 	c.bursts = nil
 	return c.takeBatch()
+}
+
+// EndPaste is End for one of several pasted logs: the next may be another engine's.
+func (c *Classifier) EndPaste() model.LogBatch {
+	last := c.End()
+	c.batch.Facts = model.LogFacts{}
+	c.forgetWriters()
+	return last
 }
 
 // Restart is End for an engine that starts anew: it returns the last batch of the
@@ -96,156 +128,65 @@ func (c *Classifier) Restart() model.LogBatch {
 
 func (c *Classifier) forget() {
 	const maxRequests, maxPeers, maxThreads = 1 << 16, 1 << 10, 1 << 6
-	c.traces, c.bursts, c.batch.Events, c.batch.Facts = nil, nil, nil, model.LogFacts{}
+	c.traces, c.backtraces, c.bursts, c.batch.Events, c.batch.Facts = nil, nil, nil, nil, model.LogFacts{}
+	c.forgetWriters()
 	c.expired = recent[uint64, struct{}]{limit: maxRequests}
 	c.counted = recent[uint64, struct{}]{limit: maxRequests}
 	c.addresses = recent[string, string]{limit: maxPeers}
 	c.titles = recent[source, string]{limit: maxThreads}
 }
 
+// forgetWriters drops what holds only within one log.
+func (c *Classifier) forgetWriters() {
+	c.authors, c.streaks, c.noFabricMemory = newAuthors(), map[source]streak{}, ""
+	c.fates = recent[source, scope]{limit: maxWriters}
+	c.failedHandshakes = recent[source, struct{}]{limit: maxWriters}
+	c.errorRuns = recent[string, *errorRun]{limit: maxWriters}
+	c.onlyCaches = recent[string, bool]{limit: maxWriters}
+}
+
 func (c *Classifier) takeBatch() model.LogBatch {
 	batch := c.batch
 	c.batch = model.LogBatch{Start: batch.Start, Facts: batch.Facts}
 	batch.Facts.EngineIDs = slices.Clone(batch.Facts.EngineIDs)
+	batch.Reading = c.reading.take()
 	slices.SortStableFunc(batch.Events, model.CompareCauses)
 	return batch
 }
 
 // wants reports whether a line is worth parsing.
 func (c *Classifier) wants(text []byte) bool {
-	for _, i := range c.table.sieve.candidates(text) {
-		// A healthy engine prints its throughput all day.
-		if c.table.entries[i].role != throughput || slow(string(text)) {
-			return true
-		}
-	}
-	if len(c.traces) > 0 && (bytes.Contains(text, []byte("rror")) || bytes.Contains(text, []byte("Exception"))) {
+	if c.lines <= c.attentiveUntil {
 		return true
 	}
+	for _, i := range c.table.sieve.candidates(text) {
+		// A healthy engine prints its figures all day.
+		if i == noRule || c.table.entries[i].role != figures || len(c.streaks) > 0 || !readInterval(string(text)).healthy() {
+			return true
+		}
+		c.reading.recognised(c.table.entries[i].about)
+	}
 	// journald gives a line that has colours as a list of numbers, which hides the keywords.
-	return bytes.HasPrefix(text, []byte("{")) && bytes.Contains(text, []byte(`"MESSAGE":[`))
+	return bytes.HasPrefix(text, []byte("{")) && (bytes.Contains(text, []byte(`"MESSAGE":[`)) || bytes.Contains(text, []byte(`"level":"error"`)))
 }
 
 func (c *Classifier) read(r record, notBefore time.Time) {
+	c.lines++
 	// grep --color puts its codes inside a keyword.
 	coloured := bytes.IndexByte(r.text, escape) >= 0
 	if !coloured && !c.wants(r.text) {
 		return
 	}
-	if c.plain = appendPlain(c.plain[:0], r.text); coloured && !c.wants(c.plain) {
+	c.plain = appendPlain(c.plain[:0], r.text)
+	if coloured && !c.wants(c.plain) {
 		return
 	}
 	l := line{time: c.now, stderr: r.stderr, old: r.old}
 	if len(r.stamp) > 0 {
-		if l.set("time", string(r.stamp)); l.time.Before(notBefore) {
+		l.set("time", string(r.stamp))
+		if l.time.Before(notBefore) {
 			return
 		}
 	}
 	parseLines(l, string(c.plain), maxWrappers, c.classify)
-}
-
-func (c *Classifier) classify(l line) {
-	if l.old {
-		l.time = c.now // a replay must meet it when kvscope did, and not days before the first page
-	}
-	m := c.table.find(l)
-	if c.endTrace(l, m) || m == nil {
-		return
-	}
-	if m.role == heading || m.role == traceback {
-		// What stands before these is a prefix that is not known.
-		l.message = l.message[m.spans[0]:]
-	}
-	if m.redact != nil {
-		l.message = m.redact(l.message)
-	}
-	if c.act(l, m) {
-		c.keep(l)
-	}
-}
-
-// act does what the rule's role asks, and reports whether the line had an effect.
-func (c *Classifier) act(l line, m *match) bool {
-	switch m.role {
-	case fault, aftermath:
-		c.merge(failureOf(l, m), c.now)
-	case heading:
-		c.openTrace(l, m)
-	case traceback, frame:
-		return c.extendTrace(l, m)
-	case expiry, unrecognized:
-		c.merge(c.correlate(failureOf(l, m)), c.now)
-	case tableTitle:
-		c.batch.Skipped.Evicted += c.titles.put(l.source, model.CleanText(m.group("operation"), maxEvidenceBytes))
-	case tableRow:
-		return c.readTableRow(l, m)
-	case throughput:
-		if !slow(l.message) {
-			return false
-		}
-		c.merge(failureOf(l, m), c.now)
-	case fact:
-		c.learn(m)
-	case launch:
-		// A file that is appended to may hold earlier runs, whose faults have gone with them.
-		if l.old {
-			c.forget()
-		}
-		return l.old
-	default:
-		return false
-	}
-	return true
-}
-
-// correlate remembers an expiry, and recognises a read that comes after one.
-func (c *Classifier) correlate(f failure) failure {
-	if f.request == "" {
-		return f
-	}
-	key := hashRequest("", f.request)
-	if f.rule.role == expiry {
-		c.batch.Skipped.Evicted += c.expired.put(key, struct{}{})
-	} else if _, expired := c.expired.get(key); expired {
-		f.event.Cause = model.ReadAfterExpiry
-	}
-	return f
-}
-
-var gpuTransfer = regexp.MustCompile(`remote memory (?:read|write) .*(?:cuda|rocm|ze-device|GPU)`)
-
-// readTableRow takes a row whose title was left out to be about GPU memory: it was pasted for a reason.
-func (c *Classifier) readTableRow(l line, m *match) bool {
-	f := failureOf(l, m)
-	if title, known := c.titles.get(l.source); known {
-		if !gpuTransfer.MatchString(title) {
-			return false
-		}
-		f.lines = slices.Insert(f.lines, 0, evidence{text: title})
-	}
-	c.merge(f, c.now)
-	return true
-}
-
-// slow tells TCP from RDMA and NVLink. Small transfers are slow on any of them.
-func slow(message string) bool {
-	const largeMB, slowMBPerSecond = 64, 1000
-	size, _ := figure(message, "Avg MB per transfer")
-	speed, known := figure(message, "Throughput (MB")
-	return size >= largeMB && known && speed < slowMBPerSecond
-}
-
-func (c *Classifier) learn(m *match) {
-	const maxEngineIDs = 64
-	facts := &c.batch.Facts
-	facts.CompatHash = cmp.Or(model.CleanLabel(m.group("hash")), facts.CompatHash)
-	facts.Layout = cmp.Or(model.CleanLabel(m.group("layout")), facts.Layout)
-	switch id := model.CleanLabel(m.group("engine")); {
-	case id == "" || slices.Contains(facts.EngineIDs, id):
-	case len(facts.EngineIDs) == maxEngineIDs:
-		facts.EngineIDs = append(slices.Delete(facts.EngineIDs, 0, 1), id)
-		c.batch.Skipped.Evicted++
-	default:
-		facts.EngineIDs = append(facts.EngineIDs, id)
-	}
 }

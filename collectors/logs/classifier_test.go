@@ -175,8 +175,8 @@ func wordings() map[string][]string {
 		},
 		"peer_disconnected×1": append(errs(
 			"Exception: Worker failed with error 'NIXL_ERR_REMOTE_DISCONNECT', please check the stack trace",
-			"getXferStatus: remote agent 'x' was invalidated during transfer",
 			"Local NIXL metadata for remote engine p was invalidated; re-handshaking after reads drain."),
+			glog+"getXferStatus: remote agent 'x' was invalidated during transfer",
 			failed(1, "NIXL transfer exception for request r. Marking blocks as invalid.", "check", "nixl._bindings.nixlRemoteDisconnectError: NIXL_ERR_REMOTE_DISCONNECT")),
 		"telemetry_missing×1": {
 			failed(1, failureLine("transfer_exception", "p", "r", "h"), "get_xfer_telemetry", "nixl_cu12._bindings.nixlNoTelemetryError: NIXL_ERR_NO_TELEMETRY"),
@@ -192,15 +192,18 @@ func wordings() map[string][]string {
 			"Releasing expired KV blocks", "Declining expired remote read for r from engine p."),
 		"unknown_request_notified×1": append(errs("Unrecognized request r notif (may have expired)."), readLate("r")),
 		"emulated_data_path×1": {
-			table("remote memory write by ucp_put* from host memory to cuda", "0..inf | software emulation | srd/rdmap1:1"),
+			table("remote memory write by ucp_put* from cuda/GPU0 to cuda", "0..inf | software emulation | srd/rdmap1:1"),
 			"| 1..inf | software emulation | tcp/eth0 |", ucx + "INFO    ucp_context_0 inter-node cfg#1 rma_am(tcp/eth0) amo_am(tcp/eth0)",
 		},
 		"low_throughput×1": {
-			logged(1, "INFO", fmt.Sprintf(metrics, 64.0, 999.9)),
+			logged(1, "INFO", fmt.Sprintf(metrics, 64.0, 550)),
 			logged(1, "INFO", "KV Transfer metrics: NixlConnector={'Avg MB per transfer': np.float64(512.0), 'Throughput (MB/s)': np.float64(490.5)}"),
 		},
 		"": {
 			logged(1, "INFO", fmt.Sprintf(metrics, 63.9, 10)), logged(1, "INFO", fmt.Sprintf(metrics, 512, 1000)), logged(1, "INFO", fmt.Sprintf(metrics, 0, 0)),
+			logged(1, "INFO", fmt.Sprintf(metrics, 70, 875)), // noticed after one busy step
+			table("remote memory write by ucp_put* from host memory to cuda/dev[5]", "0..inf | software emulation | tcp/lo"),
+			ucx + "INFO    ucp_context_0 intra-node cfg#1 rma_am(tcp/eth0) amo_am(tcp/eth0) am(tcp/eth0 cuda_ipc/cuda)",
 			table("remote memory read by ucp_get* into host memory from host", "1..inf | software emulation | tcp/lo"),
 			table("remote memory read by ucp_get* into cuda/GPU0 from cuda", "0..64 | software emulation | tcp/lo"),
 			ucx + "INFO    ucp_context_0 inter-node cfg#1 rma(rc_mlx5/mlx5_0:1) am(tcp/eth0)",
@@ -245,7 +248,7 @@ func TestHarmlessLinesAreKnown(t *testing.T) {
 		"_do_start_push_kv for r took 9.0ms (slow NIXL submission)", "No local blocks to push for request r",
 		"Evicted stale remote engine p (inactive for 9.0s).", "Remote engine at h:1 changed from a to b.", "Hybrid Memory Allocator is enabled with NIXL",
 	} {
-		if m := builtIn().find(line{message: message}); m == nil || m.role != harmless {
+		if m := builtIn().find(line{message: message}, exception{}); m == nil || m.role != harmless {
 			t.Errorf("%q is not known as harmless", message)
 		}
 	}
@@ -292,6 +295,7 @@ func TestRealFailureIsOneEvent(t *testing.T) {
 		First: time.Date(2026, 12, 25, 8, 29, 4, 0, time.UTC), Last: time.Date(2026, 12, 25, 8, 29, 5, 0, time.UTC),
 		Requests:     []string{"cmpl-df458adf-16e5-459c-995d-6452314b7abc-0-a21a48c7"},
 		FailureTypes: []string{"handshake_setup_failed", "handshake_failed"},
+		Where:        "at 12-25 08:29:04 [base_worker.py:907], from pid 14263",
 		LocalHash:    "a62c008ad0a0828c027083c1c6c4062e1cd2641e99b155d370632871b54fb103",
 		RemoteHash:   "ca2aea01086f1e5217efb0baf229cf9a7e86eb2de68048fa6d5cbc8251bc8f52",
 	}
@@ -407,8 +411,8 @@ func TestReadAfterExpiryNeedsTheSameID(t *testing.T) {
 }
 
 func TestFacts(t *testing.T) {
-	batch := classify(logged(1, "INFO", "Initializing NIXL worker e_dp0", "Initializing NIXL worker e_dp1", "Initializing NIXL Scheduler e_dp0",
-		"Detected kv cache layout HND", "NIXL compatibility check passed (hash: abc)"))
+	batch := classify(logged(1, "INFO", "Initializing NIXL worker e_dp0", "Initializing NIXL worker e_dp1", "Initializing NIXL Scheduler e_dp0") +
+		logged(1, "INFO", "Detected kv cache layout HND") + logged(1, "INFO", "NIXL compatibility check passed (hash: abc)"))
 	if diff := cmp.Diff(model.LogBatch{Facts: model.LogFacts{EngineIDs: []string{"e_dp0", "e_dp1"}, CompatHash: "abc", Layout: "HND"}}, batch); diff != "" {
 		t.Error(diff)
 	}

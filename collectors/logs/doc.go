@@ -3,5 +3,7 @@
 //
 // A Follower reads files and feeds a Classifier. There a line is cut from its
 // stream, sieved, freed of its wrappers and matched against the table in
-// rules.go. Tracebacks are then joined, and one failure's repeats merged.
+// rules.go. It is believed or not by who wrote it (author.go). Tracebacks are
+// then joined and judged by where they passed (crash.go), and one failure's
+// repeats merged. Only what is known to be safe is passed on (safe.go).
 package logs

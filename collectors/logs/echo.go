@@ -3,13 +3,41 @@ package logs
 import "strings"
 
 // Engines echo their clients' prompts, model names and request ids, and people
-// do ask models about errors. These functions judge the text before a match.
+// do ask models about errors. This file judges the text before a match, within
+// one line; author.go judges who wrote the line.
 
 var (
 	echoMarks = []string{"Received request", "Generated response", "prompt:", "prompt=", `prompt"`, `content"`, `"text"`, "input_value="}
 	// quotedErrors are how Python and vLLM pass on an exception's own text.
-	quotedErrors = []string{`Error('`, `Error("`, `failed with error '`}
+	quotedErrors = []string{`Error('`, `Error("`, `Error: ('`, `failed with error '`}
 )
+
+// ownWords reports whether a rule that matches from start on is in the writer's own words, and not in some that it quotes.
+func (e *entry) ownWords(l line, raised exception, start int) bool {
+	lead := l.message[:start]
+	switch {
+	case e.role == router && (l.voice() != plain || l.tags.engine):
+		return false
+	case e.role == router && start > 0 && (l.message[start] == '"' || l.logged && strings.Contains(lead, "=")):
+		return false // it is the value of a field
+	case echoes(lead):
+		return false
+	case e.pattern != nil:
+		return true // the operator's pattern may well begin after a request's id
+	case namesRequest(lead):
+		return false
+	case l.voice() == transport:
+		return true
+	case raised.class != "" && start >= raised.start:
+		// After a colon comes the value that the exception complains of.
+		value := start > raised.text && strings.Contains(lead[raised.text:], ": ")
+		return !value && (e.role == fault || e.role == aftermath || e.role == router)
+	default:
+		// The loggers of vLLM and Dynamo are followed by the message itself. Any other line may have a prefix that is not known.
+		ofDynamo := l.logged && l.source.site == "" && l.clock == "" && e.role != router
+		return start == 0 || l.voice() != python && !ofDynamo
+	}
+}
 
 // echoes reports whether what follows lead is a client's text, or any other quotation.
 func echoes(lead string) bool {

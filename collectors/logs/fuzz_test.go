@@ -60,38 +60,3 @@ func FuzzDictItems(f *testing.F) {
 		}
 	})
 }
-
-func FuzzWithoutSecrets(f *testing.F) {
-	f.Add("ValueError: {'a': 1,", `}, "token": "b`)
-	f.Fuzz(func(t *testing.T, before, after string) {
-		if strings.Contains(before+after, "SECRET") {
-			return
-		}
-		// The semicolon keeps the text before from making a value of the name.
-		message := withoutSecrets(strings.Map(func(r rune) rune {
-			if strings.ContainsRune(`'"[`, r) {
-				return -1
-			}
-			return r
-		}, before) + "; 'api_key': 'SECRET' " + after)
-		if strings.Contains(message, "SECRET") {
-			t.Errorf("got %q", message)
-		}
-	})
-}
-
-func TestWithoutSecrets(t *testing.T) {
-	for message, want := range map[string]string{
-		`ValueError: {'access_key': 'a b', 'secret_key': "c", 'bucket': 'kv'}`: `ValueError: {'access_key': '…', 'secret_key': "…", 'bucket': 'kv'}`,
-		`{\"session_token\": \"abc\"} api_key=['a', 'b'] x`:                    `{\"session_token\": \"…\"} api_key=['…'…'…'] x`,
-		"HF_TOKEN=a AWS_SECRET_ACCESS_KEY=b/c AWS_ACCESS_KEY_ID=d":             "HF_TOKEN=… AWS_SECRET_ACCESS_KEY=… AWS_ACCESS_KEY_ID=…",
-		"--api-key a --hf-token=b, Authorization: Bearer c":                    "--api-key … --hf-token=…, Authorization: Bearer …",
-		"OSError: redis://:pw@host:6379 is down":                               "OSError: redis://host:6379 is down",
-		"non-default args: {'model': 'm', 'other': 'a'}":                       "non-default args:",
-		"KeyError: 3 with rkey=0x1f, num_tokens=5; the key refused":            "KeyError: 3 with rkey=0x1f, num_tokens=5; the key refused",
-	} {
-		if got := withoutSecrets(message); got != want {
-			t.Errorf("got  %s\nwant %s", got, want)
-		}
-	}
-}

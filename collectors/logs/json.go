@@ -13,13 +13,16 @@ var (
 	messageKeys   = []string{"message", "msg", "log", "textPayload", "MESSAGE", "event", "line", "body", "stringValue"}
 	tracebackKeys = []string{"exc_info", "exc_text", "exception", "traceback", "stack_trace"}
 	nestingKeys   = []string{"_source", "jsonPayload", "fields", "kubernetes", "body"}
-	prefixKeys    = map[string][]string{
-		"origin": {"pod_name", "podName", "pod", "hostname", "_HOSTNAME"},
-		"pid":    {"process", "pid", "_PID"},
-		"title":  {"vllm_process_name", "processName"},
-		"time":   {"time", "timestamp", "@timestamp", "asctime", "ts"},
-		// A shipper's "level" is a guess from the stream; this one is Python's.
-		"level": {"levelname"},
+	statusKeys    = []string{"code", "status", "statusCode", "error"}
+	// The title comes after the origin and the time, which it may seal.
+	prefixKeys = []struct {
+		field string
+		keys  []string
+	}{
+		{"origin", []string{"pod_name", "podName", "pod", "hostname", "_HOSTNAME"}},
+		{"time", []string{"time", "timestamp", "@timestamp", "asctime", "ts"}},
+		{"pid", []string{"process", "pid", "_PID"}},
+		{"title", []string{"vllm_process_name", "processName"}},
 	}
 )
 
@@ -59,11 +62,20 @@ func parseJSON(l *line, text string) (message string, ok bool) {
 	if message = firstText(fields, messageKeys); message == "" {
 		return "", false
 	}
-	for field, keys := range prefixKeys {
-		if value := firstText(fields, keys); value != "" && (field != "pid" || strings.Trim(value, "0123456789") == "") {
-			l.set(field, value)
+	l.tags.seal()
+	for _, prefix := range prefixKeys {
+		if value := firstText(fields, prefix.keys); value != "" && (prefix.field != "pid" || strings.Trim(value, "0123456789") == "") {
+			l.set(prefix.field, value)
 		}
 	}
+	// A shipper's "level" is a guess from the stream. Python's formatters write "levelname", and Go's loggers "msg".
+	if level, isPython := fields["levelname"].(string); isPython {
+		l.set("level", level)
+		l.set("site", loggerSite+firstText(fields, []string{"name"}))
+	} else if fields["msg"] != nil && fields["level"] == "error" {
+		l.level = levelError
+	}
+	l.status = firstText(fields, statusKeys)
 	return message + "\n" + firstText(fields, tracebackKeys), true
 }
 

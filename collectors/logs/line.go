@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/kvscope/kvscope/internal/model"
 )
 
 const (
@@ -15,11 +17,20 @@ const (
 
 // line is a message, with what its wrappers said of it.
 type line struct {
-	message     string
-	source      source
-	level       level
-	time        time.Time
-	stderr, old bool
+	message string
+	// shown is what of the message may be passed on.
+	shown  string
+	source source
+	level  level
+	time   time.Time
+	// clock is the time as vLLM's logger printed it, which every line of a record repeats.
+	clock string
+	// status is what a structured record says beside its message of how a request ended.
+	status string
+	// logged is set behind the prefix of any logger, and follows for the later lines of a JSON record.
+	logged, follows bool
+	tags            tags
+	stderr, old     bool
 }
 
 // source tells apart the writers whose lines interleave. Any part may be unknown.
@@ -28,7 +39,7 @@ type source struct {
 	origin, pid string
 	// rank is the data-parallel one.
 	rank string
-	// site is the file and line that logged it, which every line of a traceback repeats.
+	// site is the file and line that logged it, which every line of a traceback repeats. For UCX it is the thread.
 	site string
 }
 
@@ -63,18 +74,23 @@ type wrapper struct {
 	prefix *regexp.Regexp
 	// innermost prefixes are followed by the message itself.
 	innermost bool
+	// isTag marks the name and pid of a process.
+	isTag bool
 }
 
-func outer(prefix string) wrapper { return wrapper{regexp.MustCompile("^" + prefix), false} }
-func inner(prefix string) wrapper { return wrapper{regexp.MustCompile("^" + prefix), true} }
+func outer(prefix string) wrapper { return wrapper{prefix: regexp.MustCompile("^" + prefix)} }
+func inner(prefix string) wrapper {
+	return wrapper{prefix: regexp.MustCompile("^" + prefix), innermost: true}
+}
 
 // wrappers may nest in any order.
 var wrappers = []wrapper{
-	// vLLM's and Ray's process tags, then the loggers of vLLM, NIXL, UCX and Dynamo.
-	outer(`\((?P<title>[^()=]*)pid=(?P<pid>\d*)(?:, ip=(?P<origin>[^()\s]+))?\)`),
-	inner(levelName + ` +\d\d-\d\d ` + clock + ` \[?(?P<site>[^\[\]\s]*)\]`),
+	// vLLM's and Ray's process tags, then the loggers of vLLM, NIXL, UCX, libfabric and Dynamo.
+	{prefix: regexp.MustCompile(`^\((?P<title>[^()=]*)pid=(?P<pid>\d*)(?:, ip=(?P<origin>[^()\s]+))?\)`), isTag: true},
+	inner(levelName + ` +(?P<clock>\d\d-\d\d ` + clock + `) \[?(?P<site>[^\[\]\s]*)\]`),
 	inner(`(?P<level>[IWEF])\d{4} ` + clock + ` +(?P<pid>\d+) (?P<site>[\w.]+:\d+)\]`),
-	inner(`(?:\[[\d.]+\] )?\[(?P<origin>[\w.-]+):(?P<pid>\d+) *:(?P<site>\w+)[^\]]*\] +(?:[\w.]+:\d+ +)?(?:UCX +(?P<level>[A-Z]+) )?`),
+	inner(`(?:\[[\d.]+\] )?\[(?P<thread>[\w.-]+:(?P<pid>\d+) *:\w+)[^\]]*\] +(?:[\w.]+:\d+ +)?(?:UCX +(?P<level>[A-Z]+) )?`),
+	inner(`(?P<site>libfabric):(?P<pid>\d+):\S*<(?P<level>\w+)>`),
 	outer(levelName + ` +[a-z_][a-z0-9_]*(?:(?:\.|::)[a-z_<][\w>]*)+: `),
 	// Times, and a CRI record behind another prefix.
 	outer(`\[?(?P<time>\d{4}-\d\d-\d\d[T ]` + clock + `(?:Z|[+-]\d\d:?\d\d)?)\]?(?:\s|$)(?:std(?:out|err) F )?`),
@@ -93,43 +109,64 @@ var wrappers = []wrapper{
 }
 
 // landmark finds the engine's own prefixes behind one that is not known.
-var landmark = regexp.MustCompile(`\([^()=]*pid=\d+[,)]|` + levelName + ` +\d\d-\d\d \d\d:|[IWEF]\d{4} \d\d:\d\d:|\[\d{10}\.\d+\] \[|\{"`)
+var landmark = regexp.MustCompile(`\([^()=]*pid=\d+[,)]|` + levelName + ` +\d\d-\d\d \d\d:|[IWEF]\d{4} \d\d:\d\d:|\[\d{10}\.\d+\] \[|\[[\w.-]+:\d+ *:\d+:\d+\] |libfabric:\d+:|\{"`)
 
 // parseLines calls yield with each message in text. l holds what outer wrappers have said.
 func parseLines(l line, text string, wrappersLeft int, yield func(line)) {
-	for part := range strings.SplitSeq(strings.ReplaceAll(strings.TrimRight(text, "\r\n"), "\r", "\n"), "\n") {
-		if part != "" {
-			parseLine(l, part, wrappersLeft, yield)
+	for row := range strings.SplitSeq(text, "\n") {
+		// A progress bar redraws its row after a CR, and another writer may then go on in it.
+		// But once a logger or the front end has spoken, a CR is part of the text that it quotes.
+		for part := range strings.SplitSeq(row, "\r") {
+			if part != "" && parseLine(l, part, wrappersLeft, yield) {
+				break
+			}
 		}
 	}
 }
 
-func parseLine(l line, text string, wrappersLeft int, yield func(line)) {
+// parseLine reports whether the line's writer owns the rest of its row.
+func parseLine(l line, text string, wrappersLeft int, yield func(line)) (ownsRow bool) {
 	for ; wrappersLeft > 0; wrappersLeft-- {
 		text = strings.TrimLeft(text, " \t\ufeff")
 		if records := jsonRecords(text); records != nil {
+			l.tags.seal()
 			parseLines(l, strings.Join(records, "\n"), wrappersLeft-1, yield)
-			return
+			return true
 		}
 		if message, ok := parseJSON(&l, text); ok {
-			parseLines(l, string(appendPlain(nil, []byte(message))), wrappersLeft-1, yield)
-			return
+			parseRecord(l, string(appendPlain(nil, []byte(message))), wrappersLeft-1, yield)
+			return true
 		}
 		head := text[:min(len(text), maxPrefixBytes)]
 		length, innermost := l.readPrefix(head)
 		if length == 0 {
+			l.tags.seal()
 			if message, ok := parseCSV(text); ok {
 				text = message
 				continue
 			}
 			length = unknownPrefix(head)
 		}
-		if text = text[length:]; length == 0 || innermost {
+		text = text[length:]
+		if length == 0 || innermost {
 			break
 		}
 	}
-	l.message = withoutSecrets(trimMessage(text))
+	l.message = model.WithoutCredentials(trimMessage(text))
 	yield(l)
+	return l.logged || l.tags.frontEnd || quotesException(l.message)
+}
+
+// parseRecord reads the message of a JSON record. A shipper's holds whole lines of the log, but Python's has no more prefixes.
+func parseRecord(l line, message string, wrappersLeft int, yield func(line)) {
+	if l.voice() != python {
+		parseLines(l, message, wrappersLeft, yield)
+		return
+	}
+	for row := range strings.SplitSeq(message, "\n") {
+		parseLine(l, row, 0, yield)
+		l.follows = true
+	}
 }
 
 // readPrefix takes note of the known prefix that head begins with, and returns its length.
@@ -138,6 +175,9 @@ func (l *line) readPrefix(head string) (length int, innermost bool) {
 		groups := w.prefix.FindStringSubmatch(head)
 		if groups == nil {
 			continue
+		}
+		if !w.isTag {
+			l.tags.seal()
 		}
 		for i, name := range w.prefix.SubexpNames() {
 			if groups[i] != "" {
@@ -150,6 +190,10 @@ func (l *line) readPrefix(head string) (length int, innermost bool) {
 }
 
 func (l *line) set(field, value string) {
+	// What stands behind the front end's tag may be a client's, and must not move the line to another pod or time.
+	if l.tags.frontEnd && (field == "origin" || field == "time") {
+		return
+	}
 	switch field {
 	case "origin":
 		l.source.origin = word(strings.TrimPrefix(l.source.origin+"/"+value, "/"))
@@ -157,11 +201,16 @@ func (l *line) set(field, value string) {
 		// Of two tags the last is right: processes write their tag and their text separately.
 		l.source.pid = word(value)
 	case "title":
+		l.tags.add(value)
 		l.source.rank = cmp.Or(rankIn(rankedTitle, value), l.source.rank)
 	case "site":
 		l.source.site = word(value)
+	case "thread":
+		l.source.site = ucxSite + word(strings.ReplaceAll(value, " ", ""))
+	case "clock":
+		l.clock = strings.Clone(value)
 	case "level":
-		l.level = parseLevel(value)
+		l.level, l.logged = parseLevel(value), true
 	case "time":
 		if written, ok := parseTime(value); ok {
 			l.time = written
@@ -198,7 +247,7 @@ func unknownPrefix(head string) int {
 		return 0
 	}
 	// An export may put the whole line in quotes, as a field's value.
-	if lead := strings.TrimSuffix(head[:at[0]], `"`); echoes(lead) || namesRequest(lead) {
+	if lead := strings.TrimSuffix(head[:at[0]], `"`); echoes(lead) || namesRequest(lead) || quotesException(lead) {
 		return 0
 	}
 	return at[0]

@@ -3,7 +3,6 @@ package logs
 import (
 	"iter"
 	"regexp"
-	"strconv"
 	"strings"
 )
 
@@ -36,42 +35,43 @@ func leadingNumber(text string) string {
 	return text[:len(text)-len(strings.TrimLeft(text, "0123456789."))]
 }
 
-// keysOnly drops the values from a message about kv_transfer_params, which a client chose.
-func keysOnly(message string) string {
-	lead, dict, _ := strings.Cut(message, "{")
-	var keys []string
-	for key := range dictItems(dict) {
-		if identifier.MatchString(key) {
-			keys = append(keys, "'"+key+"': …")
+// exception is the line that ends a traceback.
+type exception struct {
+	class string
+	// start is where the class begins in the message, and text where its own words do.
+	start, text int
+}
+
+var (
+	// namedException is known by its name, also behind an unknown prefix, and as a repr.
+	namedException = regexp.MustCompile(`(?:^|[\s\a|:\]=+>])((?:\w+\.)*(?:\w*Error|\w*Exception|zmq\.error\.\w+))(?::\s|:?$|\(+['"])`)
+	// anyException is known only by its place in a traceback: StopIteration, _queue.Empty, or pydantic's account of one that it caught.
+	anyException = regexp.MustCompile(`^((?:\w+\.)+[A-Z]\w+|(?:[A-Z][a-z]+){2,}|Value error|Assertion failed)(?:[:,]\s|:?$)`)
+)
+
+// findException returns the exception that a message is; its class is empty if it is none.
+func findException(message string, inTraceback bool) exception {
+	head := message[:min(len(message), maxPrefixBytes)]
+	var at []int
+	if strings.Contains(head, "rror") || strings.Contains(head, "Exception") {
+		at = namedException.FindStringSubmatchIndex(head)
+	}
+	if inTraceback && (at == nil || at[2] > 0) {
+		if other := anyException.FindStringSubmatchIndex(head); other != nil {
+			at = other
 		}
 	}
-	return lead + "{" + strings.Join(keys, ", ") + "}"
-}
-
-var identifier = regexp.MustCompile(`^\w{1,40}$`)
-
-// figure reads "name=1.5" from vLLM's periodic line, or "'name': 1.5" under MultiConnector.
-// The start of the name is enough.
-func figure(message, name string) (float64, bool) {
-	_, rest, _ := strings.Cut(message, name)
-	_, rest, _ = strings.Cut(strings.Replace(rest[:min(len(rest), 64)], ":", "=", 1), "=")
-	rest = strings.TrimPrefix(strings.TrimSpace(rest), "np.float64(")
-	value, err := strconv.ParseFloat(leadingNumber(rest), 64)
-	return value, err == nil
-}
-
-// exceptionLine matches the last line of a traceback, also behind an unknown prefix.
-var exceptionLine = regexp.MustCompile(`(?:^|[\s\a|:\]=+>])((?:\w+\.)*(?:\w*Error|\w*Exception|zmq\.error\.\w+))(?::\s|:?$)`)
-
-// cutException returns the exception that a message ends a traceback with, and its class.
-func cutException(message string) (exception, class string, ok bool) {
-	at := exceptionLine.FindStringSubmatchIndex(message[:min(len(message), maxPrefixBytes)])
 	if at == nil {
-		return "", "", false
+		return exception{}
 	}
 	// The source lines in a traceback mention exceptions too.
 	if lead := message[:at[2]]; echoes(lead) || namesRequest(lead) || strings.Contains(lead, "raise ") || strings.Contains(lead, "except ") {
-		return "", "", false
+		return exception{}
 	}
-	return message[at[2]:], message[at[2]:at[3]], true
+	return exception{class: message[at[2]:at[3]], start: at[2], text: at[1]}
+}
+
+// quotesException reports whether the end of text is inside an exception's own words.
+func quotesException(text string) bool {
+	return strings.Contains(text, "Error: ") || strings.Contains(text, "Exception: ")
 }

@@ -155,7 +155,11 @@ func (s *stream) dullDockerRecord(text []byte) bool {
 		return false
 	}
 	s.docker = true
-	return !s.classifier.wants(text[:end])
+	if s.classifier.wants(text[:end]) {
+		return false
+	}
+	s.classifier.lines++
+	return true
 }
 
 // parseDocker reads a record of the json-file driver, which splits lines at 16 KiB.

@@ -23,24 +23,35 @@ type entry struct {
 	regex *regexp.Regexp
 	// pattern is set if the rule comes from the config file.
 	pattern *model.LogPattern
+	// marked is regex with a group around each wildcard.
+	marked func() *regexp.Regexp
 }
+
+func newEntry(r rule, regex *regexp.Regexp, pattern *model.LogPattern) *entry {
+	return &entry{r, regex, pattern, sync.OnceValue(func() *regexp.Regexp { return markWildcards(r.match) })}
+}
+
+// noRule is what the sieve gives for a hint.
+const noRule = -1
 
 var builtIn = sync.OnceValue(func() *table {
 	t := &table{}
+	t.sieve.add(noRule, hints)
 	for _, r := range rules {
-		t.add(&entry{rule: r, regex: regexp.MustCompile(r.match)})
+		t.add(newEntry(r, regexp.MustCompile(r.match), nil))
 	}
 	return t
 })
 
 func newTable(patterns []model.LogPattern) (*table, error) {
 	t := &table{patterns: slices.Clone(patterns), endings: builtIn().endings}
+	t.sieve.add(noRule, hints)
 	for i, p := range t.patterns {
 		regex, err := regexp.Compile(p.Regex)
 		if err != nil {
 			return nil, fmt.Errorf("log pattern %d: %w", i+1, err)
 		}
-		t.add(&entry{rule{match: p.Regex, kind: p.Kind, cause: p.Cause, level: levelAny}, regex, &t.patterns[i]})
+		t.add(newEntry(rule{match: p.Regex, kind: p.Kind, cause: p.Cause, level: levelAny, summary: p.Summary, remedy: p.Remedy}, regex, &t.patterns[i]))
 	}
 	for _, e := range builtIn().entries {
 		t.add(e)
@@ -65,18 +76,17 @@ type match struct {
 }
 
 // find returns the first rule that matches the line's own words, or nil.
-func (t *table) find(l line) *match {
+func (t *table) find(l line, raised exception) *match {
 	for _, i := range t.sieve.candidates([]byte(l.message)) {
+		if i == noRule {
+			continue
+		}
 		e := t.entries[i]
 		if l.level < e.level || !strings.Contains(l.source.site, e.site) {
 			continue
 		}
 		spans := e.regex.FindStringSubmatchIndex(l.message)
-		if spans == nil {
-			continue
-		}
-		// The operator's pattern may well begin after a request's id.
-		if lead := l.message[:spans[0]]; !echoes(lead) && (e.pattern != nil || !namesRequest(lead)) {
+		if spans != nil && e.ownWords(l, raised, spans[0]) {
 			return &match{e, l.message, spans}
 		}
 	}
@@ -84,10 +94,13 @@ func (t *table) find(l line) *match {
 }
 
 // findEnding returns the rule for an exception that ends a traceback with this scope, or nil.
-func (t *table) findEnding(exception string, passed scope) *entry {
+func (t *table) findEnding(exception string, passed scope) *match {
 	for _, e := range t.endings {
-		if e.scope&passed != 0 && e.regex.MatchString(exception) {
-			return e
+		if e.scope&passed == 0 {
+			continue
+		}
+		if spans := e.regex.FindStringSubmatchIndex(exception); spans != nil {
+			return &match{e, exception, spans}
 		}
 	}
 	return nil

@@ -2,7 +2,9 @@ package logs
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -10,17 +12,27 @@ const (
 	// tracePatience is how long a traceback may pause before it is reported as it is.
 	tracePatience = 3 * time.Second
 	maxTraces     = 128
+	// attentionLines is for how many lines after a frame every line is parsed, since an exception may have any name.
+	attentionLines = 100
 )
 
-// trace is a failure that waits for the last line of its traceback.
+// trace is a Python traceback that is being read. Its failure has no kind until something shows that it is one of ours.
 type trace struct {
 	failure
 	// writer is where its next line is expected from.
 	writer source
 	passed scope
-	// begun is set by the first line after the heading.
-	begun bool
-	heard time.Time
+	// announced is set if its heading is a failure by itself, and frontEnd if the API server writes it.
+	announced, frontEnd bool
+	// begun is set by the first line after the heading, and hasFrames by the first frame.
+	begun, hasFrames bool
+	// glue is its last frame, if that belongs to KV transfer only as the last.
+	glue string
+	// assertion is the source line of its last frame, if that is one.
+	assertion string
+	// raised is the class of its exception. It then stays open only for the rest of that exception's text.
+	raised string
+	heard  time.Time
 }
 
 func (c *Classifier) openTrace(l line, m *match) *trace {
@@ -29,71 +41,140 @@ func (c *Classifier) openTrace(l line, m *match) *trace {
 		c.closeTrace(c.traces[0])
 		c.batch.Skipped.Evicted++
 	}
-	t := &trace{failure: failureOf(l, m), writer: l.source, passed: m.scope, heard: c.now}
+	t := &trace{failure: failureOf(l, m), writer: l.source, passed: m.scope | fateAt(l), heard: c.now}
+	t.announced, t.frontEnd = m.role == heading && m.kind != "", l.tags.frontEnd && !l.tags.engine
+	if t.announced {
+		t.passed |= caught
+	} else if m.role != statement {
+		t.lines = nil
+	}
 	if m.group("type") != "" && t.event.Kind == handshake {
 		t.passed |= inHandshake
+	}
+	if m.role == chain {
+		t.passed, _ = c.fates.get(l.source)
 	}
 	c.traces = append(c.traces, t)
 	return t
 }
 
-// extendTrace reads a line from the middle of a traceback, and reports whether it is one of ours.
-func (c *Classifier) extendTrace(l line, m *match) bool {
+// extendTrace reads a line from the middle of a traceback, and reports whether a replay needs it.
+func (c *Classifier) extendTrace(l *line, m *match) bool {
+	c.attentiveUntil = c.lines + attentionLines
 	t := c.traceOf(l.source, m.role == traceback)
-	switch {
-	case t == nil && m.kind == "":
-		return false
-	case t == nil:
-		t = c.openTrace(l, m)
-	case m.role == traceback && t.begun:
+	if t != nil && m.role == traceback && t.begun {
 		// Another traceback begins, so this one was cut short.
 		c.closeTrace(t)
-		return true
-	case m.kind != "" && t.event.Cause == undetermined:
-		t.blame(m.entry)
+		t = nil
+	}
+	if t == nil {
+		t = c.openTrace(*l, m)
 	}
 	if !t.begun {
 		t.writer, t.begun = l.source, true
 		t.event.DataParallelRank = cmp.Or(l.source.rank, t.event.DataParallelRank)
 	}
-	t.passed |= m.scope
 	t.heard = c.now
+	switch m.role {
+	case frame:
+		return t.pass(l, m)
+	case statement:
+		t.passed |= m.scope
+		t.suspect(m.kind, m.cause)
+	default:
+	}
 	return true
 }
 
-// endTrace reports whether the line is the exception that ends an open traceback. m may be nil.
-func (c *Classifier) endTrace(l line, m *match) bool {
-	if m != nil && m.role != fault && m.role != aftermath {
-		return false
+// pass notes a frame, and reports whether it says anything.
+func (t *trace) pass(l *line, m *match) bool {
+	path, function := packagePath(m.group("file")), m.group("function")
+	l.shown = fmt.Sprintf(`File "%s", line %s, in %s`, path, m.group("line"), function)
+	name := fmt.Sprintf("%s (%s:%s)", function, path, m.group("line"))
+	wasGlue := t.glue != ""
+	t.hasFrames, t.glue, t.assertion = true, "", ""
+	if glue.MatchString(path) {
+		t.glue = name
+		return true
 	}
-	t := c.traceOf(l.source, false)
-	if t == nil {
-		return false
+	added, region := locate("/"+path, function, t.passed)
+	if region != nil {
+		t.suspect(region.kind, region.cause)
 	}
-	exception, class, ok := cutException(l.message)
-	if !ok {
-		return false
+	if added&inKVTransfer != 0 {
+		t.frame = name
 	}
-	l.message = exception
-	reason := c.table.findEnding(exception, t.passed)
+	t.passed |= added
+	return added != 0 || wasGlue
+}
+
+// noteAssertion keeps the only words that an assertion without a message has.
+func (t *trace) noteAssertion(message string) {
+	if at := strings.Index(message, "assert "); at >= 0 && t.assertion == "" {
+		t.assertion = strings.Clone(message[at:])
+	}
+}
+
+// endTrace reads the exception that ends a traceback. m may be nil.
+func (c *Classifier) endTrace(t *trace, l line, m *match, raised exception) {
+	text := l.message[raised.start:]
+	ending := c.table.findEnding(text, t.passed)
+	if ending == nil && t.passed&inStartUp != 0 && strings.Contains(raised.class, "pydantic") {
+		return // the reason is on a later line
+	}
+	if t.glue != "" && t.passed&inKVTransfer == 0 {
+		t.passed, t.frame = t.passed|inConnector, t.glue
+	}
+	t.raised = strings.Clone(raised.class)
+	if !t.isOurs(m, ending) {
+		c.disown(t, l, text)
+		return
+	}
+
+	reason := t.reasonAmong(m, ending)
 	if m != nil {
 		t.readGroups(m)
-		if m.role == fault && (reason == nil || m.pattern != nil) {
-			reason = m.entry
-		}
-	}
-	if t.rule.role == frame && m != nil {
-		t.lines = nil // the exception speaks for itself
 	}
 	if reason != nil {
 		t.blame(reason)
-	} else if m == nil && c.transcribe {
-		// Nobody knows what an unknown exception quotes.
-		l.message = class
 	}
-	t.show(wording{reason, endOfTrace}, l.message)
+	if t.event.Kind == "" && m != nil {
+		t.blame(m.entry)
+		t.aftermath = true
+	}
+	l.shown = text
+	if c.reading == nil {
+		l.shown = safeException(l.message, raised, m, ending)
+	}
+	if !t.announced {
+		t.lines = nil // the exception speaks for itself
+	}
+	if text == "AssertionError" && t.assertion != "" {
+		t.lines = append(t.lines, evidence{text: t.assertion})
+	}
+	t.show(wording{rule: reason, exception: t.raised}, l)
+	t.transport = c.nearestErrors(l.source.origin)
 	c.keep(l)
-	c.closeTrace(t)
+	// In a pasted log the exception is quoted whole, and its fix may be on its second line.
+	if c.reading == nil || l.voice() != python || reason != nil {
+		c.closeTrace(t)
+	}
+}
+
+// extendException reports whether the line goes on with the text of an exception. Any other line of its writer ends that.
+func (c *Classifier) extendException(l line, m *match, level credit) bool {
+	at := slices.IndexFunc(c.traces, func(t *trace) bool { return t.raised != "" && t.writer == l.source })
+	if at < 0 {
+		return false
+	}
+	t := c.traces[at]
+	if m != nil || level != inTraceback {
+		c.closeTrace(t)
+		return false
+	}
+	if last := &t.lines[len(t.lines)-1]; len(last.text) < maxQuoteBytes {
+		last.text += " " + l.message
+	}
 	return true
 }
 
@@ -101,6 +182,9 @@ func (c *Classifier) endTrace(l line, m *match) bool {
 func (c *Classifier) traceOf(from source, begins bool) *trace {
 	var likely *trace
 	for _, t := range slices.Backward(c.traces) {
+		if t.raised != "" {
+			continue
+		}
 		if t.writer == from {
 			return t
 		}
@@ -125,7 +209,7 @@ func (c *Classifier) abandonTraces(chosen func(*trace) bool) {
 		if !chosen(t) {
 			return false
 		}
-		c.merge(t.failure, t.heard)
+		c.conclude(t)
 		return true
 	})
 }

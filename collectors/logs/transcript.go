@@ -1,6 +1,7 @@
 package logs
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 )
@@ -13,7 +14,7 @@ const (
 
 var levelNames = map[level]string{levelAny: "INFO", levelWarning: "WARNING", levelError: "ERROR"}
 
-// keep adds a line to the transcript. It is written anew in vLLM's layout, since
+// keep adds what is shown of a line to the transcript. It is written anew in vLLM's layout, since
 // its wrappers may hold anything: a JSON record can have a field for the prompt.
 func (c *Classifier) keep(l line) {
 	if !c.transcribe {
@@ -40,5 +41,5 @@ func (c *Classifier) keep(l line) {
 	case l.source.pid != "":
 		text = fmt.Appendf(text, "(pid=%s) ", l.source.pid)
 	}
-	c.batch.Transcript = fmt.Appendf(text, "%s %s [%s] %s\n", levelNames[l.level], at.Format("01-02 "+time.TimeOnly), l.source.site, l.message)
+	c.batch.Transcript = fmt.Appendf(text, "%s %s [%s] %s\n", levelNames[l.level], cmp.Or(l.clock, at.Format("01-02 "+time.TimeOnly)), l.source.site, l.shown)
 }

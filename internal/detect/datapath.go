@@ -15,8 +15,7 @@ func (s site) opensRDMA() bool { return s.host.Verbs != nil && *s.host.Verbs > 0
 
 // needsRDMA is false where all that shows of the deployment is on this node, or where the KV is seen to take a fast path.
 func (s site) needsRDMA() bool {
-	path := s.route.likely()
-	return (s.Kubernetes || !s.company.peerOnNode) && (path == model.PathUnknown || path == model.PathTCP)
+	return (s.Kubernetes || !s.company.peerOnNode) && !s.route.isFast()
 }
 
 func (s site) cacheOnGPU() bool {

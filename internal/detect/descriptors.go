@@ -44,8 +44,6 @@ const (
 	inflation = 1.5
 	// byteInflation is above the doubling that comes of halving the cache's dtype.
 	byteInflation = 2.2
-	// A list is very long from here on, and a post is felt from here on.
-	longList, longPost = 10_000, 0.01
 )
 
 func (e *engine) detectInflation() {
@@ -129,7 +127,7 @@ func (e *engine) judgePosting() {
 		return
 	}
 	merged, posting, took := (now.merged-d.posts.merged)/n, (now.postSeconds-d.posts.postSeconds)/n, (now.seconds-d.posts.seconds)/n
-	harmful := merged >= longList && posting >= longPost && posting > took/2
+	harmful := model.PostingHarms(merged, posting, took)
 	if d.note(harmful, d.from); harmful {
 		d.harm = fmt.Sprintf("Since %s, a transfer has %s descriptors, and posting them takes %s of its %s.", wording.Clock(d.streak.from), wording.Number(merged), moment(posting), moment(took))
 	}

@@ -40,6 +40,8 @@ type episode struct {
 	// outlived is when the start that last logged it was seen to be over.
 	outlived time.Time
 	raised   bool
+	// contradicted is set while the engine is seen not to have it.
+	contradicted bool
 }
 
 type peerCount struct {
@@ -180,6 +182,9 @@ func (j *journal) beganToServe(step traffic, page model.Metrics) {
 
 // needsTransfers reports whether only KV that moves speaks against the fault, and not any request that ends.
 func (ep *episode) needsTransfers() bool {
+	if ep.Cause == model.ConnectorCrashed {
+		return false // a prefill that is read from counts none
+	}
 	return ep.Kind == model.HandshakeFailed || ep.Kind == model.TransferFailed || ep.Kind == model.TransportDegraded
 }
 
@@ -191,14 +196,13 @@ func (ep *episode) share() float64 {
 func (e *engine) judgeJournal() {
 	j := &e.journal
 	maps.DeleteFunc(j.episodes, func(key faultKey, ep *episode) bool {
-		if !e.isOver(ep) {
-			ep.raised = ep.raised || e.isProven(ep)
-			return false
-		}
-		if ep.raised {
+		over, wasRaised := e.isOver(ep), ep.raised
+		ep.contradicted = e.contradicts(ep)
+		ep.raised = !over && !ep.contradicted && (ep.raised || e.isProven(ep))
+		if wasRaised && !ep.raised {
 			j.ended = append(j.ended, key.kind)
 		}
-		return true
+		return over
 	})
 }
 
@@ -256,7 +260,7 @@ func (j *journal) hasRaised(kind model.Kind, cause model.Cause) bool {
 func (j *journal) where(kind model.Kind, onlyRaised bool) []*episode {
 	var found []*episode
 	for key, ep := range j.episodes {
-		if key.kind == kind && (ep.raised || !onlyRaised) {
+		if key.kind == kind && !ep.contradicted && (ep.raised || !onlyRaised) {
 			found = append(found, ep)
 		}
 	}

@@ -32,7 +32,9 @@ func (e *engine) loggedVerdict(kind model.Kind) model.Verdict {
 
 func (e *engine) episodeVerdict(ep *episode) model.Verdict {
 	verdict := model.Verdict{Kind: ep.Kind, Judgement: model.Faulty, Cause: ep.Cause, Severity: e.severityOf(ep), Evidence: ep.evidence()}
-	verdict.Summary, verdict.Remedy = ep.Describe()
+	event := ep.LogEvent
+	event.Circumstances |= e.circumstances()
+	verdict.Summary, verdict.Remedy = event.Describe()
 	if !e.Metrics.Up() && !e.Metrics.Time.IsZero() && !e.Metrics.Time.After(ep.heard) && !ep.isCondition() {
 		verdict.Evidence = append(verdict.Evidence, "The engine has not answered since: it may have crashed.")
 	}
@@ -97,6 +99,15 @@ func (ep *episode) evidence() []string {
 	if ep.KeyLine != "" {
 		say("From its log: %s", model.Quote(ep.KeyLine))
 	}
+	if ep.Frame != "" {
+		say("Innermost frame of KV transfer: %s.", model.Quote(ep.Frame))
+	}
+	for _, line := range ep.Transport {
+		say("From the transport: %s", model.Quote(line))
+	}
+	if ep.Where != "" {
+		say("What may be private is left out. The whole line is in the engine's log %s; `kvscope explain` on that log quotes it.", ep.Where)
+	}
 	return evidence
 }
 
@@ -104,6 +115,7 @@ func (ep *episode) evidence() []string {
 // names a cause where it has one, even if it would not have raised the finding.
 func (e *engine) withLog(other model.Verdict) model.Verdict {
 	logged := e.loggedVerdict(other.Kind)
+	other = e.withFittedRemedy(other)
 	if other.Judgement != model.Faulty {
 		if logged.Judgement == model.Faulty || other.Judgement == model.Blind && slices.Contains(e.journal.ended, other.Kind) {
 			return logged

@@ -55,6 +55,10 @@ func (e *engine) misconfiguredVerdict(p *pool) model.Verdict {
 	for _, ep := range e.journal.where(model.Misconfigured, true) {
 		logged := e.episodeVerdict(ep)
 		at := slices.IndexFunc(verdict.Causes, func(v model.Verdict) bool { return v.Cause == ep.Cause })
+		// UCX warns of any device that it lacks, and goes on with the others. The settings show whether any is left.
+		if ep.Cause == model.UCXDeviceUnavailable && (at >= 0 || e.route.isFast()) {
+			logged.Severity = model.Info
+		}
 		if at < 0 {
 			verdict.Causes = append(verdict.Causes, logged)
 			continue

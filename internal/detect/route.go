@@ -37,10 +37,16 @@ type routeDetector struct {
 	wasFast  model.Path
 	fastAt   time.Time
 	fallback []string
+	staging  stagingDetector
 }
 
 // likely takes the first judgement for the path until one has settled.
 func (d *routeDetector) likely() model.Path { return cmp.Or(d.settled, d.leaning, model.PathUnknown) }
+
+// isFast reports whether the KV is seen to take a path that is not TCP.
+func (d *routeDetector) isFast() bool {
+	return d.likely() != model.PathUnknown && d.likely() != model.PathTCP
+}
 
 // carriage is KV, and what the links carried meanwhile.
 type carriage struct {
@@ -121,6 +127,9 @@ func (e *engine) detectRoute(p *pool) {
 	}
 	route := e.routeOf(d.recent, p)
 	d.shown, d.fresh = &route, 0
+	if route.Path != model.PathUnknown {
+		d.staging.judge(route.Path, d.recent.hits)
+	}
 	d.recent.halve()
 	e.judgeRoute(route, p)
 }
@@ -254,6 +263,9 @@ func (e *engine) peersAreLocal(p *pool) bool {
 func (e *engine) routeFaults() (faults []model.Verdict) {
 	if evidence := e.route.fallback; evidence != nil {
 		faults = append(faults, fault(model.TCPFallback, model.Warning, evidence...))
+	}
+	if e.route.staging.raised() {
+		faults = append(faults, e.route.staging.verdict())
 	}
 	if congested := e.congestionVerdict(); congested.Judgement == model.Faulty {
 		faults = append(faults, congested)

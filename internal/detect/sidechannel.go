@@ -62,10 +62,10 @@ func (e *engine) sideChannelPort() int {
 	if e.Settings == nil {
 		return port
 	}
-	// Up to 0.11.0 each worker has a listener, and the ports start elsewhere.
+	// Up to 0.11.0 the ports start elsewhere.
 	const oldDefault = 5557
 	oldPort := cmp.Or(setup.SideChannelPort, oldDefault) + e.dataParallelRank()*max(1, e.Settings.TensorParallel)
-	isOld := slices.ContainsFunc([]string{"0.9.", "0.10.", "0.11.0"}, func(old string) bool { return strings.HasPrefix(e.Version, old) })
+	isOld := e.listensInWorkers()
 	// The version may be unknown, or a development build's, so the sockets tell the defaults apart. KV events took over the old one.
 	if setup.SideChannelPort == 0 && setup.EventsPort == 0 && setup.AllArguments && e.listenerOn(port).IsValid() != e.listenerOn(oldPort).IsValid() {
 		isOld = e.listenerOn(oldPort).IsValid()
@@ -74,6 +74,11 @@ func (e *engine) sideChannelPort() int {
 		return oldPort
 	}
 	return port
+}
+
+// listensInWorkers is true for the versions in which each worker has a listener of its own.
+func (e *engine) listensInWorkers() bool {
+	return slices.ContainsFunc([]string{"0.9.", "0.10.", "0.11.0"}, func(old string) bool { return strings.HasPrefix(e.Version, old) })
 }
 
 // listenerOn is invalid if none of the server's processes listens on the port.

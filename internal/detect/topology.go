@@ -11,11 +11,9 @@ import (
 // This file checks an engine's settings against the links that its node has.
 
 func (s site) noFastPathOnNode() model.Verdict {
-	path := s.route.likely()
-	slowOrUnknown := path == model.PathUnknown || path == model.PathTCP
 	linksKnown := len(s.Links.GPUs) > 0
 	switch {
-	case !s.company.peerOnNode || !s.cacheOnGPU() || !s.UCX || !s.makesTransfers() || !slowOrUnknown || s.host.Verbs == nil || s.opensRDMA():
+	case !s.company.peerOnNode || !s.cacheOnGPU() || !s.UCX || !s.makesTransfers() || s.route.isFast() || s.host.Verbs == nil || s.opensRDMA():
 		return model.Verdict{}
 	case s.company.peerApart && !s.company.peerBeside:
 		return mistake(model.NoFastPathOnNode, model.Info, "It can open no RDMA device, and shares its PID and IPC namespaces with no peer on this node.")
@@ -43,13 +41,19 @@ func (s site) mixedCards() model.Verdict {
 }
 
 func (s site) multiNodeNVLinkOff() model.Verdict {
-	if s.MultiNodeNVLink || !s.UCX || !s.AllVariables || !s.AllArguments || !s.cacheOnGPU() {
+	gpu := s.multiNodeGPU()
+	if gpu == "" || s.MultiNodeNVLink || !s.UCX || !s.AllVariables || !s.AllArguments || !s.cacheOnGPU() || s.route.likely() == model.PathNVLink {
 		return model.Verdict{}
 	}
-	for _, gpu := range s.Links.GPUs {
+	return mistake(model.MultiNodeNVLinkOff, model.Info, "It runs on %s, without the cumem allocator or with UCX_CUDA_IPC_ENABLE_MNNVL off.", gpu)
+}
+
+// multiNodeGPU names the engine's model of GPU, if that has NVLink between nodes.
+func (e *engine) multiNodeGPU() string {
+	for _, gpu := range e.Links.GPUs {
 		if strings.Contains(gpu.Name, "GB200") || strings.Contains(gpu.Name, "GB300") {
-			return mistake(model.MultiNodeNVLinkOff, model.Info, "It runs on %s, without both UCX_CUDA_IPC_ENABLE_MNNVL=y and the cumem allocator.", gpu.Name)
+			return gpu.Name
 		}
 	}
-	return model.Verdict{}
+	return ""
 }

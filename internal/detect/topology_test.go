@@ -30,7 +30,7 @@ func TestTelemetrySettings(t *testing.T) {
 	}
 }
 
-func TestMultiNodeNVLinkNeedsBothSettings(t *testing.T) {
+func TestMultiNodeNVLinkNeedsTheAllocator(t *testing.T) {
 	const variable, flag = "UCX_CUDA_IPC_ENABLE_MNNVL=y ", " --enable-cumem-allocator"
 	off := []string{"e multi_node_nvlink_off info"}
 	for _, test := range []struct {
@@ -39,7 +39,8 @@ func TestMultiNodeNVLinkNeedsBothSettings(t *testing.T) {
 	}{
 		{"NVIDIA GB200", consumer, off},
 		{"NVIDIA GB200", variable + consumer, off},
-		{"NVIDIA GB200", consumer + flag, off},
+		{"NVIDIA GB200", consumer + flag, nil},
+		{"NVIDIA GB200", "UCX_CUDA_IPC_ENABLE_MNNVL=n " + consumer + flag, off},
 		{"NVIDIA GB200", variable + consumer + flag, nil},
 		{"NVIDIA B200", consumer, nil},
 	} {

@@ -21,6 +21,7 @@ type Explainer struct {
 	skipped    model.LogSkips
 	anyText    bool
 	notes      []string
+	reading    model.LogReading
 }
 
 // fault is all the events that share a kind and a cause.
@@ -35,7 +36,7 @@ type fault struct {
 
 // New returns an Explainer that also knows the operator's patterns.
 func New(patterns []model.LogPattern) (*Explainer, error) {
-	e := &Explainer{classifier: logs.NewClassifier(false)}
+	e := &Explainer{classifier: logs.NewPasteClassifier()}
 	return e, e.classifier.SetPatterns(patterns)
 }
 
@@ -54,10 +55,16 @@ func (e *Explainer) Read(name string, input io.Reader) error {
 	}
 	read, err := io.Copy(feeder{e.classifier}, text)
 	e.anyText = e.anyText || read > 0
-	batch := e.classifier.End()
+	batch := e.classifier.EndPaste()
+	e.account(batch.Reading)
 	e.skipped.LongLines += batch.Skipped.LongLines
 	e.skipped.Evicted += batch.Skipped.Evicted
 	for _, event := range batch.Events {
+		// vLLM's speed is divided by the transfers under way, so it proves nothing against UCX's own word.
+		if event.Cause == model.LowThroughput && batch.Facts.ZeroCopy {
+			continue
+		}
+		event.Circumstances |= batch.Facts.Circumstances
 		namesRequests := slices.ContainsFunc(batch.Events, func(other model.LogEvent) bool {
 			return other.Kind == event.Kind && other.Cause == event.Cause && len(other.Requests) > 0
 		})
@@ -98,13 +105,6 @@ func (e *Explainer) add(input string, event model.LogEvent, namesRequests bool) 
 	}
 }
 
-// sorted returns the faults with the root cause first.
-func (e *Explainer) sorted() []*fault {
-	return slices.SortedStableFunc(slices.Values(e.faults), func(a, b *fault) int {
-		return cmp.Or(model.CompareCauses(a.LogEvent, b.LogEvent), cmp.Compare(b.Count, a.Count))
-	})
-}
-
 // Findings returns what the logs show, with the root cause first.
 func (e *Explainer) Findings() []model.Finding {
 	var findings []model.Finding
@@ -112,7 +112,7 @@ func (e *Explainer) Findings() []model.Finding {
 		summary, remedy := f.Describe()
 		findings = append(findings, model.Finding{
 			Engine: f.inputs[0], Kind: f.Kind, Cause: f.Cause, Severity: f.severity(),
-			Summary: summary, Evidence: append(f.details(), f.Lines...), Remedy: remedy, RaisedAt: f.First,
+			Summary: summary, Evidence: slices.Concat(f.details(), f.quotes()), Remedy: remedy, RaisedAt: f.First,
 		})
 	}
 	return findings

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"archive/tar"
 	"bytes"
 	"compress/gzip"
 	"encoding/json"
@@ -14,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
@@ -60,6 +62,14 @@ func gzipped(text string) string {
 	writer := gzip.NewWriter(&packed)
 	_, _ = writer.Write([]byte(text))
 	_ = writer.Close()
+	return packed.String()
+}
+
+func tarred(t *testing.T, text string) string {
+	var packed bytes.Buffer
+	writer := tar.NewWriter(&packed)
+	must(t, writer.AddFS(fstest.MapFS{"0.log": {Data: []byte(text)}}))
+	must(t, writer.Close())
 	return packed.String()
 }
 
@@ -110,8 +120,6 @@ var variants = map[string]func(string) string{
 	"UTF-8 with a mark": func(text string) string { return "\ufeff" + text },
 	"UTF-16LE":          wide(unicode.LittleEndian, unicode.UseBOM),
 	"UTF-16BE":          wide(unicode.BigEndian, unicode.UseBOM),
-	"UTF-16LE, no mark": wide(unicode.LittleEndian, unicode.IgnoreBOM),
-	"UTF-16BE, no mark": wide(unicode.BigEndian, unicode.IgnoreBOM),
 	"gzipped UTF-16":    func(text string) string { return gzipped(wide(unicode.LittleEndian, unicode.UseBOM)(text)) },
 	"CR LF":             replaced("\n", "\r\n"),
 	"CR":                replaced("\n", "\r"),
@@ -158,21 +166,26 @@ var variants = map[string]func(string) string{
 }
 
 func TestPastedLogsAndTheirVariants(t *testing.T) {
-	folder := testenv.Shared(t, "logs")
-	_, table, _ := strings.Cut(read(t, folder+"/expected.tsv"), "\n")
-	for row := range strings.Lines(table) {
-		columns := strings.Split(row, "\t")
-		text := read(t, filepath.Join(folder, columns[0]+".log"))
-		want, first := outcome(explained(t, text)), "none/-"
-		if len(want) > 0 {
-			first = fmt.Sprintf("%s/%s", want[0].Kind, want[0].Cause)
-		}
-		if first != columns[1]+"/"+columns[2] {
-			t.Errorf("%s: got %s first", columns[0], first)
-		}
-		for name, change := range variants {
-			if diff := cmp.Diff(want, outcome(explained(t, change(text)))); diff != "" {
-				t.Errorf("%s, %s:\n%s", columns[0], name, diff)
+	for _, name := range []string{"logs", "logs/unforeseen"} {
+		folder := testenv.Shared(t, name)
+		_, table, _ := strings.Cut(read(t, folder+"/expected.tsv"), "\n")
+		for row := range strings.Lines(table) {
+			columns := strings.Split(row, "\t")
+			text := read(t, filepath.Join(folder, columns[0]+".log"))
+			want, kind, cause := outcome(explained(t, text)), "none", "-"
+			if len(want) > 0 {
+				kind, cause = string(want[0].Kind), string(want[0].Cause)
+			}
+			if !slices.Contains(strings.Split(columns[1], "|"), kind) || columns[2] != "*" && !slices.Contains(strings.Split(columns[2], "|"), cause) {
+				t.Errorf("%s: got %s/%s first", columns[0], kind, cause)
+			}
+			for name, change := range variants {
+				if name == "JSON logging" && kind == string(model.TransferStopped) {
+					continue // it would put an engine's tag on a router's line
+				}
+				if diff := cmp.Diff(want, outcome(explained(t, change(text)))); diff != "" {
+					t.Errorf("%s, %s:\n%s", columns[0], name, diff)
+				}
 			}
 		}
 	}
@@ -220,7 +233,7 @@ func TestRealRecordings(t *testing.T) {
 		"cancellations-healthy":             "lease_expired×11",
 		"decode-without-connector":          "connector_missing×70 lease_expired×32",
 		"handshake-hash-mismatch":           "compat_hash_mismatch×107 lease_expired×69",
-		"handshake-hash-mismatch-876312f0b": "compat_hash_mismatch×1",
+		"handshake-hash-mismatch-876312f0b": "compat_hash_mismatch×1 connector_crashed×1",
 		"handshake-listener-dead":           "side_channel_listener_died×1 side_channel_loopback×61 lease_expired×26",
 		"handshake-unreachable":             "side_channel_loopback×106 lease_expired×77",
 		"partial":                           "lease_expired×21",
@@ -297,8 +310,10 @@ func TestWhatIsNotALog(t *testing.T) {
 		gzipped(string(noise)):                "not text",
 		"\x7fELF\x02\x01\x01\x00\x00\x00\x00": "not text",
 		"\x1f\x8b":                            "gzip",
-		"PK\x03\x04":                          "unzip -p",
-		gzipped(strings.Repeat("\x00", 257) + "ustar"): "tar archive",
+		"PK\x03\x04":                          "not text",
+		gzipped(tarred(t, expiry)):            "not text",
+		wide(unicode.LittleEndian, unicode.IgnoreBOM)(expiry): "with a byte-order mark",
+		wide(unicode.BigEndian, unicode.IgnoreBOM)(expiry):    "with a byte-order mark",
 	} {
 		if err := explained(t).Read("log", strings.NewReader(input)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.20q: got %v, want %q", input, err, want)

@@ -14,22 +14,7 @@ import (
 // sniffBytes is how much of the start of an input tells its form.
 const sniffBytes = 8 << 10
 
-// otherFormats are what logs come in that has to be unpacked first.
-var otherFormats = []struct {
-	offset        int
-	magic, advice string
-}{
-	{0, "PK\x03\x04", "a zip archive: pipe it through `unzip -p`"},
-	{0, "\xfd7zXZ\x00", "compressed with xz: pipe it through `xz -dc`"},
-	{0, "\x28\xb5\x2f\xfd", "compressed with zstd: pipe it through `zstd -dc`"},
-	{4, "1AY&SY", "compressed with bzip2: pipe it through `bzip2 -dc`"},
-	{257, "ustar", "a tar archive: unpack it, or give a recording to `kvscope replay`"},
-	{0, "LPKSHHRH", "a systemd journal: pipe it through `journalctl --file`"},
-	{0, "\xff\xfe\x00\x00", "in UTF-32: save it as UTF-8"},
-	{0, "\x00\x00\xfe\xff", "in UTF-32: save it as UTF-8"},
-}
-
-// decode returns the text of a log that may be gzipped, in UTF-16, or changed by pasting.
+// decode returns the text of a log that may be gzipped, have a byte-order mark, or be changed by pasting.
 func decode(raw io.Reader) (io.Reader, error) {
 	input, head, err := sniff(raw)
 	if err == nil && bytes.HasPrefix(head, []byte("\x1f\x8b")) {
@@ -42,18 +27,12 @@ func decode(raw io.Reader) (io.Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, format := range otherFormats {
-		if bytes.HasPrefix(head[min(len(head), format.offset):], []byte(format.magic)) {
-			return nil, errors.New("it is " + format.advice)
-		}
-	}
-	if order, wide := utf16Order(head); wide {
-		if input, head, err = sniff(transform.NewReader(input, unicode.UTF16(order, unicode.UseBOM).NewDecoder())); err != nil {
-			return nil, err
-		}
+	input, head, err = sniff(transform.NewReader(input, unicode.BOMOverride(transform.Nop)))
+	if err != nil {
+		return nil, err
 	}
 	if binary(head) {
-		return nil, errors.New("it is not text: give a log in UTF-8 or UTF-16, gzipped or not")
+		return nil, errors.New("it is not text: give a log in UTF-8, or in UTF-16 with a byte-order mark. Only gzip is unpacked")
 	}
 	carriageReturns := bytes.Contains(head, []byte("\r")) && !bytes.Contains(head, []byte("\n"))
 	if input, head, err = sniff(transform.NewReader(input, unpaste{carriageReturns: carriageReturns})); err != nil {
@@ -70,23 +49,6 @@ func sniff(input io.Reader) (io.Reader, []byte, error) {
 		return nil, nil, err
 	}
 	return io.MultiReader(bytes.NewReader(head), input), head, nil
-}
-
-// utf16Order recognises UTF-16 by its mark, or by the zero in every other byte of ASCII text.
-func utf16Order(head []byte) (order unicode.Endianness, wide bool) {
-	var zeros [2]int
-	for i, b := range head {
-		if b == 0 {
-			zeros[i%2]++
-		}
-	}
-	mostly := func(at int) bool { return zeros[at] > len(head)/4 && zeros[1-at] <= zeros[at]/10 }
-	switch {
-	case bytes.HasPrefix(head, []byte("\xff\xfe")), mostly(1):
-		return unicode.LittleEndian, true
-	default:
-		return unicode.BigEndian, bytes.HasPrefix(head, []byte("\xfe\xff")) || mostly(0)
-	}
 }
 
 // binary reports whether too many bytes are controls that no terminal output has.

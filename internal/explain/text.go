@@ -15,37 +15,18 @@ import (
 func (e *Explainer) Text() string {
 	faults := e.sorted()
 	if len(faults) == 0 {
-		return "Nothing found: no line tells of a fault in KV transfer.\n"
+		return e.nothingFound()
 	}
 	var text strings.Builder
 	text.WriteString(faults[0].inFull("Root cause"))
 	for i, f := range faults[1:] {
-		if slices.ContainsFunc(faults[:i+1], f.followsFrom) {
+		if !f.isCrash() && slices.ContainsFunc(faults[:i+1], f.followsFrom) {
 			fmt.Fprintf(&text, "\nProbably a symptom: %s / %s\n%s", f.Kind, f.Cause, report.Wrap("  ", f.extent()))
 		} else {
 			text.WriteString("\n" + f.inFull("Also"))
 		}
 	}
-	return text.String()
-}
-
-// followsFrom reports whether mending the other fault is likely to end this one.
-func (f *fault) followsFrom(other *fault) bool {
-	breaks := other.Kind == model.Misconfigured || other.Kind == model.HandshakeFailed || other.Kind == model.TransferFailed
-	switch f.Cause {
-	case model.Undetermined:
-		return breaks
-	case model.LeaseExpired:
-		return breaks || other.Kind == model.BlocksStranded
-	case model.SideChannelTimeout, model.SideChannelLoopback:
-		return slices.Contains([]model.Cause{model.SideChannelListenerDied, model.SideChannelPortInUse, model.SideChannelAddressNotLocal}, other.Cause)
-	case model.PeerDisconnected:
-		return other.Cause == model.RDMACompletionError
-	case model.LowThroughput, model.EmulatedDataPath:
-		return slices.Contains([]model.Cause{model.EmulatedDataPath, model.UCXNoCUDA, model.UCXDeviceUnavailable}, other.Cause)
-	default:
-		return false
-	}
+	return text.String() + e.otherCrashes()
 }
 
 func (f *fault) inFull(title string) string {
@@ -55,12 +36,11 @@ func (f *fault) inFull(title string) string {
 	for _, detail := range f.details() {
 		text.WriteString(report.Wrap("  - ", detail))
 	}
-	// The lines are not folded, so that they can be searched for.
-	for _, line := range f.Lines {
-		text.WriteString("  > " + line + "\n")
-	}
-	return text.String() + report.Wrap("  Next: ", remedy)
+	return text.String() + quoted(f.quotes()) + report.Wrap("  Next: ", remedy)
 }
+
+// quotes are the lines that show it. The transport's come first, as they do in the log.
+func (f *fault) quotes() []string { return slices.Concat(f.Transport, f.Lines) }
 
 // extent says how often, where and when.
 func (f *fault) extent() string {
@@ -91,6 +71,9 @@ func (f *fault) details() []string {
 	}
 	if f.LocalHash != "" {
 		details = append(details, "This engine's hash: "+f.LocalHash, "The peer's hash: "+f.RemoteHash)
+	}
+	if f.Frame != "" {
+		details = append(details, "Innermost frame of KV transfer: "+f.Frame)
 	}
 	if len(f.FailureTypes) > 0 {
 		details = append(details, "Failure type: "+strings.Join(f.FailureTypes, ", "))

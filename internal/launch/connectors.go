@@ -35,6 +35,9 @@ var connectorKinds = map[string]model.ConnectorKind{
 	"flexkv":                    model.ConnectorCache,
 }
 
+// IsCache reports whether a connector is known to keep KV for its own engine, and not to hand it to another.
+func IsCache(connector string) bool { return connectorKinds[connector] == model.ConnectorCache }
+
 var dynamoRoles = map[string]model.Role{
 	"prefill": model.RolePrefill,
 	"decode":  model.RoleDecode,

@@ -146,7 +146,8 @@ func (c *Command) setup() model.Setup {
 		SkipsHashCheck: nixl.Extra.EnforceHash != nil && !bool(*nixl.Extra.EnforceHash), PermutesLayout: bool(nixl.Permute),
 		Compat: c.compat(),
 	}
-	setup.MultiNodeNVLink = c.isOneOf(envMNNVL, "y", "yes", "on", "1", "try") && ownAllocator
+	// UCX tries it by default, since 1.18.
+	setup.MultiNodeNVLink = !c.isOneOf(envMNNVL, "n", "no", "off", "0") && ownAllocator
 	setup.TelemetryOff = c.isOneOf(envTelemetry, "n", "no", "off", "0", "false", "disable")
 	setup.TelemetryPort = c.isOneOf(envTelemetry, "y", "yes", "on", "1", "true", "enable") && c.isOneOf(envExporter, "prometheus")
 	setup.MayChoosePort = c.dialect.Wraps

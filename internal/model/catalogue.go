@@ -116,7 +116,7 @@ var Catalogue = []KindEntry{
 		Confirm:     "The local_compute tokens of `kvscope_prompt_tokens_total` rise on decode, while `kvscope_connector_transfer_size_bytes_count` stands still (on prefill, in push mode).",
 		PageAlert:   "KVTransferStopped",
 		TicketAlert: "KVTransferMissing",
-		Causes:      missedTransferCauses,
+		Causes:      slices.Concat(missedTransferCauses, routerCauses),
 	},
 	{
 		Kind:        TransferPartial,

@@ -30,7 +30,7 @@ var handshakeCauses = []CauseEntry{
 		Confirm: "Decode's log says 'compatibility hash mismatch'. `kvscope_compat_info` of the two shows which setting differs.",
 		Remedy: "Run both with the same vLLM version, model name or path (spelled the same), dtype, KV cache dtype, attention backend, hybrid cache manager, " +
 			"speculative settings and push or pull connector. During an upgrade, keep the router from pairing old with new. Turning the check off risks wrong answers.",
-		Lines: []string{`NIXL compatibility hash mismatch(?:\. Local: (?P<local>\w+), Remote: (?P<remote>\w+))?`},
+		Lines: []string{`NIXL compatibility hash mismatch(?:\. Local: (?P<local>[0-9a-f]+)\b, Remote: (?P<remote>[0-9a-f]+)\b)?`},
 	},
 	{
 		Cause:   EngineIDMismatch,
@@ -39,7 +39,7 @@ var handshakeCauses = []CauseEntry{
 		Confirm: "Decode's traceback has the expected and the received engine id. Look both up in `kvscope_engine_info`.",
 		Remedy: "Set VLLM_NIXL_SIDE_CHANNEL_HOST on prefill to its own routable address: with the default, localhost, decode dials itself. " +
 			"Give engines on one node different ports, and all nodes of one engine the same engine_id. Just after a restart of prefill, a few of these are expected.",
-		Lines: []string{`Remote NIXL agent engine ID mismatch(?:\. Expected (?P<peer>[^\s,]+),)?`},
+		Lines: []string{`Remote NIXL agent engine ID mismatch(?:\. Expected (?P<peer>[^\s,]+),(?: ?received (?P<other>[\w-]+))?)?`},
 	},
 	{
 		Cause:   TopologyMismatch,
@@ -50,7 +50,8 @@ var handshakeCauses = []CauseEntry{
 		Remedy: "Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. " +
 			"For a hybrid model use the same tensor-parallel size, since the real block size depends on it.",
 		Lines: []string{
-			`is not divisible by (?:remote|local) (?:block|tensor parallel) size|TP size must be divisible by (?:remote|local)`,
+			`(?:(?:Local|Remote) (?:block|tensor parallel) size \d+ )?is not divisible by (?:remote|local) (?:block|tensor parallel) size(?: \d+)?`,
+			`TP size must be divisible by (?:remote|local)`,
 			`Heterogeneous TP (?:expects same|head-dimension splitting)|Heterogeneous block sizes are not supported`,
 			`KV cache sizes must match between P and D|Remote P worker (?:KV layer cache must be|with different)|SPLIT region \d`,
 			`Number of KV layers must match|block lengths must match between P and D|HMA does not support (?:different|block size)`,

@@ -106,7 +106,7 @@ var settingCauses = []CauseEntry{
 		Cause:   MultiNodeNVLinkOff,
 		Meaning: "its GPUs have NVLink between nodes, but it is not set up to use it",
 		Harm:    "KV that crosses nodes takes RDMA or TCP, and not the faster NVLink.",
-		Confirm: "The engine lacks UCX_CUDA_IPC_ENABLE_MNNVL=y, or has neither --enable-cumem-allocator nor --enable-sleep-mode.",
+		Confirm: "The engine has UCX_CUDA_IPC_ENABLE_MNNVL=n, or neither --enable-cumem-allocator nor --enable-sleep-mode.",
 		Remedy:  "If its peers are in the same NVLink domain, set UCX_CUDA_IPC_ENABLE_MNNVL=y and --enable-cumem-allocator on both sides.",
 	},
 	{

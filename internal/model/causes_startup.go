@@ -58,16 +58,17 @@ var loggedSettingCauses = []CauseEntry{
 		Nature:  Fatal,
 		Meaning: "the KV cache could not be registered with the network card",
 		Harm:    "The engine fails to start, or cannot move KV over RDMA.",
-		Confirm: "The finding quotes the UCX or NIXL error. `lsmod` on the node shows whether nvidia_peermem is loaded.",
+		Confirm: "The finding quotes the transport's error. `lsmod` on the node shows whether nvidia_peermem is loaded.",
 		Remedy: "Check that GPUDirect RDMA works on the node (nvidia_peermem is loaded, or the driver has DMA-BUF), that `ulimit -l` is unlimited, " +
 			"and that UCX_NET_DEVICES lists only the cards beside the GPUs. If it began with a new image, roll that back.",
 		Lines: []string{
 			`ibv_reg_(?:dmabuf_)?mr\(.*\) failed|ibv_exp_reg_mr\(.*\) failed`,
 			`failed to register address 0x`,
-			`Failed to ucp_mem_map`,
-			`\bregisterMem(?:: .*fail| failed)`,
+			`Failed to ucp_mem_map|fi_mr_reg(?:attr)? failed`,
+			`\bregisterMem(?:: .*fail(?:ed)?| failed)`,
 		},
 	},
+	refusedConfigCause,
 	{
 		Cause:   UCXDeviceUnavailable,
 		Nature:  Condition,
@@ -80,18 +81,18 @@ var loggedSettingCauses = []CauseEntry{
 	},
 	{
 		Cause:   ConnectorMissing,
-		Meaning: "requests ask for KV transfer, but the engine has no connector, so every prompt is computed twice",
-		Harm:    "Prefill's work is lost, and its blocks stay until each lease ends.",
+		Meaning: "its role or its requests need KV transfer, but it has no connector",
+		Harm:    "Every prompt is computed twice, and prefill's blocks stay until each lease ends. Under Dynamo, a prefill refuses to start.",
 		Confirm: "The log says 'Got kv_transfer_params, but no KVConnector found' for each request.",
 		Remedy: `Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' ` +
 			"(kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.",
-		Lines: []string{`no KVConnector found`},
+		Lines: []string{`(?:Got kv_transfer_params, but )?no KVConnector found`, `you must explicitly provide --kv-transfer-config`},
 	},
 	{
 		Cause:   InvalidTransferParams,
 		Meaning: "the router sends incomplete kv_transfer_params, and those requests are left waiting",
 		Harm:    "Those requests get no answer until their client gives up.",
-		Confirm: "The finding quotes the log's line, which shows the parameters as they came.",
+		Confirm: "The finding quotes the log's line, which shows the parameters that came.",
 		Remedy: "Make the router pass kv_transfer_params from prefill's reply to decode unchanged. Decode needs remote_engine_id, remote_request_id, " +
 			"remote_host, remote_port and remote_block_ids. An older router or prefill leaves out the newer fields: upgrade it.",
 	},
@@ -102,7 +103,7 @@ var loggedSettingCauses = []CauseEntry{
 		Harm:    "The engine never serves, and its GPUs stand idle.",
 		Confirm: "`python -c 'import nixl._api'` fails in the engine's environment.",
 		Remedy:  "Install the NIXL wheel for the image's CUDA version. `python -c 'import nixl._api'` in the engine's environment shows why it does not load.",
-		Lines:   []string{`RuntimeError\W+NIXL is not available`},
+		Lines:   []string{`RuntimeError[:('" ]+NIXL is not available`},
 	},
 	{
 		Cause:   BackendInitFailed,

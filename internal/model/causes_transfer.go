@@ -21,6 +21,7 @@ var loggedFailureCauses = []CauseEntry{
 		Remedy: "For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. " +
 			"For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.",
 	},
+	crashedCause,
 	{
 		Cause:   PeerDisconnected,
 		Meaning: "the connection to the peer was lost",
@@ -76,9 +77,9 @@ var loggedSlownessCauses = []CauseEntry{
 	{
 		Cause:   EmulatedDataPath,
 		Nature:  Condition,
-		Meaning: "UCX copies it in software instead of using RDMA or NVLink",
+		Meaning: "UCX copies it in software instead of moving it straight between the GPUs",
 		Harm:    "KV moves many times slower than the hardware allows, and the copies take CPU from the engine.",
-		Confirm: "With UCX_PROTO_INFO=y, UCX's table says 'software emulation' for GPU memory.",
+		Confirm: "With UCX_PROTO_INFO=y, UCX's table says 'software emulation' from GPU to GPU. With probes, `kvscope_nixl_transport_samples_total` is mostly cuda_copy.",
 		Remedy: "Give the container its RDMA devices, and let UCX_TLS include rc and cuda_ipc. On one node, the engines must see each other's GPUs and share the IPC and PID " +
 			"namespaces; drop expandable_segments from PYTORCH_CUDA_ALLOC_CONF. On EFA use the LIBFABRIC backend. UCX_PROTO_INFO=y should then show zero-copy.",
 	},

@@ -34,10 +34,23 @@ type LogBatch struct {
 	Skipped LogSkips
 	// Transcript holds the recognised lines in CRI format, where that was asked for.
 	Transcript []byte
+	// Reading is filled only for a pasted log.
+	Reading LogReading
+}
+
+// LogReading is what a pasted log held besides its events.
+type LogReading struct {
+	// Recognised names the kinds of line that were known, and told of no fault.
+	Recognised []string
+	// Unjudged counts the lines of errors that no event accounts for, and Examples are the most telling.
+	Unjudged int
+	Examples []string
+	// Crashes are the exceptions of fatal tracebacks that do not touch KV transfer.
+	Crashes []string
 }
 
 // LogEvent is one or more failures that share a kind, a cause and a peer.
-// Its text has been cleaned.
+// Its text has been cleaned. Unless the log was pasted, it holds only what is known to be safe.
 type LogEvent struct {
 	Kind  Kind
 	Cause Cause
@@ -61,7 +74,17 @@ type LogEvent struct {
 	Lines []string
 	// KeyLine is the one of them that best shows the cause.
 	KeyLine string
-	// Summary and Remedy are set only by a LogPattern; see Describe.
+	// Frame is the innermost frame of its traceback that belongs to KV transfer, where no wording names the cause.
+	Frame string
+	// Transport has the nearest errors of UCX, libfabric and NIXL.
+	Transport []string
+	// Where says how to find KeyLine in the log, if a part of it was left out.
+	Where string
+	// AfterHandshake is set for a crash of a process that had logged a failed handshake.
+	AfterHandshake bool
+	// Circumstances are those that its own lines show.
+	Circumstances Circumstances
+	// Summary and Remedy are set where the line has its own; see Describe.
 	Summary, Remedy string
 }
 
@@ -79,6 +102,10 @@ type LogFacts struct {
 	// CompatHash is the engine's own, unless enforce_handshake_compat is off: then it is a peer's.
 	CompatHash string
 	Layout     string
+	// Circumstances hold for all of its events.
+	Circumstances Circumstances
+	// ZeroCopy is set if UCX has chosen RDMA or CUDA IPC from GPU to GPU.
+	ZeroCopy bool
 }
 
 // LogSkips counts what was passed over to keep time and memory bounded.
@@ -112,11 +139,11 @@ func (p LogPeer) String() string {
 	return p.EngineID + p.Address
 }
 
-// Describe returns the event's summary and remedy: its pattern's, or else the catalogue's.
+// Describe returns the event's summary and remedy: its own, or else those that fit its circumstances.
 func (e *LogEvent) Describe() (summary, remedy string) {
 	summary, remedy = Describe(e.Kind, e.Cause)
 	_, general := Describe(e.Kind, Undetermined)
-	return cmp.Or(e.Summary, summary), cmp.Or(e.Remedy, remedy, general)
+	return cmp.Or(e.Summary, summary), cmp.Or(e.Remedy, RemedyUnder(e.Circumstances, e.Kind, e.Cause), remedy, general)
 }
 
 // Nature is that of the event's cause.
@@ -138,7 +165,13 @@ func (e *LogEvent) Add(later LogEvent) {
 	}
 	if len(e.Lines) == 0 {
 		e.Lines, e.KeyLine = appendNew(nil, later.Lines, maxLogLines), later.KeyLine
+		e.Frame, e.Where = later.Frame, later.Where
 	}
+	if len(e.Transport) == 0 {
+		e.Transport = later.Transport
+	}
+	e.AfterHandshake = e.AfterHandshake || later.AfterHandshake
+	e.Circumstances |= later.Circumstances
 }
 
 func appendNew(list, more []string, limit int) []string {

@@ -30,7 +30,7 @@ type Setup struct {
 	NCCLVariable string
 	// ExpandableSegments is set if the KV cache lies in memory that PyTorch may remap.
 	ExpandableSegments bool
-	// MultiNodeNVLink is set if both UCX and the allocator are set up for NVLink between nodes.
+	// MultiNodeNVLink is set if the allocator is set up for NVLink between nodes, and UCX is not told to keep off it.
 	MultiNodeNVLink bool
 	// TelemetryOff and TelemetryPort say that NIXL's own telemetry is turned off, or served on a port by each rank.
 	TelemetryOff, TelemetryPort bool

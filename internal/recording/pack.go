@@ -14,7 +14,7 @@ import (
 // pack writes a folder to a new .tar.gz, under one folder named after it. The
 // headers carry no owner, since a recording may be published.
 func pack(folder, archive string) (err error) {
-	file, err := os.OpenFile(archive, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	file, err := os.OpenFile(archive, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
 	if err != nil {
 		return err
 	}
@@ -40,7 +40,7 @@ func pack(folder, archive string) (err error) {
 		if err != nil {
 			return err
 		}
-		header := &tar.Header{Name: path.Join(top, name), Mode: 0o644, Size: int64(len(content)), ModTime: info.ModTime()}
+		header := &tar.Header{Name: path.Join(top, name), Mode: fileMode, Size: int64(len(content)), ModTime: info.ModTime()}
 		if err := writer.WriteHeader(header); err != nil {
 			return err
 		}

@@ -16,6 +16,9 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
+// A recording has request ids, addresses and pods' names, so only its owner may read it.
+const folderMode, fileMode = 0o700, 0o600
+
 // Writer saves a recording. Each file appears whole, or grows by lines, so what has
 // been written stays readable if kvscope is killed.
 type Writer struct {
@@ -162,11 +165,11 @@ func (w *Writer) writeLines(name string, lines []string) error {
 
 func (w *Writer) write(name string, content []byte) error {
 	target := filepath.Join(w.folder, name)
-	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
+	if err := os.MkdirAll(filepath.Dir(target), folderMode); err != nil {
 		return err
 	}
 	partial := filepath.Join(filepath.Dir(target), ".partial")
-	if err := os.WriteFile(partial, content, 0o644); err != nil {
+	if err := os.WriteFile(partial, content, fileMode); err != nil {
 		return err
 	}
 	return os.Rename(partial, target)
@@ -174,10 +177,10 @@ func (w *Writer) write(name string, content []byte) error {
 
 func (w *Writer) appendTo(name string, lines []byte) error {
 	target := filepath.Join(w.folder, name)
-	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
+	if err := os.MkdirAll(filepath.Dir(target), folderMode); err != nil {
 		return err
 	}
-	file, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	file, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_APPEND, fileMode)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,138 @@
+package logs
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// This file says what the lines of a Python traceback show of where it passed.
+
+// scope is the set of places that a traceback is known to have passed.
+type scope uint16
+
+const (
+	inListener scope = 1 << iota
+	inHandshake
+	inValidation
+	inLoadMetadata
+	// inConnector is any KV connector, inNIXL that connector or its library, and inScheduler the handling of a connector's results.
+	inConnector
+	inNIXL
+	inScheduler
+	inStartUp
+	// inRequest is code that reads what a client sent, and inExecutor passes on a worker's exception.
+	inRequest
+	inExecutor
+	// fatal ends the process or the thread. Where it is caught, the engine goes on, and inCleanUp it was ending anyway.
+	fatal
+	caught
+	inCleanUp
+	// afterOther is raised while an exception that is none of ours was being handled.
+	afterOther
+
+	inKVTransfer = inConnector | inNIXL | inScheduler
+)
+
+var tracebackRules = []rule{
+	{match: `(?:EngineCore|WorkerProc) failed to start`, role: heading, scope: fatal | inStartUp},
+	{match: `EngineCore (?:encountered a fatal error|hit an exception)|WorkerProc (?:hit an exception|failed)|RayWorkerProc failed|Error executing method|Exception in thread `, role: heading, scope: fatal},
+	{match: `exception calling callback for|Invocation of \w+ method failed`, role: heading, scope: caught},
+	{match: `Exception ignored (?:in|on|while)`, role: heading, scope: inCleanUp},
+	{match: `Traceback \(most recent call last\)`, role: traceback},
+	{match: `During handling of the above exception|The above exception was the direct cause`, role: chain},
+	// Python's dump on a signal has no comma before "in".
+	{match: `File \W?(?P<file>[^\s"]+)\W?, line (?P<line>\d+)(?P<comma>,?) in (?P<function>[\w<>.:]+)`, role: frame},
+	{match: `(?P<target>\w+ = )?(?:self\.)?agent\.loadRemoteMD\(`, role: statement, kind: handshake, cause: model.RemoteMetadataRejected, scope: inLoadMetadata | inNIXL},
+	{match: `(?:self\.)?agent\.registerMem\(`, role: statement, kind: misconfigured, cause: model.MemoryRegistrationFailed, scope: inNIXL},
+	{match: `(?P<target>[\w.\[\]]+ = )?(?:self\.)?agent\.createBackend\(`, role: statement, kind: misconfigured, cause: model.BackendInitFailed, scope: inNIXL},
+
+	{match: `Address already in use|Address in use`, role: ending, scope: inListener, kind: misconfigured, cause: model.SideChannelPortInUse},
+	{match: `Cannot assign requested address|Can't assign requested address|Address not available|No such device`, role: ending, scope: inListener, kind: misconfigured, cause: model.SideChannelAddressNotLocal},
+	{match: `(?P<status>NIXL_ERR_[A-Z_]+)`, role: ending, scope: inLoadMetadata, kind: handshake, cause: model.RemoteMetadataRejected},
+	{match: `^(?:Assertion|Runtime|Value|NotImplemented)Error`, role: ending, scope: inValidation, kind: handshake, cause: model.TopologyMismatch},
+	{match: `^(?:zmq\.(?:error\.)?)?Again\b(?:: Resource temporarily unavailable)?`, role: ending, scope: inHandshake, kind: handshake, cause: model.SideChannelTimeout},
+	{match: `^msgspec\.`, role: ending, scope: inHandshake, kind: handshake, cause: model.WireFormatMismatch},
+	// pydantic drops the frames of a check that fails, so only the words show whose it was. After a bracket it prints all the settings.
+	{match: `^[^\[]*?(?:KVTransferConfig|kv[-_]transfer[-_]config|KV ?[cC]onnector|Nixl(?:Pull|Push)?Connector)`, role: ending, scope: inStartUp, kind: misconfigured, cause: model.ConnectorRefusedConfig},
+}
+
+// region is a set of frames, by their file and function. Either may be nil.
+type region struct {
+	file, function *regexp.Regexp
+	scope          scope
+	// With a kind, the frame stands in for a missing heading.
+	kind  model.Kind
+	cause model.Cause
+}
+
+func files(expression string) *regexp.Regexp { return regexp.MustCompile(expression) }
+func functions(names string) *regexp.Regexp  { return regexp.MustCompile("^(?:" + names + ")$") }
+
+var regions = []region{
+	{function: functions(`_nixl_handshake_listener`), scope: inListener | inNIXL, kind: handshake, cause: model.SideChannelListenerDied},
+	{function: functions(`_nixl_handshake`), scope: inHandshake | inNIXL, kind: handshake, cause: undetermined},
+	{function: functions(`_validate_remote_agent_handshake`), scope: inValidation | inNIXL, kind: handshake, cause: undetermined},
+	{file: files(`_api\.py$`), function: functions(`add_remote_agent`), scope: inLoadMetadata | inNIXL},
+	{function: functions(`add_remote_agent|block_size_ratio|tp_ratio`), scope: inValidation},
+	{file: files(`nixl\w*/_api\.py$`), function: functions(`register_memory`), scope: inNIXL, kind: misconfigured, cause: model.MemoryRegistrationFailed},
+	{file: files(`nixl\w*/_api\.py$`), function: functions(`create_backend`), scope: inNIXL, kind: misconfigured, cause: model.BackendInitFailed},
+
+	// nixl_ep serves expert parallelism, and not KV.
+	{file: files(`(?:^|/)nixl(?:_cu\d+|_rocm)?/|nixl_(?:connector|utils)\.py$`), scope: inNIXL},
+	{file: files(`(?:^|/)kv_(?:transfer|connector)(?:/|\.py$)`), scope: inConnector},
+	// A connector from outside vLLM's tree is known by the methods that it must have.
+	{function: functions(`start_load_kv|wait_for_layer_load|save_kv_layer|wait_for_save|register_kv_caches|get_num_new_matched_tokens`), scope: inConnector},
+	{function: functions(`_verify_kv_transfer_compat|_post_init_kv_transfer_config`), scope: inConnector | inStartUp},
+	{function: functions(`_update_from_kv_xfer_finished|_update_waiting_for_remote_kv|_connector_finished|_\w+_invalid_blocks|_build_kv_connector_meta`), scope: inScheduler},
+
+	{
+		function: functions(`parse_args|create_engine_config|from_vllm_config|build_async_engine_client\w*|init_worker|init_device|load_model|` +
+			`_initialize_kv_caches|initialize_from_config|initialize_kv_cache|ensure_kv_transfer_initialized|create_connector`),
+		scope: inStartUp,
+	},
+	{file: files(`/(?:starlette|fastapi|uvicorn|renderers|structured_output)/|serving\w*\.py$|chat_utils\.py$|processor\.py$`), scope: inRequest},
+	{file: files(`/executor/`), function: functions(`get_response|collective_rpc`), scope: inExecutor},
+	{function: functions(`_invoke_callbacks|done_callback|request_ready`), scope: caught},
+}
+
+var (
+	// These say when a connector was entered, if they are its outermost frame.
+	enteredAtStartUp = functions(`__init__|__post_init__|<module>|get_connector_class\w*|get_required_kvcache_layout|set_(?:host_)?xfer_\w+|initialize_\w+|_?register_\w*kv_caches?`)
+	enteredAtCleanUp = functions(`shutdown|__del__|ensure_kv_transfer_shutdown`)
+	// glue wraps the model's whole forward pass, so it is to blame only where nothing is further in.
+	glue = files(`kv_connector_model_runner_mixin\.py$|/worker/gpu/kv_connector\.py$`)
+)
+
+// locate returns what a frame adds to the scope of its traceback, and the first region that names a kind of failure.
+func locate(path, function string, before scope) (added scope, names *region) {
+	for i := range regions {
+		p := &regions[i]
+		if p.function != nil && !p.function.MatchString(function) || p.file != nil && !p.file.MatchString(path) {
+			continue
+		}
+		added |= p.scope
+		if names == nil && p.kind != "" {
+			names = p
+		}
+	}
+	switch {
+	case added&inKVTransfer == 0 || before&inKVTransfer != 0:
+	case enteredAtStartUp.MatchString(function):
+		added |= inStartUp
+	case enteredAtCleanUp.MatchString(function):
+		added |= inCleanUp
+	}
+	return added, names
+}
+
+// packagePath leaves out where a package is installed, which may name a user.
+func packagePath(path string) string {
+	for _, root := range []string{"-packages/", "/vllm/"} {
+		if at := strings.LastIndex(path, root); at >= 0 {
+			return path[at+strings.Index(root, "/")+1:]
+		}
+	}
+	return path
+}

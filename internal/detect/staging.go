@@ -1,0 +1,41 @@
+package detect
+
+import (
+	"fmt"
+
+	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
+)
+
+// stagingDetector finds RDMA without GPUDirect. UCX then copies each fragment between the GPU and a buffer
+// on the host, and sends it as a message. The card carries every byte, so only the probes' samples show it.
+type stagingDetector struct {
+	// agreeing counts the judgements in a row that saw it.
+	agreeing int
+	evidence string
+}
+
+// judge takes the samples of a judgement in which the path was known.
+func (d *stagingDetector) judge(path model.Path, hits map[model.Transport]float64) {
+	// A fragment is one copy and at most one send, while zero-copy makes no copies at all.
+	const leastShare = 0.4
+	copies := hits[model.TransportCUDACopy]
+	all := copies + hits[model.TransportRDMA]
+	switch {
+	case path == model.PathRDMA && all < leastHits:
+		// The probes have not looked lately.
+	case path != model.PathRDMA || copies < leastShare*all:
+		*d = stagingDetector{}
+	default:
+		d.agreeing++
+		d.evidence = fmt.Sprintf("Its KV takes RDMA, but %s of UCX's samples are copies between the GPU and host memory (cuda_copy): GPUDirect RDMA is not in use.", wording.Percent(copies/all))
+	}
+}
+
+func (d *stagingDetector) raised() bool { return d.agreeing >= judgementsToSettle }
+
+func (d *stagingDetector) verdict() model.Verdict {
+	verdict := fault(model.EmulatedDataPath, model.Warning, d.evidence)
+	verdict.Remedy = model.RemedyUnder(model.StagesOnHost, model.TransportDegraded, model.EmulatedDataPath)
+	return verdict
+}
