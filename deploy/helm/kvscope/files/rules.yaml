@@ -254,7 +254,7 @@ groups:
             {{ end -}}
             {{ $id := print $kind "/" .Labels.cause -}}
             {{ if eq $id "misconfigured/connector_missing" -}}
-            Cause: requests ask for KV transfer, but the engine has no connector, so every prompt is computed twice (connector_missing).
+            Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
             {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
             Cause: the router sends incomplete kv_transfer_params, and those requests are left waiting (invalid_transfer_params).
@@ -292,6 +292,9 @@ groups:
             {{ else if eq $id "transfer_failed/rdma_completion_error" -}}
             Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
             Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
+            {{ else if eq $id "transfer_failed/connector_crashed" -}}
+            Cause: the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
+            Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search vLLM's and NIXL's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
             {{ else if eq $id "transfer_failed/peer_disconnected" -}}
             Cause: the connection to the peer was lost (peer_disconnected).
             Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
@@ -319,6 +322,9 @@ groups:
             {{ else if eq $id "transfer_stopped/undetermined" -}}
             Cause: not known (transfer_stopped).
             Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
+            {{ else if eq $id "transfer_stopped/prefill_request_failed" -}}
+            Cause: the router's requests to prefill fail (prefill_request_failed).
+            Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
             {{ else if eq $id "blocks_stranded/read_after_expiry" -}}
             Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
             Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
@@ -384,7 +390,7 @@ groups:
             {{ end -}}
             {{ $id := print $kind "/" .Labels.cause -}}
             {{ if eq $id "misconfigured/connector_missing" -}}
-            Cause: requests ask for KV transfer, but the engine has no connector, so every prompt is computed twice (connector_missing).
+            Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
             {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
             Cause: the router sends incomplete kv_transfer_params, and those requests are left waiting (invalid_transfer_params).
@@ -422,6 +428,9 @@ groups:
             {{ else if eq $id "transfer_failed/rdma_completion_error" -}}
             Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
             Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
+            {{ else if eq $id "transfer_failed/connector_crashed" -}}
+            Cause: the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
+            Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search vLLM's and NIXL's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
             {{ else if eq $id "transfer_failed/peer_disconnected" -}}
             Cause: the connection to the peer was lost (peer_disconnected).
             Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
@@ -449,6 +458,9 @@ groups:
             {{ else if eq $id "transfer_stopped/undetermined" -}}
             Cause: not known (transfer_stopped).
             Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
+            {{ else if eq $id "transfer_stopped/prefill_request_failed" -}}
+            Cause: the router's requests to prefill fail (prefill_request_failed).
+            Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
             {{ else if eq $id "blocks_stranded/read_after_expiry" -}}
             Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
             Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
@@ -513,7 +525,7 @@ groups:
             {{ end -}}
             {{ $id := print $kind "/" .Labels.cause -}}
             {{ if eq $id "misconfigured/connector_missing" -}}
-            Cause: requests ask for KV transfer, but the engine has no connector, so every prompt is computed twice (connector_missing).
+            Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
             {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
             Cause: the router sends incomplete kv_transfer_params, and those requests are left waiting (invalid_transfer_params).
@@ -551,6 +563,9 @@ groups:
             {{ else if eq $id "transfer_failed/rdma_completion_error" -}}
             Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
             Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
+            {{ else if eq $id "transfer_failed/connector_crashed" -}}
+            Cause: the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
+            Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search vLLM's and NIXL's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
             {{ else if eq $id "transfer_failed/peer_disconnected" -}}
             Cause: the connection to the peer was lost (peer_disconnected).
             Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
@@ -578,6 +593,9 @@ groups:
             {{ else if eq $id "transfer_stopped/undetermined" -}}
             Cause: not known (transfer_stopped).
             Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
+            {{ else if eq $id "transfer_stopped/prefill_request_failed" -}}
+            Cause: the router's requests to prefill fail (prefill_request_failed).
+            Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
             {{ else if eq $id "blocks_stranded/read_after_expiry" -}}
             Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
             Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
@@ -702,7 +720,7 @@ groups:
             {{ end -}}
             {{ $id := print $kind "/" .Labels.cause -}}
             {{ if eq $id "misconfigured/connector_missing" -}}
-            Cause: requests ask for KV transfer, but the engine has no connector, so every prompt is computed twice (connector_missing).
+            Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
             {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
             Cause: the router sends incomplete kv_transfer_params, and those requests are left waiting (invalid_transfer_params).
@@ -740,6 +758,9 @@ groups:
             {{ else if eq $id "transfer_failed/rdma_completion_error" -}}
             Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
             Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
+            {{ else if eq $id "transfer_failed/connector_crashed" -}}
+            Cause: the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
+            Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search vLLM's and NIXL's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
             {{ else if eq $id "transfer_failed/peer_disconnected" -}}
             Cause: the connection to the peer was lost (peer_disconnected).
             Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
@@ -767,6 +788,9 @@ groups:
             {{ else if eq $id "transfer_stopped/undetermined" -}}
             Cause: not known (transfer_stopped).
             Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
+            {{ else if eq $id "transfer_stopped/prefill_request_failed" -}}
+            Cause: the router's requests to prefill fail (prefill_request_failed).
+            Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
             {{ else if eq $id "blocks_stranded/read_after_expiry" -}}
             Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
             Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
@@ -833,11 +857,14 @@ groups:
             {{ else if eq $id "misconfigured/memory_registration_failed" -}}
             Cause: the KV cache could not be registered with the network card (memory_registration_failed).
             Next: Check that GPUDirect RDMA works on the node (nvidia_peermem is loaded, or the driver has DMA-BUF), that `ulimit -l` is unlimited, and that UCX_NET_DEVICES lists only the cards beside the GPUs. If it began with a new image, roll that back.
+            {{ else if eq $id "misconfigured/connector_refused_config" -}}
+            Cause: the KV connector stopped it from starting (connector_refused_config).
+            Next: Read the exception, which often names the setting to change. If it names none, the connector does not support this model, attention backend or parallel layout in this version: roll back the last change to them, or to --kv-transfer-config.
             {{ else if eq $id "misconfigured/ucx_device_unavailable" -}}
             Cause: UCX_NET_DEVICES names a device that UCX cannot use (ucx_device_unavailable).
             Next: Name devices that `ucx_info -d` lists inside the container, with their port (mlx5_0:1). If it lists no RDMA device, give the container /dev/infiniband or its RDMA resource, and use an image with rdma-core.
             {{ else if eq $id "misconfigured/connector_missing" -}}
-            Cause: requests ask for KV transfer, but the engine has no connector, so every prompt is computed twice (connector_missing).
+            Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
             {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
             Cause: the router sends incomplete kv_transfer_params, and those requests are left waiting (invalid_transfer_params).
@@ -996,6 +1023,9 @@ groups:
             {{ if eq $id "transfer_failed/rdma_completion_error" -}}
             Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
             Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
+            {{ else if eq $id "transfer_failed/connector_crashed" -}}
+            Cause: the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
+            Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search vLLM's and NIXL's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
             {{ else if eq $id "transfer_failed/peer_disconnected" -}}
             Cause: the connection to the peer was lost (peer_disconnected).
             Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
@@ -1052,6 +1082,9 @@ groups:
             {{ else if eq $id "transfer_stopped/undetermined" -}}
             Cause: not known (transfer_stopped).
             Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
+            {{ else if eq $id "transfer_stopped/prefill_request_failed" -}}
+            Cause: the router's requests to prefill fail (prefill_request_failed).
+            Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
             {{ else -}}
             Cause: {{ .Labels.cause }}.
             {{ end -}}
@@ -1172,7 +1205,7 @@ groups:
             {{ end -}}
             {{ $id := print $kind "/" .Labels.cause -}}
             {{ if eq $id "transport_degraded/emulated_data_path" -}}
-            Cause: UCX copies it in software instead of using RDMA or NVLink (emulated_data_path).
+            Cause: UCX copies it in software instead of moving it straight between the GPUs (emulated_data_path).
             Next: Give the container its RDMA devices, and let UCX_TLS include rc and cuda_ipc. On one node, the engines must see each other's GPUs and share the IPC and PID namespaces; drop expandable_segments from PYTORCH_CUDA_ALLOC_CONF. On EFA use the LIBFABRIC backend. UCX_PROTO_INFO=y should then show zero-copy.
             {{ else if eq $id "transport_degraded/low_throughput" -}}
             Cause: transfers of 64 MB or more move at under 1,000 MB/s, which is typical of TCP (low_throughput).
