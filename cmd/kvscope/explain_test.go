@@ -22,7 +22,7 @@ func TestExplain(t *testing.T) {
 		{own + " " + faulty, 1, []string{"Root cause: handshake_failed / compat_hash_mismatch", "decode.log", "hash: aa", "hash: bb", "Next: "}},
 		{"--json " + faulty, 1, []string{`"findings"`, `"cause": "compat_hash_mismatch"`, `"severity": "critical"`, `"cleared_at": null`}},
 		{own, 0, []string{"Nothing found"}},
-		{"--json " + own, 0, []string{`"findings": []`}},
+		{"--json " + own, 0, []string{`"findings": []`, `"recognised": []`, `"unjudged_errors": 0`}},
 		{"--config.file " + patterns + " " + own, 1, []string{"transfer_failed / efa", "Next: Call us."}},
 		{write(t, dir+"/empty.log", ""), 0, []string{"Nothing found", "empty"}},
 		{write(t, dir+"/long.log", strings.Repeat("x", 1<<20)), 0, []string{"1 overlong line"}},

@@ -30,6 +30,10 @@ func logLine(title, message string) string {
 	return fmt.Sprintf("(%s pid=7) ERROR 08-01 12:00:00 [worker.py:1] %s\n", title, message)
 }
 
+func ucxLine(level, message string) string {
+	return fmt.Sprintf("[1785585600.000000] [node:7    :0]   ucp_context.c:1 UCX  %s %s\n", level, message)
+}
+
 func lateRead(title, id string) string {
 	return logLine(title, "Releasing expired KV blocks for request "+id) + logLine(title, "Potentially invalid KV blocks for unrecognized request "+id)
 }

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"flag"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -15,6 +17,8 @@ import (
 	"github.com/kvscope/kvscope/internal/discover/discovertest"
 	"github.com/kvscope/kvscope/internal/testenv"
 )
+
+var seed = flag.Uint64("seed", 1, "The seed with which secrets are planted.")
 
 // Each secret is SECRET and a word for where it was put.
 const (
@@ -29,12 +33,34 @@ var secretEnviron = []string{
 	"HTTPS_PROXY=http://me:SECRET_proxy@proxy", "KUBERNETES_SERVICE_HOST=SECRET_cluster", "UCX_TLS=tcp",
 }
 
-var secretLog = logLine("APIServer", "non-default args: {'model': '"+signedModel+"', 'api_key': ['SECRET_logged_key'], 'other': 'SECRET_logged_other'}") +
-	logLine("Worker", "Exception in thread nixl_handshake_listener:") +
-	logLine("Worker", "OSError: cannot reach "+signedModel+" with {'access_key': 'SECRET_exception'}") +
-	logLine("Worker", "backend creation failed for 'UCX' with HF_TOKEN=SECRET_known_line") +
-	logLine("Worker", "Got invalid KVTransferParams: {'remote_host': 'SECRET_params'}") +
-	logLine("Worker", "store refused at redis://:SECRET_own_pattern@cache")
+// secretForms are how programs print a secret: under a name that nobody has listed, or under none.
+var secretForms = []string{"%s", "password=b'%s'", "API key: %s", "api_keys=['%s']", "--password %s", "Authorization: Basic %s", "{'role': 'user', 'content': '%s'}", "\n%s"}
+
+// secretLog has a secret in each kind of line that kvscope reads.
+func secretLog(random *rand.Rand) string {
+	plant := func(where string) string {
+		return fmt.Sprintf(secretForms[random.IntN(len(secretForms))], "SECRET_"+where)
+	}
+	record := func(title, text string) string {
+		prefix := fmt.Sprintf("(%s pid=7) ERROR 08-01 12:00:00 [worker.py:%d] ", title, 10+random.IntN(1e6))
+		return prefix + strings.ReplaceAll(text, "\n", "\r\n"+prefix) + "\n"
+	}
+	traceback := func(heading, function, exception string) string {
+		return record("Worker", heading+"\nTraceback (most recent call last):\n  File \"/home/SECRET_user/vllm/distributed/kv_transfer/worker.py\", line 5, in "+function+
+			"\n    step("+plant("source")+")\n"+exception)
+	}
+	return record("APIServer", "non-default args: {'model': '"+signedModel+"', 'other': '"+plant("argument")+"'}") +
+		record("APIServer", "NotImplementedError: Unknown part type: "+plant("prompt")) +
+		traceback("Exception in thread nixl_handshake_listener:", "_nixl_handshake_listener", "OSError: cannot reach "+signedModel+" with "+plant("listener")) +
+		traceback("Handshake with p failed", "add_remote_agent", "AssertionError: "+plant("handshake")) +
+		traceback("WorkerProc hit an exception.", "get_finished", "KeyError: "+plant("crash")) +
+		traceback("WorkerProc failed to start.", "__init__", "ValueError: "+plant("refusal")) +
+		record("Worker", "RuntimeError: NIXL compatibility hash mismatch. Local: aa, Remote: bb. "+plant("known_exception")) +
+		record("Worker", "backend creation failed for 'UCX' with "+plant("known_line")) +
+		record("Worker", "NIXL transfer failure: transfer_failed | Context: {'request_id': 'r', 'extra': 'SECRET_context'}") +
+		record("Worker", "Got invalid KVTransferParams: {'remote_host': 'SECRET_params', 'SECRET_key': 1}") +
+		record("Worker", "store refused at redis://:SECRET_own_pattern@cache for "+plant("own_pattern"))
+}
 
 // The second pattern is careless: it matches the line with all the arguments.
 const secretPatterns = `log_patterns:
@@ -45,6 +71,7 @@ func TestNoSecretIsShownOrSaved(t *testing.T) {
 	t.Parallel()
 	dir, node := t.TempDir(), discovertest.NewNode(t)
 	node.Env = secretEnviron
+	random := rand.New(rand.NewPCG(*seed, 0))
 	engine := func(served string) *discovertest.Socket {
 		return discovertest.Bind(t, anyPort).Serve(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			fmt.Fprintf(w, "vllm:num_requests_running{model_name=%q} 0\nvllm:lora_requests_info{running_lora_adapters=%q} 1\n", served, signedModel)
@@ -94,8 +121,8 @@ func TestNoSecretIsShownOrSaved(t *testing.T) {
 	}
 	// Lines that come before a follower's first look are old, and raise nothing.
 	testenv.Eventually(t, "the log's faults", func() bool {
-		appendTo(t, log, secretLog)
-		return strings.Contains(s.ask(http.MethodGet, "/api/v1/findings"), "cannot reach s3://bucket/qwen") && strings.Contains(recorded(), "store refused")
+		appendTo(t, log, secretLog(random))
+		return strings.Contains(s.ask(http.MethodGet, "/api/v1/findings"), "KeyError: …") && strings.Count(recorded(), "store refused") >= len(secretForms)
 	})
 	s.logs("HTTP 401")
 	s.logs("not Prometheus text")
@@ -113,10 +140,10 @@ func TestNoSecretIsShownOrSaved(t *testing.T) {
 	// A recording made by hand has the arguments, the environment and the log as they are.
 	write(t, dir+"/by-hand/d/cmdline", strings.Join([]string{"vllm", "serve", signedModel, "--api-key", "SECRET_by_hand", "--kv-transfer-config", secretJSON}, "\n"))
 	write(t, dir+"/by-hand/d/environ", strings.Join(secretEnviron, "\n"))
-	write(t, dir+"/by-hand/d/0.log", secretLog)
+	write(t, dir+"/by-hand/d/0.log", secretLog(random))
 	for _, form := range []string{"", " --json"} {
 		doctor := start(t, "doctor --duration 300ms %s%s", flags, form)
-		for _, command := range []string{"replay " + dir + "/recording", "replay " + dir + "/by-hand", "explain " + dir + "/by-hand/d/0.log"} {
+		for _, command := range []string{"replay " + dir + "/recording", "replay " + dir + "/by-hand"} {
 			keep(command+form, start(t, "%s --config.file %s%s", command, config, form).exits(1), "side_channel_listener_died")
 		}
 		_ = doctor.cmd.Wait()

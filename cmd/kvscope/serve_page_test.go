@@ -62,7 +62,8 @@ func TestPageInChromium(t *testing.T) {
 	// Markup stays text in the first load.
 	s.url = "http://me:secret@" + s.address
 	s.exports("kvscope_requests_running{")
-	appendTo(t, engineLog, logLine("Worker_DP1", "RuntimeError: NIXL compatibility hash mismatch. "+firstLine))
+	// Only a transport's own line is served whole.
+	appendTo(t, engineLog, ucxLine("ERROR", firstLine)+logLine("Worker_DP1", "RuntimeError: NIXL compatibility hash mismatch."))
 	s.exports(`kvscope_finding{cause="compat_hash_mismatch"`)
 	browser.Call("Emulation.setDeviceMetricsOverride", map[string]any{"width": 360, "height": 500, "deviceScaleFactor": 1, "mobile": false}, nil)
 	browser.Open(strings.Replace(front.URL, "://", "://me:secret@", 1) + "/node/7")
@@ -81,7 +82,7 @@ func TestPageInChromium(t *testing.T) {
 		window.topBefore = row.getBoundingClientRect().top;
 	}`)
 	running.Store(77)
-	appendTo(t, engineLog, lateRead("Worker_DP0", "cmpl-late")+logLine("Worker_DP2", "UCX WARN network device 'mlx5_9:1' is not available "+laterLine))
+	appendTo(t, engineLog, lateRead("Worker_DP0", "cmpl-late")+ucxLine("WARN", "network device 'mlx5_9:1' is not available "+laterLine))
 	browser.Await(`free.textContent === "77" && document.title.includes("Critical")`)
 	browser.Await(fmt.Sprintf("document.body.textContent.includes(%q)", laterLine))
 	holds(shows("cmpl-late") + "&&" + inert)

@@ -90,9 +90,12 @@ type call struct {
 	mayTrace bool
 }
 
-// echo is an exception on standard error that may quote a client. Nothing marks where its text ends.
+// echo is a traceback on standard error whose exception may quote a client. Nothing marks where that text ends.
 type echo struct {
-	heard time.Time
+	heard, written time.Time
+	stderr         bool
+	// raised is set once its exception has been seen. One with an odd name may have passed unseen.
+	raised bool
 	// lastLine bounds it for a writer that also tells of KV transfer.
 	lastLine int64
 }
@@ -102,12 +105,16 @@ type authors struct {
 	calls recent[source, *call]
 	// frontEnds are by origin, and others by origin and pid.
 	frontEnds, others map[source]echo
+	// untagged is the last of a writer without a tag, as under Dynamo. Its text can pose as any line at all.
+	untagged echo
 }
 
 const (
 	maxWriters = 1 << 10
 	// maxEchoLines is how far an exception's text is taken to reach, unless a logger speaks first.
 	maxEchoLines = 100
+	// oneWrite is how far apart a runtime may stamp the lines of one exception.
+	oneWrite = 500 * time.Millisecond
 )
 
 func newAuthors() authors {
@@ -115,13 +122,12 @@ func newAuthors() authors {
 }
 
 // credit judges the line with this number. m may be nil.
-func (a *authors) credit(l line, m *match, number int64) credit {
-	if l.tags.frontEnd {
-		// Its logger's own lines can no longer be told from a client's, but its figures and its next start must still be read.
-		_, echoing := a.frontEnds[source{origin: l.source.origin}]
-		if echoing && (m == nil || m.role != figures && m.role != launched) {
-			return echoed
-		}
+func (a *authors) credit(l line, m *match, now time.Time, number int64) credit {
+	if l.tags.frontEnd && a.frontEndEchoes(l, m, now) {
+		return echoed
+	}
+	if e := a.untagged; !e.written.IsZero() && e.stderr == l.stderr && l.stamp.Sub(e.written).Abs() < oneWrite {
+		return echoed
 	}
 	process := l.source.process()
 	if e, echoing := a.others[process]; echoing {
@@ -133,6 +139,9 @@ func (a *authors) credit(l line, m *match, number int64) credit {
 	own := believed
 	if l.tags.frontEnd && !l.tags.engine || l.voice() == python && !l.tags.engine && frontEndSite.MatchString(l.source.site) {
 		own = ofFrontEnd
+	}
+	if m != nil && m.scope&inOutputLoop != 0 && l.voice() == python {
+		own = believed
 	}
 	if l.voice() != python {
 		return own
@@ -156,6 +165,28 @@ func (a *authors) credit(l line, m *match, number int64) credit {
 	}
 }
 
+// frontEndEchoes reports whether a line with the front end's tag may be the text of one of its exceptions.
+func (a *authors) frontEndEchoes(l line, m *match, now time.Time) bool {
+	origin, begins := source{origin: l.source.origin}, m != nil && m.role == traceback && !l.logged
+	e, echoing := a.frontEnds[origin]
+	// A container's runtime stamps a line and names its stream, and no client can forge either.
+	if stamped := !l.time.Equal(now); echoing && stamped && l.time.Sub(e.written) >= tracePatience {
+		delete(a.frontEnds, origin)
+		echoing = false
+	}
+	switch {
+	case !echoing:
+		if begins && !l.tags.engine && len(a.frontEnds) < maxWriters {
+			a.frontEnds[origin] = echo{heard: now, written: l.time, stderr: l.stderr}
+		}
+		return false
+	case e.stderr && !l.stderr, m != nil && m.role == launched:
+		return false
+	default:
+		return e.raised || begins || l.tags.engine
+	}
+}
+
 // mayHeadTraceback judges the first line of a record.
 func mayHeadTraceback(l line, m *match) bool {
 	if m != nil {
@@ -171,9 +202,12 @@ func (a *authors) quotes(l line, now time.Time, number int64) {
 	case l.voice() == python && known:
 		latest.mayTrace = false
 	case l.tags.frontEnd && len(a.frontEnds) < maxWriters:
-		a.frontEnds[source{origin: l.source.origin}] = echo{heard: now}
+		a.frontEnds[source{origin: l.source.origin}] = echo{heard: now, written: l.time, stderr: l.stderr, raised: true}
 	case len(a.others) < maxWriters:
 		a.others[l.source.process()] = echo{heard: now, lastLine: number + maxEchoLines}
+		if l.source.pid == "" {
+			a.untagged = echo{written: l.stamp, stderr: l.stderr}
+		}
 	}
 }
 

@@ -2,7 +2,6 @@ package logs
 
 import (
 	"cmp"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,11 +12,11 @@ import (
 // first, and are printed in as many forms as there are handlers: UCX's, abseil's, PyTorch's, Python's and gdb's.
 
 var backtraceRules = []rule{
-	{match: `Caught signal \d+(?: \((?:Segmentation fault|Aborted|Bus error|Illegal instruction|Floating point exception))?`, level: levelAny, role: signal},
-	{match: `(?:==== )?backtrace \(tid: *\d+\)|(?:!+ )?Segfault encountered|(?:\*\*\* )?Check failure stack trace|terminate called after throwing`, level: levelAny, role: signal},
-	{match: `(?:\*\*\* )?SIG(?:SEGV|ABRT|BUS|ILL|FPE) received at|received signal SIG(?:SEGV|ABRT|BUS|ILL|FPE)`, level: levelAny, role: signal},
-	{match: `Fatal Python error: (?:Segmentation fault|Aborted|Bus error|Illegal instruction|Floating.point exception)`, level: levelAny, role: signal},
-	{match: `(?:(?P<current>Current thread|Stack)|Thread)[^(]*\(most recent call first\)`, level: levelAny, role: thread},
+	{match: `Caught signal \d+(?: \((?:Segmentation fault|Aborted|Bus error|Illegal instruction|Floating point exception))?`, level: levelAny, native: true, role: signal},
+	{match: `(?:==== )?backtrace \(tid: *\d+\)|(?:!+ )?Segfault encountered|(?:\*\*\* )?Check failure stack trace|terminate called after throwing`, level: levelAny, native: true, role: signal},
+	{match: `(?:\*\*\* )?SIG(?:SEGV|ABRT|BUS|ILL|FPE) received at|received signal SIG(?:SEGV|ABRT|BUS|ILL|FPE)`, level: levelAny, native: true, role: signal},
+	{match: `Fatal Python error: (?:Segmentation fault|Aborted|Bus error|Illegal instruction|Floating.point exception)`, level: levelAny, native: true, role: signal},
+	{match: `(?:(?P<current>Current thread|Stack)|Thread)[^(]*\(most recent call first\)`, level: levelAny, native: true, role: thread},
 }
 
 var (
@@ -74,7 +73,7 @@ func (c *Classifier) extendBacktrace(l line, m *match) bool {
 		b.idle = m.group("current") == ""
 		l.shown = safeMessage(l, m, exception{})
 	case isFrame && m.group("comma") == "":
-		l.shown = b.passPython(m)
+		l.shown = b.passPython(c.locate(m))
 	case isFrame && strings.HasSuffix(m.group("file"), ".py"):
 		return false // another process's traceback
 	case (m == nil || isFrame) && nativeFrame.MatchString(l.message):
@@ -116,17 +115,15 @@ func (b *backtrace) passNative(message string) string {
 }
 
 // passPython is passNative for a frame of Python's own dump.
-func (b *backtrace) passPython(m *match) string {
-	path, function := packagePath(m.group("file")), m.group("function")
-	added, _ := locate("/"+path, function, 0)
-	if b.idle || added == 0 || glue.MatchString(path) {
+func (b *backtrace) passPython(at location) string {
+	if b.idle || at.scope == 0 {
 		return ""
 	}
-	if added&inKVTransfer != 0 && b.frame == "" {
-		b.frame, b.named = fmt.Sprintf("%s (%s:%s)", function, path, m.group("line")), true
+	if at.scope&inKVTransfer != 0 && b.frame == "" {
+		b.frame, b.named = at.name, true
 	}
-	b.startUp = b.startUp || added&inStartUp != 0
-	return fmt.Sprintf(`File "%s", line %s in %s`, path, m.group("line"), function)
+	b.startUp = b.startUp || at.scope&inStartUp != 0
+	return at.line
 }
 
 // abandonBacktraces stops waiting for more frames of the chosen dumps, and counts those that are ours.

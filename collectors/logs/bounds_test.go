@@ -81,6 +81,10 @@ func FuzzClassifier(f *testing.F) {
 		f.Add(prefixed("2026-08-01T12:00:00Z stderr F \x1b[1m", logs[len(logs)-1]), uint8(0))
 		f.Add(fmt.Sprintf(`{"log":%q,"stream":"stdout"}`, logs[0]+"\n"), uint8(40))
 	}
+	for _, logs := range crashes() {
+		f.Add(logs[0], uint8(7))
+		f.Add(logs[len(logs)-1], uint8(7))
+	}
 	f.Fuzz(func(t *testing.T, text string, step uint8) {
 		text = strings.ReplaceAll(text, "\x00", "")
 		whole, pieces := NewClassifier(true), NewClassifier(true)

@@ -30,6 +30,7 @@ type Classifier struct {
 	// fates has how each writer's last traceback ended, for one that is chained to it.
 	fates            recent[source, scope]
 	failedHandshakes recent[source, struct{}]
+	locations        recent[string, location]
 	streaks          map[source]streak
 	// errorRuns and onlyCaches are by origin. An engine whose connectors are all caches has no peer to fail with.
 	errorRuns  recent[string, *errorRun]
@@ -127,12 +128,13 @@ func (c *Classifier) Restart() model.LogBatch {
 }
 
 func (c *Classifier) forget() {
-	const maxRequests, maxPeers, maxThreads = 1 << 16, 1 << 10, 1 << 6
+	const maxRequests, maxPeers, maxThreads, maxFrames = 1 << 16, 1 << 10, 1 << 6, 1 << 8
 	c.traces, c.backtraces, c.bursts, c.batch.Events, c.batch.Facts = nil, nil, nil, nil, model.LogFacts{}
 	c.forgetWriters()
 	c.expired = recent[uint64, struct{}]{limit: maxRequests}
 	c.counted = recent[uint64, struct{}]{limit: maxRequests}
 	c.addresses = recent[string, string]{limit: maxPeers}
+	c.locations = recent[string, location]{limit: maxFrames}
 	c.titles = recent[source, string]{limit: maxThreads}
 }
 
@@ -166,6 +168,10 @@ func (c *Classifier) wants(text []byte) bool {
 		}
 		c.reading.recognised(c.table.entries[i].about)
 	}
+	// The errors of C++ libraries have no word in common, only a file's name.
+	if c.reading != nil && bytes.Contains(text, []byte(".cpp:")) {
+		return true
+	}
 	// journald gives a line that has colours as a list of numbers, which hides the keywords.
 	return bytes.HasPrefix(text, []byte("{")) && (bytes.Contains(text, []byte(`"MESSAGE":[`)) || bytes.Contains(text, []byte(`"level":"error"`)))
 }
@@ -184,6 +190,7 @@ func (c *Classifier) read(r record, notBefore time.Time) {
 	l := line{time: c.now, stderr: r.stderr, old: r.old}
 	if len(r.stamp) > 0 {
 		l.set("time", string(r.stamp))
+		l.stamp = l.time
 		if l.time.Before(notBefore) {
 			return
 		}

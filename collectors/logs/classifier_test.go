@@ -477,8 +477,10 @@ func TestTranscriptKeepsNoUnknownText(t *testing.T) {
 
 func TestTranscriptGivesTheSameEvents(t *testing.T) {
 	logs := []string{string(sample(t, "hash-mismatch.log")), expired("r") + readLate("r") + logged(1, "INFO", "Detected kv cache layout HND")}
-	for _, more := range wordings() {
-		logs = append(logs, more...)
+	for _, table := range []map[string][]string{wordings(), crashes()} {
+		for _, more := range table {
+			logs = append(logs, more...)
+		}
 	}
 	for i, text := range logs {
 		live, replayed := NewClassifier(true), NewClassifier(false)

@@ -18,17 +18,20 @@ func (c *Classifier) classify(l line) {
 	t := c.traceOf(l.source, false)
 	var raised exception
 	if l.voice() != transport {
-		raised = findException(l.message, t != nil && t.begun)
+		raised = findException(l, t != nil && t.begun)
 	}
 	m := c.table.find(l, raised)
 	if m != nil && m.spans[0] < raised.start && m.pattern == nil {
 		raised = exception{} // a line that is known only mentions one
 	}
-	credit := c.authors.credit(l, m, c.lines)
+	credit := c.authors.credit(l, m, c.now, c.lines)
 	switch {
 	case c.extendException(l, m, credit):
 	case credit == echoed:
 		c.passOver(l, raised, false)
+		if m != nil && m.role == figures && !readInterval(l.message).healthy() {
+			c.reading.unjudged(l.message, ofAnyLine)
+		}
 	case raised.class != "" && t != nil && (credit != ofFrontEnd || t.frontEnd):
 		c.endTrace(t, l, m, raised)
 	case credit == ofFrontEnd && raised.class != "":
@@ -53,7 +56,7 @@ func (m *match) counts(l line, level credit, raised exception) bool {
 	switch level {
 	case ofFrontEnd:
 		// It logs the engine's figures, and dies of a bad setting on standard error.
-		ownFigures := m.role == figures && (l.voice() != python || strings.Contains(l.source.site, "metrics"))
+		ownFigures := m.role == figures && (l.voice() != python || strings.Contains(l.source.site, "metrics") || strings.Contains(l.source.site, "loggers.py"))
 		return ownFigures || m.role == launched || m.pattern != nil || !l.logged && m.role.leadsTraceback() && m.kind == ""
 	case inTraceback:
 		return m.role > heading && m.role.leadsTraceback() || raised.class != "" || m.pattern != nil
@@ -110,7 +113,7 @@ func (c *Classifier) act(l *line, m *match) bool {
 		c.merge(failureOf(*l, m), c.now)
 	case heading, chain:
 		c.attentiveUntil = c.lines + attentionLines
-		c.openTrace(*l, m)
+		return c.openTrace(*l, m).passed&afterOther == 0
 	case traceback, statement:
 		return c.extendTrace(l, m)
 	case frame:

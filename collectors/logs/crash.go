@@ -51,13 +51,11 @@ func (t *trace) isOurs(m, ending *match) bool {
 	case m != nil && m.pattern != nil:
 		return t.passed&inRequest == 0
 	default:
-		return (m != nil || ending != nil) && (startUp || t.passed&inExecutor != 0 && t.raisedByExecutor(m) || !t.hasFrames)
+		return (m != nil || ending != nil) && (startUp || t.passed&inExecutor != 0 || !t.hasFrames)
 	}
 }
 
-// raisedByExecutor reports whether the exception only passes on a worker's.
-func (t *trace) raisedByExecutor(m *match) bool { return m != nil && relayed.MatchString(m.message) }
-
+// relayed exceptions only pass on that another process has died.
 var relayed = regexp.MustCompile(`Worker failed with error|EngineDeadError|Engine core initialization failed|WorkerProc initialization failed`)
 
 // reasonAmong returns the rule that names the cause, or nil. An ending knows where the traceback passed, so it comes
@@ -80,8 +78,12 @@ func (c *Classifier) disown(t *trace, l line, exception string) {
 		c.authors.quotes(l, c.now, c.lines)
 	}
 	c.reading.unjudged(exception, ofException)
-	if t.passed&(fatal|caught|inCleanUp) == fatal && !relayed.MatchString(exception) {
+	if t.passed&(fatal|inThread|caught|inCleanUp) == fatal && !relayed.MatchString(exception) {
 		c.reading.crashed(exception)
+	}
+	if t.passed&inKVTransfer != 0 && t.passed&afterOther == 0 && !t.frontEnd {
+		l.shown = t.raised // without it, a replay would take the frames for a crash that was cut short
+		c.keep(l)
 	}
 	c.fates.put(t.writer, afterOther)
 	c.traces = slices.DeleteFunc(c.traces, func(open *trace) bool { return open == t })
@@ -89,7 +91,7 @@ func (c *Classifier) disown(t *trace, l line, exception string) {
 
 // conclude counts a traceback that has ended, or has been cut short.
 func (c *Classifier) conclude(t *trace) {
-	c.fates.put(t.writer, t.passed&(fatal|caught|inCleanUp|inStartUp|afterOther))
+	c.fates.put(t.writer, t.passed&(fatal|inThread|caught|inCleanUp|inStartUp|afterOther))
 	ours := t.passed&inKVTransfer != 0 && t.passed&(afterOther|inCleanUp) == 0
 	// One that nobody is known to have caught was fatal. But a handshake runs in a thread pool, which catches everything.
 	wasFatal := t.passed&caught == 0 && (t.passed&fatal != 0 || t.raised != "" && t.event.Kind != handshake)

@@ -16,7 +16,7 @@ var (
 func (e *entry) ownWords(l line, raised exception, start int) bool {
 	lead := l.message[:start]
 	switch {
-	case e.role == router && (l.voice() != plain || l.tags.engine):
+	case e.native && l.voice() == python, e.role == router && (l.voice() != plain || l.tags.engine):
 		return false
 	case e.role == router && start > 0 && (l.message[start] == '"' || l.logged && strings.Contains(lead, "=")):
 		return false // it is the value of a field

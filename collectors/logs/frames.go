@@ -1,6 +1,7 @@
 package logs
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 
@@ -25,8 +26,11 @@ const (
 	// inRequest is code that reads what a client sent, and inExecutor passes on a worker's exception.
 	inRequest
 	inExecutor
-	// fatal ends the process or the thread. Where it is caught, the engine goes on, and inCleanUp it was ending anyway.
+	// inOutputLoop is the one place where the front end runs a connector's code, for its metrics.
+	inOutputLoop
+	// fatal ends the process, or inThread the thread. Where it is caught, the engine goes on, and inCleanUp it was ending anyway.
 	fatal
+	inThread
 	caught
 	inCleanUp
 	// afterOther is raised while an exception that is none of ours was being handled.
@@ -37,13 +41,15 @@ const (
 
 var tracebackRules = []rule{
 	{match: `(?:EngineCore|WorkerProc) failed to start`, role: heading, scope: fatal | inStartUp},
-	{match: `EngineCore (?:encountered a fatal error|hit an exception)|WorkerProc (?:hit an exception|failed)|RayWorkerProc failed|Error executing method|Exception in thread `, role: heading, scope: fatal},
+	{match: `EngineCore (?:encountered a fatal error|hit an exception)|WorkerProc (?:hit an exception|failed)|RayWorkerProc failed|Error executing method`, role: heading, scope: fatal},
+	{match: `AsyncLLM output_handler failed`, level: levelError, role: heading, scope: fatal | inOutputLoop},
+	{match: `Exception in thread `, role: heading, scope: fatal | inThread},
 	{match: `exception calling callback for|Invocation of \w+ method failed`, role: heading, scope: caught},
 	{match: `Exception ignored (?:in|on|while)`, role: heading, scope: inCleanUp},
 	{match: `Traceback \(most recent call last\)`, role: traceback},
 	{match: `During handling of the above exception|The above exception was the direct cause`, role: chain},
 	// Python's dump on a signal has no comma before "in".
-	{match: `File \W?(?P<file>[^\s"]+)\W?, line (?P<line>\d+)(?P<comma>,?) in (?P<function>[\w<>.:]+)`, role: frame},
+	{match: `File \W?(?P<file>[^\s"]{1,300})\W?, line (?P<line>\d+)(?P<comma>,?) in (?P<function>[\w<>.:]{1,200})`, role: frame},
 	{match: `(?P<target>\w+ = )?(?:self\.)?agent\.loadRemoteMD\(`, role: statement, kind: handshake, cause: model.RemoteMetadataRejected, scope: inLoadMetadata | inNIXL},
 	{match: `(?:self\.)?agent\.registerMem\(`, role: statement, kind: misconfigured, cause: model.MemoryRegistrationFailed, scope: inNIXL},
 	{match: `(?P<target>[\w.\[\]]+ = )?(?:self\.)?agent\.createBackend\(`, role: statement, kind: misconfigured, cause: model.BackendInitFailed, scope: inNIXL},
@@ -93,7 +99,7 @@ var regions = []region{
 		scope: inStartUp,
 	},
 	{file: files(`/(?:starlette|fastapi|uvicorn|renderers|structured_output)/|serving\w*\.py$|chat_utils\.py$|processor\.py$`), scope: inRequest},
-	{file: files(`/executor/`), function: functions(`get_response|collective_rpc`), scope: inExecutor},
+	{file: files(`multiproc_executor\.py$`), function: functions(`get_response|collective_rpc`), scope: inExecutor},
 	{function: functions(`_invoke_callbacks|done_callback|request_ready`), scope: caught},
 }
 
@@ -105,26 +111,52 @@ var (
 	glue = files(`kv_connector_model_runner_mixin\.py$|/worker/gpu/kv_connector\.py$`)
 )
 
-// locate returns what a frame adds to the scope of its traceback, and the first region that names a kind of failure.
-func locate(path, function string, before scope) (added scope, names *region) {
+// location is what one frame shows.
+type location struct {
+	// name is for people, and line for a transcript.
+	name, line string
+	// scope is added to its traceback's, and so is entered if it is the outermost frame of KV transfer.
+	scope, entered scope
+	glue           bool
+	// names is the first of its regions that stands for a failure.
+	names *region
+}
+
+// locate remembers its answers, since every failure of a storm has the same frames.
+func (c *Classifier) locate(m *match) location {
+	text := m.message[m.spans[0]:m.spans[1]]
+	at, known := c.locations.get(text)
+	if !known {
+		at = locate(packagePath(m.group("file")), m.group("line"), m.group("function"))
+		at.line = fmt.Sprintf(`File "%s", line %s%s in %s`, packagePath(m.group("file")), m.group("line"), m.group("comma"), m.group("function"))
+		c.locations.put(strings.Clone(text), at)
+	}
+	return at
+}
+
+func locate(path, line, function string) location {
+	at := location{name: fmt.Sprintf("%s (%s:%s)", function, path, line), glue: glue.MatchString(path)}
+	if at.glue {
+		return at
+	}
 	for i := range regions {
-		p := &regions[i]
-		if p.function != nil && !p.function.MatchString(function) || p.file != nil && !p.file.MatchString(path) {
+		r := &regions[i]
+		if r.function != nil && !r.function.MatchString(function) || r.file != nil && !r.file.MatchString("/"+path) {
 			continue
 		}
-		added |= p.scope
-		if names == nil && p.kind != "" {
-			names = p
+		at.scope |= r.scope
+		if at.names == nil && r.kind != "" {
+			at.names = r
 		}
 	}
 	switch {
-	case added&inKVTransfer == 0 || before&inKVTransfer != 0:
+	case at.scope&inKVTransfer == 0:
 	case enteredAtStartUp.MatchString(function):
-		added |= inStartUp
+		at.entered = inStartUp
 	case enteredAtCleanUp.MatchString(function):
-		added |= inCleanUp
+		at.entered = inCleanUp
 	}
-	return added, names
+	return at
 }
 
 // packagePath leaves out where a package is installed, which may name a user.

@@ -23,6 +23,8 @@ type line struct {
 	source source
 	level  level
 	time   time.Time
+	// stamp is the time that a container's runtime gave it, if any.
+	stamp time.Time
 	// clock is the time as vLLM's logger printed it, which every line of a record repeats.
 	clock string
 	// status is what a structured record says beside its message of how a request ended.
@@ -145,7 +147,9 @@ func parseLine(l line, text string, wrappersLeft int, yield func(line)) (ownsRow
 				text = message
 				continue
 			}
-			length = unknownPrefix(head)
+			if !l.tags.frontEnd {
+				length = unknownPrefix(head)
+			}
 		}
 		text = text[length:]
 		if length == 0 || innermost {
@@ -242,6 +246,9 @@ func parseTime(text string) (time.Time, bool) {
 
 // unknownPrefix returns how much of head stands before a landmark.
 func unknownPrefix(head string) int {
+	if !mayHaveLandmark(head) {
+		return 0
+	}
 	at := landmark.FindStringIndex(head)
 	if at == nil {
 		return 0
@@ -251,6 +258,16 @@ func unknownPrefix(head string) int {
 		return 0
 	}
 	return at[0]
+}
+
+// mayHaveLandmark spares the lines of a traceback the search. All landmarks but these three have a digit after a colon.
+func mayHaveLandmark(head string) bool {
+	for i := 1; i < len(head); i++ {
+		if head[i-1] == ':' && '0' <= head[i] && head[i] <= '9' {
+			return true
+		}
+	}
+	return strings.Contains(head, "pid=") || strings.Contains(head, `{"`) || strings.Contains(head, "] [")
 }
 
 func trimMessage(text string) string {

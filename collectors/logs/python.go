@@ -46,11 +46,12 @@ var (
 	// namedException is known by its name, also behind an unknown prefix, and as a repr.
 	namedException = regexp.MustCompile(`(?:^|[\s\a|:\]=+>])((?:\w+\.)*(?:\w*Error|\w*Exception|zmq\.error\.\w+))(?::\s|:?$|\(+['"])`)
 	// anyException is known only by its place in a traceback: StopIteration, _queue.Empty, or pydantic's account of one that it caught.
-	anyException = regexp.MustCompile(`^((?:\w+\.)+[A-Z]\w+|(?:[A-Z][a-z]+){2,}|Value error|Assertion failed)(?:[:,]\s|:?$)`)
+	anyException = regexp.MustCompile(`^((?:\w+\.)+(?:[A-Z]\w+|\w*error|timeout)|(?:[A-Z][a-z]+){2,}|Value error|Assertion failed)(?:[:,]\s|:?$)`)
 )
 
-// findException returns the exception that a message is; its class is empty if it is none.
-func findException(message string, inTraceback bool) exception {
+// findException returns the exception that a line is; its class is empty if it is none.
+func findException(l line, inTraceback bool) exception {
+	message := l.message
 	head := message[:min(len(message), maxPrefixBytes)]
 	var at []int
 	if strings.Contains(head, "rror") || strings.Contains(head, "Exception") {
@@ -64,8 +65,13 @@ func findException(message string, inTraceback bool) exception {
 	if at == nil {
 		return exception{}
 	}
+	lead := message[:at[2]]
+	// vLLM's logger is followed by the exception itself, or by the margin of a group.
+	if l.voice() == python && strings.Trim(lead, "|+ ") != "" {
+		return exception{}
+	}
 	// The source lines in a traceback mention exceptions too.
-	if lead := message[:at[2]]; echoes(lead) || namesRequest(lead) || strings.Contains(lead, "raise ") || strings.Contains(lead, "except ") {
+	if echoes(lead) || namesRequest(lead) || strings.Contains(lead, "raise ") || strings.Contains(lead, "except ") {
 		return exception{}
 	}
 	return exception{class: message[at[2]:at[3]], start: at[2], text: at[1]}
@@ -73,5 +79,5 @@ func findException(message string, inTraceback bool) exception {
 
 // quotesException reports whether the end of text is inside an exception's own words.
 func quotesException(text string) bool {
-	return strings.Contains(text, "Error: ") || strings.Contains(text, "Exception: ")
+	return strings.Contains(text, "Error: ") || strings.Contains(text, "Exception: ") || anyException.MatchString(text)
 }

@@ -1,8 +1,6 @@
 package logs
 
 import (
-	"slices"
-
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -30,8 +28,8 @@ func (c *Classifier) quote(b *burst, e *model.LogEvent) {
 	}
 	for _, text := range b.transport {
 		e.Circumstances |= model.HasTransportError
-		if text := tidy(text); !slices.Contains(e.Lines, text) {
-			e.Transport = append(e.Transport, text)
+		if tidy(text) != e.KeyLine {
+			e.Transport = append(e.Transport, tidy(text))
 		}
 	}
 	if e.Kind == degraded && c.noFabricMemory != "" {

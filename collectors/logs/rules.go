@@ -20,6 +20,8 @@ type rule struct {
 	scope scope
 	// site must be part of the name of the file that logged the line.
 	site string
+	// native lines are never written by vLLM's logger.
+	native bool
 	// fields returns what may be passed on of the text after the match.
 	fields func(rest string) string
 	// summary and remedy replace the catalogue's.
@@ -101,7 +103,7 @@ var leadingRules = []rule{
 	{match: `Got invalid KVTransferParams`, kind: misconfigured, cause: model.InvalidTransferParams, fields: paramKeys},
 	{match: `NIXL is not available`, level: levelError, kind: misconfigured, cause: model.NIXLMissing},
 	// UCX logs a completion error below its warning level when NIXL handles it.
-	{match: `\(synd 0x(?P<syndrome>[0-9a-f]+) vend |completion(?:\[\d+\])? with error`, level: levelAny, kind: transfer, cause: model.RDMACompletionError},
+	{match: `\(synd 0x(?P<syndrome>[0-9a-f]+) vend |completion(?:\[\d+\])? with error`, level: levelAny, native: true, kind: transfer, cause: model.RDMACompletionError},
 }
 
 var trailingRules = []rule{
@@ -125,9 +127,9 @@ var trailingRules = []rule{
 	{match: `Unrecognized request (?P<request>.+?) notif\b`, role: unrecognized, kind: stranded, cause: model.UnknownRequestNotified},
 
 	// Speed. Emulation of small sizes only is normal, and so is TCP for active messages.
-	{match: `(?P<operation>[a-z][a-z ]+ by ucp_[\w *()/\[\],-]*)`, level: levelAny, role: tableTitle, about: "UCX's protocol tables"},
-	{match: `\d*\.\.inf *\|[^|]*(?P<method>software emulation|zero-copy)(?:[^|]*\| *(?P<lane>[\w/:.% -]*\w))?`, level: levelAny, role: tableRow, kind: degraded, cause: model.EmulatedDataPath},
-	{match: `\brma_am\(tcp/`, level: levelAny, role: lanes, kind: degraded, cause: model.EmulatedDataPath},
+	{match: `(?P<operation>[a-z][a-z ]+ by ucp_[\w *()/\[\],-]*)`, level: levelAny, native: true, role: tableTitle, about: "UCX's protocol tables"},
+	{match: `\d*\.\.inf *\|[^|]*(?P<method>software emulation|zero-copy)(?:[^|]*\| *(?P<lane>[\w/:.% -]*\w))?`, level: levelAny, native: true, role: tableRow, kind: degraded, cause: model.EmulatedDataPath},
+	{match: `\brma_am\(tcp/`, level: levelAny, native: true, role: lanes, kind: degraded, cause: model.EmulatedDataPath},
 	{match: `KV Transfer metrics: `, level: levelAny, role: figures, fields: knownFigures, about: "vLLM's transfer figures"},
 }
 

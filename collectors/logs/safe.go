@@ -58,18 +58,22 @@ func matchesWords(node *syntax.Regexp) bool {
 type safeText struct {
 	message string
 	kept    []bool
+	// endsInMatch is set if a wildcard reaches to the end.
+	endsInMatch bool
 }
 
-func newSafeText(message string) safeText { return safeText{message, make([]bool, len(message))} }
+func newSafeText(message string) *safeText {
+	return &safeText{message: message, kept: make([]bool, len(message))}
+}
 
-func (s safeText) keep(start, end int) {
+func (s *safeText) keep(start, end int) {
 	for i := start; i < end; i++ {
 		s.kept[i] = true
 	}
 }
 
 // keepMatch keeps what the rule vouches for. Its message must be the end of s's.
-func (s safeText) keepMatch(m *match) {
+func (s *safeText) keepMatch(m *match) {
 	marked, offset := m.marked(), len(s.message)-len(m.message)
 	spans := marked.FindStringSubmatchIndex(m.message)
 	if spans == nil {
@@ -84,10 +88,11 @@ func (s safeText) keepMatch(m *match) {
 		}
 	}
 	s.keep(offset+from, offset+spans[1])
+	s.endsInMatch = s.endsInMatch || spans[1] == len(m.message)
 }
 
-// render puts filler in the place of each stretch that is not kept, but for the first.
-func (s safeText) render(filler func(string) string) string {
+// render puts filler in the place of each stretch that is not kept. It drops the one before, and marks the one after.
+func (s *safeText) render(filler func(string) string) string {
 	var text strings.Builder
 	for start := max(0, slices.Index(s.kept, true)); start < len(s.message); {
 		end := len(s.message)
@@ -95,24 +100,24 @@ func (s safeText) render(filler func(string) string) string {
 			end = start + length
 		}
 		stretch := s.message[start:end]
-		if !s.kept[start] {
-			if words := strings.Trim(stretch, " :.,;"); words != "" {
-				before, after, _ := strings.Cut(stretch, words)
-				stretch = before + filler(words) + after
-			}
-			if end == len(s.message) && strings.ContainsFunc(stretch, func(r rune) bool { return r != '.' }) {
-				// It must not run into a field at the end of the match.
-				stretch = stretch[:len(stretch)-len(strings.TrimLeft(stretch, ":.,;"))] + " " + omitted
-			}
+		words := strings.Trim(stretch, " :.,;")
+		before, after, _ := strings.Cut(stretch, words)
+		switch {
+		case s.kept[start] || words == "":
+			text.WriteString(stretch)
+		case end < len(s.message) || s.endsInMatch:
+			text.WriteString(before + filler(words) + after)
+		default:
+			// The space keeps it out of a field at the end of the match.
+			return strings.TrimRight(text.String()+before, " ") + " " + omitted
 		}
-		text.WriteString(stretch)
 		start = end
 	}
 	return text.String()
 }
 
 // text returns what is kept, in a form that m's rule matches too. m may be nil.
-func (s safeText) text(m *match) string {
+func (s *safeText) text(m *match) string {
 	text := s.render(func(string) string { return omitted })
 	if m != nil && !m.regex.MatchString(text) {
 		return s.render(blanked)

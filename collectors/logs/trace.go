@@ -2,7 +2,6 @@ package logs
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -42,7 +41,7 @@ func (c *Classifier) openTrace(l line, m *match) *trace {
 		c.batch.Skipped.Evicted++
 	}
 	t := &trace{failure: failureOf(l, m), writer: l.source, passed: m.scope | fateAt(l), heard: c.now}
-	t.announced, t.frontEnd = m.role == heading && m.kind != "", l.tags.frontEnd && !l.tags.engine
+	t.announced, t.frontEnd = m.role == heading && m.kind != "", l.tags.frontEnd && !l.tags.engine && l.voice() != python
 	if t.announced {
 		t.passed |= caught
 	} else if m.role != statement {
@@ -75,37 +74,38 @@ func (c *Classifier) extendTrace(l *line, m *match) bool {
 		t.event.DataParallelRank = cmp.Or(l.source.rank, t.event.DataParallelRank)
 	}
 	t.heard = c.now
-	switch m.role {
-	case frame:
-		return t.pass(l, m)
-	case statement:
+	switch {
+	case t.passed&afterOther != 0:
+		return false
+	case m.role == frame:
+		at := c.locate(m)
+		l.shown = at.line
+		return t.pass(at)
+	case m.role == statement:
 		t.passed |= m.scope
 		t.suspect(m.kind, m.cause)
-	default:
 	}
 	return true
 }
 
 // pass notes a frame, and reports whether it says anything.
-func (t *trace) pass(l *line, m *match) bool {
-	path, function := packagePath(m.group("file")), m.group("function")
-	l.shown = fmt.Sprintf(`File "%s", line %s, in %s`, path, m.group("line"), function)
-	name := fmt.Sprintf("%s (%s:%s)", function, path, m.group("line"))
+func (t *trace) pass(at location) bool {
 	wasGlue := t.glue != ""
 	t.hasFrames, t.glue, t.assertion = true, "", ""
-	if glue.MatchString(path) {
-		t.glue = name
-		return true
+	if at.glue {
+		t.glue = at.name
 	}
-	added, region := locate("/"+path, function, t.passed)
-	if region != nil {
-		t.suspect(region.kind, region.cause)
+	if at.names != nil {
+		t.suspect(at.names.kind, at.names.cause)
 	}
-	if added&inKVTransfer != 0 {
-		t.frame = name
+	if t.passed&inKVTransfer == 0 {
+		t.passed |= at.entered
 	}
-	t.passed |= added
-	return added != 0 || wasGlue
+	if at.scope&inKVTransfer != 0 {
+		t.frame = at.name
+	}
+	t.passed |= at.scope
+	return at.scope != 0 || at.glue || wasGlue
 }
 
 // noteAssertion keeps the only words that an assertion without a message has.

@@ -217,7 +217,7 @@ func (s *standIn) obey(next order) {
 		must(s.t, s.channel.Close())
 		s.channel = nil
 	case loseDevice:
-		s.say("WARNING", "UCX WARN network device 'mlx5_9:1' is not available")
+		s.say("WARNING", "network device 'mlx5_9:1' is not available")
 	default:
 	}
 	s.fault = next

@@ -84,6 +84,8 @@ func (s *listSplitter) Read(into []byte) (int, error) {
 
 var entity = regexp.MustCompile(`&(?:quot|apos|nbsp|#0?3[49]|#x2[27]);`)
 
+var spaces = strings.NewReplacer("\u00a0", " ", "\n", " ")
+
 // unescaper reads HTML's entities a line at a time.
 type unescaper struct {
 	input   *bufio.Reader
@@ -94,7 +96,13 @@ type unescaper struct {
 func (u *unescaper) Read(into []byte) (int, error) {
 	if u.pending == "" && u.err == nil {
 		line, err := u.input.ReadSlice('\n')
-		if u.pending = strings.ReplaceAll(html.UnescapeString(string(line)), "\u00a0", " "); !errors.Is(err, bufio.ErrBufferFull) {
+		// An entity must not end the line: it may be a client's, and what follows would have no prefix.
+		text, whole := strings.CutSuffix(string(line), "\n")
+		u.pending = spaces.Replace(html.UnescapeString(text))
+		if whole {
+			u.pending += "\n"
+		}
+		if !errors.Is(err, bufio.ErrBufferFull) {
 			u.err = err
 		}
 	}

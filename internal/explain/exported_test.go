@@ -66,6 +66,13 @@ func TestExportsOfPastedLogs(t *testing.T) {
 	}
 }
 
+func TestEntityBeginsNoLine(t *testing.T) {
+	text := "(APIServer pid=1) ERROR 08-01 12:00:00 [serving.py:311] ValueError: &quot;&quot;&#10;" + late
+	if got := explained(t, text).Findings(); len(got) > 0 {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestOnePodAfterAnotherIsNotNewestFirst(t *testing.T) {
 	if got := explained(t, late+timeout); len(got.Notes()) > 0 || got.Findings()[0].Cause != "side_channel_timeout" {
 		t.Errorf("got %+v, %q", got.Findings(), got.Notes())

@@ -17,15 +17,14 @@ const sniffBytes = 8 << 10
 // decode returns the text of a log that may be gzipped, have a byte-order mark, or be changed by pasting.
 func decode(raw io.Reader) (io.Reader, error) {
 	input, head, err := sniff(raw)
-	if err == nil && bytes.HasPrefix(head, []byte("\x1f\x8b")) {
-		var unpacked io.Reader
-		if unpacked, err = gzip.NewReader(input); err != nil {
-			return nil, fmt.Errorf("it begins as gzip does, but is damaged: %w", err)
-		}
-		input, head, err = sniff(unpacked)
-	}
 	if err != nil {
 		return nil, err
+	}
+	if bytes.HasPrefix(head, []byte("\x1f\x8b")) {
+		input, err = gzip.NewReader(input)
+		if err != nil {
+			return nil, fmt.Errorf("it begins as gzip does, but is damaged: %w", err)
+		}
 	}
 	input, head, err = sniff(transform.NewReader(input, unicode.BOMOverride(transform.Nop)))
 	if err != nil {

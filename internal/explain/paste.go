@@ -24,12 +24,14 @@ func (u unpaste) Transform(dst, src []byte, atEOF bool) (written, read int, err 
 		if len(dst)-written < utf8.UTFMax {
 			return written, read, transform.ErrShortDst
 		}
-		if b := src[read]; b < utf8.RuneSelf {
-			if b == '\r' && u.carriageReturns {
-				b = '\n'
+		if plain := leadingASCII(src[read:]); len(plain) > 0 {
+			n := copy(dst[written:], plain)
+			for i := written; u.carriageReturns && i < written+n; i++ {
+				if dst[i] == '\r' {
+					dst[i] = '\n'
+				}
 			}
-			dst[written] = b
-			written, read = written+1, read+1
+			written, read = written+n, read+n
 			continue
 		}
 		if !atEOF && !utf8.FullRune(src[read:]) {
@@ -44,4 +46,13 @@ func (u unpaste) Transform(dst, src []byte, atEOF bool) (written, read int, err 
 		read += size
 	}
 	return written, read, nil
+}
+
+func leadingASCII(text []byte) []byte {
+	for i, b := range text {
+		if b >= utf8.RuneSelf {
+			return text[:i]
+		}
+	}
+	return text
 }

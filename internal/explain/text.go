@@ -40,7 +40,10 @@ func (f *fault) inFull(title string) string {
 }
 
 // quotes are the lines that show it. The transport's come first, as they do in the log.
-func (f *fault) quotes() []string { return slices.Concat(f.Transport, f.Lines) }
+func (f *fault) quotes() []string {
+	others := slices.DeleteFunc(slices.Clone(f.Transport), func(line string) bool { return slices.Contains(f.Lines, line) })
+	return append(others, f.Lines...)
+}
 
 // extent says how often, where and when.
 func (f *fault) extent() string {

@@ -83,7 +83,7 @@ var Catalogue = []KindEntry{
 		PerCause:    true,
 		Causes: slices.Concat(loggedSettingCauses, settingCauses, []CauseEntry{{
 			Cause:  Undetermined,
-			Remedy: "Compare the engine's flags, its VLLM_NIXL_* and UCX_* variables and its devices with those of one that works.",
+			Remedy: "Compare the engine's flags, its variables for NIXL and its transport, and its devices with those of one that works.",
 		}}),
 	},
 	{

@@ -31,7 +31,7 @@ var measuredSlownessCauses = []CauseEntry{
 		Meaning: "transfers with one peer take several times as long as those with the others",
 		Harm:    "The requests that pass through that peer wait longer for their first token.",
 		Confirm: "Divide the rate of `kvscope_nixl_transfer_bytes_total` by that of `kvscope_nixl_transfer_seconds_total`, by peer.",
-		Remedy: "Look at that peer and its node: its link's rate and errors, whether it has its RDMA devices, and its UCX settings. " +
+		Remedy: "Look at that peer and its node: its link's rate and errors, whether it has its RDMA devices, and its transport's settings. " +
 			"Take it out of the router's pool meanwhile.",
 	},
 	{
@@ -39,7 +39,7 @@ var measuredSlownessCauses = []CauseEntry{
 		Meaning: "transfers take several times as long as those of like size used to",
 		Harm:    "Every request on this engine waits longer for its first token.",
 		Confirm: "`kvscope_connector_transfer_duration_seconds` has risen, and `kvscope_connector_transfer_size_bytes` has not.",
-		Remedy: "Find what changed at that time: this engine's or its peers' image, UCX settings, placement or links. " +
+		Remedy: "Find what changed at that time: this engine's or its peers' image, transport settings, placement or links. " +
 			"kvscope_nixl_transport_samples_total shows which transport carries the KV.",
 	},
 }

@@ -19,8 +19,8 @@ const (
 // Has reports whether all of the others hold.
 func (c Circumstances) Has(others Circumstances) bool { return c&others == others }
 
-// FittedRemedy replaces the catalogue's remedy for a cause under some circumstances.
-type FittedRemedy struct {
+// fittedRemedy replaces the catalogue's remedy for a cause under some circumstances.
+type fittedRemedy struct {
 	Kind  Kind
 	Cause Cause
 	// When must hold, and Unless must not.
@@ -34,8 +34,8 @@ const (
 		"UCX_CUDA_IPC_ENABLE_MNNVL=y, and check that their pods share an IMEX channel (in Kubernetes, a ComputeDomain). Peers outside the NVLink domain need RDMA."
 )
 
-// FittedRemedies are tried in order.
-var FittedRemedies = []FittedRemedy{
+// fittedRemedies are tried in order.
+var fittedRemedies = []fittedRemedy{
 	{Kind: Misconfigured, Cause: MemoryRegistrationFailed, When: UsesLibfabric, Unless: UsesUCX,
 		Remedy: "libfabric could not register GPU memory. Check that the node's EFA and GPU drivers support GPUDirect RDMA (DMA-BUF or efa_nv_peermem), that `ulimit -l` is unlimited, " +
 			"and that the image's libfabric is built with CUDA and is recent enough for this GPU. If it began with a new image, roll that back."},
@@ -63,7 +63,7 @@ var FittedRemedies = []FittedRemedy{
 
 // RemedyUnder returns the remedy that fits the circumstances better than the catalogue's, or nothing.
 func RemedyUnder(c Circumstances, kind Kind, cause Cause) string {
-	for _, fitted := range FittedRemedies {
+	for _, fitted := range fittedRemedies {
 		if fitted.Kind == kind && fitted.Cause == cause && c.Has(fitted.When) && c&fitted.Unless == 0 {
 			return fitted.Remedy
 		}

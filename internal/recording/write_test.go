@@ -105,3 +105,19 @@ func TestFailedWriteIsTriedAgain(t *testing.T) {
 		t.Errorf("identity: %+v", got)
 	}
 }
+
+func TestOnlyItsOwnerMayReadARecording(t *testing.T) {
+	for _, name := range []string{"folder", "r.tar.gz"} {
+		location := filepath.Join(t.TempDir(), name)
+		writer := create(t, location)
+		must(t, writer.Page("d", start, []byte(page(1))))
+		must(t, writer.Log("d", model.Reading[[]model.LogBatch]{Time: start, Value: []model.LogBatch{{Transcript: []byte(failureAt(1))}}}))
+		must(t, writer.Close())
+		must(t, filepath.Walk(location, func(path string, info os.FileInfo, err error) error {
+			if err == nil && info.Mode().Perm()&0o077 != 0 {
+				t.Errorf("%s has the mode %s", path, info.Mode())
+			}
+			return err
+		}))
+	}
+}
