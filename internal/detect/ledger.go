@@ -1,263 +1,250 @@
 package detect
 
 import (
-	"maps"
+	"math"
+	"slices"
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// ledger follows the entries of _reqs_to_send from one reading to the next. vLLM
-// keeps only a deadline, which heartbeats move, so ages have to be watched.
+// ledger sets what a pool's prefills offered against what its decodes received, over the engines that
+// this kvscope sees. alerts/verdict.go applies the same tests to the sums over all nodes.
+//
+// Cancellations, and decodes out of sight, also leave offers unanswered. So a loss is proved only with
+// a second sign: decode computes long prompts, or prefill keeps the blocks.
 type ledger struct {
-	readAt   time.Time
-	engineID string
-	entries  map[string]*entry
-	// ordered has the entries as the first rank to hold each one lists them.
-	ordered []*entry
-	// count includes the entries that were not read.
-	count int
-	// nameless is set while entries are counted but not listed, and untimed while they have no deadlines.
-	nameless, untimed bool
-	// seen counts all entries so far, and numbers them; seenBefore is its value at the last reading.
-	seen, seenBefore int
-	// steppedAt is the latest time at which the engine is known to have run a
-	// step. Only in a step does it read notices, take heartbeats and expire entries.
-	steppedAt, countedStep time.Time
-	holdings               []model.Holding
+	// rounds cover the longest window, and only the time since both sides came into sight.
+	rounds []ledgerRound
+	// run is what has happened since a hand-over last arrived, and standing how many readings it has looked like a stop.
+	run      ledgerCounts
+	standing int
+	// usual is the share that is lost without a second sign, and cancelled the share that expires.
+	usual, cancelled tally
 
-	// fetched lists the entries that left before their deadline since the last reading.
-	fetched []*entry
+	loss provedLoss
 }
 
-// entry is one held request, over all the ranks that hold it.
-type entry struct {
-	id     string
-	number int
-	// It came between earliest and born, so its age is at least the time since born.
-	earliest, born time.Time
-	// timed is false where a recording has no deadlines. left is negative once overdue.
-	timed    bool
-	deadline float64
-	left     time.Duration
-	renewed  bool
-	// overdueFrom is zero while it is not overdue; overdueSteps counts the readings since then that showed a step.
-	overdueFrom  time.Time
-	overdueSteps int
-	// ranks is how many hold it; splitFrom is since when that is not all.
-	ranks     int
-	splitFrom time.Time
-	// advancedAt is when an older entry last left.
-	advancedAt time.Time
-	// unclaimed is set once it has been counted as such.
-	unclaimed bool
+// ledgerCounts are requests. waiting and held are how far those have grown.
+type ledgerCounts struct {
+	offered, received, failed, waiting float64
+	long, expired, held                float64
 }
 
-func (n *entry) overdue() bool { return !n.overdueFrom.IsZero() }
-
-// read takes a reading, and reports whether it is new.
-func (l *ledger) read(state model.Reading[[]model.RankState], held terms) bool {
-	now, before := state.Time, l.readAt
-	if now.Equal(before) {
-		return false
-	}
-	if id := model.DetailsOf(state.Value).EngineID; l.entries == nil || id != l.engineID || now.Before(before) {
-		*l, before = ledger{entries: map[string]*entry{}, engineID: id, seen: l.seen}, time.Time{}
-	}
-	l.readAt, l.seenBefore, l.ordered, l.fetched = now, l.seen, l.ordered[:0], l.fetched[:0]
-
-	for _, n := range l.entries {
-		n.ranks = 0
-	}
-	whole := true
-	l.count, l.untimed = 0, false
-	for _, rank := range state.Value {
-		whole, l.count = whole && len(rank.Held) == rank.HeldCount, max(l.count, rank.HeldCount)
-		l.untimed = l.untimed || rank.Clock == 0
-		for _, request := range rank.Held {
-			l.note(request, rank.Clock, before, held)
-		}
-	}
-	if l.count = max(l.count, len(l.ordered)); l.count > 0 {
-		l.nameless = len(l.ordered) == 0
-	}
-	oldestGone := l.forget(before, whole)
-	if held.neverRests {
-		l.steppedAt = now
-	}
-	l.guessOverdue(state.Value, held)
-
-	for _, n := range l.ordered {
-		if n.number > oldestGone {
-			n.advancedAt = now
-		}
-		if n.timed {
-			n.overdueFrom = when(n.left < 0, now.Add(n.left))
-		}
-		if !n.overdue() {
-			n.overdueSteps = 0
-		} else if l.steppedAt.After(l.countedStep) && l.steppedAt.After(n.overdueFrom) {
-			n.overdueSteps++
-		}
-		if split := whole && n.ranks < len(state.Value); !split || n.splitFrom.IsZero() {
-			n.splitFrom = when(split, now)
-		}
-	}
-	l.countedStep = l.steppedAt
-	l.sumUp(state.Value)
-	return true
+type ledgerRound struct {
+	at time.Time
+	ledgerCounts
 }
 
-func (l *ledger) splitFor(n *entry) time.Duration {
-	if n.splitFrom.IsZero() {
-		return 0
-	}
-	return l.readAt.Sub(n.splitFrom)
+// provedLoss is zero while there is none.
+type provedLoss struct {
+	kind     model.Kind
+	severity model.Severity
+	cause    model.Cause
+	// counts run from the time from.
+	from     time.Time
+	provedAt time.Time
+	counts   ledgerCounts
 }
 
-func (l *ledger) stepped(at time.Time) { l.steppedAt = later(l.steppedAt, at) }
-
-func when(condition bool, at time.Time) time.Time {
-	if condition {
-		return at
-	}
-	return time.Time{}
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
-
-// note enters one rank's view of a request.
-func (l *ledger) note(request model.HeldRequest, clock float64, before time.Time, held terms) {
-	n := l.entries[request.ID]
-	left := seconds(request.Deadline - clock)
-	if n == nil {
-		l.seen++
-		n = &entry{id: request.ID, number: l.seen, timed: clock != 0, deadline: request.Deadline, left: left, advancedAt: l.readAt}
-		n.date(l.readAt, before, held)
-		l.entries[n.id] = n
-		if n.timed && held.exact {
-			l.stepped(n.born)
-		} else {
-			l.stepped(before)
-		}
-	}
-	if n.ranks++; n.ranks == 1 {
-		l.ordered = append(l.ordered, n)
-		n.left = left
-	}
-	// Its blocks stay until the last rank lets go.
-	n.left = max(n.left, left)
-	// Ranks may convert one deadline a little differently.
-	const jitterSeconds = 0.05
-	if n.timed && request.Deadline > n.deadline+jitterSeconds && n.number <= l.seenBefore {
-		n.renewed = true
-		l.stepped(before)
-	}
-	n.deadline = max(n.deadline, request.Deadline)
-}
-
-// date bounds the birth of an entry that is first seen now. A renewed deadline
-// is never a whole lease away, so what is used of the lease cannot overstate the age.
-func (n *entry) date(now, before time.Time, held terms) {
-	n.earliest, n.born = now.Add(-held.lease), now
-	if n.timed {
-		n.earliest = now.Add(min(0, n.left-held.lease))
-		if n.born = now.Add(min(0, n.left)); held.exact {
-			n.born = n.earliest
-		}
-	}
-	if !before.IsZero() {
-		n.earliest, n.born = later(n.earliest, before), later(n.born, before)
+func (c *ledgerCounts) add(next ledgerCounts) {
+	*c = ledgerCounts{
+		c.offered + next.offered, c.received + next.received, c.failed + next.failed, c.waiting + next.waiting,
+		c.long + next.long, c.expired + next.expired, c.held + next.held,
 	}
 }
 
-// forget drops the entries that no rank holds, and returns the number of the oldest.
-func (l *ledger) forget(before time.Time, whole bool) (oldest int) {
-	// Of a long list only the beginning is read, which says nothing of later entries.
-	lastRead := l.seen
-	if !whole && len(l.ordered) > 0 {
-		lastRead = l.ordered[len(l.ordered)-1].number
-	}
-	oldest = l.seen
-	maps.DeleteFunc(l.entries, func(_ string, n *entry) bool {
-		if n.ranks > 0 || n.number > lastRead {
-			return false
-		}
-		if n.timed && n.left > l.readAt.Sub(before) {
-			l.fetched = append(l.fetched, n)
-		}
-		oldest = min(oldest, n.number)
-		l.stepped(before)
-		return true
-	})
-	return oldest
+// A queue that shrinks explains nothing: its requests may never have been hand-overs.
+func (c ledgerCounts) lost() float64 { return max(0, c.offered-c.received-c.failed-max(0, c.waiting)) }
+
+func (c ledgerCounts) unfetched() float64 { return c.expired + max(0, c.held) }
+
+func (c ledgerCounts) recomputed() bool { return model.LostPerLong*c.long >= c.lost() }
+
+// of sets some of the lost hand-overs against all that have not failed.
+func (c ledgerCounts) of(lost float64) tally {
+	return tally{min(lost, c.lost()), c.lost() + c.received + max(0, c.waiting)}
 }
 
-// guessOverdue serves recordings that say only how many entries are overdue. It
-// picks the oldest that have not outlived their lease, which shows a renewal.
-func (l *ledger) guessOverdue(ranks []model.RankState, held terms) {
-	var unplaced int
-	for _, rank := range ranks {
-		if rank.Clock != 0 {
-			return
-		}
-		unplaced = max(unplaced, rank.Overdue)
+// usualHalfLife is about as long as the rules look back.
+const usualHalfLife = 30 * time.Minute
+
+// observe takes a round in which both sides were read.
+func (l *ledger) observe(now time.Time, counts ledgerCounts, p *pool) {
+	before := now
+	if len(l.rounds) > 0 {
+		before = l.rounds[len(l.rounds)-1].at
 	}
-	for _, n := range l.ordered {
-		if n.overdue() && unplaced > 0 {
-			unplaced--
-		} else {
-			n.overdueFrom = time.Time{}
-		}
+	l.rounds = append(l.rounds, ledgerRound{now, counts})
+	l.learnUsual(before, now)
+	l.rounds = l.rounds[l.firstWithin(now, model.LedgerWindows[1]):]
+	l.followRun(counts, p)
+
+	l.loss.counts.add(counts)
+	if l.loss.kind != "" && l.mended(p.thresholds) {
+		l.loss, l.rounds = provedLoss{}, nil
+		return
 	}
-	for _, renewed := range []bool{false, true} {
-		for _, n := range l.ordered {
-			if unplaced > 0 && !n.overdue() && n.renewed == renewed {
-				n.overdueFrom = l.readAt
-				unplaced--
+	if fresh := l.prove(now, p); fresh.outranks(l.loss) {
+		fresh.cause, fresh.provedAt = l.loss.cause, now
+		l.loss = fresh
+	}
+	if l.loss.kind != "" {
+		l.nameCause(now, p)
+	}
+}
+
+// interrupt forgets the counts when an engine goes out of sight. A proved loss stands.
+func (l *ledger) interrupt() { l.rounds, l.run, l.standing = nil, ledgerCounts{}, 0 }
+
+func (l *ledger) firstWithin(now time.Time, window time.Duration) int {
+	first, _ := slices.BinarySearchFunc(l.rounds, now.Add(-window), func(r ledgerRound, at time.Time) int { return r.at.Compare(at) })
+	return min(first, max(0, len(l.rounds)-1))
+}
+
+func (l *ledger) within(now time.Time, window time.Duration) (sum ledgerCounts, from time.Time) {
+	rounds := l.rounds[l.firstWithin(now, window):]
+	for _, round := range slices.Backward(rounds) {
+		sum.add(round.ledgerCounts)
+		from = round.at
+	}
+	return sum, from
+}
+
+// learnUsual takes in the rounds that leave the short window, by when their second sign has had time to show.
+func (l *ledger) learnUsual(before, now time.Time) {
+	window := model.LedgerWindows[0]
+	recent, _ := l.within(now, window)
+	keep := math.Exp2(-min(1, float64(now.Sub(before))/float64(usualHalfLife)))
+	var aged ledgerCounts
+	for _, round := range l.rounds[l.firstWithin(before, window):l.firstWithin(now, window)] {
+		aged.add(round.ledgerCounts)
+	}
+	var unexplained float64
+	if !recent.recomputed() {
+		stranded := max(0, tally{recent.unfetched(), recent.offered}.share()-model.MostCancelled)
+		unexplained = (1-stranded)*aged.offered - aged.received - aged.failed
+	}
+	l.usual = tally{keep*l.usual.bad + unexplained, keep*l.usual.total + aged.offered}
+	l.cancelled = tally{keep*l.cancelled.bad + aged.expired, keep*l.cancelled.total + aged.offered}
+}
+
+func (l *ledger) usualShare() float64 { return min(max(0, l.usual.share()), model.MostUsualLoss) }
+
+// excusedShare does not page. Beside direct calls, cancellations look like a recomputed loss, and so are not among the usual.
+func (l *ledger) excusedShare() float64 {
+	return max(l.usualShare(), min(l.cancelled.share(), model.MostCancelled))
+}
+
+func (l *ledger) followRun(counts ledgerCounts, p *pool) {
+	if !p.now.dry {
+		l.run, l.standing = ledgerCounts{}, 0
+		return
+	}
+	l.run.add(counts)
+	unanswered := l.run.offered - l.run.received - p.now.waiting
+	switch {
+	case unanswered < max(p.thresholds.MinRequests, unlikelyRun(l.excusedShare())) || p.now.dryLong < model.RunPrompts:
+		l.standing = 0
+	case p.now.decodeRead:
+		l.standing++
+	}
+}
+
+// prove returns the gravest loss that the counts show now.
+func (l *ledger) prove(now time.Time, p *pool) provedLoss {
+	if l.usualShare() > model.MendedShare {
+		return provedLoss{} // the pool has decodes on other nodes, so only Prometheus can count it
+	}
+	// Decode must be read once more, since prefill may have been read just after it.
+	if l.standing > 1 {
+		return provedLoss{kind: model.TransferStopped, severity: model.Critical, from: p.now.drySince, counts: l.run}
+	}
+	usual, excused, tolerated := l.usualShare(), l.excusedShare(), p.thresholds.PartialShare
+	grave := lossTest{max(p.thresholds.MinRequests, model.GraveRequests), max(model.GraveShare, excused+model.GraveMargin), max(excused, model.LeastCancelled)}
+	light := lossTest{p.thresholds.MinRequests, usual + tolerated, usual + tolerated/2}
+
+	var gravest provedLoss
+	recent, _ := l.within(now, model.LedgerWindows[0])
+	for _, window := range model.LedgerWindows {
+		counts, from := l.within(now, window)
+		loss := provedLoss{kind: model.TransferPartial, severity: model.Critical, from: from, counts: counts}
+		switch {
+		case counts.recomputed() && grave.holds(counts, recent, ledgerCounts.lost):
+			if counts.received == 0 {
+				loss.kind = model.TransferStopped
 			}
+		case grave.holds(counts, recent, ledgerCounts.unfetched):
+			loss.kind = model.BlocksStranded
+		case counts.recomputed() && light.holds(counts, recent, ledgerCounts.lost) && l.run.offered == 0: // or the run is about to tell more
+			loss.severity = model.Warning
+		default:
+			continue
+		}
+		if loss.outranks(gravest) {
+			gravest = loss
 		}
 	}
-	for _, n := range l.ordered {
-		n.renewed = n.renewed || held.heartbeats && !n.overdue() && l.readAt.Sub(n.born) > held.lease+held.lease/10
-	}
+	return gravest
 }
 
-func (l *ledger) sumUp(ranks []model.RankState) {
-	l.holdings = make([]model.Holding, len(ranks))
-	for i, rank := range ranks {
-		holding := &l.holdings[i]
-		for _, request := range rank.Held {
-			n := l.entries[request.ID]
-			holding.OldestAge = max(holding.OldestAge, l.readAt.Sub(n.born))
-			if n.renewed && !n.overdue() {
-				holding.Renewed++
-			}
+// lossTest asks for so many requests, which are at least a share of all, and above another by more than chance.
+type lossTest struct{ requests, share, byChance float64 }
+
+// holds also asks the recent counts, or a loss that has ended would be proved again from the long window.
+func (t lossTest) holds(counts, recent ledgerCounts, harmed func(ledgerCounts) float64) bool {
+	seen := counts.of(harmed(counts))
+	return seen.bad >= t.requests && min(seen.share(), recent.of(harmed(recent)).share()) >= t.share && seen.exceeds(t.byChance)
+}
+
+func (p provedLoss) outranks(other provedLoss) bool {
+	order := []model.Kind{"", model.BlocksStranded, model.TransferPartial, model.TransferStopped}
+	if p.severity != other.severity {
+		return p.kind != "" && p.severity.Compare(other.severity) > 0
+	}
+	return slices.Index(order, p.kind) > slices.Index(order, other.kind)
+}
+
+// mended reports whether enough of the latest hand-overs have arrived. Idleness mends nothing.
+func (l *ledger) mended(thresholds model.Thresholds) bool {
+	var latest ledgerCounts
+	for _, round := range slices.Backward(l.rounds) {
+		if !round.at.After(l.loss.provedAt) {
+			break
+		}
+		latest.add(round.ledgerCounts)
+		harmed := min(latest.lost(), model.LostPerLong*latest.long)
+		if l.loss.kind == model.BlocksStranded {
+			harmed = min(latest.lost(), latest.unfetched())
+		}
+		arrived := tally{latest.received, latest.received + harmed}
+		switch {
+		case latest.received == l.rounds[len(l.rounds)-1].received: // one reading of one side proves nothing
+		case l.loss.severity == model.Critical && arrived.share() > 1-model.MendedShare && arrived.exceeds(0.5):
+			return true
+		case arrived.total >= 2*model.MendedRequests && arrived.share() > 1-thresholds.PartialShare/2:
+			return true
 		}
 	}
+	return false
 }
 
-// where returns the entries that match, in the worker's order.
-func (l *ledger) where(matches func(*entry) bool) []*entry {
-	var found []*entry
-	for _, n := range l.ordered {
-		if matches(n) {
-			found = append(found, n)
-		}
+// nameCause asks what became of the lost hand-overs' blocks. It keeps its last answer while that does not show.
+func (l *ledger) nameCause(now time.Time, p *pool) {
+	counts, _ := l.within(now, model.LedgerWindows[0])
+	if counts.lost() < p.thresholds.MinRequests {
+		counts = l.loss.counts
 	}
-	return found
-}
-
-// seconds converts a number from an engine's memory, which may be anything.
-func seconds(n float64) time.Duration {
-	const tenYears = 10 * 365 * 24 * 3600
-	if !(n < tenYears) {
-		n = tenYears
+	switch {
+	case l.loss.kind == model.BlocksStranded:
+		l.loss.cause = model.NeverClaimed
+	case p.now.unissued != "":
+		l.loss.cause = model.ParamsNotIssued
+	case counts.lost() == 0:
+	case counts.unfetched() >= model.HeldForCause*counts.lost():
+		l.loss.cause = model.ParamsNotForwarded
+	case counts.unfetched() < model.FreedForCause*counts.lost() && p.now.knowsHeld &&
+		(p.now.knowsExpired || p.now.held < model.FreedForCause*counts.lost()): // held blocks stop growing after a lease
+		l.loss.cause = model.ParamsNotIssued
 	}
-	return time.Duration(max(n, -tenYears) * float64(time.Second))
 }
