@@ -394,7 +394,7 @@ groups:
             {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
             Cause: not known (transfer_stopped).
             Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
-            {{ else if eq $id "transfer_stopped/prefill_request_failed" -}}
+            {{ else if eq $id "transfer_stopped/prefill_request_failed" "transfer_partial/prefill_request_failed" -}}
             Cause: the router's requests to prefill fail (prefill_request_failed).
             Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
             {{ else if eq $id "blocks_stranded/read_after_expiry" -}}
@@ -468,7 +468,7 @@ groups:
             {{ end -}}
             {{ $id := print $kind "/" .Labels.cause -}}
             {{ if eq $id "misconfigured/connector_missing" -}}
-            Cause: requests ask for KV transfer, but the engine has no connector, so every prompt is computed twice (connector_missing).
+            Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
             {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
             Cause: the router sends incomplete kv_transfer_params, and those requests are left waiting (invalid_transfer_params).
@@ -509,6 +509,9 @@ groups:
             {{ else if eq $id "transfer_failed/rdma_completion_error" -}}
             Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
             Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
+            {{ else if eq $id "transfer_failed/connector_crashed" -}}
+            Cause: the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
+            Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search vLLM's and NIXL's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
             {{ else if eq $id "transfer_failed/peer_disconnected" -}}
             Cause: the connection to the peer was lost (peer_disconnected).
             Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
@@ -536,6 +539,9 @@ groups:
             {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
             Cause: not known (transfer_stopped).
             Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
+            {{ else if eq $id "transfer_stopped/prefill_request_failed" "transfer_partial/prefill_request_failed" -}}
+            Cause: the router's requests to prefill fail (prefill_request_failed).
+            Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
             {{ else if eq $id "blocks_stranded/read_after_expiry" -}}
             Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
             Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
@@ -678,7 +684,7 @@ groups:
             {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
             Cause: not known (transfer_stopped).
             Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
-            {{ else if eq $id "transfer_stopped/prefill_request_failed" -}}
+            {{ else if eq $id "transfer_stopped/prefill_request_failed" "transfer_partial/prefill_request_failed" -}}
             Cause: the router's requests to prefill fail (prefill_request_failed).
             Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
             {{ else if eq $id "blocks_stranded/read_after_expiry" -}}
@@ -822,7 +828,7 @@ groups:
             {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
             Cause: not known (transfer_stopped).
             Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
-            {{ else if eq $id "transfer_stopped/prefill_request_failed" -}}
+            {{ else if eq $id "transfer_stopped/prefill_request_failed" "transfer_partial/prefill_request_failed" -}}
             Cause: the router's requests to prefill fail (prefill_request_failed).
             Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
             {{ else if eq $id "blocks_stranded/read_after_expiry" -}}
@@ -1029,7 +1035,7 @@ groups:
             {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
             Cause: not known (transfer_stopped).
             Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
-            {{ else if eq $id "transfer_stopped/prefill_request_failed" -}}
+            {{ else if eq $id "transfer_stopped/prefill_request_failed" "transfer_partial/prefill_request_failed" -}}
             Cause: the router's requests to prefill fail (prefill_request_failed).
             Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
             {{ else if eq $id "blocks_stranded/read_after_expiry" -}}
@@ -1178,7 +1184,7 @@ groups:
             Next: Remove enforce_handshake_compat from kv_connector_extra_config.
             {{ else if eq $id "misconfigured/undetermined" -}}
             Cause: not known (misconfigured).
-            Next: Compare the engine's flags, its VLLM_NIXL_* and UCX_* variables and its devices with those of one that works.
+            Next: Compare the engine's flags, its variables for NIXL and its transport, and its devices with those of one that works.
             {{ else -}}
             Cause: {{ .Labels.cause }}.
             {{ end -}}
@@ -1388,7 +1394,7 @@ groups:
             {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
             Cause: not known (transfer_stopped).
             Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
-            {{ else if eq $id "transfer_stopped/prefill_request_failed" -}}
+            {{ else if eq $id "transfer_stopped/prefill_request_failed" "transfer_partial/prefill_request_failed" -}}
             Cause: the router's requests to prefill fail (prefill_request_failed).
             Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
             {{ else -}}
@@ -1551,10 +1557,10 @@ groups:
             Next: Compare the vLLM version, attention backend, KV cache layout and --block-size with those before the restart; roll back if the change was not meant. A larger --block-size on both sides, or cross-layer blocks, makes fewer descriptors.
             {{ else if eq $id "transport_degraded/slow_peer" -}}
             Cause: transfers with one peer take several times as long as those with the others (slow_peer).
-            Next: Look at that peer and its node: its link's rate and errors, whether it has its RDMA devices, and its UCX settings. Take it out of the router's pool meanwhile.
+            Next: Look at that peer and its node: its link's rate and errors, whether it has its RDMA devices, and its transport's settings. Take it out of the router's pool meanwhile.
             {{ else if eq $id "transport_degraded/speed_fell" -}}
             Cause: transfers take several times as long as those of like size used to (speed_fell).
-            Next: Find what changed at that time: this engine's or its peers' image, UCX settings, placement or links. kvscope_nixl_transport_samples_total shows which transport carries the KV.
+            Next: Find what changed at that time: this engine's or its peers' image, transport settings, placement or links. kvscope_nixl_transport_samples_total shows which transport carries the KV.
             {{ else if eq $id "transport_degraded/undetermined" -}}
             Cause: not known (transport_degraded).
             Next: Start decode with UCX_PROTO_INFO=y to see which transport carries the KV, and check the links between the two engines.
@@ -1602,7 +1608,7 @@ groups:
             Next: Look for AER messages in `dmesg`. Drain the node when you can, and reseat the card or its riser.
             {{ else if eq $id "link_unhealthy/rdma_port_down" -}}
             Cause: an RDMA port is down (rdma_port_down).
-            Next: Check `ibstat`, the cable and the switch's port, and on InfiniBand the subnet manager. Restart the engine once the port is back: UCX may not use it again.
+            Next: Check `ibstat`, the cable and the switch's port, and on InfiniBand the subnet manager. Restart the engine once the port is back: NIXL may not use it again.
             {{ else if eq $id "link_unhealthy/rdma_link_downed" -}}
             Cause: an RDMA port went down and came back (rdma_link_downed).
             Next: Check the cable and the transceivers (`mlxlink`), and the switch's log. Transfers under way have failed, and the engine may need a restart.
