@@ -84,7 +84,7 @@ var Catalogue = []KindEntry{
 		PerCause:    true,
 		Causes: slices.Concat(loggedSettingCauses, settingCauses, []CauseEntry{{
 			Cause:  Undetermined,
-			Remedy: "Compare the engine's flags, its VLLM_NIXL_* and UCX_* variables and its devices with those of one that works.",
+			Remedy: "Compare the engine's flags, its variables for NIXL and its transport, and its devices with those of one that works.",
 		}}),
 	},
 	engineHungEntry,
@@ -118,7 +118,7 @@ var Catalogue = []KindEntry{
 		Confirm:     "`kvscope_handovers_received_total` stands still on decode, while its `kvscope_long_prompts_computed_total` rises. Compare both with prefill's `kvscope_handovers_offered_total`.",
 		PageAlert:   "KVTransferStopped",
 		TicketAlert: "KVTransferMissing",
-		Causes:      missedTransferCauses,
+		Causes:      slices.Concat(missedTransferCauses, routerCauses),
 	},
 	{
 		Kind:        TransferPartial,
