@@ -95,7 +95,7 @@ spec:
         - record: pool:kvscope_usual_loss:ratio1h
           expr: |-
             clamp_max(sum by (cluster, pool) (sum_over_time(pool:kvscope_unexplained_handovers:increase2m[1h] offset 2m))
-              / clamp_min(sum by (cluster, pool) (sum_over_time(pool:kvscope_ledger:increase{count="offered", window="2m"}[1h] offset 2m)) + 3 * sum by (cluster, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}), 1), 0.8)
+              / clamp_min(sum by (cluster, pool) (sum_over_time(pool:kvscope_ledger:increase{count="offered", window="2m"}[1h] offset 2m)) + 3 * sum by (cluster, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}), 1), 1)
             or 0 * sum by (cluster, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"})
         - record: pool:kvscope_excused_loss:ratio1h
           expr: |-
@@ -115,7 +115,7 @@ spec:
             and (min by (cluster, pool) (topk by (cluster, pool) (8, (timestamp(kvscope_handover_offer_age_seconds) - kvscope_handover_offer_age_seconds))) < min by (cluster, pool) (timestamp(kvscope_handover_dry_seconds)) - 5 or sum by (cluster, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}) * (min by (cluster, pool) (timestamp(kvscope_handover_dry_seconds)) - 5 - pool:kvscope_last_arrival:timestamp_seconds) / 120 >= 8)
             and sum by (cluster, pool) (kvscope_handover_dry_long_prompts) >= 2
             # and neither its queue nor the pool's usual loss explains that.
-            and clamp_min(sum by (cluster, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}) * (max by (cluster, pool) (timestamp(kvscope_handover_offer_age_seconds) - kvscope_handover_offer_age_seconds) - pool:kvscope_last_arrival:timestamp_seconds) / 120, 8) - sum by (cluster, pool) (kvscope_handovers_waiting) >= clamp_min(-13.8 / ln(pool:kvscope_excused_loss:ratio1h), 8)
+            and clamp_min(sum by (cluster, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}) * (max by (cluster, pool) (timestamp(kvscope_handover_offer_age_seconds) - kvscope_handover_offer_age_seconds) - pool:kvscope_last_arrival:timestamp_seconds) / 120, 8) - sum by (cluster, pool) (kvscope_handovers_waiting) >= clamp_min(-13.8 / ln(pool:kvscope_excused_loss:ratio1h < 0.8), 8)
             unless on (cluster, pool) (pool:kvscope_partly_seen:info or (kvscope_source_up{source="vllm", reason!~"starting|no_http|disabled|no_process|no_connector|no_driver|no_device"} == 0 and on (cluster, pool, engine) engine:kvscope_side:info))
             # Prefill may have been scraped after decode. An arrival that shows later must restart the page's wait.
             unless (pool:kvscope_last_arrival:timestamp_seconds > pool:kvscope_last_arrival:timestamp_seconds offset 1s + 1 and on (cluster, pool) pool:kvscope_ledger_verdict:info{kind="transfer_stopped"})
