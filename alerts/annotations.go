@@ -120,7 +120,7 @@ func ticketDescription(entry model.KindEntry) string {
 	if entry.Kind == model.TransferPartial {
 		figures = lossFigure
 	}
-	if entry.PageAlert != "" {
+	if slices.ContainsFunc(pageTable, func(p page) bool { return p.tellsOf(entry.Kind) }) {
 		cause = "{{ with " + ofKind(`topk(1, $leading{$cluster=%[1]q, pool=%[2]q, kind!=%[3]q, cause!="read_after_expiry"})`) + " -}}\n" +
 			"This is part of the incident that pages. Cause: {{ with first . }}{{ .Labels.cause }} ({{ .Labels.kind }}){{ end }}.\nNext: Follow the page.\n{{ else -}}\n" +
 			cause + "{{ end -}}\n"

@@ -59,6 +59,11 @@ func (p page) kind() model.Kind {
 	return p.harm
 }
 
+// tellsOf reports whether findings of a kind may be behind the page. A grave partial loss pages as a stop does.
+func (p page) tellsOf(kind model.Kind) bool {
+	return kind == p.kind() || kind == model.TransferPartial && p.harm == model.TransferStopped
+}
+
 func (p page) name() string {
 	if p.harm == suspectAnswers {
 		return "KVAnswersSuspect"

@@ -27,7 +27,7 @@ func tickets() []Rule {
 		}
 		var own []string
 		for _, page := range pageTable {
-			if page.name() == entry.PageAlert || page.kind() == entry.Kind {
+			if page.tellsOf(entry.Kind) {
 				own = append(own, page.name())
 			}
 		}

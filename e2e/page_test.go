@@ -33,7 +33,7 @@ func TestOnePagePerIncident(t *testing.T) {
 
 	setFault(simulate.ParamsNotIssued, first, second)
 	testenv.Eventually(t, "the page", func() bool { return len(s.alerts()) > 0 })
-	if text := s.alerts()[0].Annotations["description"]; !strings.Contains(text, "decode-0 decode-1") || !strings.Contains(text, "(params_not_issued)") {
+	if text := s.alerts()[0].Annotations["description"]; !strings.Contains(text, "decode-0 (") || !strings.Contains(text, "decode-1 (") || !strings.Contains(text, "(params_not_issued)") {
 		t.Errorf("the page does not name both engines and the cause:\n%s", text)
 	}
 	if link := s.alerts()[0].Annotations["dashboard_url"]; !regexp.MustCompile(`^/d/kvscope-fleet\?from=\d{13}&to=now&var-pool=qwen$`).MatchString(link) {
@@ -74,7 +74,7 @@ func BenchmarkTimeToPage(b *testing.B) {
 		for i := range pools {
 			load := simulate.Workload{Rate: 1, MinTokens: 300, MaxTokens: 3000, Generation: 10 * time.Second}
 			pairs = append(pairs, simulate.NewLive(uint64(i), simulate.Deployment{}, load))
-			flags = append(flags, s.serve(pairs[i].Decode(), fmt.Sprint("decode-", i), fmt.Sprint(i)))
+			flags = append(flags, s.serve(pairs[i].Decode(), fmt.Sprint("decode-", i), fmt.Sprint(i)), s.serve(pairs[i].Prefill(), fmt.Sprint("prefill-", i), fmt.Sprint(i)))
 		}
 		s.startKvscope(flags...)
 		s.await(fmt.Sprintf(`count(kvscope_connector_transfer_size_bytes_count > 30) == %d`, pools))

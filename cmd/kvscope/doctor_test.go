@@ -6,9 +6,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/kvscope/kvscope/internal/discover/discovertest"
 	"github.com/kvscope/kvscope/internal/simulate"
+	"github.com/kvscope/kvscope/internal/testenv"
 )
 
 // doctorSays returns doctor's output. Its look is short, and on a stalled machine may end before a source has answered.
@@ -53,6 +55,44 @@ func TestDoctorFindsAStopFromBeforeItLooked(t *testing.T) {
 	must(t, json.Unmarshal([]byte(said), &reply))
 	if got := fmt.Sprint(reply); got != "{[{d transfer_stopped}] [{d decode}]}" {
 		t.Errorf("got %s", got)
+	}
+}
+
+// serveDecode returns the flags for a decode that has received KV, and now has the fault.
+func serveDecode(t *testing.T, load simulate.Workload, fault simulate.Fault) string {
+	live := simulate.NewLive(1, simulate.Deployment{}, workload)
+	testenv.Eventually(t, "some transfers", func() (enough bool) {
+		live.Do(func(p *simulate.Pair) { enough = p.Decode.Received > 20 })
+		return enough
+	})
+	live.Do(func(p *simulate.Pair) { p.Workload = load })
+	setFault(live, fault)
+	testenv.Eventually(t, "the last transfer", func() (done bool) {
+		live.Do(func(p *simulate.Pair) { done = fault == simulate.None || p.Now().Sub(p.LastTransfer()) > time.Second })
+		return done
+	})
+	return fmt.Sprintf("--no-discover --engine 127.0.0.1:%d,name=d,role=decode", discovertest.Bind(t, anyPort).Serve(live.Decode()).Port)
+}
+
+func TestDoctorNeverSaysNothingFoundOfADecodeAlone(t *testing.T) {
+	t.Parallel()
+	thin, short := workload, workload
+	thin.Rate, short.ShortShare, short.SkipBelow = 1, 1, 100
+	for name, test := range map[string]struct {
+		load     simulate.Workload
+		fault    simulate.Fault
+		duration string
+		code     int
+		says     string
+	}{
+		"it waits for a stop in thin traffic": {thin, simulate.ParamsNotForwarded, "", 1, "transfer_stopped"},
+		"too short a look decides nothing":    {short, simulate.ParamsNotForwarded, "--duration 2s", 2, "cannot tell whether KV still arrives"},
+		"KV arrives":                          {workload, simulate.None, "--duration 2s", 0, "cannot tell whether some is lost"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			lacks(t, doctorSays(t, test.code, test.duration+" "+serveDecode(t, test.load, test.fault), test.says), "Nothing found")
+		})
 	}
 }
 

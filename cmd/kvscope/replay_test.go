@@ -20,8 +20,15 @@ import (
 
 const consumer = `--kv-transfer-config={"kv_connector":"NixlConnector","kv_role":"kv_consumer","kv_connector_extra_config":{"token":"SECRET"}}`
 
-// recordingOf writes a recording of decode with a scrape under each fault in turn.
+// recordingOf is recordingOfBoth without prefill.
 func recordingOf(t *testing.T, faults ...simulate.Fault) string {
+	dir := recordingOfBoth(t, faults...)
+	must(t, os.RemoveAll(dir+"/prefill"))
+	return dir
+}
+
+// recordingOfBoth writes a recording of a pair, with some scrapes under each fault in turn.
+func recordingOfBoth(t *testing.T, faults ...simulate.Fault) string {
 	dir := t.TempDir()
 	write(t, dir+"/decode/cmdline", "vllm\nserve\n"+consumer)
 	pair := simulate.NewPair(1, time.Unix(1_800_000_000, 0), simulate.Deployment{}, workload)
@@ -30,6 +37,7 @@ func recordingOf(t *testing.T, faults ...simulate.Fault) string {
 		for range 4 {
 			pair.Advance(5 * time.Second)
 			write(t, fmt.Sprintf("%s/decode/metrics/%d.prom", dir, pair.Now().UnixMilli()), string(pair.Decode.Page()))
+			write(t, fmt.Sprintf("%s/prefill/metrics/%d.prom", dir, pair.Now().UnixMilli()), string(pair.Prefill.Page()))
 		}
 	}
 	return dir
@@ -45,10 +53,12 @@ func TestReplay(t *testing.T) {
 		code int
 		says string
 	}{
-		"healthy":         {healthy, 0, "Nothing found"},
+		"healthy":         {healthy, 0, "KV arrives, but cannot tell whether some is lost: no prefill"},
+		"a healthy pair":  {recordingOfBoth(t, simulate.None), 0, "Nothing found"},
+		"a broken pair":   {recordingOfBoth(t, simulate.None, simulate.ParamsNotIssued), 1, "CRITICAL  transfer_stopped / params_not_issued"},
 		"healthy as JSON": {healthy + " --json", 0, `"findings": []`},
 		"muted":           {broken + " --config.file " + write(t, t.TempDir()+"/kvscope.yml", "mute: [transfer_stopped]"), 0, "MUTED  transfer_stopped"},
-		"broken":          {broken, 1, "CRITICAL  transfer_stopped"},
+		"broken":          {broken, 1, "WARNING  transfer_stopped"},
 		"mended":          {recordingOf(t, simulate.None, simulate.ParamsNotIssued, simulate.None) + " --json", 1, `"cleared_at": "2027-`},
 		"damaged":         {damaged, 2, "damaged"},
 		"without pages":   {recordingOf(t) + " --json", 0, "nothing was judged"},

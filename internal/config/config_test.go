@@ -43,6 +43,7 @@ thresholds:
   min_requests: 10
   short_prompt_tokens: 0
   failed_share: 1%
+  bypass_seconds: 600
 mute:
   - blocks_stranded
   - transfer_partial/undetermined
@@ -54,7 +55,7 @@ mute:
 			Thresholds: model.Thresholds{
 				MinRequests: 30, ShortPromptSet: true, PartialShare: 0.3, FailedShare: 0.01,
 				ExpiredShare: model.DefaultThresholds().ExpiredShare, RenewedLeases: model.DefaultThresholds().RenewedLeases,
-				HungSeconds: model.DefaultThresholds().HungSeconds, SlowFactor: model.DefaultThresholds().SlowFactor,
+				HungSeconds: model.DefaultThresholds().HungSeconds, SlowFactor: model.DefaultThresholds().SlowFactor, BypassSeconds: 600,
 			},
 			Mutes: []model.Mute{{Kind: model.BlocksStranded}, {Kind: model.TransferPartial, Cause: model.Undetermined}, {Cause: model.ParamsNotIssued}},
 		},

@@ -18,6 +18,8 @@ type intake struct {
 	healthy, pending traffic
 	// excused is how many computed prompts failures, a stop or short prompts account for, and have yet to end.
 	excused float64
+	// unsettled is how many must arrive after a fault before the traffic is healthy again.
+	unsettled float64
 	// uncounted is how many computed prompts have lately been taken for short.
 	uncounted float64
 
@@ -108,7 +110,11 @@ func (in *intake) suspect(step traffic) {
 	long := in.profile.longBesideArrivals(&step, &in.healthy) - excused
 	in.excused, long = max(0, -long), max(0, long)
 	in.partial.observe(step, tally{long, long + step.arrived}, in)
-	if step.failed == 0 && in.arrivals > step.running { // or some that end are left over from a fault
+	in.unsettled -= step.arrived
+	if in.stopped.raised || step.failed > 0 {
+		in.unsettled = minBaseline + step.running
+	}
+	if in.unsettled <= 0 {
 		in.pending.add(step)
 	}
 

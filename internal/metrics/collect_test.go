@@ -59,6 +59,7 @@ func status() *model.Status {
 	logging.Log.Time = at
 	logging.Pod = &model.Pod{Namespace: "llm", Name: "decode-0", Container: "vllm", Workload: "LeaderWorkerSet/decode", Group: "llm/decode-0"}
 	logging.Metrics.Value.Rank, old.Job = "3", "42"
+	logging.Policy = model.Policy{Thresholds: model.DefaultThresholds(), Mutes: []model.Mute{{Cause: model.ParamsNotIssued}}}
 	logging.Links = model.Links{GPUs: []model.GPU{{UUID: "GPU-0"}}, Ports: []model.RDMAPort{{Device: "mlx5_0", Port: 1}}, Tied: true}
 	rank := model.Trace{
 		Durations: histogram(81), Descriptors: histogram(83), Transports: map[model.Transport]uint64{model.TransportRDMA: 85}, Dropped: map[string]uint64{"table_full": 86},
@@ -77,6 +78,9 @@ func status() *model.Status {
 		Engines: []model.Assessment{
 			{
 				Engine: logging, Role: model.RoleDecode, Intake: model.Intake{Owed: true, Ever: true},
+				Receipts: &model.Receipts{
+					Received: 121, Failed: 122, Waiting: 123, Long: 124, ReceivedTokens: 125, ComputedTokens: 126, Dry: true, DrySince: at.Add(-127 * time.Second), DryLong: 128,
+				},
 				Flows: []model.PeerFlow{{Peer: "peer", Flow: model.Flow{
 					Operation: model.Read, Transfers: 91, Bytes: 92, Descriptors: 93, Merged: 94, Time: 95 * time.Second, Failures: 96, Open: 97, OldestOpen: 98 * time.Second,
 				}}},
@@ -94,7 +98,12 @@ func status() *model.Status {
 				},
 				Verdicts: []model.Verdict{{Kind: model.TransferStopped, Judgement: model.Healthy}, {Kind: model.TransferFailed, Judgement: model.Blind}},
 			},
-			{Engine: old, Role: model.RolePrefill, Holdings: []model.Holding{{OldestAge: 67 * time.Second, Renewed: 68}, {}}},
+			{
+				Engine: old, Role: model.RolePrefill, Holdings: []model.Holding{{OldestAge: 67 * time.Second, Renewed: 68}, {}},
+				Offers: &model.Offers{
+					Offered: 131, Failed: 132, Expired: new(133.0), Held: new(134.0), Latest: []time.Time{at.Add(-135 * time.Second), at.Add(-136 * time.Second)}, ComputedTokens: 137, Seconds: 138,
+				},
+			},
 			{Engine: engine("down", "", full, model.Failf(model.ReasonTimeout, "free text")), Role: model.RoleUnknown},
 		},
 		Findings: []model.Finding{{Engine: "left", Pool: "p", Kind: model.TransferStopped, Cause: model.Undetermined, Severity: model.Critical}},

@@ -36,7 +36,7 @@ type KindEntry struct {
 	// Harm and Confirm are the runbook's: what it costs, and how to see it for oneself.
 	Harm, Confirm string
 	// PageAlert and TicketAlert name the alerts for its critical and its
-	// warning findings. A kind that is never critical has no PageAlert.
+	// warning findings. A kind that never pages under its own name has no PageAlert.
 	PageAlert, TicketAlert string
 	Causes                 []CauseEntry
 	// PerCause gives an engine a finding for each cause, where they are separate faults.
@@ -125,7 +125,6 @@ var Catalogue = []KindEntry{
 		Meaning:     "Decode computes a share of the prompts whose KV should come from prefill",
 		Harm:        "Answers stay right. Those prompts stall decode's other requests, and any work that prefill did on them is lost.",
 		Confirm:     "`kvscope_long_prompts_computed_total` rises on decode. Hand-overs are lost if the pool's `kvscope_handovers_offered_total` rises faster than its `kvscope_handovers_received_total`; if not, the router chose so.",
-		PageAlert:   "KVTransferStopped",
 		TicketAlert: "KVTransferPartial",
 		Causes:      missedTransferCauses,
 	},

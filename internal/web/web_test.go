@@ -23,6 +23,7 @@ type fake struct {
 }
 
 func (f fake) Status() *model.Status { return f.status }
+func (f fake) Now() time.Time        { return time.Now() }
 func (f fake) Stalled() bool         { return f.stalled }
 func (f fake) Reload() error         { return f.reloadErr }
 func (f fake) ConfigLoaded() bool    { return f.reloadErr == nil }
