@@ -77,6 +77,8 @@ unless on ($engine) kvscope_engine_info{role="aggregated"}
 and on ($engine, kind) (
   # A stop is found anew some minutes after kvscope restarts.
   max_over_time(kvscope_finding{kind="transfer_stopped"}[$bridge]) unless on ($engine) kvscope_kv_receiving == 1
+    # A prefill receives nothing. It has recovered after a minute in sight without the finding.
+    unless on ($engine) ($side{side="prefill"} and $side offset 1m unless on ($engine) max_over_time(kvscope_finding{kind="transfer_stopped"}[1m]))
   # An engine that had the fault is gone or restarted, and the pool has yet to prove itself.
   or max_over_time($paging[$replacement])
     unless on ($engine) (kvscope_engine_info unless on ($engine) ` + unproven + `)
