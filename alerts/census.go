@@ -38,14 +38,14 @@ func active() string {
 		overruled = "\n# A node that has only some of the pool's engines may count a loss where the whole pool has none.\n" +
 			`unless on ($engine, kind) (kvscope_finding{cause=~"params_not_issued|params_not_forwarded"} and on ($pool) $lost)`
 		// A stop tells more than a partial loss, and a page more than a ticket.
-		recomputed = `($verdict{kind="transfer_stopped"} or on ($pool) $verdict{kind="transfer_partial", severity="critical"} or on ($pool) $verdict{kind="transfer_partial"})`
+		recomputed = `($unmuted{kind="transfer_stopped"} or on ($pool) $unmuted{kind="transfer_partial", severity="critical"} or on ($pool) $unmuted{kind="transfer_partial"})`
 	)
 	onEngines := func(verdict, side, involved string) string {
 		ofSide := `$side{side="` + side + `"}`
 		return "group by ($engine) (" + ofSide + " and on ($engine) " + involved + " or on ($pool) " + ofSide + ")\n  * on ($pool) group_left (kind, severity) " + verdict
 	}
 	proved := onEngines(recomputed, "decode", `(rate(kvscope_long_prompts_computed_total[2m]) > 0 or kvscope_handover_dry_long_prompts > 0)`) +
-		"\nor " + onEngines(`($verdict{kind="blocks_stranded"} unless on ($pool) $verdict{`+missedKinds+`, severity="critical"})`, "prefill", `kvscope_handovers_held >= 1`)
+		"\nor " + onEngines(`($unmuted{kind="blocks_stranded"} unless on ($pool) $unmuted{`+missedKinds+`, severity="critical"})`, "prefill", `kvscope_handovers_held >= 1`)
 	return Labelled(Labelled("\n"+proved, "cause", "undetermined"), "basis", "ledger") +
 		"\nor " + Labelled(findings+"\nand "+suspect+"\nunless on ($pool) $verdict"+overruled, "basis", "suspicion") +
 		"\nor " + Labelled(findings+"\nunless "+suspect, "basis", "node")

@@ -93,6 +93,6 @@ func harmRules() []Rule {
 		record("suspect", "engine:kvscope_reads_after_expiry:increase15m", suspect),
 		record("paging", "engine:kvscope_paging:info", paging()),
 		record("incident", "pool:kvscope_incident:info",
-			"group by ($pool, kind) ($paging or "+asHarm(`$verdict{kind="transfer_partial", severity="critical"}`)+` or $verdict{severity="critical"}`+" or (\n"+unresolved+"\n))"),
+			"group by ($pool, kind) ($paging or "+asHarm(`$unmuted{kind="transfer_partial", severity="critical"}`)+` or $unmuted{severity="critical"}`+" or (\n"+unresolved+"\n))"),
 	}
 }

@@ -132,16 +132,22 @@ func mended() string {
 }
 
 func verdict() string {
-	all := "(\n" + proved() + `
+	return "(\n" + proved() + `
 # A verdict that has stood for some evaluations holds until it is mended, or one side has gone for good.
 or $verdict and $verdict offset 30s and $verdict offset 45s
   and on ($pool) count by ($pool) (max_over_time($serving[$replacement])) == 2
   unless (
 ` + mended() + "\n)\n)"
-	return all + "\n# It is muted if every engine of its side mutes it.\nunless on ($pool, kind) (\n" +
-		"count by ($pool, kind, cause, side) (kvscope_muted * on ($engine) group_left (side) topk by ($engine) (1, $side)) >= on ($pool, side) group_left () $serving\n" +
-		`and on ($pool, cause) ($ledgerCause or on ($pool) ` + Labelled("$usual", "cause", model.Undetermined) + ")\n)"
 }
+
+// muted has the kinds that every engine of their side mutes, for the cause that the ledger shows.
+var muted = `count by ($pool, kind, cause, side) (kvscope_muted * on ($engine) group_left (side) topk by ($engine) (1, $side)) >= on ($pool, side) group_left () $serving
+and on ($pool, cause) ($ledgerCause or on ($pool) ` + Labelled("$usual", "cause", model.Undetermined) + ")"
+
+// unmuted is apart from the verdict, whose cause and whose hold must outlast a mute.
+var unmuted = `$verdict unless on ($pool, kind) (` + muted + `)
+# A stop is also a grave partial loss, which must not page in its place.
+unless ($verdict{kind="transfer_partial"} and on ($pool) ($verdict{kind="transfer_stopped"} and on ($pool, kind) (` + muted + `)))`
 
 // heldWouldShow has the pools in which held blocks would show. Without a count of expiries, they stop growing after a lease.
 const heldWouldShow = `(sum by ($pool) (kvscope_handovers_held) < max by ($pool) ($lost) / 3 or sum by ($pool) (kvscope_handovers_held) and on ($pool) kvscope_handovers_expired_total)`
@@ -169,10 +175,11 @@ func verdictRules() []Rule {
 		record("usual", "pool:kvscope_usual_loss:ratio1h", usual),
 		record("excused", "pool:kvscope_excused_loss:ratio1h", excused),
 		record("lastArrival", "pool:kvscope_last_arrival:timestamp_seconds", lastArrival),
-		record("verdict", LedgerVerdict, verdict()).
-			help("1, with a `kind` and a `severity`, for each loss that the ledger has proved and that is not mended."),
+		record("verdict", "pool:kvscope_proved_loss:info", verdict()),
 		record("ledgerCause", LedgerCause, ledgerCause()).
 			help("1, with the `cause` that the ledger shows for lost hand-overs, or for the long prompts that decode computes."),
+		record("unmuted", LedgerVerdict, unmuted).
+			help("1, with a `kind` and a `severity`, for each loss that the ledger has proved, and that is neither mended nor muted."),
 	}
 }
 
@@ -181,7 +188,7 @@ const openLedgerShare = "0.35"
 
 // ledgerTickets tell of a ledger that is off, and proves nothing.
 func ledgerTickets() []Rule {
-	const accounted = `unless on ($pool) $active{kind=~"transfer_stopped|transfer_partial|transfer_failed|handshake_failed"}`
+	const accounted = `unless on ($pool) ($verdict or $active{kind=~"transfer_stopped|transfer_partial|transfer_failed|handshake_failed"})`
 	open := Runbook{
 		Meaning: "The hand-overs of a pool do not add up, so some of its engines are out of sight",
 		Harm:    "A loss there may go unproved. A stop then pages only after 5 minutes, and only from a decode that is watched.",
