@@ -93,7 +93,7 @@ var comparisonScenarios = []scenario{
 		Firing{Alert: "KVNewEngineWorse", After: 149, By: 162}),
 	aging("a rollout inflates the descriptors", 4, func(e *Engine) { e.Descriptors = 4 },
 		Firing{Alert: "KVRolloutWorse", By: 162, Says: []string{"descriptors_per_token is 4"}}),
-	aging("a canary of a new make transfers less", 1, func(e *Engine) { e.Computed, e.BlockSize = 0.5, "32" },
+	aging("a canary of a new make transfers less", 1, func(e *Engine) { e.FollowUps, e.BlockSize = 50, "32" },
 		Firing{Alert: "KVRolloutWorse", By: 162, Says: []string{"transferred_share is 0.5 times what it was.", "Seen on d0."}}),
 	aging("new engines are slower only because their transfers are smaller", 2, func(e *Engine) { e.Speed, e.Size = 0.2, 0.1 }),
 	{

@@ -13,6 +13,8 @@ const (
 	promptTokens  = 1000
 	transferBytes = 100e6
 	usualSpeed    = 10e9
+	// followUpCached is the share of a follow-up's tokens that decode has cached.
+	followUpCached = 0.9
 )
 
 // Engine is what kvscope sees of an engine at one moment. Zero values are healthy ones.
@@ -31,17 +33,22 @@ type Engine struct {
 	// InKubernetes gives its kvscope's target the label node, as the chart does.
 	InKubernetes bool
 
-	// Requests and the two after it are per second.
+	// Requests have long prompts. They and the two after them are per second.
 	Requests, Expiring, LateReads float64
-	// These are shares of its requests. Masked ones are counted as external, but nothing moved.
-	Cached, Computed, Masked, Failing float64
-	CacheUsage                        float64
+	// FollowUps are further requests a second on a decode. It has most of their tokens cached, so the router spares them prefill.
+	FollowUps float64
+	// Computed and Failing are shares of its Requests, and Cached of their tokens.
+	Cached, Computed, Failing float64
+	// Held is the number of hand-overs whose blocks a prefill holds.
+	Held, CacheUsage float64
 	// These multiply the usual figures of its transfers.
 	Speed, Size, Descriptors float64
 
 	// Findings are of the form kind/cause/severity.
 	Findings []string
-	Flows    []Flow
+	// Mutes are of the form kind/cause.
+	Mutes []string
+	Flows []Flow
 	// Probed is the outcome of the last round of a canary beside it, if it has one.
 	Probed model.ProbeOutcome
 	// ProbeTarget is what that canary probes, if not the listener of p0.
@@ -59,7 +66,13 @@ type Flow struct {
 type page interface {
 	gauge(series string, value float64)
 	counter(series string, rate float64)
+	// streak is a counter that returns to zero when it is broken.
+	streak(series string, rate float64, broken bool)
+	has(series string) bool
 }
+
+// namer gives one of an engine's series, with more labels as pairs of name and value.
+type namer func(name string, labels ...string) string
 
 func (e Engine) has(kind string) bool {
 	return slices.ContainsFunc(e.Findings, func(f string) bool { return strings.HasPrefix(f, kind+"/") })
@@ -76,9 +89,10 @@ func (e Engine) scrape(p page, now float64) {
 	if e.Probed != "" {
 		e.canary(p)
 	}
-	target := fmt.Sprintf(`job="kvscope",instance=%q`, cmp.Or(e.Node, "node-"+e.Name))
+	node := cmp.Or(e.Node, "node-"+e.Name)
+	target := fmt.Sprintf(`job="kvscope",instance=%q`, node)
 	if e.InKubernetes {
-		target += fmt.Sprintf(",node=%q", cmp.Or(e.Node, "node-"+e.Name))
+		target = fmt.Sprintf(`job="kvscope",instance="pod-on-%s:10942",node=%[1]q`, node)
 	}
 	if p.gauge("up{"+target+"}", flag(!e.Unscraped)); e.Unscraped {
 		return
@@ -103,7 +117,7 @@ func (e Engine) scrape(p page, now float64) {
 		p.gauge(series("finding", "kind", parts[0], "cause", parts[1], "severity", parts[2]), 1)
 	}
 	if e.Role == "decode" || e.Role == "unknown" {
-		p.gauge(series("kv_receiving"), flag(!e.Loading && !e.Cold && !e.has("transfer_stopped") && e.Failing < 1))
+		p.gauge(series("kv_receiving"), flag(!e.Loading && !e.Cold && !e.has("transfer_stopped") && e.Failing < 1 && e.Computed < 1))
 		p.gauge(series("kv_ever_received"), flag(!e.Loading && !e.Cold))
 	}
 	if e.Loading {
@@ -121,32 +135,32 @@ func (e Engine) scrape(p page, now float64) {
 	}
 	p.gauge(series("source_up", "source", "vllm"), 1)
 	e.traffic(p, series)
+	switch e.Role {
+	case "prefill":
+		e.offers(p, series)
+	case "decode", "unknown":
+		e.receipts(p, series)
+	}
 }
 
-func (e Engine) traffic(p page, series func(name string, labels ...string) string) {
+func (e Engine) traffic(p page, series namer) {
 	computed, served := e.Computed, e.Requests*(1-e.Failing)
 	if e.Role == "prefill" || e.Role == "aggregated" {
 		computed = 1
 	}
-	uncached := served * promptTokens * (1 - e.Cached)
 	p.gauge(series("engine_start_time_seconds"), e.Started)
 	p.gauge(series("kv_cache_usage_ratio"), e.CacheUsage)
-	p.counter(series("served_prompt_tokens_total"), served*promptTokens)
-	p.counter(series("prompt_tokens_total", "source", "local_cache_hit"), served*promptTokens*e.Cached)
-	p.counter(series("prompt_tokens_total", "source", "local_compute"), uncached*computed)
-	p.counter(series("prompt_tokens_total", "source", "external_kv_transfer"), uncached*(1-computed))
-	p.counter(series("request_prompt_tokens_count"), e.Requests)
-	p.counter(series("one_token_requests_total"), e.Requests*flag(e.Role == "prefill"))
+	p.counter(series("served_prompt_tokens_total"), (served+e.FollowUps)*promptTokens)
+	p.counter(series("request_prompt_tokens_count"), e.Requests+e.FollowUps)
 	if e.Role == "aggregated" {
 		return
 	}
-	transfers, size := served*(1-computed-e.Masked), transferBytes*cmp.Or(e.Size, 1)
+	transfers, size := served*(1-computed), transferBytes*cmp.Or(e.Size, 1)
 	p.counter(series("connector_transfer_size_bytes_count"), transfers)
 	p.counter(series("connector_transfer_size_bytes_sum"), transfers*size)
 	p.counter(series("connector_transfer_duration_seconds_sum"), transfers*size/usualSpeed/cmp.Or(e.Speed, 1))
 	p.counter(series("nixl_transfer_descriptors_sum"), transfers*125*(1-e.Cached)*cmp.Or(e.Descriptors, 1))
 	p.counter(series("connector_failed_transfers_total"), e.Requests*e.Failing)
-	p.counter(series("connector_expired_requests_total"), e.Expiring)
 	if e.LateReads > 0 || e.has("blocks_stranded/read_after_expiry") {
 		p.counter(series("log_failures_total", "kind", "blocks_stranded", "cause", "read_after_expiry"), e.LateReads)
 	}

@@ -12,18 +12,18 @@ var incidentScenarios = []scenario{
 		fleet: func(m float64) []Engine {
 			p, d := pool(4, 100)
 			if m >= 2 {
-				each(d, computes, finds(stopped))
+				each(d, goesWithout(m-2))
 			}
 			return slices.Concat(p, d)
 		},
-		fires: []Firing{{Alert: "KVTransferStopped", After: 1.5, By: 2.5, Says: []string{"Affects 100% of the pool's decode engines.", ", of 100."}}},
+		fires: []Firing{{Alert: "KVTransferStopped", After: 1.5, By: 3, Says: []string{"Affects 100% of the pool's decode engines.", ", of 100."}}},
 	},
 	{
 		name: "failed handshakes, with all their symptoms", minutes: 24,
 		fleet: func(m float64) []Engine {
 			p, d := pool(2, 4)
 			if m >= 2 && m < 10 {
-				each(d, fails, finds(mismatched), finds("transfer_failed/undetermined/critical"), finds(stopped))
+				each(d, fails, finds(mismatched), finds("transfer_failed/undetermined/critical"))
 			}
 			// The symptom outlasts the cause, and the page's own hold.
 			if m >= 2 && m < 17 {
@@ -32,8 +32,10 @@ var incidentScenarios = []scenario{
 			return slices.Concat(p, d)
 		},
 		fires: []Firing{
-			{Alert: "KVHandshakeFailing", After: 3.5, By: 4, Until: 17, Over: 23, Says: []string{"100% of the pool's transfers fail.", "(compat_hash_mismatch)"}},
-			{Alert: "KVTransferErrors"}, {Alert: "KVTransferMissing"}, {Alert: "KVBlocksStranded"},
+			{Alert: "KVHandshakeFailing", After: 2.5, By: 3.5, Until: 17, Over: 23, Says: []string{"of the pool's transfers fail.", "(compat_hash_mismatch)"}},
+			{Alert: "KVTransferErrors"},
+			// The ticket's own cause would send the on-call to the router.
+			{Alert: "KVBlocksStranded", By: 5, Says: []string{"part of the incident that pages. Cause: compat_hash_mismatch (handshake_failed)."}, Omits: []string{"never_claimed"}},
 		},
 	},
 	{
@@ -49,7 +51,10 @@ var incidentScenarios = []scenario{
 			}
 			return slices.Concat(p, d)
 		},
-		fires: []Firing{{Alert: "KVCacheStranded", After: 3.5, By: 7, Until: 14, Says: []string{"(side_channel_listener_died)"}}, {Alert: "KVHandshakeErrors"}},
+		fires: []Firing{
+			{Alert: "KVCacheStranded", After: 3.5, By: 7, Until: 14, Says: []string{"(side_channel_listener_died)"}},
+			{Alert: "KVBlocksStranded", Over: 10}, {Alert: "KVHandshakeErrors"},
+		},
 	},
 	{
 		name: "every broken decode is replaced, and its successor breaks in another way", minutes: 75, step: time.Minute,
@@ -60,17 +65,17 @@ var incidentScenarios = []scenario{
 			case m < 8:
 				each(d, fails, finds(mismatched))
 			case m < 10:
-				d = nil
+				p, d = each(p, idles), nil
 			case m < 30:
-				d = each(next, loads)
+				p, d = each(p, idles), each(next, loads)
 			case m < 65:
-				d = each(next, neverReceived, finds(stopped))
+				d = each(next, neverReceived, goesWithout(m-30))
 			default:
 				d = next
 			}
 			return slices.Concat(p, d)
 		},
-		fires: []Firing{{Alert: "KVHandshakeFailing", By: 4, Until: 65, Over: 72}, {Alert: "KVTransferMissing"}},
+		fires: []Firing{{Alert: "KVHandshakeFailing", By: 4, Until: 65, Over: 74}, {Alert: "KVTransferMissing"}},
 	},
 	{
 		name: "every pod of a stopped pool is replaced, twice", minutes: 62, step: time.Minute,
@@ -87,32 +92,35 @@ var incidentScenarios = []scenario{
 				each(p, loads)
 				each(d, loads)
 			case m >= 2 && m < 32:
-				each(d, computes, finds(stopped), func(e *Engine) { e.Cold = generation != "" })
+				each(d, goesWithout(1), func(e *Engine) { e.Cold = generation != "" })
 			}
 			return each(slices.Concat(p, d), func(e *Engine) { e.Name = generation + e.Name })
 		},
 		fires: []Firing{{Alert: "KVTransferStopped", By: 3, Until: 51, Over: 58}},
 	},
 	{
-		name: "a stranded prefill is replaced, and strands again", minutes: 45, step: time.Minute,
+		name: "a stranded prefill is replaced, and strands again", minutes: 45,
 		fleet: func(m float64) []Engine {
 			p, d := pool(2, 2)
 			if m >= 7 {
 				p[0].Name, p[0].Loading = "successor", m < 27
+			}
+			if p[0].Loading {
+				p[1].Requests *= 2
 			}
 			if m >= 1 && m < 7 || m >= 30 && m < 36 {
 				each(p[:1], strands, finds(stranded))
 			}
 			return slices.Concat(p, d)
 		},
-		fires: []Firing{{Alert: "KVCacheStranded", By: 4, Until: 36, Over: 43, Says: []string{"Affects 50% of the pool's prefill engines."}}},
+		fires: []Firing{{Alert: "KVCacheStranded", By: 4.5, Until: 36, Over: 43, Says: []string{"Affects 50% of the pool's prefill engines."}}, {Alert: "KVBlocksStranded"}},
 	},
 	{
 		name: "one prefill shows by itself that it issues nothing, through a restart of kvscope", minutes: 14, step: 15 * time.Second,
 		fleet: func(m float64) []Engine {
 			p, d := pool(4, 8)
 			if m >= 2 && m < 10 {
-				each(d, func(e *Engine) { e.Computed = 0.25 })
+				each(d, recomputes(0.25))
 				p[0].Unscraped = m >= 4 && m < 5.5
 				if m < 4 || m >= 6 {
 					each(p[:1], finds("transfer_stopped/params_not_issued/critical"))
@@ -120,7 +128,7 @@ var incidentScenarios = []scenario{
 			}
 			return slices.Concat(p, d)
 		},
-		fires: []Firing{{Alert: "KVTransferStopped", By: 2.25, Until: 10, Over: 11.25, Says: []string{"Affects 25% of the pool's prefill engines.", "Seen on p0.", "(params_not_issued)"}}},
+		fires: []Firing{{Alert: "KVTransferStopped", By: 2.5, Until: 10, Over: 11.25, Says: []string{"Affects 25% of the pool's prefill engines.", "Seen on p0 (node-p0).", "(params_not_issued)"}}},
 	},
 	{
 		name: "a prefill that issues nothing is replaced by another", minutes: 36, step: time.Minute,
@@ -128,6 +136,9 @@ var incidentScenarios = []scenario{
 			p, d := pool(2, 2)
 			if m >= 5 {
 				p[0].Name, p[0].Loading = "successor", m < 25
+			}
+			if p[0].Loading {
+				p[1].Requests *= 2
 			}
 			if m >= 1 && m < 5 || m >= 27 {
 				each(p[:1], finds("transfer_stopped/params_not_issued/critical"))
@@ -145,7 +156,37 @@ var incidentScenarios = []scenario{
 			}
 			return slices.Concat(p, d)
 		},
-		fires: []Firing{{Alert: "KVTransferFailing", After: 6, By: 8, Says: []string{"25% of the pool's transfers fail."}}, {Alert: "KVTransferErrors"}},
+		fires: []Firing{{Alert: "KVTransferFailing", After: 2.5, By: 4, Until: 10, Says: []string{"25% of the pool's transfers fail."}}},
+	},
+	{
+		name: "a handshake fails for one pair of four, and the page names the peer", minutes: 8, step: 15 * time.Second,
+		fleet: func(m float64) []Engine {
+			p, d := Side("p", "prefill", 2, 1), Side("d", "decode", 2, 1)
+			if m > 3 {
+				d[0].Failing, d[0].Flows = 0.5, []Flow{{Peer: "p1", Logged: 0.25}}
+				each(d[:1], finds("handshake_failed/side_channel_timeout/warning"))
+			}
+			return slices.Concat(p, d)
+		},
+		fires: []Firing{{Alert: "KVHandshakeFailing", After: 3.5, By: 5, Until: 8, Says: []string{"Seen on d0 (node-d0).", "The peer: p1 (node-p1).", "(side_channel_timeout)"}}},
+	},
+	{
+		name: "one decode of two hangs, and strands its share on prefill", minutes: 20,
+		fleet: func(m float64) []Engine {
+			p, d := pool(1, 2)
+			if m >= 2 && m < 10 {
+				each(d[:1], idles)
+				each(p, strands)[0].Expiring /= 2
+			}
+			if m >= 3 && m < 10 {
+				each(d[:1], finds(hung))
+			}
+			return each(slices.Concat(p, d), inKubernetes)
+		},
+		fires: []Firing{
+			{Alert: "KVEngineHung", After: 2.5, By: 3.5, Until: 10, Over: 19, Says: []string{"Affects 50% of the pool's decode engines.", "Seen on d0 (node-d0).", "py-spy"}, Omits: []string{":10942"}},
+			{Alert: "KVBlocksStranded", By: 8, Says: []string{"(engine_hung)"}, Omits: []string{"never_claimed"}},
+		},
 	},
 	{
 		name: "a burst of reads after expiry, on one prefill of twenty", minutes: 26,
@@ -163,11 +204,11 @@ var incidentScenarios = []scenario{
 		fleet: func(m float64) []Engine {
 			p, d := pool(1, 1)
 			if m >= 1 {
-				each(d, neverReceived, finds(stopped), finds("misconfigured/connector_missing/warning"))
+				each(d, neverReceived, goesWithout(m-1), finds("misconfigured/connector_missing/warning"))
 				each(p, strands, finds(stranded))
 			}
 			return slices.Concat(p, d)
 		},
-		fires: []Firing{{Alert: "KVTransferStopped", By: 1.5, Says: []string{"(connector_missing)"}}, {Alert: "KVMisconfigured"}, {Alert: "KVBlocksStranded"}},
+		fires: []Firing{{Alert: "KVTransferStopped", By: 2, Says: []string{"(connector_missing)"}}, {Alert: "KVMisconfigured"}, {Alert: "KVBlocksStranded"}},
 	},
 }

@@ -1,106 +1,127 @@
 package alertstest
 
-import "slices"
+import (
+	"fmt"
+	"slices"
+)
 
 func ledgerNames(cause string) []string {
 	return []string{`pool:kvscope_ledger_cause:info{cause="` + cause + `"}`, `pool:kvscope_leading_cause:info{cause="` + cause + `"}`}
 }
 
-// ledgerScenarios have prefill and decode on different nodes, so that no finding knows its cause.
+// near is a query that holds if another's value is within a thousandth of want.
+func near(query string, want float64) string {
+	return fmt.Sprintf("abs(%s - %v) <= %v", query, want, want/1000+1e-6)
+}
+
+// losing has two decodes compute a share of the hand-overs again, from the second minute until another.
+func losing(share, until float64) Fleet {
+	return func(m float64) []Engine {
+		p, d := pool(1, 2)
+		if m >= 2 && m < until {
+			each(d, recomputes(share))
+		}
+		return slices.Concat(p, d)
+	}
+}
+
+// ledgerScenarios have prefill and decode on different nodes, so that only the sums can prove a loss and name its cause.
 var ledgerScenarios = []scenario{
 	{
 		name: "kv_both engines that never transferred", minutes: 5,
 		fleet: func(m float64) []Engine {
-			d := each(Side("d", "unknown", 1, 20), neverReceived)
-			if m >= 0.5 {
-				each(d, finds(maybeStopped))
-			}
-			return slices.Concat(Side("p", "prefill", 1, 20), d)
+			return slices.Concat(Side("p", "prefill", 1, 20), each(Side("d", "unknown", 1, 20), neverReceived, goesWithout(m)))
 		},
-		fires: []Firing{{Alert: "KVTransferStopped", By: 1.5, Says: []string{"100% of the KV that decode needs is computed twice.", "(params_not_issued)"}}},
-		holds: append(ledgerNames("params_not_issued"), "abs(pool:kvscope_computed_twice_tokens:rate2m - 20000) < 1"),
-	},
-	{
-		name: "a third of the decodes are new and have never transferred", minutes: 6,
-		fleet: func(m float64) []Engine {
-			p, d := pool(2, 6)
-			if m >= 1 {
-				each(d[:2], neverReceived, finds(maybeStopped), func(e *Engine) { e.Role = "unknown" })
-			}
-			return slices.Concat(p, d)
-		},
-		fires: []Firing{{Alert: "KVTransferStopped", By: 6}, {Alert: "KVTransferMissing"}},
-	},
-	{
-		name: "a busy prefill issues nothing, behind cache and offload hits", minutes: 14,
-		fleet: func(m float64) []Engine {
-			p, d := pool(1, 2)
-			each(p, func(e *Engine) { e.CacheUsage, e.Expiring = 0.1, 0.5 })
-			each(d, func(e *Engine) { e.Cached = 0.9 })
-			if m >= 2 {
-				each(d, func(e *Engine) { e.Masked, e.Computed = 0.5, 0.5 }, finds("transfer_stopped/prefill_bypassed/critical"))
-			}
-			return slices.Concat(p, d)
-		},
-		// Until the longest lease is over it may still be either of the other two.
-		fires: []Firing{{Alert: "KVTransferStopped", By: 3, Says: []string{"Cause: not known"}}},
-		holds: append(ledgerNames("params_not_issued"), "pool:kvscope_received_tokens:rate2m == 0",
-			"abs(pool:kvscope_cached_tokens:rate2m - 19000) < 1", "abs(pool:kvscope_computed_twice_tokens:rate2m - 1000) < 1"),
+		fires: []Firing{{Alert: "KVTransferStopped", By: 1.5, Says: []string{"100% of the hand-overs of the last 2 minutes were lost.", "(params_not_issued)"}}},
+		holds: append(ledgerNames("params_not_issued"),
+			near("pool:kvscope_computed_twice_tokens:rate2m", 20000), near("pool:kvscope_wasted_prefill_seconds:rate2m", 20*prefillSeconds)),
 	},
 	{
 		name: "the router forwards nothing", minutes: 14,
 		fleet: func(m float64) []Engine {
 			p, d := pool(2, 2)
 			if m >= 2 {
-				each(d, computes, finds(stopped))
+				each(d, goesWithout(m-2))
 				each(p, strands, finds(stranded))
 			}
 			return slices.Concat(p, d)
 		},
-		fires: []Firing{{Alert: "KVTransferStopped", By: 2.5, Says: []string{"(params_not_forwarded)"}}, {Alert: "KVBlocksStranded"}},
+		fires: []Firing{
+			{Alert: "KVTransferStopped", By: 3, Until: 14, Says: []string{"(params_not_forwarded)"}},
+			{Alert: "KVBlocksStranded", By: 6, Says: []string{"Cause: params_not_forwarded (transfer_stopped)."}, Omits: []string{"never_claimed"}},
+		},
 		holds: ledgerNames("params_not_forwarded"),
 	},
 	{
-		name: "the router bypasses prefill", minutes: 5,
+		name: "a loss of half pages, and leaves no ticket behind", minutes: 24, fleet: losing(0.5, 8),
+		fires: []Firing{{Alert: "KVTransferStopped", By: 4.5, Until: 8, Over: 11, Says: []string{"50% of the hand-overs", "(params_not_issued)"}}},
+	},
+	{
+		name: "a loss of a fifth is a ticket until it is mended", minutes: 20, fleet: losing(0.2, 10),
+		fires: []Firing{{Alert: "KVTransferPartial", After: 4, By: 6.5, Until: 10, Over: 18, Says: []string{"20% of the hand-overs", "(params_not_issued)"}}},
+	},
+	{
+		name: "one decode of three has never received, and the ticket names it alone", minutes: 10,
 		fleet: func(m float64) []Engine {
-			p, d := pool(2, 2)
-			if m >= 2 {
-				each(d, computes, finds(stopped))
-				each(p, idles)
+			p, d := pool(2, 3)
+			each(d[:1], neverReceived, goesWithout(m))
+			return slices.Concat(p, d)
+		},
+		fires: []Firing{{Alert: "KVTransferPartial", By: 5, Until: 10, Says: []string{"Seen on d0 (node-d0)."}}},
+	},
+	{
+		name: "half of the hand-overs are stranded, and nobody computes them", minutes: 18,
+		fleet: func(m float64) []Engine {
+			p, d := pool(1, 2)
+			if m >= 2 && m < 8 {
+				p[0].Expiring, p[0].Held = 10, 300
+				each(d, func(e *Engine) { e.Requests /= 2 })
 			}
 			return slices.Concat(p, d)
 		},
-		fires: []Firing{{Alert: "KVTransferStopped", By: 3, Says: []string{"(prefill_bypassed)"}}},
-		holds: append(ledgerNames("prefill_bypassed"), "pool:kvscope_computed_twice_tokens:rate2m == 0"),
+		fires: []Firing{{Alert: "KVCacheStranded", By: 4.5, Until: 8, Over: 17, Says: []string{"Seen on p0 (node-p0).", "(never_claimed)"}}},
 	},
 	{
-		name: "a prefill out of sight is not taken for a bypass", minutes: 7,
-		fleet: func(m float64) []Engine {
-			p, d := pool(2, 2)
-			p[0].Requests, p[1].Requests, p[1].Unscraped = 0, 20, m >= 1
-			if m >= 2 {
-				each(d, computes, finds(stopped))
-			}
-			return slices.Concat(p, d)
-		},
-		fires: []Firing{{Alert: "KVTransferStopped", By: 6, Says: []string{"Cause: not known"}}, {Alert: "KVScopeDown"}},
-		holds: []string{"absent(pool:kvscope_ledger_cause:info)"},
-	},
-	{
-		name: "a share is lost, and the decodes notice", minutes: 20,
+		name: "the cache hits of follow-ups hide none of the wasted tokens", minutes: 8,
 		fleet: func(float64) []Engine {
 			p, d := pool(1, 2)
-			return slices.Concat(p, each(d, func(e *Engine) { e.Computed = 0.4 }, finds("transfer_partial/undetermined/warning")))
+			return slices.Concat(p, each(d, recomputes(0.25), func(e *Engine) { e.Cached, e.FollowUps = 0.6, 30 }))
 		},
-		fires: []Firing{{Alert: "KVTransferPartial", By: 3, Says: []string{"(params_not_issued)"}}},
+		fires: []Firing{{Alert: "KVTransferPartial", By: 5}},
+		holds: []string{
+			near("pool:kvscope_prefilled_tokens:rate2m", 20000), near("pool:kvscope_wasted_tokens:rate2m", 5000),
+			near("pool:kvscope_received_tokens:rate2m", 6000), near("pool:kvscope_cached_tokens:rate2m", 9000),
+			near(`pool:kvscope_handovers:rate2m{state="offered"}`, 20), near(`pool:kvscope_handovers:rate2m{state="lost"}`, 5),
+		},
 	},
 	{
-		name: "a share has always been lost", minutes: 18,
+		name: "half of the decodes are unwatched", minutes: 20,
 		fleet: func(float64) []Engine {
 			p, d := pool(1, 2)
-			return slices.Concat(p, each(d, func(e *Engine) { e.Computed = 0.4 }))
+			return slices.Concat(p, d[:1])
 		},
-		fires: []Firing{{Alert: "KVComputedTwice", After: 14, By: 17, Says: []string{"(params_not_issued)"}}},
-		holds: []string{"abs(pool:kvscope_computed_twice:ratio_rate2m - 0.4) < 0.001", "abs(pool:kvscope_transferred:ratio_rate2m - 0.6) < 0.001"},
+		fires: []Firing{{Alert: "KVScopeLedgerOpen", After: 14.5, By: 17, Until: 20, Says: []string{"partly blind"}}},
+	},
+	{
+		name: "half of the prefills are unwatched", minutes: 20,
+		fleet: func(float64) []Engine {
+			p, d := pool(2, 1)
+			return slices.Concat(p[:1], d)
+		},
+		fires: []Firing{{Alert: "KVScopeLedgerOpen", After: 14.5, By: 17, Until: 20}},
+	},
+	{
+		name: "all decodes are unwatched, so no loss is told", minutes: 20,
+		fleet: func(float64) []Engine { return Side("p", "prefill", 2, 20) },
+		fires: []Firing{{Alert: "KVScopeLedgerOpen", After: 14.5, By: 17}},
+		holds: []string{`absent(pool:kvscope_handovers:rate2m{state="lost"})`, "absent(pool:kvscope_wasted_tokens:rate2m)"},
+	},
+	{
+		name: "a watched decode computes long prompts, where too much is lost anyway for a proof", minutes: 20,
+		fleet: func(float64) []Engine {
+			p, d := pool(1, 2)
+			return slices.Concat(p, each(d[:1], recomputes(0.3)))
+		},
+		fires: []Firing{{Alert: "KVComputedTwice", After: 14.5, By: 17, Says: []string{"proves nothing"}}, {Alert: "KVScopeLedgerOpen"}},
 	},
 }

@@ -11,8 +11,8 @@ var quietScenarios = []scenario{
 		name: "a healthy pool with cache hits, short prompts and cancellations", minutes: 22,
 		fleet: func(float64) []Engine {
 			p, d := pool(2, 3)
-			each(p, func(e *Engine) { e.Requests, e.Expiring = 0.85*e.Requests, 0.03*e.Requests })
-			Mesh(p, each(d, func(e *Engine) { e.Cached, e.Computed = 0.6, 0.2 }))
+			each(p, func(e *Engine) { e.Requests, e.Expiring = 1.05*e.Requests, 0.05*e.Requests })
+			Mesh(p, each(d, func(e *Engine) { e.Cached, e.FollowUps = 0.6, 2 }))
 			return slices.Concat(p, d)
 		},
 	},
@@ -101,34 +101,26 @@ var quietScenarios = []scenario{
 			}
 			beside := each(Side("a", "unknown", 4, 10), neverReceived)
 			if m >= 2 {
-				each(beside, finds(maybeStopped))[0].Findings = []string{stopped}
+				each(beside, goesWithout(m-2))
 			}
 			return slices.Concat(p, d, beside)
 		},
-		fires: []Firing{{Alert: "KVTransferMissing", By: 5, Until: 20}},
-	},
-	{
-		name: "one cold decode beside a healthy one, though the ledger shows it", minutes: 8,
-		fleet: func(float64) []Engine {
-			p, d := pool(1, 2)
-			each(d[:1], neverReceived, finds(stopped))
-			return slices.Concat(p, d)
-		},
-		fires: []Firing{{Alert: "KVTransferMissing", By: 3}},
+		fires: []Firing{{Alert: "KVTransferMissing", After: 17, By: 18.5, Until: 20}},
 	},
 	{
 		name: "one engine in twenty has each grave finding", minutes: 8,
 		fleet: func(float64) []Engine {
 			p, d := pool(20, 20)
-			each(d[:1], computes, finds(stopped))
+			each(d[:1], idles, finds(hung))
 			each(d[1:2], fails, finds("transfer_failed/peer_disconnected/critical"))
 			each(p[:1], strands, finds(stranded))
 			each(p[1:2], finds("transfer_stopped/params_not_issued/critical"))
 			return slices.Concat(p, d)
 		},
 		fires: []Firing{
+			{Alert: "KVEngineStalled", By: 3, Says: []string{"Affects 5% of the pool's decode engines.", "Seen on d0 (node-d0)."}},
 			{Alert: "KVTransferMissing", By: 3}, {Alert: "KVBlocksStranded", By: 3},
-			{Alert: "KVTransferErrors", By: 3, Says: []string{"Affects 5% of the pool's decode engines.", "Seen on d1.", "(peer_disconnected)"}},
+			{Alert: "KVTransferErrors", By: 3, Says: []string{"Affects 5% of the pool's decode engines.", "Seen on d1 (node-d1).", "(peer_disconnected)"}},
 		},
 	},
 	{

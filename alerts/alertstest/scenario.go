@@ -21,8 +21,8 @@ type Firing struct {
 	Alert string
 	// It is quiet at After, fires at By and at Until, and is quiet at Over. Zero skips a check.
 	After, By, Until, Over float64
-	// Says are parts of its description at By. promtool can only compare whole texts, and skips them.
-	Says []string
+	// Says are parts of its description at By, and Omits must not be. promtool can only compare whole texts, and skips both.
+	Says, Omits []string
 	// Others is how many more alerts of that name begin after the last of those times.
 	Others float64
 }
@@ -44,7 +44,10 @@ type scenario struct {
 // Scenarios returns the tests that are told as stories of a fleet.
 func Scenarios() []Test {
 	var tests []Test
-	for _, s := range slices.Concat(quietScenarios, incidentScenarios, ledgerScenarios, comparisonScenarios, probeScenarios, nodeScenarios, clockScenarios) {
+	for _, s := range slices.Concat(
+		quietScenarios, incidentScenarios, ledgerScenarios, suspicionScenarios, holdScenarios, muteScenarios,
+		comparisonScenarios, probeScenarios, nodeScenarios, clockScenarios,
+	) {
 		tests = append(tests, s.test())
 	}
 	return tests
@@ -102,6 +105,16 @@ func (s *scrapes) counter(series string, rate float64) {
 	}
 	s.gauge(series, total)
 }
+
+func (s *scrapes) streak(series string, rate float64, broken bool) {
+	if broken {
+		s.gauge(series, 0)
+		return
+	}
+	s.counter(series, rate)
+}
+
+func (s *scrapes) has(series string) bool { return s.values[series] != nil }
 
 // Scrape returns what Prometheus would have stored of the fleet.
 func (fleet Fleet) Scrape(minutes float64, step time.Duration) []Series {
@@ -174,12 +187,33 @@ func idles(e *Engine)    { e.Requests = 0 }
 
 func neverReceived(e *Engine) { e.Cold, e.Computed = true, 1 }
 
-func strands(e *Engine) { e.Expiring, e.CacheUsage = e.Requests, 0.8 }
+// strands holds the blocks of every request for a lease of 30 s.
+func strands(e *Engine) { e.Expiring, e.Held, e.CacheUsage = e.Requests, 30*e.Requests, 0.8 }
+
+// recomputes has a decode compute a share of its prompts.
+func recomputes(share float64) func(*Engine) { return func(e *Engine) { e.Computed = share } }
+
+// goesWithout has a decode compute all its prompts, with the finding that its node has after so many minutes of that.
+func goesWithout(minutes float64) func(*Engine) {
+	return func(e *Engine) {
+		e.Computed = 1
+		switch {
+		case minutes >= 5:
+			finds(stopped)(e)
+		case minutes >= 0.5:
+			finds(maybeStopped)(e)
+		}
+	}
+}
+
+// moves gives the engine's kvscope another address.
+func moves(e *Engine) { e.Node = "moved-" + e.Name }
 
 const (
 	stopped      = "transfer_stopped/undetermined/critical"
 	maybeStopped = "transfer_stopped/undetermined/warning"
 	mismatched   = "handshake_failed/compat_hash_mismatch/critical"
+	hung         = "engine_hung/undetermined/critical"
 	stranded     = "blocks_stranded/never_claimed/critical"
 	readLate     = "blocks_stranded/read_after_expiry/critical"
 )

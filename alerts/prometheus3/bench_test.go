@@ -26,7 +26,7 @@ func thousandEngines(minute float64) (fleet []alertstest.Engine) {
 			e.Pool, e.Node = fmt.Sprint("pool", pool), fmt.Sprint("node", pool, "-", i/4)
 			switch {
 			case pool < 3 && e.Role == "prefill":
-				e.Findings, e.Expiring = []string{"blocks_stranded/never_claimed/critical"}, e.Requests
+				e.Findings, e.Expiring, e.Held = []string{"blocks_stranded/never_claimed/critical"}, e.Requests, 30*e.Requests
 			case pool < 2:
 				e.Findings, e.Computed = []string{"transfer_stopped/undetermined/critical"}, 1
 			case pool == 2:

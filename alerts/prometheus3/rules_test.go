@@ -45,7 +45,7 @@ func TestOptions(t *testing.T) {
 	var links []string
 	for _, alert := range s.firing()["KVTransferStopped"] {
 		links = append(links, alert.Annotations["dashboard_url"])
-		if alert.Labels["team"] != "llm" || !strings.Contains(alert.Annotations["description"], "Seen on d0 d1.") {
+		if alert.Labels["team"] != "llm" || !strings.Contains(alert.Annotations["description"], "Seen on d0 (node-d0) d1 (node-d1).") {
 			t.Errorf("the page is %+v", alert)
 		}
 	}
@@ -106,6 +106,9 @@ func (s *server) checkAlerts(test alertstest.Test, at model.Duration) {
 			text := alert.Annotations["description"]
 			if slices.ContainsFunc(want.Says, func(part string) bool { return !strings.Contains(text, part) }) {
 				s.Errorf("at %s %s should say %q:\n%s", at, want.Alert, want.Says, text)
+			}
+			if slices.ContainsFunc(want.Omits, func(part string) bool { return strings.Contains(text, part) }) {
+				s.Errorf("at %s %s should not say %q:\n%s", at, want.Alert, want.Omits, text)
 			}
 		}
 	}

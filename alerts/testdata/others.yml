@@ -18,22 +18,6 @@ tests:
       - {eval_time: 19m, expr: 'count(ALERTS{alertname="KVTransferFailing",alertstate="firing"})', exp_samples: [{labels: "{}", value: 1}]}
       - {eval_time: 21m, expr: 'count(ALERTS{alertname="KVTransferFailing",alertstate="firing"})', exp_samples: []}
 
-  - name: partial transfers and stranded blocks make tickets
-    interval: 1m
-    input_series:
-      - series: 'kvscope_engine_info{instance="n1",pool="qwen",engine="e"}'
-        values: 1x30
-      - series: 'kvscope_finding{instance="n1",pool="qwen",engine="e",kind="transfer_partial",cause="undetermined",severity="warning"}'
-        values: 1x4 stale
-      - series: 'kvscope_finding{instance="n1",pool="qwen",engine="e",kind="blocks_stranded",cause="undetermined",severity="warning"}'
-        values: 1x4 stale
-    promql_expr_test:
-      - {eval_time: 1m, expr: 'count(ALERTS{alertname!="KVScopeDown",alertstate="firing"})', exp_samples: []}
-      - {eval_time: 3m, expr: 'count(ALERTS{alertname="KVTransferPartial",alertstate="firing"})', exp_samples: [{labels: "{}", value: 1}]}
-      - {eval_time: 3m, expr: 'count(ALERTS{alertname="KVBlocksStranded",alertstate="firing"})', exp_samples: [{labels: "{}", value: 1}]}
-      - {eval_time: 11m, expr: 'count(ALERTS{alertname="KVTransferPartial",alertstate="firing"})', exp_samples: []}
-      - {eval_time: 11m, expr: 'count(ALERTS{alertname="KVBlocksStranded",alertstate="firing"})', exp_samples: []}
-
   - name: muted findings and a healthy kvscope raise nothing
     interval: 1m
     input_series:
@@ -159,22 +143,3 @@ tests:
     promql_expr_test:
       - {eval_time: 6m, expr: 'count(ALERTS{alertname="KVScopeDiscoveryFailing",alertstate="firing"})', exp_samples: [{labels: "{}", value: 1}]}
       - {eval_time: 6m, expr: 'count(ALERTS{alertname="KVScopeConfigRejected",alertstate="firing"})', exp_samples: [{labels: "{}", value: 1}]}
-
-  - name: failures page once, though the pod is replaced and loads for twenty minutes
-    interval: 1m
-    input_series:
-      - series: 'kvscope_engine_info{instance="n1",pool="qwen",engine="d0",role="decode"}'
-        values: 1x4 stale
-      - series: 'kvscope_kv_receiving{instance="n1",pool="qwen",engine="d0"}'
-        values: 1x4 stale
-      - series: 'kvscope_finding{instance="n1",pool="qwen",engine="d0",kind="transfer_failed",cause="undetermined",severity="critical"}'
-        values: 1x4 stale
-      - series: 'kvscope_engine_info{instance="n2",pool="qwen",engine="d1",role="decode"}'
-        values: _x6 1x60
-      - series: 'kvscope_kv_receiving{instance="n2",pool="qwen",engine="d1"}'
-        values: _x6 0x23 1x30
-      - series: 'kvscope_finding{instance="n2",pool="qwen",engine="d1",kind="transfer_failed",cause="undetermined",severity="critical"}'
-        values: _x26 1x3 stale
-    promql_expr_test:
-      - {eval_time: 30m, expr: 'count(sum(count_over_time(ALERTS{alertname="KVTransferFailing",alertstate="firing"}[28m])) >= 112)', exp_samples: [{labels: "{}", value: 1}]}
-      - {eval_time: 41m, expr: 'count(ALERTS{alertname="KVTransferFailing",alertstate="firing"})', exp_samples: []}
