@@ -129,7 +129,7 @@ func TestPanelsFillTheGridWithoutOverlap(t *testing.T) {
 }
 
 func TestEachPanelExplainsItself(t *testing.T) {
-	known := []string{units.Short, units.String, units.PercentUnit, units.Seconds, units.BytesPerSecondSI, tokensPerSecond, perSecond, perMinute}
+	known := []string{units.Short, units.String, units.PercentUnit, units.Seconds, units.BytesPerSecondSI, tokensPerSecond, perSecond, perMinute, secondsPerSecond}
 	each(t, alerts.Defaults(), func(t *testing.T, d document) {
 		for _, p := range d.Panels {
 			if p.Type == "row" {
@@ -167,6 +167,8 @@ func unitByName(expr string) string {
 		return ""
 	case strings.Contains(first, "_bytes"):
 		return units.BytesPerSecondSI
+	case strings.Contains(first, "_seconds:rate"):
+		return secondsPerSecond
 	case strings.Contains(first, "_seconds"):
 		return units.Seconds
 	case strings.Contains(first, "_tokens"):

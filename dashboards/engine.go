@@ -26,6 +26,8 @@ func engineRows() []row {
 }
 
 var (
+	offered         = sum(rate("kvscope_handovers_offered_total"))
+	received        = sum(rate("kvscope_handovers_received_total"))
 	transfers       = sum(rate("kvscope_connector_transfer_size_bytes_count"))
 	failedTransfers = sum(rate("kvscope_connector_failed_transfers_total"))
 	held            = sum(overRanks("kvscope_reqs_to_send"))
@@ -44,12 +46,12 @@ func engineHeadline() []panel {
 			about: "The highest severity among the findings below. None is only shown while the engine answers.",
 		},
 		tile{
-			title: "KV received, 2 min", unit: units.PercentUnit, empty: "–", expr: "min(" + engineReceived + ")",
-			about: "Share of the uncached prompt tokens whose KV arrived, and at most the share of transfers that succeed. Only a decode with traffic has one." + twoMinutes,
+			title: "Hand-overs offered", unit: perSecond, empty: "–", expr: offered,
+			about: "Requests finished for hand-over. Only a prefill has any.",
 		},
 		tile{
-			title: "Transfers", unit: perSecond, expr: transfers,
-			about: "Successful transfers, one per request and rank. Decode makes them, or prefill in push mode; the other side shows zero.",
+			title: "Hand-overs received", unit: perSecond, empty: "–", expr: received,
+			about: "Requests whose KV arrived, however many ranks moved it. Only a decode has any. Fleet sets them against the offers.",
 		},
 		tile{
 			title: "Transfers failing", unit: units.PercentUnit, steps: failedSteps, empty: "No transfers",
@@ -92,12 +94,17 @@ func transferPanels() []panel {
 	return []panel{
 		chart{
 			title: "Prompt tokens by source", unit: tokensPerSecond, stacked: true, lines: tokensBySource(purple, func(all string) string { return all }),
-			about: "Prefill should compute, and decode should not. " + sourcesNote,
+			about: "Prefill should compute, and decode only what the router keeps from prefill. " + sourcesNote,
 		},
 		chart{
-			title: "Transfers by outcome", unit: perSecond, stacked: true,
-			about: "One per request and rank. If both fall to zero while prompts go on, nobody asks for the KV.",
-			lines: []line{{legend: "succeeded", expr: transfers, colour: green}, {legend: "failed", expr: failedTransfers, colour: red}},
+			title: "Hand-overs", unit: perSecond,
+			about: "In requests, whatever the ranks. Long prompts that a decode computes are lost hand-overs, or else the router's choice: Fleet tells which.",
+			lines: []line{
+				{legend: "offered", expr: offered, colour: blue},
+				{legend: "received", expr: received, colour: green},
+				{legend: "failed", expr: sum(rate("kvscope_handovers_failed_total")), colour: red},
+				{legend: "long prompts computed", expr: sum(rate("kvscope_long_prompts_computed_total")), colour: purple},
+			},
 		},
 		chart{
 			title: "Time of a transfer", unit: units.Seconds, empty: noTransfers, lines: percentiles(rate("kvscope_connector_transfer_duration_seconds_bucket")),
@@ -145,8 +152,8 @@ func heldPanels() []panel {
 		},
 		chart{
 			title: "Expired unfetched", unit: perSecond,
-			about: "Requests whose blocks were freed before decode came, once per rank. Clients that cancel cause a few.",
-			lines: []line{{legend: "expired", expr: sum(rate("kvscope_connector_expired_requests_total")), colour: orange}},
+			about: "Hand-overs whose blocks were freed before decode came. Clients that cancel cause a few. The siblings of a request with n above 1 are left out.",
+			lines: []line{{legend: "expired", expr: sum(rate("kvscope_handovers_expired_total")), colour: orange}},
 		},
 	}
 }
@@ -188,6 +195,7 @@ func requestPanels() []panel {
 				{legend: "running", expr: sum("kvscope_requests_running"), colour: blue},
 				{legend: "waiting", expr: sum("kvscope_requests_waiting"), colour: purple},
 				{legend: "deferred", expr: sum("kvscope_requests_deferred"), colour: orange},
+				{legend: "KV may yet come", expr: sum("kvscope_handovers_waiting"), colour: plain, yardstick: true},
 			},
 		},
 		chart{

@@ -17,7 +17,7 @@ const answering = `(kvscope_source_up{source="vllm"} == 1)`
 
 func findingCount(title string, severity model.Severity, colour string) tile {
 	return tile{
-		title: title, width: 2, unit: units.Short, steps: anyIs(colour),
+		title: title, width: 5, unit: units.Short, steps: anyIs(colour),
 		about: "Active findings of the severity " + string(severity) + ". Zero speaks only for the engines that kvscope can see.",
 		expr:  wholePool(`count(kvscope_finding{severity="` + string(severity) + `"}) or 0 * count(` + answering + `)`),
 	}

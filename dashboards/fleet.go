@@ -12,24 +12,11 @@ import (
 func fleetRows() []row {
 	return []row{
 		{"What is wrong now", []panel{causeList(), poolList(), fleetFindings()}},
-		{"Where the prompt tokens go", ledgerPanels()},
+		{"The ledger", ledgerPanels()},
 		{"Prefill by decode", pairPanels()},
 		{"Engines: $engine", []panel{engineList(), outlierList(), compatList()}},
 	}
 }
-
-const missing = `kvscope_finding{kind=~"transfer_stopped|transfer_partial|transfer_failed|handshake_failed", severity!="info"}`
-
-// moving gives each pool a value of movingWords.
-var moving = wholePool(`3 * group by (POOL) (
-  (kvscope_finding{kind=~"transfer_failed|handshake_failed", severity="critical"} or kvscope_finding{kind="transfer_stopped", severity!="info"})
-  unless on (POOL) (` + alerts.EngineReceivedTokens + ` > 0 unless on (ENGINE) ` + missing + `)
-)
-or 2 * group by (POOL) (` + missing + ` or ` + alerts.TwiceRatio + ` >= 0.25)
-or group by (POOL) (` + alerts.ReceivedTokens + ` > 0)
-or 0 * group by (POOL) (` + alerts.ReceivedTokens + `)`)
-
-var movingWords = words{"3": word("No", red), "2": word("Partly", orange), "1": word("Yes", green), "0": word("None seen", grey)}
 
 var (
 	twiceSteps  = []step{{0, green}, {0.1, orange}, {0.25, red}}
@@ -37,80 +24,31 @@ var (
 	cacheSteps  = []step{{0.9, orange}}
 )
 
-// unlessFailing caps a share of received tokens. A request that ends in an error has no tokens, so 100% would stand beside failures.
-func unlessFailing(received, failed string) string {
-	return "((1 - " + failed + ") < (" + received + ") or " + received + " or 1 - " + failed + " == 0)"
-}
-
-var (
-	poolReceived   = unlessFailing(alerts.TransferredRatio, alerts.FailedRatio)
-	engineReceived = unlessFailing(ratio(alerts.EngineReceivedTokens, "("+alerts.EngineReceivedTokens+" + "+alerts.EngineComputedTokens+")"), alerts.EngineFailedRatio)
-)
-
 const twoMinutes = " It is a mean over two minutes, so it trails the findings."
 
 func fleetHeadline() []panel {
-	return []panel{
+	return append(ledgerTiles(),
 		tile{
-			title: "KV moving, worst pool", width: 4, unit: units.Short, expr: "max(" + moving + ")", words: movingWords,
-			about: "The worst of the chosen pools. No: it has a finding, and no decode without one receives KV. Partly: some decodes or requests go without. " +
-				"None seen: no KV and no finding, as in an idle pool.",
-		},
-		tile{
-			title: "KV received, 2 min", width: 4, unit: units.PercentUnit, expr: "min(" + poolReceived + ")",
-			about: "Share of decode's uncached prompt tokens whose KV arrived, in the worst pool, and at most the share of transfers that succeed. It has no colour: a router that keeps short prompts from prefill rightly lowers it." + twoMinutes,
-		},
-		tile{
-			title: "Computed twice, 2 min", width: 4, unit: units.PercentUnit, expr: "max(" + alerts.TwiceRatio + ")", steps: twiceSteps,
-			about: "Share of the KV that prefill computed and decode then computed again, in the worst pool. It takes traffic, and both sides in sight." + twoMinutes,
-		},
-		tile{
-			title: "Failing, 2 min", unit: units.PercentUnit, expr: "max(" + alerts.FailedRatio + ")", steps: failedSteps, empty: "No transfers",
+			title: "Failing, 2 min", width: 5, unit: units.PercentUnit, expr: "max(" + alerts.FailedRatio + ")", steps: failedSteps, empty: "No transfers",
 			about: "Share of the transfers that end in an error, in the worst pool. A transfer that is never tried does not fail." + twoMinutes,
 		},
 		findingCount("Critical", model.Critical, red),
 		findingCount("Warnings", model.Warning, orange),
 		tile{
-			title: "Engines", width: 2, unit: units.Short, expr: wholePool("count(" + answering + ")"),
+			title: "Engines", width: 5, unit: units.Short, expr: wholePool("count(" + answering + ")"),
 			about: "Engines whose metrics kvscope reads now. Compare it with the number that should be running.",
 		},
 		tile{
-			title: "Out of sight", unit: units.Short, steps: anyIs(orange),
+			title: "Out of sight", width: 4, unit: units.Short, steps: anyIs(orange),
 			expr:  wholePool(`count(kvscope_source_up{source="vllm", ` + unexpected() + `} == 0 or ` + silentNodes + `) or 0 * count(` + answering + `)`),
 			about: "Engines that do not answer, and nodes of any pool whose kvscope does not. A fault there shows nowhere on this page. Fabric lists them.",
 		},
-	}
-}
-
-func causeList() list {
-	// The ledger names no kind. A loss that no engine notices is a partial one.
-	byLedger := `group by (POOL, kind) (kvscope_finding{kind="transfer_stopped"}@pool) * on (POOL) group_left (cause) topk by (POOL) (1, ` + alerts.LedgerCause + ")" +
-		"\nor on (POOL) " + alerts.Labelled(alerts.LedgerCause, "kind", string(model.TransferPartial))
-	return list{
-		title: "Leading cause, from all nodes together", height: 6, empty: "None: no pool is harmed enough to page, or the rules are not loaded",
-		about:   "The cause that a page names, or else the one that the ledger shows. Trust it over a single finding: one node sees only one side.",
-		rows:    withAdvice("group by (POOL, kind, cause) (" + alerts.LeadingCause + " or on (POOL) " + byLedger + ")"),
-		columns: []column{poolColumn, kindColumn, causeColumn, adviceColumn()},
-	}
-}
-
-func poolList() list {
-	return list{
-		title: "Pools", about: "The headline for each pool. Click one to see it alone.", width: 10, height: 8,
-		rows: "group by (POOL) (kvscope_engine_info@pool)", key: "POOL", worstFirst: "KV moving",
-		columns: []column{
-			poolColumn,
-			{title: "KV moving", expr: moving, unit: units.Short, words: movingWords},
-			{title: "Received", expr: poolReceived, unit: units.PercentUnit},
-			{title: "Twice", expr: alerts.TwiceRatio, unit: units.PercentUnit, steps: twiceSteps},
-			{title: "Failing", expr: alerts.FailedRatio, unit: units.PercentUnit, steps: failedSteps},
-		},
-	}
+	)
 }
 
 func fleetFindings() list {
 	l := findingList("Findings", "What each node's kvscope concludes by itself. Click an engine for the meaning, the first step and its charts.", "kvscope_finding@pool")
-	l.width, l.height = 14, 8
+	l.height = 8
 	return l
 }
 
@@ -122,47 +60,7 @@ func tokensBySource(computed string, of func(string) string) []line {
 	return []line{source("external_kv_transfer", green), source("local_cache_hit", blue), source("local_compute", computed)}
 }
 
-const sourcesNote = "external_kv_transfer also counts offload hits, and loads that failed."
-
-func ledgerPanels() []panel {
-	onDecode := func(expr string) string { return wholePool(ofSide(model.RoleDecode, expr)) }
-	return []panel{
-		chart{
-			title: "Decode's prompt tokens by source", unit: tokensPerSecond, width: 12, stacked: true, lines: tokensBySource(orange, onDecode),
-			about: "In good health nearly all are transferred or cached. When orange replaces green, decode is doing prefill's work. " + sourcesNote,
-		},
-		chart{
-			title: "The ledger: what became of prefill's work", unit: tokensPerSecond, width: 12, stacked: true,
-			about: "Green and blue should fill the space under the dashed line. Red was prefilled for nothing. If the line itself falls while decode stays busy, the router bypasses prefill." + twoMinutes,
-			lines: []line{
-				{legend: "received by decode", expr: sum(alerts.ReceivedTokens), colour: green},
-				{legend: "decode had it already", expr: sum(alerts.CachedTokens), colour: blue},
-				{legend: "wasted", expr: sum(alerts.WastedTokens), colour: red},
-				{legend: "prefilled", expr: sum(alerts.PrefilledTokens), colour: plain, yardstick: true},
-			},
-		},
-		chart{
-			title: "Wasted work, as a share of prefill's", unit: units.PercentUnit, least: 0.25, stacked: true, empty: "No data: it takes traffic, and both sides in sight",
-			about: "Prefilled tokens that decode did not get. Red it computed again. Grey it never served: the request was cancelled, dropped or failed. A flicker of grey is only the two sides being read at different moments.",
-			lines: []line{
-				{legend: "computed twice", expr: ratio(sum(alerts.TwiceTokens), sum(alerts.PrefilledTokens)), colour: red},
-				{legend: "never served", expr: ratio(sum(alerts.WastedTokens+" - "+alerts.TwiceTokens), sum(alerts.PrefilledTokens)), colour: grey},
-			},
-		},
-		chart{
-			title: "Requests held on prefill", unit: units.Short, empty: needsWorkers,
-			about: "Finished requests whose blocks wait for decode. A few come and go; a level that climbs or stays high is a leak.",
-			lines: []line{
-				{legend: "held", expr: wholePool(sum(overRanks("kvscope_reqs_to_send"))), colour: blue},
-				{legend: "overdue", expr: wholePool(sum(overRanks("kvscope_reqs_to_send_overdue"))), colour: red},
-			},
-		},
-		chart{
-			title: "Time to first token on decode", unit: units.Seconds, lines: percentiles(onDecode(firstTokens)),
-			about: "What users feel of a fault. It includes the transfer or the recomputation, but not the time on prefill.",
-		},
-	}
-}
+const sourcesNote = "These are vLLM's own counts: unlike the ledger's, external_kv_transfer includes offload hits and loads that failed."
 
 var (
 	firstTokens = rate("kvscope_time_to_first_token_seconds_bucket")
@@ -188,20 +86,23 @@ func pairPanels() []panel {
 	}
 }
 
-var kvBytes = rate("kvscope_connector_transfer_size_bytes_sum")
+var (
+	kvBytes         = rate("kvscope_connector_transfer_size_bytes_sum")
+	engineHandOvers = rate("kvscope_handovers_offered_total") + " or " + rate("kvscope_handovers_received_total")
+)
 
 func engineList() list {
 	return list{
 		title: "Engines side by side", height: 9, key: "ENGINE", worstFirst: "Worst finding",
-		about: "Sort by a column to find the engine that differs from its siblings. A dash is a figure that its role or its sources do not give.",
+		about: "Sort by a column to find the engine that differs from its siblings. Hand-overs are those that a prefill offers or a decode receives. A dash is a figure that its role or its sources do not give.",
 		rows:  "group by (ENGINE, role, instance) (kvscope_engine_info)",
 		columns: []column{
 			poolColumn, engineColumn, {title: "Role", label: "role"}, nodeColumn,
 			{title: "Worst finding", expr: ranked + " or on (ENGINE) 0 * " + answering, unit: units.Short, words: severityWords},
-			{title: "KV received", expr: engineReceived, unit: units.PercentUnit},
+			{title: "Hand-overs", expr: engineHandOvers, unit: perSecond},
 			{title: "Failing", expr: alerts.EngineFailedRatio, unit: units.PercentUnit, steps: failedSteps},
 			{title: "Speed", expr: ratio(kvBytes, rate("kvscope_connector_transfer_duration_seconds_sum")), unit: units.BytesPerSecondSI},
-			{title: "Held", expr: "kvscope_reqs_to_send", unit: units.Short},
+			{title: "Held", expr: "kvscope_handovers_held", unit: units.Short},
 			{title: "Cache in use", expr: "kvscope_kv_cache_usage_ratio", unit: units.PercentUnit, steps: cacheSteps},
 			{title: "First token p99", expr: quantile(0.99, "ENGINE, le", firstTokens), unit: units.Seconds},
 		},

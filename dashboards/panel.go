@@ -39,9 +39,10 @@ const (
 
 // Units that Grafana has no name for.
 const (
-	tokensPerSecond = "si:tok/s"
-	perSecond       = "suffix:/s"
-	perMinute       = "suffix:/min"
+	tokensPerSecond  = "si:tok/s"
+	perSecond        = "suffix:/s"
+	secondsPerSecond = "suffix: s/s"
+	perMinute        = "suffix:/min"
 )
 
 // step colours the values from its own up to the next step's.

@@ -40,6 +40,8 @@ type pair struct {
 	pool, suffix string
 	// worn gives it bad hardware, a leak and a source that is denied.
 	worn bool
+	// unwatchedDecode hides its decode from kvscope.
+	unwatchedDecode bool
 }
 
 func (p pair) name(role model.Role) string { return p.pool + "/" + string(role) + "-" + p.suffix }

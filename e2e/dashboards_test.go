@@ -37,6 +37,8 @@ type expectation struct {
 var (
 	noData   = expectation{low: -1}
 	anything = expectation{high: 1e15}
+	// some is a pool's hand-overs a second, in a window of two minutes that is still filling.
+	some = expectation{low: 1, high: 3 * requestRate}
 )
 
 func is(value float64) expectation     { return expectation{low: value, high: value} }
@@ -49,16 +51,17 @@ func (e expectation) at(labels string) expectation {
 
 // Panels that several expectations are about.
 const (
-	moving, received = "fleet/KV moving, worst pool", "fleet/KV received, 2 min"
-	twice, failing   = "fleet/Computed twice, 2 min", "fleet/Failing, 2 min"
-	speeds, failures = "fleet/Speed by pair", "fleet/Failures by pair"
-	rdma, nvlink     = "fabric/KV beside RDMA", "fabric/KV beside NVLink"
+	moving, failing   = "fleet/KV moving, worst pool", "fleet/Failing, 2 min"
+	offered, received = "fleet/Offered, 2 min", "fleet/Received, 2 min"
+	lost, wasted      = "fleet/Lost, 2 min", "fleet/Prefill time wasted, 2 min"
+	speeds, failures  = "fleet/Speed by pair", "fleet/Failures by pair"
+	rdma, nvlink      = "fabric/KV beside RDMA", "fabric/KV beside NVLink"
 )
 
 // expectations are about the first query of a panel.
 var expectations = map[choice]map[string]expectation{
 	ofPool("good"): {
-		moving: is(1), received: is(1), twice: is(0), failing: is(0),
+		moving: is(1), offered: some, received: some, lost: expectation{high: 0.5}, failing: is(0),
 		"fleet/Critical": is(0), "fleet/Warnings": is(0), "fleet/Engines": is(4), "fleet/Out of sight": is(1),
 		"fabric/Engines on TCP": is(0), "fabric/NVLinks down": is(0), "fabric/RDMA ports down": is(0), "fabric/Sources down": is(1),
 		"fabric/Last round of each probe":    is(1).at("target=far:1 outcome=hung"),
@@ -67,27 +70,30 @@ var expectations = map[choice]map[string]expectation{
 		speeds: around(13e9).at("prefill=good/prefill-push decode=good/decode-push"),
 	},
 	ofPool("stopped"): {
-		moving: is(3), received: is(0), twice: is(1), failing: noData,
+		moving: is(4), offered: some, received: is(0), lost: some, wasted: expectation{low: 0.01, high: 1e3}, failing: noData,
 		"fleet/Leading cause, from all nodes together": is(1).at("kind=transfer_stopped cause=params_not_issued"),
 	},
 	ofPool("rough"): {
-		moving: is(2), received: around(0.5), failing: around(0.5),
+		moving: is(3), received: some, failing: around(0.5),
 		speeds:   around(1e9).at("prefill=rough/prefill-tcp decode=rough/decode-tcp"),
 		failures: around(60 * ranks * requestRate).at("prefill=rough/prefill-failing decode=rough/decode-failing"),
 
 		"fabric/Engines on TCP": is(1), "fabric/NVLinks down": is(1), "fabric/Sources down": is(2),
 	},
-	ofPool(".*"): {moving: is(3), failures: is(0).at("decode=rough/decode-tcp")},
+	// Its decodes have no kvscope, so nothing may pass for lost, or for not lost.
+	ofPool("half-seen"):      {offered: some, received: noData, lost: noData, wasted: noData, moving: noData},
+	ofPool("good|half-seen"): {received: some, lost: noData, wasted: noData},
+	ofPool(".*"):             {moving: is(4), failures: is(0).at("decode=rough/decode-tcp")},
 
 	ofEngine("good/decode-0"): {
-		"engine/Worst finding": is(0), "engine/KV received, 2 min": is(1), "engine/Transfers": around(ranks * requestRate),
+		"engine/Worst finding": is(0), "engine/Hand-overs received": around(requestRate), "engine/Hand-overs offered": noData,
 		"fabric/KV moved": around(kvRate), rdma: around(kvRate), nvlink: around(nvlinkRate),
 		// An engine that is left chosen must not hide the fleet's trouble.
-		moving: is(3),
+		moving: is(4),
 	},
-	ofEngine("rough/decode-failing"): {"engine/Worst finding": is(3), "engine/Transfers failing": is(1), "engine/KV received, 2 min": is(0)},
+	ofEngine("rough/decode-failing"): {"engine/Worst finding": is(3), "engine/Transfers failing": is(1), "engine/Hand-overs received": is(0)},
 	ofEngine("rough/prefill-tcp"):    {"engine/Overdue": is(leaked)},
-	ofEngine("stopped/prefill-0"):    {"engine/Requests held": is(0)},
+	ofEngine("stopped/prefill-0"):    {"engine/Requests held": is(0), "engine/Hand-overs offered": around(requestRate)},
 	// The other ports of its node are busy.
 	ofEngine("rough/decode-tcp"): {rdma: is(0)},
 	// The other node has a busy port of the same name.
@@ -98,6 +104,8 @@ var expectations = map[choice]map[string]expectation{
 }
 
 const (
+	// seenPools have both sides in sight.
+	seenPools   = "good|stopped|rough"
 	requestRate = 20
 	// kvRate is in bytes a second: a mean prompt has 1,173 tokens of 128 KiB.
 	kvRate = requestRate * 1173 << 17
@@ -118,6 +126,7 @@ func simulatedPairs() []pair {
 		{Live: live(simulate.ParamsNotIssued, false), pool: "stopped", suffix: "0"},
 		{Live: live(simulate.OverTCP, false), pool: "rough", suffix: "tcp", worn: true},
 		{Live: live(simulate.TransferFails, false), pool: "rough", suffix: "failing"},
+		{Live: live(simulate.None, false), pool: "half-seen", suffix: "0", unwatchedDecode: true},
 	}
 }
 
@@ -131,7 +140,8 @@ func watchPairs(t *testing.T, pairs []pair) *stack {
 	s := &stack{TB: t, folder: t.TempDir(), prometheus: testenv.FreeAddress(t)}
 	dead := httptest.NewServer(http.NotFoundHandler())
 	t.Cleanup(dead.Close)
-	targets := fmt.Sprintf("[%q, %q, %q, %q]", startNode(t, model.RolePrefill, pairs), startNode(t, model.RoleDecode, pairs), startCanary(t), dead.Listener.Addr())
+	watched := slices.DeleteFunc(slices.Clone(pairs), func(p pair) bool { return p.unwatchedDecode })
+	targets := fmt.Sprintf("[%q, %q, %q, %q]", startNode(t, model.RolePrefill, pairs), startNode(t, model.RoleDecode, watched), startCanary(t), dead.Listener.Addr())
 	testenv.Start(s, prometheus, "--web.listen-address="+s.prometheus, "--storage.tsdb.path="+filepath.Join(s.folder, "data"),
 		"--config.file="+s.write("prometheus.yml", `
 global: {scrape_interval: 1s, evaluation_interval: 2s}
@@ -155,8 +165,8 @@ func TestDashboardsShowTwoNodes(t *testing.T) {
 		pending[fmt.Sprintf("%s with %+v", name, c)] = func() error { return s.expect(expr, c, e) }
 	}
 	for name, expr := range queries {
-		want(name, expr, ofPool(".*"), anything)
-		want(name, expr, choice{".*", ".*", ".*"}, anything)
+		want(name, expr, ofPool(seenPools), anything)
+		want(name, expr, choice{".*", seenPools, ".*"}, anything)
 	}
 	s.await("count_over_time(" + alerts.TwiceRatio + "[1m]) >= 3")
 	settle(t, pending)
