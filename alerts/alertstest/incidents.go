@@ -128,7 +128,10 @@ var incidentScenarios = []scenario{
 			}
 			return slices.Concat(p, d)
 		},
-		fires: []Firing{{Alert: "KVTransferStopped", By: 2.5, Until: 10, Over: 11.25, Says: []string{"Affects 25% of the pool's prefill engines.", "Seen on p0 (node-p0).", "(params_not_issued)"}}},
+		fires: []Firing{
+			{Alert: "KVTransferStopped", By: 2.5, Until: 10, Over: 11.25, Says: []string{"Affects 25% of the pool's prefill engines.", "Seen on p0 (node-p0).", "(params_not_issued)"}},
+			{Alert: "KVTransferPartial"},
+		},
 	},
 	{
 		name: "a prefill that issues nothing is replaced by another", minutes: 36, step: time.Minute,
@@ -186,6 +189,33 @@ var incidentScenarios = []scenario{
 		fires: []Firing{
 			{Alert: "KVEngineHung", After: 2.5, By: 3.5, Until: 10, Over: 19, Says: []string{"Affects 50% of the pool's decode engines.", "Seen on d0 (node-d0).", "py-spy"}, Omits: []string{":10942"}},
 			{Alert: "KVBlocksStranded", By: 8, Says: []string{"(engine_hung)"}, Omits: []string{"never_claimed"}},
+		},
+	},
+	{
+		name: "a decode without a connector loses half, and no ticket blames the router", minutes: 8,
+		fleet: func(m float64) []Engine {
+			p, d := pool(1, 2)
+			each(d[:1], neverReceived, goesWithout(m), finds("misconfigured/connector_missing/warning"))
+			p[0].Expiring, p[0].Held = 10, 300
+			return slices.Concat(p, d)
+		},
+		fires: []Firing{
+			{Alert: "KVTransferStopped", By: 6, Says: []string{"(connector_missing)"}}, {Alert: "KVMisconfigured"},
+		},
+	},
+	{
+		name: "a loss beside failed handshakes has a ticket with the page's cause", minutes: 8,
+		fleet: func(m float64) []Engine {
+			p, d := pool(1, 2)
+			if m >= 1 {
+				each(d[:1], fails, finds(mismatched))
+				each(d[1:], recomputes(0.2))
+			}
+			return slices.Concat(p, d)
+		},
+		fires: []Firing{
+			{Alert: "KVHandshakeFailing", By: 2.5},
+			{Alert: "KVTransferPartial", By: 7, Says: []string{"Cause: compat_hash_mismatch"}, Omits: []string{"params_not_issued"}},
 		},
 	},
 	{
