@@ -24,8 +24,9 @@ const (
 )
 
 // moving gives each pool a value of movingWords. Red takes proof: the ledger's verdict, failures, a hang, or a prefill's own memory.
+// The verdict of a stop stands until most hand-overs arrive again, so it is red only while none does.
 var moving = wholePool(`4 * group by (POOL) (
-  ` + alerts.LedgerVerdict + `{kind="transfer_stopped"}
+  ` + alerts.LedgerVerdict + `{kind="transfer_stopped"} unless on (POOL) ` + rate("kvscope_handovers_received_total") + ` > 0
   or (
     kvscope_finding{kind=~"transfer_failed|handshake_failed|engine_hung", severity="critical"}
     or ` + ofSide(model.RolePrefill, `kvscope_finding{kind="transfer_stopped", severity="critical"}`) + `
@@ -49,7 +50,7 @@ func ledgerTiles() []panel {
 	return []panel{
 		tile{
 			title: "KV moving, worst pool", width: 4, unit: units.Short, expr: "max(" + moving + ")", words: movingWords,
-			about: "No: the ledger has proved a stop, or an engine shows a grave fault and no sound decode receives KV. " +
+			about: "No: the ledger has proved a stop and nothing arrives, or an engine shows a grave fault and no sound decode receives KV. " +
 				"Partly: a loss is proved, or some engines fail or hang. In doubt: decode computes long prompts, which the router may have chosen. " +
 				"None seen: no KV and no finding, as in an idle pool.",
 		},

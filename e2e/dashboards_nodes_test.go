@@ -57,6 +57,7 @@ type node struct {
 }
 
 func (n *node) Status() *model.Status { return n.status.Load() }
+func (*node) Now() time.Time          { return time.Now() }
 func (*node) Stalled() bool           { return false }
 func (*node) Reload() error           { return nil }
 func (*node) ConfigLoaded() bool      { return true }
