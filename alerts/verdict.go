@@ -136,6 +136,8 @@ func verdict() string {
 # A verdict that has stood for some evaluations holds until it is mended, or one side has gone for good.
 or $verdict and $verdict offset 30s and $verdict offset 45s
   and on ($pool) count by ($pool) (max_over_time($serving[$replacement])) == 2
+  # The lighter verdict with which a grave loss began must not outlast its page.
+  unless ($verdict{severity="warning"} and on ($pool) $verdict{severity="critical"} and on ($pool) ALERTS{severity="critical", alertstate="firing"})
   unless (
 ` + mended() + "\n)\n)"
 }
