@@ -323,7 +323,7 @@ groups:
             {{ end -}}
             {{ $id := print $kind "/" .Labels.cause -}}
             {{ if eq $id "misconfigured/connector_missing" -}}
-            Cause: requests ask for KV transfer, but the engine has no connector, so every prompt is computed twice (connector_missing).
+            Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
             {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
             Cause: the router sends incomplete kv_transfer_params, and those requests are left waiting (invalid_transfer_params).
@@ -364,6 +364,9 @@ groups:
             {{ else if eq $id "transfer_failed/rdma_completion_error" -}}
             Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
             Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
+            {{ else if eq $id "transfer_failed/connector_crashed" -}}
+            Cause: the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
+            Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search vLLM's and NIXL's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
             {{ else if eq $id "transfer_failed/peer_disconnected" -}}
             Cause: the connection to the peer was lost (peer_disconnected).
             Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
@@ -391,6 +394,9 @@ groups:
             {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
             Cause: not known (transfer_stopped).
             Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
+            {{ else if eq $id "transfer_stopped/prefill_request_failed" "transfer_partial/prefill_request_failed" -}}
+            Cause: the router's requests to prefill fail (prefill_request_failed).
+            Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
             {{ else if eq $id "blocks_stranded/read_after_expiry" -}}
             Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
             Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
@@ -462,7 +468,7 @@ groups:
             {{ end -}}
             {{ $id := print $kind "/" .Labels.cause -}}
             {{ if eq $id "misconfigured/connector_missing" -}}
-            Cause: requests ask for KV transfer, but the engine has no connector, so every prompt is computed twice (connector_missing).
+            Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
             {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
             Cause: the router sends incomplete kv_transfer_params, and those requests are left waiting (invalid_transfer_params).
@@ -503,6 +509,9 @@ groups:
             {{ else if eq $id "transfer_failed/rdma_completion_error" -}}
             Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
             Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
+            {{ else if eq $id "transfer_failed/connector_crashed" -}}
+            Cause: the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
+            Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search vLLM's and NIXL's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
             {{ else if eq $id "transfer_failed/peer_disconnected" -}}
             Cause: the connection to the peer was lost (peer_disconnected).
             Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
@@ -530,6 +539,9 @@ groups:
             {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
             Cause: not known (transfer_stopped).
             Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
+            {{ else if eq $id "transfer_stopped/prefill_request_failed" "transfer_partial/prefill_request_failed" -}}
+            Cause: the router's requests to prefill fail (prefill_request_failed).
+            Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
             {{ else if eq $id "blocks_stranded/read_after_expiry" -}}
             Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
             Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
@@ -601,7 +613,7 @@ groups:
             {{ end -}}
             {{ $id := print $kind "/" .Labels.cause -}}
             {{ if eq $id "misconfigured/connector_missing" -}}
-            Cause: requests ask for KV transfer, but the engine has no connector, so every prompt is computed twice (connector_missing).
+            Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
             {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
             Cause: the router sends incomplete kv_transfer_params, and those requests are left waiting (invalid_transfer_params).
@@ -642,6 +654,9 @@ groups:
             {{ else if eq $id "transfer_failed/rdma_completion_error" -}}
             Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
             Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
+            {{ else if eq $id "transfer_failed/connector_crashed" -}}
+            Cause: the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
+            Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search vLLM's and NIXL's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
             {{ else if eq $id "transfer_failed/peer_disconnected" -}}
             Cause: the connection to the peer was lost (peer_disconnected).
             Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
@@ -669,6 +684,9 @@ groups:
             {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
             Cause: not known (transfer_stopped).
             Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
+            {{ else if eq $id "transfer_stopped/prefill_request_failed" "transfer_partial/prefill_request_failed" -}}
+            Cause: the router's requests to prefill fail (prefill_request_failed).
+            Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
             {{ else if eq $id "blocks_stranded/read_after_expiry" -}}
             Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
             Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
@@ -739,7 +757,7 @@ groups:
             {{ end -}}
             {{ $id := print $kind "/" .Labels.cause -}}
             {{ if eq $id "misconfigured/connector_missing" -}}
-            Cause: requests ask for KV transfer, but the engine has no connector, so every prompt is computed twice (connector_missing).
+            Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
             {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
             Cause: the router sends incomplete kv_transfer_params, and those requests are left waiting (invalid_transfer_params).
@@ -780,6 +798,9 @@ groups:
             {{ else if eq $id "transfer_failed/rdma_completion_error" -}}
             Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
             Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
+            {{ else if eq $id "transfer_failed/connector_crashed" -}}
+            Cause: the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
+            Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search vLLM's and NIXL's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
             {{ else if eq $id "transfer_failed/peer_disconnected" -}}
             Cause: the connection to the peer was lost (peer_disconnected).
             Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
@@ -807,6 +828,9 @@ groups:
             {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
             Cause: not known (transfer_stopped).
             Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
+            {{ else if eq $id "transfer_stopped/prefill_request_failed" "transfer_partial/prefill_request_failed" -}}
+            Cause: the router's requests to prefill fail (prefill_request_failed).
+            Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
             {{ else if eq $id "blocks_stranded/read_after_expiry" -}}
             Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
             Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
@@ -940,7 +964,7 @@ groups:
             {{ end -}}
             {{ $id := print $kind "/" .Labels.cause -}}
             {{ if eq $id "misconfigured/connector_missing" -}}
-            Cause: requests ask for KV transfer, but the engine has no connector, so every prompt is computed twice (connector_missing).
+            Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
             {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
             Cause: the router sends incomplete kv_transfer_params, and those requests are left waiting (invalid_transfer_params).
@@ -981,6 +1005,9 @@ groups:
             {{ else if eq $id "transfer_failed/rdma_completion_error" -}}
             Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
             Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
+            {{ else if eq $id "transfer_failed/connector_crashed" -}}
+            Cause: the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
+            Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search vLLM's and NIXL's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
             {{ else if eq $id "transfer_failed/peer_disconnected" -}}
             Cause: the connection to the peer was lost (peer_disconnected).
             Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
@@ -1008,6 +1035,9 @@ groups:
             {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
             Cause: not known (transfer_stopped).
             Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
+            {{ else if eq $id "transfer_stopped/prefill_request_failed" "transfer_partial/prefill_request_failed" -}}
+            Cause: the router's requests to prefill fail (prefill_request_failed).
+            Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
             {{ else if eq $id "blocks_stranded/read_after_expiry" -}}
             Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
             Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
@@ -1077,11 +1107,14 @@ groups:
             {{ else if eq $id "misconfigured/memory_registration_failed" -}}
             Cause: the KV cache could not be registered with the network card (memory_registration_failed).
             Next: Check that GPUDirect RDMA works on the node (nvidia_peermem is loaded, or the driver has DMA-BUF), that `ulimit -l` is unlimited, and that UCX_NET_DEVICES lists only the cards beside the GPUs. If it began with a new image, roll that back.
+            {{ else if eq $id "misconfigured/connector_refused_config" -}}
+            Cause: the KV connector stopped it from starting (connector_refused_config).
+            Next: Read the exception, which often names the setting to change. If it names none, the connector does not support this model, attention backend or parallel layout in this version: roll back the last change to them, or to --kv-transfer-config.
             {{ else if eq $id "misconfigured/ucx_device_unavailable" -}}
             Cause: UCX_NET_DEVICES names a device that UCX cannot use (ucx_device_unavailable).
             Next: Name devices that `ucx_info -d` lists inside the container, with their port (mlx5_0:1). If it lists no RDMA device, give the container /dev/infiniband or its RDMA resource, and use an image with rdma-core.
             {{ else if eq $id "misconfigured/connector_missing" -}}
-            Cause: requests ask for KV transfer, but the engine has no connector, so every prompt is computed twice (connector_missing).
+            Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
             {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
             Cause: the router sends incomplete kv_transfer_params, and those requests are left waiting (invalid_transfer_params).
@@ -1151,7 +1184,7 @@ groups:
             Next: Remove enforce_handshake_compat from kv_connector_extra_config.
             {{ else if eq $id "misconfigured/undetermined" -}}
             Cause: not known (misconfigured).
-            Next: Compare the engine's flags, its VLLM_NIXL_* and UCX_* variables and its devices with those of one that works.
+            Next: Compare the engine's flags, its variables for NIXL and its transport, and its devices with those of one that works.
             {{ else -}}
             Cause: {{ .Labels.cause }}.
             {{ end -}}
@@ -1292,6 +1325,9 @@ groups:
             {{ if eq $id "transfer_failed/rdma_completion_error" -}}
             Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
             Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
+            {{ else if eq $id "transfer_failed/connector_crashed" -}}
+            Cause: the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
+            Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search vLLM's and NIXL's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
             {{ else if eq $id "transfer_failed/peer_disconnected" -}}
             Cause: the connection to the peer was lost (peer_disconnected).
             Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
@@ -1358,6 +1394,9 @@ groups:
             {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
             Cause: not known (transfer_stopped).
             Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
+            {{ else if eq $id "transfer_stopped/prefill_request_failed" "transfer_partial/prefill_request_failed" -}}
+            Cause: the router's requests to prefill fail (prefill_request_failed).
+            Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
             {{ else -}}
             Cause: {{ .Labels.cause }}.
             {{ end -}}
@@ -1502,7 +1541,7 @@ groups:
             {{ end -}}
             {{ $id := print $kind "/" .Labels.cause -}}
             {{ if eq $id "transport_degraded/emulated_data_path" -}}
-            Cause: UCX copies it in software instead of using RDMA or NVLink (emulated_data_path).
+            Cause: UCX copies it in software instead of moving it straight between the GPUs (emulated_data_path).
             Next: Give the container its RDMA devices, and let UCX_TLS include rc and cuda_ipc. On one node, the engines must see each other's GPUs and share the IPC and PID namespaces; drop expandable_segments from PYTORCH_CUDA_ALLOC_CONF. On EFA use the LIBFABRIC backend. UCX_PROTO_INFO=y should then show zero-copy.
             {{ else if eq $id "transport_degraded/low_throughput" -}}
             Cause: transfers of 64 MB or more move at under 1,000 MB/s, which is typical of TCP (low_throughput).
@@ -1518,10 +1557,10 @@ groups:
             Next: Compare the vLLM version, attention backend, KV cache layout and --block-size with those before the restart; roll back if the change was not meant. A larger --block-size on both sides, or cross-layer blocks, makes fewer descriptors.
             {{ else if eq $id "transport_degraded/slow_peer" -}}
             Cause: transfers with one peer take several times as long as those with the others (slow_peer).
-            Next: Look at that peer and its node: its link's rate and errors, whether it has its RDMA devices, and its UCX settings. Take it out of the router's pool meanwhile.
+            Next: Look at that peer and its node: its link's rate and errors, whether it has its RDMA devices, and its transport's settings. Take it out of the router's pool meanwhile.
             {{ else if eq $id "transport_degraded/speed_fell" -}}
             Cause: transfers take several times as long as those of like size used to (speed_fell).
-            Next: Find what changed at that time: this engine's or its peers' image, UCX settings, placement or links. kvscope_nixl_transport_samples_total shows which transport carries the KV.
+            Next: Find what changed at that time: this engine's or its peers' image, transport settings, placement or links. kvscope_nixl_transport_samples_total shows which transport carries the KV.
             {{ else if eq $id "transport_degraded/undetermined" -}}
             Cause: not known (transport_degraded).
             Next: Start decode with UCX_PROTO_INFO=y to see which transport carries the KV, and check the links between the two engines.
@@ -1569,7 +1608,7 @@ groups:
             Next: Look for AER messages in `dmesg`. Drain the node when you can, and reseat the card or its riser.
             {{ else if eq $id "link_unhealthy/rdma_port_down" -}}
             Cause: an RDMA port is down (rdma_port_down).
-            Next: Check `ibstat`, the cable and the switch's port, and on InfiniBand the subnet manager. Restart the engine once the port is back: UCX may not use it again.
+            Next: Check `ibstat`, the cable and the switch's port, and on InfiniBand the subnet manager. Restart the engine once the port is back: NIXL may not use it again.
             {{ else if eq $id "link_unhealthy/rdma_link_downed" -}}
             Cause: an RDMA port went down and came back (rdma_link_downed).
             Next: Check the cable and the transceivers (`mlxlink`), and the switch's log. Transfers under way have failed, and the engine may need a restart.
