@@ -180,10 +180,9 @@ func finds(finding string) func(*Engine) {
 	return func(e *Engine) { e.Findings = append(e.Findings, finding) }
 }
 
-func loads(e *Engine)    { e.Loading = true }
-func computes(e *Engine) { e.Computed = 1 }
-func fails(e *Engine)    { e.Failing = 1 }
-func idles(e *Engine)    { e.Requests = 0 }
+func loads(e *Engine) { e.Loading = true }
+func fails(e *Engine) { e.Failing = 1 }
+func idles(e *Engine) { e.Requests = 0 }
 
 func neverReceived(e *Engine) { e.Cold, e.Computed = true, 1 }
 
