@@ -77,6 +77,8 @@ unless on ($engine) kvscope_engine_info{role="aggregated"}
 and on ($engine, kind) (
   # A stop is found anew some minutes after kvscope restarts.
   max_over_time(kvscope_finding{kind="transfer_stopped"}[$bridge]) unless on ($engine) kvscope_kv_receiving == 1
+    # A prefill receives nothing. It has recovered after a minute in sight without the finding.
+    unless on ($engine) ($side{side="prefill"} and $side offset 1m unless on ($engine) max_over_time(kvscope_finding{kind="transfer_stopped"}[1m]))
   # An engine that had the fault is gone or restarted, and the pool has yet to prove itself.
   or max_over_time($paging[$replacement])
     unless on ($engine) (kvscope_engine_info unless on ($engine) ` + unproven + `)
@@ -91,6 +93,6 @@ func harmRules() []Rule {
 		record("suspect", "engine:kvscope_reads_after_expiry:increase15m", suspect),
 		record("paging", "engine:kvscope_paging:info", paging()),
 		record("incident", "pool:kvscope_incident:info",
-			"group by ($pool, kind) ($paging or "+asHarm(`$verdict{kind="transfer_partial", severity="critical"}`)+` or $verdict{severity="critical"}`+" or (\n"+unresolved+"\n))"),
+			"group by ($pool, kind) ($paging or "+asHarm(`$unmuted{kind="transfer_partial", severity="critical"}`)+` or $unmuted{severity="critical"}`+" or (\n"+unresolved+"\n))"),
 	}
 }

@@ -40,6 +40,8 @@ type pair struct {
 	pool, suffix string
 	// worn gives it bad hardware, a leak and a source that is denied.
 	worn bool
+	// unwatchedDecode hides its decode from kvscope.
+	unwatchedDecode bool
 }
 
 func (p pair) name(role model.Role) string { return p.pool + "/" + string(role) + "-" + p.suffix }
@@ -55,6 +57,7 @@ type node struct {
 }
 
 func (n *node) Status() *model.Status { return n.status.Load() }
+func (*node) Now() time.Time          { return time.Now() }
 func (*node) Stalled() bool           { return false }
 func (*node) Reload() error           { return nil }
 func (*node) ConfigLoaded() bool      { return true }
