@@ -102,6 +102,7 @@ func crashes() map[string][]string {
 			"2026-08-01T12:00:00.1Z ERROR nixl_connector.done_callback: Handshake with p failed\n" + stack(again, nixlWorker+"_nixl_handshake") + chained + stack("KeyError: 1", nixlWorker+"_note"),
 		},
 		"": {
+			died("TimeoutError", "vllm/distributed/kv_transfer/kv_connector/utils.py:result", "vllm/v1/executor/multiproc_executor.py:get_response"),
 			died(oom, mixin, modelCode),
 			died(oom, "vllm/attention/utils/kv_transfer_utils.py:wrapper", modelCode),
 			died(oom+"\n"+chained+stack("RuntimeError: CUDA error", nixlWorker+"wait_for_save"), modelCode),

@@ -98,6 +98,10 @@ func (t *trace) pass(at location) bool {
 	if at.names != nil {
 		t.suspect(at.names.kind, at.names.cause)
 	}
+	// A connector that gathers the workers' results only waited for them, and so meets whatever they died of.
+	if at.scope&inExecutor != 0 {
+		t.passed &^= inKVTransfer
+	}
 	if t.passed&inKVTransfer == 0 {
 		t.passed |= at.entered
 	}
