@@ -61,6 +61,7 @@ func crashes() map[string][]string {
 	}
 	return map[string][]string{
 		"connector_crashed×1": {
+			"Exception in thread sender:\n" + stack("OSError: gone", "vllm_acme/distributed/acme_connector.py:run"),
 			died("ZeroDivisionError: division by zero", mixin, nixlWorker+"get_finished"),
 			died("StopIteration", nixlWorker+"_send_heartbeats"),
 			died("_queue.Empty", nixlWorker+"get_finished", "queue.py:get"),
@@ -85,6 +86,7 @@ func crashes() map[string][]string {
 			dump(nixlWorker+"get_finished", modelCode),
 		},
 		"connector_refused_config×1": {
+			stack("IndexError: no such port", "lmcache/integration/vllm/adapter.py:_init_store", "lmcache/store.py:open"),
 			by("Worker", "multiproc_executor.py:880", "WorkerProc failed to start.\n"+stack("NotImplementedError: no such layout", nixlWorker+"_layout")),
 			stack("ModuleNotFoundError: No module named 'acme'", connectors[:len(connectors)-3]+"factory.py:get_connector_class"),
 			died("RuntimeError: odd stride", "vllm/v1/worker/gpu_worker.py:initialize_from_config", nixlWorker+"_stack_descs"),

@@ -88,7 +88,8 @@ var regions = []region{
 	// nixl_ep serves expert parallelism, and not KV.
 	{file: files(`(?:^|/)nixl(?:_cu\d+|_rocm)?/|nixl_(?:connector|utils)\.py$`), scope: inNIXL},
 	{file: files(`(?:^|/)kv_(?:transfer|connector)(?:/|\.py$)`), scope: inConnector},
-	// A connector from outside vLLM's tree is known by the methods that it must have.
+	// A connector from outside vLLM's tree is known by where plug-ins keep it, or by the methods that it must have.
+	{file: files(`/distributed/\w+_connector\w*\.py$|/lmcache/integration/`), scope: inConnector},
 	{function: functions(`start_load_kv|wait_for_layer_load|save_kv_layer|wait_for_save|register_kv_caches|get_num_new_matched_tokens`), scope: inConnector},
 	{function: functions(`_verify_kv_transfer_compat|_post_init_kv_transfer_config`), scope: inConnector | inStartUp},
 	{function: functions(`_update_from_kv_xfer_finished|_update_waiting_for_remote_kv|_connector_finished|_\w+_invalid_blocks|_build_kv_connector_meta`), scope: inScheduler},
@@ -105,7 +106,7 @@ var regions = []region{
 
 var (
 	// These say when a connector was entered, if they are its outermost frame.
-	enteredAtStartUp = functions(`__init__|__post_init__|<module>|get_connector_class\w*|get_required_kvcache_layout|set_(?:host_)?xfer_\w+|initialize_\w+|_?register_\w*kv_caches?`)
+	enteredAtStartUp = functions(`__init__|__post_init__|<module>|get_connector_class\w*|get_required_kvcache_layout|set_(?:host_)?xfer_\w+|_?init(?:ialize)?_\w+|_?register_\w*kv_caches?`)
 	enteredAtCleanUp = functions(`shutdown|__del__|ensure_kv_transfer_shutdown`)
 	// glue wraps the model's whole forward pass, so it is to blame only where nothing is further in.
 	glue = files(`kv_connector_model_runner_mixin\.py$|/worker/gpu/kv_connector\.py$`)
