@@ -30,6 +30,8 @@ func fateAt(l line) scope {
 	}
 }
 
+func (t *trace) interrupted() bool { return slices.Contains(interruptions, t.raised) }
+
 // suspect takes the failure that a frame stands for, unless the cause is known.
 func (t *trace) suspect(kind model.Kind, cause model.Cause) {
 	if t.event.Kind == "" || t.event.Cause == undetermined {
@@ -42,7 +44,7 @@ func (t *trace) isOurs(m, ending *match) bool {
 	// No client has been heard at start-up. Later, words count only where no frame speaks against them.
 	startUp := t.passed&inStartUp != 0 && t.passed&inRequest == 0
 	switch {
-	case t.passed&afterOther != 0, t.frontEnd && !startUp, slices.Contains(interruptions, t.raised):
+	case t.passed&afterOther != 0, t.frontEnd && !startUp, t.interrupted():
 		return false
 	case t.event.Kind != "":
 		return true
@@ -78,7 +80,7 @@ func (c *Classifier) disown(t *trace, l line, exception string) {
 		c.authors.quotes(l, c.now, c.lines)
 	}
 	c.reading.unjudged(exception, ofException)
-	if t.passed&(fatal|inThread|caught|inCleanUp) == fatal && !relayed.MatchString(exception) {
+	if t.passed&(fatal|inThread|caught|inCleanUp) == fatal && !relayed.MatchString(exception) && !t.interrupted() {
 		c.reading.crashed(exception)
 	}
 	if t.passed&inKVTransfer != 0 && t.passed&afterOther == 0 && !t.frontEnd {

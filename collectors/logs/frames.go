@@ -101,6 +101,7 @@ var regions = []region{
 	},
 	{file: files(`/(?:starlette|fastapi|uvicorn|renderers|structured_output)/|serving\w*\.py$|chat_utils\.py$|processor\.py$`), scope: inRequest},
 	{file: files(`multiproc_executor\.py$`), function: functions(`get_response|collective_rpc`), scope: inExecutor},
+	{function: functions(`run_engine_core|worker_main|worker_busy_loop`), scope: fatal},
 	{function: functions(`_invoke_callbacks|done_callback|request_ready`), scope: caught},
 }
 

@@ -58,6 +58,8 @@ func TestWhatTheTextSays(t *testing.T) {
 		"healthy figures":        {[]string{strings.Replace(slow, "490.5", "49000", 1)}, "Recognised: vLLM's transfer figures.", "Not judged"},
 		"an error of UCX's":      {[]string{"[1785585600.0] [n:7:0] x.c:1 UCX ERROR odd\n"}, "1 error line that kvscope cannot tie to KV transfer, such as:\n  > odd", "Root cause"},
 		"another crash":          {[]string{expiry, otherCrash}, "crashed outside KV transfer, which may fail its peers' transfers:\n  > torch.OutOfMemoryError", "connector_crashed"},
+		"one without a heading":  {[]string{"Traceback (most recent call last):\n  File \"/x/vllm/v1/engine/core.py\", line 5, in run_engine_core\nOSError: gone\n"}, "crashed outside KV transfer", "Root cause"},
+		"Ctrl-C":                 {[]string{died("v1/engine/core.py", "run_engine_core", "KeyboardInterrupt")}, "Nothing found", "crashed"},
 		"a cache fails":          {[]string{offload + loadFailed}, "Not judged: 1 error line", "prefill is up"},
 		"another engine's fails": {[]string{offload, loadFailed}, "transfer_failed", "Not judged"},
 		"slow on UCX":            {[]string{slow}, "UCX_PROTO_INFO", "FI_LOG_LEVEL"},
