@@ -76,10 +76,15 @@ func (t *trace) reasonAmong(m, ending *match) *entry {
 
 // disown drops a traceback that is none of ours, and with it whatever its exception goes on to quote.
 func (c *Classifier) disown(t *trace, l line, exception string) {
+	c.traces = slices.DeleteFunc(c.traces, func(open *trace) bool { return open == t })
+	c.reading.unjudged(exception, ofException)
+	if t.caughtByLibrary() {
+		c.fates.put(t.writer, t.passed&fate)
+		return
+	}
 	if l.voice() == python || t.frontEnd || t.passed&inRequest != 0 {
 		c.authors.quotes(l, c.now, c.lines)
 	}
-	c.reading.unjudged(exception, ofException)
 	if t.passed&(fatal|inThread|caught|inCleanUp) == fatal && !relayed.MatchString(exception) && !t.interrupted() {
 		c.reading.crashed(exception)
 	}
@@ -88,12 +93,17 @@ func (c *Classifier) disown(t *trace, l line, exception string) {
 		c.keep(l)
 	}
 	c.fates.put(t.writer, afterOther)
-	c.traces = slices.DeleteFunc(c.traces, func(open *trace) bool { return open == t })
+}
+
+// caughtByLibrary reports whether the traceback only leads up to the one that ends its process. Python prints an exception
+// from the frame that caught it, so one that never reaches vLLM says nothing of who called the library.
+func (t *trace) caughtByLibrary() bool {
+	return t.hasFrames && !t.inVLLM && !t.frontEnd && !t.interrupted() && t.passed&(fatal|inRequest|inOutputLoop|inKVTransfer) == fatal
 }
 
 // conclude counts a traceback that has ended, or has been cut short.
 func (c *Classifier) conclude(t *trace) {
-	c.fates.put(t.writer, t.passed&(fatal|inThread|caught|inCleanUp|inStartUp|afterOther))
+	c.fates.put(t.writer, t.passed&fate)
 	ours := t.passed&inKVTransfer != 0 && t.passed&(afterOther|inCleanUp) == 0
 	// One that nobody is known to have caught was fatal. But a handshake runs in a thread pool, which catches everything.
 	wasFatal := t.passed&caught == 0 && (t.passed&fatal != 0 || t.raised != "" && t.event.Kind != handshake)

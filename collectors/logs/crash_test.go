@@ -61,6 +61,7 @@ func crashes() map[string][]string {
 	}
 	return map[string][]string{
 		"connector_crashed×1": {
+			died("httpcore.ConnectError: refused\n"+chained+stack("httpx.ConnectError: refused", nixlWorker+"_announce", "httpx/_client.py:send"), "httpcore/_sync.py:connect"),
 			stack("", "vllm/v1/engine/core.py:run_engine_core", nixlWorker+"get_finished"),
 			"Exception in thread sender:\n" + stack("OSError: gone", "vllm_acme/distributed/acme_connector.py:run"),
 			died("ZeroDivisionError: division by zero", mixin, nixlWorker+"get_finished"),

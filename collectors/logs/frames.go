@@ -37,6 +37,8 @@ const (
 	afterOther
 
 	inKVTransfer = inConnector | inNIXL | inScheduler
+	// fate is what a traceback hands on to one that is chained to it.
+	fate = fatal | inThread | caught | inCleanUp | inStartUp | afterOther
 )
 
 var tracebackRules = []rule{
@@ -119,7 +121,7 @@ type location struct {
 	name, line string
 	// scope is added to its traceback's, and so is entered if it is the outermost frame of KV transfer.
 	scope, entered scope
-	glue           bool
+	glue, inVLLM   bool
 	// names is the first of its regions that stands for a failure.
 	names *region
 }
@@ -137,7 +139,7 @@ func (c *Classifier) locate(m *match) location {
 }
 
 func locate(path, line, function string) location {
-	at := location{name: fmt.Sprintf("%s (%s:%s)", function, path, line), glue: glue.MatchString(path)}
+	at := location{name: fmt.Sprintf("%s (%s:%s)", function, path, line), glue: glue.MatchString(path), inVLLM: strings.HasPrefix(path, "vllm/")}
 	if at.glue {
 		return at
 	}

@@ -23,8 +23,8 @@ type trace struct {
 	passed scope
 	// announced is set if its heading is a failure by itself, and frontEnd if the API server writes it.
 	announced, frontEnd bool
-	// begun is set by the first line after the heading, and hasFrames by the first frame.
-	begun, hasFrames bool
+	// begun is set by the first line after the heading, hasFrames by the first frame, and inVLLM by the first in vLLM's own code.
+	begun, hasFrames, inVLLM bool
 	// glue is its last frame, if that belongs to KV transfer only as the last.
 	glue string
 	// assertion is the source line of its last frame, if that is one.
@@ -92,6 +92,7 @@ func (c *Classifier) extendTrace(l *line, m *match) bool {
 func (t *trace) pass(at location) bool {
 	wasGlue := t.glue != ""
 	t.hasFrames, t.glue, t.assertion = true, "", ""
+	t.inVLLM = t.inVLLM || at.inVLLM
 	if at.glue {
 		t.glue = at.name
 	}
