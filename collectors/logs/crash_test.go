@@ -88,6 +88,7 @@ func crashes() map[string][]string {
 			dump(nixlWorker+"get_finished", modelCode),
 		},
 		"connector_refused_config×1": {
+			died("KeyError: 'GDS'", nixlWorker+"register_kv_caches", "nixl_cu12/_api.py:register_memory"),
 			stack("IndexError: no such port", "lmcache/integration/vllm/adapter.py:_init_store", "lmcache/store.py:open"),
 			by("Worker", "multiproc_executor.py:880", "WorkerProc failed to start.\n"+stack("NotImplementedError: no such layout", nixlWorker+"_layout")),
 			stack("ModuleNotFoundError: No module named 'acme'", connectors[:len(connectors)-3]+"factory.py:get_connector_class"),

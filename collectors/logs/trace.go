@@ -143,6 +143,10 @@ func (c *Classifier) endTrace(t *trace, l line, m *match, raised exception) {
 	if reason != nil {
 		t.blame(reason)
 	}
+	// A call into NIXL stands for its failure only if NIXL refused it, and not if its Python wrapper broke.
+	if t.event.Kind == misconfigured && reason == nil && m == nil && !strings.Contains(t.raised, "nixl") {
+		t.event.Kind, t.event.Cause = "", ""
+	}
 	if t.event.Kind == "" && m != nil {
 		t.blame(m.entry)
 		t.aftermath = true
