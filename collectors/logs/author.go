@@ -190,7 +190,7 @@ func (a *authors) frontEndEchoes(l line, m *match, now time.Time) bool {
 // mayHeadTraceback judges the first line of a record.
 func mayHeadTraceback(l line, m *match) bool {
 	if m != nil {
-		return m.role.leadsTraceback()
+		return m.role.leadsTraceback() || m.group("class") != "" // NIXL's exceptions hold only a status
 	}
 	// A request's id is the client's too.
 	return engineSite.MatchString(l.source.site) && !namesRequest(l.message)

@@ -103,6 +103,9 @@ func crashes() map[string][]string {
 			died("nixl_cu12._bindings.nixlRemoteDisconnectError: NIXL_ERR_REMOTE_DISCONNECT", nixlWorker+"_pop_done_transfers"),
 			died("RuntimeError: Worker failed with error 'NIXL_ERR_REMOTE_DISCONNECT', please check", "vllm/v1/executor/multiproc_executor.py:get_response"),
 		},
+		"remote_metadata_rejected×1": {
+			by("", "engine.py:90", "nixlBackendError('NIXL_ERR_BACKEND')\n"+stack("nixl._bindings.nixlBackendError: NIXL_ERR_BACKEND", "nixl/_api.py:add_remote_agent")),
+		},
 		"side_channel_timeout×1": {
 			"2026-08-01T12:00:00.1Z ERROR nixl_connector.done_callback: Handshake with p failed\n" + stack(again, nixlWorker+"_nixl_handshake") + chained + stack("KeyError: 1", nixlWorker+"_note"),
 		},
