@@ -1,6 +1,7 @@
 package logs
 
 import (
+	"regexp"
 	"strings"
 
 	"github.com/kvscope/kvscope/internal/model"
@@ -73,10 +74,13 @@ func (c *Classifier) passOver(l line, raised exception, beginsRecord bool) {
 		c.reading.unjudged(l.message[raised.start:], ofException)
 	case beginsRecord && isTransportError(l):
 		c.reading.unjudged(l.message, ofTransport)
-	case beginsRecord && l.level == levelError:
+	case beginsRecord && (l.level == levelError || !l.logged && saysError.MatchString(l.message)):
 		c.reading.unjudged(l.message, ofAnyLine)
 	}
 }
+
+// saysError stands in for the level where the logger is not known, or there is none.
+var saysError = regexp.MustCompile(`\b(?:ERROR|FATAL|CRITICAL)[\]: ]|\berror: `)
 
 func (c *Classifier) readKnown(l line, m *match, raised exception) {
 	switch {

@@ -160,11 +160,12 @@ func TestFailuresQuoteTheNearestErrorOfEachTransport(t *testing.T) {
 		log  string
 		want []string
 	}{
-		"before it":      {errors + failure, []string{"first of UCX", "first of NIXL"}},
-		"just after it":  {failure + errors, []string{"first of UCX", "first of NIXL"}},
-		"a later run":    {errors + strings.Repeat("idle\n", runLines) + "libfabric:1:2::efa:cq:poll():3<warn> Unable to poll\n" + failure, []string{"Unable to poll"}},
-		"long before it": {errors + strings.Repeat("idle\n", nearLines) + failure, nil},
-		"another pod's":  {prefixed("[pod/a/vllm] ", errors) + prefixed("[pod/b/vllm] ", failure), nil},
+		"before it":       {errors + failure, []string{"first of UCX", "first of NIXL"}},
+		"just after it":   {failure + errors, []string{"first of UCX", "first of NIXL"}},
+		"trimmed by hand": {"rc_ep.c:12  UCX  ERROR first of UCX\n" + failure, []string{"first of UCX"}},
+		"a later run":     {errors + strings.Repeat("idle\n", runLines) + "libfabric:1:2::efa:cq:poll():3<warn> Unable to poll\n" + failure, []string{"Unable to poll"}},
+		"long before it":  {errors + strings.Repeat("idle\n", nearLines) + failure, nil},
+		"another pod's":   {prefixed("[pod/a/vllm] ", errors) + prefixed("[pod/b/vllm] ", failure), nil},
 	} {
 		c := NewClassifier(true)
 		c.Feed([]byte(test.log), epoch)

@@ -90,8 +90,9 @@ var wrappers = []wrapper{
 	// vLLM's and Ray's process tags, then the loggers of vLLM, NIXL, UCX, libfabric and Dynamo.
 	{prefix: regexp.MustCompile(`^\((?P<title>[^()=]*)pid=(?P<pid>\d*)(?:, ip=(?P<origin>[^()\s]+))?\)`), isTag: true},
 	inner(levelName + ` +(?P<clock>\d\d-\d\d ` + clock + `) \[?(?P<site>[^\[\]\s]*)\]`),
-	inner(`(?P<level>[IWEF])\d{4} ` + clock + ` +(?P<pid>\d+) (?P<site>[\w.]+:\d+)\]`),
+	inner(`(?P<level>[IWEF])\d{4}(?:\d{4})? ` + clock + ` +(?P<pid>\d+) (?P<site>[\w.]+:\d+)\]`),
 	inner(`(?:\[[\d.]+\] )?\[(?P<thread>[\w.-]+:(?P<pid>\d+) *:\w+)[^\]]*\] +(?:[\w.]+:\d+ +)?(?:UCX +(?P<level>[A-Z]+) )?`),
+	inner(`(?P<thread>\w+\.c):\d+ +UCX +(?P<level>[A-Z]+) `),
 	inner(`(?P<site>libfabric):(?P<pid>\d+):\S*<(?P<level>\w+)>`),
 	outer(levelName + ` +[a-z_][a-z0-9_]*(?:(?:\.|::)[a-z_<][\w>]*)+: `),
 	// Times, and a CRI record behind another prefix.

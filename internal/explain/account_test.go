@@ -60,6 +60,7 @@ func TestWhatTheTextSays(t *testing.T) {
 		"another crash":          {[]string{expiry, otherCrash}, "crashed outside KV transfer, which may fail its peers' transfers:\n  > torch.OutOfMemoryError", "connector_crashed"},
 		"one without a heading":  {[]string{"Traceback (most recent call last):\n  File \"/x/vllm/v1/engine/core.py\", line 5, in run_engine_core\nOSError: gone\n"}, "crashed outside KV transfer", "Root cause"},
 		"Ctrl-C":                 {[]string{died("v1/engine/core.py", "run_engine_core", "KeyboardInterrupt")}, "Nothing found", "crashed"},
+		"an unknown logger's":    {[]string{"12:00 Acme ERROR: no space\nprovider error: (7) bad key\nE20260801 12:00:00.1 7 pool.cpp:3] lost\n"}, "3 error lines", "Root cause"},
 		"a cache fails":          {[]string{offload + loadFailed}, "Not judged: 1 error line", "prefill is up"},
 		"another engine's fails": {[]string{offload, loadFailed}, "transfer_failed", "Not judged"},
 		"slow on UCX":            {[]string{slow}, "UCX_PROTO_INFO", "FI_LOG_LEVEL"},
