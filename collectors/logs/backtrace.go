@@ -72,6 +72,9 @@ func (c *Classifier) extendBacktrace(l line, m *match) bool {
 	case m != nil && m.role == thread:
 		b.idle = m.group("current") == ""
 		l.shown = safeMessage(l, m, exception{})
+	case c.reading != nil && !b.hasFrames && strings.HasPrefix(l.message, "what():"):
+		b.lines = append(b.lines, evidence{wording: wording{exception: "what"}, text: strings.Clone(l.message)})
+		return true
 	case isFrame && m.group("comma") == "":
 		l.shown = b.passPython(c.locate(m))
 	case isFrame && strings.HasSuffix(m.group("file"), ".py"):
@@ -137,7 +140,9 @@ func (c *Classifier) abandonBacktraces(chosen func(*backtrace) bool) {
 			c.merge(b.failure, b.heard)
 		default:
 			c.reading.unjudged(b.lines[0].text, ofException)
-			c.reading.crashed(b.lines[0].text)
+			if b.hasFrames { // without any, nothing shows that it was elsewhere
+				c.reading.crashed(b.lines[0].text)
+			}
 		}
 		return true
 	})
