@@ -12,7 +12,7 @@ import (
 
 // interval is the figures of one line. One that the line lacks is NaN, and so meets no condition.
 type interval struct {
-	transfers, failed, megabytes, speed, transferMillis, postMillis, descriptors float64
+	transfers, failed, expired, megabytes, speed, transferMillis, postMillis, descriptors float64
 }
 
 type namedFigure struct {
@@ -24,7 +24,7 @@ func (i *interval) named() []namedFigure {
 	return []namedFigure{
 		{"Num successful transfers", &i.transfers}, {"Avg xfer time (ms)", &i.transferMillis}, {"Avg post time (ms)", &i.postMillis},
 		{"Avg MB per transfer", &i.megabytes}, {"Throughput (MB/s)", &i.speed}, {"Avg number of descriptors", &i.descriptors},
-		{"Num failed transfers", &i.failed},
+		{"Num failed transfers", &i.failed}, {"Num KV expired reqs", &i.expired},
 	}
 }
 
@@ -78,7 +78,9 @@ func (i interval) failing() bool {
 // empty is an interval with nothing but failures or expiries, as vLLM 0.15 to 0.30 prints it.
 func (i interval) empty() bool { return i.transfers == 0 && !(i.failed > 0) }
 
-func (i interval) healthy() bool { return !i.slow() && !i.inflated() && !i.failing() && !i.empty() }
+func (i interval) healthy() bool {
+	return !i.slow() && !i.inflated() && !i.failing() && !i.empty() && !(i.expired > 0)
+}
 
 // streak counts the transfers of an engine's last intervals that each showed a fault, since a few prove nothing.
 type streak struct{ inflated, failed float64 }
@@ -109,6 +111,8 @@ func (c *Classifier) readFigures(l line, m *match) bool {
 		f.event.Kind, f.event.Cause = degraded, model.DescriptorsInflated
 	case i.slow() && !i.inflated():
 		f.event.Kind, f.event.Cause = degraded, model.LowThroughput
+	case i.expired > 0 && c.reading != nil: // a running engine's are judged from its metrics
+		f.event.Kind, f.event.Cause, f.times = stranded, model.LeaseExpired, int(min(i.expired, math.MaxUint16))
 	case i.healthy():
 		return before != streak{}
 	default:

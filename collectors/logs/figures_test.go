@@ -34,3 +34,12 @@ func TestPeriodicLinesAreJudgedTogether(t *testing.T) {
 		}
 	}
 }
+
+func TestExpiriesInThePeriodicLineCountOnce(t *testing.T) {
+	const line = "(APIServer pid=1) INFO 08-01 12:00:00 [metrics.py:103] KV Transfer metrics: Num successful transfers=9, Num KV expired reqs=2\n"
+	named := expired("a") + expired("b")
+	for _, text := range []string{line, named + line, line + named} {
+		expect(t, pasted(text), "lease_expired×2")
+	}
+	expect(t, classify(line), "")
+}
