@@ -51,7 +51,7 @@ var tracebackRules = []rule{
 	{match: `Traceback \(most recent call last\)`, role: traceback},
 	{match: `During handling of the above exception|The above exception was the direct cause`, role: chain},
 	// Python's dump on a signal has no comma before "in".
-	{match: `File \W?(?P<file>[^\s"]{1,300})\W?, line (?P<line>\d+)(?P<comma>,?) in (?P<function>[\w<>.:]{1,200})`, role: frame},
+	{match: `File \W?(?P<file>[^\s"]+)\W?, line (?P<line>\d+)(?P<comma>,?) in (?P<function>[\w<>.:]+)`, role: frame},
 	{match: `(?P<target>\w+ = )?(?:self\.)?agent\.loadRemoteMD\(`, role: statement, kind: handshake, cause: model.RemoteMetadataRejected, scope: inLoadMetadata | inNIXL},
 	{match: `(?:self\.)?agent\.registerMem\(`, role: statement, kind: misconfigured, cause: model.MemoryRegistrationFailed, scope: inNIXL},
 	{match: `(?P<target>[\w.\[\]]+ = )?(?:self\.)?agent\.createBackend\(`, role: statement, kind: misconfigured, cause: model.BackendInitFailed, scope: inNIXL},
