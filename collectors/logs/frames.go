@@ -163,11 +163,11 @@ func locate(path, line, function string) location {
 	return at
 }
 
-// packagePath leaves out where a package is installed, which may name a user.
+// packagePath leaves out where a package is installed, which may name a user. It leaves its own result as it is, so that a recording replays.
 func packagePath(path string) string {
-	for _, root := range []string{"-packages/", "/vllm/"} {
-		if at := strings.LastIndex(path, root); at >= 0 {
-			return path[at+strings.Index(root, "/")+1:]
+	for _, root := range []string{"-packages/", "/lmcache/integration/", "/vllm/"} {
+		if at := strings.LastIndex("/"+path, root); at >= 0 {
+			return path[at+strings.Index(root, "/"):]
 		}
 	}
 	return path
