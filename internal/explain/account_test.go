@@ -63,6 +63,7 @@ func TestWhatTheTextSays(t *testing.T) {
 		"an unknown logger's":    {[]string{"12:00 Acme ERROR: no space\nprovider error: (7) bad key\nE20260801 12:00:00.1 7 pool.cpp:3] lost\n"}, "3 error lines", "Root cause"},
 		"a signal alone":         {[]string{"Fatal Python error: Aborted\n"}, "Not judged", "outside KV transfer"},
 		"a C++ exception":        {[]string{"terminate called after throwing an instance of 'x'\n  what():  rail 2 is down\n @ 0x7f00aa  nixlAgent::poll()\n"}, "> what(): rail 2 is down", "Nothing found"},
+		"copied from a pane":     {[]string{around("│ ", "   │")(crash)}, "> KeyError: 'p1'\n", "│"},
 		"a cache fails":          {[]string{offload + loadFailed}, "Not judged: 1 error line", "prefill is up"},
 		"another engine's fails": {[]string{offload, loadFailed}, "transfer_failed", "Not judged"},
 		"slow on UCX":            {[]string{slow}, "UCX_PROTO_INFO", "FI_LOG_LEVEL"},

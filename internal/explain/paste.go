@@ -10,6 +10,7 @@ import (
 var typed = map[rune]string{
 	'\u00a0': " ", '\u202f': " ", '\u200b': "", '\ufeff': "",
 	'‘': "'", '’': "'", '“': `"`, '”': `"`, '‑': "-",
+	'│': " ", // the border of a pane, as in k9s
 }
 
 // unpaste is a transformer that undoes those changes. It leaves invalid UTF-8 as it is.
