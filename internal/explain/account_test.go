@@ -64,6 +64,7 @@ func TestWhatTheTextSays(t *testing.T) {
 		"a signal alone":         {[]string{"Fatal Python error: Aborted\n"}, "Not judged", "outside KV transfer"},
 		"a C++ exception":        {[]string{"terminate called after throwing an instance of 'x'\n  what():  rail 2 is down\n @ 0x7f00aa  nixlAgent::poll()\n"}, "> what(): rail 2 is down", "Nothing found"},
 		"copied from a pane":     {[]string{around("│ ", "   │")(crash)}, "> KeyError: 'p1'\n", "│"},
+		"a lone unknown read":    {[]string{"Potentially invalid KV blocks for unrecognized request r were retrieved\n"}, "A few are normal", "critical"},
 		"a cache fails":          {[]string{offload + loadFailed}, "Not judged: 1 error line", "prefill is up"},
 		"another engine's fails": {[]string{offload, loadFailed}, "transfer_failed", "Not judged"},
 		"slow on UCX":            {[]string{slow}, "UCX_PROTO_INFO", "FI_LOG_LEVEL"},

@@ -57,10 +57,11 @@ var loggedStrandingCauses = []CauseEntry{
 	},
 	{
 		Cause:   UnknownRequestNotified,
-		Meaning: "decode reports reads of requests that prefill does not know, so the real ones are not freed",
+		Meaning: "decode reports reads of requests that prefill does not know, so the real ones may not be freed",
 		Harm:    "Each request's blocks stay until its lease ends, although decode has read them.",
 		Confirm: "Prefill's log has 'Potentially invalid KV blocks' for ids that had not expired before.",
-		Remedy: "Check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. " +
+		Remedy: "A few are normal: a client hung up, or asked for several answers (n > 1; the ids then begin with 1_, 2_ and so on). " +
+			"For more, check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. " +
 			"Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.",
 	},
 	{
