@@ -163,7 +163,7 @@ func locate(path, line, function string) location {
 	return at
 }
 
-// packagePath leaves out where a package is installed, which may name a user. It leaves its own result as it is, so that a recording replays.
+// packagePath leaves out where a package is installed, which may name a user. LMCache has a folder named vllm too.
 func packagePath(path string) string {
 	for _, root := range []string{"-packages/", "/lmcache/integration/", "/vllm/"} {
 		if at := strings.LastIndex("/"+path, root); at >= 0 {
