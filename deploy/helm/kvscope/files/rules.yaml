@@ -401,8 +401,8 @@ groups:
             Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
             Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
             {{ else if eq $id "blocks_stranded/unknown_request_notified" -}}
-            Cause: decode reports reads of requests that prefill does not know, so the real ones are not freed (unknown_request_notified).
-            Next: Check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
+            Cause: decode reports reads of requests that prefill does not know, so the real ones may not be freed (unknown_request_notified).
+            Next: A few are normal: a client hung up, or asked for several answers (n > 1; the ids then begin with 1_, 2_ and so on). For more, check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
             {{ else if eq $id "blocks_stranded/lease_expired" -}}
             Cause: leases ran out before decode read the blocks (lease_expired).
             Next: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode.
@@ -546,8 +546,8 @@ groups:
             Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
             Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
             {{ else if eq $id "blocks_stranded/unknown_request_notified" -}}
-            Cause: decode reports reads of requests that prefill does not know, so the real ones are not freed (unknown_request_notified).
-            Next: Check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
+            Cause: decode reports reads of requests that prefill does not know, so the real ones may not be freed (unknown_request_notified).
+            Next: A few are normal: a client hung up, or asked for several answers (n > 1; the ids then begin with 1_, 2_ and so on). For more, check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
             {{ else if eq $id "blocks_stranded/lease_expired" -}}
             Cause: leases ran out before decode read the blocks (lease_expired).
             Next: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode.
@@ -691,8 +691,8 @@ groups:
             Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
             Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
             {{ else if eq $id "blocks_stranded/unknown_request_notified" -}}
-            Cause: decode reports reads of requests that prefill does not know, so the real ones are not freed (unknown_request_notified).
-            Next: Check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
+            Cause: decode reports reads of requests that prefill does not know, so the real ones may not be freed (unknown_request_notified).
+            Next: A few are normal: a client hung up, or asked for several answers (n > 1; the ids then begin with 1_, 2_ and so on). For more, check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
             {{ else if eq $id "blocks_stranded/lease_expired" -}}
             Cause: leases ran out before decode read the blocks (lease_expired).
             Next: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode.
@@ -835,8 +835,8 @@ groups:
             Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
             Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
             {{ else if eq $id "blocks_stranded/unknown_request_notified" -}}
-            Cause: decode reports reads of requests that prefill does not know, so the real ones are not freed (unknown_request_notified).
-            Next: Check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
+            Cause: decode reports reads of requests that prefill does not know, so the real ones may not be freed (unknown_request_notified).
+            Next: A few are normal: a client hung up, or asked for several answers (n > 1; the ids then begin with 1_, 2_ and so on). For more, check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
             {{ else if eq $id "blocks_stranded/lease_expired" -}}
             Cause: leases ran out before decode read the blocks (lease_expired).
             Next: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode.
@@ -899,8 +899,8 @@ groups:
             Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
             Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
             {{ else if eq $id "blocks_stranded/unknown_request_notified" -}}
-            Cause: decode reports reads of requests that prefill does not know, so the real ones are not freed (unknown_request_notified).
-            Next: Check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
+            Cause: decode reports reads of requests that prefill does not know, so the real ones may not be freed (unknown_request_notified).
+            Next: A few are normal: a client hung up, or asked for several answers (n > 1; the ids then begin with 1_, 2_ and so on). For more, check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
             {{ else if eq $id "blocks_stranded/lease_expired" -}}
             Cause: leases ran out before decode read the blocks (lease_expired).
             Next: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode.
@@ -1042,8 +1042,8 @@ groups:
             Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
             Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
             {{ else if eq $id "blocks_stranded/unknown_request_notified" -}}
-            Cause: decode reports reads of requests that prefill does not know, so the real ones are not freed (unknown_request_notified).
-            Next: Check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
+            Cause: decode reports reads of requests that prefill does not know, so the real ones may not be freed (unknown_request_notified).
+            Next: A few are normal: a client hung up, or asked for several answers (n > 1; the ids then begin with 1_, 2_ and so on). For more, check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
             {{ else if eq $id "blocks_stranded/lease_expired" -}}
             Cause: leases ran out before decode read the blocks (lease_expired).
             Next: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode.
@@ -1489,8 +1489,8 @@ groups:
             Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
             Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
             {{ else if eq $id "blocks_stranded/unknown_request_notified" -}}
-            Cause: decode reports reads of requests that prefill does not know, so the real ones are not freed (unknown_request_notified).
-            Next: Check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
+            Cause: decode reports reads of requests that prefill does not know, so the real ones may not be freed (unknown_request_notified).
+            Next: A few are normal: a client hung up, or asked for several answers (n > 1; the ids then begin with 1_, 2_ and so on). For more, check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
             {{ else if eq $id "blocks_stranded/lease_expired" -}}
             Cause: leases ran out before decode read the blocks (lease_expired).
             Next: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode.
