@@ -61,6 +61,9 @@ func crashes() map[string][]string {
 	}
 	return map[string][]string{
 		"connector_crashed×1": {
+			died("httpcore.ConnectError: refused\n"+chained+stack("httpx.ConnectError: refused", nixlWorker+"_announce", "httpx/_client.py:send"), "httpcore/_sync.py:connect"),
+			stack("", "vllm/v1/engine/core.py:run_engine_core", nixlWorker+"get_finished"),
+			"Exception in thread sender:\n" + stack("OSError: gone", "vllm_acme/distributed/acme_connector.py:run"),
 			died("ZeroDivisionError: division by zero", mixin, nixlWorker+"get_finished"),
 			died("StopIteration", nixlWorker+"_send_heartbeats"),
 			died("_queue.Empty", nixlWorker+"get_finished", "queue.py:get"),
@@ -85,6 +88,8 @@ func crashes() map[string][]string {
 			dump(nixlWorker+"get_finished", modelCode),
 		},
 		"connector_refused_config×1": {
+			died("KeyError: 'GDS'", nixlWorker+"register_kv_caches", "nixl_cu12/_api.py:register_memory"),
+			stack("IndexError: no such port", "lmcache/integration/vllm/adapter.py:_init_store", "lmcache/store.py:open"),
 			by("Worker", "multiproc_executor.py:880", "WorkerProc failed to start.\n"+stack("NotImplementedError: no such layout", nixlWorker+"_layout")),
 			stack("ModuleNotFoundError: No module named 'acme'", connectors[:len(connectors)-3]+"factory.py:get_connector_class"),
 			died("RuntimeError: odd stride", "vllm/v1/worker/gpu_worker.py:initialize_from_config", nixlWorker+"_stack_descs"),
@@ -98,10 +103,14 @@ func crashes() map[string][]string {
 			died("nixl_cu12._bindings.nixlRemoteDisconnectError: NIXL_ERR_REMOTE_DISCONNECT", nixlWorker+"_pop_done_transfers"),
 			died("RuntimeError: Worker failed with error 'NIXL_ERR_REMOTE_DISCONNECT', please check", "vllm/v1/executor/multiproc_executor.py:get_response"),
 		},
+		"remote_metadata_rejected×1": {
+			by("", "engine.py:90", "nixlBackendError('NIXL_ERR_BACKEND')\n"+stack("nixl._bindings.nixlBackendError: NIXL_ERR_BACKEND", "nixl/_api.py:add_remote_agent")),
+		},
 		"side_channel_timeout×1": {
 			"2026-08-01T12:00:00.1Z ERROR nixl_connector.done_callback: Handshake with p failed\n" + stack(again, nixlWorker+"_nixl_handshake") + chained + stack("KeyError: 1", nixlWorker+"_note"),
 		},
 		"": {
+			died("TimeoutError", "vllm/distributed/kv_transfer/kv_connector/utils.py:result", "vllm/v1/executor/multiproc_executor.py:get_response"),
 			died(oom, mixin, modelCode),
 			died(oom, "vllm/attention/utils/kv_transfer_utils.py:wrapper", modelCode),
 			died(oom+"\n"+chained+stack("RuntimeError: CUDA error", nixlWorker+"wait_for_save"), modelCode),
@@ -151,11 +160,12 @@ func TestFailuresQuoteTheNearestErrorOfEachTransport(t *testing.T) {
 		log  string
 		want []string
 	}{
-		"before it":      {errors + failure, []string{"first of UCX", "first of NIXL"}},
-		"just after it":  {failure + errors, []string{"first of UCX", "first of NIXL"}},
-		"a later run":    {errors + strings.Repeat("idle\n", runLines) + "libfabric:1:2::efa:cq:poll():3<warn> Unable to poll\n" + failure, []string{"Unable to poll"}},
-		"long before it": {errors + strings.Repeat("idle\n", nearLines) + failure, nil},
-		"another pod's":  {prefixed("[pod/a/vllm] ", errors) + prefixed("[pod/b/vllm] ", failure), nil},
+		"before it":       {errors + failure, []string{"first of UCX", "first of NIXL"}},
+		"just after it":   {failure + errors, []string{"first of UCX", "first of NIXL"}},
+		"trimmed by hand": {"rc_ep.c:12  UCX  ERROR first of UCX\n" + failure, []string{"first of UCX"}},
+		"a later run":     {errors + strings.Repeat("idle\n", runLines) + "libfabric:1:2::efa:cq:poll():3<warn> Unable to poll\n" + failure, []string{"Unable to poll"}},
+		"long before it":  {errors + strings.Repeat("idle\n", nearLines) + failure, nil},
+		"another pod's":   {prefixed("[pod/a/vllm] ", errors) + prefixed("[pod/b/vllm] ", failure), nil},
 	} {
 		c := NewClassifier(true)
 		c.Feed([]byte(test.log), epoch)

@@ -37,6 +37,8 @@ const (
 	afterOther
 
 	inKVTransfer = inConnector | inNIXL | inScheduler
+	// fate is what a traceback hands on to one that is chained to it.
+	fate = fatal | inThread | caught | inCleanUp | inStartUp | afterOther
 )
 
 var tracebackRules = []rule{
@@ -49,7 +51,7 @@ var tracebackRules = []rule{
 	{match: `Traceback \(most recent call last\)`, role: traceback},
 	{match: `During handling of the above exception|The above exception was the direct cause`, role: chain},
 	// Python's dump on a signal has no comma before "in".
-	{match: `File \W?(?P<file>[^\s"]{1,300})\W?, line (?P<line>\d+)(?P<comma>,?) in (?P<function>[\w<>.:]{1,200})`, role: frame},
+	{match: `File \W?(?P<file>[^\s"]+)\W?, line (?P<line>\d+)(?P<comma>,?) in (?P<function>[\w<>.:]+)`, role: frame},
 	{match: `(?P<target>\w+ = )?(?:self\.)?agent\.loadRemoteMD\(`, role: statement, kind: handshake, cause: model.RemoteMetadataRejected, scope: inLoadMetadata | inNIXL},
 	{match: `(?:self\.)?agent\.registerMem\(`, role: statement, kind: misconfigured, cause: model.MemoryRegistrationFailed, scope: inNIXL},
 	{match: `(?P<target>[\w.\[\]]+ = )?(?:self\.)?agent\.createBackend\(`, role: statement, kind: misconfigured, cause: model.BackendInitFailed, scope: inNIXL},
@@ -88,7 +90,8 @@ var regions = []region{
 	// nixl_ep serves expert parallelism, and not KV.
 	{file: files(`(?:^|/)nixl(?:_cu\d+|_rocm)?/|nixl_(?:connector|utils)\.py$`), scope: inNIXL},
 	{file: files(`(?:^|/)kv_(?:transfer|connector)(?:/|\.py$)`), scope: inConnector},
-	// A connector from outside vLLM's tree is known by the methods that it must have.
+	// A connector from outside vLLM's tree is known by where plug-ins keep it, or by the methods that it must have.
+	{file: files(`/distributed/\w+_connector\w*\.py$|/lmcache/integration/`), scope: inConnector},
 	{function: functions(`start_load_kv|wait_for_layer_load|save_kv_layer|wait_for_save|register_kv_caches|get_num_new_matched_tokens`), scope: inConnector},
 	{function: functions(`_verify_kv_transfer_compat|_post_init_kv_transfer_config`), scope: inConnector | inStartUp},
 	{function: functions(`_update_from_kv_xfer_finished|_update_waiting_for_remote_kv|_connector_finished|_\w+_invalid_blocks|_build_kv_connector_meta`), scope: inScheduler},
@@ -100,12 +103,13 @@ var regions = []region{
 	},
 	{file: files(`/(?:starlette|fastapi|uvicorn|renderers|structured_output)/|serving\w*\.py$|chat_utils\.py$|processor\.py$`), scope: inRequest},
 	{file: files(`multiproc_executor\.py$`), function: functions(`get_response|collective_rpc`), scope: inExecutor},
+	{function: functions(`run_engine_core|worker_main|worker_busy_loop`), scope: fatal},
 	{function: functions(`_invoke_callbacks|done_callback|request_ready`), scope: caught},
 }
 
 var (
 	// These say when a connector was entered, if they are its outermost frame.
-	enteredAtStartUp = functions(`__init__|__post_init__|<module>|get_connector_class\w*|get_required_kvcache_layout|set_(?:host_)?xfer_\w+|initialize_\w+|_?register_\w*kv_caches?`)
+	enteredAtStartUp = functions(`__init__|__post_init__|<module>|get_connector_class\w*|get_required_kvcache_layout|set_(?:host_)?xfer_\w+|_?init(?:ialize)?_\w+|_?register_\w*kv_caches?`)
 	enteredAtCleanUp = functions(`shutdown|__del__|ensure_kv_transfer_shutdown`)
 	// glue wraps the model's whole forward pass, so it is to blame only where nothing is further in.
 	glue = files(`kv_connector_model_runner_mixin\.py$|/worker/gpu/kv_connector\.py$`)
@@ -117,7 +121,7 @@ type location struct {
 	name, line string
 	// scope is added to its traceback's, and so is entered if it is the outermost frame of KV transfer.
 	scope, entered scope
-	glue           bool
+	glue, inVLLM   bool
 	// names is the first of its regions that stands for a failure.
 	names *region
 }
@@ -135,7 +139,7 @@ func (c *Classifier) locate(m *match) location {
 }
 
 func locate(path, line, function string) location {
-	at := location{name: fmt.Sprintf("%s (%s:%s)", function, path, line), glue: glue.MatchString(path)}
+	at := location{name: fmt.Sprintf("%s (%s:%s)", function, path, line), glue: glue.MatchString(path), inVLLM: strings.HasPrefix(path, "vllm/")}
 	if at.glue {
 		return at
 	}
@@ -159,11 +163,11 @@ func locate(path, line, function string) location {
 	return at
 }
 
-// packagePath leaves out where a package is installed, which may name a user.
+// packagePath leaves out where a package is installed, which may name a user. LMCache has a folder named vllm too.
 func packagePath(path string) string {
-	for _, root := range []string{"-packages/", "/vllm/"} {
-		if at := strings.LastIndex(path, root); at >= 0 {
-			return path[at+strings.Index(root, "/")+1:]
+	for _, root := range []string{"-packages/", "/lmcache/integration/", "/vllm/"} {
+		if at := strings.LastIndex("/"+path, root); at >= 0 {
+			return path[at+strings.Index(root, "/"):]
 		}
 	}
 	return path

@@ -23,8 +23,8 @@ type trace struct {
 	passed scope
 	// announced is set if its heading is a failure by itself, and frontEnd if the API server writes it.
 	announced, frontEnd bool
-	// begun is set by the first line after the heading, and hasFrames by the first frame.
-	begun, hasFrames bool
+	// begun is set by the first line after the heading, hasFrames by the first frame, and inVLLM by the first in vLLM's own code.
+	begun, hasFrames, inVLLM bool
 	// glue is its last frame, if that belongs to KV transfer only as the last.
 	glue string
 	// assertion is the source line of its last frame, if that is one.
@@ -92,11 +92,16 @@ func (c *Classifier) extendTrace(l *line, m *match) bool {
 func (t *trace) pass(at location) bool {
 	wasGlue := t.glue != ""
 	t.hasFrames, t.glue, t.assertion = true, "", ""
+	t.inVLLM = t.inVLLM || at.inVLLM
 	if at.glue {
 		t.glue = at.name
 	}
 	if at.names != nil {
 		t.suspect(at.names.kind, at.names.cause)
+	}
+	// A connector that gathers the workers' results only waited for them, and so meets whatever they died of.
+	if at.scope&inExecutor != 0 {
+		t.passed &^= inKVTransfer
 	}
 	if t.passed&inKVTransfer == 0 {
 		t.passed |= at.entered
@@ -137,6 +142,10 @@ func (c *Classifier) endTrace(t *trace, l line, m *match, raised exception) {
 	}
 	if reason != nil {
 		t.blame(reason)
+	}
+	// A call into NIXL stands for its failure only if NIXL refused it, and not if its Python wrapper broke.
+	if t.event.Kind == misconfigured && reason == nil && m == nil && !strings.Contains(t.raised, "nixl") {
+		t.event.Kind, t.event.Cause = "", ""
 	}
 	if t.event.Kind == "" && m != nil {
 		t.blame(m.entry)
