@@ -28,8 +28,11 @@ type Dialect struct {
 
 // VLLM is also what a program of no known dialect is taken for.
 var VLLM = &Dialect{
-	Name:        "vLLM",
-	Commands:    [][]string{{"vllm", "serve"}, {"vllm.entrypoints.cli.main", "serve"}, {"vllm.entrypoints.openai.api_server"}},
+	Name: "vLLM",
+	Commands: [][]string{
+		{"vllm", "serve"}, {"vllm-rs", "serve"}, {"vllm.entrypoints.cli.main", "serve"},
+		{"vllm.entrypoints.openai.api_server"}, {"vllm.entrypoints.launchers.api_server.entry"},
+	},
 	DefaultPort: 8000,
 	Prefixes:    []string{"vllm:"},
 	Spellings:   map[model.Series]string{model.OffloadLoadBytes: `kv_offload_total_bytes{transfer_type="CPU_to_GPU"}`},

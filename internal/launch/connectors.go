@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,6 +35,9 @@ var connectorKinds = map[string]model.ConnectorKind{
 	"kvbm":                      model.ConnectorCache,
 	"flexkv":                    model.ConnectorCache,
 }
+
+// sharedCaches can also carry KV from one engine to another.
+var sharedCaches = regexp.MustCompile(`^(LMCache|MooncakeStore)`)
 
 // IsCache reports whether a connector is known to keep KV for its own engine, and not to hand it to another.
 func IsCache(connector string) bool { return connectorKinds[connector] == model.ConnectorCache }
@@ -114,9 +118,14 @@ func (c *Command) namedKVConfig() string {
 func (c *Command) readConnectors(settings *model.Settings) {
 	config, err := c.kvConfig()
 	// Older Dynamo adds NIXL without any flag, and an unread file may add anything.
-	settings.ConnectorsKnown = err == nil &&
-		(c.options.has(flagKVConfig) || c.options.has(flagDynamoConnect) || !c.dialect.Wraps && !c.options.has(flagConfig))
+	// A front end without local ranks need not be told of its engines' connectors.
+	showsAll := !c.dialect.Wraps && !c.options.has(flagConfig) && c.options.text(flagDPLocal) != "0"
+	settings.ConnectorsKnown = err == nil && (c.options.has(flagKVConfig) || c.options.has(flagDynamoConnect) || showsAll)
 	addConnector(settings, config, "")
+	// As the only connector, and with a side to take, a shared cache is how prefill hands over to decode.
+	if role := model.RoleOfKVRole(config.Role); role != "" && len(settings.Connectors) == 1 && sharedCaches.MatchString(config.Connector) {
+		settings.Role, settings.Connectors[0].Kind = role, model.ConnectorUnknown
+	}
 	for _, name := range c.options[flagDynamoConnect] {
 		if name != "none" && name != "null" {
 			addConnector(settings, kvConfig{Connector: name}, "")

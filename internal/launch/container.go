@@ -25,29 +25,36 @@ var errNotInSpec = errors.New("only its pod's spec is seen")
 // ParseContainer reads the settings of the server that a container will run, or
 // returns nil if it shows none. portSure is false if what is not known may set another port.
 func ParseContainer(container Container) (command *Command, portSure bool) {
-	s := script{variables: map[string]string{}, budget: new(maxScriptBytes)}
-	maps.Copy(s.variables, container.Env)
-	s.command(slices.Concat(container.Command, container.Args))
-	if len(s.found) == 0 && len(container.Command) == 0 {
+	started := invocations(slices.Concat(container.Command, container.Args), container.Env)
+	if len(started) == 0 && len(container.Command) == 0 {
 		// The arguments go to the image's entrypoint, which for vLLM's own is the server.
 		official := strings.HasPrefix(path.Base(container.Image), "vllm-openai")
 		if !official && !parseOptions(container.Args).has(flagKVConfig) {
 			return nil, false
 		}
-		command, portSure = invocation{slices.Concat([]string{"vllm", "serve"}, container.Args), container.Env}.parse()
+		command, portSure = invocation{argv: slices.Concat([]string{"vllm", "serve"}, container.Args), env: container.Env}.parse()
 		return command, portSure && (official || command.options.has(flagPort))
 	}
 
 	// A script may start the leader in one branch, and a headless node in another.
-	for _, found := range s.found {
+	var beside, several bool
+	for _, found := range started {
 		other, sure := found.parse()
-		switch headless := other.options.has(flagHeadless); {
+		headless := other.options.has(flagHeadless)
+		if !headless {
+			another := beside && (!sure || other.options.text(flagPort) != command.options.text(flagPort))
+			several, beside = several || another || found.repeated && !sure, beside || found.background
+		}
+		switch {
 		case command == nil, command.options.has(flagHeadless) != headless && headless == container.Follower:
 			command, portSure = other, sure
 		case command.options.has(flagHeadless) == headless && !slices.Equal(command.Argv(), other.Argv()):
 			portSure = portSure && sure && command.options.text(flagPort) == other.options.text(flagPort)
 			command.keepCommon(other)
 		}
+	}
+	if command != nil {
+		command.several = several
 	}
 	return command, portSure
 }
@@ -95,7 +102,10 @@ func (i invocation) parse() (command *Command, portSure bool) {
 	c := Parse(argv, environ, func(string) ([]byte, error) { return nil, errNotInSpec })
 	portSure = c.dialect.PortVariable != "" || !loose && !slices.Contains(unknownFlags, flagPort) && !slices.Contains(unknownFlags, flagUDS) &&
 		(c.options.has(flagPort) || !c.options.has(flagConfig) && !slices.Contains(unknownFlags, flagConfig))
-	if slices.ContainsFunc(unknownFlags, func(flag string) bool { return flag == flagDPRank || flag == flagDPStartRank || flag == flagNodeRank }) {
+	placesRanks := func(flag string) bool {
+		return slices.Contains([]string{flagDPRank, flagDPStartRank, flagDPLocal, flagNodeRank, flagNodes}, flag)
+	}
+	if slices.ContainsFunc(unknownFlags, placesRanks) {
 		delete(c.options, flagDP) // better no ranks than wrong ones
 	}
 	if anyLoose || len(unknownFlags) > 0 || c.Problem != nil {

@@ -32,6 +32,8 @@ type Command struct {
 	env     map[string]string
 	// allVariables is set if a variable that env lacks is not set for vLLM either.
 	allVariables bool
+	// several is set if its script starts more servers beside it.
+	several bool
 	// Problem says why some settings could not be read, if so.
 	Problem error
 }
@@ -176,7 +178,7 @@ type Listener struct {
 }
 
 // Listeners returns where the server serves metrics: one place, or one for
-// each of Settings().DataParallelRanks. Where there is none, it says why.
+// each local data-parallel rank. Where there is none, it says why.
 func (c *Command) Listeners() ([]Listener, *model.Failure) {
 	switch {
 	case c.options.has(flagHeadless):
@@ -197,10 +199,20 @@ func (c *Command) Listeners() ([]Listener, *model.Failure) {
 		TLS:        c.options.has(flagCertFile),
 	}
 	listeners := []Listener{first}
-	for i := 1; c.options.has(flagDPMultiPort) && i < len(c.dataParallelRanks()); i++ {
+	for i := 1; c.options.has(flagDPMultiPort) && i < c.localRanks(); i++ {
 		listeners = append(listeners, Listener{Port: first.Port + i, TLS: first.TLS})
 	}
 	return listeners, nil
+}
+
+// localRanks is zero if the arguments do not tell how many data-parallel ranks run here.
+func (c *Command) localRanks() int {
+	return cmp.Or(len(c.dataParallelRanks()), min(c.options.number(flagDPLocal, 0), maxParallel))
+}
+
+// HidesListeners reports whether there are more places with metrics than Listeners can name.
+func (c *Command) HidesListeners() bool {
+	return c.several || c.options.has(flagDPMultiPort) && c.localRanks() == 0
 }
 
 // OnlyLoopback reports whether --host keeps the server from being reached at its machine's address.

@@ -4,17 +4,20 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
+
+	"mvdan.cc/sh/v3/expand"
+	"mvdan.cc/sh/v3/syntax"
 )
 
-// Unknown stands in a text for a part that only running it would tell. No argument can hold it.
-const Unknown = "\x00"
+// This file walks a script to the commands that start a server. It runs nothing and
+// decides no condition: where two ways part, it keeps what is the same after both.
 
 const (
-	// maxScriptBytes bounds what a script's variables expand to, all together.
+	// maxScriptBytes bounds the text that is parsed and followed, and what variables expand to, all together.
 	maxScriptBytes = 256 << 10
-	maxScriptDepth = 3
+	// maxScriptDepth bounds shells, evals and function calls within each other.
+	maxScriptDepth = 4
 	// maxInvocations is above the branches of any real script.
 	maxInvocations = 8
 )
@@ -23,297 +26,270 @@ const (
 type invocation struct {
 	argv []string
 	env  map[string]string
+	// background is set if the script goes on beside it, and repeated if it is in a loop too.
+	background, repeated bool
 }
 
-// script follows enough of a shell to tell a server's arguments. It runs nothing.
+// script is the state of a shell at one point of its text.
 type script struct {
-	text      string
-	variables map[string]string
-	// arguments are $0, $1 and so on.
-	arguments []string
-	// level counts the scripts around this one, and branches the open if, case and loops.
-	level, branches int
-	budget          *int
-
-	word   strings.Builder
-	inWord bool
-	// redirected is set while the next word is a file's name.
-	redirected bool
-	// guarded is set while the command runs only if a test says so.
-	guarded bool
-	words   []string
-	found   []invocation
+	variables variables
+	functions map[string]*syntax.Stmt
+	// arguments are $0, $1 and so on; nil once they are not known.
+	arguments          []string
+	depth              int
+	background, inLoop bool
+	*outcome
 }
 
-var (
-	assignment   = regexp.MustCompile(`(?s)^([A-Za-z_]\w*)(\+?)=(.*)$`)
-	variableName = regexp.MustCompile(`^(?:[A-Za-z_]\w*|[0-9@*#?!$-])`)
-)
+// outcome is shared by a script and all that it starts.
+type outcome struct {
+	budget int
+	found  []invocation
+}
 
-func (s *script) run() []invocation {
-	for s.text != "" && *s.budget >= 0 {
-		switch c := s.next(); c {
-		case ' ', '\t', '\r':
-			s.endWord()
-		case '\n', ';', '&', '|', '(', ')':
-			s.endWord()
-			tested := len(s.words) > 0 && slices.Contains([]string{"[", "[[", "test"}, s.words[0])
-			s.endCommand()
-			s.guarded = c == '&' && s.skip("&") && tested || c == '|' && s.skip("|")
-		case '<', '>':
-			if _, err := strconv.Atoi(s.word.String()); err == nil {
-				s.word.Reset() // the 2 of 2>&1
-				s.inWord = false
-			}
-			s.endWord()
-			s.text, s.redirected = strings.TrimLeft(s.text, "<>&"), true
-		case '\'':
-			s.add(s.until("'"))
-		case '"':
-			s.quoted()
-		case '\\':
-			if !s.skip("\n") && s.text != "" {
-				s.add(string([]byte{s.next()}))
-			}
-		case '$', '`':
-			s.split(s.expand(c))
-		case '#':
-			if !s.inWord {
-				s.text = "\n" + s.after("\n")
-				continue
-			}
-			fallthrough
-		default:
-			s.add(string([]byte{c}))
-		}
+// invocations returns the servers that a container's command may start.
+func invocations(argv []string, env map[string]string) []invocation {
+	s := &script{variables: variables{}, functions: map[string]*syntax.Stmt{}, outcome: &outcome{budget: maxScriptBytes}}
+	for name, value := range env {
+		s.variables[name] = scalar(value)
 	}
-	if *s.budget < 0 {
+	s.execute(argv)
+	if s.budget < 0 {
 		return nil // a command that is cut short would mislead
 	}
-	s.endWord()
-	s.endCommand()
 	return s.found
 }
 
-func (s *script) next() byte {
-	c := s.text[0]
-	s.text = s.text[1:]
-	return c
+// fork returns a subshell, whose changes stay its own.
+func (s *script) fork() *script {
+	s.budget -= 1 + (len(s.variables)+len(s.functions))/8
+	child := *s
+	child.variables, child.functions = maps.Clone(s.variables), maps.Clone(s.functions)
+	return &child
 }
 
-func (s *script) skip(prefix string) (found bool) {
-	s.text, found = strings.CutPrefix(s.text, prefix)
-	return found
+// either follows two ways of which one is taken. A nil way does nothing.
+func (s *script) either(first, second func(*script)) {
+	other := s.fork()
+	first(s)
+	if second != nil {
+		second(other)
+	}
+	s.variables.keepCommon(other.variables)
+	if !slices.Equal(s.arguments, other.arguments) {
+		s.arguments = nil
+	}
 }
 
-func (s *script) until(end string) (before string) {
-	before, s.text, _ = strings.Cut(s.text, end)
-	return before
-}
-
-func (s *script) after(end string) string {
-	s.until(end)
-	return s.text
-}
-
-func (s *script) add(text string) {
-	s.word.WriteString(text)
-	s.inWord = true
-}
-
-// split adds an expansion that is not in quotes.
-func (s *script) split(text string) {
-	const maxName = 128
-	if word := s.word.String(); assignment.MatchString(word[:min(len(word), maxName)]) {
-		s.add(text)
+func (s *script) run(text string) {
+	s.budget -= len(text)
+	if s.depth >= maxScriptDepth || s.budget < 0 {
 		return
 	}
-	for _, c := range []byte(text) {
-		if c == ' ' || c == '\t' || c == '\n' {
-			s.endWord()
-		} else {
-			s.add(string([]byte{c}))
+	s.depth++
+	// As in a shell, the statements before a syntax error take effect.
+	for statement, err := range syntax.NewParser().StmtsSeq(strings.NewReader(strings.ReplaceAll(text, Unknown, unknownInScript))) {
+		if err != nil {
+			break
 		}
+		s.statements(statement)
 	}
+	s.depth--
 }
 
-func (s *script) quoted() {
-	if s.skip(`$@"`) || s.skip(`${@}"`) {
-		for _, argument := range s.arguments[min(1, len(s.arguments)):] {
-			s.add(s.spend(argument))
-			s.endWord()
-		}
-		return
-	}
-	for s.add(""); s.text != "" && !s.skip(`"`); {
-		switch c := s.next(); {
-		case c == '\\' && s.skip("\n"):
-		case c == '\\' && s.text != "" && strings.ContainsRune("$`\"\\", rune(s.text[0])):
-			s.add(string([]byte{s.next()}))
-		case c == '$', c == '`':
-			s.add(s.expand(c))
+func (s *script) statements(list ...*syntax.Stmt) {
+	for _, statement := range list {
+		s.budget--
+		switch {
+		case statement == nil, s.budget < 0:
+		case statement.Background:
+			child := s.fork()
+			child.background = true
+			child.command(statement.Cmd)
 		default:
-			s.add(string([]byte{c}))
+			s.command(statement.Cmd)
 		}
 	}
 }
 
-// expand reads what follows a $ or a backquote.
-func (s *script) expand(opener byte) string {
-	var name string
-	switch {
-	case opener == '`':
-		s.until("`")
-		return Unknown
-	case s.skip("("):
-		s.enclosed('(', ')')
-		return Unknown
-	case s.skip("{"):
-		var hasDefault bool
-		if name, _, hasDefault = strings.Cut(s.enclosed('{', '}'), ":-"); hasDefault && s.variables[name] == "" {
-			return Unknown // the image may set it
+func (s *script) command(command syntax.Command) {
+	switch c := command.(type) {
+	case *syntax.CallExpr:
+		s.charge(c)
+		s.call(c)
+	case *syntax.DeclClause:
+		s.charge(c)
+		for _, assignment := range c.Args {
+			s.assign(assignment)
 		}
-	default:
-		if name = variableName.FindString(s.text); name == "" {
-			return "$"
-		}
-		s.skip(name)
-	}
-	if name == "@" || name == "*" {
-		return s.spend(strings.Join(s.arguments[min(1, len(s.arguments)):], " "))
-	}
-	if n, err := strconv.Atoi(name); err == nil && n >= 0 && n < len(s.arguments) {
-		return s.spend(s.arguments[n])
-	}
-	if value, known := s.variables[name]; known {
-		return s.spend(value)
-	}
-	return Unknown
-}
-
-func (s *script) spend(text string) string {
-	if *s.budget -= len(text) + 1; *s.budget < 0 {
-		s.text = "" // no real script is this large
-		return Unknown
-	}
-	return text
-}
-
-func (s *script) enclosed(opener, closer byte) string {
-	text := s.text
-	for depth := 1; s.text != ""; {
-		switch s.next() {
-		case opener:
-			depth++
-		case closer:
-			if depth--; depth == 0 {
-				return text[:len(text)-len(s.text)-1]
+	case *syntax.Block:
+		s.statements(c.Stmts...)
+	case *syntax.Subshell:
+		s.fork().statements(c.Stmts...)
+	case *syntax.TimeClause:
+		s.statements(c.Stmt)
+	case *syntax.BinaryCmd:
+		s.binary(c)
+	case *syntax.IfClause:
+		s.ifClause(c)
+	case *syntax.CaseClause:
+		for _, item := range c.Items {
+			if s.budget < 0 {
+				break
 			}
+			s.either(func(s *script) { s.statements(item.Stmts...) }, nil)
+		}
+	case *syntax.WhileClause:
+		s.loop(slices.Concat(c.Cond, c.Do))
+	case *syntax.ForClause:
+		s.charge(c.Loop)
+		s.forgetNamesIn(c.Loop)
+		s.loop(c.Do)
+	case *syntax.FuncDecl:
+		if c.Name != nil {
+			s.functions[c.Name.Value] = c.Body
+		}
+	case *syntax.ArithmCmd:
+		s.charge(c)
+		s.calculate(c.X)
+	case *syntax.LetClause:
+		s.charge(c)
+		for _, expression := range c.Exprs {
+			s.calculate(expression)
 		}
 	}
-	return text
 }
 
-func (s *script) endWord() {
-	if !s.inWord {
-		return
-	}
-	if !s.redirected {
-		s.words = append(s.words, s.word.String())
-	}
-	s.word.Reset()
-	s.inWord, s.redirected = false, false
+// charge spends a node's length each time that it is followed, since loops and functions repeat it.
+func (s *script) charge(node syntax.Node) {
+	s.budget -= max(0, int(node.End().Offset())-int(node.Pos().Offset()))
 }
 
-func (s *script) endCommand() {
-	words := s.words
-	s.words, s.redirected = nil, false
-	for len(words) > 0 && slices.Contains([]string{"if", "while", "until", "then", "elif", "else", "do", "{", "!"}, words[0]) {
-		if slices.Contains([]string{"if", "while", "until", "{"}, words[0]) {
-			s.branches++
-		}
-		words = words[1:]
-	}
-	if len(words) == 0 {
+func (s *script) binary(c *syntax.BinaryCmd) {
+	if c.Op == syntax.Pipe || c.Op == syntax.PipeAll {
+		s.fork().statements(c.X)
+		s.fork().statements(c.Y)
 		return
 	}
-	switch words[0] {
-	case "fi", "done", "esac", "}":
-		s.branches = max(0, s.branches-1)
-	case "case", "for":
-		s.branches++
-		fallthrough
-	case "read", "unset":
-		for _, name := range words[1:] {
-			delete(s.variables, name)
-		}
-	case "source", ".":
-		clear(s.variables)
-	case "shift", "set":
-		if words[0] == "shift" || slices.Contains(words, "--") {
-			s.arguments = []string{Unknown, Unknown}
-		}
-	case "export", "local", "readonly", "declare":
-		s.assign(words[1:])
-	case "eval":
-		s.nest(strings.Join(words[1:], " "), s.arguments, s.variables)
+	s.statements(c.X)
+	if c.Op == syntax.AndStmt && succeeds(c.X) {
+		s.statements(c.Y)
+	} else {
+		s.either(func(s *script) { s.statements(c.Y) }, nil)
+	}
+}
+
+// succeeds reports whether a statement is a step that scripts chain with &&, and no question.
+func succeeds(statement *syntax.Stmt) bool {
+	switch c := statement.Cmd.(type) {
+	case *syntax.DeclClause:
+		return !statement.Negated
+	case *syntax.CallExpr:
+		return !statement.Negated && (len(c.Args) == 0 || slices.Contains([]string{"cd", "echo", "mkdir", "set", "source", ".", "ulimit"}, c.Args[0].Lit()))
+	case *syntax.BinaryCmd:
+		return c.Op == syntax.AndStmt && succeeds(c.X) && succeeds(c.Y)
 	default:
-		if slices.ContainsFunc(words, func(word string) bool { return !assignment.MatchString(word) }) {
-			s.command(words)
-		} else {
-			s.assign(words)
-		}
+		return false
 	}
 }
 
-func (s *script) assign(words []string) {
-	for _, word := range words {
-		switch m := assignment.FindStringSubmatch(word); {
-		case m == nil:
-		case s.branches > 0, s.guarded, m[2] == "+":
-			delete(s.variables, m[1])
-		default:
-			s.variables[m[1]] = m[3]
-		}
+func (s *script) ifClause(c *syntax.IfClause) {
+	switch {
+	case c == nil, s.budget < 0:
+	case len(c.Cond) == 0: // else
+		s.statements(c.Then...)
+	default:
+		s.statements(c.Cond...)
+		s.either(func(s *script) { s.statements(c.Then...) }, func(s *script) { s.ifClause(c.Else) })
 	}
 }
 
-func (s *script) nest(text string, arguments []string, variables map[string]string) {
-	if s.level < maxScriptDepth && len(s.found) < maxInvocations {
-		inner := script{text: s.spend(text), variables: variables, arguments: arguments, level: s.level + 1, branches: s.branches, budget: s.budget}
-		s.found = append(s.found, inner.run()...)
+// loop takes two turns: the first finds what a turn changes, and the second the servers.
+func (s *script) loop(body []*syntax.Stmt) {
+	turn := func(s *script) { s.statements(body...) }
+	before, outer := len(s.found), s.inLoop
+	s.inLoop = true
+	s.either(turn, nil)
+	s.found = s.found[:before]
+	s.either(turn, nil)
+	s.inLoop = outer
+}
+
+func (s *script) call(c *syntax.CallExpr) {
+	words := s.fields(c.Args...)
+	if len(words) > 0 && s.builtin(words[0], words[1:]) {
+		return
 	}
+	if len(words) > 0 {
+		s = s.fork() // the assignments are for this command alone
+	}
+	for _, assignment := range c.Assigns {
+		s.assign(assignment)
+	}
+	s.execute(words)
+}
+
+// builtin follows a command that changes the shell itself, and reports whether it was one.
+func (s *script) builtin(name string, args []string) bool {
+	switch name {
+	case "eval":
+		s.run(strings.Join(args, " "))
+	case "source", ".":
+		// The file may set any variable, unless it is a virtual environment's, which sets only paths.
+		if len(args) == 0 || !strings.HasSuffix(args[0], "/bin/activate") {
+			clear(s.variables)
+		}
+	case "read", "unset", "mapfile", "readarray", "getopts", "printf":
+		for _, arg := range args {
+			delete(s.variables, arg)
+		}
+	case "shift":
+		s.arguments = nil
+	case "set":
+		if at := slices.Index(args, "--"); at >= 0 {
+			s.arguments = slices.Concat([]string{Unknown}, args[at+1:])
+		}
+	default:
+		body := s.functions[name]
+		if body == nil || s.depth >= maxScriptDepth {
+			return false
+		}
+		outer := s.arguments
+		s.arguments, s.depth = slices.Concat([]string{Unknown}, args), s.depth+1
+		// Whether it returns early, and which of its variables are local, is not followed.
+		s.either(func(s *script) { s.statements(body) }, nil)
+		s.arguments, s.depth = outer, s.depth-1
+	}
+	return true
 }
 
 var (
-	shells = regexp.MustCompile(`(^|/)(ba|da|a|z)?sh$`)
+	assignmentWord = regexp.MustCompile(`(?s)^([A-Za-z_]\w*)=(.*)$`)
+	shells         = regexp.MustCompile(`(^|/)(ba|da|a|z)?sh$`)
 	// wrappers run the rest of their arguments, after options of their own.
 	wrappers   = regexp.MustCompile(`(^|/)(exec|env|nohup|setsid|time|nice|stdbuf|numactl|taskset|tini|dumb-init|uv|nsys|[\w.-]*entrypoint[\w.-]*)$`)
 	scriptFlag = regexp.MustCompile(`^-[a-z]*c[a-z]*$`)
 )
 
-// command looks for a server in one command, through wrappers and shells.
-func (s *script) command(words []string) {
+// execute looks for a server in one command, through wrappers and shells. It may change s.
+func (s *script) execute(words []string) {
 	// maxPrefix is above the words of any real wrapper.
 	const maxPrefix = 64
 	wrapped := false
 	for i, word := range words[:min(len(words), maxPrefix)] {
-		environment := func() map[string]string {
-			*s.budget -= len(s.variables)
-			prefixed := script{variables: maps.Clone(s.variables)}
-			prefixed.assign(words[:i])
-			return prefixed.variables
-		}
-		switch rest := words[i:]; {
+		rest, assigned := words[i:], assignmentWord.FindStringSubmatch(word)
+		switch {
 		case len(s.found) >= maxInvocations:
 			return
-		case assignment.MatchString(word):
+		case assigned != nil:
+			s.variables[assigned[1]] = scalar(assigned[2])
 		case IsLauncher(rest):
-			s.found = append(s.found, invocation{rest, environment()})
+			s.found = append(s.found, invocation{rest, s.variables.scalars(), s.background, s.background && s.inLoop})
 			return
 		case shells.MatchString(word):
 			if at := slices.IndexFunc(rest, scriptFlag.MatchString); at > 0 && at+1 < len(rest) {
-				s.nest(rest[at+1], rest[at+2:], environment())
+				s.arguments = append([]string{}, rest[at+2:]...)
+				s.run(rest[at+1])
 			}
 			return
 		case wrappers.MatchString(word):
@@ -321,5 +297,34 @@ func (s *script) command(words []string) {
 		case !wrapped:
 			return
 		}
+	}
+}
+
+func (s *script) assign(a *syntax.Assign) {
+	if a.Name == nil || a.Naked {
+		return
+	}
+	name := a.Name.Value
+	before := s.lookup(name)
+	switch {
+	case a.Index != nil:
+		delete(s.variables, name)
+	case a.Array != nil:
+		var list []string
+		if a.Append && before.Kind == expand.Indexed {
+			list = slices.Clone(before.List)
+		} else if a.Append {
+			list = []string{before.Str}
+		}
+		for _, element := range a.Array.Elems {
+			if element.Value != nil {
+				list = append(list, s.fields(element.Value)...)
+			}
+		}
+		s.variables[name] = array(list)
+	case a.Append:
+		s.variables[name] = scalar(before.String() + s.literal(a.Value))
+	default:
+		s.variables[name] = scalar(s.literal(a.Value))
 	}
 }
