@@ -56,11 +56,11 @@ var transportProbes = [bpfTransportVIAS]probe{
 	bpfTransportVIA_SHARED_MEMORY: {program: bpfProgViaSharedMemory, symbols: sendFunctions("scopy sm mm")},
 	bpfTransportVIA_CUDA_IPC:      {program: bpfProgViaCudaIpc, symbols: sendFunctions("cuda_ipc")},
 	bpfTransportVIA_CUDA_COPY:     {program: bpfProgViaCudaCopy, symbols: sendFunctions("cuda_copy")},
-	bpfTransportVIA_RDMA:          {program: bpfProgViaRdma, symbols: sendFunctions("rc_verbs rc_mlx5 rc_mlx5_base dc_mlx5 srd")},
+	bpfTransportVIA_RDMA:          {program: bpfProgViaRdma, symbols: sendFunctions("rc_verbs rc_mlx5 rc_mlx5_base dc_mlx5 ib_mlx5_ext srd")},
 }
 
 func sendFunctions(transports string) []string {
-	return combine("uct_", transports, "_ep_", "get put am", "_short _bcopy _zcopy")
+	return combine("uct_", transports, "_ep_", "get put am", "_short _bcopy _zcopy _sgl_zcopy")
 }
 
 // combine returns every way to join one word of each part.
