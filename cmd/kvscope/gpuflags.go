@@ -1,10 +1,14 @@
 package main
 
 import (
+	"fmt"
+	"net/url"
+
 	"github.com/alecthomas/kingpin/v2"
 
 	"github.com/kvscope/kvscope/collectors/dcgm"
 	"github.com/kvscope/kvscope/internal/gpus"
+	"github.com/kvscope/kvscope/internal/watch"
 )
 
 // addGPUFlags returns options that parsing fills in, all but Interval and ProcPath.
@@ -19,5 +23,20 @@ func addGPUFlags(cmd *kingpin.CmdClause) *gpus.Options {
 	cmd.Flag("collector.dcgm.embedded", "Run a host engine inside kvscope instead, at several hundred MiB.").BoolVar(&o.DCGMEmbedded)
 	cmd.Flag("collector.dcgm.profiling", "Also watch DCGM's profiling fields, for PCIe traffic. Before Hopper this locks other profilers out.").
 		BoolVar(&o.DCGMProfiling)
+	cmd.Flag("collector.dcgm.exporter", "Read the GPUs from the page of this node's dcgm-exporter pod.").Default("true").BoolVar(&o.Exporter)
+	cmd.Flag("collector.dcgm.exporter-url", "The page of this node's dcgm-exporter, where kvscope cannot find its pod.").
+		PlaceHolder("URL").SetValue(pageFlag{&o.ExporterURL})
 	return &o
+}
+
+// pageFlag takes the address of a metrics page as --engine does.
+type pageFlag struct{ page **url.URL }
+
+func (f pageFlag) String() string { return (*f.page).Redacted() }
+
+func (f pageFlag) Set(text string) (err error) {
+	if *f.page, err = watch.MetricsURL(text); err != nil {
+		return fmt.Errorf("--collector.dcgm.exporter-url: %w", err)
+	}
+	return nil
 }

@@ -87,10 +87,11 @@ func TestConfigIgnoresAndReachesPods(t *testing.T) {
 	t.Parallel()
 	api, live := kubetest.Start(t), simulate.NewLive(1, simulate.Deployment{}, workload)
 	api.Put(decodePod("llm", discovertest.Bind(t, anyPort).Trap()))
-	config := write(t, t.TempDir()+"/kvscope.yml", `engines: [{match: {namespace: llm}, ignore: true}]`)
+	config := write(t, t.TempDir()+"/kvscope.yml", `engines: [{match: {namespace: llm}, ignore: true}, {match: {namespace: lmm}, role: decode}]`)
 	s := serve(t, discovertest.NewNode(t), "%s --config.file %s", levelOne(api), config)
 	defer s.stop()
-	lacks(t, s.exports(`reason="",source="kubernetes"} 1`), "decode-0")
+	lacks(t, s.exports(`kvscope_config_match_fitted{entry="1"} 1`), "decode-0")
+	s.exports(`kvscope_config_match_fitted{entry="2"} 0`)
 
 	write(t, config, fmt.Sprintf(`engines: [{match: {labels: llm-d.ai/role=decode}, pool: p, port: %d}]`, discovertest.Bind(t, anyPort).Serve(live.Decode()).Port))
 	s.exports(`kvscope_source_up{engine="llm/decode-0",pool="p",reason="",source="vllm"} 1`)

@@ -5,6 +5,7 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/kvscope/kvscope/internal/model"
 )
@@ -26,6 +27,9 @@ type rule struct {
 	Port       port       `yaml:"port"`
 	Scheme     scheme     `yaml:"scheme"`
 	Ignore     *bool      `yaml:"ignore"`
+
+	// fitted is set once Match has fitted an engine.
+	fitted *atomic.Bool
 }
 
 type selector struct {
@@ -58,6 +62,7 @@ func Parse(content []byte) (*Config, error) {
 		if rule.Match == (selector{}) {
 			return nil, fmt.Errorf(`engines: entry %d has no match: give name, model, pool, namespace or labels (name: "*" matches all)`, i+1)
 		}
+		config.Engines[i].fitted = new(atomic.Bool)
 	}
 	if err := checkPatterns(config.Patterns); err != nil {
 		return nil, err
@@ -78,6 +83,7 @@ func (c *Config) Apply(engine *model.Engine, server string, access model.Access)
 		if !rule.Match.matches(engine, server) {
 			continue
 		}
+		rule.fitted.Store(true)
 		engine.Role, engine.Pool = cmp.Or(model.Role(rule.Role), engine.Role), cmp.Or(string(rule.Pool), engine.Pool)
 		access.Port, access.Scheme = cmp.Or(int(rule.Port), access.Port), cmp.Or(string(rule.Scheme), access.Scheme)
 		if rule.Ignore != nil {
@@ -86,6 +92,14 @@ func (c *Config) Apply(engine *model.Engine, server string, access model.Access)
 		extend(&engine.Policy, rule.Thresholds, rule.Mute)
 	}
 	return access
+}
+
+// Fitted says of each entry of engines whether its match has fitted an engine since the file was loaded.
+func (c *Config) Fitted() (fitted []bool) {
+	for _, rule := range c.Engines {
+		fitted = append(fitted, rule.fitted.Load())
+	}
+	return fitted
 }
 
 func (s selector) matches(engine *model.Engine, server string) bool {

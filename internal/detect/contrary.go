@@ -36,5 +36,5 @@ func (e *engine) isSeenListening() bool {
 // hasOnlyCaches is true for an engine that has connectors, but none with a peer.
 func (e *engine) hasOnlyCaches() bool {
 	s := e.Settings
-	return s.Has(model.ConnectorCache) && !s.Has(model.ConnectorPull, model.ConnectorPush, model.ConnectorUnknown) && !e.usesNIXL()
+	return s.Has(model.ConnectorCache) && !s.HandsOver() && !e.usesNIXL()
 }

@@ -14,8 +14,10 @@ import (
 func (s site) opensRDMA() bool { return s.host.Verbs != nil && *s.host.Verbs > 0 }
 
 // needsRDMA is false where all that shows of the deployment is on this node, or where the KV is seen to take a fast path.
+// A side that makes no transfers has no path of its own: once it serves, its peer's path is what is judged.
 func (s site) needsRDMA() bool {
-	return (s.Kubernetes || !s.company.peerOnNode) && !s.route.isFast()
+	servesPeer := !s.makesTransfers() && s.meter.totals.finished >= s.Policy.Thresholds.MinRequests
+	return (s.Kubernetes || !s.company.peerOnNode) && !s.route.isFast() && !servesPeer
 }
 
 func (s site) cacheOnGPU() bool {

@@ -126,13 +126,15 @@ func TestWhoIsOwedKVAndWhoCanBeJudged(t *testing.T) {
 		want     model.Judgement
 		missing  string
 	}{
-		"no connector":          {edit: withoutNIXL, want: model.Healthy},
-		"declared aggregated":   {role: model.RoleAggregated, want: model.Healthy},
-		"only a cache":          {settings: withConnector(model.ConnectorCache), edit: withoutNIXL, want: model.Healthy},
-		"decode, no connector":  {role: model.RoleDecode, edit: withoutNIXL, want: model.Faulty},
-		"connector replaced":    {settings: withConnector(model.ConnectorPull), edit: withoutNIXL, want: model.Faulty},
-		"unknown connector":     {settings: withConnector(model.ConnectorUnknown), edit: withoutNIXL, missing: "SomeConnector"},
-		"undeclared, under Ray": {edit: func(m *model.Metrics) { withoutNIXL(m); m.Lazy = true }, missing: "declare the engine's role"},
+		"no connector":                   {edit: withoutNIXL, want: model.Healthy},
+		"declared aggregated":            {role: model.RoleAggregated, want: model.Healthy},
+		"only a cache":                   {settings: &model.Settings{ConnectorsKnown: true, Connectors: []model.Connector{{Kind: model.ConnectorCache}}}, edit: withoutNIXL, want: model.Healthy},
+		"decode, only a cache":           {settings: withConnector(model.ConnectorCache), edit: withoutNIXL, missing: "through a cache"},
+		"the Rust front end, undeclared": {edit: func(m *model.Metrics) { delete(m.Gauges, model.StartTime) }, missing: "Rust front end"},
+		"decode, no connector":           {role: model.RoleDecode, edit: withoutNIXL, want: model.Faulty},
+		"connector replaced":             {settings: withConnector(model.ConnectorPull), edit: withoutNIXL, want: model.Faulty},
+		"unknown connector":              {settings: withConnector(model.ConnectorUnknown), edit: withoutNIXL, missing: "SomeConnector"},
+		"undeclared, under Ray":          {edit: func(m *model.Metrics) { withoutNIXL(m); m.Lazy = true }, missing: "declare the engine's role"},
 		"declared, under Ray": {role: model.RoleDecode, want: model.Faulty, edit: func(m *model.Metrics) {
 			withoutNIXL(m)
 			m.Lazy, m.Counters = true, map[model.Series]float64{model.PromptTokens: m.Counters[model.PromptTokens], model.ComputedTokens: m.Counters[model.ComputedTokens]}

@@ -136,7 +136,7 @@ func (e *engine) assess(p *pool) model.Assessment {
 	ofIntake := func(kind model.Kind) model.Verdict {
 		return e.verdict(kind, owed, unclear, e.meter.lacksForLedger(), func() model.Verdict { return e.intakeVerdict(kind, p) })
 	}
-	stopped, receipts := e.withOrphans(ofIntake(model.TransferStopped)), e.receipts()
+	stopped, receipts := e.blamingConnector(e.withOrphans(ofIntake(model.TransferStopped))), e.receipts()
 	var holdings []model.Holding
 	if e.State.Up() {
 		holdings = e.sendQueue.holdings
@@ -144,7 +144,7 @@ func (e *engine) assess(p *pool) model.Assessment {
 	verdicts := []model.Verdict{
 		e.citingLinks(e.withLog(e.failedVerdict(unclear))),
 		e.withLog(stopped),
-		e.withLog(ofIntake(model.TransferPartial)),
+		e.withLog(e.blamingConnector(ofIntake(model.TransferPartial))),
 		e.withSiblings(e.withStrandedLoss(e.withLog(e.strandedVerdict(unclear)), p)),
 		e.citingLinks(e.degradedVerdict()),
 		e.citingLinks(e.handshakeVerdict(p)),

@@ -77,7 +77,7 @@ func (e *engine) watchLinks() {
 		w.troubles, w.gpus, w.ports = map[troubleKey]*trouble{}, map[string]*gpuBest{}, map[string]*portUse{}
 	}
 	for _, gpu := range e.Links.GPUs {
-		w.watchGPU(gpu, &e.Links)
+		w.watchGPU(gpu, &e.Links, e.speed.step.transfers > 0 || e.step != nil && e.step.finished > 0)
 	}
 	for _, port := range e.Links.Ports {
 		e.watchPort(port)
@@ -88,7 +88,7 @@ func (e *engine) watchLinks() {
 	maps.DeleteFunc(w.ports, func(_ string, p *portUse) bool { return e.seen.Sub(p.seen) > errorsLinger })
 }
 
-func (w *linkWatch) watchGPU(gpu model.GPU, links *model.Links) {
+func (w *linkWatch) watchGPU(gpu model.GPU, links *model.Links, busy bool) {
 	at, name := links.GPUsAt, model.CleanLabel(gpu.UUID)
 	best := cmp.Or(w.gpus[name], &gpuBest{})
 	w.gpus[name], best.seen = best, at
@@ -98,7 +98,8 @@ func (w *linkWatch) watchGPU(gpu model.GPU, links *model.Links) {
 		usual := max(best.nvlinks, links.MostNVLinks[gpu.Name]*min(1, working))
 		w.condition(troubleKey{cause: model.NVLinkLost, device: name}, working < usual, at, "%s has %d working NVLinks, of %d.", name, working, usual)
 	}
-	if width, most := gpu.PCIeLink.Width, gpu.PCIeMax.Width; width > 0 && most > 0 {
+	// A GPU that is not in use may give up lanes.
+	if width, most := gpu.PCIeLink.Width, gpu.PCIeMax.Width; width > 0 && most > 0 && (busy || width == most) {
 		key := troubleKey{cause: model.PCIeNarrowed, device: name}
 		best.lanes = max(best.lanes, width, links.MostLanes[gpu.Name])
 		// Some servers and clouds give every GPU fewer lanes than it has.
@@ -106,17 +107,21 @@ func (w *linkWatch) watchGPU(gpu model.GPU, links *model.Links) {
 			w.troubles[key].byDesign = width == best.lanes
 		}
 	}
+	var covers time.Duration
+	if gpu.Source == model.SourceDCGMExporter {
+		covers = model.ExporterRefresh
+	}
 	for kind, count := range gpu.NVLinkErrors {
 		if rate, judged := nvlinkLimits[kind]; judged {
-			w.errors(name, "NVLink "+string(kind)+" errors", errorLimit{model.NVLinkErring, rate}, count, at)
+			w.errors(name, "NVLink "+string(kind)+" errors", errorLimit{model.NVLinkErring, rate}, count, at, covers)
 		}
 	}
 	if gpu.PCIeReplays != nil {
-		w.errors(name, "PCIe replays", pcieReplayLimit, *gpu.PCIeReplays, at)
+		w.errors(name, "PCIe replays", pcieReplayLimit, *gpu.PCIeReplays, at, covers)
 	}
 	for _, xid := range linkXIDs {
 		if gpu.XIDs != nil {
-			w.errors(name, fmt.Sprint("its count of XID ", xid), errorLimit{cause: model.GPUError}, gpu.XIDs[xid], at)
+			w.errors(name, fmt.Sprint("its count of XID ", xid), errorLimit{cause: model.GPUError}, gpu.XIDs[xid], at, covers)
 		}
 	}
 }
@@ -142,7 +147,7 @@ func (e *engine) watchPort(port model.RDMAPort) {
 	}
 	for _, counter := range model.RDMACounters {
 		if count, read := port.Counters[counter.Name]; read && counter.Class == model.RDMALinkError {
-			w.errors(name, counter.Name+" ("+counter.Meaning+")", rdmaLimit(counter), count, at)
+			w.errors(name, counter.Name+" ("+counter.Meaning+")", rdmaLimit(counter), count, at, 0)
 		}
 	}
 	use.congestion.observe(&w.odometer, port, received, sent, at, e.speed.step.transfers > 0)
@@ -173,8 +178,10 @@ func (w *linkWatch) condition(key troubleKey, holds bool, at time.Time, format s
 	w.troubles[key] = &trouble{evidence: fmt.Sprintf(format, args...), heard: at}
 }
 
-func (w *linkWatch) errors(device, counter string, limit errorLimit, count uint64, at time.Time) {
+// errors judges a counter's rise. covers is the time between its updates, if that may be longer than between readings.
+func (w *linkWatch) errors(device, counter string, limit errorLimit, count uint64, at time.Time, covers time.Duration) {
 	rise, seconds := w.odometer.rise(device, counter, count, at)
+	seconds = max(seconds, covers.Seconds())
 	if rise <= limit.rate*seconds {
 		return
 	}

@@ -59,6 +59,9 @@ func (e *engine) misconfiguredVerdict(p *pool) model.Verdict {
 		if ep.Cause == model.UCXDeviceUnavailable && (at >= 0 || e.route.isFast()) {
 			logged.Severity = model.Info
 		}
+		if ep.Cause == model.TelemetryOff && (!e.makesTransfers() || e.hasMovedKV()) {
+			logged.Severity = model.Info
+		}
 		if at < 0 {
 			verdict.Causes = append(verdict.Causes, logged)
 			continue
@@ -83,7 +86,7 @@ func (e *engine) mistakes(p *pool) []model.Verdict {
 		return nil
 	case e.connectorReplaced():
 		return []model.Verdict{mistake(model.ConnectorReplaced, model.Warning, "Its arguments have both a NIXL connector and --kv-offloading-size.")}
-	case !e.usesNIXL() && s.ConnectorsKnown && len(s.Connectors) == 0 && (role == model.RolePrefill || role == model.RoleDecode):
+	case e.lacksConnector() && (role == model.RolePrefill || role == model.RoleDecode):
 		return []model.Verdict{mistake(model.ConnectorMissing, model.Warning, "It is declared %s, but its arguments name no KV connector.", role)}
 	case !e.usesNIXL():
 		return nil
@@ -117,6 +120,15 @@ func (e *engine) noteCompany(p *pool) {
 // connectorReplaced is false once a NIXL connector shows all the same.
 func (e *engine) connectorReplaced() bool {
 	return e.setup().Offloading && e.Settings.Has(model.ConnectorPull, model.ConnectorPush) && !e.Metrics.Value.NIXL && len(e.State.Value) == 0
+}
+
+// blamingConnector clears the router of a loss on a decode that could not have received anything.
+func (e *engine) blamingConnector(verdict model.Verdict) model.Verdict {
+	if verdict.Judgement == model.Faulty && e.lacksConnector() {
+		verdict.Cause, verdict.CauseEvidence = model.Undetermined, "It has no KV connector, so nothing that a router sends could bring it KV."
+		_, verdict.Remedy = model.Describe(model.Misconfigured, model.ConnectorMissing)
+	}
+	return verdict
 }
 
 // hasMovedKV reports whether this start of the engine has completed a transfer.
@@ -158,6 +170,9 @@ func (s site) onLoopback() model.Verdict {
 		where = "VLLM_NIXL_SIDE_CHANNEL_HOST is not set, so its side channel is on localhost"
 	}
 	switch {
+	case address.IsUnspecified():
+		// It listens everywhere, and AIBrix's router gives decode the pod's address in place of this one.
+		return mistake(model.SideChannelOnLoopback, model.Info, "%s. That works only if the router puts the engine's address into remote_host.", where)
 	case !s.isDialled():
 		return mistake(model.SideChannelOnLoopback, model.Info, "%s. Nobody dials a decode that pulls, so this does no harm now.", where)
 	case contained:
@@ -174,13 +189,12 @@ func (s site) recomputePolicy() model.Verdict {
 	return mistake(model.RecomputePolicy, model.Info, "Its kv_load_failure_policy is recompute.")
 }
 
-// telemetryOff is harmless on a side that makes no transfers, and under an older NIXL, which overrules it.
+// telemetryOff only informs: Dynamo sets it on every worker, and several versions of NIXL overrule it. One that does not logs so.
 func (s site) telemetryOff() model.Verdict {
 	if !s.TelemetryOff {
 		return model.Verdict{}
 	}
-	alreadyFails := s.journal.hasRaised(model.TransferFailed, model.TelemetryMissing)
-	return mistake(model.TelemetryOff, warnIf(s.makesTransfers() && !s.hasMovedKV() && !alreadyFails), "Its environment turns NIXL_TELEMETRY_ENABLE off.")
+	return mistake(model.TelemetryOff, model.Info, "Its environment turns NIXL_TELEMETRY_ENABLE off.")
 }
 
 // makesTransfers is true for decode in pull mode and prefill in push mode, and where the role is not known.

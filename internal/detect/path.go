@@ -2,6 +2,8 @@ package detect
 
 import (
 	"fmt"
+	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -43,8 +45,8 @@ func (s shares) possible(path model.Path) bool { return s[path] >= mayCarry }
 func (s shares) follow(path model.Path) bool   { return s.possible(path) && s[path] <= follows }
 
 // nvlinkMayCarry wants more than a busy NVLink, which tensor parallelism also makes.
-func (s shares) nvlinkMayCarry(peerOnNode bool) bool {
-	return s.follow(model.PathNVLink) || s.possible(model.PathNVLink) && peerOnNode
+func (s shares) nvlinkMayCarry(reachesPeer bool) bool {
+	return s.follow(model.PathNVLink) || s.possible(model.PathNVLink) && reachesPeer
 }
 
 func (e *engine) routeOf(recent carriage, p *pool) model.Route {
@@ -59,6 +61,14 @@ func (e *engine) routeOf(recent carriage, p *pool) model.Route {
 			parts = append(parts, fmt.Sprintf("%s %.2f", path, route.Carried[path]))
 		}
 	}
+	// A bound helps to name the path, but is not what the link carried.
+	known := shares(maps.Clone(route.Carried))
+	for _, path := range []model.Path{model.PathNVLink, model.PathPCIe} {
+		if bound, bounded := e.route.late.bound(path); bounded && !known.seen(path) {
+			known[path] = bound
+			parts = append(parts, fmt.Sprintf("%s at most %.2f", path, bound))
+		}
+	}
 	route.Evidence = "No counter of its links can be read."
 	if len(parts) > 0 {
 		route.Evidence = "Bytes carried for each byte of KV: " + strings.Join(parts, ", ") + "."
@@ -70,7 +80,7 @@ func (e *engine) routeOf(recent carriage, p *pool) model.Route {
 		transport = s.transport
 		route.Evidence += fmt.Sprintf(" UCX used %s in %s of the samples.", transport, wording.Percent(s.share))
 	}
-	route.Path = e.pathOf(route.Carried, transport, p)
+	route.Path = e.pathOf(known, transport, p)
 	route.LinkRate = e.linkRate(route.Path)
 	return route
 }
@@ -100,6 +110,11 @@ func (e *engine) hasNVLink() bool {
 	return slices.ContainsFunc(e.Links.GPUs, func(gpu model.GPU) bool { count, _ := gpu.WorkingNVLinks(); return count > 0 })
 }
 
+// knowsNVLinks is false where hasNVLink proves nothing: dcgm-exporter does not list a GPU's links.
+func (e *engine) knowsNVLinks() bool {
+	return slices.ContainsFunc(e.Links.GPUs, func(gpu model.GPU) bool { return gpu.Source != model.SourceDCGMExporter })
+}
+
 func (e *engine) pathOf(s shares, traced model.Transport, p *pool) model.Path {
 	switch {
 	case traced == model.TransportRDMA:
@@ -108,7 +123,7 @@ func (e *engine) pathOf(s shares, traced model.Transport, p *pool) model.Path {
 		return model.PathSharedMemory
 	case traced == model.TransportCUDAIPC && (s.possible(model.PathNVLink) || e.hasNVLink() && !s.ruledOut(model.PathNVLink)):
 		return model.PathNVLink
-	case traced == model.TransportCUDAIPC && len(e.Links.GPUs) > 0:
+	case traced == model.TransportCUDAIPC && (e.knowsNVLinks() || s.ruledOut(model.PathNVLink)):
 		return model.PathPCIe
 	case traced == model.TransportCUDAIPC:
 		return model.PathUnknown
@@ -121,11 +136,14 @@ func (e *engine) pathOf(s shares, traced model.Transport, p *pool) model.Path {
 // pathByElimination decides first whether the path is TCP, which is what raises a finding.
 func (e *engine) pathByElimination(s shares, traced model.Transport, peerOnNode bool) model.Path {
 	// What cannot be seen is not ruled out.
-	unseen := e.hasUnseenRDMA(s) || peerOnNode && e.hasUnseenNVLink(s)
-	noFastLink := !s.possible(model.PathRDMA) && !s.nvlinkMayCarry(peerOnNode) && !unseen
+	nvlinkReaches := peerOnNode || e.multiNodeGPU() != "" && e.setup().MultiNodeNVLink
+	unseen := e.hasUnseenRDMA(s) || nvlinkReaches && e.hasUnseenNVLink(s)
+	noFastLink := !s.possible(model.PathRDMA) && !s.nvlinkMayCarry(nvlinkReaches) && !unseen
+	// A remote cache moves about as many bytes over TCP as there are of KV.
+	tcpFollows := s.follow(model.PathTCP) && !e.Settings.Has(model.ConnectorCache)
 	fastFollows := s.follow(model.PathRDMA) || s.follow(model.PathNVLink)
 	switch {
-	case s.follow(model.PathTCP) && !s.follow(model.PathRDMA), s.possible(model.PathTCP) && noFastLink:
+	case tcpFollows && (!s.follow(model.PathRDMA) || e.countsTCPAsRDMA(s)), s.possible(model.PathTCP) && noFastLink:
 		return model.PathTCP
 	case !s.seen(model.PathTCP) && traced == model.TransportTCP && noFastLink && s.seen(model.PathRDMA):
 		// TCP in the samples may be only notices, but nothing else is left.
@@ -133,15 +151,22 @@ func (e *engine) pathByElimination(s shares, traced model.Transport, peerOnNode 
 	case s.ruledOut(model.PathTCP) && noFastLink && peerOnNode:
 		return e.pathWithinNode(s)
 	case s.ruledOut(model.PathTCP), s.possible(model.PathTCP) && !s.follow(model.PathTCP) && fastFollows:
-		return e.fastLink(s, peerOnNode)
+		return e.fastLink(s, nvlinkReaches)
 	default:
 		return model.PathUnknown
 	}
 }
 
+// countsTCPAsRDMA reports whether the two counts are of the same bytes: an InfiniBand port counts IP over InfiniBand too.
+func (e *engine) countsTCPAsRDMA(s shares) bool {
+	const headers = 0.1
+	onInfiniBand := slices.ContainsFunc(e.Links.Ports, func(port model.RDMAPort) bool { return port.IsFast() && port.Fabric == model.FabricInfiniBand })
+	return onInfiniBand && math.Abs(s[model.PathRDMA]-s[model.PathTCP]) <= headers*s[model.PathTCP]
+}
+
 // fastLink is the only one that may carry the KV, or else the only one that follows it.
-func (e *engine) fastLink(s shares, peerOnNode bool) model.Path {
-	rdma, nvlink := s.possible(model.PathRDMA), s.nvlinkMayCarry(peerOnNode)
+func (e *engine) fastLink(s shares, nvlinkReaches bool) model.Path {
+	rdma, nvlink := s.possible(model.PathRDMA), s.nvlinkMayCarry(nvlinkReaches)
 	if rdma && nvlink {
 		rdma, nvlink = s.follow(model.PathRDMA), s.follow(model.PathNVLink)
 	}
@@ -172,7 +197,7 @@ func (e *engine) hasUnseenRDMA(s shares) bool {
 }
 
 func (e *engine) hasUnseenNVLink(s shares) bool {
-	return !s.seen(model.PathNVLink) && !e.keepsCacheOnHost() && (e.hasNVLink() || e.Host.Value.CUDA && len(e.Links.GPUs) == 0)
+	return !s.seen(model.PathNVLink) && !e.keepsCacheOnHost() && (e.hasNVLink() || !e.knowsNVLinks() && (e.Host.Value.CUDA || len(e.Links.GPUs) > 0))
 }
 
 func (e *engine) keepsCacheOnHost() bool {

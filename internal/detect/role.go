@@ -19,7 +19,9 @@ func (e *engine) declaredRole() model.Role {
 }
 
 func (e *engine) usesNIXL() bool {
-	return e.Role != model.RoleAggregated && (e.Metrics.Value.NIXL || len(e.State.Value) > 0 || e.flows.ranks > 0 || e.Settings.Has(model.ConnectorPull, model.ConnectorPush))
+	// LMCache and expert parallelism call NIXL too, so its probes speak only where the arguments do not.
+	traced := e.flows.ranks > 0 && (e.Settings == nil || !e.Settings.ConnectorsKnown)
+	return e.Role != model.RoleAggregated && (e.Metrics.Value.NIXL || traced || e.ProvesNIXL())
 }
 
 func (e *engine) inferRole() model.Role {
@@ -57,15 +59,18 @@ func servesOnlyFirstTokens(life, recent traffic) bool {
 		(life.generations < 0.2*prompts || math.Abs(oneToken-prompts) < math.Abs(life.generations-prompts))
 }
 
-// owedKV reports whether the engine should receive KV, or why that is unclear.
+// owedKV reports whether the engine should receive KV by NIXL, or why that is unclear.
 func (e *engine) owedKV() (owed bool, unclear string) {
+	declared := e.declaredRole()
 	switch {
-	case e.role == model.RolePrefill, e.declaredRole() == model.RoleAggregated:
-		return false, e.unknownConnector()
-	case e.usesNIXL():
+	case e.role == model.RolePrefill, declared == model.RoleAggregated:
+		return false, e.otherHandOver()
+	case e.usesNIXL() && (declared != "" && !e.Settings.Has(model.ConnectorUnknown) || e.ProvesNIXL() || e.intake.everArrived):
 		return true, ""
-	case e.Settings.Has(model.ConnectorUnknown):
-		return false, e.unknownConnector()
+	case e.otherHandOver() != "":
+		return false, e.otherHandOver()
+	case e.usesNIXL():
+		return false, "its NIXL series are all zero, as vLLM's Rust front end serves them for any engine; declare the engine's role"
 	case e.Settings.Has(model.ConnectorCache), e.Metrics.Value.Cache:
 		return false, ""
 	case e.role == model.RoleDecode:
@@ -76,9 +81,35 @@ func (e *engine) owedKV() (owed bool, unclear string) {
 }
 
 // offersKV reports whether the requests that the engine finishes should reach a decode by NIXL.
-func (e *engine) offersKV() bool {
-	otherConnector := e.Settings.Has(model.ConnectorUnknown, model.ConnectorCache) || e.Metrics.Value.Cache
-	return e.role == model.RolePrefill && (e.usesNIXL() || !otherConnector)
+func (e *engine) offersKV() bool { return e.role == model.RolePrefill && e.otherHandOver() == "" }
+
+// otherHandOver says why the engine's KV may take a way that kvscope does not judge.
+func (e *engine) otherHandOver() string {
+	unknown, hasUnknown := e.Settings.Connector(model.ConnectorUnknown)
+	switch takesSide := e.role == model.RolePrefill || e.role == model.RoleDecode; {
+	case e.Role == model.RoleAggregated, e.ProvesNIXL():
+		return ""
+	case hasUnknown:
+		return fmt.Sprintf("kvscope does not judge transfers through the connector %s", unknown.Name)
+	case !takesSide, e.usesNIXL():
+		return ""
+	case e.Settings.Has(model.ConnectorCache), e.Metrics.Value.Cache:
+		return "it has only a cache connector, and kvscope does not judge a hand-over through a cache"
+	case e.role == model.RolePrefill && e.Pod != nil && e.Pod.RoleIsLabel && !e.lacksConnector():
+		return "neither its arguments nor its metrics show its connector"
+	default:
+		return ""
+	}
+}
+
+// lacksConnector needs all the arguments. Where the launcher may add a connector by itself, it needs the page too.
+func (e *engine) lacksConnector() bool {
+	s := e.Settings
+	if s == nil || len(s.Connectors) > 0 || e.usesNIXL() {
+		return false
+	}
+	pageShowsNone := !e.Metrics.Time.IsZero() && !e.Metrics.Value.Cache && e.meter.totals.externalTokens == 0
+	return s.ConnectorsKnown || s.Setup.AllArguments && pageShowsNone
 }
 
 // holdsBlocks reports whether expiries on the engine would mean a fault. On a
@@ -90,19 +121,12 @@ func (e *engine) holdsBlocks() bool {
 	return e.usesNIXL() && e.role != model.RoleDecode
 }
 
-func (e *engine) unknownConnector() string {
-	if connector, found := e.Settings.Connector(model.ConnectorUnknown); found && !e.usesNIXL() && e.Role != model.RoleAggregated {
-		return fmt.Sprintf("kvscope does not know the connector %s", connector.Name)
-	}
-	return ""
-}
-
 // unclearConnector says why an engine that shows no NIXL may still be a decode.
 func (e *engine) unclearConnector() string {
 	const declare = "; declare the engine's role"
 	switch metrics := e.Metrics.Value; {
 	case e.Settings != nil && e.Settings.ConnectorsKnown, metrics.Cache:
-		return e.unknownConnector()
+		return e.otherHandOver()
 	case metrics.Lazy:
 		return "under Ray a NIXL connector shows only after its first transfer" + declare
 	case e.meter.totals.externalTokens > 0:

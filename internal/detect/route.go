@@ -38,6 +38,7 @@ type routeDetector struct {
 	fastAt   time.Time
 	fallback []string
 	staging  stagingDetector
+	late     lateLinks
 }
 
 // likely takes the first judgement for the path until one has settled.
@@ -103,6 +104,7 @@ func (e *engine) detectRoute(p *pool) {
 		d.pending, d.recent, d.fresh, d.shown, d.sampled = carriage{}, carriage{}, 0, nil, sample{}
 	}
 	round.kv = e.speed.step
+	d.late.observe(e.Links.GPUs, round.kv.bytes*e.localShare(), e.transmitsKV(), e.seen)
 	underWay := e.meter.totals.waiting > 0 || e.flows.step != nil && e.flows.step.Open > 0
 	if e.speed.counted && !underWay && round.kv.transfers+d.pending.kv.transfers == 0 {
 		d.pending.dropBefore(round)
@@ -144,9 +146,20 @@ func (e *engine) waitsForLinks() bool {
 	return d.waited > 0
 }
 
+func (e *engine) transmitsKV() bool { return e.compat.Mode == model.ConnectorPush || e.flows.writes() }
+
+// localShare is the part of the counted KV that crosses this node's links: vLLM's count covers the ranks on other nodes too.
+func (e *engine) localShare() float64 {
+	local := len(e.State.Value)
+	if !e.speed.byMetrics || local == 0 || e.Settings == nil {
+		return 1
+	}
+	return float64(local) / float64(max(local, e.compat.TensorParallel*max(1, e.Settings.PipelineParallel)))
+}
+
 // readCarriage takes the direction in which the engine's own transfers move KV.
 func (e *engine) readCarriage() carriage {
-	o, links, transmit := &e.route.odometer, &e.Links, e.compat.Mode == model.ConnectorPush || e.flows.writes()
+	o, links, transmit := &e.route.odometer, &e.Links, e.transmitsKV()
 	round := carriage{bytes: map[model.Path]float64{}, hits: map[model.Transport]float64{}}
 	o.repeated = false
 	count := func(path model.Path, device string, traffic model.Traffic, at time.Time) {
@@ -158,6 +171,9 @@ func (e *engine) readCarriage() carriage {
 		}
 	}
 	for _, gpu := range links.GPUs {
+		if gpu.Source == model.SourceDCGMExporter {
+			continue // lateLinks has it
+		}
 		count(model.PathNVLink, gpu.UUID, gpu.NVLink, links.GPUsAt)
 		count(model.PathPCIe, gpu.UUID, gpu.PCIe, links.GPUsAt)
 	}
@@ -173,12 +189,8 @@ func (e *engine) readCarriage() carriage {
 	} else if tcp.Scope != "" {
 		round.bytes[model.PathTCP] = tcp.Received
 	}
-	// vLLM's count of KV covers the ranks on other nodes too, whose links carry as much each.
-	if local := len(e.State.Value); e.speed.byMetrics && local > 0 && e.Settings != nil {
-		all := max(local, e.compat.TensorParallel*max(1, e.Settings.PipelineParallel))
-		for path := range round.bytes {
-			round.bytes[path] *= float64(all) / float64(local)
-		}
+	for path := range round.bytes {
+		round.bytes[path] /= e.localShare()
 	}
 	for _, trace := range e.Trace.Value {
 		for transport, hits := range trace.Transports {

@@ -140,7 +140,7 @@ func TestSettingsOfOneEngine(t *testing.T) {
 		{inPod + both, plain, "side_channel_on_loopback warning"},
 		{inPod + consumer, plain, "side_channel_on_loopback info"},
 		{inPod + strings.Replace(consumer, "Nixl", "NixlPush", 1), plain, "side_channel_on_loopback warning"},
-		{inPod + "VLLM_NIXL_SIDE_CHANNEL_HOST=0.0.0.0 " + producer, plain, "side_channel_on_loopback warning"},
+		{inPod + "VLLM_NIXL_SIDE_CHANNEL_HOST=0.0.0.0 " + producer, plain, "side_channel_on_loopback info"},
 		{"VLLM_NIXL_SIDE_CHANNEL_HOST=::1 " + producer, func(h *model.Host) { h.Isolated = true }, "side_channel_on_loopback warning"},
 		{producer, plain, "side_channel_on_loopback info"},
 		{"VLLM_NIXL_SIDE_CHANNEL_HOST=10.0.0.8 " + producer, plain, "side_channel_address_not_local warning"},

@@ -11,13 +11,12 @@ import (
 // This file checks an engine's settings against the links that its node has.
 
 func (s site) noFastPathOnNode() model.Verdict {
-	linksKnown := len(s.Links.GPUs) > 0
 	switch {
 	case !s.company.peerOnNode || !s.cacheOnGPU() || !s.UCX || !s.makesTransfers() || s.route.isFast() || s.host.Verbs == nil || s.opensRDMA():
 		return model.Verdict{}
 	case s.company.peerApart && !s.company.peerBeside:
 		return mistake(model.NoFastPathOnNode, model.Info, "It can open no RDMA device, and shares its PID and IPC namespaces with no peer on this node.")
-	case s.compat.Mode != model.ConnectorPush && linksKnown && !s.hasNVLink():
+	case s.compat.Mode != model.ConnectorPush && s.knowsNVLinks() && !s.hasNVLink():
 		return mistake(model.NoFastPathOnNode, model.Info, "It pulls from a peer on this node, and has neither RDMA nor NVLink.")
 	default:
 		return model.Verdict{}

@@ -1,7 +1,6 @@
 package detect_test
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/kvscope/kvscope/internal/model"
@@ -14,10 +13,9 @@ func TestTelemetrySettings(t *testing.T) {
 		gpus int
 		want []string
 	}{
-		{"NIXL_TELEMETRY_ENABLE=n " + consumer, 1, []string{"e nixl_telemetry_off warning"}},
-		{"NIXL_TELEMETRY_ENABLE=False " + both, 1, []string{"e nixl_telemetry_off warning"}},
+		{"NIXL_TELEMETRY_ENABLE=n " + consumer, 1, []string{"e nixl_telemetry_off info"}},
+		{"NIXL_TELEMETRY_ENABLE=False " + both, 1, []string{"e nixl_telemetry_off info"}},
 		{"NIXL_TELEMETRY_ENABLE=0 " + producer, 1, []string{"e nixl_telemetry_off info"}},
-		{"NIXL_TELEMETRY_ENABLE=0 " + strings.Replace(producer, "Nixl", "NixlPush", 1), 1, []string{"e nixl_telemetry_off warning"}},
 		{serves + consumer, 2, []string{"e nixl_telemetry_port_shared info"}},
 		{serves + consumer, 1, nil},
 		{"NIXL_TELEMETRY_EXPORTER=prometheus " + consumer, 2, nil},

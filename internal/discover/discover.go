@@ -306,7 +306,7 @@ func (d draft) split(listeners []launch.Listener) []draft {
 		if drafts[i] = d; listener.Port != 0 && listener.UnixSocket == "" {
 			drafts[i].key = fmt.Sprint(":", listener.Port)
 		}
-		if len(listeners) > 1 {
+		if len(listeners) > 1 && len(listeners) == len(d.Settings.DataParallelRanks) {
 			settings := *d.Settings
 			settings.DataParallelRanks = settings.DataParallelRanks[i : i+1]
 			drafts[i].Settings = &settings

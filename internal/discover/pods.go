@@ -237,7 +237,7 @@ func nameInPods(drafts []draft) {
 			default:
 				names[d.key] = pod.name
 			}
-			d.Name, d.Pod, d.PodProblem = names[d.key], pod.Describe(d.container, d.Settings), pod.Problem
+			d.Name, d.Pod, d.PodProblem = names[d.key], pod.Describe(d.container), pod.Problem
 		}
 		pod.names = names
 	}

@@ -42,6 +42,10 @@ func (s *Scanner) draftsOfContainer(pod *knownPod, c *kube.Container) []draft {
 			return []draft{base}
 		}
 	}
+	hidesMore := c.Command != nil && c.Command.HidesListeners()
+	if hidesMore {
+		listeners = declaredRun(pod.Pod, c, listeners[0])
+	}
 	drafts := base.split(listeners)
 	for i, listener := range listeners {
 		drafts[i].locate = func(server *Server, access model.Access) {
@@ -50,7 +54,26 @@ func (s *Scanner) draftsOfContainer(pod *knownPod, c *kube.Container) []draft {
 			}
 		}
 	}
+	// One port must not pass for the whole container.
+	if hidesMore && len(listeners) == 1 {
+		base.key, base.Failure = "/other-ranks", model.Failf(model.ReasonHidden,
+			"its container serves on several ports, and the spec does not show which: list them in its ports, or give kvscope the host's PID namespace")
+		drafts = append(drafts, base)
+	}
 	return drafts
+}
+
+// declaredRun returns a container's first listener, and one for each port that it declares in a row after that.
+func declaredRun(pod *kube.Pod, c *kube.Container, given launch.Listener) []launch.Listener {
+	next, failure := chooseListener(pod, c, given, 0, model.Access{})
+	if failure != nil || !slices.Contains(c.Ports, next.Port) {
+		return []launch.Listener{given}
+	}
+	var run []launch.Listener
+	for ; slices.Contains(c.Ports, next.Port) && !c.Reserves(next.Port); next.Port++ {
+		run = append(run, next)
+	}
+	return run
 }
 
 // chooseListener returns the port that is known to serve the metrics of a container's n-th listener.

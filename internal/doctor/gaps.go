@@ -82,7 +82,7 @@ func (v *Visit) gapsOf(a model.Assessment) (gaps []gap) {
 
 // gapsOfNode tells the sources that are broken from the hardware that is not there.
 func (v *Visit) gapsOfNode() (broken, absent []string) {
-	hardware := map[string]string{model.SourceNVML: "GPU", model.SourceDCGM: "GPU", model.SourceRDMA: "RDMA port"}
+	hardware := map[string]string{model.SourceNVML: "GPU", model.SourceDCGM: "GPU", model.SourceDCGMExporter: "GPU", model.SourceRDMA: "RDMA port"}
 	for _, source := range slices.Sorted(maps.Keys(v.Sources)) {
 		switch failure, what := v.Sources[source], hardware[source]; {
 		case failure == nil, what == "GPU" && v.GPUs.Up(): // one source of GPUs is enough

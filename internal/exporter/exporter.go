@@ -85,7 +85,9 @@ func (e *Exporter) Run(ctx context.Context, flags *toolkit.FlagConfig) error {
 
 func (e *Exporter) judge(judge *detect.Judge, round watch.Round) {
 	_ = e.Reload() // a failure is logged, and exported
-	status, events := judge.Next(join.Snapshot(round.Time, round.Node, round.Readings(), e.Config.Current()))
+	cfg := e.Config.Current()
+	status, events := judge.Next(join.Snapshot(round.Time, round.Node, round.Readings(), cfg))
+	status.ConfigFitted = cfg.Fitted()
 	e.page.Record(status)
 	e.status.Store(status)
 

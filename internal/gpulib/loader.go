@@ -62,11 +62,11 @@ func (l *Loader) Loading() bool { return l.attempt.Busy() }
 // Lost makes a later Ensure load the library anew. No call into it may be running.
 func (l *Loader) Lost(why *model.Failure) { l.up, l.failure = false, why }
 
-// Close unloads the library, unless that hangs. No call into it may be running.
+// Close unloads the library, unless that hangs. A later Ensure loads it at once. No call into it may be running.
 func (l *Loader) Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), closePatience)
 	defer cancel()
-	l.up = false
+	l.up, l.failure, l.next = false, nil, time.Time{}
 	_, _ = l.attempt.Do(ctx, func() *model.Failure {
 		l.unload()
 		return nil

@@ -23,7 +23,7 @@ func TestBothLibrariesInOneProcess(t *testing.T) {
 		await := func(source string, bytes uint64) {
 			t.Helper()
 			testenv.Eventually(t, source, func() bool {
-				gpus, sources := r.Read(testenv.Briefly(t))
+				gpus, sources := r.Read(testenv.Briefly(t), Query{})
 				if len(gpus) == 0 || gpus[0].Source != source || gpus[0].Failure != nil || sources[model.SourceDCGM] != nil {
 					return false
 				}

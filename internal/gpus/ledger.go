@@ -47,6 +47,7 @@ func (l *ledger) traffic(name string, v views, pick func(model.GPU) model.Traffi
 			t.ReceiveRate = cmp.Or(t.ReceiveRate, pick(gpu).ReceiveRate)
 		}
 	}
+	t.CombinedRate = pick(v[0]).CombinedRate
 	return t
 }
 
@@ -65,7 +66,7 @@ func (l *ledger) errors(v views) map[model.NVLinkError]uint64 {
 	return counts
 }
 
-// xids counts what the first source that listens has newly heard. Both hear the same errors.
+// xids counts what the first source that listens has newly heard. All hear the same errors.
 func (l *ledger) xids(v views) map[int]uint64 {
 	heard := false
 	for _, gpu := range v {

@@ -11,9 +11,9 @@ import (
 // views are one GPU as each source saw it, the preferred one first.
 type views []model.GPU
 
-func (r *Reader) merge(fromNVML, fromDCGM []model.GPU) []model.GPU {
+func (r *Reader) merge(bySource ...[]model.GPU) []model.GPU {
 	byUUID := map[string]views{}
-	for _, gpu := range slices.Concat(fromNVML, fromDCGM) {
+	for _, gpu := range slices.Concat(bySource...) {
 		byUUID[gpu.UUID] = append(byUUID[gpu.UUID], gpu)
 	}
 	var gpus []model.GPU
@@ -33,7 +33,12 @@ func (all views) merge(l *ledger) model.GPU {
 	if len(v) == 0 || all[0].Failure != nil && all[0].Failure.Reason == model.ReasonUnreachable {
 		v = all[:1]
 	}
+	// dcgm-exporter's values are late, and must not pass for those of a source that is not.
+	if last := len(v) - 1; last > 0 && v[last].Source == model.SourceDCGMExporter {
+		v = v[:last]
+	}
 	gpu := v[0]
+	gpu.Containers = all[len(all)-1].Containers
 	for _, other := range v[1:] {
 		gpu.Name, gpu.PCIAddress, gpu.MIG = cmp.Or(gpu.Name, other.Name), cmp.Or(gpu.PCIAddress, other.PCIAddress), gpu.MIG || other.MIG
 		gpu.PCIeLink, gpu.PCIeMax = cmp.Or(gpu.PCIeLink, other.PCIeLink), cmp.Or(gpu.PCIeMax, other.PCIeMax)

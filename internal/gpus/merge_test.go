@@ -98,12 +98,25 @@ func TestADriverOutOfReachIsNotAnAbsentOne(t *testing.T) {
 	r := New(Options{ProcPath: proc})
 	r.nvml = noDriver{}
 	for _, want := range []model.Reason{model.ReasonNoDriver, model.ReasonHidden} {
-		_, sources := r.Read(t.Context())
+		_, sources := r.Read(t.Context(), Query{})
 		if sources[model.SourceNVML].Reason != want || sources[model.SourceDCGM].Reason != model.ReasonDisabled {
 			t.Errorf("want %s and disabled, got %v", want, sources)
 		}
 		if err := os.MkdirAll(filepath.Join(proc, "driver", "nvidia", "version"), 0o755); err != nil {
 			t.Fatal(err)
 		}
+	}
+}
+
+func TestDCGMExporterAddsOnlyContainersToARicherSource(t *testing.T) {
+	containers := []model.ContainerName{{Namespace: "llm", Pod: "d"}}
+	late := model.GPU{UUID: "a", Source: model.SourceDCGMExporter, Containers: containers, PCIe: model.Traffic{ReceiveRate: new(1.0)}}
+	r := New(Options{})
+	got := r.merge([]model.GPU{{UUID: "a", Source: model.SourceNVML}}, nil, []model.GPU{late})
+	if diff := cmp.Diff([]model.GPU{{UUID: "a", Source: model.SourceNVML, Containers: containers}}, got); diff != "" {
+		t.Errorf("beside NVML (-want +got):\n%s", diff)
+	}
+	if diff := cmp.Diff([]model.GPU{late}, r.merge(failed(model.ReasonTimeout), nil, []model.GPU{late})); diff != "" {
+		t.Errorf("while NVML hangs (-want +got):\n%s", diff)
 	}
 }

@@ -36,6 +36,9 @@ func Snapshot(at time.Time, node model.Node, servers []model.Server, cfg *config
 			engine.Sockets, engine.Host = server.Sockets, server.Host
 			engine.Log = logOf(server.Log, page, i)
 			engine.Settings = completed(server.Settings, engine.State.Value)
+			if engine.Settings.ServesAlone() && !metrics.NIXLCounted() {
+				engine.Metrics.Value.NIXL = false // the Rust front end serves those series for every engine
+			}
 			engine.Network, engine.Links = linksOf(&engine, server.Network, node, len(page) > 1)
 			if !configure(&engine, server.Name, model.Access{}, cfg).Ignore {
 				snapshot.Engines = append(snapshot.Engines, engine)
@@ -61,10 +64,18 @@ func configure(engine *model.Engine, server string, annotated model.Access, cfg 
 	}
 	pool := DefaultPool(engine.Model)
 	if pod := engine.Pod; pod != nil {
-		engine.Role, pool = cmp.Or(engine.Role, pod.Role), cmp.Or(pod.Pool, path.Join(pod.Namespace, pool))
+		engine.Role, pool = cmp.Or(engine.Role, roleOfPod(engine)), cmp.Or(pod.Pool, path.Join(pod.Namespace, pool))
 	}
 	engine.Pool = cmp.Or(engine.Pool, pool)
 	return cfg.Apply(engine, server, annotated)
+}
+
+// roleOfPod takes the label decode only from an engine that shows a connector: llm-d and Dynamo also give it to one that serves alone.
+func roleOfPod(engine *model.Engine) model.Role {
+	if pod := engine.Pod; !pod.RoleIsLabel || pod.Role != model.RoleDecode || engine.Settings.HandsOver() || engine.ProvesNIXL() {
+		return pod.Role
+	}
+	return ""
 }
 
 // expectedPage names a server's engines before it has served a page, so that

@@ -30,7 +30,10 @@ func linksOf(e *model.Engine, network model.Reading[model.Network], node model.N
 			working, _ := gpu.WorkingNVLinks()
 			links.MostNVLinks[gpu.Name] = max(links.MostNVLinks[gpu.Name], working)
 			links.MostLanes[gpu.Name] = max(links.MostLanes[gpu.Name], gpu.PCIeLink.Width)
-			if slices.ContainsFunc(gpu.PIDs, func(pid int) bool { return slices.Contains(pids, pid) }) {
+			computes := slices.ContainsFunc(gpu.PIDs, func(pid int) bool { return slices.Contains(pids, pid) })
+			given := slices.ContainsFunc(gpu.Containers, func(c model.ContainerName) bool { return c.Is(e.Pod) })
+			// Processes tell a container's ranks apart, so they decide where they are known.
+			if computes || given && (len(gpu.PIDs) == 0 || len(pids) == 0) {
 				links.GPUs = append(links.GPUs, gpu)
 			}
 		}

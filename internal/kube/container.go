@@ -29,6 +29,8 @@ type Container struct {
 	Probes    []Probe
 
 	sideChannelPort int
+	// nvidiaGPUs is set if it asks for some.
+	nvidiaGPUs bool
 }
 
 // Probe is a port at the pod's IP to which the kubelet sends HTTP.
@@ -67,6 +69,7 @@ func containersOf(pod *corev1.Pod) []Container {
 			status = statuses[at]
 		}
 		c.Name, c.Running = spec.Name, status.State.Running != nil
+		_, c.nvidiaGPUs = spec.Resources.Limits["nvidia.com/gpu"]
 		_, c.ID, _ = strings.Cut(status.ContainerID, "://")
 		if i < maxContainers {
 			resolved := resolve(pod, spec)

@@ -44,18 +44,14 @@ type Pod struct {
 	Access  model.Access
 	Problem error
 
-	stackRole model.Role
+	// dcgm is zero unless it runs dcgm-exporter.
+	dcgm dcgmExporter
 }
 
-// Describe returns where an engine in one of the containers runs. settings may be nil.
-func (p *Pod) Describe(container string, settings *model.Settings) *model.Pod {
+// Describe returns where an engine in one of the containers runs.
+func (p *Pod) Describe(container string) *model.Pod {
 	pod := p.Pod
 	pod.Container = container
-	// llm-d and Dynamo also call an engine decode that serves alone, and has no connector to be sent KV.
-	alone := settings != nil && settings.ConnectorsKnown && !settings.Has(model.ConnectorPull, model.ConnectorPush, model.ConnectorUnknown)
-	if pod.Role == "" && (p.stackRole != model.RoleDecode || !alone) {
-		pod.Role = p.stackRole
-	}
 	return &pod
 }
 
@@ -66,14 +62,18 @@ func strip(from *corev1.Pod) *Pod {
 			Namespace: from.Namespace, Name: from.Name, Workload: workloadOf(from),
 			Pool: within(from.Namespace, stack.pool), Group: within(from.Namespace, groupOf(from.Labels)), Labels: map[string]string{},
 		},
-		UID: string(from.UID), HostNetwork: from.Spec.HostNetwork, stackRole: stack.role,
+		UID: string(from.UID), HostNetwork: from.Spec.HostNetwork,
 		Ended: from.Status.Phase == corev1.PodSucceeded || from.Status.Phase == corev1.PodFailed,
 	}
 	maps.Copy(pod.Labels, from.Labels)
 	pod.IP, _ = netip.ParseAddr(from.Status.PodIP)
 	pod.readAnnotations(from.Annotations)
+	if pod.Role == "" && stack.role != "" {
+		pod.Role, pod.RoleIsLabel = stack.role, true
+	}
 	pod.Containers = containersOf(from)
 	pod.suspect(from, stack)
+	pod.dcgm = dcgmExporterOf(from, pod.Containers)
 	return pod
 }
 

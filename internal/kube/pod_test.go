@@ -44,18 +44,17 @@ func TestConventions(t *testing.T) {
 	} {
 		pod := parsed(t, `{metadata: {labels: {%s}}, spec: {containers: [{name: c, ports: [
 			{containerPort: 8000}, {containerPort: 8001}, {containerPort: 8080}, {containerPort: 8200}, {containerPort: 9090}]}]}}`, labels)
-		if described := pod.Describe("c", nil); fmt.Sprint(described.Role, " ", described.Pool, " ", pod.Containers[0].StackPort) != want {
+		if described := pod.Describe("c"); fmt.Sprint(described.Role, " ", described.Pool, " ", pod.Containers[0].StackPort) != want {
 			t.Errorf("%s: got %+v at %d, want %q", labels, described, pod.Containers[0].StackPort, want)
 		}
 	}
 }
 
-func TestDecodeThatServesAloneIsOwedNothing(t *testing.T) {
-	alone := &model.Settings{ConnectorsKnown: true}
-	for annotations, want := range map[string]model.Role{"": "", "kvscope.io/role: decode": model.RoleDecode} {
+func TestAnAnnotatedRoleIsMoreThanALabel(t *testing.T) {
+	for annotations, isLabel := range map[string]bool{"": true, "kvscope.io/role: decode": false} {
 		pod := parsed(t, "metadata: {labels: {llm-d.ai/role: decode}, annotations: {%s}}", annotations)
-		if got := pod.Describe("", alone).Role; got != want {
-			t.Errorf("with %q: got %q, want %q", annotations, got, want)
+		if pod.Role != model.RoleDecode || pod.RoleIsLabel != isLabel {
+			t.Errorf("with %q: got %+v", annotations, pod.Pod)
 		}
 	}
 }
@@ -77,7 +76,7 @@ func TestWorkloadAndGroup(t *testing.T) {
 func TestAnnotations(t *testing.T) {
 	pod := parsed(t, `metadata: {labels: {llm-d.ai/role: decode, llm-d.ai/model: q}, annotations: {kvscope.io/role: Prefill, kvscope.io/pool: blue,
 		kvscope.io/port: "9000", kvscope.io/scheme: HTTPS, kvscope.io/ignore: "true", kvscope.io/thresholds: '{"min_requests": 20, "partial_share": "25%%"}'}}`)
-	described := pod.Describe("", nil)
+	described := pod.Describe("")
 	want := []any{model.RolePrefill, "blue", model.Access{Ignore: true, Port: 9000, Scheme: "https"}, model.ThresholdChanges{"min_requests": 20, "partial_share": 0.25}, nil}
 	if diff := cmp.Diff(want, []any{described.Role, described.Pool, pod.Access, described.Thresholds, pod.Problem}); diff != "" {
 		t.Error(diff)
@@ -88,7 +87,7 @@ func TestAnnotations(t *testing.T) {
 		"thresholds: 'min_requests: 1'", "thresholds: 'mute: [transfer_stopped]'", "thresholds: " + strings.Repeat("a", 5000), "prot: '80'",
 	} {
 		pod := parsed(t, "metadata: {labels: {llm-d.ai/role: decode}, annotations: {kvscope.io/%s}}", bad)
-		if described := pod.Describe("", nil); pod.Problem == nil || pod.Access != (model.Access{}) || described.Role != model.RoleDecode || described.Thresholds != nil {
+		if described := pod.Describe(""); pod.Problem == nil || pod.Access != (model.Access{}) || described.Role != model.RoleDecode || described.Thresholds != nil {
 			t.Errorf("%.40s: got %+v", bad, pod)
 		}
 	}

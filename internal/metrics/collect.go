@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"strconv"
 	"time"
 
 	dto "github.com/prometheus/client_model/go"
@@ -33,6 +34,9 @@ func (out sink) status(status *model.Status, now time.Time) {
 	out.value(LastRound, float64(status.Time.UnixMilli())/1000)
 	for source, failure := range status.Sources {
 		out.source("", "", source, failure)
+	}
+	for i, fitted := range status.ConfigFitted {
+		out.flag(ConfigFitted, fitted, strconv.Itoa(i+1))
 	}
 	out.gpus(status.GPUs.Value)
 	out.rdma(portsOf(status))

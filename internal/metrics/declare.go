@@ -62,6 +62,8 @@ var (
 		"When the engines were last read and judged. All other values are as of then.")
 	ConfigLoaded = declare(Gauge, "config_last_reload_successful",
 		"0 while the config file is unreadable or invalid, and its last good version is in force.")
+	ConfigFitted = declare(Gauge, "config_match_fitted",
+		"For each entry of the config file's engines, counted from 1: 1 if its match has fitted an engine on this node since the file was loaded.", "entry")
 	BuildInfo = declare(Gauge, "build_info",
 		"1, labelled with how kvscope was built.", "version", "revision", "goversion")
 )
@@ -101,7 +103,7 @@ var copies = func() (all []copied) {
 
 // Own returns the metrics that kvscope works out itself.
 func Own() []*Metric {
-	return []*Metric{Finding, EngineInfo, PodInfo, SlurmInfo, GroupInfo, SourceUp, DetectorCovered, KVReceiving, KVEverReceived, LastRound, ConfigLoaded, BuildInfo}
+	return []*Metric{Finding, EngineInfo, PodInfo, SlurmInfo, GroupInfo, SourceUp, DetectorCovered, KVReceiving, KVEverReceived, LastRound, ConfigLoaded, ConfigFitted, BuildInfo}
 }
 
 // All returns every metric.

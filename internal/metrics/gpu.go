@@ -22,22 +22,24 @@ func gpuTraffic(prefix, link, rateNote string) GPUTraffic {
 	}
 }
 
-// What NVML or DCGM says of each GPU. The label gpu is its UUID.
+// What NVML, DCGM or dcgm-exporter says of each GPU. The label gpu is its UUID.
 var (
 	GPUInfo = perGPU(Gauge, "gpu_info", "1 for each GPU, with the source that leads in reading it.", "name", "pci_address", "mig", "source")
 	GPUUp   = perGPU(Gauge, "gpu_up", "1 if the GPU answered; if not, reason says why, and it has only its info and XIDs.", "reason")
 	GPUXIDs = perGPU(Counter, "gpu_xid_errors_total", "Errors that the driver reported since kvscope started. A code has no series before its first.", "xid")
 
-	NVLinkTraffic = gpuTraffic("nvlink", "its NVLinks", "DCGM's mean over one interval.")
-	NVLinks       = perGPU(Gauge, "nvlink_links", "NVLinks by state: active, asleep (healthy), down or disabled.", "state")
-	NVLinkRate    = perGPU(Gauge, "nvlink_capacity_bytes_per_second", "What the links that are active or asleep can carry together, in one direction. Only from NVML.")
-	NVLinkErrors  = perGPU(Counter, "nvlink_errors_total", "Errors on all of the GPU's NVLinks. The kinds depend on the generation.", "kind")
+	NVLinkTraffic  = gpuTraffic("nvlink", "its NVLinks", "DCGM's mean over one of its intervals.")
+	NVLinkCombined = perGPU(Gauge, "nvlink_combined_bytes_per_second",
+		"Rate of sending and receiving together over its NVLinks, where neither is known alone. dcgm-exporter's mean over one of its intervals.")
+	NVLinks      = perGPU(Gauge, "nvlink_links", "NVLinks by state: active, asleep (healthy), down or disabled.", "state")
+	NVLinkRate   = perGPU(Gauge, "nvlink_capacity_bytes_per_second", "What the links that are active or asleep can carry together, in one direction. Only from NVML.")
+	NVLinkErrors = perGPU(Counter, "nvlink_errors_total", "Errors on all of the GPU's NVLinks. The kinds depend on the generation.", "kind")
 
 	PCIeTraffic       = gpuTraffic("gpu_pcie", "PCIe", "DCGM's mean over one interval, or else NVML's over 20 ms.")
 	PCIeReplays       = perGPU(Counter, "gpu_pcie_replays_total", "PCIe packets that were sent again.")
 	PCIeGeneration    = perGPU(Gauge, "gpu_pcie_generation", "PCIe generation in use. An idle GPU lowers it.")
 	PCIeMaxGeneration = perGPU(Gauge, "gpu_pcie_max_generation", "Highest PCIe generation of the GPU in this machine.")
-	PCIeLanes         = perGPU(Gauge, "gpu_pcie_lanes", "PCIe lanes in use.")
+	PCIeLanes         = perGPU(Gauge, "gpu_pcie_lanes", "PCIe lanes in use. An idle GPU may give some up.")
 	PCIeMaxLanes      = perGPU(Gauge, "gpu_pcie_max_lanes", "Most PCIe lanes of the GPU in this machine.")
 )
 
@@ -46,7 +48,7 @@ func FromGPUs() []*Metric {
 	n, p := NVLinkTraffic, PCIeTraffic
 	return []*Metric{
 		GPUInfo, GPUUp, GPUXIDs,
-		n.Transmit, n.Receive, n.TransmitRate, n.ReceiveRate, NVLinks, NVLinkRate, NVLinkErrors,
+		n.Transmit, n.Receive, n.TransmitRate, n.ReceiveRate, NVLinkCombined, NVLinks, NVLinkRate, NVLinkErrors,
 		p.Transmit, p.Receive, p.TransmitRate, p.ReceiveRate, PCIeReplays, PCIeGeneration, PCIeMaxGeneration, PCIeLanes, PCIeMaxLanes,
 	}
 }
@@ -77,6 +79,7 @@ func (out sink) gpus(gpus []model.GPU) {
 
 func (out sink) nvlinks(gpu model.GPU) {
 	out.gpuTraffic(NVLinkTraffic, gpu.NVLink, gpu.UUID)
+	ofGPU(out, NVLinkCombined, gpu.NVLink.CombinedRate, gpu.UUID)
 	for kind, n := range gpu.NVLinkErrors {
 		out.value(NVLinkErrors, float64(n), gpu.UUID, string(kind))
 	}

@@ -12,7 +12,7 @@ var (
 		"Speed of one rank's recent transfers. Their time includes up to one engine step, so small ones look slow.")
 	PathLinkRate = perEngine(Gauge, "kv_path_link_rate_bytes_per_second",
 		"Rate of the link that one rank has on that path, in one direction.")
-	EngineGPU  = perEngine(Gauge, "engine_gpu_info", "1 for each GPU on which the engine computes.", "gpu")
+	EngineGPU  = perEngine(Gauge, "engine_gpu_info", "1 for each GPU on which the engine computes, or where that is not known, each that its container was given.", "gpu")
 	EnginePort = perEngine(Gauge, "engine_rdma_port_info", "1 for each RDMA port that the engine names in UCX_NET_DEVICES, or else has open.", "device", "port")
 	TCPSent    = perEngine(Counter, "engine_tcp_transmit_bytes_total",
 		"Bytes sent over TCP by the engine's workers, or by its whole pod where their sockets cannot be read.", "scope")

@@ -112,9 +112,10 @@ var settingCauses = []CauseEntry{
 	{
 		Cause:   TelemetryOff,
 		Meaning: "NIXL's telemetry is turned off, and vLLM takes a transfer without it for a failed one",
-		Harm:    "Every transfer fails, although its bytes have moved.",
-		Confirm: "The engine's environment has NIXL_TELEMETRY_ENABLE set to no.",
+		Harm:    "Under NIXL 1.3.0, 1.3.1 and 1.4.0 every transfer fails, although its bytes have moved. Earlier versions and 1.3.2 overrule the setting.",
+		Confirm: "The engine's environment has NIXL_TELEMETRY_ENABLE set to no. Where that does harm, its log says 'NIXL telemetry is disabled; ignoring'.",
 		Remedy:  "Unset NIXL_TELEMETRY_ENABLE, and restart. NIXL then keeps what vLLM needs in memory, and writes nothing.",
+		Lines:   []string{`NIXL telemetry is disabled; ignoring`},
 	},
 	{
 		Cause:   TelemetryPortShared,

@@ -1,10 +1,16 @@
 package model
 
+import "time"
+
 // Names of the sources that read GPUs. They are the node's own.
 const (
-	SourceNVML = "nvml"
-	SourceDCGM = "dcgm"
+	SourceNVML         = "nvml"
+	SourceDCGM         = "dcgm"
+	SourceDCGMExporter = "dcgm_exporter"
 )
+
+// ExporterRefresh is how often dcgm-exporter renews its values by default.
+const ExporterRefresh = 30 * time.Second
 
 // Traffic is what a link has carried, as seen from this end. A source gives
 // counters or only rates; what it does not give is nil.
@@ -14,6 +20,8 @@ type Traffic struct {
 	// Rates are in bytes a second.
 	TransmitRate *float64 `json:"transmit_rate,omitempty"`
 	ReceiveRate  *float64 `json:"receive_rate,omitempty"`
+	// CombinedRate is of both directions together. It is given only where neither is known alone.
+	CombinedRate *float64 `json:"combined_rate,omitempty"`
 }
 
 // GPU is one physical GPU. What is not known is nil, zero or absent from a map.
@@ -22,12 +30,14 @@ type GPU struct {
 	Name string `json:"name,omitempty"`
 	// PCIAddress is spelled as in sysfs.
 	PCIAddress string `json:"pci_address,omitempty"`
-	// Source is SourceNVML or SourceDCGM. Where both answer, the other fills in what this one lacks.
+	// Source leads in reading it. DCGM fills in what NVML lacks, and dcgm-exporter leads only where neither answers.
 	Source string `json:"source,omitempty"`
 	// MIG is set while the GPU is split into instances.
 	MIG bool `json:"mig,omitempty"`
 	// PIDs are the processes that compute on it, sorted.
 	PIDs []int `json:"pids,omitempty"`
+	// Containers are those that the kubelet gave it to. Only dcgm-exporter knows them.
+	Containers []ContainerName `json:"containers,omitempty"`
 	// Failure is set if this GPU alone did not answer. It then has only its
 	// names, its XIDs, and the PIDs of its last answer.
 	Failure *Failure `json:"failure,omitempty"`
@@ -39,13 +49,25 @@ type GPU struct {
 
 	PCIe        Traffic `json:"pcie,omitzero"`
 	PCIeReplays *uint64 `json:"pcie_replays,omitempty"`
-	// PCIeLink is as it runs now, and PCIeMax the best that it can. An idle GPU lowers its generation, but not its width.
+	// PCIeLink is as it runs now, and PCIeMax the best that it can. An idle GPU may lower both.
 	PCIeLink PCIeLink `json:"pcie_link,omitzero"`
 	PCIeMax  PCIeLink `json:"pcie_max,omitzero"`
 
 	// XIDs counts the driver's errors by code, since kvscope began to listen.
 	// It is empty if there were none, and nil if they cannot be heard.
 	XIDs map[int]uint64 `json:"xids,omitzero"`
+}
+
+// ContainerName names a container of a pod.
+type ContainerName struct {
+	Namespace string `json:"namespace"`
+	Pod       string `json:"pod"`
+	Container string `json:"container,omitempty"`
+}
+
+// Is reports whether an engine's pod, which may be nil, is that container. One whose name is not known may be any.
+func (c ContainerName) Is(pod *Pod) bool {
+	return pod != nil && c.Namespace == pod.Namespace && c.Pod == pod.Name && (c.Container == pod.Container || c.Container == "" || pod.Container == "")
 }
 
 // NVLink is one of a GPU's links.

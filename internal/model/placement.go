@@ -15,6 +15,8 @@ type Pod struct {
 	// Role and Pool are from its annotations, or else its serving stack's labels.
 	Role Role   `json:"role,omitempty"`
 	Pool string `json:"pool,omitempty"`
+	// RoleIsLabel is set if the role is only the stack's word.
+	RoleIsLabel bool `json:"role_is_label,omitempty"`
 	// Thresholds is the annotation's checked value.
 	Thresholds ThresholdChanges `json:"thresholds,omitempty"`
 	// Labels are nil until the API server has told of the pod. They are never published.

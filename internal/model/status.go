@@ -92,6 +92,8 @@ type Status struct {
 	Node
 	Engines  []Assessment
 	Findings []Finding
+	// ConfigFitted says of each entry of the config file's engines whether it has fitted one.
+	ConfigFitted []bool
 }
 
 // SideChannel is the socket on which an engine answers handshakes.

@@ -27,6 +27,7 @@ var sourceNames = map[string]string{
 	model.SourceVLLM: "metrics", model.SourceConnector: "workers' memory", model.SourceLogs: "log", model.SourceSockets: "sockets",
 	model.SourceHost: "devices and limits", model.SourceTrace: "traced transfers", model.SourceNetwork: "network traffic",
 	model.SourceDiscovery: "search for engines", model.SourceNVML: "GPUs (NVML)", model.SourceDCGM: "GPUs (DCGM)", model.SourceRDMA: "RDMA ports",
+	model.SourceDCGMExporter: "GPUs (dcgm-exporter)",
 }
 
 const thisNode = "this node"

@@ -53,13 +53,13 @@ type lockedGPUs struct {
 	reader *gpus.Reader
 }
 
-func (l *lockedGPUs) read(ctx context.Context) ([]model.GPU, map[string]*model.Failure) {
+func (l *lockedGPUs) read(ctx context.Context, query gpus.Query) ([]model.GPU, map[string]*model.Failure) {
 	l.Lock()
 	defer l.Unlock()
 	if ctx.Err() != nil {
 		return nil, nil // it may be closed
 	}
-	return l.reader.Read(ctx)
+	return l.reader.Read(ctx, query)
 }
 
 func (l *lockedGPUs) close() {
@@ -103,9 +103,20 @@ func (w *Watcher) beginGPUs(now time.Time) errand {
 		return nil
 	}
 	w.node.readingGPUs = true
+	query := gpus.Query{Idle: !slices.ContainsFunc(w.targets(), (*target).runsHere)}
+	if w.pods != nil {
+		view := w.pods.View()
+		query.Exporter, query.GPUsGiven = view.DCGMExporter(), view.EnginesHaveGPUs()
+	}
 	return func(ctx context.Context) func() {
-		read, sources := w.node.gpus.read(ctx)
+		read, sources := w.node.gpus.read(ctx, query)
 		return func() {
+			// Other tenants' pods are none of kvscope's business.
+			for i := range read {
+				read[i].Containers = slices.DeleteFunc(read[i].Containers, func(c model.ContainerName) bool {
+					return !slices.ContainsFunc(w.targets(), func(t *target) bool { return c.Is(t.Pod) })
+				})
+			}
 			w.node.readingGPUs, w.node.GPUs = false, model.Reading[[]model.GPU]{Value: read, Time: now}
 			if len(read) == 0 {
 				w.node.GPUs.Failure = model.Failf(model.ReasonNoDevice, "no GPU can be read")

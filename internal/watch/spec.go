@@ -36,7 +36,7 @@ func ParseSpec(text, node string) (Spec, error) {
 	if key, _, _ := strings.Cut(options, "="); strings.Contains(key, "@") && !strings.Contains(key, "://") {
 		return Spec{}, fmt.Errorf("--engine: %w", errPasswordCut)
 	}
-	page, err := metricsURL(strings.TrimSpace(address))
+	page, err := MetricsURL(strings.TrimSpace(address))
 	if err != nil {
 		return Spec{}, fmt.Errorf("--engine: %w", err)
 	}
@@ -101,8 +101,8 @@ var errPasswordCut = errors.New("not a URL: within a password, write , / ? and #
 // apiPaths are what people copy from a client or a probe.
 var apiPaths = []string{"/chat/completions", "/completions", "/models", "/health", "/v1"}
 
-// metricsURL takes the page's address, the server's, or one of its API's.
-func metricsURL(address string) (*url.URL, error) {
+// MetricsURL takes the page's address, the server's, or one of its API's.
+func MetricsURL(address string) (*url.URL, error) {
 	if !strings.Contains(address, "://") {
 		address = "http://" + address
 	}

@@ -64,7 +64,7 @@ func due[T any](t *target, reading *model.Reading[T], g *guard, now time.Time, o
 		reading.Failure = errTurnedOff(source)
 	case t.process.PID == 0:
 		reading.Failure = errNotSeen
-	case s != nil && s.ConnectorsKnown && !s.Has(model.ConnectorPull, model.ConnectorPush, model.ConnectorUnknown):
+	case s.ServesAlone():
 		reading.Failure = model.Failf(model.ReasonNoConnector, "it has no NIXL connector")
 	case !g.busy():
 		return true

@@ -103,6 +103,12 @@ func (t *target) releaseReaders() {
 	}
 }
 
+// runsHere reports whether its process is seen, or it answers on this node.
+func (t *target) runsHere() bool {
+	local := t.spec == nil || len(t.spec.addresses) > 0 && discover.IsLocal(t.spec.addresses[0].Addr())
+	return t.process.PID != 0 || local && t.Metrics.Up()
+}
+
 // unproven reports whether the target may be no engine at all.
 func (t *target) unproven() bool {
 	return t.spec == nil && t.process.Tentative && t.Metrics.Time.IsZero()

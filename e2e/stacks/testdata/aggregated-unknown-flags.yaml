@@ -1,0 +1,16 @@
+# An aggregated server that is labelled decode, with flags from a ConfigMap.
+apiVersion: v1
+kind: Pod
+metadata:
+  name: pod-0
+  namespace: solo
+  labels: {llm-d.ai/role: decode, llm-d.ai/model: alpha}
+spec:
+  containers:
+    - name: server
+      image: example.test/server:1
+      command: [bash, -c]
+      args:
+        - |
+          exec vllm serve org/alpha $FLAGS --port 8000
+      envFrom: [{configMapRef: {name: flags}}]

@@ -1,0 +1,68 @@
+package kube
+
+import (
+	"cmp"
+	"net/netip"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// This file finds the node's dcgm-exporter.
+
+type dcgmExporter struct {
+	port int
+	tls  bool
+}
+
+// dcgmExporterOf goes by the name of the image or the container. The GPU Operator, NVIDIA's chart and GKE share no label.
+func dcgmExporterOf(pod *corev1.Pod, containers []Container) dcgmExporter {
+	const name, defaultPort = "dcgm-exporter", 9400
+	for i := range pod.Spec.Containers {
+		spec, c := &pod.Spec.Containers[i], &containers[i]
+		if !c.Running || c.IsEngine() || !strings.Contains(path.Base(spec.Image), name) && !strings.Contains(spec.Name, name) {
+			continue
+		}
+		found := dcgmExporter{port: cmp.Or(namedPort(spec, "metrics"), defaultPort)}
+		if len(c.Ports) == 1 {
+			found.port = c.Ports[0]
+		}
+		found.tls = slices.ContainsFunc(c.Probes, func(p Probe) bool { return p.Port == found.port && p.TLS })
+		return found
+	}
+	return dcgmExporter{}
+}
+
+// DCGMExporter returns the page of a running dcgm-exporter, or nil. A DaemonSet's comes before any other.
+func (v View) DCGMExporter() (page *url.URL) {
+	for _, pod := range v.Pods {
+		if pod.dcgm.port == 0 || pod.Ended || !pod.IP.IsGlobalUnicast() && !pod.IP.IsLoopback() || v.reserves(pod.IP, pod.dcgm.port) {
+			continue
+		}
+		page = &url.URL{Scheme: "http", Host: netip.AddrPortFrom(pod.IP, uint16(pod.dcgm.port)).String(), Path: "/metrics"}
+		if pod.dcgm.tls {
+			page.Scheme = "https"
+		}
+		if strings.HasPrefix(pod.Workload, "DaemonSet/") {
+			break
+		}
+	}
+	return page
+}
+
+// reserves reports whether a port may be a side channel. Pods on the host's network share their address.
+func (v View) reserves(address netip.Addr, port int) bool {
+	return slices.ContainsFunc(v.Pods, func(pod *Pod) bool {
+		return pod.IP == address && !pod.Ended && slices.ContainsFunc(pod.Containers, func(c Container) bool { return c.Reserves(port) })
+	})
+}
+
+// EnginesHaveGPUs reports whether a running engine's container was given NVIDIA GPUs.
+func (v View) EnginesHaveGPUs() bool {
+	return slices.ContainsFunc(v.Pods, func(pod *Pod) bool {
+		return !pod.Access.Ignore && slices.ContainsFunc(pod.Containers, func(c Container) bool { return c.Running && c.IsEngine() && c.nvidiaGPUs })
+	})
+}
