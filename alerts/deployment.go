@@ -20,7 +20,7 @@ func deploymentRules(o Options) []Rule {
 			Meaning: "A GPU node has no kvscope",
 			Harm:    "A fault on that node would page nobody, and the ledger of its pools lacks its engines.",
 			Confirm: "`kubectl get pods -A -l app.kubernetes.io/name=kvscope -o wide` shows no pod on the node, or one that has not started.",
-			Fix: "Add the node's taint to the chart's `tolerations`, or widen `nodeSelector`. For a pending pod, read its events: a full node needs " +
+			Fix: "Add the node's taint to the chart's `tolerations`, or its label to `gpuNodeLabels`. For a pending pod, read its events: a full node needs " +
 				"`priorityClassName`, and the node may lack the runtime class. If the node is left out on purpose, silence the alert for it.",
 		},
 	})}

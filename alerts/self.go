@@ -20,9 +20,19 @@ or (
 // unseen has no reason among its labels, so that a changing reason is one alert.
 const unseen = `max by ($engine) (1 - kvscope_source_up{source="vllm", reason!~"$expected"}) > 0
 or max by ($engine) (
-  kvscope_detector_covered{detector="transfer_stopped"} == 0
+  kvscope_detector_covered{detector=~"transfer_stopped|transfer_failed"} == 0
   and on ($engine) kvscope_kv_receiving and on ($engine) kvscope_source_up{source="vllm"} == 1
 )`
+
+// sourceDown leaves out the sources of GPUs where any other of them reads one.
+const sourceDown = `max by ($target, source) (1 - kvscope_source_up{source=~"rdma|ebpf", reason!~"$expected"}) > 0
+or (
+  max by ($target, source) (1 - kvscope_source_up{source=~"nvml|dcgm|dcgm_exporter", reason!~"$expected"}) > 0
+  unless on ($target) kvscope_gpu_up == 1
+)`
+
+// configUnmatched is quiet while there is no engine at all, as before the first is deployed.
+const configUnmatched = `max by ($cluster, entry) (kvscope_config_match_fitted) == 0 and on ($cluster) kvscope_engine_info`
 
 const unseenDescription = "{{ range printf `topk(1, kvscope_source_up{source=\"vllm\", reason!=\"\", $cluster=%q, engine=%q})` $labels.$cluster $labels.engine | query -}}" + `
 Its metrics cannot be read ({{ .Labels.reason }}).
@@ -48,13 +58,26 @@ func selfRules() []Rule {
 		}),
 		warning(Rule{
 			Alert: "KVScopeEngineUnseen", Expr: unseen, For: "5m",
-			When:        "An engine's metrics cannot be read, or lack what `transfer_stopped` needs. An engine that is loading its model does not count.",
+			When:        "An engine's metrics cannot be read, or lack what `transfer_stopped` or `transfer_failed` needs. An engine that is loading its model does not count.",
 			Annotations: annotations("kvscope has lost sight of {{ $labels.engine }} in pool {{ $labels.pool }}.", unseenDescription, EngineDashboard),
 			Runbook: Runbook{
 				Meaning: "kvscope knows of an engine that it cannot judge",
 				Harm:    "A fault there would page nobody. An engine that has stopped answering may also have hung.",
 				Confirm: "`kvscope doctor` on its node, or `/api/v1/engines`, gives the error or the missing series.",
 				Fix:     "Restart an engine that hangs. Give kvscope the token or the CA of one that refuses it. If a new vLLM has renamed a series, upgrade kvscope.",
+			},
+		}),
+		warning(Rule{
+			Alert: "KVScopeSourceDown", Expr: sourceDown, For: "15m",
+			When: "A node has GPUs or RDMA ports that kvscope cannot read, or its probes cannot be attached. A collector that is turned off does not count.",
+			Annotations: annotations("kvscope on {{ $labels.instance }} cannot read {{ $labels.source }}.",
+				"A fallback to TCP, a faulty link or a hung transfer there may go unnoticed. Its status page and /api/v1/engines say why.", FabricDashboard),
+			Runbook: Runbook{
+				Meaning: "kvscope cannot see a node's links, or cannot trace its transfers",
+				Harm:    "A stop still pages, but a fallback to TCP, a faulty link or a hung transfer may go unnoticed.",
+				Confirm: "`kvscope_source_up` has the reason, and the node's status page the error.",
+				Fix: "For GPUs, run dcgm-exporter where kvscope can find and reach it, or give kvscope the driver with `runtimeClassName`. " +
+					"For `ebpf` on an old kernel, set `access.sysAdmin`. If a source is not wanted, turn its collector off.",
 			},
 		}),
 		warning(Rule{
@@ -79,6 +102,18 @@ func selfRules() []Rule {
 				Harm:    "The change is not in force, and kvscope will not start again with this file.",
 				Confirm: "kvscope's log names the line.",
 				Fix:     "Correct the file, or put the last one back. It is read again without a restart.",
+			},
+		}),
+		warning(Rule{
+			Alert: "KVScopeConfigUnmatched", Expr: configUnmatched, For: "1h",
+			When: "An entry under `engines` in the config file has fitted no engine on any node since the file was loaded.",
+			Annotations: annotations("Entry {{ $labels.entry }} of engines in kvscope's config fits no engine.",
+				"Its role, pool, thresholds and mutes are not in force. Compare its match with the names in kvscope_engine_info.", FleetDashboard),
+			Runbook: Runbook{
+				Meaning: "A `match` in the config file fits no engine",
+				Harm:    "What the entry sets is not in force, so its engines are judged by the defaults.",
+				Confirm: "`kvscope_engine_info` and `kvscope_engine_pod_info` have the names, models, pools and namespaces that a match is held against.",
+				Fix:     "Correct the match, or remove the entry. In a pod, an engine's name and its pool begin with the namespace.",
 			},
 		}),
 	}
