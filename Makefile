@@ -52,6 +52,7 @@ check-probes:
 scorecard: build
 	$(SHARED)/scorecard ./kvscope $(SHARED)/recordings
 	$(SHARED)/scorecard ./kvscope $(SHARED)/recordings/traffic
+	$(SHARED)/scorecard ./kvscope $(SHARED)/recordings/stacks
 	$(SHARED)/scorecard ./kvscope $(SHARED)/logs
 	$(SHARED)/scorecard ./kvscope $(SHARED)/logs/unforeseen
 
@@ -71,7 +72,7 @@ COST ?= .
 cost:
 	go test -count=1 -v -run '^$$' -bench '$(COST)' -benchtime 1x -timeout 30m ./e2e/cost
 
-.PHONY: lint-scripts image manifest release test-node test-install
+.PHONY: lint-scripts image image-dcgm manifest release test-node test-install
 
 IMAGE ?= kvscope:$(VERSION)
 BUILDER ?= docker build
@@ -79,9 +80,14 @@ LEVELS ?= 1 3
 
 lint-scripts:
 	shellcheck .ci/run .ci/fuzz deploy/*.sh deploy/*/*.sh
+	actionlint .github/workflows/*.yml
 
 image:
 	$(BUILDER) --build-arg VERSION=$(VERSION) --tag $(IMAGE) .
+
+# DCGM_IMAGE is best the one that the cluster's nvidia-dcgm pods run, so that the library fits the host engine.
+image-dcgm:
+	$(BUILDER) --build-arg VERSION=$(VERSION) --build-arg DCGM_IMAGE=$(or $(DCGM_IMAGE),$(error Set DCGM_IMAGE to an image of DCGM 4)) --target dcgm --tag $(IMAGE) .
 
 manifest:
 	tools=$$(deploy/tools.sh) && manifest=$$(PATH="$$tools:$$PATH" deploy/kubernetes/render.sh) && \

@@ -96,6 +96,7 @@ func TestAPIServerAcceptsEveryLevel(t *testing.T) {
 			must(t, apply(t, string(render(t, level(n), stackValues)), "--dry-run=server"))
 			must(t, apply(t, string(render(t, level(n), allValues)), "--dry-run=server"))
 		}
+		must(t, apply(t, string(render(t, "--set=serviceMonitor.enabled=true,commonLabels.team=a,commonAnnotations.b=c")), "--dry-run=server"))
 		m := string(render(t, stackValues, "--set=access.sysAdmin=true,gpu.mig=true,hostNetwork=true,runtimeClassName=nvidia"))
 		must(t, apply(t, m, "--dry-run=server"))
 		for _, field := range []string{"hostPID", "jobLabel"} {
@@ -112,6 +113,8 @@ func TestAPIServerAcceptsEveryLevel(t *testing.T) {
 			t.Errorf("level 2: %v", err)
 		}
 	})
+
+	t.Run("look-ups", testLookUps)
 
 	t.Run("chosen namespaces", func(t *testing.T) {
 		namespace(t, "llm", "baseline")

@@ -38,13 +38,17 @@ type release struct {
 	address string
 }
 
-// install has the chart installed until the end of the test.
-func install(t *testing.T, values ...string) release {
+func uninstallAtEnd(t *testing.T) {
 	t.Cleanup(func() {
 		run(t, "helm", "uninstall", "--namespace=kvscope", "kvscope", "--cascade=foreground", "--wait")
 		// Helm may return first, and the next install would then adopt a DaemonSet that is being deleted.
 		run(t, "kubectl", "wait", "--namespace=kvscope", "--for=delete", "--timeout=3m", "daemonset/kvscope")
 	})
+}
+
+// install has the chart installed until the end of the test.
+func install(t *testing.T, values ...string) release {
+	uninstallAtEnd(t)
 	run(t, "helm", append([]string{"install", "--namespace=kvscope", "kvscope", chart,
 		"--set=image.repository=localhost/kvscope,image.tag=test,image.pullPolicy=Never,interval=1s"}, values...)...)
 	return awaitRollout(t)

@@ -16,6 +16,7 @@ func TestNode(t *testing.T) {
 		t.Skip("needs a node of its own: run make test-node")
 	}
 	c := startNode(t, images)
+	labelNode(t, "nvidia.com/gpu.present=true")
 	installStandIn(t)
 	namespace(t, "llm", "privileged")
 	c.await("get", "--namespace=llm", "serviceaccount/default")
@@ -24,6 +25,7 @@ func TestNode(t *testing.T) {
 	}
 	t.Run("TLS and a password", testAuthentication)
 	t.Run("helm test", testVerify)
+	t.Run("the README's command under the GPU Operator", testGPUOperator)
 	t.Run("plain manifest", testPlainManifest)
 }
 

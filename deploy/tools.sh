@@ -15,10 +15,10 @@ if [[ ! -x $prefix/bin/helm ]]; then
   micromamba create -y -q -p "$prefix" -c conda-forge etcd "kubernetes-helm=$helm" \
     "kubernetes-server=$kubernetes" "kubernetes-node=$kubernetes" "kubernetes-client=$kubernetes" >&2
 fi
-if [[ ! -d $prefix/crds ]]; then
+if [[ ! -f $prefix/crds/monitoring.coreos.com_prometheuses.yaml ]]; then
   cd /
   go mod download "$operator"
   crds=$(go list -m -f '{{.Dir}}' "$operator")/example/prometheus-operator-crd
-  install -D -m 644 -t "$prefix/crds" "$crds"/*_{podmonitors,prometheusrules}.yaml
+  install -D -m 644 -t "$prefix/crds" "$crds"/*_{podmonitors,servicemonitors,prometheusrules,prometheuses}.yaml
 fi
 echo "$prefix/bin"

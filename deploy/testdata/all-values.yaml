@@ -1,6 +1,6 @@
 image: {digest: "sha256:0000000000000000000000000000000000000000000000000000000000000000"}
 imagePullSecrets: [{name: pull}]
-gpu: {dcgmAddress: "$(NODE_IP):5555"}
+gpu: {dcgmAddress: "nvidia-dcgm.gpu-operator:5555", dcgmExporterURL: "http://$(NODE_IP):9400"}
 config:
   thresholds: {short_prompt_tokens: 256}
   engines:

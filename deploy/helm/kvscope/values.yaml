@@ -26,16 +26,18 @@ access:
   # Where the node has the kubelet's `pods` and `containers` folders.
   logFolder: /var/log
 
-# Levels 2 and 3. The pod requests no GPU: NVIDIA's runtime or CDI brings the driver's library and devices.
 gpu:
   enabled: true
+  # The page of this node's dcgm-exporter, such as http://$(NODE_IP):9400/metrics. If empty, its pod is looked for.
+  dcgmExporterURL: ""
+  # The rest is for levels 2 and 3. The pod requests no GPU: NVIDIA's runtime, CDI or NRI brings the driver's library and devices.
   # With CDI mode, the device to inject, such as management.nvidia.com/gpu=all.
   visibleDevices: all
   # Lets NVML see MIG instances. NVIDIA's runtime allows it only with access.sysAdmin.
   mig: false
-  # This node's DCGM host engine, such as $(NODE_IP):5555. It needs an image with libdcgm.so.4.
+  # This node's DCGM host engine, such as the GPU Operator's nvidia-dcgm.gpu-operator:5555. It needs the image of `make image-dcgm`.
   dcgmAddress: ""
-# Usually `nvidia`, where that is not the nodes' default runtime.
+# If empty, the GPU Operator's, where Helm can see one. `helm template` cannot, so there set `nvidia`.
 runtimeClassName: ""
 
 # kvscope's config file: roles, pools, thresholds and mutes. A change restarts nothing.
@@ -59,10 +61,12 @@ web:
   # User names, each with the bcrypt hash of its password.
   basicAuthUsers: {}
 
-# These two need the Prometheus Operator. values-kube-prometheus-stack.yaml turns them on.
+# `auto` is true where the cluster has the Prometheus Operator's kinds. The monitor and the rules get the labels
+# that the cluster's Prometheus selects, or where Helm cannot see one, `release: kube-prometheus-stack`.
 podMonitor:
-  enabled: false
+  enabled: auto
   labels: {}
+  # At most 30s.
   interval: 15s
   scrapeTimeout: 10s
   # As in the operator's PodMetricsEndpoint.
@@ -71,8 +75,15 @@ podMonitor:
   relabelings: []
   metricRelabelings: []
 
-prometheusRule:
+# In place of the PodMonitor, with a headless Service. It takes the same keys.
+serviceMonitor:
   enabled: false
+  labels: {}
+  interval: 15s
+  scrapeTimeout: 10s
+
+prometheusRule:
+  enabled: auto
   labels: {}
   # Added to every alert.
   alertLabels: {}
@@ -94,7 +105,7 @@ prometheusRule:
 
 # ConfigMaps for Grafana's sidecar. They follow prometheusRule's clusterLabel, selector and runbookURL.
 dashboards:
-  enabled: false
+  enabled: auto
   # The release's if empty.
   namespace: ""
   labels:
@@ -135,7 +146,16 @@ resources:
     memory: 128Mi
   limits:
     memory: 512Mi
-# No label marks GPU nodes everywhere, so this is every Linux node whose taints are tolerated.
+# A node needs one of these labels, unless the list is empty, or nodeSelector or a required node affinity chooses others.
+gpuNodeLabels:
+  - nvidia.com/gpu.present # the GPU Operator
+  - feature.node.kubernetes.io/pci-10de.present # Node Feature Discovery
+  - feature.node.kubernetes.io/amd-gpu
+  - cloud.google.com/gke-accelerator
+  - k8s.amazonaws.com/accelerator # EKS node groups
+  - eks.amazonaws.com/instance-gpu-manufacturer # EKS Auto Mode
+  - karpenter.k8s.aws/instance-gpu-count
+  - kubernetes.azure.com/accelerator
 nodeSelector:
   kubernetes.io/os: linux
 affinity: {}
@@ -143,6 +163,9 @@ tolerations:
   - {key: nvidia.com/gpu, operator: Exists}
   - {key: amd.com/gpu, operator: Exists}
   - {key: sku, value: gpu, effect: NoSchedule}
+  - {key: kubernetes.azure.com/scalesetpriority, value: spot, effect: NoSchedule}
+  # GKE's Grace nodes.
+  - {key: kubernetes.io/arch, value: arm64, effect: NoSchedule}
 # Connects to engines from the node's address, which NetworkPolicies let through. Levels 2 and 3.
 hostNetwork: false
 seccompProfile:
@@ -154,4 +177,8 @@ updateStrategy:
     maxUnavailable: 10%
 podLabels: {}
 podAnnotations: {}
+podSecurityContext: {}
+commonLabels: {}
+commonAnnotations: {}
+nameOverride: ""
 fullnameOverride: ""

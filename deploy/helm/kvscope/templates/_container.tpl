@@ -27,10 +27,15 @@
 {{- if lt (int .Values.access.level) 3 }}
 - --no-collector.ebpf
 {{- end }}
-{{- if not (and $onHost .Values.gpu.enabled) }}
+{{- if not (include "kvscope.readsDriver" .) }}
 - --no-collector.nvml
 {{- end }}
-{{- if and $onHost .Values.gpu.enabled .Values.gpu.dcgmAddress }}
+{{- if not .Values.gpu.enabled }}
+- --no-collector.dcgm.exporter
+{{- else if .Values.gpu.dcgmExporterURL }}
+- {{ printf "--collector.dcgm.exporter-url=%s" .Values.gpu.dcgmExporterURL | quote }}
+{{- end }}
+{{- if and .Values.gpu.enabled .Values.gpu.dcgmAddress $onHost }}
 - {{ printf "--collector.dcgm.address=%s" .Values.gpu.dcgmAddress | quote }}
 {{- else }}
 - --no-collector.dcgm
@@ -49,7 +54,7 @@
 {{- if not (has "GOMAXPROCS" (include "kvscope.extraEnvNames" . | splitList " ")) }}
 - {name: GOMAXPROCS, value: "1"}
 {{- end }}
-{{- if and (include "kvscope.onHost" .) .Values.gpu.enabled }}
+{{- if include "kvscope.readsDriver" . }}
 - {name: NVIDIA_VISIBLE_DEVICES, value: {{ quote .Values.gpu.visibleDevices }}}
 - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
 {{- if .Values.gpu.mig }}

@@ -1,5 +1,8 @@
+{{- define "kvscope.appName" }}{{ .Values.nameOverride | default "kvscope" | trunc 63 | trimSuffix "-" }}{{ end }}
+
 {{- define "kvscope.name" -}}
-{{- $name := ternary .Release.Name (printf "%s-kvscope" .Release.Name) (contains "kvscope" .Release.Name) }}
+{{- $app := include "kvscope.appName" . }}
+{{- $name := ternary .Release.Name (printf "%s-%s" .Release.Name $app) (contains $app .Release.Name) }}
 {{- .Values.fullnameOverride | default $name | trunc 63 | trimSuffix "-" }}
 {{- end }}
 
@@ -14,16 +17,19 @@
 {{- end }}
 
 {{- define "kvscope.selector" -}}
-app.kubernetes.io/name: kvscope
+app.kubernetes.io/name: {{ include "kvscope.appName" . | quote }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/component: exporter
 {{- end }}
 
 {{- define "kvscope.labels" -}}
-app.kubernetes.io/name: kvscope
+app.kubernetes.io/name: {{ include "kvscope.appName" . | quote }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
+{{- with omit (.Values.commonLabels | default dict) "app.kubernetes.io/name" "app.kubernetes.io/instance" "app.kubernetes.io/managed-by" "helm.sh/chart" }}
+{{ toYaml . }}
+{{- end }}
 {{- end }}
 
 {{- define "kvscope.metadata" -}}
@@ -31,6 +37,10 @@ name: {{ include "kvscope.name" . }}
 namespace: {{ .Release.Namespace | quote }}
 labels:
   {{- include "kvscope.labels" . | nindent 2 }}
+{{- with .Values.commonAnnotations }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
 {{- end }}
 
 {{/* These three are empty for "no". */}}

@@ -1,8 +1,12 @@
 {{- $onHost := include "kvscope.onHost" . }}
 {{- $hostFolders := include "kvscope.hostFolders" . | fromYaml }}
 {{- $annotations := dict }}
-{{- if not .Values.podMonitor.enabled }}
+{{- if not (include "kvscope.monitor" .) }}
 {{- $annotations = dict "prometheus.io/scrape" "true" "prometheus.io/port" (toString (int .Values.web.port)) "prometheus.io/scheme" (include "kvscope.scheme" .) }}
+{{- end }}
+{{- if include "kvscope.readsDriver" . }}
+{{- /* For the GPU Operator's NRI mode. Nothing else reads it. */}}
+{{- $_ := set $annotations "nvidia.cdi.k8s.io/container.kvscope" "management.nvidia.com/gpu=all" }}
 {{- end }}
 {{- if and $onHost .Values.access.appArmorProfile (semverCompare "<1.30.0-0" .Capabilities.KubeVersion.Version) }}
 {{- with .Values.access.appArmorProfile }}
@@ -23,7 +27,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "kvscope.selector" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+        {{- merge (include "kvscope.selector" . | fromYaml) .Values.podLabels (.Values.commonLabels | default dict) | toYaml | nindent 8 }}
       {{- with mergeOverwrite $annotations .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
@@ -39,7 +43,16 @@ spec:
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
       {{- end }}
-      {{- range $key := list "runtimeClassName" "priorityClassName" "imagePullSecrets" "nodeSelector" "affinity" "tolerations" }}
+      {{- with include "kvscope.runtimeClass" . }}
+      runtimeClassName: {{ quote . }}
+      {{- end }}
+      {{- with .Values.podSecurityContext }}
+      securityContext:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      affinity:
+        {{- include "kvscope.affinity" . | nindent 8 }}
+      {{- range $key := list "priorityClassName" "imagePullSecrets" "nodeSelector" "tolerations" }}
       {{- with get $.Values $key }}
       {{- dict $key . | toYaml | nindent 6 }}
       {{- end }}

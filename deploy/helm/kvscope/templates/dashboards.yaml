@@ -1,4 +1,4 @@
-{{- if .Values.dashboards.enabled }}
+{{- if include "kvscope.hasDashboards" . }}
 {{- range $path, $_ := .Files.Glob "files/dashboards/*.json" }}
 ---
 apiVersion: v1

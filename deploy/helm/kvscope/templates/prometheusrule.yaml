@@ -1,5 +1,5 @@
 {{- with .Values.prometheusRule }}
-{{- if .enabled }}
+{{- if include "kvscope.hasRules" $ }}
 {{- $groups := (include "kvscope.generated" (list $ "files/rules.yaml") | fromJson).groups }}
 {{- $disabled := concat .disabled (ternary list (list "KVScopeTestPage") .testPage) }}
 {{- $unknown := $disabled }}
@@ -22,10 +22,7 @@
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
-  name: {{ include "kvscope.name" $ }}
-  namespace: {{ $.Release.Namespace | quote }}
-  labels:
-    {{- mergeOverwrite (include "kvscope.labels" $ | fromYaml) .labels | toYaml | nindent 4 }}
+  {{- include "kvscope.operatorMetadata" (list $ "ruleSelector" .) | nindent 2 }}
 spec:
   groups:
     {{- toYaml $groups | nindent 4 }}
