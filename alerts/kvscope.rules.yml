@@ -2011,7 +2011,7 @@ groups:
         expr: |-
           max by (cluster, pool, engine) (1 - kvscope_source_up{source="vllm", reason!~"starting|no_http|disabled|no_process|no_connector|no_driver|no_device"}) > 0
           or max by (cluster, pool, engine) (
-            kvscope_detector_covered{detector="transfer_stopped"} == 0
+            kvscope_detector_covered{detector=~"transfer_stopped|transfer_failed"} == 0
             and on (cluster, pool, engine) kvscope_kv_receiving and on (cluster, pool, engine) kvscope_source_up{source="vllm"} == 1
           )
         for: 5m
@@ -2028,6 +2028,21 @@ groups:
             A fault there would page nobody. /api/v1/engines of the kvscope on its node says more.
           runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopeengineunseen
           summary: kvscope has lost sight of {{ $labels.engine }} in pool {{ $labels.pool }}.
+      - alert: KVScopeSourceDown
+        expr: |-
+          max by (cluster, job, instance, source) (1 - kvscope_source_up{source=~"rdma|ebpf", reason!~"starting|no_http|disabled|no_process|no_connector|no_driver|no_device"}) > 0
+          or (
+            max by (cluster, job, instance, source) (1 - kvscope_source_up{source=~"nvml|dcgm|dcgm_exporter", reason!~"starting|no_http|disabled|no_process|no_connector|no_driver|no_device"}) > 0
+            unless on (cluster, job, instance) kvscope_gpu_up == 1
+          )
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          description: A fallback to TCP, a faulty link or a hung transfer there may go unnoticed. Its status page and /api/v1/engines say why.
+          runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopesourcedown
+          summary: kvscope on {{ $labels.instance }} cannot read {{ $labels.source }}.
       - alert: KVScopeDiscoveryFailing
         expr: max without (reason) (kvscope_source_up{source="discovery"}) == 0
         for: 5m
@@ -2048,6 +2063,16 @@ groups:
           description: The last good version stays in force, but kvscope will not start with this one. Its log names the line.
           runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopeconfigrejected
           summary: kvscope on {{ $labels.instance }} cannot reload its config file.
+      - alert: KVScopeConfigUnmatched
+        expr: max by (cluster, entry) (kvscope_config_match_fitted) == 0 and on (cluster) kvscope_engine_info
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          description: Its role, pool, thresholds and mutes are not in force. Compare its match with the names in kvscope_engine_info.
+          runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopeconfigunmatched
+          summary: Entry {{ $labels.entry }} of engines in kvscope's config fits no engine.
       - alert: KVScopeMissing
         expr: |-
           (max by (cluster, node) (kube_node_status_allocatable{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu"}) > 0)

@@ -14,7 +14,7 @@ metadata:
   name: kvscope
   namespace: "kvscope"
   labels:
-    app.kubernetes.io/name: kvscope
+    app.kubernetes.io/name: "kvscope"
     app.kubernetes.io/instance: "kvscope"
 automountServiceAccountToken: false
 ---
@@ -24,7 +24,7 @@ metadata:
   name: kvscope
   namespace: "kvscope"
   labels:
-    app.kubernetes.io/name: kvscope
+    app.kubernetes.io/name: "kvscope"
     app.kubernetes.io/instance: "kvscope"
 data:
   kvscope.yml: |
@@ -35,7 +35,7 @@ kind: ClusterRole
 metadata:
   name: "kvscope:kvscope"
   labels:
-    app.kubernetes.io/name: kvscope
+    app.kubernetes.io/name: "kvscope"
     app.kubernetes.io/instance: "kvscope"
 rules:
   - apiGroups: [""]
@@ -47,7 +47,7 @@ kind: ClusterRoleBinding
 metadata:
   name: "kvscope:kvscope"
   labels:
-    app.kubernetes.io/name: kvscope
+    app.kubernetes.io/name: "kvscope"
     app.kubernetes.io/instance: "kvscope"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -64,12 +64,12 @@ metadata:
   name: kvscope
   namespace: "kvscope"
   labels:
-    app.kubernetes.io/name: kvscope
+    app.kubernetes.io/name: "kvscope"
     app.kubernetes.io/instance: "kvscope"
 spec:
   selector:
     matchLabels:
-      app.kubernetes.io/name: kvscope
+      app.kubernetes.io/name: "kvscope"
       app.kubernetes.io/instance: "kvscope"
       app.kubernetes.io/component: exporter
   updateStrategy:
@@ -83,6 +83,7 @@ spec:
         app.kubernetes.io/instance: kvscope
         app.kubernetes.io/name: kvscope
       annotations:
+        nvidia.cdi.k8s.io/container.kvscope: management.nvidia.com/gpu=all
         prometheus.io/port: "10942"
         prometheus.io/scheme: http
         prometheus.io/scrape: "true"
@@ -91,6 +92,154 @@ spec:
       automountServiceAccountToken: true
       enableServiceLinks: false
       hostPID: true
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: nvidia.com/gpu.present
+                operator: Exists
+              - key: nvidia.com/gpu.present
+                operator: NotIn
+                values:
+                - "false"
+              - key: nvidia.com/gpu.deploy.client
+                operator: NotIn
+                values:
+                - "false"
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.deploy.dcgm-exporter
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+            - matchExpressions:
+              - key: feature.node.kubernetes.io/pci-10de.present
+                operator: Exists
+              - key: feature.node.kubernetes.io/pci-10de.present
+                operator: NotIn
+                values:
+                - "false"
+              - key: nvidia.com/gpu.deploy.client
+                operator: NotIn
+                values:
+                - "false"
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.deploy.dcgm-exporter
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+            - matchExpressions:
+              - key: feature.node.kubernetes.io/amd-gpu
+                operator: Exists
+              - key: feature.node.kubernetes.io/amd-gpu
+                operator: NotIn
+                values:
+                - "false"
+              - key: nvidia.com/gpu.deploy.client
+                operator: NotIn
+                values:
+                - "false"
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.deploy.dcgm-exporter
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+            - matchExpressions:
+              - key: cloud.google.com/gke-accelerator
+                operator: Exists
+              - key: cloud.google.com/gke-accelerator
+                operator: NotIn
+                values:
+                - "false"
+              - key: nvidia.com/gpu.deploy.client
+                operator: NotIn
+                values:
+                - "false"
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.deploy.dcgm-exporter
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+            - matchExpressions:
+              - key: k8s.amazonaws.com/accelerator
+                operator: Exists
+              - key: k8s.amazonaws.com/accelerator
+                operator: NotIn
+                values:
+                - "false"
+              - key: nvidia.com/gpu.deploy.client
+                operator: NotIn
+                values:
+                - "false"
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.deploy.dcgm-exporter
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+            - matchExpressions:
+              - key: eks.amazonaws.com/instance-gpu-manufacturer
+                operator: Exists
+              - key: eks.amazonaws.com/instance-gpu-manufacturer
+                operator: NotIn
+                values:
+                - "false"
+              - key: nvidia.com/gpu.deploy.client
+                operator: NotIn
+                values:
+                - "false"
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.deploy.dcgm-exporter
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+            - matchExpressions:
+              - key: karpenter.k8s.aws/instance-gpu-count
+                operator: Exists
+              - key: karpenter.k8s.aws/instance-gpu-count
+                operator: NotIn
+                values:
+                - "false"
+              - key: nvidia.com/gpu.deploy.client
+                operator: NotIn
+                values:
+                - "false"
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.deploy.dcgm-exporter
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+            - matchExpressions:
+              - key: kubernetes.azure.com/accelerator
+                operator: Exists
+              - key: kubernetes.azure.com/accelerator
+                operator: NotIn
+                values:
+                - "false"
+              - key: nvidia.com/gpu.deploy.client
+                operator: NotIn
+                values:
+                - "false"
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.deploy.dcgm-exporter
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
       nodeSelector:
         kubernetes.io/os: linux
       tolerations:
@@ -101,6 +250,12 @@ spec:
       - effect: NoSchedule
         key: sku
         value: gpu
+      - effect: NoSchedule
+        key: kubernetes.azure.com/scalesetpriority
+        value: spot
+      - effect: NoSchedule
+        key: kubernetes.io/arch
+        value: arm64
       containers:
         - name: kvscope
           image: "kvscope:devel"
