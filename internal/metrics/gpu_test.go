@@ -12,7 +12,7 @@ import (
 	"github.com/kvscope/kvscope/internal/testenv"
 )
 
-// someGPUs are one with counters, one with rates and little else, and one that is lost.
+// someGPUs are one with counters, one with rates and little else, one that is lost, and one of dcgm-exporter's.
 func someGPUs() []model.GPU {
 	return []model.GPU{
 		{
@@ -27,12 +27,14 @@ func someGPUs() []model.GPU {
 			NVLink: model.Traffic{TransmitRate: new(11.0), ReceiveRate: new(12.0)}, PCIe: model.Traffic{TransmitRate: new(13.0), ReceiveRate: new(14.0)},
 		},
 		{UUID: "c", Source: model.SourceNVML, XIDs: map[int]uint64{79: 1}, Failure: model.Failf(model.ReasonUnreachable, "free text")},
+		{UUID: "d", Source: model.SourceDCGMExporter, NVLink: model.Traffic{CombinedRate: new(15.0)}},
 	}
 }
 
 const gpuSamples = `kvscope_gpu_info{gpu="a",mig="false",name="H100",pci_address="0000:18:00.0",source="nvml"} 1
 kvscope_gpu_info{gpu="b",mig="true",name="",pci_address="",source="dcgm"} 1
 kvscope_gpu_info{gpu="c",mig="false",name="",pci_address="",source="nvml"} 1
+kvscope_gpu_info{gpu="d",mig="false",name="",pci_address="",source="dcgm_exporter"} 1
 kvscope_gpu_pcie_generation{gpu="a"} 4
 kvscope_gpu_pcie_lanes{gpu="a"} 8
 kvscope_gpu_pcie_max_generation{gpu="a"} 5
@@ -45,8 +47,10 @@ kvscope_gpu_pcie_transmit_bytes_total{gpu="a"} 6
 kvscope_gpu_up{gpu="a",reason=""} 1
 kvscope_gpu_up{gpu="b",reason=""} 1
 kvscope_gpu_up{gpu="c",reason="unreachable"} 0
+kvscope_gpu_up{gpu="d",reason=""} 1
 kvscope_gpu_xid_errors_total{gpu="c",xid="79"} 1
 kvscope_nvlink_capacity_bytes_per_second{gpu="a"} 20
+kvscope_nvlink_combined_bytes_per_second{gpu="d"} 15
 kvscope_nvlink_errors_total{gpu="a",kind="crc"} 3
 kvscope_nvlink_links{gpu="a",state="active"} 1
 kvscope_nvlink_links{gpu="a",state="asleep"} 1
