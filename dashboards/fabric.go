@@ -90,12 +90,14 @@ func trafficPanels() []panel {
 	ofGPUs := func(link, about string, t metrics.GPUTraffic) chart {
 		return beside(link, about, onGPUs(rate(t.Receive.Name)+" or "+t.ReceiveRate.Name), onGPUs(rate(t.Transmit.Name)+" or "+t.TransmitRate.Name))
 	}
+	nvlink := ofGPUs("NVLink", "Tensor parallelism uses NVLink too, so being above proves nothing. dcgm-exporter gives only both ways together, and late.", metrics.NVLinkTraffic)
+	nvlink.lines = append(nvlink.lines, line{legend: "NVLink both ways", expr: sum(onGPUs(metrics.NVLinkCombined.Name)), colour: grey})
 	return []panel{
 		beside("RDMA", "The ports count all their users, NCCL included.",
 			onPorts(rate("kvscope_rdma_receive_bytes_total")), onPorts(rate("kvscope_rdma_transmit_bytes_total"))),
 		beside("TCP", "TCP should stay near zero, unless it is all that the nodes have.",
 			rate("kvscope_engine_tcp_receive_bytes_total"), rate("kvscope_engine_tcp_transmit_bytes_total")),
-		ofGPUs("NVLink", "Tensor parallelism uses NVLink too, so being above proves nothing.", metrics.NVLinkTraffic),
+		nvlink,
 		ofGPUs("PCIe", "KV that goes by RDMA or TCP crosses the GPU's PCIe link as well.", metrics.PCIeTraffic),
 	}
 }

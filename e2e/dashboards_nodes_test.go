@@ -223,7 +223,7 @@ func (n *node) gpu(p pair, sim *simulate.Pair, pid int, age float64) model.GPU {
 	}
 	// One node has counters, and the other only DCGM's rates.
 	if n.role == model.RolePrefill {
-		gpu.NVLink = model.Traffic{TransmitRate: new(nvlinkRate), ReceiveRate: new(nvlinkRate)}
+		gpu.NVLink = model.Traffic{TransmitRate: new(nvlinkRate), ReceiveRate: new(nvlinkRate), CombinedRate: new(2 * nvlinkRate)}
 	}
 	if p.worn && n.role == model.RoleDecode {
 		gpu.Links[1].State, gpu.NVLinkErrors[model.NVLinkCRC], gpu.XIDs = model.NVLinkDown, uint64(3*age), map[int]uint64{74: 1}

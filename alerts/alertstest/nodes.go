@@ -13,9 +13,46 @@ func kubeNode(name string, gpus, ready int) []Series {
 	}
 }
 
+// onNode returns a constant series of the kvscope beside an engine.
+func onNode(engine, name, labels string, value int) Series {
+	return Series{fmt.Sprintf(`kvscope_%s{job="kvscope",instance="node-%s",%s}`, name, engine, labels), fmt.Sprintf("%d+0x140", value)}
+}
+
 func inKubernetes(e *Engine) { e.InKubernetes = true }
 
 var nodeScenarios = []scenario{
+	{
+		name: "one node's GPUs cannot be read, and another's probes", minutes: 17,
+		fleet: func(float64) []Engine { return slices.Concat(pool(2, 1)) },
+		others: []Series{
+			onNode("d0", "source_up", `source="dcgm_exporter",reason="unreachable"`, 0),
+			onNode("p0", "source_up", `source="ebpf",reason="denied"`, 0),
+		},
+		fires: []Firing{{Alert: "KVScopeSourceDown", After: 14, Others: 1}},
+	},
+	{
+		name: "one source of GPUs is enough, and one that is absent or off is no fault", minutes: 17,
+		fleet: func(float64) []Engine { return slices.Concat(pool(1, 1)) },
+		others: []Series{
+			onNode("d0", "source_up", `source="nvml",reason="denied"`, 0), onNode("d0", "gpu_up", `gpu="a"`, 1),
+			onNode("p0", "source_up", `source="dcgm_exporter",reason="no_driver"`, 0), onNode("p0", "source_up", `source="ebpf",reason="disabled"`, 0),
+		},
+	},
+	{
+		name: "a decode's page has no count of failed transfers", minutes: 7,
+		fleet:  func(float64) []Engine { return slices.Concat(pool(1, 1)) },
+		others: []Series{onNode("d0", "detector_covered", `engine="d0",pool="qwen",detector="transfer_failed"`, 0)},
+		fires:  []Firing{{Alert: "KVScopeEngineUnseen", After: 4, By: 6}},
+	},
+	{
+		name: "one match fits an engine on some node, and one on none", minutes: 62,
+		fleet: func(float64) []Engine { return slices.Concat(pool(1, 1)) },
+		others: []Series{
+			onNode("d0", "config_match_fitted", `entry="1"`, 1), onNode("p0", "config_match_fitted", `entry="1"`, 0),
+			onNode("d0", "config_match_fitted", `entry="2"`, 0), onNode("p0", "config_match_fitted", `entry="2"`, 0),
+		},
+		fires: []Firing{{Alert: "KVScopeConfigUnmatched", After: 59, By: 61}},
+	},
 	{
 		name: "a GPU node has no kvscope until its taint is tolerated", minutes: 14,
 		fleet: func(m float64) []Engine {
