@@ -24,11 +24,11 @@ or max by ($engine) (
   and on ($engine) kvscope_kv_receiving and on ($engine) kvscope_source_up{source="vllm"} == 1
 )`
 
-// sourceDown leaves out the sources of GPUs where any other of them reads one.
+// sourceDown leaves out the sources of GPUs where any other of them reads one, or no engine runs.
 const sourceDown = `max by ($target, source) (1 - kvscope_source_up{source=~"rdma|ebpf", reason!~"$expected"}) > 0
 or (
   max by ($target, source) (1 - kvscope_source_up{source=~"nvml|dcgm|dcgm_exporter", reason!~"$expected"}) > 0
-  unless on ($target) kvscope_gpu_up == 1
+  unless on ($target) (kvscope_gpu_up == 1 or kvscope_source_up{source="nvml", reason="no_process"})
 )`
 
 // configUnmatched is quiet while there is no engine at all, as before the first is deployed.

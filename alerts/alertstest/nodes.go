@@ -36,6 +36,7 @@ var nodeScenarios = []scenario{
 		others: []Series{
 			onNode("d0", "source_up", `source="nvml",reason="denied"`, 0), onNode("d0", "gpu_up", `gpu="a"`, 1),
 			onNode("p0", "source_up", `source="dcgm_exporter",reason="no_driver"`, 0), onNode("p0", "source_up", `source="ebpf",reason="disabled"`, 0),
+			onNode("idle", "source_up", `source="dcgm",reason="unreachable"`, 0), onNode("idle", "source_up", `source="nvml",reason="no_process"`, 0),
 		},
 	},
 	{

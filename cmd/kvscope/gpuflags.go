@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"net/url"
 
 	"github.com/alecthomas/kingpin/v2"
@@ -35,8 +34,6 @@ type pageFlag struct{ page **url.URL }
 func (f pageFlag) String() string { return (*f.page).Redacted() }
 
 func (f pageFlag) Set(text string) (err error) {
-	if *f.page, err = watch.MetricsURL(text); err != nil {
-		return fmt.Errorf("--collector.dcgm.exporter-url: %w", err)
-	}
-	return nil
+	*f.page, err = watch.MetricsURL(text)
+	return err
 }
