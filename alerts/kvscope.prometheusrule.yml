@@ -2038,7 +2038,7 @@ spec:
             max by (cluster, job, instance, source) (1 - kvscope_source_up{source=~"rdma|ebpf", reason!~"starting|no_http|disabled|no_process|no_connector|no_driver|no_device"}) > 0
             or (
               max by (cluster, job, instance, source) (1 - kvscope_source_up{source=~"nvml|dcgm|dcgm_exporter", reason!~"starting|no_http|disabled|no_process|no_connector|no_driver|no_device"}) > 0
-              unless on (cluster, job, instance) kvscope_gpu_up == 1
+              unless on (cluster, job, instance) (kvscope_gpu_up == 1 or kvscope_source_up{source="nvml", reason="no_process"})
             )
           for: 15m
           labels:

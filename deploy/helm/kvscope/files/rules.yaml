@@ -2033,7 +2033,7 @@ groups:
           max by (__cluster__, job, instance, source) (1 - kvscope_source_up{__selector__, source=~"rdma|ebpf", reason!~"starting|no_http|disabled|no_process|no_connector|no_driver|no_device"}) > 0
           or (
             max by (__cluster__, job, instance, source) (1 - kvscope_source_up{__selector__, source=~"nvml|dcgm|dcgm_exporter", reason!~"starting|no_http|disabled|no_process|no_connector|no_driver|no_device"}) > 0
-            unless on (__cluster__, job, instance) kvscope_gpu_up{__selector__} == 1
+            unless on (__cluster__, job, instance) (kvscope_gpu_up{__selector__} == 1 or kvscope_source_up{__selector__, source="nvml", reason="no_process"})
           )
         for: 15m
         labels:
