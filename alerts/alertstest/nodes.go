@@ -22,13 +22,16 @@ func inKubernetes(e *Engine) { e.InKubernetes = true }
 
 var nodeScenarios = []scenario{
 	{
-		name: "one node's GPUs cannot be read, and another's probes", minutes: 17,
-		fleet: func(float64) []Engine { return slices.Concat(pool(2, 1)) },
-		others: []Series{
-			onNode("d0", "source_up", `source="dcgm_exporter",reason="unreachable"`, 0),
-			onNode("p0", "source_up", `source="ebpf",reason="denied"`, 0),
-		},
-		fires: []Firing{{Alert: "KVScopeSourceDown", After: 14, Others: 1}},
+		name: "a node's GPUs cannot be read", minutes: 17,
+		fleet:  func(float64) []Engine { return slices.Concat(pool(1, 1)) },
+		others: []Series{onNode("d0", "source_up", `source="dcgm_exporter",reason="unreachable"`, 0)},
+		fires:  []Firing{{Alert: "KVScopeSourceDown", After: 14, By: 16}},
+	},
+	{
+		name: "a node's probes cannot be attached", minutes: 17,
+		fleet:  func(float64) []Engine { return slices.Concat(pool(1, 1)) },
+		others: []Series{onNode("p0", "source_up", `source="ebpf",reason="denied"`, 0)},
+		fires:  []Firing{{Alert: "KVScopeSourceDown", After: 14, By: 16}},
 	},
 	{
 		name: "one source of GPUs is enough, and one that is absent or off is no fault", minutes: 17,

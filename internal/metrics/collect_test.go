@@ -66,7 +66,8 @@ func status() *model.Status {
 	}
 	logging.Trace = model.Reading[[]model.Trace]{Time: at, Value: []model.Trace{rank, rank}}
 	return &model.Status{
-		Time: at, Node: model.Node{
+		ConfigFitted: []bool{true, false},
+		Time:         at, Node: model.Node{
 			Sources: map[string]*model.Failure{model.SourceDiscovery: nil},
 			GPUs:    model.Reading[[]model.GPU]{Time: at, Value: someGPUs()},
 			Ports: model.Reading[[]model.RDMAPort]{Time: at, Value: []model.RDMAPort{{
