@@ -105,7 +105,7 @@ spec:
           expr: |-
             max by (cluster, pool) (timestamp(kvscope_handover_dry_seconds) - kvscope_handover_dry_seconds or pool:kvscope_last_arrival:timestamp_seconds)
             and on (cluster, pool) pool:kvscope_serving_engines:count{side="decode"}
-        - record: pool:kvscope_ledger_verdict:info
+        - record: pool:kvscope_proved_loss:info
           expr: |-
             (
             label_replace(label_replace(group by (cluster, pool) (
@@ -118,7 +118,7 @@ spec:
             and clamp_min(sum by (cluster, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}) * (max by (cluster, pool) (timestamp(kvscope_handover_offer_age_seconds) - kvscope_handover_offer_age_seconds) - pool:kvscope_last_arrival:timestamp_seconds) / 120, 8) - sum by (cluster, pool) (kvscope_handovers_waiting) >= clamp_min(-13.8 / ln(pool:kvscope_excused_loss:ratio1h < 0.8), 8)
             unless on (cluster, pool) (pool:kvscope_partly_seen:info or (kvscope_source_up{source="vllm", reason!~"starting|no_http|disabled|no_process|no_connector|no_driver|no_device"} == 0 and on (cluster, pool, engine) engine:kvscope_side:info))
             # Prefill may have been scraped after decode. An arrival that shows later must restart the page's wait.
-            unless (pool:kvscope_last_arrival:timestamp_seconds > pool:kvscope_last_arrival:timestamp_seconds offset 1s + 1 and on (cluster, pool) pool:kvscope_ledger_verdict:info{kind="transfer_stopped"})
+            unless (pool:kvscope_last_arrival:timestamp_seconds > pool:kvscope_last_arrival:timestamp_seconds offset 1s + 1 and on (cluster, pool) pool:kvscope_proved_loss:info{kind="transfer_stopped"})
             ), "kind", "transfer_stopped", "", ""), "severity", "critical", "", "")
             or
             label_replace(label_replace(group by (cluster, pool) (
@@ -154,47 +154,51 @@ spec:
             and pool:kvscope_lost_handovers:increase <= 2 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"})
             # What is left in a window of a graver loss is no new one.
             unless on (cluster, pool, window) (
-            label_replace(max_over_time(pool:kvscope_ledger_verdict:info{severity="critical"}[2m]) and on (cluster, pool) max_over_time(ALERTS{severity="critical", alertstate="firing"}[2m]), "window", "2m", "", "")
-            or label_replace(max_over_time(pool:kvscope_ledger_verdict:info{severity="critical"}[10m]) and on (cluster, pool) max_over_time(ALERTS{severity="critical", alertstate="firing"}[10m]), "window", "10m", "", "")
+            label_replace(max_over_time(pool:kvscope_proved_loss:info{severity="critical"}[2m]) and on (cluster, pool) max_over_time(ALERTS{severity="critical", alertstate="firing"}[2m]), "window", "2m", "", "")
+            or label_replace(max_over_time(pool:kvscope_proved_loss:info{severity="critical"}[10m]) and on (cluster, pool) max_over_time(ALERTS{severity="critical", alertstate="firing"}[10m]), "window", "10m", "", "")
             )
             ), "kind", "transfer_partial", "", ""), "severity", "warning", "", "")
             # A verdict that has stood for some evaluations holds until it is mended, or one side has gone for good.
-            or pool:kvscope_ledger_verdict:info and pool:kvscope_ledger_verdict:info offset 30s and pool:kvscope_ledger_verdict:info offset 45s
+            or pool:kvscope_proved_loss:info and pool:kvscope_proved_loss:info offset 30s and pool:kvscope_proved_loss:info offset 45s
               and on (cluster, pool) count by (cluster, pool) (max_over_time(pool:kvscope_serving_engines:count[30m])) == 2
+              # The lighter verdict with which a grave loss began must not outlast its page.
+              unless (pool:kvscope_proved_loss:info{severity="warning"} and on (cluster, pool) pool:kvscope_proved_loss:info{severity="critical"} and on (cluster, pool) ALERTS{severity="critical", alertstate="firing"})
               unless (
-            pool:kvscope_ledger_verdict:info{kind=~"transfer_stopped|transfer_partial", severity="critical"} and on (cluster, pool) (
+            pool:kvscope_proved_loss:info{kind=~"transfer_stopped|transfer_partial", severity="critical"} and on (cluster, pool) (
               (pool:kvscope_lost_handovers:increase < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})))) or 2 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"}) < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})))) and pool:kvscope_lost_handovers:increase)
               # What arrived before the loss began does not count.
-              and on (cluster, pool, window) (label_replace(pool:kvscope_ledger_verdict:info offset 2m, "window", "2m", "", "")
-            or label_replace(pool:kvscope_ledger_verdict:info offset 10m, "window", "10m", "", ""))
+              and on (cluster, pool, window) (label_replace(pool:kvscope_proved_loss:info offset 2m, "window", "2m", "", "")
+            or label_replace(pool:kvscope_proved_loss:info offset 10m, "window", "10m", "", ""))
             )
-            or pool:kvscope_ledger_verdict:info{kind="blocks_stranded"} and on (cluster, pool) (
+            or pool:kvscope_proved_loss:info{kind="blocks_stranded"} and on (cluster, pool) (
               (pool:kvscope_lost_handovers:increase < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})))) or sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})))) and pool:kvscope_lost_handovers:increase)
               # What arrived before the loss began does not count.
-              and on (cluster, pool, window) (label_replace(pool:kvscope_ledger_verdict:info offset 2m, "window", "2m", "", "")
-            or label_replace(pool:kvscope_ledger_verdict:info offset 10m, "window", "10m", "", ""))
+              and on (cluster, pool, window) (label_replace(pool:kvscope_proved_loss:info offset 2m, "window", "2m", "", "")
+            or label_replace(pool:kvscope_proved_loss:info offset 10m, "window", "10m", "", ""))
             )
-            or pool:kvscope_ledger_verdict:info{severity="warning"} and on (cluster, pool) (
+            or pool:kvscope_proved_loss:info{severity="warning"} and on (cluster, pool) (
               (pool:kvscope_lost_handovers:increase < ((sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) >= 60) * on (cluster, pool) group_left () max by (cluster, pool) (kvscope_tolerated_loss_ratio) / 2) or 2 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"}) < ((sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) >= 60) * on (cluster, pool) group_left () max by (cluster, pool) (kvscope_tolerated_loss_ratio) / 2) and pool:kvscope_lost_handovers:increase)
               # What arrived before the loss began does not count.
-              and on (cluster, pool, window) (label_replace(pool:kvscope_ledger_verdict:info offset 2m, "window", "2m", "", "")
-            or label_replace(pool:kvscope_ledger_verdict:info offset 10m, "window", "10m", "", ""))
+              and on (cluster, pool, window) (label_replace(pool:kvscope_proved_loss:info offset 2m, "window", "2m", "", "")
+            or label_replace(pool:kvscope_proved_loss:info offset 10m, "window", "10m", "", ""))
             )
             )
-            )
-            # It is muted if every engine of its side mutes it.
-            unless on (cluster, pool, kind) (
-            count by (cluster, pool, kind, cause, side) (kvscope_muted * on (cluster, pool, engine) group_left (side) topk by (cluster, pool, engine) (1, engine:kvscope_side:info)) >= on (cluster, pool, side) group_left () pool:kvscope_serving_engines:count
-            and on (cluster, pool, cause) (pool:kvscope_ledger_cause:info or on (cluster, pool) label_replace(pool:kvscope_usual_loss:ratio1h, "cause", "undetermined", "", ""))
             )
         - record: pool:kvscope_ledger_cause:info
           expr: |-
             label_replace(group by (cluster, pool) (kvscope_finding{kind="transfer_stopped"} and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"}), "cause", "params_not_issued", "", "")
-            or on (cluster, pool) label_replace(group by (cluster, pool) (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) >= 0.5 * ((pool:kvscope_lost_handovers:increase{window="2m"} >= 4 or on (cluster, pool) pool:kvscope_lost_handovers:increase >= 4) and on (cluster, pool) pool:kvscope_ledger_verdict:info{kind=~"transfer_stopped|transfer_partial"})), "cause", "params_not_forwarded", "", "")
-            or on (cluster, pool) label_replace(group by (cluster, pool) (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) < 0.333 * ((pool:kvscope_lost_handovers:increase{window="2m"} >= 4 or on (cluster, pool) pool:kvscope_lost_handovers:increase >= 4) and on (cluster, pool) pool:kvscope_ledger_verdict:info{kind=~"transfer_stopped|transfer_partial"}) and on (cluster, pool) (sum by (cluster, pool) (kvscope_handovers_held) < max by (cluster, pool) (pool:kvscope_lost_handovers:increase) / 3 or sum by (cluster, pool) (kvscope_handovers_held) and on (cluster, pool) kvscope_handovers_expired_total)), "cause", "params_not_issued", "", "")
-            or on (cluster, pool) pool:kvscope_ledger_cause:info{cause!="prefill_bypassed"} and on (cluster, pool) pool:kvscope_ledger_verdict:info{kind=~"transfer_stopped|transfer_partial"}
-            or on (cluster, pool) label_replace(group by (cluster, pool) (pool:kvscope_ledger_verdict:info{kind="blocks_stranded"} unless on (cluster, pool) pool:kvscope_ledger_verdict:info{kind=~"transfer_stopped|transfer_partial"}), "cause", "never_claimed", "", "")
-            or on (cluster, pool) label_replace(group by (cluster, pool) (pool:kvscope_lost_handovers:increase{window="2m"} - sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="offered"}) * on (cluster, pool) group_left () pool:kvscope_excused_loss:ratio1h < sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"}) / 4 and on (cluster, pool) kvscope_finding{kind=~"transfer_stopped|transfer_partial"} unless on (cluster, pool) pool:kvscope_ledger_verdict:info), "cause", "prefill_bypassed", "", "")
+            or on (cluster, pool) label_replace(group by (cluster, pool) (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) >= 0.5 * ((pool:kvscope_lost_handovers:increase{window="2m"} >= 4 or on (cluster, pool) pool:kvscope_lost_handovers:increase >= 4) and on (cluster, pool) pool:kvscope_proved_loss:info{kind=~"transfer_stopped|transfer_partial"})), "cause", "params_not_forwarded", "", "")
+            or on (cluster, pool) label_replace(group by (cluster, pool) (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) < 0.333 * ((pool:kvscope_lost_handovers:increase{window="2m"} >= 4 or on (cluster, pool) pool:kvscope_lost_handovers:increase >= 4) and on (cluster, pool) pool:kvscope_proved_loss:info{kind=~"transfer_stopped|transfer_partial"}) and on (cluster, pool) (sum by (cluster, pool) (kvscope_handovers_held) < max by (cluster, pool) (pool:kvscope_lost_handovers:increase) / 3 or sum by (cluster, pool) (kvscope_handovers_held) and on (cluster, pool) kvscope_handovers_expired_total)), "cause", "params_not_issued", "", "")
+            or on (cluster, pool) pool:kvscope_ledger_cause:info{cause!="prefill_bypassed"} and on (cluster, pool) pool:kvscope_proved_loss:info{kind=~"transfer_stopped|transfer_partial"}
+            or on (cluster, pool) label_replace(group by (cluster, pool) (pool:kvscope_proved_loss:info{kind="blocks_stranded"} unless on (cluster, pool) pool:kvscope_proved_loss:info{kind=~"transfer_stopped|transfer_partial"}), "cause", "never_claimed", "", "")
+            or on (cluster, pool) label_replace(group by (cluster, pool) (pool:kvscope_lost_handovers:increase{window="2m"} - sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="offered"}) * on (cluster, pool) group_left () pool:kvscope_excused_loss:ratio1h < sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"}) / 4 and on (cluster, pool) kvscope_finding{kind=~"transfer_stopped|transfer_partial"} unless on (cluster, pool) pool:kvscope_proved_loss:info), "cause", "prefill_bypassed", "", "")
+        - record: pool:kvscope_ledger_verdict:info
+          expr: |-
+            pool:kvscope_proved_loss:info unless on (cluster, pool, kind) (count by (cluster, pool, kind, cause, side) (kvscope_muted * on (cluster, pool, engine) group_left (side) topk by (cluster, pool, engine) (1, engine:kvscope_side:info)) >= on (cluster, pool, side) group_left () pool:kvscope_serving_engines:count
+            and on (cluster, pool, cause) (pool:kvscope_ledger_cause:info or on (cluster, pool) label_replace(pool:kvscope_usual_loss:ratio1h, "cause", "undetermined", "", "")))
+            # A stop is also a grave partial loss, which must not page in its place.
+            unless (pool:kvscope_proved_loss:info{kind="transfer_partial"} and on (cluster, pool) (pool:kvscope_proved_loss:info{kind="transfer_stopped"} and on (cluster, pool, kind) (count by (cluster, pool, kind, cause, side) (kvscope_muted * on (cluster, pool, engine) group_left (side) topk by (cluster, pool, engine) (1, engine:kvscope_side:info)) >= on (cluster, pool, side) group_left () pool:kvscope_serving_engines:count
+            and on (cluster, pool, cause) (pool:kvscope_ledger_cause:info or on (cluster, pool) label_replace(pool:kvscope_usual_loss:ratio1h, "cause", "undetermined", "", "")))))
         - record: engine:kvscope_active_finding:info
           expr: |-
             label_replace(label_replace(
@@ -204,7 +208,7 @@ spec:
               * on (cluster, pool) group_left (kind, severity) (pool:kvscope_ledger_verdict:info{kind="blocks_stranded"} unless on (cluster, pool) pool:kvscope_ledger_verdict:info{kind=~"transfer_stopped|transfer_partial", severity="critical"}), "cause", "undetermined", "", ""), "basis", "ledger", "", "")
             or label_replace(group by (cluster, pool, engine, kind, cause, severity) (kvscope_finding{severity!="info"} and on (cluster, pool, engine) kvscope_engine_info)
             and on (cluster, pool, engine, kind) (kvscope_finding{kind=~"transfer_stopped|transfer_partial"} and on (cluster, pool, engine) engine:kvscope_side:info{side="decode"})
-            unless on (cluster, pool) pool:kvscope_ledger_verdict:info
+            unless on (cluster, pool) pool:kvscope_proved_loss:info
             # A node that has only some of the pool's engines may count a loss where the whole pool has none.
             unless on (cluster, pool, engine, kind) (kvscope_finding{cause=~"params_not_issued|params_not_forwarded"} and on (cluster, pool) pool:kvscope_lost_handovers:increase), "basis", "suspicion", "", "")
             or label_replace(group by (cluster, pool, engine, kind, cause, severity) (kvscope_finding{severity!="info"} and on (cluster, pool, engine) kvscope_engine_info)
@@ -266,6 +270,8 @@ spec:
             and on (cluster, pool, engine, kind) (
               # A stop is found anew some minutes after kvscope restarts.
               max_over_time(kvscope_finding{kind="transfer_stopped"}[5m]) unless on (cluster, pool, engine) kvscope_kv_receiving == 1
+                # A prefill receives nothing. It has recovered after a minute in sight without the finding.
+                unless on (cluster, pool, engine) (engine:kvscope_side:info{side="prefill"} and engine:kvscope_side:info offset 1m unless on (cluster, pool, engine) max_over_time(kvscope_finding{kind="transfer_stopped"}[1m]))
               # An engine that had the fault is gone or restarted, and the pool has yet to prove itself.
               or max_over_time(engine:kvscope_paging:info[30m])
                 unless on (cluster, pool, engine) (kvscope_engine_info unless on (cluster, pool, engine) (group by (cluster, pool, engine) (kvscope_kv_receiving == 0 or max_over_time(kvscope_source_up{source="vllm", reason="starting"}[5m])) unless on (cluster, pool, engine) kvscope_kv_receiving == 1))
@@ -317,7 +323,7 @@ spec:
               {{ range printf `pool:kvscope_failed_transfers:ratio_rate2m{cluster=%[1]q, pool=%[2]q} >= 0.01` $labels.cluster $labels.pool | query -}}
               {{ .Value | humanizePercentage }} of the pool's transfers fail.
               {{ end -}}
-              {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", cluster=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (cluster, pool) pool:kvscope_ledger_verdict:info` $labels.cluster $labels.pool | query -}}
+              {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", cluster=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (cluster, pool) pool:kvscope_proved_loss:info` $labels.cluster $labels.pool | query -}}
               {{ .Value | humanizePercentage }} of the hand-overs of the last 2 minutes were lost.
               {{ end -}}
               {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
@@ -462,7 +468,7 @@ spec:
               {{ range printf `pool:kvscope_failed_transfers:ratio_rate2m{cluster=%[1]q, pool=%[2]q} >= 0.01` $labels.cluster $labels.pool | query -}}
               {{ .Value | humanizePercentage }} of the pool's transfers fail.
               {{ end -}}
-              {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", cluster=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (cluster, pool) pool:kvscope_ledger_verdict:info` $labels.cluster $labels.pool | query -}}
+              {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", cluster=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (cluster, pool) pool:kvscope_proved_loss:info` $labels.cluster $labels.pool | query -}}
               {{ .Value | humanizePercentage }} of the hand-overs of the last 2 minutes were lost.
               {{ end -}}
               {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
@@ -607,7 +613,7 @@ spec:
               {{ range printf `pool:kvscope_failed_transfers:ratio_rate2m{cluster=%[1]q, pool=%[2]q} >= 0.01` $labels.cluster $labels.pool | query -}}
               {{ .Value | humanizePercentage }} of the pool's transfers fail.
               {{ end -}}
-              {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", cluster=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (cluster, pool) pool:kvscope_ledger_verdict:info` $labels.cluster $labels.pool | query -}}
+              {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", cluster=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (cluster, pool) pool:kvscope_proved_loss:info` $labels.cluster $labels.pool | query -}}
               {{ .Value | humanizePercentage }} of the hand-overs of the last 2 minutes were lost.
               {{ end -}}
               {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
@@ -751,7 +757,7 @@ spec:
               {{ range printf `pool:kvscope_failed_transfers:ratio_rate2m{cluster=%[1]q, pool=%[2]q} >= 0.01` $labels.cluster $labels.pool | query -}}
               {{ .Value | humanizePercentage }} of the pool's transfers fail.
               {{ end -}}
-              {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", cluster=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (cluster, pool) pool:kvscope_ledger_verdict:info` $labels.cluster $labels.pool | query -}}
+              {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", cluster=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (cluster, pool) pool:kvscope_proved_loss:info` $labels.cluster $labels.pool | query -}}
               {{ .Value | humanizePercentage }} of the hand-overs of the last 2 minutes were lost.
               {{ end -}}
               {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
@@ -958,7 +964,7 @@ spec:
               {{ range printf `pool:kvscope_failed_transfers:ratio_rate2m{cluster=%[1]q, pool=%[2]q} >= 0.01` $labels.cluster $labels.pool | query -}}
               {{ .Value | humanizePercentage }} of the pool's transfers fail.
               {{ end -}}
-              {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", cluster=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (cluster, pool) pool:kvscope_ledger_verdict:info` $labels.cluster $labels.pool | query -}}
+              {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", cluster=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (cluster, pool) pool:kvscope_proved_loss:info` $labels.cluster $labels.pool | query -}}
               {{ .Value | humanizePercentage }} of the hand-overs of the last 2 minutes were lost.
               {{ end -}}
               {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
@@ -1433,7 +1439,7 @@ spec:
               {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
               Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
               {{ end -}}
-              {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", cluster=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (cluster, pool) pool:kvscope_ledger_verdict:info` $labels.cluster $labels.pool | query -}}
+              {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", cluster=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (cluster, pool) pool:kvscope_proved_loss:info` $labels.cluster $labels.pool | query -}}
               {{ .Value | humanizePercentage }} of the hand-overs of the last 2 minutes were lost.
               {{ end -}}
               {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
@@ -1633,7 +1639,7 @@ spec:
             runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvlinkunhealthy
             summary: 'Pool {{ $labels.pool }}: A link that the engine uses is down or has errors.'
         - alert: KVComputedTwice
-          expr: pool:kvscope_computed_twice:ratio_rate2m >= 0.25 unless on (cluster, pool) engine:kvscope_active_finding:info{kind=~"transfer_stopped|transfer_partial|transfer_failed|handshake_failed"}
+          expr: pool:kvscope_computed_twice:ratio_rate2m >= 0.25 unless on (cluster, pool) (pool:kvscope_proved_loss:info or engine:kvscope_active_finding:info{kind=~"transfer_stopped|transfer_partial|transfer_failed|handshake_failed"})
           for: 15m
           keep_firing_for: 5m
           labels:
@@ -1651,7 +1657,7 @@ spec:
               pool:kvscope_unexplained_handovers:increase2m - (sum by (cluster, pool) (pool:kvscope_ledger:increase{count=~"expired|held", window="2m"}) or 0 * pool:kvscope_unexplained_handovers:increase2m) > clamp_min(0.35 * sum by (cluster, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}), 4)
               or sum by (cluster, pool) (pool:kvscope_ledger:increase{count="received", window="2m"} or -pool:kvscope_ledger:increase{count="offered", window="2m"}) > clamp_min(0.35 * sum by (cluster, pool) (pool:kvscope_ledger:increase{count="received", window="2m"}), 4)
             )
-            unless on (cluster, pool) (pool:kvscope_partly_seen:info or pool:kvscope_ledger_verdict:info)
+            unless on (cluster, pool) (pool:kvscope_partly_seen:info or pool:kvscope_proved_loss:info)
           for: 15m
           keep_firing_for: 5m
           labels:

@@ -15,8 +15,10 @@ const (
 	GraveMargin = 0.15
 	// MendedShare ends a grave loss. It lies above the most that cancellations are taken to cost.
 	MendedShare = 1.0 / 3
-	// LeastCancelled and MostCancelled bound the share that cancellations are taken to cost.
-	LeastCancelled, MostCancelled = 0.2, 0.3
+	// LeastCancelled is the least share that cancellations are taken to cost.
+	LeastCancelled = 0.2
+	// MostCancelled is the most that they are taken to cost.
+	MostCancelled = 0.3
 	// MostUsualLoss is the most at which a stop can be proved. Beyond it, nearly all decodes are out of sight.
 	MostUsualLoss = 0.8
 
@@ -24,8 +26,10 @@ const (
 	Sigmas = 4.5
 	// RareChance is the same bar for a run of hand-overs that are all lost.
 	RareChance = 1e-6
-	// RunRequests in a row must be lost to prove a stop, while decode computes RunPrompts long prompts.
-	RunRequests, RunPrompts = 8, 2
+	// RunRequests in a row must be lost to prove a stop.
+	RunRequests = 8
+	// RunPrompts is how many long prompts decode must compute during such a run.
+	RunPrompts = 2
 	// GraveRequests is the fewest lost hand-overs whose share pages. Below that, standard deviations say too little.
 	GraveRequests = 20
 	// MendedRequests show the end of a loss that is not grave.
@@ -34,8 +38,10 @@ const (
 	// LostPerLong is the most lost hand-overs that one long prompt on decode accounts for. Decode
 	// knows only the bucket of a prompt's size, and only when it ends, so it may recognise only half of them.
 	LostPerLong = 2
-	// HeldForCause and FreedForCause name the cause by the share of the lost hand-overs whose blocks stay on prefill.
-	HeldForCause, FreedForCause = 1.0 / 2, 1.0 / 3
+	// HeldForCause is the share of the lost hand-overs that must stay on prefill to say that decode never asked for them.
+	HeldForCause = 1.0 / 2
+	// FreedForCause is the share under which they count as freed: decode asked, and the KV went unused.
+	FreedForCause = 1.0 / 3
 )
 
 // LedgerWindows are the spans over which shares are judged: one for speed, and one for thin traffic.

@@ -100,7 +100,7 @@ groups:
         expr: |-
           max by (__cluster__, pool) (timestamp(kvscope_handover_dry_seconds{__selector__}) - kvscope_handover_dry_seconds{__selector__} or pool:kvscope_last_arrival:timestamp_seconds)
           and on (__cluster__, pool) pool:kvscope_serving_engines:count{side="decode"}
-      - record: pool:kvscope_ledger_verdict:info
+      - record: pool:kvscope_proved_loss:info
         expr: |-
           (
           label_replace(label_replace(group by (__cluster__, pool) (
@@ -113,7 +113,7 @@ groups:
           and clamp_min(sum by (__cluster__, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}) * (max by (__cluster__, pool) (timestamp(kvscope_handover_offer_age_seconds{__selector__}) - kvscope_handover_offer_age_seconds{__selector__}) - pool:kvscope_last_arrival:timestamp_seconds) / 120, 8) - sum by (__cluster__, pool) (kvscope_handovers_waiting{__selector__}) >= clamp_min(-13.8 / ln(pool:kvscope_excused_loss:ratio1h < 0.8), 8)
           unless on (__cluster__, pool) (pool:kvscope_partly_seen:info or (kvscope_source_up{__selector__, source="vllm", reason!~"starting|no_http|disabled|no_process|no_connector|no_driver|no_device"} == 0 and on (__cluster__, pool, engine) engine:kvscope_side:info))
           # Prefill may have been scraped after decode. An arrival that shows later must restart the page's wait.
-          unless (pool:kvscope_last_arrival:timestamp_seconds > pool:kvscope_last_arrival:timestamp_seconds offset 1s + 1 and on (__cluster__, pool) pool:kvscope_ledger_verdict:info{kind="transfer_stopped"})
+          unless (pool:kvscope_last_arrival:timestamp_seconds > pool:kvscope_last_arrival:timestamp_seconds offset 1s + 1 and on (__cluster__, pool) pool:kvscope_proved_loss:info{kind="transfer_stopped"})
           ), "kind", "transfer_stopped", "", ""), "severity", "critical", "", "")
           or
           label_replace(label_replace(group by (__cluster__, pool) (
@@ -149,47 +149,51 @@ groups:
           and pool:kvscope_lost_handovers:increase <= 2 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="long"})
           # What is left in a window of a graver loss is no new one.
           unless on (__cluster__, pool, window) (
-          label_replace(max_over_time(pool:kvscope_ledger_verdict:info{severity="critical"}[2m]) and on (__cluster__, pool) max_over_time(ALERTS{severity="critical", alertstate="firing"}[2m]), "window", "2m", "", "")
-          or label_replace(max_over_time(pool:kvscope_ledger_verdict:info{severity="critical"}[10m]) and on (__cluster__, pool) max_over_time(ALERTS{severity="critical", alertstate="firing"}[10m]), "window", "10m", "", "")
+          label_replace(max_over_time(pool:kvscope_proved_loss:info{severity="critical"}[2m]) and on (__cluster__, pool) max_over_time(ALERTS{severity="critical", alertstate="firing"}[2m]), "window", "2m", "", "")
+          or label_replace(max_over_time(pool:kvscope_proved_loss:info{severity="critical"}[10m]) and on (__cluster__, pool) max_over_time(ALERTS{severity="critical", alertstate="firing"}[10m]), "window", "10m", "", "")
           )
           ), "kind", "transfer_partial", "", ""), "severity", "warning", "", "")
           # A verdict that has stood for some evaluations holds until it is mended, or one side has gone for good.
-          or pool:kvscope_ledger_verdict:info and pool:kvscope_ledger_verdict:info offset 30s and pool:kvscope_ledger_verdict:info offset 45s
+          or pool:kvscope_proved_loss:info and pool:kvscope_proved_loss:info offset 30s and pool:kvscope_proved_loss:info offset 45s
             and on (__cluster__, pool) count by (__cluster__, pool) (max_over_time(pool:kvscope_serving_engines:count[__hold.replacement__])) == 2
+            # The lighter verdict with which a grave loss began must not outlast its page.
+            unless (pool:kvscope_proved_loss:info{severity="warning"} and on (__cluster__, pool) pool:kvscope_proved_loss:info{severity="critical"} and on (__cluster__, pool) ALERTS{severity="critical", alertstate="firing"})
             unless (
-          pool:kvscope_ledger_verdict:info{kind=~"transfer_stopped|transfer_partial", severity="critical"} and on (__cluster__, pool) (
+          pool:kvscope_proved_loss:info{kind=~"transfer_stopped|transfer_partial", severity="critical"} and on (__cluster__, pool) (
             (pool:kvscope_lost_handovers:increase < (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"})))) or 2 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="long"}) < (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"})))) and pool:kvscope_lost_handovers:increase)
             # What arrived before the loss began does not count.
-            and on (__cluster__, pool, window) (label_replace(pool:kvscope_ledger_verdict:info offset 2m, "window", "2m", "", "")
-          or label_replace(pool:kvscope_ledger_verdict:info offset 10m, "window", "10m", "", ""))
+            and on (__cluster__, pool, window) (label_replace(pool:kvscope_proved_loss:info offset 2m, "window", "2m", "", "")
+          or label_replace(pool:kvscope_proved_loss:info offset 10m, "window", "10m", "", ""))
           )
-          or pool:kvscope_ledger_verdict:info{kind="blocks_stranded"} and on (__cluster__, pool) (
+          or pool:kvscope_proved_loss:info{kind="blocks_stranded"} and on (__cluster__, pool) (
             (pool:kvscope_lost_handovers:increase < (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"})))) or sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) < (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"})))) and pool:kvscope_lost_handovers:increase)
             # What arrived before the loss began does not count.
-            and on (__cluster__, pool, window) (label_replace(pool:kvscope_ledger_verdict:info offset 2m, "window", "2m", "", "")
-          or label_replace(pool:kvscope_ledger_verdict:info offset 10m, "window", "10m", "", ""))
+            and on (__cluster__, pool, window) (label_replace(pool:kvscope_proved_loss:info offset 2m, "window", "2m", "", "")
+          or label_replace(pool:kvscope_proved_loss:info offset 10m, "window", "10m", "", ""))
           )
-          or pool:kvscope_ledger_verdict:info{severity="warning"} and on (__cluster__, pool) (
+          or pool:kvscope_proved_loss:info{severity="warning"} and on (__cluster__, pool) (
             (pool:kvscope_lost_handovers:increase < ((sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) >= 60) * on (__cluster__, pool) group_left () max by (__cluster__, pool) (kvscope_tolerated_loss_ratio{__selector__}) / 2) or 2 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="long"}) < ((sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) >= 60) * on (__cluster__, pool) group_left () max by (__cluster__, pool) (kvscope_tolerated_loss_ratio{__selector__}) / 2) and pool:kvscope_lost_handovers:increase)
             # What arrived before the loss began does not count.
-            and on (__cluster__, pool, window) (label_replace(pool:kvscope_ledger_verdict:info offset 2m, "window", "2m", "", "")
-          or label_replace(pool:kvscope_ledger_verdict:info offset 10m, "window", "10m", "", ""))
+            and on (__cluster__, pool, window) (label_replace(pool:kvscope_proved_loss:info offset 2m, "window", "2m", "", "")
+          or label_replace(pool:kvscope_proved_loss:info offset 10m, "window", "10m", "", ""))
           )
           )
-          )
-          # It is muted if every engine of its side mutes it.
-          unless on (__cluster__, pool, kind) (
-          count by (__cluster__, pool, kind, cause, side) (kvscope_muted{__selector__} * on (__cluster__, pool, engine) group_left (side) topk by (__cluster__, pool, engine) (1, engine:kvscope_side:info)) >= on (__cluster__, pool, side) group_left () pool:kvscope_serving_engines:count
-          and on (__cluster__, pool, cause) (pool:kvscope_ledger_cause:info or on (__cluster__, pool) label_replace(pool:kvscope_usual_loss:ratio1h, "cause", "undetermined", "", ""))
           )
       - record: pool:kvscope_ledger_cause:info
         expr: |-
           label_replace(group by (__cluster__, pool) (kvscope_finding{__selector__, kind="transfer_stopped"} and on (__cluster__, pool, engine) engine:kvscope_side:info{side="prefill"}), "cause", "params_not_issued", "", "")
-          or on (__cluster__, pool) label_replace(group by (__cluster__, pool) (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) >= 0.5 * ((pool:kvscope_lost_handovers:increase{window="2m"} >= 4 or on (__cluster__, pool) pool:kvscope_lost_handovers:increase >= 4) and on (__cluster__, pool) pool:kvscope_ledger_verdict:info{kind=~"transfer_stopped|transfer_partial"})), "cause", "params_not_forwarded", "", "")
-          or on (__cluster__, pool) label_replace(group by (__cluster__, pool) (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) < 0.333 * ((pool:kvscope_lost_handovers:increase{window="2m"} >= 4 or on (__cluster__, pool) pool:kvscope_lost_handovers:increase >= 4) and on (__cluster__, pool) pool:kvscope_ledger_verdict:info{kind=~"transfer_stopped|transfer_partial"}) and on (__cluster__, pool) (sum by (__cluster__, pool) (kvscope_handovers_held{__selector__}) < max by (__cluster__, pool) (pool:kvscope_lost_handovers:increase) / 3 or sum by (__cluster__, pool) (kvscope_handovers_held{__selector__}) and on (__cluster__, pool) kvscope_handovers_expired_total{__selector__})), "cause", "params_not_issued", "", "")
-          or on (__cluster__, pool) pool:kvscope_ledger_cause:info{cause!="prefill_bypassed"} and on (__cluster__, pool) pool:kvscope_ledger_verdict:info{kind=~"transfer_stopped|transfer_partial"}
-          or on (__cluster__, pool) label_replace(group by (__cluster__, pool) (pool:kvscope_ledger_verdict:info{kind="blocks_stranded"} unless on (__cluster__, pool) pool:kvscope_ledger_verdict:info{kind=~"transfer_stopped|transfer_partial"}), "cause", "never_claimed", "", "")
-          or on (__cluster__, pool) label_replace(group by (__cluster__, pool) (pool:kvscope_lost_handovers:increase{window="2m"} - sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="offered"}) * on (__cluster__, pool) group_left () pool:kvscope_excused_loss:ratio1h < sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="long"}) / 4 and on (__cluster__, pool) kvscope_finding{__selector__, kind=~"transfer_stopped|transfer_partial"} unless on (__cluster__, pool) pool:kvscope_ledger_verdict:info), "cause", "prefill_bypassed", "", "")
+          or on (__cluster__, pool) label_replace(group by (__cluster__, pool) (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) >= 0.5 * ((pool:kvscope_lost_handovers:increase{window="2m"} >= 4 or on (__cluster__, pool) pool:kvscope_lost_handovers:increase >= 4) and on (__cluster__, pool) pool:kvscope_proved_loss:info{kind=~"transfer_stopped|transfer_partial"})), "cause", "params_not_forwarded", "", "")
+          or on (__cluster__, pool) label_replace(group by (__cluster__, pool) (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) < 0.333 * ((pool:kvscope_lost_handovers:increase{window="2m"} >= 4 or on (__cluster__, pool) pool:kvscope_lost_handovers:increase >= 4) and on (__cluster__, pool) pool:kvscope_proved_loss:info{kind=~"transfer_stopped|transfer_partial"}) and on (__cluster__, pool) (sum by (__cluster__, pool) (kvscope_handovers_held{__selector__}) < max by (__cluster__, pool) (pool:kvscope_lost_handovers:increase) / 3 or sum by (__cluster__, pool) (kvscope_handovers_held{__selector__}) and on (__cluster__, pool) kvscope_handovers_expired_total{__selector__})), "cause", "params_not_issued", "", "")
+          or on (__cluster__, pool) pool:kvscope_ledger_cause:info{cause!="prefill_bypassed"} and on (__cluster__, pool) pool:kvscope_proved_loss:info{kind=~"transfer_stopped|transfer_partial"}
+          or on (__cluster__, pool) label_replace(group by (__cluster__, pool) (pool:kvscope_proved_loss:info{kind="blocks_stranded"} unless on (__cluster__, pool) pool:kvscope_proved_loss:info{kind=~"transfer_stopped|transfer_partial"}), "cause", "never_claimed", "", "")
+          or on (__cluster__, pool) label_replace(group by (__cluster__, pool) (pool:kvscope_lost_handovers:increase{window="2m"} - sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="offered"}) * on (__cluster__, pool) group_left () pool:kvscope_excused_loss:ratio1h < sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="long"}) / 4 and on (__cluster__, pool) kvscope_finding{__selector__, kind=~"transfer_stopped|transfer_partial"} unless on (__cluster__, pool) pool:kvscope_proved_loss:info), "cause", "prefill_bypassed", "", "")
+      - record: pool:kvscope_ledger_verdict:info
+        expr: |-
+          pool:kvscope_proved_loss:info unless on (__cluster__, pool, kind) (count by (__cluster__, pool, kind, cause, side) (kvscope_muted{__selector__} * on (__cluster__, pool, engine) group_left (side) topk by (__cluster__, pool, engine) (1, engine:kvscope_side:info)) >= on (__cluster__, pool, side) group_left () pool:kvscope_serving_engines:count
+          and on (__cluster__, pool, cause) (pool:kvscope_ledger_cause:info or on (__cluster__, pool) label_replace(pool:kvscope_usual_loss:ratio1h, "cause", "undetermined", "", "")))
+          # A stop is also a grave partial loss, which must not page in its place.
+          unless (pool:kvscope_proved_loss:info{kind="transfer_partial"} and on (__cluster__, pool) (pool:kvscope_proved_loss:info{kind="transfer_stopped"} and on (__cluster__, pool, kind) (count by (__cluster__, pool, kind, cause, side) (kvscope_muted{__selector__} * on (__cluster__, pool, engine) group_left (side) topk by (__cluster__, pool, engine) (1, engine:kvscope_side:info)) >= on (__cluster__, pool, side) group_left () pool:kvscope_serving_engines:count
+          and on (__cluster__, pool, cause) (pool:kvscope_ledger_cause:info or on (__cluster__, pool) label_replace(pool:kvscope_usual_loss:ratio1h, "cause", "undetermined", "", "")))))
       - record: engine:kvscope_active_finding:info
         expr: |-
           label_replace(label_replace(
@@ -199,7 +203,7 @@ groups:
             * on (__cluster__, pool) group_left (kind, severity) (pool:kvscope_ledger_verdict:info{kind="blocks_stranded"} unless on (__cluster__, pool) pool:kvscope_ledger_verdict:info{kind=~"transfer_stopped|transfer_partial", severity="critical"}), "cause", "undetermined", "", ""), "basis", "ledger", "", "")
           or label_replace(group by (__cluster__, pool, engine, kind, cause, severity) (kvscope_finding{__selector__, severity!="info"} and on (__cluster__, pool, engine) kvscope_engine_info{__selector__})
           and on (__cluster__, pool, engine, kind) (kvscope_finding{__selector__, kind=~"transfer_stopped|transfer_partial"} and on (__cluster__, pool, engine) engine:kvscope_side:info{side="decode"})
-          unless on (__cluster__, pool) pool:kvscope_ledger_verdict:info
+          unless on (__cluster__, pool) pool:kvscope_proved_loss:info
           # A node that has only some of the pool's engines may count a loss where the whole pool has none.
           unless on (__cluster__, pool, engine, kind) (kvscope_finding{__selector__, cause=~"params_not_issued|params_not_forwarded"} and on (__cluster__, pool) pool:kvscope_lost_handovers:increase), "basis", "suspicion", "", "")
           or label_replace(group by (__cluster__, pool, engine, kind, cause, severity) (kvscope_finding{__selector__, severity!="info"} and on (__cluster__, pool, engine) kvscope_engine_info{__selector__})
@@ -261,6 +265,8 @@ groups:
           and on (__cluster__, pool, engine, kind) (
             # A stop is found anew some minutes after kvscope restarts.
             max_over_time(kvscope_finding{__selector__, kind="transfer_stopped"}[__hold.restart__]) unless on (__cluster__, pool, engine) kvscope_kv_receiving{__selector__} == 1
+              # A prefill receives nothing. It has recovered after a minute in sight without the finding.
+              unless on (__cluster__, pool, engine) (engine:kvscope_side:info{side="prefill"} and engine:kvscope_side:info offset 1m unless on (__cluster__, pool, engine) max_over_time(kvscope_finding{__selector__, kind="transfer_stopped"}[1m]))
             # An engine that had the fault is gone or restarted, and the pool has yet to prove itself.
             or max_over_time(engine:kvscope_paging:info[__hold.replacement__])
               unless on (__cluster__, pool, engine) (kvscope_engine_info{__selector__} unless on (__cluster__, pool, engine) (group by (__cluster__, pool, engine) (kvscope_kv_receiving{__selector__} == 0 or max_over_time(kvscope_source_up{__selector__, source="vllm", reason="starting"}[__hold.restart__])) unless on (__cluster__, pool, engine) kvscope_kv_receiving{__selector__} == 1))
@@ -312,7 +318,7 @@ groups:
             {{ range printf `pool:kvscope_failed_transfers:ratio_rate2m{__cluster__=%[1]q, pool=%[2]q} >= 0.01` $labels.__cluster__ $labels.pool | query -}}
             {{ .Value | humanizePercentage }} of the pool's transfers fail.
             {{ end -}}
-            {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", __cluster__=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (__cluster__, pool) pool:kvscope_ledger_verdict:info` $labels.__cluster__ $labels.pool | query -}}
+            {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", __cluster__=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (__cluster__, pool) pool:kvscope_proved_loss:info` $labels.__cluster__ $labels.pool | query -}}
             {{ .Value | humanizePercentage }} of the hand-overs of the last 2 minutes were lost.
             {{ end -}}
             {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (__cluster__, pool, engine) engine:kvscope_active_finding:info{__cluster__=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.__cluster__ $labels.pool $kind | query -}}
@@ -457,7 +463,7 @@ groups:
             {{ range printf `pool:kvscope_failed_transfers:ratio_rate2m{__cluster__=%[1]q, pool=%[2]q} >= 0.01` $labels.__cluster__ $labels.pool | query -}}
             {{ .Value | humanizePercentage }} of the pool's transfers fail.
             {{ end -}}
-            {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", __cluster__=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (__cluster__, pool) pool:kvscope_ledger_verdict:info` $labels.__cluster__ $labels.pool | query -}}
+            {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", __cluster__=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (__cluster__, pool) pool:kvscope_proved_loss:info` $labels.__cluster__ $labels.pool | query -}}
             {{ .Value | humanizePercentage }} of the hand-overs of the last 2 minutes were lost.
             {{ end -}}
             {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (__cluster__, pool, engine) engine:kvscope_active_finding:info{__cluster__=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.__cluster__ $labels.pool $kind | query -}}
@@ -602,7 +608,7 @@ groups:
             {{ range printf `pool:kvscope_failed_transfers:ratio_rate2m{__cluster__=%[1]q, pool=%[2]q} >= 0.01` $labels.__cluster__ $labels.pool | query -}}
             {{ .Value | humanizePercentage }} of the pool's transfers fail.
             {{ end -}}
-            {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", __cluster__=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (__cluster__, pool) pool:kvscope_ledger_verdict:info` $labels.__cluster__ $labels.pool | query -}}
+            {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", __cluster__=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (__cluster__, pool) pool:kvscope_proved_loss:info` $labels.__cluster__ $labels.pool | query -}}
             {{ .Value | humanizePercentage }} of the hand-overs of the last 2 minutes were lost.
             {{ end -}}
             {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (__cluster__, pool, engine) engine:kvscope_active_finding:info{__cluster__=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.__cluster__ $labels.pool $kind | query -}}
@@ -746,7 +752,7 @@ groups:
             {{ range printf `pool:kvscope_failed_transfers:ratio_rate2m{__cluster__=%[1]q, pool=%[2]q} >= 0.01` $labels.__cluster__ $labels.pool | query -}}
             {{ .Value | humanizePercentage }} of the pool's transfers fail.
             {{ end -}}
-            {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", __cluster__=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (__cluster__, pool) pool:kvscope_ledger_verdict:info` $labels.__cluster__ $labels.pool | query -}}
+            {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", __cluster__=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (__cluster__, pool) pool:kvscope_proved_loss:info` $labels.__cluster__ $labels.pool | query -}}
             {{ .Value | humanizePercentage }} of the hand-overs of the last 2 minutes were lost.
             {{ end -}}
             {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (__cluster__, pool, engine) engine:kvscope_active_finding:info{__cluster__=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.__cluster__ $labels.pool $kind | query -}}
@@ -953,7 +959,7 @@ groups:
             {{ range printf `pool:kvscope_failed_transfers:ratio_rate2m{__cluster__=%[1]q, pool=%[2]q} >= 0.01` $labels.__cluster__ $labels.pool | query -}}
             {{ .Value | humanizePercentage }} of the pool's transfers fail.
             {{ end -}}
-            {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", __cluster__=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (__cluster__, pool) pool:kvscope_ledger_verdict:info` $labels.__cluster__ $labels.pool | query -}}
+            {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", __cluster__=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (__cluster__, pool) pool:kvscope_proved_loss:info` $labels.__cluster__ $labels.pool | query -}}
             {{ .Value | humanizePercentage }} of the hand-overs of the last 2 minutes were lost.
             {{ end -}}
             {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (__cluster__, pool, engine) engine:kvscope_active_finding:info{__cluster__=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.__cluster__ $labels.pool $kind | query -}}
@@ -1428,7 +1434,7 @@ groups:
             {{ range printf `pool:kvscope_affected_engines:ratio{__cluster__=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.__cluster__ $labels.pool $kind | query | sortByLabel "side" -}}
             Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
             {{ end -}}
-            {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", __cluster__=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (__cluster__, pool) pool:kvscope_ledger_verdict:info` $labels.__cluster__ $labels.pool | query -}}
+            {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", __cluster__=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (__cluster__, pool) pool:kvscope_proved_loss:info` $labels.__cluster__ $labels.pool | query -}}
             {{ .Value | humanizePercentage }} of the hand-overs of the last 2 minutes were lost.
             {{ end -}}
             {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (__cluster__, pool, engine) engine:kvscope_active_finding:info{__cluster__=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.__cluster__ $labels.pool $kind | query -}}
@@ -1628,7 +1634,7 @@ groups:
           runbook_url: __runbooks__#kvlinkunhealthy
           summary: 'Pool {{ $labels.pool }}: A link that the engine uses is down or has errors.'
       - alert: KVComputedTwice
-        expr: pool:kvscope_computed_twice:ratio_rate2m >= 0.25 unless on (__cluster__, pool) engine:kvscope_active_finding:info{kind=~"transfer_stopped|transfer_partial|transfer_failed|handshake_failed"}
+        expr: pool:kvscope_computed_twice:ratio_rate2m >= 0.25 unless on (__cluster__, pool) (pool:kvscope_proved_loss:info or engine:kvscope_active_finding:info{kind=~"transfer_stopped|transfer_partial|transfer_failed|handshake_failed"})
         for: __for.trend__
         keep_firing_for: __hold.restart__
         labels:
@@ -1646,7 +1652,7 @@ groups:
             pool:kvscope_unexplained_handovers:increase2m - (sum by (__cluster__, pool) (pool:kvscope_ledger:increase{count=~"expired|held", window="2m"}) or 0 * pool:kvscope_unexplained_handovers:increase2m) > clamp_min(0.35 * sum by (__cluster__, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}), 4)
             or sum by (__cluster__, pool) (pool:kvscope_ledger:increase{count="received", window="2m"} or -pool:kvscope_ledger:increase{count="offered", window="2m"}) > clamp_min(0.35 * sum by (__cluster__, pool) (pool:kvscope_ledger:increase{count="received", window="2m"}), 4)
           )
-          unless on (__cluster__, pool) (pool:kvscope_partly_seen:info or pool:kvscope_ledger_verdict:info)
+          unless on (__cluster__, pool) (pool:kvscope_partly_seen:info or pool:kvscope_proved_loss:info)
         for: __for.trend__
         keep_firing_for: __hold.restart__
         labels:
