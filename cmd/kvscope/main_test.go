@@ -183,6 +183,6 @@ func TestDemo(t *testing.T) {
 		"simulated", "[########################]",
 		"Simulated fault", "CRITICAL  transfer_stopped / params_not_issued  on simulated-decode",
 		"Simulated fix", "CLEARED  transfer_stopped on simulated-decode",
-		"Simulated fault", "WARNING  blocks_stranded / never_claimed  on simulated-prefill", "CLEARED  blocks_stranded",
+		"Simulated fault", "CRITICAL  blocks_stranded / never_claimed  on simulated-prefill", "CLEARED  blocks_stranded",
 		"Simulated fault", "WARNING  transport_degraded / tcp_fallback  on simulated-decode", "CLEARED  transport_degraded")
 }

@@ -100,7 +100,7 @@ func TestRecordThenReplay(t *testing.T) {
 
 	var replayed struct{ Findings []model.Finding }
 	must(t, json.Unmarshal([]byte(start(t, "replay --json %s/recording", dir).exits(1).stdout.String()), &replayed))
-	if f := replayed.Findings[0]; f.Engine != "llm/d" || f.Pool != "chat" || f.Kind != model.TransferStopped || f.Severity != model.Critical {
+	if f := replayed.Findings[0]; f.Engine != "llm/d" || f.Pool != "chat" || f.Kind != model.TransferStopped || f.Severity != model.Warning {
 		t.Errorf("got %+v", replayed.Findings)
 	}
 

@@ -52,6 +52,9 @@ type traffic struct {
 
 // add extends t by the traffic that followed it.
 func (t *traffic) add(next traffic) {
+	if next.to.IsZero() {
+		return
+	}
 	if t.to.IsZero() {
 		*t = next
 		return
