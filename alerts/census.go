@@ -18,7 +18,9 @@ func shareOfSide(engines string) string {
 func censusRules() []Rule {
 	return []Rule{
 		record("side", EngineSide,
-			Labelled(`group by ($engine) (kvscope_engine_info{role="prefill"})`, "side", "prefill")+"\nor on ($engine) "+
+			Labelled(`group by ($engine) (kvscope_engine_info{role="prefill"})`, "side", "prefill")+
+				"\n# Nodes with one host name give a prefill and a decode one name, which is then on both sides.\nor "+
+				Labelled(`group by ($engine) (kvscope_engine_info{role="decode"})`, "side", "decode")+"\nor on ($engine) "+
 				Labelled(`group by ($engine) (kvscope_engine_info{role!~"prefill|aggregated"})`, "side", "decode")).
 			help("1 for each engine that is not aggregated. `side` is `prefill`, or else `decode`, which includes engines of unknown role."),
 		record("serving", "pool:kvscope_serving_engines:count", `# Engines that are loading must not dilute a fault.
@@ -34,9 +36,11 @@ count by ($pool, side) ($side unless on ($engine) (`+starting+` unless on ($engi
 func active() string {
 	const (
 		findings  = `group by ($engine, kind, cause, severity) (kvscope_finding{severity!="info"} and on ($engine) kvscope_engine_info)`
-		suspect   = `on ($engine, kind) (kvscope_finding{` + missedKinds + `} and on ($engine) $side{side="decode"})`
+		suspect   = `on ($engine, kind) (kvscope_finding{` + missedKinds + `} and on ($engine, instance) kvscope_engine_info{role!~"prefill|aggregated"})`
 		overruled = "\n# A node that has only some of the pool's engines may count a loss where the whole pool has none.\n" +
 			`unless on ($engine, kind) (kvscope_finding{cause=~"params_not_issued|params_not_forwarded"} and on ($pool) $lost)`
+		// A light verdict must not hide a bypass that follows it.
+		outranked = "\n" + `unless on ($pool) $verdict{severity="critical"} unless on ($pool, severity) $verdict`
 		// A stop tells more than a partial loss, and a page more than a ticket.
 		recomputed = `($unmuted{kind="transfer_stopped"} or on ($pool) $unmuted{kind="transfer_partial", severity="critical"} or on ($pool) $unmuted{kind="transfer_partial"})`
 	)
@@ -47,7 +51,7 @@ func active() string {
 	proved := onEngines(recomputed, "decode", `(rate(kvscope_long_prompts_computed_total[2m]) > 0 or kvscope_handover_dry_long_prompts > 0)`) +
 		"\nor " + onEngines(`($unmuted{kind="blocks_stranded"} unless on ($pool) $unmuted{`+missedKinds+`, severity="critical"})`, "prefill", `kvscope_handovers_held >= 1`)
 	return Labelled(Labelled("\n"+proved, "cause", "undetermined"), "basis", "ledger") +
-		"\nor " + Labelled(findings+"\nand "+suspect+"\nunless on ($pool) $verdict"+overruled, "basis", "suspicion") +
+		"\nor " + Labelled(findings+"\nand "+suspect+outranked+overruled, "basis", "suspicion") +
 		"\nor " + Labelled(findings+"\nunless "+suspect, "basis", "node")
 }
 

@@ -5,6 +5,8 @@ groups:
       - record: engine:kvscope_side:info
         expr: |-
           label_replace(group by (cluster, pool, engine) (kvscope_engine_info{role="prefill"}), "side", "prefill", "", "")
+          # Nodes with one host name give a prefill and a decode one name, which is then on both sides.
+          or label_replace(group by (cluster, pool, engine) (kvscope_engine_info{role="decode"}), "side", "decode", "", "")
           or on (cluster, pool, engine) label_replace(group by (cluster, pool, engine) (kvscope_engine_info{role!~"prefill|aggregated"}), "side", "decode", "", "")
       - record: pool:kvscope_serving_engines:count
         expr: |-
@@ -153,20 +155,20 @@ groups:
           or label_replace(max_over_time(pool:kvscope_proved_loss:info{severity="critical"}[10m]) and on (cluster, pool) max_over_time(ALERTS{severity="critical", alertstate="firing"}[10m]), "window", "10m", "", "")
           )
           ), "kind", "transfer_partial", "", ""), "severity", "warning", "", "")
-          # A verdict that has stood for some evaluations holds until it is mended, or one side has gone for good.
-          or pool:kvscope_proved_loss:info and pool:kvscope_proved_loss:info offset 30s and pool:kvscope_proved_loss:info offset 45s
+          # A verdict that has paged, or stood for some evaluations, holds until it is mended, or one side has gone for good.
+          or pool:kvscope_proved_loss:info and pool:kvscope_proved_loss:info offset 30s and (pool:kvscope_proved_loss:info offset 45s or pool:kvscope_proved_loss:info and on (cluster, pool) ALERTS{severity="critical", alertstate="firing"})
             and on (cluster, pool) count by (cluster, pool) (max_over_time(pool:kvscope_serving_engines:count[30m])) == 2
             # The lighter verdict with which a grave loss began must not outlast its page.
             unless (pool:kvscope_proved_loss:info{severity="warning"} and on (cluster, pool) pool:kvscope_proved_loss:info{severity="critical"} and on (cluster, pool) ALERTS{severity="critical", alertstate="firing"})
             unless (
           pool:kvscope_proved_loss:info{kind=~"transfer_stopped|transfer_partial", severity="critical"} and on (cluster, pool) (
-            (pool:kvscope_lost_handovers:increase < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})))) or 2 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"}) < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})))) and pool:kvscope_lost_handovers:increase)
+            (pool:kvscope_lost_handovers:increase < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2)) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2))) or 2 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"}) < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2)) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2))) and pool:kvscope_lost_handovers:increase)
             # What arrived before the loss began does not count.
             and on (cluster, pool, window) (label_replace(pool:kvscope_proved_loss:info offset 2m, "window", "2m", "", "")
           or label_replace(pool:kvscope_proved_loss:info offset 10m, "window", "10m", "", ""))
           )
           or pool:kvscope_proved_loss:info{kind="blocks_stranded"} and on (cluster, pool) (
-            (pool:kvscope_lost_handovers:increase < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})))) or sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}))) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) - 4.5 * sqrt(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})))) and pool:kvscope_lost_handovers:increase)
+            (pool:kvscope_lost_handovers:increase < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2)) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2))) or sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2)) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2))) and pool:kvscope_lost_handovers:increase)
             # What arrived before the loss began does not count.
             and on (cluster, pool, window) (label_replace(pool:kvscope_proved_loss:info offset 2m, "window", "2m", "", "")
           or label_replace(pool:kvscope_proved_loss:info offset 10m, "window", "10m", "", ""))
@@ -181,7 +183,7 @@ groups:
           )
       - record: pool:kvscope_ledger_cause:info
         expr: |-
-          label_replace(group by (cluster, pool) (kvscope_finding{kind="transfer_stopped"} and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"}), "cause", "params_not_issued", "", "")
+          label_replace(group by (cluster, pool) (kvscope_finding{kind="transfer_stopped"} and on (cluster, pool, engine, instance) kvscope_engine_info{role="prefill"}), "cause", "params_not_issued", "", "")
           or on (cluster, pool) label_replace(group by (cluster, pool) (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) >= 0.5 * ((pool:kvscope_lost_handovers:increase{window="2m"} >= 4 or on (cluster, pool) pool:kvscope_lost_handovers:increase >= 4) and on (cluster, pool) pool:kvscope_proved_loss:info{kind=~"transfer_stopped|transfer_partial"})), "cause", "params_not_forwarded", "", "")
           or on (cluster, pool) label_replace(group by (cluster, pool) (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) < 0.333 * ((pool:kvscope_lost_handovers:increase{window="2m"} >= 4 or on (cluster, pool) pool:kvscope_lost_handovers:increase >= 4) and on (cluster, pool) pool:kvscope_proved_loss:info{kind=~"transfer_stopped|transfer_partial"}) and on (cluster, pool) (sum by (cluster, pool) (kvscope_handovers_held) < max by (cluster, pool) (pool:kvscope_lost_handovers:increase) / 3 or sum by (cluster, pool) (kvscope_handovers_held) and on (cluster, pool) kvscope_handovers_expired_total)), "cause", "params_not_issued", "", "")
           or on (cluster, pool) pool:kvscope_ledger_cause:info{cause!="prefill_bypassed"} and on (cluster, pool) pool:kvscope_proved_loss:info{kind=~"transfer_stopped|transfer_partial"}
@@ -202,12 +204,12 @@ groups:
           or group by (cluster, pool, engine) (engine:kvscope_side:info{side="prefill"} and on (cluster, pool, engine) kvscope_handovers_held >= 1 or on (cluster, pool) engine:kvscope_side:info{side="prefill"})
             * on (cluster, pool) group_left (kind, severity) (pool:kvscope_ledger_verdict:info{kind="blocks_stranded"} unless on (cluster, pool) pool:kvscope_ledger_verdict:info{kind=~"transfer_stopped|transfer_partial", severity="critical"}), "cause", "undetermined", "", ""), "basis", "ledger", "", "")
           or label_replace(group by (cluster, pool, engine, kind, cause, severity) (kvscope_finding{severity!="info"} and on (cluster, pool, engine) kvscope_engine_info)
-          and on (cluster, pool, engine, kind) (kvscope_finding{kind=~"transfer_stopped|transfer_partial"} and on (cluster, pool, engine) engine:kvscope_side:info{side="decode"})
-          unless on (cluster, pool) pool:kvscope_proved_loss:info
+          and on (cluster, pool, engine, kind) (kvscope_finding{kind=~"transfer_stopped|transfer_partial"} and on (cluster, pool, engine, instance) kvscope_engine_info{role!~"prefill|aggregated"})
+          unless on (cluster, pool) pool:kvscope_proved_loss:info{severity="critical"} unless on (cluster, pool, severity) pool:kvscope_proved_loss:info
           # A node that has only some of the pool's engines may count a loss where the whole pool has none.
           unless on (cluster, pool, engine, kind) (kvscope_finding{cause=~"params_not_issued|params_not_forwarded"} and on (cluster, pool) pool:kvscope_lost_handovers:increase), "basis", "suspicion", "", "")
           or label_replace(group by (cluster, pool, engine, kind, cause, severity) (kvscope_finding{severity!="info"} and on (cluster, pool, engine) kvscope_engine_info)
-          unless on (cluster, pool, engine, kind) (kvscope_finding{kind=~"transfer_stopped|transfer_partial"} and on (cluster, pool, engine) engine:kvscope_side:info{side="decode"}), "basis", "node", "", "")
+          unless on (cluster, pool, engine, kind) (kvscope_finding{kind=~"transfer_stopped|transfer_partial"} and on (cluster, pool, engine, instance) kvscope_engine_info{role!~"prefill|aggregated"}), "basis", "node", "", "")
       - record: pool:kvscope_affected_engines:ratio
         expr: |-
           clamp_max(count by (cluster, pool, kind, side) (group by (cluster, pool, engine, kind) (engine:kvscope_active_finding:info) * on (cluster, pool, engine) group_left (side) topk by (cluster, pool, engine) (1, engine:kvscope_side:info))

@@ -37,7 +37,7 @@ var pageTable = []page{
 	{harm: model.TransferFailed, after: confirmation, holds: "$bridge", when: fmt.Sprintf(failingWhen, model.TransferFailed)},
 	{
 		harm: model.TransferStopped, after: "$stoppedFor", apart: []model.Kind{suspectAnswers},
-		when: "The [ledger](alerting.md#the-ledger) shows half or more of the hand-overs lost and computed again; or no KV has arrived for 5 minutes " +
+		when: "The [ledger](alerting.md#the-ledger) shows 38% or more of the hand-overs lost and computed again; or no KV has arrived for `bypass_seconds` (5 minutes) " +
 			"while decode keeps computing long prompts; or the memory of $pagePercent or more of the prefills shows that they keep no blocks.",
 	},
 	{
@@ -46,7 +46,7 @@ var pageTable = []page{
 	},
 	{
 		harm: model.BlocksStranded, after: "$stoppedFor", holds: "$bridge",
-		when: "The ledger shows half or more of the hand-overs lost and left on prefill; or for $strandedFor, $pagePercent or more of the prefills have had a " +
+		when: "The ledger shows 38% or more of the hand-overs lost and left on prefill; or for $strandedFor, $pagePercent or more of the prefills have had a " +
 			"critical `blocks_stranded`. With the cause `read_after_expiry`, their cache must be 95% full.",
 	},
 }

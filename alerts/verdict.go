@@ -8,7 +8,7 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// This file judges the ledger's sums, by the tests that internal/detect/ledger.go applies to one node's.
+// This file judges the ledger's sums, with the constants by which internal/detect/ledger.go judges one node's.
 //
 // Cancellations, and decodes that nobody watches, also leave offers unanswered. So a loss is proved only
 // with a second sign: decode computes long prompts, or prefill keeps the blocks.
@@ -124,7 +124,9 @@ func mended() string {
 			verdicts, sign, most, eachWindow("$verdict offset WINDOW"))
 	}
 	// Of the received and the harmed together, the harmed must be under a third, and under a half by more than chance.
-	grave := fmt.Sprintf("(%[1]s / 2 < %[2]s or %[2]s)", received, fmt.Sprintf("(%[1]s - %[2]v * sqrt(%[1]s))", received, model.Sigmas))
+	// This is the x at which received - x is Sigmas times the root of received + x.
+	byChance := fmt.Sprintf("(%[1]s + %[2]v - %[3]v * sqrt(2 * %[1]s + %[2]v / 2))", received, model.Sigmas*model.Sigmas/2, model.Sigmas)
+	grave := fmt.Sprintf("(%[1]s / 2 < %[2]s or %[2]s)", received, byChance)
 	light := fmt.Sprintf("((%s >= %d) * on ($pool) group_left () %s / 2)", received, model.MendedRequests, tolerated)
 	return strings.Join([]string{
 		ended(missedKinds+`, severity="critical"`, explainable, grave), ended(`kind="blocks_stranded"`, unfetched, grave), ended(`severity="warning"`, explainable, light),
@@ -133,8 +135,8 @@ func mended() string {
 
 func verdict() string {
 	return "(\n" + proved() + `
-# A verdict that has stood for some evaluations holds until it is mended, or one side has gone for good.
-or $verdict and $verdict offset 30s and $verdict offset 45s
+# A verdict that has paged, or stood for some evaluations, holds until it is mended, or one side has gone for good.
+or $verdict and $verdict offset 30s and ($verdict offset 45s or $verdict and on ($pool) ALERTS{severity="critical", alertstate="firing"})
   and on ($pool) count by ($pool) (max_over_time($serving[$replacement])) == 2
   # The lighter verdict with which a grave loss began must not outlast its page.
   unless ($verdict{severity="warning"} and on ($pool) $verdict{severity="critical"} and on ($pool) ALERTS{severity="critical", alertstate="firing"})
@@ -162,7 +164,7 @@ func ledgerCause() string {
 	const recomputed = `$verdict{` + missedKinds + `}`
 	lost := fmt.Sprintf(`(($lost{window="2m"} >= %[1]d or on ($pool) $lost >= %[1]d) and on ($pool) %s)`, model.RunRequests/2, recomputed)
 	return strings.Join([]string{
-		cause(`kvscope_finding{kind="transfer_stopped"} and on ($engine) $side{side="prefill"}`, model.ParamsNotIssued),
+		cause(`kvscope_finding{kind="transfer_stopped"} and on ($engine, instance) kvscope_engine_info{role="prefill"}`, model.ParamsNotIssued),
 		cause(fmt.Sprintf("%s >= %v * %s", unfetched, model.HeldForCause, lost), model.ParamsNotForwarded),
 		cause(fmt.Sprintf("%s < %.3v * %s and on ($pool) %s", unfetched, model.FreedForCause, lost, heldWouldShow), model.ParamsNotIssued),
 		`$ledgerCause{cause!="prefill_bypassed"} and on ($pool) ` + recomputed,

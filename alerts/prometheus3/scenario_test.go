@@ -43,6 +43,8 @@ type scenario struct {
 	// Nodes is how many a side has at most. Mixed puts both sides on the same ones.
 	Nodes int
 	Mixed bool
+	// OneHostName gives the nth prefill and the nth decode one name, as when their nodes are namespaces of one machine.
+	OneHostName bool
 	// Arguments is set if kvscope sees the engines' arguments, and not only their addresses.
 	Arguments, RolesDeclared bool
 	ScrapeInterval           time.Duration

@@ -55,6 +55,9 @@ func (s *site) seat(engine *simulate.Engine, role model.Role, index int) *seat {
 		Identity: model.Identity{Name: s.name + "/" + engine.Name, Pool: s.name},
 		Model:    simulate.Model, Policy: model.Policy{Thresholds: model.DefaultThresholds()},
 	}
+	if s.scenario.OneHostName {
+		seen.Name = fmt.Sprintf("%s/host:%d", s.name, 8000+index)
+	}
 	if !s.scenario.RolesDeclared {
 		role = ""
 	}

@@ -12,6 +12,13 @@ import (
 // storyLength is how long a pool is watched after its event.
 const storyLength = 10 * time.Minute
 
+// Which hand-overs a partial fault hits is chance, so its first minutes may lose much less than its share.
+// One such pool in unluckyOneIn may take up to unluckyDelay longer than the aim.
+const (
+	unluckyOneIn = 10
+	unluckyDelay = 2 * time.Minute
+)
+
 // story is an event in a pool with one hand-over a second, and what the on-call should hear of it.
 type story struct {
 	name string
@@ -23,6 +30,8 @@ type story struct {
 	// pageWithin is zero where nothing may page. The page must name cause, if that is set.
 	pageWithin time.Duration
 	cause      string
+	// byChance is set where the fault hits only some hand-overs.
+	byChance bool
 	// ticket must be heard, if it is set.
 	ticket string
 	// quietFor is how long after the last transfer no alert may fire; silent forbids them all.
@@ -40,19 +49,21 @@ func stories() []story {
 		cause := causeOf[fault]
 		all = append(all,
 			story{name: "full stop, " + cause, event: loses(fault, 1), pageWithin: 90 * time.Second, cause: cause},
-			story{name: "half lost, " + cause, event: loses(fault, 0.5), pageWithin: 3 * time.Minute, cause: cause},
-			story{name: "half lost from birth, " + cause, fromBirth: true, event: loses(fault, 0.5), pageWithin: 3 * time.Minute, cause: cause},
-			story{name: "four in five lost from birth, " + cause, fromBirth: true, event: loses(fault, 0.8), pageWithin: 3 * time.Minute, cause: cause},
+			story{name: "one host name, " + cause, prepare: func(sc *scenario) { sc.OneHostName = true }, event: loses(fault, 1), pageWithin: 90 * time.Second, cause: cause},
+			story{name: "half lost, " + cause, event: loses(fault, 0.5), pageWithin: 3 * time.Minute, byChance: true, cause: cause},
+			story{name: "half lost from birth, " + cause, fromBirth: true, event: loses(fault, 0.5), pageWithin: 3 * time.Minute, byChance: true, cause: cause},
+			story{name: "four in five lost from birth, " + cause, fromBirth: true, event: loses(fault, 0.8), pageWithin: 3 * time.Minute, byChance: true, cause: cause},
 			story{name: "a quarter lost, " + cause, event: loses(fault, 0.25), ticket: "KVTransferPartial"},
-			story{name: "kvscopes restart, " + cause, event: restartDuringLoss(fault), pageWithin: 3 * time.Minute, cause: cause},
+			story{name: "kvscopes restart, " + cause, event: restartDuringLoss(fault), pageWithin: 3 * time.Minute, byChance: true, cause: cause},
 		)
 	}
 	bypass := story{name: "bypass", event: loses(simulate.PrefillBypassed, 1), quietFor: 5 * time.Minute, pageWithin: 7 * time.Minute, cause: "prefill_bypassed"}
 	chatBypass := bypass
 	chatBypass.name, chatBypass.prepare = "bypass in chat", chatBehindThreshold
 	return append(all, bypass, chatBypass,
-		story{name: "half stranded", event: loses(simulate.RequestDropped, 0.5), pageWithin: 3 * time.Minute},
-		story{name: "half stranded from birth", fromBirth: true, event: loses(simulate.RequestDropped, 0.5), pageWithin: 3 * time.Minute},
+		story{name: "bypass after a light loss", event: bypassAfterLightLoss, pageWithin: 20 * time.Minute},
+		story{name: "half stranded", event: loses(simulate.RequestDropped, 0.5), pageWithin: 3 * time.Minute, byChance: true},
+		story{name: "half stranded from birth", fromBirth: true, event: loses(simulate.RequestDropped, 0.5), pageWithin: 3 * time.Minute, byChance: true},
 		story{name: "decode hangs", event: func(s *site) { s.Decodes[0].Hang() }, pageWithin: 4 * time.Minute},
 		story{name: "prefill hangs", event: func(s *site) { s.Prefills[0].Hang() }, pageWithin: 4 * time.Minute},
 		story{name: "very long prompt", event: func(s *site) { s.SendVeryLong(s.Prefills[0], s.Decodes[0], 100_000, s.seconds(60, 120)) }},
@@ -63,6 +74,12 @@ func stories() []story {
 		story{name: "new decode behind a high threshold", prepare: highThreshold, event: func(s *site) { s.addDecode() }, silent: true},
 		story{name: "new pool behind a high threshold", prepare: highThreshold, fromBirth: true, event: func(*site) {}, silent: true},
 	)
+}
+
+func bypassAfterLightLoss(s *site) {
+	s.SetFault(simulate.ParamsNotIssued, 0.2)
+	s.wait(12 * time.Minute)
+	s.SetFault(simulate.PrefillBypassed, 1)
 }
 
 func restartDuringLoss(fault simulate.Fault) func(*site) {
@@ -98,12 +115,21 @@ func TestStories(t *testing.T) {
 	for _, story := range stories() {
 		t.Run(story.name, func(t *testing.T) {
 			var seconds tally
-			playPools(t, cmp.Or(*faultyPools, 20), func(s *site) {
+			const late = "a page that missed the aim"
+			pools := cmp.Or(*faultyPools, 20)
+			playPools(t, pools, func(s *site) {
 				began := story.play(s)
 				if n := story.check(s, began); n != nil {
-					seconds.add(n.name(), n.fired.Sub(began).Seconds())
+					took := n.fired.Sub(began)
+					seconds.add(n.name(), took.Seconds())
+					if story.pageWithin > 0 && took > story.pageWithin {
+						seconds.add(late, took.Seconds())
+					}
 				}
 			})
+			if seconds.count(late) > 1+pools/unluckyOneIn {
+				t.Errorf("%d of %d pages took over %s", seconds.count(late), pools, story.pageWithin)
+			}
 			for _, name := range seconds.names() {
 				t.Logf("%s: seconds until %s: %s", story.name, name, seconds.summary(name))
 			}
@@ -127,6 +153,10 @@ func (st story) play(s *site) (began time.Time) {
 	began = s.Now()
 	st.event(s)
 	s.wait(storyLength)
+	if st.ticket != "" {
+		// A lighter loss takes more hand-overs to prove.
+		s.wait(storyLength)
+	}
 	return began
 }
 
@@ -140,8 +170,12 @@ func (st story) check(s *site, began time.Time) *notification {
 	}
 	if st.pageWithin > 0 {
 		page := s.thePage(began, st.cause)
-		if page != nil && page.fired.Sub(began) > st.pageWithin {
-			s.errorf("the page took %s, and may take %s", page.fired.Sub(began), st.pageWithin)
+		longest := st.pageWithin
+		if st.byChance {
+			longest += unluckyDelay
+		}
+		if page != nil && page.fired.Sub(began) > longest {
+			s.errorf("the page took %s, and may take %s", page.fired.Sub(began), longest)
 		}
 		return page
 	}

@@ -88,7 +88,7 @@ func (v *Visit) Unseen() error {
 			return fmt.Errorf("nothing was found, but the metrics of %s cannot be read (%s)", a.Engine.Name, failure.Reason)
 		}
 	}
-	if name := v.coverage.Starved(); name != "" && len(v.Findings) == 0 {
+	if name := v.coverage.Starved(); name != "" && !v.Faulty() {
 		return fmt.Errorf("cannot tell: %s served prompts by itself, and no KV arrived; look for longer with --duration", name)
 	}
 	return nil
