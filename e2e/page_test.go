@@ -16,7 +16,7 @@ import (
 
 func TestOnePagePerIncident(t *testing.T) {
 	if testing.Short() {
-		t.Skip("takes most of a minute")
+		t.Skip("takes three minutes")
 	}
 	s := newStack(t, time.Second, 0)
 	load := simulate.Workload{Rate: 20, MinTokens: 300, MaxTokens: 3000, Generation: 300 * time.Millisecond}

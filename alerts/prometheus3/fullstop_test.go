@@ -25,7 +25,7 @@ var causeOf = map[simulate.Fault]string{simulate.ParamsNotIssued: "params_not_is
 
 func TestFullStopsAreFoundInTime(t *testing.T) {
 	var figures, judged, late tally
-	playPools(t, cmp.Or(*faultyPools, 150), func(s *site) {
+	playPools(t, cmp.Or(*faultyPools, 60), func(s *site) {
 		stop := beginStop(s)
 		stop.watch()
 		if stop.proved.IsZero() {

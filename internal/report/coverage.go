@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/wording"
@@ -100,9 +101,10 @@ func (c *Coverage) NothingFound() string {
 	if len(doubts) == 0 {
 		return "Nothing found.\n"
 	}
-	text := "No finding, but not all could be judged, so this is no sign of health:\n"
+	var text strings.Builder
+	text.WriteString("No finding, but not all could be judged, so this is no sign of health:\n")
 	for _, doubt := range doubts {
-		text += Wrap("  - ", doubt)
+		text.WriteString(Wrap("  - ", doubt))
 	}
-	return text
+	return text.String()
 }
