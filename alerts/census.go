@@ -38,7 +38,7 @@ func active() string {
 		findings  = `group by ($engine, kind, cause, severity) (kvscope_finding{severity!="info"} and on ($engine) kvscope_engine_info)`
 		suspect   = `on ($engine, kind) (kvscope_finding{` + missedKinds + `} and on ($engine, instance) kvscope_engine_info{role!~"prefill|aggregated"})`
 		overruled = "\n# A node that has only some of the pool's engines may count a loss where the whole pool has none.\n" +
-			`unless on ($engine, kind) (kvscope_finding{cause=~"params_not_issued|params_not_forwarded"} and on ($pool) $lost)`
+			`unless on ($engine, kind) (kvscope_finding{cause=~"params_not_issued|params_not_forwarded"} and on ($pool) ($lost or $usual > 1 / 3))`
 		// A light verdict must not hide a bypass that follows it.
 		outranked = "\n" + `unless on ($pool) $verdict{severity="critical"} unless on ($pool, severity) $verdict`
 		// A stop tells more than a partial loss, and a page more than a ticket.

@@ -26,17 +26,17 @@ groups:
             label_replace(sum by (cluster, pool) (increase(kvscope_handovers_offered_total[2m])), "count", "offered", "", "")
             or label_replace(sum by (cluster, pool) (increase(kvscope_handovers_received_total[2m])), "count", "received", "", "")
             or label_replace(sum by (cluster, pool) (increase(kvscope_handovers_failed_total[2m])), "count", "failed", "", "")
-            or label_replace(clamp_min(sum by (cluster, pool) (kvscope_handovers_waiting) - (sum by (cluster, pool) (kvscope_handovers_waiting offset 2m) or 0 * sum by (cluster, pool) (kvscope_handovers_waiting)), 0), "count", "waiting", "", "")
+            or label_replace(clamp_min(sum by (cluster, pool) (kvscope_handovers_waiting) - (sum by (cluster, pool) (kvscope_handovers_waiting offset 2m) or sum by (cluster, pool) (0 * kvscope_handovers_waiting)), 0), "count", "waiting", "", "")
             or label_replace(sum by (cluster, pool) (increase(kvscope_handovers_expired_total[2m])), "count", "expired", "", "")
-            or label_replace(clamp_min(sum by (cluster, pool) (kvscope_handovers_held) - (sum by (cluster, pool) (kvscope_handovers_held offset 2m) or 0 * sum by (cluster, pool) (kvscope_handovers_held)), 0), "count", "held", "", "")
+            or label_replace(clamp_min(sum by (cluster, pool) (kvscope_handovers_held) - (sum by (cluster, pool) (kvscope_handovers_held offset 2m) or sum by (cluster, pool) (min_over_time(kvscope_handovers_held[2m]))), 0), "count", "held", "", "")
             or label_replace(sum by (cluster, pool) (increase(kvscope_long_prompts_computed_total[2m])), "count", "long", "", ""), "window", "2m", "", "")
           or label_replace(
             label_replace(sum by (cluster, pool) (increase(kvscope_handovers_offered_total[10m])), "count", "offered", "", "")
             or label_replace(sum by (cluster, pool) (increase(kvscope_handovers_received_total[10m])), "count", "received", "", "")
             or label_replace(sum by (cluster, pool) (increase(kvscope_handovers_failed_total[10m])), "count", "failed", "", "")
-            or label_replace(clamp_min(sum by (cluster, pool) (kvscope_handovers_waiting) - (sum by (cluster, pool) (kvscope_handovers_waiting offset 10m) or 0 * sum by (cluster, pool) (kvscope_handovers_waiting)), 0), "count", "waiting", "", "")
+            or label_replace(clamp_min(sum by (cluster, pool) (kvscope_handovers_waiting) - (sum by (cluster, pool) (kvscope_handovers_waiting offset 10m) or sum by (cluster, pool) (0 * kvscope_handovers_waiting)), 0), "count", "waiting", "", "")
             or label_replace(sum by (cluster, pool) (increase(kvscope_handovers_expired_total[10m])), "count", "expired", "", "")
-            or label_replace(clamp_min(sum by (cluster, pool) (kvscope_handovers_held) - (sum by (cluster, pool) (kvscope_handovers_held offset 10m) or 0 * sum by (cluster, pool) (kvscope_handovers_held)), 0), "count", "held", "", "")
+            or label_replace(clamp_min(sum by (cluster, pool) (kvscope_handovers_held) - (sum by (cluster, pool) (kvscope_handovers_held offset 10m) or sum by (cluster, pool) (min_over_time(kvscope_handovers_held[10m]))), 0), "count", "held", "", "")
             or label_replace(sum by (cluster, pool) (increase(kvscope_long_prompts_computed_total[10m])), "count", "long", "", ""), "window", "10m", "", "")
       - record: pool:kvscope_lost_handovers:increase
         expr: |-
@@ -207,7 +207,7 @@ groups:
           and on (cluster, pool, engine, kind) (kvscope_finding{kind=~"transfer_stopped|transfer_partial"} and on (cluster, pool, engine, instance) kvscope_engine_info{role!~"prefill|aggregated"})
           unless on (cluster, pool) pool:kvscope_proved_loss:info{severity="critical"} unless on (cluster, pool, severity) pool:kvscope_proved_loss:info
           # A node that has only some of the pool's engines may count a loss where the whole pool has none.
-          unless on (cluster, pool, engine, kind) (kvscope_finding{cause=~"params_not_issued|params_not_forwarded"} and on (cluster, pool) pool:kvscope_lost_handovers:increase), "basis", "suspicion", "", "")
+          unless on (cluster, pool, engine, kind) (kvscope_finding{cause=~"params_not_issued|params_not_forwarded"} and on (cluster, pool) (pool:kvscope_lost_handovers:increase or pool:kvscope_usual_loss:ratio1h > 1 / 3)), "basis", "suspicion", "", "")
           or label_replace(group by (cluster, pool, engine, kind, cause, severity) (kvscope_finding{severity!="info"} and on (cluster, pool, engine) kvscope_engine_info)
           unless on (cluster, pool, engine, kind) (kvscope_finding{kind=~"transfer_stopped|transfer_partial"} and on (cluster, pool, engine, instance) kvscope_engine_info{role!~"prefill|aggregated"}), "basis", "node", "", "")
       - record: pool:kvscope_affected_engines:ratio

@@ -55,14 +55,17 @@ func lately(count string) string {
 func counts() string {
 	rise := func(counter string) string { return "sum by ($pool) (increase(" + counter + "[WINDOW]))" }
 	// A queue that shrinks explains nothing: its requests may never have been hand-overs.
-	growth := func(gauge string) string {
-		return fmt.Sprintf("clamp_min(sum by ($pool) (%[1]s) - (sum by ($pool) (%[1]s offset WINDOW) or 0 * sum by ($pool) (%[1]s)), 0)", gauge)
+	growth := func(gauge, ifNew string) string {
+		return fmt.Sprintf("clamp_min(sum by ($pool) (%[1]s) - (sum by ($pool) (%[1]s offset WINDOW) or sum by ($pool) (%[2]s)), 0)", gauge, ifNew)
 	}
+	// Where a gauge is younger than the window, its start is guessed so that it proves the least.
+	waiting := growth("kvscope_handovers_waiting", "0 * kvscope_handovers_waiting")
+	held := growth("kvscope_handovers_held", "min_over_time(kvscope_handovers_held[WINDOW])")
 	var parts []string
 	for _, c := range [][2]string{
 		{"offered", rise("kvscope_handovers_offered_total")}, {"received", rise("kvscope_handovers_received_total")},
-		{"failed", rise("kvscope_handovers_failed_total")}, {"waiting", growth("kvscope_handovers_waiting")},
-		{"expired", rise("kvscope_handovers_expired_total")}, {"held", growth("kvscope_handovers_held")},
+		{"failed", rise("kvscope_handovers_failed_total")}, {"waiting", waiting},
+		{"expired", rise("kvscope_handovers_expired_total")}, {"held", held},
 		{"long", rise("kvscope_long_prompts_computed_total")},
 	} {
 		parts = append(parts, Labelled(c[1], "count", c[0]))

@@ -39,9 +39,19 @@ const (
 
 var epoch = time.Date(2026, 12, 25, 8, 0, 0, 0, time.UTC)
 
-// playPools runs a script on a pool for each seed, and returns when all have ended.
-// The scripts of different servers run at the same time.
+// playPools runs a script on so many pools, from the first seed on.
 func playPools(t *testing.T, count int, script func(*site)) {
+	seeds := make([]uint64, count)
+	for i := range seeds {
+		seeds[i] = *firstSeed + uint64(i)
+	}
+	playSeeds(t, seeds, script)
+}
+
+// playSeeds runs a script on a pool for each seed, and returns when all have ended.
+// The scripts of different servers run at the same time.
+func playSeeds(t *testing.T, seeds []uint64, script func(*site)) {
+	count := len(seeds)
 	// Queries make much garbage, beside a small heap.
 	defer debug.SetGCPercent(debug.SetGCPercent(300))
 	cores := runtime.GOMAXPROCS(0)
@@ -52,7 +62,7 @@ func playPools(t *testing.T, count int, script func(*site)) {
 				t.Parallel()
 				f := newFleet(t)
 				for i := server; i < count; i += servers {
-					f.add(*firstSeed+uint64(i), script)
+					f.add(seeds[i], script)
 				}
 				f.run()
 			})

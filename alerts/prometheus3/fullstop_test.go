@@ -11,7 +11,7 @@ import (
 
 const (
 	stoppedPage = "KVTransferStopped"
-	allPools = "(all)"
+	allPools    = "(all)"
 	// provingLosses is how many lost hand-overs must be enough.
 	provingLosses = 10
 	// patience ends the wait for a pool that hands over hardly anything.

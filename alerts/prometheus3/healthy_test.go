@@ -25,29 +25,7 @@ var phases = []func(*site){
 func TestHealthyPoolsNeverPage(t *testing.T) {
 	var alerted tally
 	playPools(t, *healthyHours, func(s *site) {
-		sc := s.anyPool()
-		if s.chance(0.2) {
-			sc.ScrapeInterval *= 2
-		}
-		unwatched := s.chance(0.15)
-		if unwatched {
-			sc.Workload.PrefillFromLoad = 0
-		}
-		s.build(sc)
-		if len(s.nodes) > 1 && unwatched {
-			n := pick(s.dice, s.nodes...)
-			n.unlisted = true
-			s.note("Prometheus does not know of %s", n.instance)
-			// Offers that go to an unknown decode, beside as many long prompts that skip prefill, are a loss
-			// in every series there is. Only a history without those prompts tells them apart.
-			s.wait(10 * time.Minute)
-		}
-		for s.elapsed() < time.Hour && !s.paged() {
-			s.Workload = sc.Workload
-			pick(s.dice, phases...)(s)
-		}
-		s.wantNoPage()
-
+		s.healthyHour()
 		counted := map[string]bool{}
 		for _, n := range s.heard {
 			if !counted[n.name()] {
@@ -60,6 +38,43 @@ func TestHealthyPoolsNeverPage(t *testing.T) {
 		seeds := slices.Sorted(slices.Values(alerted.values[name]))
 		t.Logf("%-28s %d of %d pools, such as the seeds %.0f", name, len(seeds), *healthyHours, seeds[:min(8, len(seeds))])
 	}
+}
+
+func TestHardHealthyPools(t *testing.T) {
+	const (
+		// A decode of undeclared role gets as many one-token health checks as real prompts.
+		checksPassForOffers = 20092
+		// Prometheus starts beside a prefill that already holds many blocks, and does not know of one decode.
+		heldFromTheStart = 20233
+		// A node restarts beside a decode that is only warming up, and knows nothing of the one that gets the hand-overs.
+		nodeSeesTooLittle = 20073
+	)
+	playSeeds(t, []uint64{checksPassForOffers, heldFromTheStart, nodeSeesTooLittle}, (*site).healthyHour)
+}
+
+func (s *site) healthyHour() {
+	sc := s.anyPool()
+	if s.chance(0.2) {
+		sc.ScrapeInterval *= 2
+	}
+	unwatched := s.chance(0.15)
+	if unwatched {
+		sc.Workload.PrefillFromLoad = 0
+	}
+	s.build(sc)
+	if len(s.nodes) > 1 && unwatched {
+		n := pick(s.dice, s.nodes...)
+		n.unlisted = true
+		s.note("Prometheus does not know of %s", n.instance)
+		// Offers that go to an unknown decode, beside as many long prompts that skip prefill, are a loss
+		// in every series there is. Only a history without those prompts tells them apart.
+		s.wait(10 * time.Minute)
+	}
+	for s.elapsed() < time.Hour && !s.paged() {
+		s.Workload = sc.Workload
+		pick(s.dice, phases...)(s)
+	}
+	s.wantNoPage()
 }
 
 func (s *site) waitAPhase() { s.wait(s.seconds(20, 600)) }

@@ -13,8 +13,7 @@ type outflow struct {
 	// latest has a time before each of the last offers, newest first.
 	latest []time.Time
 	// held is nil where it is not known. estimate is what the last reading alone gave.
-	held     *float64
-	estimate float64
+	held, estimate *float64
 
 	// mayBeChecks is how many more small prompts can be health checks.
 	mayBeChecks float64
@@ -75,7 +74,10 @@ func (e *engine) countHeld() {
 		each := max(recent.computedTokens, unsharedShare*recent.promptTokens) / max(1, recent.started)
 		estimate := max(0, usage*capacity/max(each, edges[tinyPrompt], e.step.blockTokens)-e.step.running-o.strandedSiblings)
 		// One long prompt that is being computed must not pass for many that are held.
-		o.held, o.estimate = new(min(estimate, o.estimate)), estimate
+		if o.estimate != nil {
+			o.held = new(min(estimate, *o.estimate))
+		}
+		o.estimate = &estimate
 	}
 }
 

@@ -34,7 +34,7 @@ func (e *engine) inferRole() model.Role {
 	switch {
 	case fetchesMostKV:
 		return model.RoleDecode
-	case servesOnlyFirstTokens(life.traffic, e.meter.recent) && (e.usesNIXL() || e.Metrics.Value.Lazy):
+	case servesOnlyFirstTokens(&life, e.meter.recent) && (e.usesNIXL() || e.Metrics.Value.Lazy):
 		return model.RolePrefill
 	case e.usesNIXL() && e.intake.everArrived:
 		return model.RoleDecode
@@ -50,13 +50,15 @@ func (e *engine) inferRole() model.Role {
 // servesOnlyFirstTokens recognises prefill, whose requests ask for one token.
 // Health checks may ask for one or for more, so the test is which of the two
 // counts matches that of the real prompts.
-func servesOnlyFirstTokens(life, recent traffic) bool {
+func servesOnlyFirstTokens(life *totals, recent traffic) bool {
 	prompts, oneToken := life.prompts.above[smallPrompt], life.oneToken()
 	if tooOftenForChecks := recent.prompts.between(tinyPrompt, smallPrompt) > minRoleRequests+mostCheckRate*recent.seconds; tooOftenForChecks {
 		prompts = life.prompts.above[tinyPrompt]
 	}
+	// On a decode, health checks may happen to be as many as the real prompts.
+	fetches := life.externalTokens > 0 && life.transfers > 0 && life.offloadBytes == 0
 	return prompts >= minRoleRequests && oneToken >= 0.8*prompts &&
-		(life.generations < 0.2*prompts || math.Abs(oneToken-prompts) < math.Abs(life.generations-prompts))
+		(life.generations < 0.2*prompts || !fetches && math.Abs(oneToken-prompts) < math.Abs(life.generations-prompts))
 }
 
 // owedKV reports whether the engine should receive KV by NIXL, or why that is unclear.

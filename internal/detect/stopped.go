@@ -101,7 +101,7 @@ func (e *engine) suspectedStopVerdict(p *pool) model.Verdict {
 	patience := seconds(in.thresholds.BypassSeconds)
 	switch {
 	case in.everArrivals < in.thresholds.MinRequests && !in.thresholds.ShortPromptSet:
-		say("It has received little or no KV, so the router's threshold may be higher still. For this to page, set short_prompt_tokens to that threshold, and declare its role.")
+		say("It has received little or no KV, so the router's threshold may be higher still. Set short_prompt_tokens to that threshold and declare its role, and this will page.")
 	case !in.everArrived && e.declaredRole() == "":
 		say("Its role is not declared. If it is a decode engine, give it kv_role kv_consumer, or role: decode in kvscope's config file, " +
 			"and this will page. If it serves alone, set role: aggregated.")

@@ -26,17 +26,17 @@ groups:
             label_replace(sum by (__cluster__, pool) (increase(kvscope_handovers_offered_total{__selector__}[2m])), "count", "offered", "", "")
             or label_replace(sum by (__cluster__, pool) (increase(kvscope_handovers_received_total{__selector__}[2m])), "count", "received", "", "")
             or label_replace(sum by (__cluster__, pool) (increase(kvscope_handovers_failed_total{__selector__}[2m])), "count", "failed", "", "")
-            or label_replace(clamp_min(sum by (__cluster__, pool) (kvscope_handovers_waiting{__selector__}) - (sum by (__cluster__, pool) (kvscope_handovers_waiting{__selector__} offset 2m) or 0 * sum by (__cluster__, pool) (kvscope_handovers_waiting{__selector__})), 0), "count", "waiting", "", "")
+            or label_replace(clamp_min(sum by (__cluster__, pool) (kvscope_handovers_waiting{__selector__}) - (sum by (__cluster__, pool) (kvscope_handovers_waiting{__selector__} offset 2m) or sum by (__cluster__, pool) (0 * kvscope_handovers_waiting{__selector__})), 0), "count", "waiting", "", "")
             or label_replace(sum by (__cluster__, pool) (increase(kvscope_handovers_expired_total{__selector__}[2m])), "count", "expired", "", "")
-            or label_replace(clamp_min(sum by (__cluster__, pool) (kvscope_handovers_held{__selector__}) - (sum by (__cluster__, pool) (kvscope_handovers_held{__selector__} offset 2m) or 0 * sum by (__cluster__, pool) (kvscope_handovers_held{__selector__})), 0), "count", "held", "", "")
+            or label_replace(clamp_min(sum by (__cluster__, pool) (kvscope_handovers_held{__selector__}) - (sum by (__cluster__, pool) (kvscope_handovers_held{__selector__} offset 2m) or sum by (__cluster__, pool) (min_over_time(kvscope_handovers_held{__selector__}[2m]))), 0), "count", "held", "", "")
             or label_replace(sum by (__cluster__, pool) (increase(kvscope_long_prompts_computed_total{__selector__}[2m])), "count", "long", "", ""), "window", "2m", "", "")
           or label_replace(
             label_replace(sum by (__cluster__, pool) (increase(kvscope_handovers_offered_total{__selector__}[10m])), "count", "offered", "", "")
             or label_replace(sum by (__cluster__, pool) (increase(kvscope_handovers_received_total{__selector__}[10m])), "count", "received", "", "")
             or label_replace(sum by (__cluster__, pool) (increase(kvscope_handovers_failed_total{__selector__}[10m])), "count", "failed", "", "")
-            or label_replace(clamp_min(sum by (__cluster__, pool) (kvscope_handovers_waiting{__selector__}) - (sum by (__cluster__, pool) (kvscope_handovers_waiting{__selector__} offset 10m) or 0 * sum by (__cluster__, pool) (kvscope_handovers_waiting{__selector__})), 0), "count", "waiting", "", "")
+            or label_replace(clamp_min(sum by (__cluster__, pool) (kvscope_handovers_waiting{__selector__}) - (sum by (__cluster__, pool) (kvscope_handovers_waiting{__selector__} offset 10m) or sum by (__cluster__, pool) (0 * kvscope_handovers_waiting{__selector__})), 0), "count", "waiting", "", "")
             or label_replace(sum by (__cluster__, pool) (increase(kvscope_handovers_expired_total{__selector__}[10m])), "count", "expired", "", "")
-            or label_replace(clamp_min(sum by (__cluster__, pool) (kvscope_handovers_held{__selector__}) - (sum by (__cluster__, pool) (kvscope_handovers_held{__selector__} offset 10m) or 0 * sum by (__cluster__, pool) (kvscope_handovers_held{__selector__})), 0), "count", "held", "", "")
+            or label_replace(clamp_min(sum by (__cluster__, pool) (kvscope_handovers_held{__selector__}) - (sum by (__cluster__, pool) (kvscope_handovers_held{__selector__} offset 10m) or sum by (__cluster__, pool) (min_over_time(kvscope_handovers_held{__selector__}[10m]))), 0), "count", "held", "", "")
             or label_replace(sum by (__cluster__, pool) (increase(kvscope_long_prompts_computed_total{__selector__}[10m])), "count", "long", "", ""), "window", "10m", "", "")
       - record: pool:kvscope_lost_handovers:increase
         expr: |-
@@ -207,7 +207,7 @@ groups:
           and on (__cluster__, pool, engine, kind) (kvscope_finding{__selector__, kind=~"transfer_stopped|transfer_partial"} and on (__cluster__, pool, engine, instance) kvscope_engine_info{__selector__, role!~"prefill|aggregated"})
           unless on (__cluster__, pool) pool:kvscope_proved_loss:info{severity="critical"} unless on (__cluster__, pool, severity) pool:kvscope_proved_loss:info
           # A node that has only some of the pool's engines may count a loss where the whole pool has none.
-          unless on (__cluster__, pool, engine, kind) (kvscope_finding{__selector__, cause=~"params_not_issued|params_not_forwarded"} and on (__cluster__, pool) pool:kvscope_lost_handovers:increase), "basis", "suspicion", "", "")
+          unless on (__cluster__, pool, engine, kind) (kvscope_finding{__selector__, cause=~"params_not_issued|params_not_forwarded"} and on (__cluster__, pool) (pool:kvscope_lost_handovers:increase or pool:kvscope_usual_loss:ratio1h > 1 / 3)), "basis", "suspicion", "", "")
           or label_replace(group by (__cluster__, pool, engine, kind, cause, severity) (kvscope_finding{__selector__, severity!="info"} and on (__cluster__, pool, engine) kvscope_engine_info{__selector__})
           unless on (__cluster__, pool, engine, kind) (kvscope_finding{__selector__, kind=~"transfer_stopped|transfer_partial"} and on (__cluster__, pool, engine, instance) kvscope_engine_info{__selector__, role!~"prefill|aggregated"}), "basis", "node", "", "")
       - record: pool:kvscope_affected_engines:ratio
