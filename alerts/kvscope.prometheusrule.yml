@@ -124,24 +124,28 @@ spec:
             ), "kind", "transfer_stopped", "", ""), "severity", "critical", "", "")
             or
             label_replace(label_replace(group by (cluster, pool) (
-            pool:kvscope_lost_handovers:increase >= 20
+            (pool:kvscope_lost_handovers:increase >= 20
             and ((pool:kvscope_lost_handovers:increase / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count=~"received|waiting"})) - on (cluster, pool) group_left () clamp_min(pool:kvscope_excused_loss:ratio1h, 0.2)) * sqrt(sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count=~"received|waiting"})) >= on (cluster, pool) group_left () (4.5 * sqrt(clamp_min(pool:kvscope_excused_loss:ratio1h, 0.2) * (1 - clamp_min(pool:kvscope_excused_loss:ratio1h, 0.2))))
             and (pool:kvscope_lost_handovers:increase / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count=~"received|waiting"})) >= on (cluster, pool) group_left () clamp_min(pool:kvscope_excused_loss:ratio1h + 0.15, 0.38)
             # The short window must agree, or a loss that has ended would be proved again.
             and on (cluster, pool) ((pool:kvscope_lost_handovers:increase / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count=~"received|waiting"})) >= on (cluster, pool) group_left () clamp_min(pool:kvscope_excused_loss:ratio1h + 0.15, 0.38) and pool:kvscope_lost_handovers:increase{window="2m"})
             # Nodes are scraped at different moments, which passes for a loss while the traffic changes.
             and pool:kvscope_lost_handovers:increase >= 1.5 * abs(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="offered"}) - sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="offered"} offset 30s))
+            # Two nodes' scrapes cut a short burst differently, so offers must go on.
+            unless on (cluster, pool) min by (cluster, pool) (kvscope_handover_offer_age_seconds) > 40)
             and pool:kvscope_lost_handovers:increase <= 2 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"})
             ), "kind", "transfer_partial", "", ""), "severity", "critical", "", "")
             or
             label_replace(label_replace(group by (cluster, pool) (
-            (pool:kvscope_lost_handovers:increase < sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) or sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) and pool:kvscope_lost_handovers:increase) >= 20
+            ((pool:kvscope_lost_handovers:increase < sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) or sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) and pool:kvscope_lost_handovers:increase) >= 20
             and (((pool:kvscope_lost_handovers:increase < sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) or sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) and pool:kvscope_lost_handovers:increase) / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count=~"received|waiting"})) - on (cluster, pool) group_left () clamp_min(pool:kvscope_excused_loss:ratio1h, 0.2)) * sqrt(sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count=~"received|waiting"})) >= on (cluster, pool) group_left () (4.5 * sqrt(clamp_min(pool:kvscope_excused_loss:ratio1h, 0.2) * (1 - clamp_min(pool:kvscope_excused_loss:ratio1h, 0.2))))
             and ((pool:kvscope_lost_handovers:increase < sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) or sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) and pool:kvscope_lost_handovers:increase) / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count=~"received|waiting"})) >= on (cluster, pool) group_left () clamp_min(pool:kvscope_excused_loss:ratio1h + 0.15, 0.38)
             # The short window must agree, or a loss that has ended would be proved again.
             and on (cluster, pool) (((pool:kvscope_lost_handovers:increase < sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) or sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) and pool:kvscope_lost_handovers:increase) / sum by (cluster, pool, window) (pool:kvscope_lost_handovers:increase or pool:kvscope_ledger:increase{count=~"received|waiting"})) >= on (cluster, pool) group_left () clamp_min(pool:kvscope_excused_loss:ratio1h + 0.15, 0.38) and pool:kvscope_lost_handovers:increase{window="2m"})
             # Nodes are scraped at different moments, which passes for a loss while the traffic changes.
             and (pool:kvscope_lost_handovers:increase < sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) or sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) and pool:kvscope_lost_handovers:increase) >= 1.5 * abs(sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="offered"}) - sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="offered"} offset 30s))
+            # Two nodes' scrapes cut a short burst differently, so offers must go on.
+            unless on (cluster, pool) min by (cluster, pool) (kvscope_handover_offer_age_seconds) > 40)
             and sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"})
             ), "kind", "blocks_stranded", "", ""), "severity", "critical", "", "")
             or

@@ -99,8 +99,10 @@ func verdictOf(test string, kind model.Kind, severity model.Severity) string {
 
 func proved() string {
 	grave := func(requests string) string {
-		return lostShare(requests, model.GraveRequests,
-			fmt.Sprintf("clamp_min($excused + %v, %v)", model.GraveMargin, model.GraveShare), fmt.Sprintf("clamp_min($excused, %v)", model.LeastCancelled))
+		return "(" + lostShare(requests, model.GraveRequests,
+			fmt.Sprintf("clamp_min($excused + %v, %v)", model.GraveMargin, model.GraveShare), fmt.Sprintf("clamp_min($excused, %v)", model.LeastCancelled)) + `
+# Two nodes' scrapes cut a short burst differently, so offers must go on.
+unless on ($pool) min by ($pool) (kvscope_handover_offer_age_seconds) > 40)`
 	}
 	recomputed := "\nand $lost <= " + explainable
 	return strings.Join([]string{

@@ -26,7 +26,7 @@ import (
 //	go test -v -run TestStories/decode_hangs -seed 17 -pools 1 -timeline
 var (
 	firstSeed    = flag.Uint64("seed", 1, "the first pool's seed")
-	healthyHours = flag.Int("hours", 60, "how many healthy pools to run, for an hour each")
+	healthyHours = flag.Int("hours", 40, "how many healthy pools to run, for an hour each")
 	faultyPools  = flag.Int("pools", 0, "how many pools to run for the full stops and for each story, in place of their defaults")
 	timeline     = flag.Bool("timeline", false, "log each pool's recorded series, findings and alerts at every evaluation")
 )

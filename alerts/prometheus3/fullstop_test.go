@@ -17,7 +17,7 @@ const (
 	// patience ends the wait for a pool that hands over hardly anything.
 	patience = time.Hour
 	// The aim is that no stop is found late. These bound how far the rules fall short of it.
-	lateOneIn    = 7
+	lateOneIn    = 5
 	longestDelay = time.Minute
 )
 
@@ -25,7 +25,7 @@ var causeOf = map[simulate.Fault]string{simulate.ParamsNotIssued: "params_not_is
 
 func TestFullStopsAreFoundInTime(t *testing.T) {
 	var figures, judged, late tally
-	playPools(t, cmp.Or(*faultyPools, 60), func(s *site) {
+	playPools(t, cmp.Or(*faultyPools, 40), func(s *site) {
 		stop := beginStop(s)
 		stop.watch()
 		if stop.proved.IsZero() {

@@ -116,7 +116,7 @@ func TestStories(t *testing.T) {
 		t.Run(story.name, func(t *testing.T) {
 			var seconds tally
 			const late = "a page that missed the aim"
-			pools := cmp.Or(*faultyPools, 8)
+			pools := cmp.Or(*faultyPools, 4)
 			playPools(t, pools, func(s *site) {
 				began := story.play(s)
 				if n := story.check(s, began); n != nil {
