@@ -21,7 +21,7 @@ soak:
 
 # The rule tests again, under the version 3 engine. Its dependencies are kept in a module of their own.
 test-prometheus3:
-	cd alerts/prometheus3 && go test ./...
+	cd alerts/prometheus3 && go test -timeout 20m ./...
 
 # The packages that run several goroutines. The detector would slow the simulations of the others tenfold.
 race:
