@@ -29,7 +29,7 @@ func (e *engine) inferRole() model.Role {
 		return declared
 	}
 	life := e.meter.totals
-	fetchesMostKV := life.transfers > 0 && life.externalTokens > life.computedTokens && life.offloadBytes == 0 &&
+	fetchesMostKV := life.fetchesKV() && life.externalTokens > life.computedTokens &&
 		!e.Settings.Has(model.ConnectorPush) && (e.Settings == nil || !e.Settings.Bidirectional)
 	switch {
 	case fetchesMostKV:
@@ -47,6 +47,11 @@ func (e *engine) inferRole() model.Role {
 	}
 }
 
+// fetchesKV reports whether the engine makes transfers, and has external tokens that no offload tier explains.
+func (t *totals) fetchesKV() bool {
+	return t.transfers > 0 && t.externalTokens > 0 && t.offloadBytes == 0
+}
+
 // servesOnlyFirstTokens recognises prefill, whose requests ask for one token.
 // Health checks may ask for one or for more, so the test is which of the two
 // counts matches that of the real prompts.
@@ -56,9 +61,8 @@ func servesOnlyFirstTokens(life *totals, recent traffic) bool {
 		prompts = life.prompts.above[tinyPrompt]
 	}
 	// On a decode, health checks may happen to be as many as the real prompts.
-	fetches := life.externalTokens > 0 && life.transfers > 0 && life.offloadBytes == 0
 	return prompts >= minRoleRequests && oneToken >= 0.8*prompts &&
-		(life.generations < 0.2*prompts || !fetches && math.Abs(oneToken-prompts) < math.Abs(life.generations-prompts))
+		(life.generations < 0.2*prompts || !life.fetchesKV() && math.Abs(oneToken-prompts) < math.Abs(life.generations-prompts))
 }
 
 // owedKV reports whether the engine should receive KV by NIXL, or why that is unclear.
