@@ -81,7 +81,7 @@ func (r *rig) engines() []model.Engine {
 	}
 	r.prefill.Metrics = model.Reading[model.Metrics]{Value: simulatetest.Metrics(r.Prefill), Time: r.Now()}
 	if r.Prefill.Inspectable {
-		r.prefill.State = model.Reading[[]model.RankState]{Value: r.ranks(), Time: r.Now()}
+		r.prefill.State = model.Reading[[]model.RankState]{Value: simulatetest.Ranks(r.Pool, r.Prefill), Time: r.Now()}
 	}
 	if r.editPrefill != nil {
 		r.editPrefill(&r.prefill)
@@ -90,23 +90,6 @@ func (r *rig) engines() []model.Engine {
 		return []model.Engine{r.prefill}
 	}
 	return []model.Engine{r.decode, r.prefill}
-}
-
-// ranks is what the collector would read from prefill's workers.
-func (r *rig) ranks() []model.RankState {
-	details := &model.ConnectorDetails{EngineID: fmt.Sprint(r.Prefill.Started), Kind: model.ConnectorPull, ToProcess: new(r.Prefill.ReqsToProcess())}
-	if r.Prefill.Release == simulate.Current {
-		details.Lease = r.Prefill.EffectiveLease()
-	}
-	var held []model.HeldRequest
-	for _, request := range r.ReqsToSend() {
-		held = append(held, model.HeldRequest(request))
-	}
-	ranks := make([]model.RankState, min(2, r.Prefill.Ranks))
-	for i := range ranks {
-		ranks[i] = model.RankState{Rank: fmt.Sprint(i), Clock: r.Clock(), Held: held, HeldCount: len(held), Details: details}
-	}
-	return ranks
 }
 
 func (r *rig) look(others ...model.Engine) {

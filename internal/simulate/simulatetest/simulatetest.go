@@ -2,6 +2,8 @@
 package simulatetest
 
 import (
+	"fmt"
+
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/simulate"
 )
@@ -68,4 +70,21 @@ func Settings(e *simulate.Engine, declared model.Role) *model.Settings {
 		Model: simulate.Model, Role: declared, Connectors: connectors, ConnectorsKnown: true,
 		TensorParallel: e.Ranks, PipelineParallel: 1, DataParallel: 1,
 	}
+}
+
+// Ranks is what the collector would read from a prefill's workers, of which two stand for all.
+func Ranks(pool *simulate.Pool, prefill *simulate.Engine) []model.RankState {
+	details := &model.ConnectorDetails{EngineID: fmt.Sprint(prefill.Started), Kind: model.ConnectorPull, ToProcess: new(prefill.ReqsToProcess())}
+	if prefill.Release == simulate.Current {
+		details.Lease = prefill.EffectiveLease()
+	}
+	var held []model.HeldRequest
+	for _, request := range pool.HeldBy(prefill) {
+		held = append(held, model.HeldRequest(request))
+	}
+	ranks := make([]model.RankState, min(2, prefill.Ranks))
+	for i := range ranks {
+		ranks[i] = model.RankState{Rank: fmt.Sprint(i), Clock: pool.Clock(), Held: held, HeldCount: len(held), Details: details}
+	}
+	return ranks
 }

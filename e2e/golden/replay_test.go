@@ -1,0 +1,138 @@
+package golden
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/kvscope/kvscope/internal/explain"
+	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/recording"
+	"github.com/kvscope/kvscope/internal/testenv"
+)
+
+// The recordings in testdata are of real vLLM and NIXL, so a fresh clone checks the main job.
+func TestOwnRecordingsGiveTheirFinding(t *testing.T) {
+	for name, want := range map[string]string{
+		"healthy":                 "",
+		"cancellations-healthy":   "",
+		"chat-512-healthy":        "",
+		"silent-zero-drop":        "decode transfer_stopped/params_not_forwarded critical",
+		"silent-zero-from-start":  "decode transfer_stopped/params_not_issued critical",
+		"stranded":                "prefill blocks_stranded/never_claimed",
+		"handshake-hash-mismatch": "decode handshake_failed/compat_hash_mismatch critical",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			recorded, err := recording.Open(unpack(t, "testdata/recordings/"+name+".tar.xz"))
+			must(t, err)
+			tr := replay(t, recorded, everything)
+			if changes := tr.changes.String(); !strings.Contains(changes, want) || want == "" && changes != "" {
+				t.Errorf("want %q, got:\n%s", want, changes)
+			}
+			text := tr.changes.String()
+			for _, finding := range tr.last.Findings {
+				text += fmt.Sprintf("\n%s: %s\n  %s\n", finding.Engine, finding.Summary, strings.Join(finding.Evidence, "\n  "))
+			}
+			compare(t, "own/"+name, text)
+		})
+	}
+}
+
+func TestSharedRecordingsReplayAsBefore(t *testing.T) {
+	if testing.Short() {
+		t.Skip("unpacks every recording")
+	}
+	root := testenv.Shared(t, "recordings")
+	for _, archive := range filesIn(t, root, ".tar.xz") {
+		name := "recordings/" + strings.TrimSuffix(archive, ".tar.xz")
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			folder := unpack(t, filepath.Join(root, archive))
+			recorded, err := recording.Open(folder)
+			if err != nil {
+				compare(t, name, "refused\n")
+				return
+			}
+			text := replay(t, recorded, everything).end(t, name+"/all")
+			text += replay(t, recorded, onlyMetrics).end(t, name+"/metrics")
+			for _, side := range []string{"prefill", "decode"} {
+				text += replay(t, recorded, only(side)).end(t, name+"/"+side)
+			}
+			compare(t, name, text+explained(t, name+"/explain", folder, filesIn(t, folder, ".log")...))
+		})
+	}
+}
+
+func TestSharedLogsAreExplainedAsBefore(t *testing.T) {
+	root := testenv.Shared(t, "logs")
+	var text string
+	for _, log := range filesIn(t, root, ".log") {
+		text += explained(t, "logs/"+strings.TrimSuffix(log, ".log"), root, log)
+	}
+	compare(t, "logs", text)
+}
+
+// view is the part of a recording that one kvscope sees.
+type view func([]model.Server) []model.Server
+
+func everything(servers []model.Server) []model.Server { return servers }
+
+func onlyMetrics(servers []model.Server) (seen []model.Server) {
+	for _, server := range servers {
+		seen = append(seen, model.Server{Identity: model.Identity{Name: server.Name}, Metrics: server.Metrics})
+	}
+	return seen
+}
+
+func only(name string) view {
+	return func(servers []model.Server) []model.Server {
+		return slices.DeleteFunc(slices.Clone(servers), func(s model.Server) bool { return s.Name != name })
+	}
+}
+
+func replay(t *testing.T, recorded *recording.Recording, see view) *transcript {
+	tr := newTranscript()
+	for at, servers := range recorded.Play() {
+		tr.round(t, at, recorded.Node(at), see(servers))
+	}
+	return tr
+}
+
+func explained(t *testing.T, name, folder string, logs ...string) string {
+	explainer, err := explain.New(nil)
+	must(t, err)
+	for _, log := range logs {
+		file, err := os.Open(filepath.Join(folder, log))
+		must(t, err)
+		must(t, explainer.Read(log, file))
+		must(t, file.Close())
+	}
+	var findings string
+	for _, f := range explainer.Findings() {
+		findings += fmt.Sprintf("  %s/%s %s\n", f.Kind, f.Cause, f.Severity)
+	}
+	return fmt.Sprintf("%s: words %s\n%s", name, digest(t, "words/"+name, explainer.Text()), findings)
+}
+
+func unpack(t *testing.T, archive string) string {
+	folder := t.TempDir()
+	must(t, exec.CommandContext(t.Context(), "tar", "-x", "-I", testenv.Program(t, "xz"), "-f", archive, "-C", folder, "--strip-components=1").Run())
+	return folder
+}
+
+// filesIn returns paths below root, at any depth.
+func filesIn(t *testing.T, root, suffix string) (paths []string) {
+	must(t, fs.WalkDir(os.DirFS(root), ".", func(path string, _ fs.DirEntry, err error) error {
+		if strings.HasSuffix(path, suffix) {
+			paths = append(paths, path)
+		}
+		return err
+	}))
+	return paths
+}
