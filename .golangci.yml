@@ -20,9 +20,9 @@ linters:
     depguard:
       rules:
         detectors-do-no-io:
-          files: ["**/internal/detect/*.go", "**/internal/model/*.go", "**/internal/wording/*.go", "!$test"]
+          files: ["**/internal/detect/*.go", "**/internal/model/*.go", "**/internal/catalogue/*.go", "**/internal/wording/*.go", "!$test"]
           list-mode: strict
-          allow: [cmp, errors, fmt, maps, math, net/netip, slices, strconv, strings, time, unicode, github.com/kvscope/kvscope/internal/model, github.com/kvscope/kvscope/internal/wording]
+          allow: [cmp, errors, fmt, maps, math, net/netip, slices, strconv, strings, time, unicode, github.com/kvscope/kvscope/internal/catalogue, github.com/kvscope/kvscope/internal/model, github.com/kvscope/kvscope/internal/wording]
         simulator-stands-alone:
           files: ["**/internal/simulate/*.go", "!$test"]
           deny:

@@ -25,11 +25,11 @@ test-prometheus3:
 
 # The packages that run several goroutines. The detector would slow the simulations of the others tenfold.
 race:
-	go test -race -short ./cmd/kvscope ./collectors/rdma ./collectors/vllm ./internal/gpus ./internal/kube ./internal/page ./internal/watch ./internal/web
+	go test -race -short ./cmd/kvscope ./collectors/network/rdma ./collectors/vllm ./collectors/gpu ./internal/discover/kube ./internal/web/statuspage ./internal/watch ./internal/web
 
 lint:
 	go vet ./...
-	CGO_ENABLED=0 go vet ./collectors/dcgm ./collectors/nvml ./internal/gpulib ./internal/gpus ./nixlprobe
+	CGO_ENABLED=0 go vet ./collectors/gpu/dcgm ./collectors/gpu/nvml ./collectors/gpu/gpulib ./collectors/gpu ./nixlprobe
 	golangci-lint run
 	go mod tidy -diff
 
@@ -60,7 +60,7 @@ scorecard: build
 figures: scorecard
 	go test -count=1 -v -run 'TestHealthyEngineHours|TestNoFalseFinding|TestLeakIsRaised' ./internal/detect -hours 1000
 	cd alerts/prometheus3 && go test -count=1 -v -timeout 1h -run 'TestHealthyPools|TestFullStops|TestStories' -hours 1000 -pools 100 -seed $$(date +%s)
-	go test -count=1 -v -run 'TestAChangingDict|TestReadsOfABusyEngine' -bench . ./internal/cpython
+	go test -count=1 -v -run 'TestAChangingDict|TestReadsOfABusyEngine' -bench . ./internal/proc/cpython
 	go test -run '^$$' -bench . ./collectors/vllm
 	go test -run '^$$' -bench . -cpu 1 ./collectors/logs
 	go test -run '^$$' -bench . ./ebpf

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -54,7 +55,7 @@ func causeText(kinds ...model.Kind) string {
 	var text strings.Builder
 	text.WriteString("{{ $id := print $kind \"/\" .Labels.cause -}}\n{{ ")
 	for _, kind := range kinds {
-		for _, cause := range kind.Entry().Causes {
+		for _, cause := range catalogue.Of(kind).Causes {
 			// A page is led by no other setting, and has no room for them all.
 			if kind == model.Misconfigured && len(kinds) > 1 && !slices.Contains(breakingSettings, cause.Cause) {
 				continue
@@ -112,7 +113,7 @@ func pageDescription() string {
 }
 
 // ticketDescription leaves the cause to the page where there is one, since a symptom's own cause could contradict it.
-func ticketDescription(entry model.KindEntry) string {
+func ticketDescription(entry catalogue.KindEntry) string {
 	cause, figures := causeText(entry.Kind), ""
 	if entry.Kind == model.HandshakeFailed || entry.Kind == model.TransferFailed {
 		cause = failingPeersText + cause

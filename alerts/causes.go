@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -11,7 +12,7 @@ import (
 const LeadingCause = "pool:kvscope_leading_cause:info"
 
 // breakingSettings stop transfers by themselves, so they lead where a harmed engine has one.
-var breakingSettings = []model.Cause{model.ConnectorMissing, model.ConnectorReplaced, model.InvalidTransferParams}
+var breakingSettings = []model.Cause{catalogue.ConnectorMissing, catalogue.ConnectorReplaced, catalogue.InvalidTransferParams}
 
 // score ranks a kind's causes by their number of engines, with some set above and below.
 const score = `# The ledger sees all nodes, so it outranks what one node concludes.

@@ -3,13 +3,14 @@ package alerts
 import (
 	"strings"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
 // This file decides what harms a pool enough to page, and for how long an incident lasts.
 
 // suspectAnswers stands among the kinds of harm, though it is one cause of blocks_stranded.
-const suspectAnswers = model.Kind(model.ReadAfterExpiry)
+const suspectAnswers = model.Kind(catalogue.ReadAfterExpiry)
 
 // asHarm renames a partial loss: a grave one pages as a stop does.
 func asHarm(findings string) string {

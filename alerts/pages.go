@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -68,7 +69,7 @@ func (p page) name() string {
 	if p.harm == suspectAnswers {
 		return "KVAnswersSuspect"
 	}
-	return p.harm.Entry().PageAlert
+	return catalogue.Of(p.harm).PageAlert
 }
 
 // expr makes one incident one page, with no inhibit rule: the page that is
@@ -116,6 +117,6 @@ func pages() []Rule {
 }
 
 func suspectRunbook() Runbook {
-	cause := model.BlocksStranded.Entry().Cause(model.ReadAfterExpiry)
+	cause := catalogue.Of(model.BlocksStranded).Cause(catalogue.ReadAfterExpiry)
 	return Runbook{Meaning: "Several answers may be wrong, because decode read KV that prefill had freed", Harm: cause.Harm, Confirm: cause.Confirm, Fix: cause.Remedy}
 }

@@ -3,6 +3,7 @@ package alerts
 import (
 	"fmt"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -10,7 +11,7 @@ import (
 // One whose page yields to another is still queued, so that it is not lost.
 func tickets() []Rule {
 	var rules []Rule
-	for _, entry := range model.Catalogue {
+	for _, entry := range catalogue.Entries {
 		book, dashboard := runbookOf(entry.Kind), FleetDashboard
 		if entry.Kind == model.LinkUnhealthy || entry.Kind == model.TransportDegraded {
 			dashboard = FabricDashboard
@@ -50,6 +51,6 @@ func lastingLoss(kind model.Kind) string {
 }
 
 func runbookOf(kind model.Kind) Runbook {
-	entry := kind.Entry()
+	entry := catalogue.Of(kind)
 	return Runbook{Meaning: entry.Meaning, Harm: entry.Harm, Confirm: entry.Confirm, Kind: kind}
 }

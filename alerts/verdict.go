@@ -5,6 +5,7 @@ import (
 	"math"
 	"strings"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -166,12 +167,12 @@ func ledgerCause() string {
 	const recomputed = `$verdict{` + missedKinds + `}`
 	lost := fmt.Sprintf(`(($lost{window="2m"} >= %[1]d or on ($pool) $lost >= %[1]d) and on ($pool) %s)`, model.RunRequests/2, recomputed)
 	return strings.Join([]string{
-		cause(`kvscope_finding{kind="transfer_stopped"} and on ($engine, instance) kvscope_engine_info{role="prefill"}`, model.ParamsNotIssued),
-		cause(fmt.Sprintf("%s >= %v * %s", unfetched, model.HeldForCause, lost), model.ParamsNotForwarded),
-		cause(fmt.Sprintf("%s < %.3v * %s and on ($pool) %s", unfetched, model.FreedForCause, lost, heldWouldShow), model.ParamsNotIssued),
+		cause(`kvscope_finding{kind="transfer_stopped"} and on ($engine, instance) kvscope_engine_info{role="prefill"}`, catalogue.ParamsNotIssued),
+		cause(fmt.Sprintf("%s >= %v * %s", unfetched, model.HeldForCause, lost), catalogue.ParamsNotForwarded),
+		cause(fmt.Sprintf("%s < %.3v * %s and on ($pool) %s", unfetched, model.FreedForCause, lost, heldWouldShow), catalogue.ParamsNotIssued),
 		`$ledgerCause{cause!="prefill_bypassed"} and on ($pool) ` + recomputed,
-		cause(`$verdict{kind="blocks_stranded"} unless on ($pool) `+recomputed, model.NeverClaimed),
-		cause(`$lost{window="2m"} - `+counted("offered")+` * on ($pool) group_left () $excused < `+counted("long")+` / 4 and on ($pool) kvscope_finding{`+missedKinds+`} unless on ($pool) $verdict`, model.PrefillBypassed),
+		cause(`$verdict{kind="blocks_stranded"} unless on ($pool) `+recomputed, catalogue.NeverClaimed),
+		cause(`$lost{window="2m"} - `+counted("offered")+` * on ($pool) group_left () $excused < `+counted("long")+` / 4 and on ($pool) kvscope_finding{`+missedKinds+`} unless on ($pool) $verdict`, catalogue.PrefillBypassed),
 	}, "\nor on ($pool) ")
 }
 

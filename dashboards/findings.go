@@ -7,6 +7,7 @@ import (
 	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
 	"github.com/grafana/grafana-foundation-sdk/go/units"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -36,12 +37,12 @@ func withAdvice(byCause string) string {
 // adviceColumn spells out the causes of some kinds, so that the table needs no manual.
 func adviceColumn(kinds ...model.Kind) column {
 	advice := words{}
-	for _, entry := range model.Catalogue {
+	for _, entry := range catalogue.Entries {
 		if len(kinds) > 0 && !slices.Contains(kinds, entry.Kind) {
 			continue
 		}
 		for _, cause := range entry.Causes {
-			summary, remedy := model.Describe(entry.Kind, cause.Cause)
+			summary, remedy := catalogue.Describe(entry.Kind, cause.Cause)
 			advice[string(entry.Kind)+"/"+string(cause.Cause)] = dashboard.ValueMappingResult{Text: new(strings.TrimSpace(summary + " " + remedy))}
 		}
 	}

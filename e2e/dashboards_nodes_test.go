@@ -12,15 +12,16 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/config"
 	"github.com/kvscope/kvscope/internal/detect"
-	"github.com/kvscope/kvscope/internal/join"
 	"github.com/kvscope/kvscope/internal/metrics"
 	"github.com/kvscope/kvscope/internal/model"
-	"github.com/kvscope/kvscope/internal/page"
 	"github.com/kvscope/kvscope/internal/simulate"
 	"github.com/kvscope/kvscope/internal/watch"
+	"github.com/kvscope/kvscope/internal/watch/join"
 	"github.com/kvscope/kvscope/internal/web"
+	"github.com/kvscope/kvscope/internal/web/statuspage"
 )
 
 // This file has the nodes that the dashboards are tested on. Each is kvscope's watcher, detectors
@@ -89,7 +90,7 @@ func startNode(t *testing.T, role model.Role, pairs []pair) string {
 	check(err)
 	settings, err := config.Open("")
 	check(err)
-	handler := web.Handler(n, web.Options{Page: page.New(page.Options{Interval: options.Interval})}, quiet)
+	handler := web.Handler(n, web.Options{Page: statuspage.New(statuspage.Options{Interval: options.Interval})}, quiet)
 
 	ctx, stop := context.WithCancel(t.Context())
 	done, judge := make(chan struct{}), detect.New()
@@ -208,7 +209,7 @@ func (n *node) log(i int, sim *simulate.Pair, now time.Time) []model.LogBatch {
 		Count: failures - n.logged[i], First: now, Last: now,
 	}
 	if n.logged[i] == 0 {
-		event.Kind, event.Cause = model.HandshakeFailed, model.CompatHashMismatch
+		event.Kind, event.Cause = model.HandshakeFailed, catalogue.CompatHashMismatch
 	}
 	if n.logged[i] = failures; event.Count == 0 {
 		return nil

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kvscope/kvscope/internal/model"
-	"github.com/kvscope/kvscope/internal/spare"
+	"github.com/kvscope/kvscope/internal/proc/bufferpool"
 )
 
 // waiting is the open transfers of a flow.
@@ -103,7 +103,9 @@ func agentName(key bpfFlowKey) string {
 }
 
 // batches are the buffers in which one kind of table is read.
-type batches[Key, Value any] struct{ spare.Slot[batch[Key, Value]] }
+type batches[Key, Value any] struct {
+	bufferpool.Slot[batch[Key, Value]]
+}
 
 type batch[Key, Value any] struct {
 	keys   [64]Key

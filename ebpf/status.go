@@ -12,12 +12,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kvscope/kvscope/internal/model"
-	"github.com/kvscope/kvscope/internal/spare"
+	"github.com/kvscope/kvscope/internal/proc/bufferpool"
 )
 
 const usualStatusBytes, maxStatusBytes = 3 << 10, 1 << 20
 
-var statusBuffers spare.Slot[bytes.Buffer]
+var statusBuffers bufferpool.Slot[bytes.Buffer]
 
 // status is a part of /proc/PID/status.
 type status struct {

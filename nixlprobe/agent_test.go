@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kvscope/kvscope/internal/nixltest"
 	"github.com/kvscope/kvscope/internal/testenv"
+	"github.com/kvscope/kvscope/internal/testenv/nixltest"
 	"github.com/kvscope/kvscope/nixlprobe"
 )
 

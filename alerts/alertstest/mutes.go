@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -11,7 +12,7 @@ import (
 func mutes(cause model.Cause, kinds ...model.Kind) func(*Engine) {
 	causes := []model.Cause{cause}
 	if cause == "" {
-		causes = []model.Cause{model.Undetermined, model.ParamsNotIssued, model.ParamsNotForwarded}
+		causes = []model.Cause{model.Undetermined, catalogue.ParamsNotIssued, catalogue.ParamsNotForwarded}
 	}
 	return func(e *Engine) {
 		for _, kind := range kinds {
@@ -47,8 +48,8 @@ var stopPages = Firing{Alert: "KVTransferStopped", By: 3, Until: 12}
 // muteScenarios have verdicts, which come from no finding that could carry a mute.
 var muteScenarios = []scenario{
 	mutedStop("a stop is silent where every decode mutes its kind", mutes("", model.TransferStopped), 2, 0),
-	mutedStop("a stop is silent where every decode mutes its cause", mutes(model.ParamsNotIssued, model.TransferStopped, model.TransferPartial), 2, 0),
-	mutedStop("a stop pages where another cause is muted", mutes(model.ParamsNotForwarded, model.TransferStopped, model.TransferPartial), 2, 0, stopPages),
+	mutedStop("a stop is silent where every decode mutes its cause", mutes(catalogue.ParamsNotIssued, model.TransferStopped, model.TransferPartial), 2, 0),
+	mutedStop("a stop pages where another cause is muted", mutes(catalogue.ParamsNotForwarded, model.TransferStopped, model.TransferPartial), 2, 0, stopPages),
 	mutedStop("a stop pages where only partial losses are muted", mutes("", model.TransferPartial), 2, 0, stopPages),
 	mutedStop("a stop pages where one decode of two mutes it", mutes("", model.TransferStopped, model.TransferPartial), 1, 0, stopPages),
 	mutedStop("a mute ends a proved page", mutes("", model.TransferStopped), 2, 8, Firing{Alert: "KVTransferStopped", By: 3, Until: 7.5, Over: 8}),

@@ -10,10 +10,10 @@ import (
 
 	"github.com/alecthomas/kingpin/v2"
 
+	"github.com/kvscope/kvscope/collectors/gpu"
 	"github.com/kvscope/kvscope/ebpf"
 	"github.com/kvscope/kvscope/internal/discover"
-	"github.com/kvscope/kvscope/internal/gpus"
-	"github.com/kvscope/kvscope/internal/kube"
+	"github.com/kvscope/kvscope/internal/discover/kube"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/watch"
 )
@@ -41,7 +41,7 @@ type watchFlags struct {
 	ebpf, returnProbes        *bool
 	rdma                      *bool
 	rdmaDevices               **regexp.Regexp
-	gpus                      *gpus.Options
+	gpus                      *gpu.Options
 	kubernetes                *kubeFlags
 	varLogPath, dockerPath    *string
 	configFile                *string

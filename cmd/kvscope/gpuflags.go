@@ -5,14 +5,14 @@ import (
 
 	"github.com/alecthomas/kingpin/v2"
 
-	"github.com/kvscope/kvscope/collectors/dcgm"
-	"github.com/kvscope/kvscope/internal/gpus"
+	"github.com/kvscope/kvscope/collectors/gpu"
+	"github.com/kvscope/kvscope/collectors/gpu/dcgm"
 	"github.com/kvscope/kvscope/internal/watch"
 )
 
 // addGPUFlags returns options that parsing fills in, all but Interval and ProcPath.
-func addGPUFlags(cmd *kingpin.CmdClause) *gpus.Options {
-	var o gpus.Options
+func addGPUFlags(cmd *kingpin.CmdClause) *gpu.Options {
+	var o gpu.Options
 	cmd.Flag("collector.nvml", "Read the GPUs through the driver's NVML library.").Default("true").BoolVar(&o.NVML)
 	cmd.Flag("collector.nvml.library", "Name or path of the NVML library. kvscope runs its code, so no engine may be able to write to it.").
 		Default("libnvidia-ml.so.1").StringVar(&o.NVMLLibrary)

@@ -7,11 +7,11 @@ import (
 
 	"github.com/alecthomas/kingpin/v2"
 
-	"github.com/kvscope/kvscope/internal/gpus"
+	"github.com/kvscope/kvscope/collectors/gpu"
 )
 
 func TestGPUFlags(t *testing.T) {
-	for arguments, want := range map[string]gpus.Options{
+	for arguments, want := range map[string]gpu.Options{
 		"": {Exporter: true, NVML: true, DCGM: true, NVMLLibrary: "libnvidia-ml.so.1", DCGMAddress: "localhost:5555"},
 		"--no-collector.nvml --collector.nvml.library=/l --collector.dcgm.address=/s --collector.dcgm.embedded": {
 			Exporter: true, DCGM: true, NVMLLibrary: "/l", DCGMAddress: "/s", DCGMEmbedded: true,

@@ -10,9 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/kvscope/kvscope/collectors/nvml/nvmltest"
+	"github.com/kvscope/kvscope/collectors/gpu/nvml/nvmltest"
 	"github.com/kvscope/kvscope/internal/discover/discovertest"
-	"github.com/kvscope/kvscope/internal/kube/kubetest"
+	"github.com/kvscope/kvscope/internal/discover/kube/kubetest"
 	"github.com/kvscope/kvscope/internal/simulate"
 	"github.com/kvscope/kvscope/internal/testenv"
 )

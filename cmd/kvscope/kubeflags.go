@@ -8,7 +8,7 @@ import (
 
 	"github.com/alecthomas/kingpin/v2"
 
-	"github.com/kvscope/kvscope/internal/kube"
+	"github.com/kvscope/kvscope/internal/discover/kube"
 )
 
 type kubeFlags struct {

@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kvscope/kvscope/internal/discover/discovertest"
-	"github.com/kvscope/kvscope/internal/kube"
-	"github.com/kvscope/kvscope/internal/kube/kubetest"
+	"github.com/kvscope/kvscope/internal/discover/kube"
+	"github.com/kvscope/kvscope/internal/discover/kube/kubetest"
 	"github.com/kvscope/kvscope/internal/simulate"
 	"github.com/kvscope/kvscope/internal/testenv"
 )

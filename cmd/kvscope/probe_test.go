@@ -13,8 +13,8 @@ import (
 	"github.com/kvscope/kvscope/internal/canary"
 	"github.com/kvscope/kvscope/internal/discover/discovertest"
 	"github.com/kvscope/kvscope/internal/model"
-	"github.com/kvscope/kvscope/internal/nixltest"
 	"github.com/kvscope/kvscope/internal/testenv"
+	"github.com/kvscope/kvscope/internal/testenv/nixltest"
 	"github.com/kvscope/kvscope/nixlprobe"
 )
 

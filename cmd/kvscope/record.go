@@ -9,10 +9,10 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 
 	"github.com/kvscope/kvscope/internal/config"
-	"github.com/kvscope/kvscope/internal/join"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/recording"
 	"github.com/kvscope/kvscope/internal/watch"
+	"github.com/kvscope/kvscope/internal/watch/join"
 )
 
 func recordCommand(cmd *kingpin.CmdClause) command {

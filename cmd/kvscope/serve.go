@@ -15,8 +15,8 @@ import (
 	"github.com/prometheus/exporter-toolkit/web/kingpinflag"
 
 	"github.com/kvscope/kvscope/internal/config"
-	"github.com/kvscope/kvscope/internal/exporter"
 	"github.com/kvscope/kvscope/internal/watch"
+	"github.com/kvscope/kvscope/internal/watch/exporter"
 )
 
 const defaultPort = ":10942"

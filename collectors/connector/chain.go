@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/kvscope/kvscope/internal/cpython"
+	"github.com/kvscope/kvscope/internal/proc/cpython"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/kvscope/kvscope/internal/cpython"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/proc/cpython"
 )
 
 const maxLease = 24 * time.Hour

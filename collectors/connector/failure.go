@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/kvscope/kvscope/internal/cpython"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/proc/cpython"
 )
 
 func (r *Reader) failure(process model.Worker, err error) *model.Failure {

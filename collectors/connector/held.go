@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/kvscope/kvscope/internal/cpython"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/proc/cpython"
 )
 
 // maxHeld is how many of a rank's entries are read, at most. The rest are only counted.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/kvscope/kvscope/internal/cpython"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/proc/cpython"
 )
 
 // maxAgents is above the number of a peer's ranks that one rank talks to.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/kvscope/kvscope/internal/cpython"
+	"github.com/kvscope/kvscope/internal/proc/cpython"
 )
 
 // errReplaced ends one reading only: the caller's next list is newer than the new process.

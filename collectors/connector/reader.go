@@ -6,8 +6,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/kvscope/kvscope/internal/cpython"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/proc/cpython"
 )
 
 // Reader reads the connectors of one server. It is not safe for concurrent use.

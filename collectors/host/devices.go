@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kvscope/kvscope/internal/model"
-	"github.com/kvscope/kvscope/internal/sysfs"
+	"github.com/kvscope/kvscope/internal/proc"
 )
 
 // maxEntries bounds a folder of devices, which the engine's container may fill.
@@ -22,10 +22,10 @@ const maxEntries = 4096
 // activeCards leaves out RDMA in software, which is no faster than TCP.
 func activeCards(sysPath string) []model.RDMACard {
 	var cards []model.RDMACard
-	node := sysfs.Node(sysPath)
-	names, _ := node.List(sysfs.RDMAClass)
+	node := proc.NodeSysfs(sysPath)
+	names, _ := node.List(proc.RDMAClass)
 	for _, name := range names {
-		folder := filepath.Join(sysfs.RDMAClass, name, "ports")
+		folder := filepath.Join(proc.RDMAClass, name, "ports")
 		active := func(port string) bool { return strings.HasSuffix(readText(sysPath, folder, port, "state"), " ACTIVE") }
 		if ports, _ := node.List(folder); !node.IsSoftware(name) && slices.ContainsFunc(ports, active) {
 			cards = append(cards, model.RDMACard{Name: model.CleanLabel(name), EFA: node.IsEFA(name)})
@@ -72,13 +72,13 @@ func usableDevices(folder, sysPath string, root *os.Root, verbs []string) []stri
 
 	// A card that was moved into the pod is gone from the node's sysfs.
 	inside, _ := entriesInside(root, "sys/class/infiniband")
-	node := sysfs.Node(sysPath)
-	cards, _ := node.List(sysfs.RDMAClass)
+	node := proc.NodeSysfs(sysPath)
+	cards, _ := node.List(proc.RDMAClass)
 	cards = append(cards, inside...)
 	if len(cards) == 0 {
 		return nil
 	}
-	all, _ := node.List(sysfs.VerbsClass)
+	all, _ := node.List(proc.VerbsClass)
 	for _, name := range all {
 		if withheld := node.DeviceOf(name); !slices.Contains(verbs, name) {
 			cards = slices.DeleteFunc(cards, func(card string) bool { return card == withheld })

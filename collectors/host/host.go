@@ -13,7 +13,7 @@ import (
 	"strconv"
 
 	"github.com/kvscope/kvscope/internal/model"
-	"github.com/kvscope/kvscope/internal/procnet"
+	"github.com/kvscope/kvscope/internal/proc"
 )
 
 // Read returns the surroundings of one of an engine's processes.
@@ -64,8 +64,8 @@ func neighbourhood(folder string) string {
 
 // addresses returns all of them or none, so that a missing one means something.
 func addresses(folder string) []netip.Addr {
-	v4, err := procnet.Addresses(folder, true)
-	v6, v6Err := procnet.Addresses(folder, false)
+	v4, err := proc.Addresses(folder, true)
+	v6, v6Err := proc.Addresses(folder, false)
 	if err != nil || v6Err != nil && !errors.Is(v6Err, fs.ErrNotExist) {
 		return nil
 	}

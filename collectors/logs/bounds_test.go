@@ -14,6 +14,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -98,7 +99,7 @@ func FuzzClassifier(f *testing.F) {
 		}
 		for _, e := range batch.Events {
 			shown := strings.Join(slices.Concat(e.Lines, e.Requests, e.FailureTypes), "") + e.Peer.String() + e.LocalHash
-			if _, remedy := e.Describe(); e.Count < 1 || remedy == "" || len(e.Lines) == 0 || strings.ContainsFunc(shown, unicode.IsControl) {
+			if _, remedy := catalogue.DescribeEvent(&e); e.Count < 1 || remedy == "" || len(e.Lines) == 0 || strings.ContainsFunc(shown, unicode.IsControl) {
 				t.Errorf("got %+v", e)
 			}
 		}

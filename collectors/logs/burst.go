@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -155,11 +156,11 @@ func explains(cause, vague model.Cause) bool {
 	switch vague {
 	case undetermined:
 		// The listener's death is this engine's own, and fails none of its handshakes. A crash is not what failed before it.
-		return cause != model.SideChannelListenerDied && !isCrash(cause)
-	case model.MemoryRegistrationFailed:
-		return cause == model.MemlockTooLow || cause == model.UCXNoCUDA
-	case model.BackendInitFailed:
-		return cause == model.MemlockTooLow || cause == model.UCXNoCUDA || cause == model.UCXDeviceUnavailable
+		return cause != catalogue.SideChannelListenerDied && !isCrash(cause)
+	case catalogue.MemoryRegistrationFailed:
+		return cause == catalogue.MemlockTooLow || cause == catalogue.UCXNoCUDA
+	case catalogue.BackendInitFailed:
+		return cause == catalogue.MemlockTooLow || cause == catalogue.UCXNoCUDA || cause == catalogue.UCXDeviceUnavailable
 	default:
 		return false
 	}
@@ -233,8 +234,8 @@ func (c *Classifier) report(b *burst) {
 	if e.Peer.Address == "" {
 		e.Peer.Address, _ = c.addresses.get(e.Peer.EngineID)
 	}
-	if e.Cause == model.SideChannelTimeout && leadsBackHere(e.Peer.Address) {
-		e.Cause = model.SideChannelLoopback
+	if e.Cause == catalogue.SideChannelTimeout && leadsBackHere(e.Peer.Address) {
+		e.Cause = catalogue.SideChannelLoopback
 	}
 	c.fold(e)
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -152,7 +153,7 @@ func (c *Classifier) takeBatch() model.LogBatch {
 	c.batch = model.LogBatch{Start: batch.Start, Facts: batch.Facts}
 	batch.Facts.EngineIDs = slices.Clone(batch.Facts.EngineIDs)
 	batch.Reading = c.reading.take()
-	slices.SortStableFunc(batch.Events, model.CompareCauses)
+	slices.SortStableFunc(batch.Events, catalogue.CompareCauses)
 	return batch
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -235,7 +236,7 @@ func TestRulesAreQuickAndInTheCatalogue(t *testing.T) {
 		if r.kind == "" {
 			continue
 		}
-		if _, remedy := model.Describe(r.kind, r.cause); remedy == "" {
+		if _, remedy := catalogue.Describe(r.kind, r.cause); remedy == "" {
 			t.Errorf("%s/%s is not in the catalogue", r.kind, r.cause)
 		}
 	}
@@ -290,7 +291,7 @@ func TestRealFailureIsOneEvent(t *testing.T) {
 	}
 	got.First, got.Last, got.Lines, got.KeyLine = got.First.Truncate(time.Second), got.Last.Truncate(time.Second), nil, ""
 	want := model.LogEvent{
-		Kind: handshake, Cause: model.CompatHashMismatch, Count: 1,
+		Kind: handshake, Cause: catalogue.CompatHashMismatch, Count: 1,
 		Peer:  model.LogPeer{EngineID: "8d88ffb1-76d8-4ec9-80b0-438a7bd734a7", Address: "127.0.0.1:28110"},
 		First: time.Date(2026, 12, 25, 8, 29, 4, 0, time.UTC), Last: time.Date(2026, 12, 25, 8, 29, 5, 0, time.UTC),
 		Requests:     []string{"cmpl-df458adf-16e5-459c-995d-6452314b7abc-0-a21a48c7"},

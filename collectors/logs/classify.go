@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/catalogue"
 )
 
 // This file decides what one line is, and hands it to the code that reads such lines.
@@ -161,7 +161,7 @@ func (c *Classifier) correlate(f failure) failure {
 	if f.rule.role == expiry {
 		c.batch.Skipped.Evicted += c.expired.put(key, struct{}{})
 	} else if _, expired := c.expired.get(key); expired {
-		f.event.Cause = model.ReadAfterExpiry
+		f.event.Cause = catalogue.ReadAfterExpiry
 	}
 	return f
 }

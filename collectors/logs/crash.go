@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -63,7 +64,7 @@ var relayed = regexp.MustCompile(`Worker failed with error|EngineDeadError|Engin
 // reasonAmong returns the rule that names the cause, or nil. An ending knows where the traceback passed, so it comes
 // before a wording; but not before the operator's, and not if all it knows is that the engine was starting.
 func (t *trace) reasonAmong(m, ending *match) *entry {
-	vague := ending == nil || ending.cause == model.ConnectorRefusedConfig
+	vague := ending == nil || ending.cause == catalogue.ConnectorRefusedConfig
 	switch {
 	case m != nil && m.role == fault && (vague || m.pattern != nil):
 		return m.entry
@@ -125,13 +126,13 @@ func (c *Classifier) conclude(t *trace) {
 }
 
 func (c *Classifier) blameCrash(f *failure, startUp bool) {
-	f.event.Kind, f.event.Cause, f.aftermath = transfer, model.ConnectorCrashed, false
+	f.event.Kind, f.event.Cause, f.aftermath = transfer, catalogue.ConnectorCrashed, false
 	if startUp {
-		f.event.Kind, f.event.Cause = misconfigured, model.ConnectorRefusedConfig
+		f.event.Kind, f.event.Cause = misconfigured, catalogue.ConnectorRefusedConfig
 	}
 	_, f.event.AfterHandshake = c.failedHandshakes.get(f.source.process())
 }
 
 func isCrash(cause model.Cause) bool {
-	return cause == model.ConnectorCrashed || cause == model.ConnectorRefusedConfig
+	return cause == catalogue.ConnectorCrashed || cause == catalogue.ConnectorRefusedConfig
 }

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -108,11 +109,11 @@ func (c *Classifier) readFigures(l line, m *match) bool {
 	case now.failed >= enough:
 		f.event.Kind, f.event.Cause, f.aftermath, f.times = transfer, undetermined, true, int(min(i.failed, math.MaxUint16))
 	case now.inflated >= rounds*enough:
-		f.event.Kind, f.event.Cause = degraded, model.DescriptorsInflated
+		f.event.Kind, f.event.Cause = degraded, catalogue.DescriptorsInflated
 	case i.slow() && !i.inflated():
-		f.event.Kind, f.event.Cause = degraded, model.LowThroughput
+		f.event.Kind, f.event.Cause = degraded, catalogue.LowThroughput
 	case i.expired > 0 && c.reading != nil: // a running engine's are judged from its metrics
-		f.event.Kind, f.event.Cause, f.times = stranded, model.LeaseExpired, int(min(i.expired, math.MaxUint16))
+		f.event.Kind, f.event.Cause, f.times = stranded, catalogue.LeaseExpired, int(min(i.expired, math.MaxUint16))
 	case i.healthy():
 		return before != streak{}
 	default:

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kvscope/kvscope/internal/model"
-	"github.com/kvscope/kvscope/internal/spare"
+	"github.com/kvscope/kvscope/internal/proc/bufferpool"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 )
 
 // readBuffers are shared, as few logs are read at the same moment.
-var readBuffers spare.Slot[[readBytes]byte]
+var readBuffers bufferpool.Slot[[readBytes]byte]
 
 // Options say where a Follower looks. All are optional.
 type Options struct {

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -52,18 +53,18 @@ var tracebackRules = []rule{
 	{match: `During handling of the above exception|The above exception was the direct cause`, role: chain},
 	// Python's dump on a signal has no comma before "in".
 	{match: `File \W?(?P<file>[^\s"]+)\W?, line (?P<line>\d+)(?P<comma>,?) in (?P<function>[\w<>.:]+)`, role: frame},
-	{match: `(?P<target>\w+ = )?(?:self\.)?agent\.loadRemoteMD\(`, role: statement, kind: handshake, cause: model.RemoteMetadataRejected, scope: inLoadMetadata | inNIXL},
-	{match: `(?:self\.)?agent\.registerMem\(`, role: statement, kind: misconfigured, cause: model.MemoryRegistrationFailed, scope: inNIXL},
-	{match: `(?P<target>[\w.\[\]]+ = )?(?:self\.)?agent\.createBackend\(`, role: statement, kind: misconfigured, cause: model.BackendInitFailed, scope: inNIXL},
+	{match: `(?P<target>\w+ = )?(?:self\.)?agent\.loadRemoteMD\(`, role: statement, kind: handshake, cause: catalogue.RemoteMetadataRejected, scope: inLoadMetadata | inNIXL},
+	{match: `(?:self\.)?agent\.registerMem\(`, role: statement, kind: misconfigured, cause: catalogue.MemoryRegistrationFailed, scope: inNIXL},
+	{match: `(?P<target>[\w.\[\]]+ = )?(?:self\.)?agent\.createBackend\(`, role: statement, kind: misconfigured, cause: catalogue.BackendInitFailed, scope: inNIXL},
 
-	{match: `Address already in use|Address in use`, role: ending, scope: inListener, kind: misconfigured, cause: model.SideChannelPortInUse},
-	{match: `Cannot assign requested address|Can't assign requested address|Address not available|No such device`, role: ending, scope: inListener, kind: misconfigured, cause: model.SideChannelAddressNotLocal},
-	{match: `(?P<status>NIXL_ERR_[A-Z_]+)`, role: ending, scope: inLoadMetadata, kind: handshake, cause: model.RemoteMetadataRejected},
-	{match: `^(?:Assertion|Runtime|Value|NotImplemented)Error`, role: ending, scope: inValidation, kind: handshake, cause: model.TopologyMismatch},
-	{match: `^(?:zmq\.(?:error\.)?)?Again\b(?:: Resource temporarily unavailable)?`, role: ending, scope: inHandshake, kind: handshake, cause: model.SideChannelTimeout},
-	{match: `^msgspec\.`, role: ending, scope: inHandshake, kind: handshake, cause: model.WireFormatMismatch},
+	{match: `Address already in use|Address in use`, role: ending, scope: inListener, kind: misconfigured, cause: catalogue.SideChannelPortInUse},
+	{match: `Cannot assign requested address|Can't assign requested address|Address not available|No such device`, role: ending, scope: inListener, kind: misconfigured, cause: catalogue.SideChannelAddressNotLocal},
+	{match: `(?P<status>NIXL_ERR_[A-Z_]+)`, role: ending, scope: inLoadMetadata, kind: handshake, cause: catalogue.RemoteMetadataRejected},
+	{match: `^(?:Assertion|Runtime|Value|NotImplemented)Error`, role: ending, scope: inValidation, kind: handshake, cause: catalogue.TopologyMismatch},
+	{match: `^(?:zmq\.(?:error\.)?)?Again\b(?:: Resource temporarily unavailable)?`, role: ending, scope: inHandshake, kind: handshake, cause: catalogue.SideChannelTimeout},
+	{match: `^msgspec\.`, role: ending, scope: inHandshake, kind: handshake, cause: catalogue.WireFormatMismatch},
 	// pydantic drops the frames of a check that fails, so only the words show whose it was. After a bracket it prints all the settings.
-	{match: `^[^\[]*?(?:KVTransferConfig|kv[-_]transfer[-_]config|KV ?[cC]onnector|Nixl(?:Pull|Push)?Connector)`, role: ending, scope: inStartUp, kind: misconfigured, cause: model.ConnectorRefusedConfig},
+	{match: `^[^\[]*?(?:KVTransferConfig|kv[-_]transfer[-_]config|KV ?[cC]onnector|Nixl(?:Pull|Push)?Connector)`, role: ending, scope: inStartUp, kind: misconfigured, cause: catalogue.ConnectorRefusedConfig},
 }
 
 // region is a set of frames, by their file and function. Either may be nil.
@@ -79,13 +80,13 @@ func files(expression string) *regexp.Regexp { return regexp.MustCompile(express
 func functions(names string) *regexp.Regexp  { return regexp.MustCompile("^(?:" + names + ")$") }
 
 var regions = []region{
-	{function: functions(`_nixl_handshake_listener`), scope: inListener | inNIXL, kind: handshake, cause: model.SideChannelListenerDied},
+	{function: functions(`_nixl_handshake_listener`), scope: inListener | inNIXL, kind: handshake, cause: catalogue.SideChannelListenerDied},
 	{function: functions(`_nixl_handshake`), scope: inHandshake | inNIXL, kind: handshake, cause: undetermined},
 	{function: functions(`_validate_remote_agent_handshake`), scope: inValidation | inNIXL, kind: handshake, cause: undetermined},
 	{file: files(`_api\.py$`), function: functions(`add_remote_agent`), scope: inLoadMetadata | inNIXL},
 	{function: functions(`add_remote_agent|block_size_ratio|tp_ratio`), scope: inValidation},
-	{file: files(`nixl\w*/_api\.py$`), function: functions(`register_memory`), scope: inNIXL, kind: misconfigured, cause: model.MemoryRegistrationFailed},
-	{file: files(`nixl\w*/_api\.py$`), function: functions(`create_backend`), scope: inNIXL, kind: misconfigured, cause: model.BackendInitFailed},
+	{file: files(`nixl\w*/_api\.py$`), function: functions(`register_memory`), scope: inNIXL, kind: misconfigured, cause: catalogue.MemoryRegistrationFailed},
+	{file: files(`nixl\w*/_api\.py$`), function: functions(`create_backend`), scope: inNIXL, kind: misconfigured, cause: catalogue.BackendInitFailed},
 
 	// nixl_ep serves expert parallelism, and not KV.
 	{file: files(`(?:^|/)nixl(?:_cu\d+|_rocm)?/|nixl_(?:connector|utils)\.py$`), scope: inNIXL},

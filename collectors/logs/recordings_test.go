@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/testenv"
 )
@@ -42,11 +43,11 @@ func TestRealLogsCountRequestsAtAnyInterval(t *testing.T) {
 		recording, engine string
 		want              map[model.Cause]int
 	}{
-		{"handshake-hash-mismatch", "decode", map[model.Cause]int{model.CompatHashMismatch: 107}},
-		{"block-size-mismatch", "decode", map[model.Cause]int{model.TopologyMismatch: 60}},
-		{"recompute-masked", "decode", map[model.Cause]int{model.SideChannelLoopback: 105}},
-		{"prefill-killed", "decode", map[model.Cause]int{model.PeerDisconnected: 1}},
-		{"read-after-expiry", "prefill", map[model.Cause]int{model.ReadAfterExpiry: 83, model.LeaseExpired: 90}},
+		{"handshake-hash-mismatch", "decode", map[model.Cause]int{catalogue.CompatHashMismatch: 107}},
+		{"block-size-mismatch", "decode", map[model.Cause]int{catalogue.TopologyMismatch: 60}},
+		{"recompute-masked", "decode", map[model.Cause]int{catalogue.SideChannelLoopback: 105}},
+		{"prefill-killed", "decode", map[model.Cause]int{catalogue.PeerDisconnected: 1}},
+		{"read-after-expiry", "prefill", map[model.Cause]int{catalogue.ReadAfterExpiry: 83, catalogue.LeaseExpired: 90}},
 	} {
 		archive := testenv.Shared(t, "recordings/"+test.recording+".tar.xz")
 		text, err := exec.CommandContext(t.Context(), testenv.Program(t, "tar"), "-xOf", archive, test.recording+"/"+test.engine+"/0.log").Output()

@@ -3,6 +3,7 @@ package logs
 import (
 	"regexp"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -14,23 +15,23 @@ var routerRules = []rule{
 	{
 		match: `"?(?:(?:warning: )?missing 'kv_transfer_params' field in prefiller response|No kv_transfer_params found in prefill response|` +
 			`Prefill response did not contain kv_transfer_params|no kv_transfer_params in prefill response)`,
-		level: levelAny, role: router, kind: stopped, cause: model.ParamsNotIssued,
+		level: levelAny, role: router, kind: stopped, cause: catalogue.ParamsNotIssued,
 	},
 	{
 		match: `"?(?:Remote prefill failed, falling back to decode-only|fallback to decode(?:"|$|\t))`,
-		level: levelAny, role: router, kind: stopped, cause: model.PrefillBypassed,
+		level: levelAny, role: router, kind: stopped, cause: catalogue.PrefillBypassed,
 		remedy: "The router fell back on decode because prefill failed or was not there. Check that prefill is ready and registered with the router, " +
 			"and give prefill's log to `kvscope explain`.",
 	},
 	{
 		match: `"?(?:No deciders\.prefill configured|Prefix-based PD disabled)`,
-		level: levelAny, role: router, kind: stopped, cause: model.PrefillBypassed,
+		level: levelAny, role: router, kind: stopped, cause: catalogue.PrefillBypassed,
 		remedy: "The router is set never to use prefill. In llm-d's EndpointPickerConfig, give the disaggregation handler a prefill decider, with nonCachedTokens above 0.",
 	},
 	{
 		match: `"?(?:[Pp]refill request failed|prefill_request_failed|Remote prefill failed, failing request|Prefill server (?:failed \(CRITICAL\)|returned error status)|` +
 			`Prefill failed(?:, aborting paired decode request| with status)|HTTP error in prefiller:)`,
-		level: levelAny, role: router, kind: stopped, cause: model.PrefillRequestFailed,
+		level: levelAny, role: router, kind: stopped, cause: catalogue.PrefillRequestFailed,
 		summary: "The router's requests to prefill fail, so those prompts get no KV.",
 	},
 	{match: `Conditional disagg routing to decode worker`, level: levelAny, role: harmless, about: "prompts that the router chose to keep from prefill"},
@@ -43,7 +44,7 @@ var clientError = regexp.MustCompile(`(?i)(?:^|code|status|returned|prefiller)\W
 // readRouterLine reports whether the line tells of a fault. Only a pasted log can be a router's.
 func (c *Classifier) readRouterLine(l line, m *match) bool {
 	refused := clientError.MatchString(l.message[m.spans[0]:]) || clientError.MatchString(l.status)
-	if c.reading == nil || refused && m.cause == model.PrefillRequestFailed {
+	if c.reading == nil || refused && m.cause == catalogue.PrefillRequestFailed {
 		return false
 	}
 	c.merge(failureOf(l, m), c.now)

@@ -3,6 +3,7 @@ package logs
 import (
 	"slices"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -71,12 +72,12 @@ const (
 )
 
 // rules holds the wordings of vLLM since 0.9, of NIXL, of UCX and of the routers. The first that matches wins.
-// A line that simply names a cause belongs in that cause's entry in model.Catalogue, and not here.
+// A line that simply names a cause belongs in that cause's entry in catalogue.Entries, and not here.
 // A wording of vLLM's must match from the start of its message.
 var rules = slices.Concat(failureHeadings, tracebackRules, backtraceRules, leadingRules, cataloguedRules(), trailingRules, routerRules, healthyRules)
 
 func cataloguedRules() (found []rule) {
-	for _, kind := range model.Catalogue {
+	for _, kind := range catalogue.Entries {
 		for _, cause := range kind.Causes {
 			for _, line := range cause.Lines {
 				found = append(found, rule{match: line, kind: kind.Kind, cause: cause.Cause})
@@ -92,7 +93,7 @@ var failureHeadings = []rule{
 	{match: `Handshake with (?P<peer>\S+) failed`, role: heading, kind: handshake, cause: undetermined, scope: inHandshake},
 	{match: `Handshake failed for request (?P<request>[^\s,]+)`, role: heading, kind: handshake, cause: undetermined, scope: inHandshake},
 	{match: `Failed handshake to D (?P<peer>\S+) for push (?P<request>\S+)`, role: heading, kind: handshake, cause: undetermined, scope: inHandshake},
-	{match: `Exception in thread (?:nixl_handshake_listener|Thread-\d+ \(_nixl_handshake_listener\)?)`, role: heading, kind: handshake, cause: model.SideChannelListenerDied, scope: inListener},
+	{match: `Exception in thread (?:nixl_handshake_listener|Thread-\d+ \(_nixl_handshake_listener\)?)`, role: heading, kind: handshake, cause: catalogue.SideChannelListenerDied, scope: inListener},
 	{match: `NIXL transfer (?:failed|setup/initiation failed|exception) for request (?P<request>\S*[^\s.])`, role: heading, kind: transfer, cause: undetermined},
 	{match: `NIXL send_notif failed for request (?P<request>\S*[^\s:])`, role: heading, kind: transfer, cause: undetermined},
 	{match: `nixl-push-writer error; continuing|Failed to decode PUSH_REG notification`, role: heading, kind: transfer, cause: undetermined},
@@ -100,15 +101,15 @@ var failureHeadings = []rule{
 
 // leadingRules are causes that need more than a pattern.
 var leadingRules = []rule{
-	{match: `Got invalid KVTransferParams`, kind: misconfigured, cause: model.InvalidTransferParams, fields: paramKeys},
-	{match: `NIXL is not available`, level: levelError, kind: misconfigured, cause: model.NIXLMissing},
+	{match: `Got invalid KVTransferParams`, kind: misconfigured, cause: catalogue.InvalidTransferParams, fields: paramKeys},
+	{match: `NIXL is not available`, level: levelError, kind: misconfigured, cause: catalogue.NIXLMissing},
 	// UCX logs a completion error below its warning level when NIXL handles it.
-	{match: `\(synd 0x(?P<syndrome>[0-9a-f]+) vend |completion(?:\[\d+\])? with error`, level: levelAny, native: true, kind: transfer, cause: model.RDMACompletionError},
+	{match: `\(synd 0x(?P<syndrome>[0-9a-f]+) vend |completion(?:\[\d+\])? with error`, level: levelAny, native: true, kind: transfer, cause: catalogue.RDMACompletionError},
 }
 
 var trailingRules = []rule{
 	// Handshakes.
-	{match: `zmq\.error\.Again(?:: Resource temporarily unavailable)?`, site: "nixl", kind: handshake, cause: model.SideChannelTimeout},
+	{match: `zmq\.error\.Again(?:: Resource temporarily unavailable)?`, site: "nixl", kind: handshake, cause: catalogue.SideChannelTimeout},
 	{match: `No remote agents for engine (?P<peer>[^\s;]+); cannot send registration`, kind: handshake, cause: undetermined},
 
 	// Transfers.
@@ -121,15 +122,15 @@ var trailingRules = []rule{
 	{match: `Failed to send heartbeat to engine (?P<peer>\S+)`, level: levelAny, role: aftermath, kind: transfer, cause: undetermined},
 
 	// Leases.
-	{match: `Releasing expired KV blocks(?: for request (?P<request>.+?)(?: which\b|$))?`, role: expiry, kind: stranded, cause: model.LeaseExpired},
-	{match: `Declining expired remote read for (?P<request>.+?) from engine (?P<peer>\S*[^\s.])`, kind: stranded, cause: model.LeaseExpired},
-	{match: `(?:Potentially )?invalid KV blocks for unrecognized request (?P<request>.+?)(?: were\b|$)`, role: unrecognized, kind: stranded, cause: model.UnknownRequestNotified},
-	{match: `Unrecognized request (?P<request>.+?) notif\b`, role: unrecognized, kind: stranded, cause: model.UnknownRequestNotified},
+	{match: `Releasing expired KV blocks(?: for request (?P<request>.+?)(?: which\b|$))?`, role: expiry, kind: stranded, cause: catalogue.LeaseExpired},
+	{match: `Declining expired remote read for (?P<request>.+?) from engine (?P<peer>\S*[^\s.])`, kind: stranded, cause: catalogue.LeaseExpired},
+	{match: `(?:Potentially )?invalid KV blocks for unrecognized request (?P<request>.+?)(?: were\b|$)`, role: unrecognized, kind: stranded, cause: catalogue.UnknownRequestNotified},
+	{match: `Unrecognized request (?P<request>.+?) notif\b`, role: unrecognized, kind: stranded, cause: catalogue.UnknownRequestNotified},
 
 	// Speed. Emulation of small sizes only is normal, and so is TCP for active messages.
 	{match: `(?P<operation>[a-z][a-z ]+ by ucp_[\w *()/\[\],-]*)`, level: levelAny, native: true, role: tableTitle, about: "UCX's protocol tables"},
-	{match: `\d*\.\.inf *\|[^|]*(?P<method>software emulation|zero-copy)(?:[^|]*\| *(?P<lane>[\w/:.% -]*\w))?`, level: levelAny, native: true, role: tableRow, kind: degraded, cause: model.EmulatedDataPath},
-	{match: `\brma_am\(tcp/`, level: levelAny, native: true, role: lanes, kind: degraded, cause: model.EmulatedDataPath},
+	{match: `\d*\.\.inf *\|[^|]*(?P<method>software emulation|zero-copy)(?:[^|]*\| *(?P<lane>[\w/:.% -]*\w))?`, level: levelAny, native: true, role: tableRow, kind: degraded, cause: catalogue.EmulatedDataPath},
+	{match: `\brma_am\(tcp/`, level: levelAny, native: true, role: lanes, kind: degraded, cause: catalogue.EmulatedDataPath},
 	{match: `KV Transfer metrics: `, level: levelAny, role: figures, fields: knownFigures, about: "vLLM's transfer figures"},
 }
 

@@ -18,7 +18,7 @@ import (
 	"github.com/prometheus/common/version"
 
 	"github.com/kvscope/kvscope/internal/model"
-	"github.com/kvscope/kvscope/internal/spare"
+	"github.com/kvscope/kvscope/internal/proc/bufferpool"
 )
 
 const (
@@ -43,7 +43,7 @@ type Endpoint struct {
 type Client struct {
 	endpoint Endpoint
 	http     *http.Client
-	parser   spare.Slot[parser]
+	parser   bufferpool.Slot[parser]
 }
 
 // NewClient fails if the endpoint's token or TLS files cannot be used.

@@ -7,7 +7,7 @@ import (
 	"io"
 
 	"github.com/kvscope/kvscope/internal/model"
-	"github.com/kvscope/kvscope/internal/spare"
+	"github.com/kvscope/kvscope/internal/proc/bufferpool"
 )
 
 // Limits on a reply. One engine's page has about 55 kB, of which 13 kB are kept.
@@ -19,7 +19,7 @@ const (
 
 var (
 	byteOrderMark = []byte("\xef\xbb\xbf")
-	lineReaders   spare.Slot[bufio.Reader]
+	lineReaders   bufferpool.Slot[bufio.Reader]
 )
 
 // filtered is the part of a page that is worth parsing, with prefixes removed.

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"strings"
 
-	"github.com/kvscope/kvscope/internal/dialect"
+	"github.com/kvscope/kvscope/internal/engine"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -28,7 +28,7 @@ type spelling struct {
 
 // vocabulary is what is looked for on a page.
 type vocabulary struct {
-	dialects []*dialect.Dialect
+	dialects []*engine.Dialect
 	// Where a series has several spellings, the first that the page has wins:
 	// twins are exported side by side, and must not be summed.
 	spellings []spelling
@@ -36,9 +36,9 @@ type vocabulary struct {
 	wanted map[string]bool
 }
 
-var names = newVocabulary(model.SeriesTable, dialect.All)
+var names = newVocabulary(model.SeriesTable, engine.All)
 
-func newVocabulary(table []model.SeriesRow, dialects []*dialect.Dialect) *vocabulary {
+func newVocabulary(table []model.SeriesRow, dialects []*engine.Dialect) *vocabulary {
 	v := &vocabulary{dialects: dialects, wanted: map[string]bool{cacheInfoFamily: true}}
 	for _, row := range table {
 		v.add(row, string(row.Series))
@@ -62,7 +62,7 @@ func (v *vocabulary) add(row model.SeriesRow, text string) {
 }
 
 // cutPrefix returns no dialect for a line that is no engine's.
-func (v *vocabulary) cutPrefix(line []byte) ([]byte, *dialect.Dialect) {
+func (v *vocabulary) cutPrefix(line []byte) ([]byte, *engine.Dialect) {
 	for _, d := range v.dialects {
 		for _, prefix := range d.Prefixes {
 			if sample, ok := bytes.CutPrefix(line, []byte(prefix)); ok {

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kvscope/kvscope/internal/dialect"
+	"github.com/kvscope/kvscope/internal/engine"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -15,7 +15,7 @@ func TestAnotherProgramOrSeriesTakesOneEntry(t *testing.T) {
 	t.Cleanup(func() { names = before })
 	names = newVocabulary(
 		append(slices.Clone(model.SeriesTable), model.SeriesRow{Series: preemptions, Shape: model.CounterShape}),
-		append(slices.Clone(dialect.All), &dialect.Dialect{Prefixes: []string{"other:"}, Spellings: map[model.Series]string{model.RunningRequests: "running"}}))
+		append(slices.Clone(engine.All), &engine.Dialect{Prefixes: []string{"other:"}, Spellings: map[model.Series]string{model.RunningRequests: "running"}}))
 
 	page, err := Parse(strings.NewReader(`other:running 3
 other:prompt_tokens_total 40

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kvscope/kvscope/collectors/nvml/nvmltest"
-	"github.com/kvscope/kvscope/collectors/rdma/rdmatest"
+	"github.com/kvscope/kvscope/collectors/gpu/nvml/nvmltest"
+	"github.com/kvscope/kvscope/collectors/network/rdma/rdmatest"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/testenv"
 )

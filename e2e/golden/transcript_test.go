@@ -8,10 +8,10 @@ import (
 
 	"github.com/kvscope/kvscope/internal/config"
 	"github.com/kvscope/kvscope/internal/detect"
-	"github.com/kvscope/kvscope/internal/join"
 	"github.com/kvscope/kvscope/internal/metrics"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/report"
+	"github.com/kvscope/kvscope/internal/watch/join"
 )
 
 // scrapeEvery is how many rounds pass between the scrapes that a transcript keeps.

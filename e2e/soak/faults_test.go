@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -17,16 +18,16 @@ type fault struct {
 }
 
 var (
-	hashesDiffer  = fault{failHandshakes, model.RoleDecode, model.HandshakeFailed, model.CompatHashMismatch}
-	deviceMissing = fault{loseDevice, model.RolePrefill, model.Misconfigured, model.UCXDeviceUnavailable}
+	hashesDiffer  = fault{failHandshakes, model.RoleDecode, model.HandshakeFailed, catalogue.CompatHashMismatch}
+	deviceMissing = fault{loseDevice, model.RolePrefill, model.Misconfigured, catalogue.UCXDeviceUnavailable}
 
 	faults = []fault{
 		{dropParameters, model.RoleDecode, model.TransferStopped, model.Undetermined},
 		{failTransfers, model.RoleDecode, model.TransferFailed, model.Undetermined},
-		{hangTransfers, model.RoleDecode, model.TransferFailed, model.TransferHung},
+		{hangTransfers, model.RoleDecode, model.TransferFailed, catalogue.TransferHung},
 		hashesDiffer,
-		{strandRequests, model.RolePrefill, model.BlocksStranded, model.ExpiryBlocked},
-		{dropSideChannel, model.RolePrefill, model.HandshakeFailed, model.SideChannelListenerDied},
+		{strandRequests, model.RolePrefill, model.BlocksStranded, catalogue.ExpiryBlocked},
+		{dropSideChannel, model.RolePrefill, model.HandshakeFailed, catalogue.SideChannelListenerDied},
 		deviceMissing,
 	}
 )

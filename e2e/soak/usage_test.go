@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kvscope/kvscope/internal/procnet"
+	"github.com/kvscope/kvscope/internal/proc"
 )
 
 // usage counts what kvscope holds, by kind.
@@ -17,7 +17,7 @@ type usage map[string]int
 
 func (s *soak) usage(r *round) usage {
 	u := usage{"goroutines": r.Goroutines, "descriptors": 0, "links": 0, "maps": 0, "programs": 0}
-	must(s.t, procnet.EachFile(fmt.Sprint("/proc/", s.kvscope.Process.Pid), func(_ int, target string) error {
+	must(s.t, proc.EachFile(fmt.Sprint("/proc/", s.kvscope.Process.Pid), func(_ int, target string) error {
 		u["descriptors"]++
 		switch strings.TrimPrefix(target, "anon_inode:") {
 		case "bpf_link", "bpf-link", "[perf_event]":

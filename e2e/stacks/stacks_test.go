@@ -18,11 +18,11 @@ import (
 	"github.com/kvscope/kvscope/internal/detect"
 	"github.com/kvscope/kvscope/internal/discover"
 	"github.com/kvscope/kvscope/internal/discover/discovertest"
-	"github.com/kvscope/kvscope/internal/join"
-	"github.com/kvscope/kvscope/internal/kube/kubetest"
+	"github.com/kvscope/kvscope/internal/discover/kube/kubetest"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/recording"
 	"github.com/kvscope/kvscope/internal/testenv"
+	"github.com/kvscope/kvscope/internal/watch/join"
 )
 
 // traffic is one side of a recording.

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
-	"github.com/kvscope/kvscope/internal/nixltest"
 	"github.com/kvscope/kvscope/internal/testenv"
+	"github.com/kvscope/kvscope/internal/testenv/nixltest"
 )
 
 func must[T any](value T, err error) T {

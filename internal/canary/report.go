@@ -7,6 +7,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/report"
 	"github.com/kvscope/kvscope/nixlprobe"
@@ -49,9 +50,9 @@ func gpuOverTCP(r model.ProbeResult) (finding model.Finding, found bool) {
 		return finding, false
 	}
 	t := r.Transfers[i]
-	_, remedy := model.Describe(model.TransportDegraded, model.TCPFallback)
+	_, remedy := catalogue.Describe(model.TransportDegraded, catalogue.TCPFallback)
 	return model.Finding{
-		Engine: r.Target, Kind: model.TransportDegraded, Cause: model.TCPFallback, Severity: model.Warning, Remedy: remedy, RaisedAt: r.Time,
+		Engine: r.Target, Kind: model.TransportDegraded, Cause: catalogue.TCPFallback, Severity: model.Warning, Remedy: remedy, RaisedAt: r.Time,
 		Summary:  "GPU memory arrives intact, but over TCP.",
 		Evidence: []string{fmt.Sprintf("A %s of %s went over %s, at %s.", t.Operation, formatSize(t.Bytes), t.Transport, formatSpeed(t.BytesPerSecond))},
 	}, true

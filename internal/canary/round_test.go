@@ -11,9 +11,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
-	"github.com/kvscope/kvscope/internal/nixltest"
 	"github.com/kvscope/kvscope/internal/testenv"
+	"github.com/kvscope/kvscope/internal/testenv/nixltest"
 	"github.com/kvscope/kvscope/nixlprobe"
 )
 
@@ -203,7 +204,7 @@ func TestGPUMemory(t *testing.T) {
 	p.Setup.Memory, p.Setup.GPU = nixlprobe.GPU, 1
 	r := p.Run(t.Context(), self)
 	expect(t, r, model.ProbeOK, "gpu memory", "WARNING GPU memory arrives intact, but over TCP")
-	if findings := Findings(r); len(findings) != 1 || findings[0].Cause != model.TCPFallback {
+	if findings := Findings(r); len(findings) != 1 || findings[0].Cause != catalogue.TCPFallback {
 		t.Errorf("got %+v", findings)
 	}
 	p.Setup.GPU = 2

@@ -7,6 +7,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -57,7 +58,7 @@ mute:
 				ExpiredShare: model.DefaultThresholds().ExpiredShare, RenewedLeases: model.DefaultThresholds().RenewedLeases,
 				HungSeconds: model.DefaultThresholds().HungSeconds, SlowFactor: model.DefaultThresholds().SlowFactor, BypassSeconds: 600,
 			},
-			Mutes: []model.Mute{{Kind: model.BlocksStranded}, {Kind: model.TransferPartial, Cause: model.Undetermined}, {Cause: model.ParamsNotIssued}},
+			Mutes: []model.Mute{{Kind: model.BlocksStranded}, {Kind: model.TransferPartial, Cause: model.Undetermined}, {Cause: catalogue.ParamsNotIssued}},
 		},
 	}
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)

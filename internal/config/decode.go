@@ -12,8 +12,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/kvscope/kvscope/internal/config/yamlsize"
 	"github.com/kvscope/kvscope/internal/model"
-	"github.com/kvscope/kvscope/internal/yamlsize"
 )
 
 // decode reads YAML strictly, and says what is wrong in the operator's terms.

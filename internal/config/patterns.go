@@ -8,6 +8,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -57,8 +58,8 @@ func checkPatterns(patterns []logPattern) error {
 }
 
 func kindsOf(cause model.Cause) (kinds []string) {
-	for _, entry := range model.Catalogue {
-		if slices.ContainsFunc(entry.Causes, func(known model.CauseEntry) bool { return known.Cause == cause }) {
+	for _, entry := range catalogue.Entries {
+		if slices.ContainsFunc(entry.Causes, func(known catalogue.CauseEntry) bool { return known.Cause == cause }) {
 			kinds = append(kinds, string(entry.Kind))
 		}
 	}
@@ -66,7 +67,7 @@ func kindsOf(cause model.Cause) (kinds []string) {
 }
 
 func allKinds() (kinds []string) {
-	for _, entry := range model.Catalogue {
+	for _, entry := range catalogue.Entries {
 		kinds = append(kinds, string(entry.Kind))
 	}
 	return kinds

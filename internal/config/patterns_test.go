@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -25,7 +26,7 @@ func TestLogPatterns(t *testing.T) {
 	}
 	want := []model.LogPattern{
 		{Regex: `fi_read failed for (?P<request>\S+)`, Kind: model.TransferFailed, Cause: "efa_read_failed", Summary: "An EFA read failed.", Remedy: "Check the security group."},
-		{Regex: "lease lost", Kind: model.BlocksStranded, Cause: model.LeaseExpired},
+		{Regex: "lease lost", Kind: model.BlocksStranded, Cause: catalogue.LeaseExpired},
 	}
 	if diff := cmp.Diff(want, config.LogPatterns()); diff != "" {
 		t.Error(diff)

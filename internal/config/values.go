@@ -10,6 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -85,7 +86,7 @@ func (r *role) UnmarshalYAML(node *yaml.Node) error {
 // UnmarshalYAML takes a kind, a cause, or kind/cause.
 func (m *mute) UnmarshalYAML(node *yaml.Node) error {
 	var names []string
-	for _, kind := range model.Catalogue {
+	for _, kind := range catalogue.Entries {
 		names = append(names, string(kind.Kind))
 		for _, cause := range kind.Causes {
 			names = append(names, string(cause.Cause))

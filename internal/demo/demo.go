@@ -14,9 +14,9 @@ import (
 	toolkit "github.com/prometheus/exporter-toolkit/web"
 
 	"github.com/kvscope/kvscope/internal/config"
-	"github.com/kvscope/kvscope/internal/exporter"
 	"github.com/kvscope/kvscope/internal/simulate"
 	"github.com/kvscope/kvscope/internal/watch"
+	"github.com/kvscope/kvscope/internal/watch/exporter"
 )
 
 // DefaultInterval tells three faults and their recoveries in under a minute and a half.

@@ -5,7 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kvscope/kvscope/internal/launch"
+	"github.com/kvscope/kvscope/internal/catalogue"
+	"github.com/kvscope/kvscope/internal/engine/launch"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/simulate"
 )
@@ -100,7 +101,7 @@ func TestTelemetryOffWarnsOnceNIXLSaysThatItObeys(t *testing.T) {
 		n := newNode(t)
 		e := n.launch("e", routable+"NIXL_TELEMETRY_ENABLE=n "+line)
 		n.look(2).want("e nixl_telemetry_off info")
-		e.Log = model.Reading[[]model.LogBatch]{Time: n.now, Value: []model.LogBatch{{Events: []model.LogEvent{event(model.Misconfigured, model.TelemetryOff, 1)}}}}
+		e.Log = model.Reading[[]model.LogBatch]{Time: n.now, Value: []model.LogBatch{{Events: []model.LogEvent{event(model.Misconfigured, catalogue.TelemetryOff, 1)}}}}
 		n.look(2).want("e nixl_telemetry_off " + want)
 	}
 }
@@ -114,7 +115,7 @@ func TestDecodeWithoutAConnectorIsNotBlamedOnTheRouter(t *testing.T) {
 	if stopped := r.active(model.TransferStopped); stopped.Cause != model.Undetermined || !strings.Contains(stopped.Remedy, "--kv-transfer-config") {
 		t.Errorf("got %+v", stopped)
 	}
-	if got := r.active(model.Misconfigured).Cause; got != model.ConnectorMissing {
+	if got := r.active(model.Misconfigured).Cause; got != catalogue.ConnectorMissing {
 		t.Errorf("got %q", got)
 	}
 }

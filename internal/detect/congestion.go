@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/wording"
 )
@@ -74,7 +75,7 @@ func (e *engine) congestionVerdict() model.Verdict {
 			share *= 2 // so that a speed at the limit does not flap
 		}
 		c.crawls = route.Speed < share*route.LinkRate && kv.meanSeconds()-waited > leastFall.Seconds()+kv.meanBytes()/route.LinkRate/share
-		verdict := fault(model.LinkCongested, warnIf(c.crawls), c.evidence)
+		verdict := fault(catalogue.LinkCongested, warnIf(c.crawls), c.evidence)
 		if route.LinkRate > 0 {
 			verdict.Evidence = append(verdict.Evidence, fmt.Sprintf("A rank's transfers reach %s/s, on a link of %s/s.", size(route.Speed), size(route.LinkRate)))
 		}

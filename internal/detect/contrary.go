@@ -1,6 +1,9 @@
 package detect
 
-import "github.com/kvscope/kvscope/internal/model"
+import (
+	"github.com/kvscope/kvscope/internal/catalogue"
+	"github.com/kvscope/kvscope/internal/model"
+)
 
 // This file sets what an engine's log says against what is seen of the engine. A line may be
 // stale, forged or about something else, so what is seen wins, for as long as it is seen.
@@ -8,15 +11,15 @@ import "github.com/kvscope/kvscope/internal/model"
 // contradicts reports whether the engine is seen not to have the fault that it logged.
 func (e *engine) contradicts(ep *episode) bool {
 	switch ep.Cause {
-	case model.SideChannelListenerDied, model.SideChannelPortInUse, model.SideChannelAddressNotLocal:
+	case catalogue.SideChannelListenerDied, catalogue.SideChannelPortInUse, catalogue.SideChannelAddressNotLocal:
 		return e.isSeenListening()
-	case model.LowThroughput:
+	case catalogue.LowThroughput:
 		return e.route.isFast()
-	case model.EmulatedDataPath:
+	case catalogue.EmulatedDataPath:
 		// Emulation over an RDMA card is RDMA to every counter.
 		overRDMA := ep.Circumstances.Has(model.StagesOnHost) && e.route.likely() == model.PathRDMA
 		return e.route.isFast() && !overRDMA
-	case model.DescriptorsInflated:
+	case catalogue.DescriptorsInflated:
 		// The page has the same figures, and its own detector judges them.
 		_, timed := e.Metrics.Value.Histograms[model.PostSeconds]
 		return timed

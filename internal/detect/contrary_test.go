@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/simulate"
 )
@@ -24,13 +25,13 @@ func TestListenerThatIsSeenListeningHasNotDied(t *testing.T) {
 	}
 	p.listen()
 	n.logs(p, listenerDied).look(1)
-	if f := n.status.Findings[0]; f.Cause != model.SideChannelListenerDied {
+	if f := n.status.Findings[0]; f.Cause != catalogue.SideChannelListenerDied {
 		t.Errorf("once it has closed, got %+v", f)
 	}
 }
 
 func TestFastPathVetoesWhatTheLogSaysOfSpeed(t *testing.T) {
-	slow, emulated := event(model.TransportDegraded, model.LowThroughput, 1), event(model.TransportDegraded, model.EmulatedDataPath, 1)
+	slow, emulated := event(model.TransportDegraded, catalogue.LowThroughput, 1), event(model.TransportDegraded, catalogue.EmulatedDataPath, 1)
 	staged := emulated
 	staged.Circumstances = model.StagesOnHost
 	onRDMA, onNVLink := carries{tcp: 0, rdma: 1}, carries{tcp: 0, rdma: 0, nvlink: 1}
@@ -44,7 +45,7 @@ func TestFastPathVetoesWhatTheLogSaysOfSpeed(t *testing.T) {
 		"emulated on NVLink":      {onNVLink, emulated, nil},
 		"emulated on RDMA":        {onRDMA, emulated, nil},
 		"emulated over RDMA":      {onRDMA, staged, []string{"d emulated_data_path warning"}},
-		"a device is missing":     {onRDMA, event(model.Misconfigured, model.UCXDeviceUnavailable, 1), []string{"d ucx_device_unavailable info"}},
+		"a device is missing":     {onRDMA, event(model.Misconfigured, catalogue.UCXDeviceUnavailable, 1), []string{"d ucx_device_unavailable info"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFabric(t, test.carries)
@@ -61,7 +62,7 @@ func TestSomeDevicesMissingIsARemarkThoughUCXWarns(t *testing.T) {
 	for devices, severity := range map[string]string{"eth0,mlx5_9:1": "info", "mlx5_9:1": "warning"} {
 		n := newNode(t)
 		e := n.launch("e", routable+"UCX_NET_DEVICES="+devices+" "+producer)
-		n.logs(e, event(model.Misconfigured, model.UCXDeviceUnavailable, 1)).look(2).want("e ucx_device_unavailable " + severity)
+		n.logs(e, event(model.Misconfigured, catalogue.UCXDeviceUnavailable, 1)).look(2).want("e ucx_device_unavailable " + severity)
 	}
 }
 
@@ -83,14 +84,14 @@ func TestRDMAWithoutGPUDirect(t *testing.T) {
 func TestRemedyFitsTheSettings(t *testing.T) {
 	n := newNode(t)
 	e := n.launch("e", routable+strings.Replace(consumer, "}", `,"kv_connector_extra_config":{"backends":["LIBFABRIC"]}}`, 1))
-	n.logs(e, event(model.Misconfigured, model.MemoryRegistrationFailed, 1)).look(1).want("e memory_registration_failed warning")
+	n.logs(e, event(model.Misconfigured, catalogue.MemoryRegistrationFailed, 1)).look(1).want("e memory_registration_failed warning")
 	if remedy := n.status.Findings[0].Remedy; strings.Contains(remedy, "UCX") || !strings.Contains(remedy, "libfabric") {
 		t.Errorf("got %q", remedy)
 	}
 }
 
 func TestCrashLastsUntilTheEngineServesRequestsAgain(t *testing.T) {
-	crash := model.LogEvent{Kind: model.TransferFailed, Cause: model.ConnectorCrashed, Count: 1, KeyLine: "KeyError: …", Frame: "get_finished (worker.py:5)", Where: "at [core.py:99]"}
+	crash := model.LogEvent{Kind: model.TransferFailed, Cause: catalogue.ConnectorCrashed, Count: 1, KeyLine: "KeyError: …", Frame: "get_finished (worker.py:5)", Where: "at [core.py:99]"}
 	r := newLogRig(simulate.Deployment{}, 0)
 	for range 3 {
 		r.run(time.Minute)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/wording"
 )
@@ -42,14 +43,14 @@ func (s site) memlock() model.Verdict {
 	kib := wording.Number(float64(*limit >> 10))
 	switch {
 	case !s.opensRDMA() || !s.transports().allowRDMA():
-		return mistake(model.MemlockTooLow, model.Info, "It may lock only %s KiB, which will matter once it uses RDMA.", kib)
+		return mistake(catalogue.MemlockTooLow, model.Info, "It may lock only %s KiB, which will matter once it uses RDMA.", kib)
 	case s.hasMovedKV():
-		return mistake(model.MemlockTooLow, model.Info, "It may lock only %s KiB, though KV has moved all the same.", kib)
+		return mistake(catalogue.MemlockTooLow, model.Info, "It may lock only %s KiB, though KV has moved all the same.", kib)
 	case s.role == model.RolePrefill && s.meter.totals.finished >= s.Policy.Thresholds.MinRequests:
 		// A prefill that is read from makes no transfer of its own.
-		return mistake(model.MemlockTooLow, model.Info, "It may lock only %s KiB, though it serves all the same.", kib)
+		return mistake(catalogue.MemlockTooLow, model.Info, "It may lock only %s KiB, though it serves all the same.", kib)
 	default:
-		return mistake(model.MemlockTooLow, model.Warning, "It has RDMA devices, but may lock only %s KiB.", kib)
+		return mistake(catalogue.MemlockTooLow, model.Warning, "It has RDMA devices, but may lock only %s KiB.", kib)
 	}
 }
 
@@ -57,7 +58,7 @@ func (s site) rdmaNotInContainer() model.Verdict {
 	if len(s.host.RDMA) == 0 || s.host.Verbs == nil || s.opensRDMA() || s.route.likely() == model.PathRDMA {
 		return model.Verdict{}
 	}
-	return mistake(model.RDMANotInContainer, warnIf(s.needsRDMA()),
+	return mistake(catalogue.RDMANotInContainer, warnIf(s.needsRDMA()),
 		"The node has active RDMA cards (%s), but the engine's /dev/infiniband has no device that it may open.", s.cardNames())
 }
 
@@ -65,28 +66,28 @@ func (s site) expandableSegments() model.Verdict {
 	if !s.ExpandableSegments {
 		return model.Verdict{}
 	}
-	return mistake(model.ExpandableSegments, warnIf(s.cacheOnGPU()), "PYTORCH_CUDA_ALLOC_CONF has expandable_segments:True, and the cumem allocator is off.")
+	return mistake(catalogue.ExpandableSegments, warnIf(s.cacheOnGPU()), "PYTORCH_CUDA_ALLOC_CONF has expandable_segments:True, and the cumem allocator is off.")
 }
 
 func (s site) efaWithUCX() model.Verdict {
 	if !s.AllArguments || s.Libfabric || !s.UCX || !slices.ContainsFunc(s.host.RDMA, func(card model.RDMACard) bool { return card.EFA }) {
 		return model.Verdict{}
 	}
-	return mistake(model.EFAWithUCX, model.Info, "The node's cards (%s) are EFA, and NIXL's backend is UCX.", s.cardNames())
+	return mistake(catalogue.EFAWithUCX, model.Info, "The node's cards (%s) are EFA, and NIXL's backend is UCX.", s.cardNames())
 }
 
 func (s site) noControlChannel() model.Verdict {
 	if s.transports().allowControl() {
 		return model.Verdict{}
 	}
-	return mistake(model.UCXNoControlChannel, model.Warning, "UCX_TLS is %s.", s.UCXTransports)
+	return mistake(catalogue.UCXNoControlChannel, model.Warning, "UCX_TLS is %s.", s.UCXTransports)
 }
 
 func (s site) excludesCUDA() model.Verdict {
 	if !s.cacheOnGPU() || s.transports().allow("cuda", "cuda_copy") {
 		return model.Verdict{}
 	}
-	return mistake(model.UCXNoCUDA, model.Warning, "UCX_TLS is %s, which leaves out cuda_copy.", s.UCXTransports)
+	return mistake(catalogue.UCXNoCUDA, model.Warning, "UCX_TLS is %s, which leaves out cuda_copy.", s.UCXTransports)
 }
 
 func (s site) excludesCUDAIPC() model.Verdict {
@@ -94,7 +95,7 @@ func (s site) excludesCUDAIPC() model.Verdict {
 		return model.Verdict{}
 	}
 	// RDMA between two GPUs of one node is slower than NVLink, but not by orders of magnitude.
-	return mistake(model.UCXExcludesCUDAIPC, warnIf(s.company.peerOnNode && (!s.opensRDMA() || !s.transports().allowRDMA())), "UCX_TLS is %s, which leaves out cuda_ipc.", s.UCXTransports)
+	return mistake(catalogue.UCXExcludesCUDAIPC, warnIf(s.company.peerOnNode && (!s.opensRDMA() || !s.transports().allowRDMA())), "UCX_TLS is %s, which leaves out cuda_ipc.", s.UCXTransports)
 }
 
 func (s site) excludesRDMA() model.Verdict {
@@ -105,9 +106,9 @@ func (s site) excludesRDMA() model.Verdict {
 	case len(s.host.RDMA) == 0 && !s.opensRDMA():
 		return model.Verdict{}
 	case !s.transports().allowRDMA():
-		return mistake(model.UCXExcludesRDMA, warnIf(s.needsRDMA()), "The node has RDMA, but UCX_TLS is %s.", s.UCXTransports)
+		return mistake(catalogue.UCXExcludesRDMA, warnIf(s.needsRDMA()), "The node has RDMA, but UCX_TLS is %s.", s.UCXTransports)
 	case onlyInterfaces:
-		return mistake(model.UCXExcludesRDMA, warnIf(s.needsRDMA()), "The node has RDMA, but UCX_NET_DEVICES is %s, which names no RDMA port.", s.UCXDevices)
+		return mistake(catalogue.UCXExcludesRDMA, warnIf(s.needsRDMA()), "The node has RDMA, but UCX_NET_DEVICES is %s, which names no RDMA port.", s.UCXDevices)
 	default:
 		return model.Verdict{}
 	}
@@ -123,7 +124,7 @@ func (s site) deviceUnavailable() model.Verdict {
 		return model.Verdict{}
 	}
 	// Manifests often list all of a node's cards, of which a pod gets some.
-	return mistake(model.UCXDeviceUnavailable, warnIf(len(absent) == len(devices.names)),
+	return mistake(catalogue.UCXDeviceUnavailable, warnIf(len(absent) == len(devices.names)),
 		"UCX_NET_DEVICES names %s, which the engine does not have. It has %s.", strings.Join(absent, ", "), strings.Join(s.host.Devices, ", "))
 }
 
@@ -139,7 +140,7 @@ func (s site) ncclOnly() model.Verdict {
 	if s.NCCLVariable == "" || !s.UCX || !s.AllVariables || s.UCXDevices != "" {
 		return model.Verdict{}
 	}
-	return mistake(model.NCCLSettingsIgnored, model.Info, "%s is set, and UCX_NET_DEVICES is not.", s.NCCLVariable)
+	return mistake(catalogue.NCCLSettingsIgnored, model.Info, "%s is set, and UCX_NET_DEVICES is not.", s.NCCLVariable)
 }
 
 // ucxList is the value of UCX_TLS or UCX_NET_DEVICES, without ports and qualifiers.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/wording"
 )
@@ -89,7 +90,7 @@ func (e *engine) stallVerdict() model.Verdict {
 	if !d.waited.reaches(limit, true, step.to) || handshakesFail {
 		return model.Verdict{}
 	}
-	verdict := fault(model.TransferHung, model.Warning,
+	verdict := fault(catalogue.TransferHung, model.Warning,
 		fmt.Sprintf("It has %s waiting for a transfer, and no transfer has ended or failed since %s.", requests(waiting), wording.Clock(d.from)))
 	if waiting >= e.Policy.Thresholds.MinRequests {
 		verdict.Severity = model.Critical
@@ -124,7 +125,7 @@ func (e *engine) openTransferVerdict() model.Verdict {
 		if p.total.OldestOpen < e.hungAfter() {
 			continue
 		}
-		verdict = fault(model.TransferHung, cmp.Or(verdict.Severity, model.Warning), verdict.Evidence...)
+		verdict = fault(catalogue.TransferHung, cmp.Or(verdict.Severity, model.Warning), verdict.Evidence...)
 		if len(verdict.Evidence) < mostPeersNamed {
 			verdict.Evidence = append(verdict.Evidence,
 				fmt.Sprintf("It has %s open with %s, the oldest for %s.", transfers(float64(p.total.Open)), p.name, wording.Duration(p.total.OldestOpen)))

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -59,9 +60,11 @@ const (
 	maxLoad = 30 * time.Minute
 )
 
-func (ep *episode) isCondition() bool { return ep.Nature() == model.Condition || ep.isFatal() }
+func (ep *episode) isCondition() bool {
+	return catalogue.NatureOf(ep.Kind, ep.Cause) == catalogue.Condition || ep.isFatal()
+}
 
-func (ep *episode) isFatal() bool { return ep.Nature() == model.Fatal }
+func (ep *episode) isFatal() bool { return catalogue.NatureOf(ep.Kind, ep.Cause) == catalogue.Fatal }
 
 // read takes in the batches of a reading, once.
 func (j *journal) read(log model.Reading[[]model.LogBatch], pid int, now time.Time) {
@@ -90,10 +93,10 @@ func (j *journal) read(log model.Reading[[]model.LogBatch], pid int, now time.Ti
 }
 
 func (j *journal) note(event model.LogEvent, now time.Time) {
-	if event.Old && event.Nature() != model.Condition && event.Nature() != model.Fatal {
+	if event.Old && catalogue.NatureOf(event.Kind, event.Cause) != catalogue.Condition && catalogue.NatureOf(event.Kind, event.Cause) != catalogue.Fatal {
 		return
 	}
-	if event.Cause == model.LeaseExpired {
+	if event.Cause == catalogue.LeaseExpired {
 		j.expired += float64(event.Count)
 	}
 	key := faultKey{event.Kind, event.Cause}
@@ -182,7 +185,7 @@ func (j *journal) beganToServe(step traffic, page model.Metrics) {
 
 // needsTransfers reports whether only KV that moves speaks against the fault, and not any request that ends.
 func (ep *episode) needsTransfers() bool {
-	if ep.Cause == model.ConnectorCrashed {
+	if ep.Cause == catalogue.ConnectorCrashed {
 		return false // a prefill that is read from counts none
 	}
 	return ep.Kind == model.HandshakeFailed || ep.Kind == model.TransferFailed || ep.Kind == model.TransportDegraded
@@ -236,15 +239,15 @@ func (e *engine) isProven(ep *episode) bool {
 	lasting := float64(ep.Count) >= enough && ep.batches >= 3 && ep.heard.Sub(ep.began) >= lastingSpan
 	unanswered := e.seen.Sub(ep.began) >= unansweredFor && ep.among == 0 && ep.since <= 0
 	switch {
-	case ep.Nature() != model.Passing:
+	case catalogue.NatureOf(ep.Kind, ep.Cause) != catalogue.Passing:
 		return true
-	case ep.Cause == model.LeaseExpired:
+	case ep.Cause == catalogue.LeaseExpired:
 		return false // cancellations log it too; the expiries are judged by their share
 	case ep.Kind == model.TransferFailed:
 		// The transfers in flight fail with every peer that restarts.
 		silenced := !e.Metrics.Up() && e.Metrics.Time.Sub(ep.heard) < lastingSpan
 		return lasting && ep.share() >= e.Policy.Thresholds.FailedShare || unanswered && silenced
-	case ep.Cause == model.UnknownRequestNotified:
+	case ep.Cause == catalogue.UnknownRequestNotified:
 		return lasting
 	default:
 		return lasting || unanswered
@@ -265,7 +268,7 @@ func (j *journal) where(kind model.Kind, onlyRaised bool) []*episode {
 		}
 	}
 	slices.SortFunc(found, func(a, b *episode) int {
-		return cmp.Or(model.CompareCauses(a.LogEvent, b.LogEvent), cmp.Compare(a.Cause, b.Cause))
+		return cmp.Or(catalogue.CompareCauses(a.LogEvent, b.LogEvent), cmp.Compare(a.Cause, b.Cause))
 	})
 	return found
 }

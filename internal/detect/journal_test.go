@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/simulate"
 )
@@ -35,12 +36,12 @@ func old(e model.LogEvent) model.LogEvent {
 }
 
 var (
-	hashMismatch = event(model.HandshakeFailed, model.CompatHashMismatch, 1)
-	timedOut     = event(model.HandshakeFailed, model.SideChannelTimeout, 1)
-	disconnected = event(model.TransferFailed, model.PeerDisconnected, 4)
-	listenerDied = event(model.HandshakeFailed, model.SideChannelListenerDied, 1)
-	portInUse    = event(model.Misconfigured, model.SideChannelPortInUse, 1)
-	noCUDA       = event(model.Misconfigured, model.UCXNoCUDA, 1)
+	hashMismatch = event(model.HandshakeFailed, catalogue.CompatHashMismatch, 1)
+	timedOut     = event(model.HandshakeFailed, catalogue.SideChannelTimeout, 1)
+	disconnected = event(model.TransferFailed, catalogue.PeerDisconnected, 4)
+	listenerDied = event(model.HandshakeFailed, catalogue.SideChannelListenerDied, 1)
+	portInUse    = event(model.Misconfigured, catalogue.SideChannelPortInUse, 1)
+	noCUDA       = event(model.Misconfigured, catalogue.UCXNoCUDA, 1)
 )
 
 // logs lets one round pass, in which the events are read.
@@ -96,7 +97,7 @@ func TestFailingHandshakesAreOneFinding(t *testing.T) {
 					r.run(10 * time.Minute)
 					finding := fmt.Sprintf("decode handshake_failed/%s %s", blame.Cause, severity)
 					r.want(t, finding)
-					_, remedy := model.Describe(blame.Kind, blame.Cause)
+					_, remedy := catalogue.Describe(blame.Kind, blame.Cause)
 					r.says(t, blame.Kind, "prefill-1 at 10.0.0.1:5600", remedy)
 
 					r.Workload.Rate = 0
@@ -126,7 +127,7 @@ func TestHandshakesThatFailedBeforeKvscopeStarted(t *testing.T) {
 
 func TestLogNamesTheCauseOfFailedTransfers(t *testing.T) {
 	r := newLogRig(simulate.Deployment{}, 10)
-	r.blame = new(event(model.TransferFailed, model.RDMACompletionError, 1))
+	r.blame = new(event(model.TransferFailed, catalogue.RDMACompletionError, 1))
 	r.run(time.Minute)
 	r.SetFault(simulate.TransferFails, 1)
 	r.run(time.Minute)
@@ -242,7 +243,7 @@ func TestConditionOutlastsWhatIsNoCure(t *testing.T) {
 
 func TestOldLinesAreNoNews(t *testing.T) {
 	r := newLogRig(simulate.Deployment{}, 0)
-	r.logs(old(hashMismatch), old(disconnected), old(portInUse), old(event(model.BlocksStranded, model.ReadAfterExpiry, 9)))
+	r.logs(old(hashMismatch), old(disconnected), old(portInUse), old(event(model.BlocksStranded, catalogue.ReadAfterExpiry, 9)))
 	r.run(time.Minute)
 	r.wantRaised(t, 0)
 	if counted := r.status.Engines[0].Log.Failures; len(counted) > 0 {
@@ -254,8 +255,8 @@ func TestReadAfterExpiryPagesAndNamesTheRequests(t *testing.T) {
 	r := newLogRig(simulate.Deployment{}, 10)
 	r.run(time.Minute)
 	for _, id := range []string{"cmpl-1", "cmpl-2"} {
-		late := model.LogEvent{Kind: model.BlocksStranded, Cause: model.ReadAfterExpiry, Count: 1, Requests: []string{id}}
-		r.logs(event(model.BlocksStranded, model.LeaseExpired, 1), late)
+		late := model.LogEvent{Kind: model.BlocksStranded, Cause: catalogue.ReadAfterExpiry, Count: 1, Requests: []string{id}}
+		r.logs(event(model.BlocksStranded, catalogue.LeaseExpired, 1), late)
 		r.want(t, "decode blocks_stranded/read_after_expiry critical")
 	}
 	r.says(t, model.BlocksStranded, "may be wrong", "cmpl-1, cmpl-2")
@@ -275,7 +276,7 @@ func TestFailuresAreCountedByABoundedSetOfPeers(t *testing.T) {
 	for _, count := range failures {
 		total += count
 	}
-	first := model.LogFailure{Kind: model.HandshakeFailed, Cause: model.CompatHashMismatch, Peer: "prefill-0"}
+	first := model.LogFailure{Kind: model.HandshakeFailed, Cause: catalogue.CompatHashMismatch, Peer: "prefill-0"}
 	if len(failures) != 65 || total != peers || failures[first] != 1 {
 		t.Errorf("%d series count %v failures, %v of the first peer", len(failures), total, failures[first])
 	}

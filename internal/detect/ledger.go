@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -240,14 +241,14 @@ func (l *ledger) nameCause(now time.Time, p *pool) {
 	}
 	switch {
 	case l.loss.kind == model.BlocksStranded:
-		l.loss.cause = model.NeverClaimed
+		l.loss.cause = catalogue.NeverClaimed
 	case p.now.unissued != "":
-		l.loss.cause = model.ParamsNotIssued
+		l.loss.cause = catalogue.ParamsNotIssued
 	case counts.lost() == 0:
 	case counts.unfetched() >= model.HeldForCause*counts.lost():
-		l.loss.cause = model.ParamsNotForwarded
+		l.loss.cause = catalogue.ParamsNotForwarded
 	case counts.unfetched() < model.FreedForCause*counts.lost() && p.now.knowsHeld &&
 		(p.now.knowsExpired || p.now.held < model.FreedForCause*counts.lost()): // held blocks stop growing after a lease
-		l.loss.cause = model.ParamsNotIssued
+		l.loss.cause = catalogue.ParamsNotIssued
 	}
 }

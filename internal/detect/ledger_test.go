@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/simulate"
 )
@@ -105,7 +106,7 @@ func TestCountsCarryOnThroughRestartsOfTheEngines(t *testing.T) {
 	}
 }
 
-var causes = map[simulate.Fault]model.Cause{simulate.ParamsNotIssued: model.ParamsNotIssued, simulate.ParamsNotForwarded: model.ParamsNotForwarded}
+var causes = map[simulate.Fault]model.Cause{simulate.ParamsNotIssued: catalogue.ParamsNotIssued, simulate.ParamsNotForwarded: catalogue.ParamsNotForwarded}
 
 func TestStopIsProvedFromTheFirstRequestsAndHoldsThroughIdleness(t *testing.T) {
 	for name, deployment := range releases {

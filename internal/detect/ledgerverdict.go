@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/wording"
 )
@@ -42,9 +43,9 @@ func (e *engine) provedVerdict(p *pool) model.Verdict {
 	switch {
 	case p.now.unissued != "":
 		verdict.CauseEvidence = fmt.Sprintf("The memory of the prefill engine %s shows that it keeps no blocks for decode.", p.now.unissued)
-	case loss.cause == model.ParamsNotForwarded:
+	case loss.cause == catalogue.ParamsNotForwarded:
 		verdict.CauseEvidence = fmt.Sprintf("Prefill still holds the blocks of about %s of them, or has let them expire.", unfetched)
-	case loss.cause == model.ParamsNotIssued:
+	case loss.cause == catalogue.ParamsNotIssued:
 		verdict.CauseEvidence = "Prefill neither holds their blocks nor lets them expire: it keeps none for decode."
 	}
 	if spell := &e.intake.dry; spell.externalTokens > 0 {
@@ -74,7 +75,7 @@ func (e *engine) withStrandedLoss(own model.Verdict, p *pool) model.Verdict {
 func (p *pool) causeOfSuspicion(spell *traffic) (model.Cause, string) {
 	switch {
 	case p.now.unissued != "":
-		return model.ParamsNotIssued, fmt.Sprintf("The memory of the prefill engine %s shows that it keeps no blocks for decode.", p.now.unissued)
+		return catalogue.ParamsNotIssued, fmt.Sprintf("The memory of the prefill engine %s shows that it keeps no blocks for decode.", p.now.unissued)
 	case p.now.unread != "":
 		return model.Undetermined, fmt.Sprintf("The metrics of %s cannot be read, so the hand-overs cannot be counted.", p.now.unread)
 	case p.now.prefills == 0:
@@ -84,11 +85,11 @@ func (p *pool) causeOfSuspicion(spell *traffic) (model.Cause, string) {
 	}
 	counts, from := p.ledger.within(p.seen, model.LedgerWindows[0])
 	if spell != nil && !spell.inherited && p.now.lastOffer.Before(spell.from) {
-		return model.PrefillBypassed, "The prefills in sight have been offered none of these requests."
+		return catalogue.PrefillBypassed, "The prefills in sight have been offered none of these requests."
 	}
 	const leastWatched = 30 * time.Second
 	if p.seen.Sub(from) >= leastWatched && counts.long >= p.thresholds.MinRequests && counts.lost()-p.ledger.excusedShare()*counts.offered < counts.long/4 {
-		return model.PrefillBypassed, fmt.Sprintf("The prefills in sight offered %s since %s, and %s arrived, so they never saw the rest.",
+		return catalogue.PrefillBypassed, fmt.Sprintf("The prefills in sight offered %s since %s, and %s arrived, so they never saw the rest.",
 			wording.Count(counts.offered, "hand-over"), wording.Clock(from), wording.Number(counts.received))
 	}
 	return model.Undetermined, ""

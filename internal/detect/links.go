@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/wording"
 )
@@ -62,7 +63,7 @@ var (
 		model.NVLinkRecovery: 0, model.NVLinkRecoveryFailed: 0, model.NVLinkPacket: 0,
 		model.NVLinkCRC: 10, model.NVLinkReplay: 10, model.NVLinkSymbol: 10, model.NVLinkDiscard: 10,
 	}
-	pcieReplayLimit = errorLimit{model.PCIeErring, 10}
+	pcieReplayLimit = errorLimit{catalogue.PCIeErring, 10}
 	// linkXIDs are those of NVLink, and 79, a GPU that has fallen off the bus.
 	linkXIDs = []int{74, 79, 137, 144, 145, 146, 147, 148, 149, 150, 155}
 )
@@ -96,11 +97,11 @@ func (w *linkWatch) watchGPU(gpu model.GPU, links *model.Links, busy bool) {
 		// Some GPUs are sold with links off, or bridged in pairs, so none at all is no loss unless it had some.
 		best.nvlinks = max(best.nvlinks, working)
 		usual := max(best.nvlinks, links.MostNVLinks[gpu.Name]*min(1, working))
-		w.condition(troubleKey{cause: model.NVLinkLost, device: name}, working < usual, at, "%s has %d working NVLinks, of %d.", name, working, usual)
+		w.condition(troubleKey{cause: catalogue.NVLinkLost, device: name}, working < usual, at, "%s has %d working NVLinks, of %d.", name, working, usual)
 	}
 	// A GPU that is not in use may give up lanes.
 	if width, most := gpu.PCIeLink.Width, gpu.PCIeMax.Width; width > 0 && most > 0 && (busy || width == most) {
-		key := troubleKey{cause: model.PCIeNarrowed, device: name}
+		key := troubleKey{cause: catalogue.PCIeNarrowed, device: name}
 		best.lanes = max(best.lanes, width, links.MostLanes[gpu.Name])
 		// Some servers and clouds give every GPU fewer lanes than it has.
 		if w.condition(key, width < most, at, "%s runs on %d of its %d PCIe lanes.", name, width, most); width < most {
@@ -113,7 +114,7 @@ func (w *linkWatch) watchGPU(gpu model.GPU, links *model.Links, busy bool) {
 	}
 	for kind, count := range gpu.NVLinkErrors {
 		if rate, judged := nvlinkLimits[kind]; judged {
-			w.errors(name, "NVLink "+string(kind)+" errors", errorLimit{model.NVLinkErring, rate}, count, at, covers)
+			w.errors(name, "NVLink "+string(kind)+" errors", errorLimit{catalogue.NVLinkErring, rate}, count, at, covers)
 		}
 	}
 	if gpu.PCIeReplays != nil {
@@ -121,7 +122,7 @@ func (w *linkWatch) watchGPU(gpu model.GPU, links *model.Links, busy bool) {
 	}
 	for _, xid := range linkXIDs {
 		if gpu.XIDs != nil {
-			w.errors(name, fmt.Sprint("its count of XID ", xid), errorLimit{cause: model.GPUError}, gpu.XIDs[xid], at, covers)
+			w.errors(name, fmt.Sprint("its count of XID ", xid), errorLimit{cause: catalogue.GPUError}, gpu.XIDs[xid], at, covers)
 		}
 	}
 }
@@ -142,7 +143,7 @@ func (e *engine) watchPort(port model.RDMAPort) {
 	}
 
 	if port.State != "" {
-		w.condition(troubleKey{cause: model.RDMAPortDown, device: name}, port.State != model.RDMAActive, at,
+		w.condition(troubleKey{cause: catalogue.RDMAPortDown, device: name}, port.State != model.RDMAActive, at,
 			"%s is %s.", name, model.CleanLabel(port.State+" (physically "+cmp.Or(port.PhysicalState, "unknown")+")"))
 	}
 	for _, counter := range model.RDMACounters {
@@ -162,11 +163,11 @@ func rdmaLimit(counter model.RDMACounter) errorLimit {
 	const narrow = 8
 	switch {
 	case counter.Name == "link_downed":
-		return errorLimit{cause: model.RDMAFlapped}
+		return errorLimit{cause: catalogue.RDMAFlapped}
 	case counter.Bits <= narrow:
-		return errorLimit{cause: model.RDMAErring}
+		return errorLimit{cause: catalogue.RDMAErring}
 	default:
-		return errorLimit{model.RDMAErring, 10}
+		return errorLimit{catalogue.RDMAErring, 10}
 	}
 }
 
@@ -201,8 +202,8 @@ func (w *linkWatch) byCause() (verdicts []model.Verdict) {
 		return cmp.Or(cmp.Compare(a.cause, b.cause), cmp.Compare(a.device, b.device), cmp.Compare(a.detail, b.detail))
 	}) {
 		t := w.troubles[key]
-		_, stillDown := w.troubles[troubleKey{cause: model.RDMAPortDown, device: key.device}]
-		if t.readings < t.needed || key.cause == model.RDMAFlapped && stillDown {
+		_, stillDown := w.troubles[troubleKey{cause: catalogue.RDMAPortDown, device: key.device}]
+		if t.readings < t.needed || key.cause == catalogue.RDMAFlapped && stillDown {
 			continue
 		}
 		if len(verdicts) == 0 || verdicts[len(verdicts)-1].Cause != key.cause {
@@ -234,7 +235,7 @@ func (e *engine) linkVerdict() model.Verdict {
 // citingLinks adds to a fault the trouble that the engine's links have had meanwhile.
 func (e *engine) citingLinks(verdict model.Verdict) model.Verdict {
 	// Settings that do not fit fail on any link.
-	if verdict.Judgement != model.Faulty || model.NatureOf(verdict.Kind, verdict.Cause) == model.Certain || verdict.Cause == model.DescriptorsInflated {
+	if verdict.Judgement != model.Faulty || catalogue.NatureOf(verdict.Kind, verdict.Cause) == catalogue.Certain || verdict.Cause == catalogue.DescriptorsInflated {
 		return verdict
 	}
 	for _, trouble := range e.links.byCause() {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/wording"
 )
@@ -34,7 +35,7 @@ func (e *engine) episodeVerdict(ep *episode) model.Verdict {
 	verdict := model.Verdict{Kind: ep.Kind, Judgement: model.Faulty, Cause: ep.Cause, Severity: e.severityOf(ep), Evidence: ep.evidence()}
 	event := ep.LogEvent
 	event.Circumstances |= e.circumstances()
-	verdict.Summary, verdict.Remedy = event.Describe()
+	verdict.Summary, verdict.Remedy = catalogue.DescribeEvent(&event)
 	if !e.Metrics.Up() && !e.Metrics.Time.IsZero() && !e.Metrics.Time.After(ep.heard) && !ep.isCondition() {
 		verdict.Evidence = append(verdict.Evidence, "The engine has not answered since: it may have crashed.")
 	}
@@ -46,9 +47,9 @@ func (e *engine) severityOf(ep *episode) model.Severity {
 	switch {
 	case ep.Old && e.Settings == nil:
 		return model.Info // nothing shows that the process which logged it is the one that runs
-	case ep.Cause == model.ReadAfterExpiry:
+	case ep.Cause == catalogue.ReadAfterExpiry:
 		return model.Critical
-	case ep.Cause == model.SideChannelListenerDied:
+	case ep.Cause == catalogue.SideChannelListenerDied:
 		if e.role == model.RolePrefill {
 			return model.Critical
 		}
@@ -89,7 +90,7 @@ func (ep *episode) evidence() []string {
 	if named := ep.Requests; len(named) > 0 {
 		// Each read after expiry is an answer that somebody may have to take back.
 		lead := "Answers that may be wrong, by prefill's request id"
-		if ep.Cause != model.ReadAfterExpiry {
+		if ep.Cause != catalogue.ReadAfterExpiry {
 			lead, named = "Among the requests", named[:min(3, len(named))]
 		} else if len(named) < ep.Count {
 			lead += fmt.Sprintf(" (the first %d; `kvscope explain` on a part of the log names others)", len(named))
@@ -132,7 +133,7 @@ func (e *engine) withLog(other model.Verdict) model.Verdict {
 	}
 
 	// The ranks' entries say more than the log's line about the same fault.
-	if logged.Cause == model.Undetermined || other.Cause == model.RanksDisagree && logged.Cause == model.UnknownRequestNotified {
+	if logged.Cause == model.Undetermined || other.Cause == catalogue.RanksDisagree && logged.Cause == catalogue.UnknownRequestNotified {
 		return backedBy(other, logged)
 	}
 	return backedBy(logged, other)

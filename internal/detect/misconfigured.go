@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -56,10 +57,10 @@ func (e *engine) misconfiguredVerdict(p *pool) model.Verdict {
 		logged := e.episodeVerdict(ep)
 		at := slices.IndexFunc(verdict.Causes, func(v model.Verdict) bool { return v.Cause == ep.Cause })
 		// UCX warns of any device that it lacks, and goes on with the others. The settings show whether any is left.
-		if ep.Cause == model.UCXDeviceUnavailable && (at >= 0 || e.route.isFast()) {
+		if ep.Cause == catalogue.UCXDeviceUnavailable && (at >= 0 || e.route.isFast()) {
 			logged.Severity = model.Info
 		}
-		if ep.Cause == model.TelemetryOff && (!e.makesTransfers() || e.hasMovedKV()) {
+		if ep.Cause == catalogue.TelemetryOff && (!e.makesTransfers() || e.hasMovedKV()) {
 			logged.Severity = model.Info
 		}
 		if at < 0 {
@@ -85,9 +86,9 @@ func (e *engine) mistakes(p *pool) []model.Verdict {
 	case s == nil, e.Role == model.RoleAggregated:
 		return nil
 	case e.connectorReplaced():
-		return []model.Verdict{mistake(model.ConnectorReplaced, model.Warning, "Its arguments have both a NIXL connector and --kv-offloading-size.")}
+		return []model.Verdict{mistake(catalogue.ConnectorReplaced, model.Warning, "Its arguments have both a NIXL connector and --kv-offloading-size.")}
 	case e.lacksConnector() && (role == model.RolePrefill || role == model.RoleDecode):
-		return []model.Verdict{mistake(model.ConnectorMissing, model.Warning, "It is declared %s, but its arguments name no KV connector.", role)}
+		return []model.Verdict{mistake(catalogue.ConnectorMissing, model.Warning, "It is declared %s, but its arguments name no KV connector.", role)}
 	case !e.usesNIXL():
 		return nil
 	}
@@ -126,7 +127,7 @@ func (e *engine) connectorReplaced() bool {
 func (e *engine) blamingConnector(verdict model.Verdict) model.Verdict {
 	if verdict.Judgement == model.Faulty && e.lacksConnector() {
 		verdict.Cause, verdict.CauseEvidence = model.Undetermined, "It has no KV connector, so nothing that a router sends could bring it KV."
-		_, verdict.Remedy = model.Describe(model.Misconfigured, model.ConnectorMissing)
+		_, verdict.Remedy = catalogue.Describe(model.Misconfigured, catalogue.ConnectorMissing)
 	}
 	return verdict
 }
@@ -144,7 +145,7 @@ func (e *engine) skipsHashCheck() bool {
 
 func (s site) portInUse() model.Verdict {
 	if c := s.channel; c.clash != "" && s.seen.Sub(c.clashFrom) >= settleFor {
-		return mistake(model.SideChannelPortInUse, model.Warning, "%s", c.clash)
+		return mistake(catalogue.SideChannelPortInUse, model.Warning, "%s", c.clash)
 	}
 	return model.Verdict{}
 }
@@ -154,7 +155,7 @@ func (s site) addressNotLocal() model.Verdict {
 	if !s.hasSideChannel() || !address.IsGlobalUnicast() || s.channel.bound.IsValid() || len(s.host.Addresses) == 0 || slices.Contains(s.host.Addresses, address) {
 		return model.Verdict{}
 	}
-	return mistake(model.SideChannelAddressNotLocal, model.Warning, "VLLM_NIXL_SIDE_CHANNEL_HOST is %s, and the engine's addresses are %v.", address, s.host.Addresses)
+	return mistake(catalogue.SideChannelAddressNotLocal, model.Warning, "VLLM_NIXL_SIDE_CHANNEL_HOST is %s, and the engine's addresses are %v.", address, s.host.Addresses)
 }
 
 func (s site) onLoopback() model.Verdict {
@@ -172,13 +173,13 @@ func (s site) onLoopback() model.Verdict {
 	switch {
 	case address.IsUnspecified():
 		// It listens everywhere, and AIBrix's router gives decode the pod's address in place of this one.
-		return mistake(model.SideChannelOnLoopback, model.Info, "%s. That works only if the router puts the engine's address into remote_host.", where)
+		return mistake(catalogue.SideChannelOnLoopback, model.Info, "%s. That works only if the router puts the engine's address into remote_host.", where)
 	case !s.isDialled():
-		return mistake(model.SideChannelOnLoopback, model.Info, "%s. Nobody dials a decode that pulls, so this does no harm now.", where)
+		return mistake(catalogue.SideChannelOnLoopback, model.Info, "%s. Nobody dials a decode that pulls, so this does no harm now.", where)
 	case contained:
-		return mistake(model.SideChannelOnLoopback, model.Warning, "%s, inside a pod or container that holds no peer.", where)
+		return mistake(catalogue.SideChannelOnLoopback, model.Warning, "%s, inside a pod or container that holds no peer.", where)
 	default:
-		return mistake(model.SideChannelOnLoopback, model.Info, "%s. Only a peer on this node can use it.", where)
+		return mistake(catalogue.SideChannelOnLoopback, model.Info, "%s. Only a peer on this node can use it.", where)
 	}
 }
 
@@ -186,7 +187,7 @@ func (s site) recomputePolicy() model.Verdict {
 	if s.role == model.RolePrefill || cmp.Or(model.DetailsOf(s.State.Value).FailurePolicy, s.FailurePolicy) != "recompute" {
 		return model.Verdict{}
 	}
-	return mistake(model.RecomputePolicy, model.Info, "Its kv_load_failure_policy is recompute.")
+	return mistake(catalogue.RecomputePolicy, model.Info, "Its kv_load_failure_policy is recompute.")
 }
 
 // telemetryOff only informs: Dynamo sets it on every worker, and several versions of NIXL overrule it. One that does not logs so.
@@ -194,7 +195,7 @@ func (s site) telemetryOff() model.Verdict {
 	if !s.TelemetryOff {
 		return model.Verdict{}
 	}
-	return mistake(model.TelemetryOff, model.Info, "Its environment turns NIXL_TELEMETRY_ENABLE off.")
+	return mistake(catalogue.TelemetryOff, model.Info, "Its environment turns NIXL_TELEMETRY_ENABLE off.")
 }
 
 // makesTransfers is true for decode in pull mode and prefill in push mode, and where the role is not known.
@@ -207,7 +208,7 @@ func (e *engine) makesTransfers() bool {
 
 func (s site) telemetryPortShared() model.Verdict {
 	if ranks := max(len(s.State.Value), len(s.Links.GPUs)); s.TelemetryPort && ranks > 1 {
-		return mistake(model.TelemetryPortShared, model.Info, "NIXL_TELEMETRY_EXPORTER is prometheus, and it has %d ranks on this node.", ranks)
+		return mistake(catalogue.TelemetryPortShared, model.Info, "NIXL_TELEMETRY_EXPORTER is prometheus, and it has %d ranks on this node.", ranks)
 	}
 	return model.Verdict{}
 }
@@ -216,5 +217,5 @@ func (s site) hashCheckOff() model.Verdict {
 	if !s.skipsHashCheck() {
 		return model.Verdict{}
 	}
-	return mistake(model.HashCheckOff, model.Info, "Its enforce_handshake_compat is false.")
+	return mistake(catalogue.HashCheckOff, model.Info, "Its enforce_handshake_compat is false.")
 }

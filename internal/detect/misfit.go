@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -95,9 +96,9 @@ var comparisons = []struct {
 	cause, failsAs model.Cause
 	compare        func(e, peer *engine) differences
 }{
-	{model.HashedSettingsDiffer, model.CompatHashMismatch, (*engine).hashedDifferences},
-	{model.TopologyDiffers, model.TopologyMismatch, (*engine).topologyDifferences},
-	{model.RevisionDiffers, "", (*engine).revisionDifferences},
+	{catalogue.HashedSettingsDiffer, catalogue.CompatHashMismatch, (*engine).hashedDifferences},
+	{catalogue.TopologyDiffers, catalogue.TopologyMismatch, (*engine).topologyDifferences},
+	{catalogue.RevisionDiffers, "", (*engine).revisionDifferences},
 }
 
 // judgeMisfits finds the ways in which an engine fits none of its peers. They are
@@ -137,9 +138,9 @@ func (e *engine) whyMisfitIsNoWarning(peer *engine, cause, failsAs model.Cause) 
 		return "Its handshakes fail of this; see that finding."
 	case e.role == model.RoleUnknown && peer.role == model.RoleUnknown:
 		return "Neither engine declares a role, so they may not be a pair."
-	case cause == model.HashedSettingsDiffer && e.skipsHashCheck():
+	case cause == catalogue.HashedSettingsDiffer && e.skipsHashCheck():
 		return "The handshake's check is turned off."
-	case cause != model.RevisionDiffers && e.hasMovedKV():
+	case cause != catalogue.RevisionDiffers && e.hasMovedKV():
 		return "It does get KV, so it has other peers."
 	default:
 		return ""

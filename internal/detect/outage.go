@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/wording"
 )
@@ -48,7 +49,7 @@ func (e *engine) lostPeerVerdict() model.Verdict {
 		if o.disconnects > 0 {
 			evidence += " NIXL reported that the peer had disconnected."
 		}
-		verdict := fault(model.PeerDisconnected, warnIf(o.failures >= enough && p.failedAt.Sub(o.from) >= lastingSpan), evidence)
+		verdict := fault(catalogue.PeerDisconnected, warnIf(o.failures >= enough && p.failedAt.Sub(o.from) >= lastingSpan), evidence)
 		if len(lost) >= mostPeersNamed {
 			verdict.Evidence = nil
 		}

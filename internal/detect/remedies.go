@@ -3,6 +3,7 @@ package detect
 import (
 	"cmp"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -24,7 +25,7 @@ func (e *engine) circumstances() model.Circumstances {
 // withFittedRemedy leaves a verdict that has a remedy of its own as it is.
 func (e *engine) withFittedRemedy(verdict model.Verdict) model.Verdict {
 	if verdict.Judgement == model.Faulty {
-		verdict.Remedy = cmp.Or(verdict.Remedy, model.RemedyUnder(e.circumstances(), verdict.Kind, verdict.Cause))
+		verdict.Remedy = cmp.Or(verdict.Remedy, catalogue.RemedyUnder(e.circumstances(), verdict.Kind, verdict.Cause))
 	}
 	return verdict
 }

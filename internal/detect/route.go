@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/wording"
 )
@@ -274,7 +275,7 @@ func (e *engine) peersAreLocal(p *pool) bool {
 // routeFaults come before the slowness that they explain.
 func (e *engine) routeFaults() (faults []model.Verdict) {
 	if evidence := e.route.fallback; evidence != nil {
-		faults = append(faults, fault(model.TCPFallback, model.Warning, evidence...))
+		faults = append(faults, fault(catalogue.TCPFallback, model.Warning, evidence...))
 	}
 	if e.route.staging.raised() {
 		faults = append(faults, e.route.staging.verdict())

@@ -9,8 +9,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/detect"
-	"github.com/kvscope/kvscope/internal/launch"
+	"github.com/kvscope/kvscope/internal/engine/launch"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/simulate"
 	"github.com/kvscope/kvscope/internal/simulate/simulatetest"
@@ -285,7 +286,7 @@ func TestHashesDecideAndSettingsExplain(t *testing.T) {
 	hashed(d, "bbb")
 	n.look(1).want("d hashed_settings_differ warning").says("--dtype (float16 here, auto there), compatibility hash (bbb here, aaa there)")
 
-	failure := model.LogEvent{Kind: model.HandshakeFailed, Cause: model.CompatHashMismatch, Count: 1, Peer: model.LogPeer{EngineID: "p-id"}}
+	failure := model.LogEvent{Kind: model.HandshakeFailed, Cause: catalogue.CompatHashMismatch, Count: 1, Peer: model.LogPeer{EngineID: "p-id"}}
 	d.Log = model.Reading[[]model.LogBatch]{Value: []model.LogBatch{{Events: []model.LogEvent{failure}}}, Time: n.now}
 	n.look(1).want("d compat_hash_mismatch warning", "d hashed_settings_differ info").says("differs from p in --dtype")
 }

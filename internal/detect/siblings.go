@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -15,7 +16,7 @@ func (e *engine) withSiblings(verdict model.Verdict) model.Verdict {
 	if verdict.Judgement != model.Faulty || !slices.Contains(unfetchedCauses, verdict.Cause) || siblings < max(stranded/2, leastCancelled) {
 		return verdict
 	}
-	verdict.Cause, verdict.Summary, verdict.Remedy = model.SiblingsStranded, "", ""
+	verdict.Cause, verdict.Summary, verdict.Remedy = catalogue.SiblingsStranded, "", ""
 	verdict.CauseEvidence = fmt.Sprintf("Of the requests that this engine has lately prefilled, %s are siblings of another, from an n above 1.", about(siblings))
 	return verdict
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/wording"
 )
@@ -236,7 +237,7 @@ func (e *engine) handshakeVerdict(p *pool) model.Verdict {
 	verdict := e.loggedVerdict(model.HandshakeFailed)
 	switch c := &e.channel; {
 	case c.death != "":
-		dead := model.Verdict{Kind: model.HandshakeFailed, Judgement: model.Faulty, Cause: model.SideChannelListenerDied, Severity: model.Warning, Evidence: []string{c.death}}
+		dead := model.Verdict{Kind: model.HandshakeFailed, Judgement: model.Faulty, Cause: catalogue.SideChannelListenerDied, Severity: model.Warning, Evidence: []string{c.death}}
 		if e.role != model.RoleUnknown && e.isDialled() {
 			dead.Severity = model.Critical
 			dead.Evidence = append(dead.Evidence, "Peers that have shaken hands keep working; every new or restarted one will fail.")

@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/wording"
 )
@@ -147,15 +148,15 @@ func (e *engine) judgePeer(p *peer) {
 func (e *engine) degradedVerdict() model.Verdict {
 	verdicts := e.routeFaults()
 	if evidence := e.layout.evidence(); len(evidence) > 0 {
-		verdicts = append(verdicts, fault(model.DescriptorsInflated, model.Warning, evidence...))
+		verdicts = append(verdicts, fault(catalogue.DescriptorsInflated, model.Warning, evidence...))
 	}
 	for _, p := range e.flows.sorted() {
 		if p.race.raised && len(verdicts) < mostPeersNamed {
-			verdicts = append(verdicts, fault(model.SlowPeer, model.Warning, p.race.evidence))
+			verdicts = append(verdicts, fault(catalogue.SlowPeer, model.Warning, p.race.evidence))
 		}
 	}
 	if e.speed.raised {
-		verdicts = append(verdicts, fault(model.SpeedFell, model.Warning, e.speed.evidence))
+		verdicts = append(verdicts, fault(catalogue.SpeedFell, model.Warning, e.speed.evidence))
 	}
 	measured := model.Verdict{Kind: model.TransportDegraded, Judgement: model.Healthy}
 	if _, timed := e.Metrics.Value.Histograms[model.TransferSeconds]; len(verdicts) == 0 && !e.Trace.Up() && (!timed || !e.Metrics.Up()) {

@@ -3,6 +3,7 @@ package detect
 import (
 	"fmt"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/wording"
 )
@@ -35,7 +36,7 @@ func (d *stagingDetector) judge(path model.Path, hits map[model.Transport]float6
 func (d *stagingDetector) raised() bool { return d.agreeing >= judgementsToSettle }
 
 func (d *stagingDetector) verdict() model.Verdict {
-	verdict := fault(model.EmulatedDataPath, model.Warning, d.evidence)
-	verdict.Remedy = model.RemedyUnder(model.StagesOnHost, model.TransportDegraded, model.EmulatedDataPath)
+	verdict := fault(catalogue.EmulatedDataPath, model.Warning, d.evidence)
+	verdict.Remedy = catalogue.RemedyUnder(model.StagesOnHost, model.TransportDegraded, catalogue.EmulatedDataPath)
 	return verdict
 }

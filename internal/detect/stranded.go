@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/wording"
 )
@@ -77,12 +78,12 @@ func (d *strandedDetector) observeEntries(l *sendQueue, held terms, thresholds m
 func (d *strandedDetector) nameCause(l *sendQueue, ranks []model.RankState) {
 	switch {
 	case len(d.endless) > 0:
-		d.named = namedCause{model.RenewedWithoutEnd, fmt.Sprintf("Decode's heartbeats keep %s alive, and nothing ahead of the oldest has been fetched for %s.",
+		d.named = namedCause{catalogue.RenewedWithoutEnd, fmt.Sprintf("Decode's heartbeats keep %s alive, and nothing ahead of the oldest has been fetched for %s.",
 			requests(float64(len(d.endless))), wording.Duration(l.readAt.Sub(d.endless[0].advancedAt))), l.readAt}
 	case len(d.split) > 0 || d.unclaimed.raised && d.unclaimed.split > d.unclaimed.bad/2:
-		d.named = namedCause{model.RanksDisagree, "Other ranks have let go of these requests. " + heldByRank(ranks), l.readAt}
+		d.named = namedCause{catalogue.RanksDisagree, "Other ranks have let go of these requests. " + heldByRank(ranks), l.readAt}
 	case len(d.blocked) > 0:
-		d.named = namedCause{model.ExpiryBlocked, l.whyBlocked(d.blocked), l.readAt}
+		d.named = namedCause{catalogue.ExpiryBlocked, l.whyBlocked(d.blocked), l.readAt}
 	case !d.unclaimed.raised && !d.expired.raised,
 		slices.ContainsFunc(l.ordered, func(n *entry) bool { return n.unclaimed && n.born.After(d.named.at) }):
 		d.named = namedCause{}

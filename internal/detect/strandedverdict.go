@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/wording"
 )
@@ -65,7 +66,7 @@ func (e *engine) cacheEvidence() []string {
 
 func (e *engine) entriesVerdict() model.Verdict {
 	d, l, held := &e.stranded, &e.sendQueue, e.terms()
-	verdict := model.Verdict{Kind: model.BlocksStranded, Judgement: model.Faulty, Cause: model.NeverClaimed, Severity: model.Warning}
+	verdict := model.Verdict{Kind: model.BlocksStranded, Judgement: model.Faulty, Cause: catalogue.NeverClaimed, Severity: model.Warning}
 	say := func(format string, args ...any) {
 		verdict.Evidence = append(verdict.Evidence, fmt.Sprintf(format, args...))
 	}
@@ -79,7 +80,7 @@ func (e *engine) entriesVerdict() model.Verdict {
 	switch {
 	case len(d.endless) > 0:
 		named = d.endless
-	case len(d.blocked) > 0 && d.named.cause == model.ExpiryBlocked:
+	case len(d.blocked) > 0 && d.named.cause == catalogue.ExpiryBlocked:
 		named = d.blocked
 	}
 	if d.named.cause != "" {
@@ -112,7 +113,7 @@ func (e *engine) entriesVerdict() model.Verdict {
 	} else if d.expired.raised {
 		verdict.Evidence = append(verdict.Evidence, e.cacheEvidence()...)
 	}
-	unmetered := verdict.Cause == model.NeverClaimed && len(d.finished.marks) == 0
+	unmetered := verdict.Cause == catalogue.NeverClaimed && len(d.finished.marks) == 0
 	if unmetered {
 		say("Its metrics are not read, so that share counts only the requests that were seen held. These may be cancellations.")
 	}

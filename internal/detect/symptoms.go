@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -23,7 +24,7 @@ type symptom struct {
 }
 
 // unfetchedCauses are what prefill sees of a decode's fault. After a failed transfer, decode may send its notice twice.
-var unfetchedCauses = []model.Cause{model.NeverClaimed, model.Undetermined, model.LeaseExpired, model.UnknownRequestNotified}
+var unfetchedCauses = []model.Cause{catalogue.NeverClaimed, model.Undetermined, catalogue.LeaseExpired, catalogue.UnknownRequestNotified}
 
 // peerFault is a fault that somebody will be told of.
 type peerFault struct {
@@ -63,13 +64,13 @@ func (f peerFault) leavesBlocksUnfetched() bool {
 	}
 	switch f.Kind {
 	case model.HandshakeFailed:
-		return f.Cause != model.SideChannelListenerDied
+		return f.Cause != catalogue.SideChannelListenerDied
 	case model.TransferFailed, model.EngineHung:
 		return true
 	case model.TransferStopped, model.TransferPartial:
-		return f.Cause != model.ParamsNotIssued && f.Cause != model.PrefillBypassed
+		return f.Cause != catalogue.ParamsNotIssued && f.Cause != catalogue.PrefillBypassed
 	default:
-		return f.Cause == model.ConnectorMissing || f.Cause == model.ConnectorReplaced
+		return f.Cause == catalogue.ConnectorMissing || f.Cause == catalogue.ConnectorReplaced
 	}
 }
 
@@ -107,13 +108,13 @@ func (e *engine) blameDecode(verdict *model.Verdict, faults []peerFault) {
 
 // blameDeadListener corrects a log that shows only that a peer did not answer, and at which address.
 func (e *engine) blameDeadListener(verdict *model.Verdict, faults []peerFault) {
-	if verdict.Judgement != model.Faulty || verdict.Cause != model.SideChannelTimeout && verdict.Cause != model.SideChannelLoopback {
+	if verdict.Judgement != model.Faulty || verdict.Cause != catalogue.SideChannelTimeout && verdict.Cause != catalogue.SideChannelLoopback {
 		return
 	}
 	dialled := e.journal.where(model.HandshakeFailed, true)[0].peers
 	for _, f := range faults {
-		if f.Cause == model.SideChannelListenerDied && f.engine != e && f.engine.mayBe(dialled) {
-			verdict.Cause, verdict.CauseEvidence = model.SideChannelTimeout, fmt.Sprintf("The listener of its peer %s has died.", f.engine.Name)
+		if f.Cause == catalogue.SideChannelListenerDied && f.engine != e && f.engine.mayBe(dialled) {
+			verdict.Cause, verdict.CauseEvidence = catalogue.SideChannelTimeout, fmt.Sprintf("The listener of its peer %s has died.", f.engine.Name)
 			verdict.Summary, verdict.Remedy = "", fmt.Sprintf("Restart %s, and see its own finding.", f.engine.Name)
 			return
 		}

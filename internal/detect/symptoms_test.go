@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/simulate"
 )
@@ -81,7 +82,7 @@ func TestNoticesRepeatedAfterFailedTransfersAreNoSecondWarning(t *testing.T) {
 	r.showPrefill = true
 	r.run(time.Minute)
 	r.SetFault(simulate.TransferFails, 1)
-	repeated := event(model.BlocksStranded, model.UnknownRequestNotified, 10)
+	repeated := event(model.BlocksStranded, catalogue.UnknownRequestNotified, 10)
 	for range 5 {
 		r.prefill.Log = model.Reading[[]model.LogBatch]{Value: []model.LogBatch{{Events: []model.LogEvent{repeated}}}, Time: r.Now()}
 		r.run(interval)
@@ -93,7 +94,7 @@ func TestADeadListenerInSightIsNotTakenForABadAddress(t *testing.T) {
 	r := newLogRig(simulate.Deployment{}, 2)
 	r.showPrefill = true
 	r.run(time.Minute)
-	r.blame = new(event(model.HandshakeFailed, model.SideChannelLoopback, 1))
+	r.blame = new(event(model.HandshakeFailed, catalogue.SideChannelLoopback, 1))
 	r.SetFault(simulate.TransferFails, 1)
 	r.run(20 * time.Second)
 	r.want(t, "decode handshake_failed/side_channel_loopback critical")

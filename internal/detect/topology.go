@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -15,9 +16,9 @@ func (s site) noFastPathOnNode() model.Verdict {
 	case !s.company.peerOnNode || !s.cacheOnGPU() || !s.UCX || !s.makesTransfers() || s.route.isFast() || s.host.Verbs == nil || s.opensRDMA():
 		return model.Verdict{}
 	case s.company.peerApart && !s.company.peerBeside:
-		return mistake(model.NoFastPathOnNode, model.Info, "It can open no RDMA device, and shares its PID and IPC namespaces with no peer on this node.")
+		return mistake(catalogue.NoFastPathOnNode, model.Info, "It can open no RDMA device, and shares its PID and IPC namespaces with no peer on this node.")
 	case s.compat.Mode != model.ConnectorPush && s.knowsNVLinks() && !s.hasNVLink():
-		return mistake(model.NoFastPathOnNode, model.Info, "It pulls from a peer on this node, and has neither RDMA nor NVLink.")
+		return mistake(catalogue.NoFastPathOnNode, model.Info, "It pulls from a peer on this node, and has neither RDMA nor NVLink.")
 	default:
 		return model.Verdict{}
 	}
@@ -36,7 +37,7 @@ func (s site) mixedCards() model.Verdict {
 	if len(kinds) < 2 {
 		return model.Verdict{}
 	}
-	return mistake(model.MixedCards, model.Info, "UCX_NET_DEVICES does not choose among %s.", strings.Join(examples, " and "))
+	return mistake(catalogue.MixedCards, model.Info, "UCX_NET_DEVICES does not choose among %s.", strings.Join(examples, " and "))
 }
 
 func (s site) multiNodeNVLinkOff() model.Verdict {
@@ -44,7 +45,7 @@ func (s site) multiNodeNVLinkOff() model.Verdict {
 	if gpu == "" || s.MultiNodeNVLink || !s.UCX || !s.AllVariables || !s.AllArguments || !s.cacheOnGPU() || s.route.likely() == model.PathNVLink {
 		return model.Verdict{}
 	}
-	return mistake(model.MultiNodeNVLinkOff, model.Info, "It runs on %s, without the cumem allocator or with UCX_CUDA_IPC_ENABLE_MNNVL off.", gpu)
+	return mistake(catalogue.MultiNodeNVLinkOff, model.Info, "It runs on %s, without the cumem allocator or with UCX_CUDA_IPC_ENABLE_MNNVL off.", gpu)
 }
 
 // multiNodeGPU names the engine's model of GPU, if that has NVLink between nodes.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/wording"
 )
@@ -115,7 +116,7 @@ func (t *tracker) apply(now time.Time, engine model.Engine, verdict model.Verdic
 	before := *finding
 	if verdict.Judgement == model.Faulty {
 		if verdict.Cause != model.Undetermined || change == Raised || finding.Cause == model.Undetermined {
-			summary, remedy := model.Describe(verdict.Kind, verdict.Cause)
+			summary, remedy := catalogue.Describe(verdict.Kind, verdict.Cause)
 			finding.Cause, known.causeEvidence = verdict.Cause, verdict.CauseEvidence
 			finding.Summary, finding.Remedy = cmp.Or(verdict.Summary, summary), cmp.Or(verdict.Remedy, remedy)
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -25,7 +26,7 @@ func TestTrackerKeepsOneFindingThroughAnIncident(t *testing.T) {
 	}{
 		{0, &model.Verdict{Judgement: model.Healthy}, false, nil},
 		{1, faulty(model.Undetermined, model.Warning), false, []string{"raised undetermined warning at 1m0s [because undetermined]"}},
-		{2, faulty(model.ParamsNotIssued, model.Critical), false, []string{"updated params_not_issued critical at 1m0s [because params_not_issued]"}},
+		{2, faulty(catalogue.ParamsNotIssued, model.Critical), false, []string{"updated params_not_issued critical at 1m0s [because params_not_issued]"}},
 		{3, faulty(model.Undetermined, model.Warning), false, nil},
 		{4, &model.Verdict{Judgement: model.Blind}, true, []string{"updated params_not_issued info at 1m0s [because params_not_issued]"}},
 		{5, &model.Verdict{Judgement: model.Blind}, false, []string{"updated params_not_issued critical at 1m0s [because params_not_issued]"}},
@@ -40,7 +41,7 @@ func TestTrackerKeepsOneFindingThroughAnIncident(t *testing.T) {
 			assessments = []model.Assessment{{Verdicts: []model.Verdict{*step.verdict}}}
 		}
 		if step.mute {
-			assessments[0].Engine.Policy.Mutes = []model.Mute{{Cause: model.ParamsNotIssued}}
+			assessments[0].Engine.Policy.Mutes = []model.Mute{{Cause: catalogue.ParamsNotIssued}}
 		}
 		var got []string
 		for _, event := range tracker.update(start.Add(time.Duration(step.minute)*time.Minute), assessments) {

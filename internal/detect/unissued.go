@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/wording"
 )
@@ -114,7 +115,7 @@ func (e *engine) withOrphans(fromMetrics model.Verdict) model.Verdict {
 		since = "since " + wording.Clock(d.base.at)
 	}
 	return model.Verdict{
-		Kind: model.TransferStopped, Judgement: model.Faulty, Cause: model.ParamsNotIssued, Severity: model.Critical,
+		Kind: model.TransferStopped, Judgement: model.Faulty, Cause: catalogue.ParamsNotIssued, Severity: model.Critical,
 		Evidence: []string{
 			fmt.Sprintf("This prefill finished %s %s that were marked for decode, and kept the blocks of none.", requests(d.lost), since),
 			"They are still in its _reqs_to_process, and never reached _reqs_to_send. Decode has to compute these prompts again.",

@@ -13,10 +13,10 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/kvscope/kvscope/internal/kube"
-	"github.com/kvscope/kvscope/internal/launch"
+	"github.com/kvscope/kvscope/internal/discover/kube"
+	"github.com/kvscope/kvscope/internal/engine/launch"
 	"github.com/kvscope/kvscope/internal/model"
-	"github.com/kvscope/kvscope/internal/procnet"
+	"github.com/kvscope/kvscope/internal/proc"
 )
 
 // Server is one vLLM server on this node.
@@ -56,7 +56,7 @@ type Scanner struct {
 	trusted map[int]program
 
 	// listeners, cluster and logged last for one scan. listeners are by network namespace, and pods by uid.
-	listeners            map[string][]procnet.Listener
+	listeners            map[string][]proc.Listener
 	cluster              *Cluster
 	logged               map[string]*kube.Pod
 	pods                 map[string]*knownPod
@@ -98,7 +98,7 @@ func NewScanner(root, node string) (*Scanner, error) {
 func (s *Scanner) Scan(query Query) ([]Server, error) {
 	s.scans++
 	s.cluster, s.nextRemotes = query.Cluster, map[podSocket]*Endpoint{}
-	s.listeners = map[string][]procnet.Listener{}
+	s.listeners = map[string][]proc.Listener{}
 	s.refreshPods()
 	var drafts []draft
 	if !query.OnlyTrusted || len(query.Trusted) > 0 {

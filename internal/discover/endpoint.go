@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/kvscope/kvscope/internal/model"
-	"github.com/kvscope/kvscope/internal/procnet"
+	"github.com/kvscope/kvscope/internal/proc"
 )
 
 var errNoLongerListens = model.Failf(model.ReasonUnreachable, "the server no longer listens for HTTP")
@@ -19,7 +19,7 @@ var errNoLongerListens = model.Failf(model.ReasonUnreachable, "the server no lon
 type Endpoint struct {
 	TLS bool
 
-	socket  procnet.Descriptor
+	socket  proc.Descriptor
 	network network
 	bound   netip.AddrPort
 	// unix is nil for a TCP socket.

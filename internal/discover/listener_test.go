@@ -3,8 +3,8 @@ package discover
 import (
 	"testing"
 
-	"github.com/kvscope/kvscope/internal/kube"
-	"github.com/kvscope/kvscope/internal/launch"
+	"github.com/kvscope/kvscope/internal/discover/kube"
+	"github.com/kvscope/kvscope/internal/engine/launch"
 	"github.com/kvscope/kvscope/internal/model"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/kvscope/kvscope/internal/procnet"
+	"github.com/kvscope/kvscope/internal/proc"
 )
 
 var errCannotEnter = errors.New("cannot enter the network namespace")
@@ -50,7 +50,7 @@ func (n network) address() string {
 
 // firstAddress returns an address at which the namespace can be reached from outside.
 func (n network) firstAddress(v4 bool) netip.Addr {
-	addresses, _ := procnet.Addresses(n.folder, v4) // some are enough
+	addresses, _ := proc.Addresses(n.folder, v4) // some are enough
 	// A pod's other addresses, such as those of its RDMA networks, mostly cannot be reached from other pods.
 	if n.podIP.IsGlobalUnicast() && slices.Contains(addresses, n.podIP) {
 		return n.podIP
@@ -68,7 +68,7 @@ func (n network) firstAddress(v4 bool) netip.Addr {
 // the caller's port, which address translation on the way mostly keeps.
 func (n network) received(conn net.Conn) bool {
 	caller, isTCP := conn.LocalAddr().(*net.TCPAddr)
-	return isTCP && procnet.HasPeerPort(n.folder, caller.AddrPort().Port())
+	return isTCP && proc.HasPeerPort(n.folder, caller.AddrPort().Port())
 }
 
 // dialInside connects from within the namespace, which needs CAP_SYS_ADMIN.

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kvscope/kvscope/internal/kube"
+	"github.com/kvscope/kvscope/internal/discover/kube"
 	"github.com/kvscope/kvscope/internal/model"
 )
 

@@ -11,9 +11,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/kvscope/kvscope/internal/launch"
+	"github.com/kvscope/kvscope/internal/engine/launch"
 	"github.com/kvscope/kvscope/internal/model"
-	"github.com/kvscope/kvscope/internal/procfile"
+	"github.com/kvscope/kvscope/internal/proc"
 )
 
 const (
@@ -98,7 +98,7 @@ func (t *processTable) unchanged(p *process) bool {
 
 // argumentsOf is valid until the next reading.
 func (t *processTable) argumentsOf(pid int) []byte {
-	text, _ := procfile.Read(t.root+"/"+strconv.Itoa(pid)+"/cmdline", t.buffer[:])
+	text, _ := proc.ReadFile(t.root+"/"+strconv.Itoa(pid)+"/cmdline", t.buffer[:])
 	return bytes.TrimRight(text, "\x00")
 }
 
@@ -126,7 +126,7 @@ func (t *processTable) rereadParents() {
 
 // read returns nil for a process that has ended. It runs for thousands, so it parses only what it needs.
 func (t *processTable) read(pid int, before *process) *process {
-	stat, _ := procfile.Read(t.root+"/"+strconv.Itoa(pid)+"/stat", t.buffer[:])
+	stat, _ := proc.ReadFile(t.root+"/"+strconv.Itoa(pid)+"/stat", t.buffer[:])
 	parent, start, runs := parseStat(stat)
 	if !runs {
 		return nil

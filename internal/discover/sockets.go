@@ -10,9 +10,9 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/kvscope/kvscope/internal/launch"
+	"github.com/kvscope/kvscope/internal/engine/launch"
 	"github.com/kvscope/kvscope/internal/model"
-	"github.com/kvscope/kvscope/internal/procnet"
+	"github.com/kvscope/kvscope/internal/proc"
 )
 
 const unixListening = 1 << 16
@@ -53,12 +53,12 @@ func (s *Scanner) findEndpoint(listener launch.Listener, network network, owners
 }
 
 // listenersIn reads each network namespace once a scan, however many servers are starting in it.
-func (s *Scanner) listenersIn(pid int) []procnet.Listener {
+func (s *Scanner) listenersIn(pid int) []proc.Listener {
 	namespace, unknown := os.Readlink(filepath.Join(s.folder(pid), "ns/net"))
 	if listening, read := s.listeners[namespace]; read {
 		return listening
 	}
-	listening, err := procnet.Listeners(s.folder(pid)) // without a table, nothing is known to listen
+	listening, err := proc.Listeners(s.folder(pid)) // without a table, nothing is known to listen
 	if err == nil && unknown == nil {
 		s.listeners[namespace] = listening
 	}
@@ -66,10 +66,10 @@ func (s *Scanner) listenersIn(pid int) []procnet.Listener {
 }
 
 // findUnixSocket goes by the path, because a front end also listens for its engine cores.
-func findUnixSocket(tables procfs.FS, owned map[uint64]procnet.Descriptor, path string) (procnet.Descriptor, bool) {
+func findUnixSocket(tables procfs.FS, owned map[uint64]proc.Descriptor, path string) (proc.Descriptor, bool) {
 	unix, err := tables.NetUNIX()
 	if err != nil {
-		return procnet.Descriptor{}, false
+		return proc.Descriptor{}, false
 	}
 	path, _, _ = strings.Cut(path, " ") // as procfs cuts it
 	for _, row := range unix.Rows {
@@ -77,14 +77,14 @@ func findUnixSocket(tables procfs.FS, owned map[uint64]procnet.Descriptor, path 
 			return held, true
 		}
 	}
-	return procnet.Descriptor{}, false
+	return proc.Descriptor{}, false
 }
 
 // socketsOf returns the processes' sockets by inode. Only the first process's error counts.
-func (s *Scanner) socketsOf(pids []int) (map[uint64]procnet.Descriptor, error) {
-	sockets := map[uint64]procnet.Descriptor{}
+func (s *Scanner) socketsOf(pids []int) (map[uint64]proc.Descriptor, error) {
+	sockets := map[uint64]proc.Descriptor{}
 	for i, pid := range pids {
-		if err := procnet.Descriptors(s.folder(pid), sockets); err != nil && i == 0 {
+		if err := proc.Descriptors(s.folder(pid), sockets); err != nil && i == 0 {
 			return nil, err
 		}
 	}

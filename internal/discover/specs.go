@@ -4,8 +4,8 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/kvscope/kvscope/internal/kube"
-	"github.com/kvscope/kvscope/internal/launch"
+	"github.com/kvscope/kvscope/internal/discover/kube"
+	"github.com/kvscope/kvscope/internal/engine/launch"
 	"github.com/kvscope/kvscope/internal/model"
 )
 

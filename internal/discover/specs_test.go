@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/kvscope/kvscope/internal/discover/discovertest"
-	"github.com/kvscope/kvscope/internal/kube"
-	"github.com/kvscope/kvscope/internal/kube/kubetest"
+	"github.com/kvscope/kvscope/internal/discover/kube"
+	"github.com/kvscope/kvscope/internal/discover/kube/kubetest"
 )
 
 // spec is a pod as a test builds it up.

@@ -8,12 +8,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/config"
 	"github.com/kvscope/kvscope/internal/detect"
-	"github.com/kvscope/kvscope/internal/join"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/report"
 	"github.com/kvscope/kvscope/internal/watch"
+	"github.com/kvscope/kvscope/internal/watch/join"
 )
 
 // DefaultDuration outlasts a scrape's timeout, and the time that a fault takes to prove itself.
@@ -65,7 +66,7 @@ func (v *Visit) noteEarlier(engines []model.Engine) {
 		for _, batch := range engine.Log.Value {
 			for _, event := range batch.Events {
 				// Cancelled requests expire in good health.
-				if known := v.earlier[engine.Name]; event.Old && event.Cause != model.LeaseExpired && !slices.Contains(known, event.Cause) {
+				if known := v.earlier[engine.Name]; event.Old && event.Cause != catalogue.LeaseExpired && !slices.Contains(known, event.Cause) {
 					v.earlier[engine.Name] = append(known, event.Cause)
 				}
 			}

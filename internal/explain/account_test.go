@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -33,9 +34,9 @@ func TestCrashRanksAboveWhatDidNotBringItOn(t *testing.T) {
 	}{
 		"its peers' symptoms": {
 			[]string{noDevice + expiry + timeout + lostPeer, crash},
-			[]model.Cause{model.ConnectorCrashed, model.UCXDeviceUnavailable, model.SideChannelTimeout, model.PeerDisconnected, model.LeaseExpired},
+			[]model.Cause{catalogue.ConnectorCrashed, catalogue.UCXDeviceUnavailable, catalogue.SideChannelTimeout, catalogue.PeerDisconnected, catalogue.LeaseExpired},
 		},
-		"its own failed handshake": {[]string{around("(EngineCore pid=7) ", "")(timeout) + crash}, []model.Cause{model.SideChannelTimeout, model.ConnectorCrashed}},
+		"its own failed handshake": {[]string{around("(EngineCore pid=7) ", "")(timeout) + crash}, []model.Cause{catalogue.SideChannelTimeout, catalogue.ConnectorCrashed}},
 	} {
 		var got []model.Cause
 		for _, finding := range explained(t, test.logs...).Findings() {

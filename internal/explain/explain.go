@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/collectors/logs"
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/wording"
 )
@@ -61,7 +62,7 @@ func (e *Explainer) Read(name string, input io.Reader) error {
 	e.skipped.Evicted += batch.Skipped.Evicted
 	for _, event := range batch.Events {
 		// vLLM's speed is divided by the transfers under way, so it proves nothing against UCX's own word.
-		if event.Cause == model.LowThroughput && batch.Facts.ZeroCopy {
+		if event.Cause == catalogue.LowThroughput && batch.Facts.ZeroCopy {
 			continue
 		}
 		event.Circumstances |= batch.Facts.Circumstances
@@ -109,7 +110,7 @@ func (e *Explainer) add(input string, event model.LogEvent, namesRequests bool) 
 func (e *Explainer) Findings() []model.Finding {
 	var findings []model.Finding
 	for _, f := range e.sorted() {
-		summary, remedy := f.Describe()
+		summary, remedy := catalogue.DescribeEvent(&f.LogEvent)
 		findings = append(findings, model.Finding{
 			Engine: f.inputs[0], Kind: f.Kind, Cause: f.Cause, Severity: f.severity(),
 			Summary: summary, Evidence: slices.Concat(f.details(), f.quotes()), Remedy: remedy, RaisedAt: f.First,
@@ -135,7 +136,7 @@ func (e *Explainer) Notes() []string {
 
 // severity is critical where requests fail or get wrong answers.
 func (f *fault) severity() model.Severity {
-	if f.Kind == model.HandshakeFailed || f.Kind == model.TransferFailed || f.Cause == model.ReadAfterExpiry {
+	if f.Kind == model.HandshakeFailed || f.Kind == model.TransferFailed || f.Cause == catalogue.ReadAfterExpiry {
 		return model.Critical
 	}
 	return model.Warning

@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
 // sorted returns the faults with the root cause first.
 func (e *Explainer) sorted() []*fault {
 	faults := slices.SortedStableFunc(slices.Values(e.faults), func(a, b *fault) int {
-		return cmp.Or(model.CompareCauses(a.LogEvent, b.LogEvent), cmp.Compare(b.Count, a.Count))
+		return cmp.Or(catalogue.CompareCauses(a.LogEvent, b.LogEvent), cmp.Compare(b.Count, a.Count))
 	})
 	// The catalogue has one order for all incidents, but a crash is the root of whatever did not bring it on.
 	var causes, crashes, others []*fault
@@ -28,31 +29,31 @@ func (e *Explainer) sorted() []*fault {
 }
 
 func (f *fault) isCrash() bool {
-	return f.Cause == model.ConnectorCrashed || f.Cause == model.ConnectorRefusedConfig
+	return f.Cause == catalogue.ConnectorCrashed || f.Cause == catalogue.ConnectorRefusedConfig
 }
 
 // followsFrom reports whether mending the other fault is likely to end this one.
 func (f *fault) followsFrom(other *fault) bool {
 	breaks := other.Kind == model.Misconfigured || other.Kind == model.HandshakeFailed || other.Kind == model.TransferFailed
-	keepsFromStarting := other.Nature() == model.Fatal || other.Cause == model.UCXNoCUDA
+	keepsFromStarting := catalogue.NatureOf(other.Kind, other.Cause) == catalogue.Fatal || other.Cause == catalogue.UCXNoCUDA
 	isOneOf := func(causes ...model.Cause) bool { return slices.Contains(causes, other.Cause) }
 	switch f.Cause {
-	case model.ConnectorRefusedConfig:
+	case catalogue.ConnectorRefusedConfig:
 		return keepsFromStarting
-	case model.ConnectorCrashed:
-		return keepsFromStarting || other.Cause == model.RDMACompletionError || other.Kind == model.HandshakeFailed && f.AfterHandshake
+	case catalogue.ConnectorCrashed:
+		return keepsFromStarting || other.Cause == catalogue.RDMACompletionError || other.Kind == model.HandshakeFailed && f.AfterHandshake
 	case model.Undetermined:
 		return breaks
-	case model.LeaseExpired:
+	case catalogue.LeaseExpired:
 		return breaks || other.Kind == model.BlocksStranded
-	case model.SideChannelTimeout, model.SideChannelLoopback:
-		return other.isCrash() || isOneOf(model.SideChannelListenerDied, model.SideChannelPortInUse, model.SideChannelAddressNotLocal)
-	case model.PeerDisconnected:
-		return isOneOf(model.RDMACompletionError, model.ConnectorCrashed)
-	case model.PrefillRequestFailed, model.PrefillBypassed:
-		return other.isCrash() || other.Nature() == model.Fatal
-	case model.LowThroughput, model.EmulatedDataPath:
-		return isOneOf(model.EmulatedDataPath, model.UCXNoCUDA, model.UCXDeviceUnavailable)
+	case catalogue.SideChannelTimeout, catalogue.SideChannelLoopback:
+		return other.isCrash() || isOneOf(catalogue.SideChannelListenerDied, catalogue.SideChannelPortInUse, catalogue.SideChannelAddressNotLocal)
+	case catalogue.PeerDisconnected:
+		return isOneOf(catalogue.RDMACompletionError, catalogue.ConnectorCrashed)
+	case catalogue.PrefillRequestFailed, catalogue.PrefillBypassed:
+		return other.isCrash() || catalogue.NatureOf(other.Kind, other.Cause) == catalogue.Fatal
+	case catalogue.LowThroughput, catalogue.EmulatedDataPath:
+		return isOneOf(catalogue.EmulatedDataPath, catalogue.UCXNoCUDA, catalogue.UCXDeviceUnavailable)
 	default:
 		return false
 	}

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/report"
 	"github.com/kvscope/kvscope/internal/wording"
 )
@@ -30,7 +30,7 @@ func (e *Explainer) Text() string {
 }
 
 func (f *fault) inFull(title string) string {
-	summary, remedy := f.Describe()
+	summary, remedy := catalogue.DescribeEvent(&f.LogEvent)
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s: %s / %s (%s)\n%s", title, f.Kind, f.Cause, f.severity(), report.Wrap("  ", summary))
 	for _, detail := range f.details() {
@@ -82,7 +82,7 @@ func (f *fault) details() []string {
 		details = append(details, "Failure type: "+strings.Join(f.FailureTypes, ", "))
 	}
 	switch {
-	case f.Cause == model.ReadAfterExpiry:
+	case f.Cause == catalogue.ReadAfterExpiry:
 		details = append(details, "Answers that may be wrong: "+some(f.Requests, len(f.Requests), f.Count))
 	case len(f.Requests) > 0:
 		details = append(details, "Requests: "+some(f.Requests, examples, f.Count))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kvscope/kvscope/alerts"
 	"github.com/kvscope/kvscope/dashboards"
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -51,7 +52,7 @@ func addChartFiles(generated map[string]string) error {
 // causesByKind lets the chart check the names in its value `config`.
 func causesByKind() map[model.Kind][]model.Cause {
 	causes := map[model.Kind][]model.Cause{}
-	for _, entry := range model.Catalogue {
+	for _, entry := range catalogue.Entries {
 		causes[entry.Kind] = nil
 		for _, cause := range entry.Causes {
 			causes[entry.Kind] = append(causes[entry.Kind], cause.Cause)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/kvscope/kvscope/alerts"
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -51,14 +52,14 @@ A finding is one fault on one engine. [alerting.md](alerting.md) says how to loa
 		section(&page, "### "+rule.Alert, book)
 	}
 	page.WriteString("\n## Causes\n")
-	for i, entry := range model.Catalogue {
-		causes(&page, entry, model.Catalogue[:i])
+	for i, entry := range catalogue.Entries {
+		causes(&page, entry, catalogue.Entries[:i])
 	}
 	return page.String()
 }
 
 // causes gives a section to each of a kind's causes that no earlier kind has too.
-func causes(page *strings.Builder, entry model.KindEntry, earlier []model.KindEntry) {
+func causes(page *strings.Builder, entry catalogue.KindEntry, earlier []catalogue.KindEntry) {
 	var links []string
 	for _, cause := range entry.Causes {
 		if cause.Cause != model.Undetermined {
@@ -72,10 +73,10 @@ func causes(page *strings.Builder, entry model.KindEntry, earlier []model.KindEn
 	fmt.Fprintf(page, "\n### %s\n\n%s.%s\n\nWith the cause `undetermined`: %s\n",
 		entry.Kind, entry.Meaning, listed, entry.Cause(model.Undetermined).Remedy)
 	for _, cause := range entry.Causes {
-		if cause.Cause == model.Undetermined || slices.ContainsFunc(earlier, func(other model.KindEntry) bool { return other.Cause(cause.Cause).Remedy == cause.Remedy }) {
+		if cause.Cause == model.Undetermined || slices.ContainsFunc(earlier, func(other catalogue.KindEntry) bool { return other.Cause(cause.Cause).Remedy == cause.Remedy }) {
 			continue
 		}
-		summary, remedy := model.Describe(entry.Kind, cause.Cause)
+		summary, remedy := catalogue.Describe(entry.Kind, cause.Cause)
 		section(page, "#### "+string(cause.Cause), alerts.Runbook{
 			Meaning: strings.TrimSuffix(summary, "."), Harm: cmp.Or(cause.Harm, entry.Harm), Confirm: cmp.Or(cause.Confirm, entry.Confirm), Fix: remedy,
 		})

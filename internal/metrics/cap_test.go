@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/detect"
 	"github.com/kvscope/kvscope/internal/model"
 )
@@ -56,9 +57,9 @@ func worstStatus(size Size) *model.Status {
 		a.Engine.Name = fmt.Sprint("engine-", i)
 		a.Engine.Links = model.Links{GPUs: worst.GPUs.Value, Ports: worst.Ports.Value, Tied: true}
 		worst.Engines = append(worst.Engines, a)
-		for _, kind := range model.Catalogue {
+		for _, kind := range catalogue.Entries {
 			for n, cause := range kind.Causes {
-				if n == 0 || kind.PerCause {
+				if n == 0 || kind.Kind.PerCause() {
 					worst.Findings = append(worst.Findings, model.Finding{Engine: a.Engine.Name, Kind: kind.Kind, Cause: cause.Cause})
 				}
 			}
@@ -85,7 +86,7 @@ func worstEngine(ranks, flows int) model.Assessment {
 		Transports: labels[model.Transport, uint64](transports), Dropped: labels[string, uint64](drops), Errors: labels[string, uint64](statuses),
 	}}
 	a.Route.Carried, a.Verdicts = labels[model.Path, float64](5), nil
-	for _, kind := range model.Catalogue {
+	for _, kind := range catalogue.Entries {
 		a.Verdicts = append(a.Verdicts, model.Verdict{Kind: kind.Kind})
 	}
 	judged := judgePeers(flows)
@@ -103,7 +104,7 @@ func judgePeers(flows int) model.Assessment {
 	}
 	var batch model.LogBatch
 	for peer := range 100 {
-		for _, kind := range model.Catalogue {
+		for _, kind := range catalogue.Entries {
 			for _, cause := range kind.Causes {
 				event := model.LogEvent{Kind: kind.Kind, Cause: cause.Cause, Count: 1}
 				event.Peer.EngineID = fmt.Sprint("peer-", peer)

@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/common/expfmt"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/testenv"
 )
@@ -59,7 +60,7 @@ func status() *model.Status {
 	logging.Log.Time = at
 	logging.Pod = &model.Pod{Namespace: "llm", Name: "decode-0", Container: "vllm", Workload: "LeaderWorkerSet/decode", Group: "llm/decode-0"}
 	logging.Metrics.Value.Rank, old.Job = "3", "42"
-	logging.Policy = model.Policy{Thresholds: model.DefaultThresholds(), Mutes: []model.Mute{{Cause: model.ParamsNotIssued}}}
+	logging.Policy = model.Policy{Thresholds: model.DefaultThresholds(), Mutes: []model.Mute{{Cause: catalogue.ParamsNotIssued}}}
 	logging.Links = model.Links{GPUs: []model.GPU{{UUID: "GPU-0"}}, Ports: []model.RDMAPort{{Device: "mlx5_0", Port: 1}}, Tied: true}
 	rank := model.Trace{
 		Durations: histogram(81), Descriptors: histogram(83), Transports: map[model.Transport]uint64{model.TransportRDMA: 85}, Dropped: map[string]uint64{"table_full": 86},
@@ -93,7 +94,7 @@ func status() *model.Status {
 					Speculation: "mtp", Mode: model.ConnectorPull, Revision: "main", BlockSize: 64, Layout: "NHD", TensorParallel: 8,
 				},
 				Log: model.LogTotals{
-					Failures: map[model.LogFailure]float64{{Kind: model.HandshakeFailed, Cause: model.CompatHashMismatch, Peer: "peer"}: 71},
+					Failures: map[model.LogFailure]float64{{Kind: model.HandshakeFailed, Cause: catalogue.CompatHashMismatch, Peer: "peer"}: 71},
 					Skipped:  model.LogSkips{BacklogBytes: 72, LongLines: 73, Truncations: 74, Evicted: 75},
 					Facts:    model.LogFacts{EngineIDs: []string{"logged-id"}, CompatHash: "logged-hash"},
 				},

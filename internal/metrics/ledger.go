@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -102,8 +103,8 @@ func (out sink) mutes(engine model.Engine, kinds ...model.Kind) {
 		return
 	}
 	for _, kind := range kinds {
-		for _, cause := range []model.Cause{model.Undetermined, model.ParamsNotIssued, model.ParamsNotForwarded, model.NeverClaimed} {
-			if engine.Policy.Muted(kind, cause) && kind.Entry().Cause(cause).Cause == cause {
+		for _, cause := range []model.Cause{model.Undetermined, catalogue.ParamsNotIssued, catalogue.ParamsNotForwarded, catalogue.NeverClaimed} {
+			if engine.Policy.Muted(kind, cause) && catalogue.Of(kind).Cause(cause).Cause == cause {
 				out.value(Muted, 1, engine.Name, engine.Pool, string(kind), string(cause))
 			}
 		}

@@ -54,7 +54,7 @@ func SortFindings(findings []Finding) {
 		return cmp.Or(
 			cmp.Compare(cleared(a), cleared(b)),
 			b.Severity.Compare(a.Severity),
-			cmp.Compare(kindIndex(a.Kind), kindIndex(b.Kind)),
+			a.Kind.Compare(b.Kind),
 			a.RaisedAt.Compare(b.RaisedAt),
 			cmp.Compare(a.Engine, b.Engine),
 			cmp.Compare(a.Cause, b.Cause),

@@ -1,7 +1,6 @@
 package model
 
 import (
-	"cmp"
 	"slices"
 	"time"
 )
@@ -84,7 +83,7 @@ type LogEvent struct {
 	AfterHandshake bool
 	// Circumstances are those that its own lines show.
 	Circumstances Circumstances
-	// Summary and Remedy are set where the line has its own; see Describe.
+	// Summary and Remedy are set where the line has its own.
 	Summary, Remedy string
 }
 
@@ -139,16 +138,6 @@ func (p LogPeer) String() string {
 	return p.EngineID + p.Address
 }
 
-// Describe returns the event's summary and remedy: its own, or else those that fit its circumstances.
-func (e *LogEvent) Describe() (summary, remedy string) {
-	summary, remedy = Describe(e.Kind, e.Cause)
-	_, general := Describe(e.Kind, Undetermined)
-	return cmp.Or(e.Summary, summary), cmp.Or(e.Remedy, RemedyUnder(e.Circumstances, e.Kind, e.Cause), remedy, general)
-}
-
-// Nature is that of the event's cause.
-func (e *LogEvent) Nature() Nature { return NatureOf(e.Kind, e.Cause) }
-
 // Add folds a later event into e, which stays bounded.
 func (e *LogEvent) Add(later LogEvent) {
 	e.Count += later.Count
@@ -181,13 +170,4 @@ func appendNew(list, more []string, limit int) []string {
 		}
 	}
 	return list
-}
-
-// CompareCauses orders events as the catalogue does: causes before their
-// symptoms. A cause from the config file comes first in its kind.
-func CompareCauses(a, b LogEvent) int {
-	position := func(e LogEvent) int {
-		return slices.IndexFunc(Catalogue[kindIndex(e.Kind)].Causes, func(entry CauseEntry) bool { return entry.Cause == e.Cause })
-	}
-	return cmp.Or(cmp.Compare(kindIndex(a.Kind), kindIndex(b.Kind)), cmp.Compare(position(a), position(b)))
 }

@@ -18,11 +18,3 @@ func TestLogEventStaysBounded(t *testing.T) {
 		t.Errorf("got %+v", sum)
 	}
 }
-
-func TestLogEventOfAnUnknownCauseHasARemedy(t *testing.T) {
-	event := LogEvent{Kind: TransferFailed, Cause: "efa_read_failed", Summary: "An EFA read failed."}
-	_, general := Describe(TransferFailed, Undetermined)
-	if summary, remedy := event.Describe(); summary != event.Summary || remedy != general {
-		t.Errorf("got %q, %q", summary, remedy)
-	}
-}

@@ -20,9 +20,9 @@ import (
 
 	"github.com/kvscope/kvscope/internal/config"
 	"github.com/kvscope/kvscope/internal/detect"
-	"github.com/kvscope/kvscope/internal/join"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/report"
+	"github.com/kvscope/kvscope/internal/watch/join"
 )
 
 // everyFile is a recording with each kind of file. Its texts would clear a terminal.

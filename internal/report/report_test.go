@@ -10,12 +10,13 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
 func finding() model.Finding {
 	return model.Finding{
-		Engine: "llm/decode-0", Pool: "llm/qwen", Kind: model.TransferStopped, Cause: model.ParamsNotForwarded,
+		Engine: "llm/decode-0", Pool: "llm/qwen", Kind: model.TransferStopped, Cause: catalogue.ParamsNotForwarded,
 		Severity: model.Critical, Summary: "No KV arrives.", Remedy: "Fix the router.",
 		RaisedAt: time.Date(2026, 12, 25, 9, 0, 0, 0, time.FixedZone("CET", 3600)),
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -55,7 +56,7 @@ func (r *run) blameEngine(e engine, own []round, byHand bool, explained []model.
 	evidence := []string{fmt.Sprintf("%d of %d requests through the router got no KV. For one, on the %s API: %s.", len(faulty), len(own), last.api, last.account)}
 	// The hand-overs know the hop better than the router's requests can.
 	for _, f := range explained {
-		if last.outcome.missed() && f.Cause == model.ParamsNotIssued || f.Engine == e.name {
+		if last.outcome.missed() && f.Cause == catalogue.ParamsNotIssued || f.Engine == e.name {
 			r.find(engine{name: f.Engine}, fault{kind: f.Kind}, evidence...)
 			return
 		}
@@ -77,7 +78,7 @@ func (r *run) blameEngine(e engine, own []round, byHand bool, explained []model.
 		evidence = append(evidence, "Prefill returns no kv_transfer_params, or the router drops them or skips prefill: add --prefill to tell which.")
 	default:
 		telling, agreed := agreedCause(faulty)
-		if byHand || agreed && telling.cause == model.PrefillBypassed {
+		if byHand || agreed && telling.cause == catalogue.PrefillBypassed {
 			f.hop = HopRouter
 		}
 		if agreed && f.hop == HopRouter {
@@ -90,14 +91,14 @@ func (r *run) blameEngine(e engine, own []round, byHand bool, explained []model.
 	if f.kind == model.TransferStopped && count(own, isReceived) > 0 {
 		f.kind = model.TransferPartial
 	}
-	if f.cause != model.PrefillBypassed && f.cause != model.ParamsNotIssued {
+	if f.cause != catalogue.PrefillBypassed && f.cause != catalogue.ParamsNotIssued {
 		r.notePinned()
 	}
 	r.find(e, f, evidence...)
 }
 
 var (
-	connectorMissing = fault{HopTransfer, model.Misconfigured, model.ConnectorMissing}
+	connectorMissing = fault{HopTransfer, model.Misconfigured, catalogue.ConnectorMissing}
 	handshakeBroken  = fault{HopHandshake, model.HandshakeFailed, model.Undetermined}
 	transferBroken   = fault{HopTransfer, model.TransferFailed, model.Undetermined}
 )
@@ -114,7 +115,7 @@ func explainBreak(t *trial, prefills []engine) (fault, string) {
 	}
 	switch {
 	case t.outcome == hung:
-		return fault{HopTransfer, model.TransferFailed, model.TransferHung}, "vLLM puts no time limit on a transfer."
+		return fault{HopTransfer, model.TransferFailed, catalogue.TransferHung}, "vLLM puts no time limit on a transfer."
 	case t.outcome == crashed:
 		return handshakeBroken, "Up to vLLM 0.20, a failed first handshake ends decode: its log has the reason."
 	case t.outcome == uncounted && t.bySource(t.engine):

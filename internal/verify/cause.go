@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -125,17 +126,17 @@ func (t *trace) clue() clue {
 	idleAndFuller := t.idleFloor > before && !math.IsInf(t.idleFloor, 1)
 	switch {
 	case t.prefilled() < t.size || known && sized == 0:
-		return clue{model.PrefillBypassed, "No --prefill counted the request.", true}
+		return clue{catalogue.PrefillBypassed, "No --prefill counted the request.", true}
 	case t.came && t.skipped:
 		return clue{}
 	case t.skipped:
-		return clue{model.PrefillBypassed, "Prefill counted the tokens of decode's other requests, and not those of this one.", false}
+		return clue{catalogue.PrefillBypassed, "Prefill counted the tokens of decode's other requests, and not those of this one.", false}
 	case t.came && t.emptied:
-		return clue{model.ParamsNotIssued, unflaggedEvidence, t.alone()}
+		return clue{catalogue.ParamsNotIssued, unflaggedEvidence, t.alone()}
 	case t.came && t.nobodyGetsKV() && (idleAndFuller || expired):
-		return clue{model.ParamsNotForwarded, droppedEvidence, t.alone() && idleAndFuller}
+		return clue{catalogue.ParamsNotForwarded, droppedEvidence, t.alone() && idleAndFuller}
 	case roseByPrompt(before), roseByPrompt(m.lastFloor), piledUp:
-		return clue{model.ParamsNotForwarded, droppedEvidence, false}
+		return clue{catalogue.ParamsNotForwarded, droppedEvidence, false}
 	default:
 		return clue{}
 	}

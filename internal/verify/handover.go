@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -96,7 +97,7 @@ func (r *run) tryPair(ctx context.Context, p pair) (*trial, error) {
 		if lacksConnector(start.of(p.prefill)) {
 			evidence = append(evidence, noNIXLSeries)
 		}
-		r.find(p.prefill, fault{HopPrefill, model.TransferStopped, model.ParamsNotIssued}, evidence...)
+		r.find(p.prefill, fault{HopPrefill, model.TransferStopped, catalogue.ParamsNotIssued}, evidence...)
 		return nil, nil
 	}
 	t, err := r.try(context.WithoutCancel(ctx), start, p.decode, r.decodes, q)

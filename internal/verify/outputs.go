@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -84,7 +85,7 @@ func (r *run) compare(ctx context.Context, p pair, way string, hop Hop, transfer
 			}
 			return nil
 		case differ >= weightEnough && differ > 3*agree:
-			r.find(p.decode, fault{hop, model.TransferFailed, model.KVCorrupt},
+			r.find(p.decode, fault{hop, model.TransferFailed, catalogue.KVCorrupt},
 				fmt.Sprintf("On %d of %d prompts sent %s, the greedy answer left those that prefill and decode give alone, where these agree.", differ, prompts, way), example)
 			return nil
 		}

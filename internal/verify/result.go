@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/report"
 )
@@ -100,7 +101,7 @@ func (r *run) find(e engine, f fault, evidence ...string) {
 		if f.kind == model.TransferPartial || f.kind == model.BlocksStranded {
 			finding.Severity = model.Warning
 		}
-		finding.Summary, finding.Remedy = model.Describe(f.kind, f.cause)
+		finding.Summary, finding.Remedy = catalogue.Describe(f.kind, f.cause)
 		r.result.Findings = append(r.result.Findings, finding)
 	}
 	for _, line := range evidence {

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/internal/discover"
-	"github.com/kvscope/kvscope/internal/join"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/watch/join"
 )
 
 // firstListWait is how long the first round waits for the pods, so that engines start out with their labels.

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/discover/discovertest"
 	"github.com/kvscope/kvscope/internal/model"
 )
@@ -69,7 +70,7 @@ func TestCrashedEnginesLastLinesAreRead(t *testing.T) {
 			_, err = output.WriteString("RuntimeError: NIXL compatibility hash mismatch")
 			must(t, err)
 			_, causes := s.step()
-			equal(t, "causes", causes, []model.Cause{model.CompatHashMismatch})
+			equal(t, "causes", causes, []model.Cause{catalogue.CompatHashMismatch})
 			servers, _ := s.step()
 			equal(t, "servers left", len(servers), 0)
 		})
@@ -88,7 +89,7 @@ func TestRoundsGoOnWhileALogIsBeingRead(t *testing.T) {
 	equal(t, "reason", servers[0].Log.Down().Reason, model.ReasonTimeout)
 	slow(t.Context())()
 	servers, causes := s.step()
-	equal(t, "causes", causes, []model.Cause{model.CompatHashMismatch})
+	equal(t, "causes", causes, []model.Cause{catalogue.CompatHashMismatch})
 	equal(t, "up", servers[0].Log.Up(), true)
 }
 

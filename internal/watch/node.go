@@ -8,11 +8,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kvscope/kvscope/collectors/rdma"
-	"github.com/kvscope/kvscope/internal/gpus"
-	"github.com/kvscope/kvscope/internal/join"
+	"github.com/kvscope/kvscope/collectors/gpu"
+	"github.com/kvscope/kvscope/collectors/network"
+	"github.com/kvscope/kvscope/collectors/network/rdma"
 	"github.com/kvscope/kvscope/internal/model"
-	"github.com/kvscope/kvscope/internal/network"
+	"github.com/kvscope/kvscope/internal/watch/join"
 )
 
 // This file runs the collectors of the node's links, and of each server's use of them.
@@ -23,7 +23,7 @@ type LinkOptions struct {
 	// Devices picks the RDMA devices; nil picks all.
 	Devices *regexp.Regexp
 	// GPUs is nil to read none.
-	GPUs *gpus.Options
+	GPUs *gpu.Options
 	// Ports and Network, if set, stand in for the readers of the node's ports and of a server's network.
 	Ports   PortReader
 	Network func(server string) NetworkReader
@@ -50,10 +50,10 @@ type node struct {
 // lockedGPUs lets the end of a run wait for a reading, which ends with its context.
 type lockedGPUs struct {
 	sync.Mutex
-	reader *gpus.Reader
+	reader *gpu.Reader
 }
 
-func (l *lockedGPUs) read(ctx context.Context, query gpus.Query) ([]model.GPU, map[string]*model.Failure) {
+func (l *lockedGPUs) read(ctx context.Context, query gpu.Query) ([]model.GPU, map[string]*model.Failure) {
 	l.Lock()
 	defer l.Unlock()
 	if ctx.Err() != nil {
@@ -103,7 +103,7 @@ func (w *Watcher) beginGPUs(now time.Time) errand {
 		return nil
 	}
 	w.node.readingGPUs = true
-	query := gpus.Query{Idle: !slices.ContainsFunc(w.targets(), (*target).runsHere)}
+	query := gpu.Query{Idle: !slices.ContainsFunc(w.targets(), (*target).runsHere)}
 	if w.pods != nil {
 		view := w.pods.View()
 		query.Exporter, query.GPUsGiven = view.DCGMExporter(), view.EnginesHaveGPUs()

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/collectors/host"
-	"github.com/kvscope/kvscope/collectors/sockets"
+	"github.com/kvscope/kvscope/collectors/network/sockets"
 	"github.com/kvscope/kvscope/internal/model"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/prometheus/common/config"
 
-	"github.com/kvscope/kvscope/collectors/sockets"
+	"github.com/kvscope/kvscope/collectors/network/sockets"
 	"github.com/kvscope/kvscope/collectors/vllm"
 	"github.com/kvscope/kvscope/internal/discover"
 	"github.com/kvscope/kvscope/internal/model"

@@ -11,12 +11,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kvscope/kvscope/collectors/gpu"
 	"github.com/kvscope/kvscope/ebpf"
 	"github.com/kvscope/kvscope/internal/config"
 	"github.com/kvscope/kvscope/internal/discover"
-	"github.com/kvscope/kvscope/internal/gpus"
-	"github.com/kvscope/kvscope/internal/kube"
-	"github.com/kvscope/kvscope/internal/launch"
+	"github.com/kvscope/kvscope/internal/discover/kube"
+	"github.com/kvscope/kvscope/internal/engine/launch"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -138,7 +138,7 @@ func (w *Watcher) Run(ctx context.Context, use func(Round) error) error {
 	}
 	if options := w.Links.GPUs; options != nil {
 		options.Interval, options.ProcPath = w.Interval, w.ProcPath
-		w.node.gpus = &lockedGPUs{reader: gpus.New(*options)}
+		w.node.gpus = &lockedGPUs{reader: gpu.New(*options)}
 		defer w.node.gpus.close()
 	}
 	ctx, cancel := context.WithCancel(ctx)

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/collectors/connector"
-	"github.com/kvscope/kvscope/internal/join"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/watch/join"
 )
 
 // This file runs the collectors that keep hold of a server's processes: of their memory, and of their probes.

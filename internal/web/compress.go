@@ -6,13 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kvscope/kvscope/internal/spare"
+	"github.com/kvscope/kvscope/internal/proc/bufferpool"
 )
 
 // compressor is nil inside until its first use.
 type compressor struct{ *gzip.Writer }
 
-var compressors spare.Slot[compressor]
+var compressors bufferpool.Slot[compressor]
 
 // compressed uses gzip's fastest level, which promhttp does not offer.
 func compressed(next http.Handler) http.HandlerFunc {

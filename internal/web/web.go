@@ -12,8 +12,8 @@ import (
 
 	"github.com/kvscope/kvscope/internal/metrics"
 	"github.com/kvscope/kvscope/internal/model"
-	"github.com/kvscope/kvscope/internal/page"
 	"github.com/kvscope/kvscope/internal/report"
+	"github.com/kvscope/kvscope/internal/web/statuspage"
 )
 
 const maxScrapesInFlight = 40
@@ -31,7 +31,7 @@ type Exporter interface {
 
 // Options are the settings of the HTTP interface.
 type Options struct {
-	Page   *page.Page
+	Page   *statuspage.Page
 	Access Access
 }
 
@@ -42,7 +42,7 @@ func Handler(exporter Exporter, options Options, logger *slog.Logger) http.Handl
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
 		status := options.Access.limit(r, exporter.Status())
-		now := page.Moment{Status: status, Stalled: exporter.Stalled(), BadConfig: !exporter.ConfigLoaded()}
+		now := statuspage.Moment{Status: status, Stalled: exporter.Stalled(), BadConfig: !exporter.ConfigLoaded()}
 		if err := options.Page.Write(w, r, now); err != nil {
 			logger.Error("The status page cannot be made", "err", err)
 			http.Error(w, "The status page cannot be made.", http.StatusInternalServerError)

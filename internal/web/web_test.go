@@ -12,8 +12,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
-	"github.com/kvscope/kvscope/internal/page"
+	"github.com/kvscope/kvscope/internal/web/statuspage"
 )
 
 type fake struct {
@@ -29,7 +30,7 @@ func (f fake) Reload() error         { return f.reloadErr }
 func (f fake) ConfigLoaded() bool    { return f.reloadErr == nil }
 
 func (f fake) handler(access Access) http.Handler {
-	return Handler(f, Options{Page: page.New(page.Options{Interval: time.Second}), Access: access}, slog.New(slog.DiscardHandler))
+	return Handler(f, Options{Page: statuspage.New(statuspage.Options{Interval: time.Second}), Access: access}, slog.New(slog.DiscardHandler))
 }
 
 func (f fake) ask(request string) *httptest.ResponseRecorder {
@@ -87,7 +88,7 @@ func expectJSON(t *testing.T, reply *httptest.ResponseRecorder, text string) {
 
 func TestFindings(t *testing.T) {
 	status := &model.Status{Findings: []model.Finding{{
-		Engine: "llm/decode-0", Pool: "llm/qwen", Kind: model.TransferStopped, Cause: model.ParamsNotForwarded, Severity: model.Critical,
+		Engine: "llm/decode-0", Pool: "llm/qwen", Kind: model.TransferStopped, Cause: catalogue.ParamsNotForwarded, Severity: model.Critical,
 		Summary: "S", Evidence: []string{"E"}, Remedy: "R", RaisedAt: time.Date(2026, 12, 25, 8, 0, 0, 0, time.UTC),
 	}}}
 	expectJSON(t, fake{status: status}.ask("GET /api/v1/findings"), `{"findings": [{

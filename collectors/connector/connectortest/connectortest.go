@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kvscope/kvscope/internal/cpython/cpythontest"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/proc/cpython/cpythontest"
 	"github.com/kvscope/kvscope/internal/testenv"
 )
 

@@ -1,8 +1,0 @@
-//go:build !cgo
-
-package dcgm
-
-import "github.com/kvscope/kvscope/internal/gpulib"
-
-// NewReader returns a reader that only says why it cannot read DCGM.
-func NewReader(Options) gpulib.NoCgo { return gpulib.NoCgo{} }

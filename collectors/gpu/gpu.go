@@ -1,0 +1,143 @@
+// Package gpu reads the node's GPUs from NVML, DCGM and dcgm-exporter, whichever is there, and
+// gives each GPU once, with counters that only rise.
+package gpu
+
+import (
+	"cmp"
+	"context"
+	"net/url"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/kvscope/kvscope/collectors/gpu/dcgm"
+	"github.com/kvscope/kvscope/collectors/gpu/dcgmexporter"
+	"github.com/kvscope/kvscope/collectors/gpu/nvml"
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+// Options say which sources are read, and how.
+type Options struct {
+	NVML, DCGM, Exporter bool
+	// ExporterURL is nil to read the one that a Query names.
+	ExporterURL *url.URL
+	// NVMLLibrary and DCGMAddress have the usual values when empty.
+	NVMLLibrary, DCGMAddress    string
+	DCGMEmbedded, DCGMProfiling bool
+	// Interval is the time between readings: 5 s when zero.
+	Interval time.Duration
+	// ProcPath shows whether the node has a driver. No library is looked for there.
+	ProcPath string
+}
+
+type source interface {
+	Read(context.Context) ([]model.GPU, *model.Failure)
+	Close()
+}
+
+// Reader reads the GPUs. A process has one at a time, and it is not safe for concurrent use.
+type Reader struct {
+	options    Options
+	nvml, dcgm source
+	exporter   *dcgmexporter.Reader
+	// ledgers are by UUID. They outlast a GPU's absence, and a node has few.
+	ledgers map[string]*ledger
+}
+
+// New returns a Reader that has loaded nothing yet.
+func New(options Options) *Reader {
+	r := &Reader{options: options, nvml: disabled{}, dcgm: disabled{}, exporter: dcgmexporter.NewReader(), ledgers: map[string]*ledger{}}
+	interval := cmp.Or(options.Interval, 5*time.Second)
+	if options.NVML {
+		r.nvml = nvml.NewReader(nvml.Options{Library: options.NVMLLibrary, Interval: interval})
+	}
+	if options.DCGM {
+		r.dcgm = dcgm.NewReader(dcgm.Options{
+			Address: options.DCGMAddress, Embedded: options.DCGMEmbedded, Profiling: options.DCGMProfiling, Interval: interval,
+		})
+	}
+	return r
+}
+
+// Query is what a reading needs to know of the node.
+type Query struct {
+	// Idle is set while no engine runs there.
+	Idle bool
+	// Exporter is the page of its dcgm-exporter pod, if one is in sight.
+	Exporter *url.URL
+	// GPUsGiven is set if an engine's pod has NVIDIA GPUs.
+	GPUsGiven bool
+}
+
+// Read returns the GPUs, sorted by UUID, and how each source is: nil if up.
+// It returns when ctx ends, even if a library hangs.
+func (r *Reader) Read(ctx context.Context, query Query) (gpus []model.GPU, sources map[string]*model.Failure) {
+	var fromNVML, fromDCGM, fromExporter []model.GPU
+	var nvmlFailure, dcgmFailure, exporterFailure *model.Failure
+	var others sync.WaitGroup
+	others.Go(func() {
+		fromDCGM, dcgmFailure = readUnless(ctx, query.Idle && r.options.DCGM && r.options.DCGMEmbedded, r.dcgm)
+	})
+	others.Go(func() { fromExporter, exporterFailure = r.readExporter(ctx, query) })
+	fromNVML, nvmlFailure = readUnless(ctx, query.Idle && r.options.NVML, r.nvml)
+	others.Wait()
+
+	// With nothing else to read them, GPUs that kvscope cannot reach are a mistake.
+	if nvmlFailure != nil && dcgmFailure != nil && exporterFailure != nil {
+		if nvmlFailure.Reason == model.ReasonNoDriver && r.nodeHasDriver() {
+			nvmlFailure = model.Failf(model.ReasonHidden, "this node has NVIDIA's driver, but kvscope lacks its library or devices: %v", nvmlFailure)
+		}
+		if exporterFailure == errNoExporter && query.GPUsGiven {
+			exporterFailure = model.Failf(model.ReasonHidden, "an engine has GPUs, but %v: run one, let kvscope see its namespace, or give --collector.dcgm.exporter-url", errNoExporter)
+		}
+	}
+	return r.merge(fromNVML, fromDCGM, fromExporter),
+		map[string]*model.Failure{model.SourceNVML: nvmlFailure, model.SourceDCGM: dcgmFailure, model.SourceDCGMExporter: exporterFailure}
+}
+
+// readUnless lets go of a source that holds the devices open, so that the driver can be unloaded as soon as its engines have left.
+func readUnless(ctx context.Context, idle bool, from source) ([]model.GPU, *model.Failure) {
+	if idle {
+		from.Close()
+		return nil, model.Failf(model.ReasonNoProcess, "no engine runs on this node, so its GPUs are not held open")
+	}
+	return from.Read(ctx)
+}
+
+var errNoExporter = model.Failf(model.ReasonNoDriver, "no dcgm-exporter pod is in sight on this node")
+
+func (r *Reader) readExporter(ctx context.Context, query Query) ([]model.GPU, *model.Failure) {
+	switch {
+	case !r.options.Exporter:
+		return nil, errDisabled
+	case r.options.ExporterURL != nil:
+		return r.exporter.Read(ctx, dcgmexporter.Page{URL: r.options.ExporterURL})
+	case query.Exporter != nil:
+		return r.exporter.Read(ctx, dcgmexporter.Page{URL: query.Exporter, InPod: true})
+	default:
+		return nil, errNoExporter
+	}
+}
+
+// Close lets go of the libraries. It does not wait for a call that hangs.
+func (r *Reader) Close() {
+	r.dcgm.Close()
+	r.nvml.Close()
+	r.exporter.Close()
+}
+
+func (r *Reader) nodeHasDriver() bool {
+	_, err := os.Stat(filepath.Join(cmp.Or(r.options.ProcPath, "/proc"), "driver", "nvidia", "version"))
+	return err == nil
+}
+
+var errDisabled = model.Failf(model.ReasonDisabled, "its collector is switched off")
+
+type disabled struct{}
+
+func (disabled) Read(context.Context) ([]model.GPU, *model.Failure) {
+	return nil, errDisabled
+}
+
+func (disabled) Close() {}

@@ -1,0 +1,68 @@
+package rdma
+
+import (
+	"context"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/proc"
+)
+
+// maxPodDevices is twice the cards of the largest node.
+const maxPodDevices = 64
+
+// PodReader reads the devices that were moved into one pod, which the node no
+// longer shows. It is not safe for concurrent use.
+type PodReader struct {
+	procPath string
+	node     proc.Sysfs
+	poller
+}
+
+// NewPodReader returns a PodReader of the devices whose names match the filter, or of all if it is nil.
+func NewPodReader(procPath, sysPath string, filter *regexp.Regexp) *PodReader {
+	return &PodReader{procPath, proc.NodeSysfs(sysPath), newPoller(filter)}
+}
+
+// Read returns the ports that the process's sysfs shows and the node's does not, as Reader would.
+func (r *PodReader) Read(ctx context.Context, pid int) []model.RDMAPort {
+	folder := filepath.Join(r.procPath, strconv.Itoa(pid))
+	pod, err := proc.SysfsInside(folder)
+	if err != nil {
+		return nil
+	}
+	defer pod.Close()
+	namespace, err := os.Readlink(filepath.Join(folder, "ns/net"))
+	if err != nil {
+		return nil // without it, they would pass for the node's
+	}
+
+	names, _ := pod.List(proc.RDMAClass)
+	names = slices.DeleteFunc(r.wanted(names), func(name string) bool { return r.onNode(pod, name) })
+	names = names[:min(len(names), maxPodDevices)]
+	if len(r.devices) >= 2*maxPodDevices {
+		// Hung devices under ever new names would take a thread each.
+		names = slices.DeleteFunc(names, func(name string) bool { return r.devices[name] == nil })
+	}
+	ports := r.poll(ctx, pod, names)
+	for i := range ports {
+		ports[i].Namespace = namespace
+	}
+	return ports
+}
+
+// onNode takes a device of the same name for the same, unless their GUIDs differ.
+func (r *PodReader) onNode(pod proc.Sysfs, name string) bool {
+	device := path.Join(proc.RDMAClass, name)
+	if !r.node.Has(device) {
+		return false
+	}
+	ours, _ := r.node.Text(path.Join(device, "node_guid"))
+	theirs, _ := pod.Text(path.Join(device, "node_guid"))
+	return ours == "" || theirs == "" || ours == theirs
+}

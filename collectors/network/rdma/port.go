@@ -1,0 +1,94 @@
+package rdma
+
+import (
+	"math"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/proc"
+)
+
+// wordBytes is the unit of the standard data counters, whatever the link's width.
+const wordBytes = 4
+
+func readPort(tree proc.Sysfs, device string, number int, m *memory, now time.Time) model.RDMAPort {
+	f := &files{memory: m, tree: tree, folder: path.Join(proc.RDMAClass, device, "ports", strconv.Itoa(number)), now: now, listed: map[string][]string{}}
+	port := model.RDMAPort{Device: device, Port: number, Software: tree.IsSoftware(device)}
+	if port.State, _ = read(f, "state", parseState); port.State != "" && port.State != m.state {
+		// What failed on a port that was down may work now.
+		m.state = port.State
+		clear(m.failed)
+	}
+	port.PhysicalState, _ = read(f, "phys_state", parseState)
+	port.Rate, _ = read(f, "rate", parseRate)
+	port.Fabric = fabric(f, device)
+	port.Traffic.TransmitBytes = carried(f, &port, "port_xmit_data", "tx_bytes")
+	port.Traffic.ReceiveBytes = carried(f, &port, "port_rcv_data", "rx_bytes")
+
+	for _, counter := range model.RDMACounters {
+		if !f.has(counter.Folder) {
+			// Soft RoCE has no standard set, and keeps a wide link_downed among its own.
+			counter.Folder, counter.Bits = model.RDMADriver, 64
+		}
+		count, ok := read(f, path.Join(counter.Folder, counter.Name), parseCount)
+		if !ok {
+			continue
+		}
+		if port.Counters == nil {
+			port.Counters = map[string]uint64{}
+		}
+		port.Counters[counter.Name] = count
+		if counter.Full(count) {
+			port.Saturated = append(port.Saturated, counter.Name)
+		}
+	}
+	port.Unreadable = f.unreadable
+	slices.Sort(port.Saturated)
+	slices.Sort(port.Unreadable)
+	return port
+}
+
+func fabric(f *files, device string) string {
+	layer, _ := read(f, "link_layer", func(text string) (string, bool) { return text, true })
+	switch {
+	// Ethernet cards of other makers have tx_bytes too.
+	case f.tree.IsEFA(device), layer != "Ethernet" && f.has("hw_counters/tx_bytes") && !f.has(model.RDMAStandard):
+		return model.FabricEFA
+	case layer == "InfiniBand":
+		return model.FabricInfiniBand
+	case layer != "Ethernet":
+		return ""
+	}
+	if kind, _ := f.tree.Text(path.Join(proc.RDMAClass, device, "node_type")); strings.HasSuffix(kind, " RNIC") {
+		return model.FabricIWARP
+	}
+	return model.FabricRoCE
+}
+
+// carried returns the bytes in one direction. A counter that has stopped gives
+// none, since it would pass for an idle port, and so for a fallback to TCP.
+func carried(f *files, port *model.RDMAPort, inWords, inBytes string) *uint64 {
+	standard, extended := path.Join(model.RDMAStandard, inWords), "counters_ext/"+inWords+"_64"
+	if !f.has(standard) && !f.has(extended) {
+		if count, ok := read(f, path.Join(model.RDMADriver, inBytes), parseCount); ok {
+			return &count
+		}
+		return nil
+	}
+	words, ok := read(f, standard, parseCount)
+	stopped := ok && words == math.MaxUint32
+	if f.has(extended) && (stopped || !f.has(standard)) {
+		words, ok = read(f, extended, parseCount)
+		stopped = false
+	}
+	if stopped || ok && words > math.MaxUint64/wordBytes {
+		port.Saturated = append(port.Saturated, inWords)
+	} else if ok {
+		return new(words * wordBytes)
+	}
+	return nil
+}

@@ -1,0 +1,84 @@
+// Package rdma reads the ports of InfiniBand, RoCE and EFA devices from sysfs,
+// the node's and a pod's. It opens no device. It serves only the kvscope binary.
+package rdma
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"maps"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/proc"
+)
+
+// Reader reads the node's ports. It is not safe for concurrent use.
+type Reader struct {
+	sysPath string
+	poller
+}
+
+// NewReader returns a Reader of the devices whose names match the filter, or of all if it is nil.
+func NewReader(sysPath string, filter *regexp.Regexp) *Reader {
+	return &Reader{sysPath, newPoller(filter)}
+}
+
+// Read returns the ports, sorted by device and number. Those of a device that
+// does not answer within two seconds, or before ctx ends, have only a Failure.
+func (r *Reader) Read(ctx context.Context) ([]model.RDMAPort, *model.Failure) {
+	node := proc.NodeSysfs(r.sysPath)
+	names, err := node.List(proc.RDMAClass)
+	ports := r.poll(ctx, node, r.wanted(names))
+	switch {
+	case len(ports) > 0:
+		return ports, nil
+	case errors.Is(err, fs.ErrPermission):
+		return nil, model.Failf(model.ReasonDenied, "RDMA devices cannot be listed: %v", err)
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return nil, model.Failf(model.ReasonMalformed, "RDMA devices cannot be listed: %v", err)
+	case len(names) > 0 && len(r.devices) == 0:
+		return nil, model.Failf(model.ReasonNoDevice, "--collector.rdma.devices matches no RDMA device in %s", r.sysPath)
+	}
+	return nil, model.Failf(model.ReasonNoDevice, "%s shows no RDMA port", r.sysPath)
+}
+
+// poller reads devices side by side, since each file is a command to firmware that may never answer.
+type poller struct {
+	filter   *regexp.Regexp
+	patience time.Duration
+	now      func() time.Time
+	devices  map[string]*device
+}
+
+func newPoller(filter *regexp.Regexp) poller {
+	return poller{filter: filter, patience: 2 * time.Second, now: time.Now, devices: map[string]*device{}}
+}
+
+func (p *poller) wanted(names []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		return model.CleanLabel(name) != name || p.filter != nil && !p.filter.MatchString(name)
+	})
+}
+
+func (p *poller) poll(ctx context.Context, tree proc.Sysfs, names []string) []model.RDMAPort {
+	// A hung device is remembered even when gone, so that it cannot come back to hang another thread.
+	maps.DeleteFunc(p.devices, func(name string, d *device) bool { return !slices.Contains(names, name) && !d.busy() })
+	ctx, cancel := context.WithTimeout(ctx, p.patience)
+	defer cancel()
+
+	var waits []func(context.Context) []model.RDMAPort
+	for _, name := range names {
+		if p.devices[name] == nil {
+			p.devices[name] = &device{name: name, memory: map[int]*memory{}}
+		}
+		waits = append(waits, p.devices[name].begin(tree, p.now()))
+	}
+	var ports []model.RDMAPort
+	for _, wait := range waits {
+		ports = append(ports, wait(ctx)...)
+	}
+	return ports
+}

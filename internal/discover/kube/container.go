@@ -1,0 +1,202 @@
+package kube
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/kvscope/kvscope/internal/engine/launch"
+)
+
+// Container is all that is kept of a container.
+type Container struct {
+	Name string
+	// ID is the runtime's, without its prefix. It changes with each start.
+	ID      string
+	Running bool
+	// Command is nil unless its spec starts vLLM. PortSure says that nothing unknown may change its port.
+	Command  *launch.Command
+	PortSure bool
+	// Annotated and Suspected mark one without a Command that its pod's annotations or labels point to.
+	Annotated, Suspected bool
+	// Ports are the TCP ports that it declares, and StackPort the one of them that its stack serves metrics on.
+	Ports     []int
+	StackPort int
+	Probes    []Probe
+
+	sideChannelPort int
+	// nvidiaGPUs is set if it asks for some.
+	nvidiaGPUs bool
+}
+
+// Probe is a port at the pod's IP to which the kubelet sends HTTP.
+type Probe struct {
+	Port int
+	TLS  bool
+	// Reported is set if the pod's status shows its outcome, and Passed if that is good.
+	Reported, Passed bool
+}
+
+// IsEngine reports whether the container runs vLLM, or may.
+func (c *Container) IsEngine() bool { return c.Command != nil || c.Annotated || c.Suspected }
+
+// Reserves reports whether its spec shows that port may be a side channel or an event publisher.
+func (c Container) Reserves(port int) bool {
+	return port == c.sideChannelPort || c.Command != nil && c.Command.Reserves(port)
+}
+
+// maxContainers bounds the work that one pod can cause.
+const maxContainers = 32
+
+func containersOf(pod *corev1.Pod) []Container {
+	// An init container that keeps running is a sidecar.
+	specs := slices.Clone(pod.Spec.Containers)
+	for _, spec := range pod.Spec.InitContainers {
+		if spec.RestartPolicy != nil && *spec.RestartPolicy == corev1.ContainerRestartPolicyAlways {
+			specs = append(specs, spec)
+		}
+	}
+	statuses := slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses)
+	containers := make([]Container, len(specs))
+	for i := range specs {
+		spec, c := &specs[i], &containers[i]
+		var status corev1.ContainerStatus
+		if at := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == spec.Name }); at >= 0 {
+			status = statuses[at]
+		}
+		c.Name, c.Running = spec.Name, status.State.Running != nil
+		_, c.nvidiaGPUs = spec.Resources.Limits["nvidia.com/gpu"]
+		_, c.ID, _ = strings.Cut(status.ContainerID, "://")
+		if i < maxContainers {
+			resolved := resolve(pod, spec)
+			c.Command, c.PortSure = launch.ParseContainer(resolved)
+			c.sideChannelPort = resolved.SideChannelPort()
+		}
+		for _, port := range spec.Ports {
+			if cmp.Or(port.Protocol, corev1.ProtocolTCP) == corev1.ProtocolTCP {
+				c.Ports = append(c.Ports, int(port.ContainerPort))
+			}
+		}
+		c.addProbe(spec, spec.ReadinessProbe, status.Ready)
+		c.addProbe(spec, spec.StartupProbe, status.Started != nil && *status.Started)
+		c.addProbe(spec, spec.LivenessProbe, false)
+	}
+	return containers
+}
+
+func (c *Container) addProbe(spec *corev1.Container, probe *corev1.Probe, passed bool) {
+	if probe == nil || probe.HTTPGet == nil || probe.HTTPGet.Host != "" {
+		return
+	}
+	port := int(probe.HTTPGet.Port.IntVal)
+	if probe.HTTPGet.Port.Type == intstr.String {
+		port = namedPort(spec, probe.HTTPGet.Port.StrVal)
+	}
+	if port != 0 {
+		c.Probes = append(c.Probes, Probe{Port: port, TLS: probe.HTTPGet.Scheme == corev1.URISchemeHTTPS, Reported: probe != spec.LivenessProbe, Passed: passed})
+	}
+}
+
+func namedPort(spec *corev1.Container, name string) int {
+	for _, port := range spec.Ports {
+		if port.Name == name {
+			return int(port.ContainerPort)
+		}
+	}
+	return 0
+}
+
+// suspect gives each container its stack's port. If no spec shows vLLM, as when
+// a script in the image starts it, it marks the container that most likely runs it.
+func (p *Pod) suspect(from *corev1.Pod, stack stack) {
+	likeliest, best := -1, -1
+	for i := range from.Spec.Containers {
+		spec, c := &from.Spec.Containers[i], &p.Containers[i]
+		port := stack.port
+		if stack.ray {
+			port = cmp.Or(namedPort(spec, "metrics"), port)
+			c.Probes = nil // they ask Ray's own services
+		}
+		if slices.Contains(c.Ports, port) {
+			c.StackPort = port
+		}
+		score := 0
+		for _, sign := range []bool{slices.Contains(c.Ports, p.Access.Port), hasGPU(spec), c.StackPort != 0} {
+			if score *= 2; sign {
+				score++
+			}
+		}
+		if score > best {
+			likeliest, best = i, score
+		}
+	}
+	if likeliest >= 0 && !slices.ContainsFunc(p.Containers, func(c Container) bool { return c.Command != nil }) {
+		c := &p.Containers[likeliest]
+		c.Annotated = !stack.ray && (p.Access.Port != 0 || from.Annotations[annotationRole] != "")
+		c.Suspected = !c.Annotated && (stack.ray || stack.role != "")
+	}
+}
+
+func hasGPU(spec *corev1.Container) bool {
+	for resource := range spec.Resources.Limits {
+		if strings.HasSuffix(string(resource), "/gpu") {
+			return true
+		}
+	}
+	return false
+}
+
+var reference = regexp.MustCompile(`\$\$|\$\([\w.-]+\)`)
+
+// maxExpandedBytes bounds what one container's references expand to.
+const maxExpandedBytes = 256 << 10
+
+// resolve expands $(NAME) as the kubelet does. Secrets and ConfigMaps are never read.
+func resolve(pod *corev1.Pod, spec *corev1.Container) launch.Container {
+	resolved := launch.Container{Image: spec.Image, Env: map[string]string{}, Follower: cmp.Or(pod.Labels[labelWorkerIndex], "0") != "0"}
+	budget := maxExpandedBytes
+	expand := func(text string) string {
+		return reference.ReplaceAllStringFunc(text, func(found string) string {
+			if found == "$$" {
+				return "$"
+			}
+			value, known := resolved.Env[found[2:len(found)-1]]
+			if budget -= len(value); !known || budget < 0 {
+				return launch.Unknown
+			}
+			return value
+		})
+	}
+	for _, variable := range spec.Env {
+		value := expand(variable.Value)
+		if variable.ValueFrom != nil {
+			value = cmp.Or(field(pod, variable.ValueFrom.FieldRef), launch.Unknown)
+		}
+		resolved.Env[variable.Name] = value
+	}
+	for _, word := range spec.Command {
+		resolved.Command = append(resolved.Command, expand(word))
+	}
+	for _, word := range spec.Args {
+		resolved.Args = append(resolved.Args, expand(word))
+	}
+	return resolved
+}
+
+// field returns a value of the downward API, or nothing.
+func field(pod *corev1.Pod, selector *corev1.ObjectFieldSelector) string {
+	if selector == nil {
+		return ""
+	}
+	if label, isLabel := strings.CutPrefix(selector.FieldPath, "metadata.labels['"); isLabel {
+		return pod.Labels[strings.TrimSuffix(label, "']")]
+	}
+	return map[string]string{
+		"metadata.name": pod.Name, "metadata.namespace": pod.Namespace, "spec.nodeName": pod.Spec.NodeName,
+		"status.podIP": pod.Status.PodIP, "status.hostIP": pod.Status.HostIP,
+	}[selector.FieldPath]
+}

@@ -1,0 +1,125 @@
+package launch
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/kvscope/kvscope/internal/config/yamlsize"
+)
+
+// fileArguments turns the named settings of a --config file into arguments.
+// vLLM puts them before the command line's, and parses all as one.
+func fileArguments(path string, readFile func(string) ([]byte, error)) ([]string, error) {
+	content, err := readFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("its --config file cannot be read: %w", err)
+	}
+	// Nodes, because Python takes the repeated keys that decoding to a map refuses.
+	var document yaml.Node
+	if yaml.Unmarshal(content, &document) != nil || len(document.Content) != 1 || document.Content[0].Kind != yaml.MappingNode {
+		return nil, errors.New("its --config file is not a YAML mapping") // the parser's message could quote a secret
+	}
+	if err := yamlsize.Check(&document); err != nil {
+		return nil, fmt.Errorf("its --config file is too large: %w", err)
+	}
+
+	var args []string
+	keys, values := members(document.Content[0])
+	for _, key := range keys {
+		flag, _, _ := strings.Cut(key, ".")
+		if _, known := lookupFlag("--" + flag); known {
+			args = append(args, arguments(key, pythonValue(values[key]))...)
+		}
+	}
+	return args, nil
+}
+
+func arguments(key string, value any) []string {
+	switch value := value.(type) {
+	case nil:
+		return []string{"--" + key, "None"}
+	case bool:
+		if !value && !strings.Contains(key, ".") {
+			return []string{"--no-" + key}
+		}
+		return []string{"--" + key + "=" + fmt.Sprint(value)}
+	case map[string]any:
+		return []string{"--" + key, jsonText(value)}
+	case []any:
+		if len(value) == 0 {
+			return nil
+		}
+		args := []string{"--" + key}
+		for _, item := range value {
+			args = append(args, fmt.Sprint(item))
+		}
+		return args
+	default:
+		return []string{"--" + key + "=" + fmt.Sprint(value)}
+	}
+}
+
+// members returns a mapping's keys in order. The last of a repeated key wins, and any key wins over a merged one.
+func members(mapping *yaml.Node) (keys []string, values map[string]*yaml.Node) {
+	values = map[string]*yaml.Node{}
+	var add func(node *yaml.Node)
+	add = func(node *yaml.Node) {
+		if node = cmp.Or(node.Alias, node); node.Kind == yaml.SequenceNode {
+			for _, merged := range slices.Backward(node.Content) {
+				add(merged)
+			}
+			return
+		}
+		for pair := range slices.Chunk(node.Content, 2) {
+			if pair[0].Tag == mergeTag {
+				add(pair[1])
+			}
+		}
+		for pair := range slices.Chunk(node.Content, 2) {
+			if key := pair[0].Value; pair[0].Tag != mergeTag {
+				if values[key] == nil {
+					keys = append(keys, key)
+				}
+				values[key] = pair[1]
+			}
+		}
+	}
+	add(mapping)
+	return keys, values
+}
+
+const mergeTag = "!!merge"
+
+var oldBooleans = map[string]bool{"yes": true, "on": true, "no": false, "off": false}
+
+// pythonValue follows Python, which reads YAML 1.1, as far as JSON can hold the result.
+func pythonValue(node *yaml.Node) (value any) {
+	switch node = cmp.Or(node.Alias, node); node.Kind {
+	case yaml.MappingNode:
+		object := map[string]any{}
+		keys, values := members(node)
+		for _, key := range keys {
+			object[key] = pythonValue(values[key])
+		}
+		return object
+	case yaml.SequenceNode:
+		list := []any{}
+		for _, item := range node.Content {
+			list = append(list, pythonValue(item))
+		}
+		return list
+	default:
+		if truth, is := oldBooleans[strings.ToLower(node.Value)]; is && node.Style == 0 {
+			return truth
+		}
+		if node.ShortTag() == "!!timestamp" || node.Decode(&value) != nil || jsonText(value) == invalid {
+			return node.Value
+		}
+		return value
+	}
+}

@@ -1,0 +1,154 @@
+// Package exporter ties the parts of a running kvscope together: it judges each
+// round of the watcher, and serves the outcome.
+package exporter
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	toolkit "github.com/prometheus/exporter-toolkit/web"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kvscope/kvscope/internal/config"
+	"github.com/kvscope/kvscope/internal/detect"
+	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/report"
+	"github.com/kvscope/kvscope/internal/watch"
+	"github.com/kvscope/kvscope/internal/watch/join"
+	"github.com/kvscope/kvscope/internal/web"
+	"github.com/kvscope/kvscope/internal/web/statuspage"
+)
+
+const (
+	headerTimeout   = 10 * time.Second
+	idleTimeout     = 5 * time.Minute
+	shutdownTimeout = 5 * time.Second
+)
+
+// Exporter is one running kvscope.
+type Exporter struct {
+	Watcher *watch.Watcher
+	Config  *config.File
+	Logger  *slog.Logger
+	// Node names the machine on the status page, and Notice heads it. Either may be empty.
+	Node, Notice string
+	// ShowRequests gives request ids and log lines to every client.
+	ShowRequests bool
+	// OnRound, if set, hears the outcome of each round.
+	OnRound func(*model.Status, []detect.Event)
+
+	status atomic.Pointer[model.Status]
+	page   *statuspage.Page
+	// blindSpots are the last ones logged, by engine.
+	blindSpots map[string][]string
+}
+
+// Run watches and serves until ctx ends, and then lets open requests finish.
+func (e *Exporter) Run(ctx context.Context, flags *toolkit.FlagConfig) error {
+	e.page = statuspage.New(statuspage.Options{Node: e.Node, Notice: e.Notice, Interval: e.Watcher.Interval})
+	access := web.Access{Everyone: e.ShowRequests, ConfigFile: *flags.WebConfigFile}
+	handler := web.Handler(e, web.Options{Page: e.page, Access: access}, e.Logger)
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout}
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		judge := detect.New()
+		return e.Watcher.Run(ctx, func(round watch.Round) error {
+			e.judge(judge, round)
+			return nil
+		})
+	})
+	group.Go(func() error {
+		if err := toolkit.ListenAndServe(server, flags, e.Logger); !errors.Is(err, http.ErrServerClosed) {
+			return err
+		}
+		return nil
+	})
+	group.Go(func() error {
+		<-ctx.Done()
+		e.Logger.Info("Stopping")
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
+		defer cancel()
+		if server.Shutdown(grace) != nil {
+			return server.Close()
+		}
+		return nil
+	})
+	return group.Wait()
+}
+
+func (e *Exporter) judge(judge *detect.Judge, round watch.Round) {
+	_ = e.Reload() // a failure is logged, and exported
+	cfg := e.Config.Current()
+	status, events := judge.Next(join.Snapshot(round.Time, round.Node, round.Readings(), cfg))
+	status.ConfigFitted = cfg.Fitted()
+	e.page.Record(status)
+	e.status.Store(status)
+
+	e.logBlindSpots(status)
+	for _, event := range events {
+		e.logEvent(event)
+	}
+	if e.OnRound != nil {
+		e.OnRound(status, events)
+	}
+}
+
+func (e *Exporter) logEvent(event detect.Event) {
+	f, level := event.Finding, slog.LevelWarn
+	if event.Change == detect.Cleared || f.Severity == model.Info {
+		level = slog.LevelInfo
+	}
+	e.Logger.Log(context.Background(), level, "A finding changed", "change", event.Change, "engine", f.Engine, "pool", f.Pool,
+		"kind", f.Kind, "cause", f.Cause, "severity", f.Severity, "evidence", strings.Join(f.Evidence, " "))
+}
+
+// logBlindSpots says once what the detectors lack on an engine that does answer.
+func (e *Exporter) logBlindSpots(status *model.Status) {
+	logged := e.blindSpots
+	e.blindSpots = make(map[string][]string, len(status.Engines))
+	for _, assessment := range status.Engines {
+		name := assessment.Engine.Name
+		if e.blindSpots[name] = logged[name]; !assessment.Engine.Metrics.Up() {
+			continue
+		}
+		e.blindSpots[name] = report.BlindSpots(assessment)
+		for _, spot := range e.blindSpots[name] {
+			if !slices.Contains(logged[name], spot) {
+				e.Logger.Warn("An engine is not fully covered", "engine", name, "detail", spot)
+			}
+		}
+	}
+}
+
+// Status returns the outcome of the latest round, or nil before the first.
+func (e *Exporter) Status() *model.Status { return e.status.Load() }
+
+// Now returns the time by the clock of the rounds.
+func (e *Exporter) Now() time.Time { return e.Watcher.Now() }
+
+// Stalled reports whether rounds have stopped coming.
+func (e *Exporter) Stalled() bool {
+	status := e.Status()
+	return status != nil && e.Now().Sub(status.Time) > max(time.Minute, 3*e.Watcher.Interval)
+}
+
+// Reload reads the config file again. Its settings apply from the next round.
+func (e *Exporter) Reload() error {
+	changed, err := e.Config.Reload()
+	if changed && err != nil {
+		e.Logger.Error("The config file is bad; its last good version stays in force", "err", err)
+	} else if changed {
+		e.Logger.Info("Reloaded the config file")
+	}
+	return err
+}
+
+// ConfigLoaded reports whether the last reload succeeded.
+func (e *Exporter) ConfigLoaded() bool { return e.Config.Loaded() }

@@ -1,0 +1,102 @@
+package statuspage
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+func TestBreaksAreNeitherZeroNorSpikes(t *testing.T) {
+	// Each changes the engine in round 3, or from then on; false takes it away.
+	for name, test := range map[string]struct {
+		change         func(round int, m *model.Reading[model.Metrics]) bool
+		runs, restarts int
+	}{
+		"steady": {func(int, *model.Reading[model.Metrics]) bool { return true }, 1, 0},
+		"a late reading": {func(round int, m *model.Reading[model.Metrics]) bool {
+			if round == 3 {
+				*m = healthy("e", model.RoleDecode, 2, 1e6+1000).Engine.Metrics
+			}
+			return true
+		}, 1, 0},
+		"a failed scrape": {func(round int, m *model.Reading[model.Metrics]) bool {
+			if round == 3 {
+				m.Failure = model.Failf(model.ReasonTimeout, "slow")
+			}
+			return true
+		}, 2, 0},
+		"away": {func(round int, _ *model.Reading[model.Metrics]) bool { return round != 3 }, 2, 0},
+		"a counter falls": {func(_ int, m *model.Reading[model.Metrics]) bool {
+			m.Value.Counters[model.ExternalTokens] -= 1e6
+			return true
+		}, 2, 1},
+		"a new process with more tokens": {func(_ int, m *model.Reading[model.Metrics]) bool {
+			m.Value.Gauges[model.StartTime] += 60
+			m.Value.Counters[model.ExternalTokens] += 1e6
+			return true
+		}, 2, 1},
+		"a new process after the clock was set back": {func(_ int, m *model.Reading[model.Metrics]) bool {
+			m.Value.Gauges[model.StartTime] -= 60
+			m.Value.Counters[model.ExternalTokens] += 1e6
+			return true
+		}, 2, 1},
+		"a series appears": {func(_ int, m *model.Reading[model.Metrics]) bool {
+			m.Value.Counters[model.CachedTokens] = 1e6
+			return true
+		}, 2, 0},
+	} {
+		p := New(Options{Interval: interval})
+		for round := range 7 {
+			status := &model.Status{Time: roundTime(round)}
+			a := healthy("e", model.RoleDecode, round, 1e6+500*float64(round))
+			a.Engine.Metrics.Value.Gauges[model.StartTime] = 1000
+			if round < 3 || test.change(round, &a.Engine.Metrics) {
+				status.Engines = append(status.Engines, a)
+			}
+			p.Record(status)
+		}
+		track := p.history.engines["e"]
+		if slices.ContainsFunc(track.tokens, func(s sample) bool { return s.values != layers{100} }) {
+			t.Errorf("%s: not all is 100 tokens a second: %v", name, track.tokens)
+		}
+		c := chartOf("", []string{"external"}, track.tokens, track.restarts, p.history.span())
+		if strings.Count(c.Seen, "M") != test.runs || strings.Count(c.Restarts, "M") != test.restarts {
+			t.Errorf("%s: got the runs %q and the restarts %q", name, c.Seen, c.Restarts)
+		}
+	}
+}
+
+const interval = 5 * time.Second
+
+var epoch = time.Date(2026, 1, 1, 3, 0, 0, 0, time.UTC)
+
+func roundTime(round int) time.Time { return epoch.Add(time.Duration(round) * interval) }
+
+func TestChartStacks(t *testing.T) {
+	samples := []sample{{roundTime(0), roundTime(3), layers{0, 5}}, {roundTime(9), roundTime(12), layers{5, 5}}}
+	c := chartOf("Held", []string{"overdue", "held"}, samples, nil, span{roundTime(12), 12 * interval})
+	want := []layer{{"held", "M0 56V28H90V56ZM270 56V0H360V56Z"}, {"overdue", "M0 56V56H90V56ZM270 56V28H360V56Z"}}
+	if !slices.Equal(c.Layers, want) || c.Top != "10" {
+		t.Errorf("got %v up to %s, want %v", c.Layers, c.Top, want)
+	}
+}
+
+func TestHistoryIsBounded(t *testing.T) {
+	p := New(Options{Interval: interval})
+	for round := range 3 * keptSteps {
+		status := &model.Status{Time: roundTime(round), Engines: []model.Assessment{healthy("e", model.RoleDecode, round, float64(round))}}
+		for i := range 10 {
+			name := fmt.Sprint(round, "-", i)
+			status.Engines, status.Findings = append(status.Engines, healthy(name, model.RoleDecode, round, 0)), append(status.Findings, finding(name, model.Warning))
+		}
+		p.Record(status)
+	}
+	h := &p.history
+	if e := h.engines["e"]; len(e.tokens) != keptSteps || len(e.held) != keptSteps || len(h.engines) > 11+keptDeparted || len(h.cleared) > keptCleared {
+		t.Errorf("it keeps %d and %d samples, %d engines and %d findings", len(e.tokens), len(e.held), len(h.engines), len(h.cleared))
+	}
+}

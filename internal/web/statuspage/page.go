@@ -1,0 +1,140 @@
+// Package statuspage is the status page: one document with its style and script
+// inside, so that it needs no other route and works under any path prefix.
+package statuspage
+
+import (
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
+	_ "embed"
+	"encoding/base64"
+	"fmt"
+	"hash/fnv"
+	"html/template"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/common/version"
+
+	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
+)
+
+var (
+	//go:embed page.html
+	markup string
+	//go:embed page.css
+	style string
+	//go:embed page.js
+	script string
+
+	document = template.Must(template.New("page").Funcs(template.FuncMap{
+		"style":     func() template.CSS { return template.CSS(style) },
+		"script":    func() template.JS { return template.JS(script) },
+		"clock":     wording.Clock,
+		"stretches": stretchesOf,
+		"count":     wording.Count[int],
+	}).Parse(markup))
+
+	policy = "default-src 'none'; style-src " + digest(style) + "; script-src " + digest(script) +
+		"; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+)
+
+func digest(inline string) string {
+	sum := sha256.Sum256([]byte(inline))
+	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+}
+
+// idOf gives an element the id by which a refresh finds it again. It holds none of an engine's text.
+func idOf(parts ...any) string {
+	sum := fnv.New64a()
+	fmt.Fprintf(sum, "%q", parts)
+	return fmt.Sprintf("i%x", sum.Sum64())
+}
+
+// Options are what does not change while kvscope runs.
+type Options struct {
+	// Node names the machine, and Notice heads the page. Either may be empty.
+	Node, Notice string
+	// Interval is the time between rounds.
+	Interval time.Duration
+}
+
+// Page remembers the last minutes, and draws them with the present. It is safe for concurrent use.
+type Page struct {
+	options Options
+	mu      sync.RWMutex
+	history history
+}
+
+// New returns a page with no history.
+func New(options Options) *Page {
+	return &Page{options: options, history: history{step: max(options.Interval, time.Second), engines: map[string]*track{}}}
+}
+
+// Record takes the outcome of a round.
+func (p *Page) Record(status *model.Status) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.history.record(status)
+}
+
+// Moment is how kvscope stands at one request.
+type Moment struct {
+	// Status is nil before the first round.
+	Status             *model.Status
+	Stalled, BadConfig bool
+}
+
+// view is what the template gets.
+type view struct {
+	Options
+	Moment
+	Version       string
+	RefreshMillis int64
+	Verdict       verdict
+	Faults        []fault
+	Cleared       []clearedFault
+	Engines       engineList
+	Gaps          []gap
+}
+
+// Write sends the page. After an error, nothing has been sent.
+func (p *Page) Write(w http.ResponseWriter, r *http.Request, now Moment) error {
+	var body bytes.Buffer
+	if err := document.Execute(&body, p.view(now)); err != nil {
+		return err
+	}
+	header := w.Header()
+	header.Set("Content-Type", "text/html; charset=utf-8")
+	header.Set("Content-Security-Policy", policy)
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Cache-Control", "no-store")
+	// Writes fail only when the client has gone.
+	if !strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
+		_, _ = body.WriteTo(w)
+		return nil
+	}
+	header.Set("Content-Encoding", "gzip")
+	packed, _ := gzip.NewWriterLevel(w, gzip.BestSpeed)
+	_, _ = body.WriteTo(packed)
+	_ = packed.Close()
+	return nil
+}
+
+func (p *Page) view(now Moment) view {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	const slowestRefresh = 5 * time.Second
+	v := view{Options: p.options, Moment: now, Version: version.Version, RefreshMillis: min(p.history.step, slowestRefresh).Milliseconds()}
+	var rows []engineRow
+	if status := now.Status; status != nil {
+		rows = rowsOf(status, &p.history)
+		v.Faults, v.Cleared = faultsOf(status), clearedOf(p.history.cleared, status.Time)
+		v.Engines, v.Gaps = arrange(rows), gapsOf(status)
+	}
+	v.Verdict = verdictOf(now, rows)
+	return v
+}
