@@ -155,6 +155,7 @@ func (e *engine) assess(p *pool) model.Assessment {
 	return model.Assessment{
 		Engine:      e.Engine,
 		Role:        e.role,
+		Restarted:   e.step != nil && e.step.restarted,
 		Verdicts:    verdicts,
 		Offers:      e.offers(),
 		Receipts:    receipts,

@@ -244,11 +244,11 @@ func (l *ledger) nameCause(now time.Time, p *pool) {
 		l.loss.cause = catalogue.NeverClaimed
 	case p.now.unissued != "":
 		l.loss.cause = catalogue.ParamsNotIssued
-	case counts.lost() == 0:
-	case counts.unfetched() >= model.HeldForCause*counts.lost():
-		l.loss.cause = catalogue.ParamsNotForwarded
-	case counts.unfetched() < model.FreedForCause*counts.lost() && p.now.knowsHeld &&
-		(p.now.knowsExpired || p.now.held < model.FreedForCause*counts.lost()): // held blocks stop growing after a lease
-		l.loss.cause = catalogue.ParamsNotIssued
+	default:
+		// Held blocks stop growing after a lease, so without a count of expiries only a few show that none are kept.
+		seesAll := p.now.knowsHeld && (p.now.knowsExpired || p.now.held < model.FreedForCause*counts.lost())
+		if cause := catalogue.CauseOfLoss(catalogue.Loss{Lost: counts.lost(), Kept: counts.unfetched(), SeesAllKept: seesAll}); cause != model.Undetermined {
+			l.loss.cause = cause
+		}
 	}
 }

@@ -88,7 +88,8 @@ func (p *pool) causeOfSuspicion(spell *traffic) (model.Cause, string) {
 		return catalogue.PrefillBypassed, "The prefills in sight have been offered none of these requests."
 	}
 	const leastWatched = 30 * time.Second
-	if p.seen.Sub(from) >= leastWatched && counts.long >= p.thresholds.MinRequests && counts.lost()-p.ledger.excusedShare()*counts.offered < counts.long/4 {
+	loss := catalogue.Loss{Computed: counts.long, Lost: counts.lost() - p.ledger.excusedShare()*counts.offered}
+	if p.seen.Sub(from) >= leastWatched && counts.long >= p.thresholds.MinRequests && catalogue.CauseOfLoss(loss) == catalogue.PrefillBypassed {
 		return catalogue.PrefillBypassed, fmt.Sprintf("The prefills in sight offered %s since %s, and %s arrived, so they never saw the rest.",
 			wording.Count(counts.offered, "hand-over"), wording.Clock(from), wording.Number(counts.received))
 	}

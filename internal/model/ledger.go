@@ -38,6 +38,8 @@ const (
 	// LostPerLong is the most lost hand-overs that one long prompt on decode accounts for. Decode
 	// knows only the bucket of a prompt's size, and only when it ends, so it may recognise only half of them.
 	LostPerLong = 2
+	// OfferedForCause is the share of decode's long prompts under which prefill is taken never to have seen them.
+	OfferedForCause = 1.0 / 4
 	// HeldForCause is the share of the lost hand-overs that must stay on prefill to say that decode never asked for them.
 	HeldForCause = 1.0 / 2
 	// FreedForCause is the share under which they count as freed: decode asked, and the KV went unused.

@@ -56,9 +56,11 @@ type Intake struct {
 type Assessment struct {
 	Engine Engine
 	// Role is the declared role, or else the one that behaviour shows.
-	Role     Role
-	Intake   Intake
-	Verdicts []Verdict
+	Role Role
+	// Restarted is set in the round in which the engine's counters are seen to begin again.
+	Restarted bool
+	Intake    Intake
+	Verdicts  []Verdict
 	// Offers and Receipts are its side of the ledger, while its metrics are read. It has at most one of them.
 	Offers   *Offers
 	Receipts *Receipts
