@@ -25,7 +25,7 @@ test-prometheus3:
 
 # The packages that run several goroutines. The detector would slow the simulations of the others tenfold.
 race:
-	go test -race -short ./cmd/kvscope ./collectors/network/rdma ./collectors/vllm ./collectors/gpu ./internal/discover/kube ./internal/web/statuspage ./internal/watch ./internal/web
+	go test -race -short ./cmd/kvscope ./collectors/network ./collectors/vllm ./collectors/gpu ./internal/discover/kube ./internal/web/statuspage ./internal/watch ./internal/web
 
 lint:
 	go vet ./...

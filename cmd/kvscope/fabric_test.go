@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/collectors/gpu/nvml/nvmltest"
-	"github.com/kvscope/kvscope/collectors/network/rdma/rdmatest"
+	"github.com/kvscope/kvscope/collectors/network/rdmatest"
 	"github.com/kvscope/kvscope/internal/discover/discovertest"
 	"github.com/kvscope/kvscope/internal/simulate"
 	"github.com/kvscope/kvscope/internal/testenv"

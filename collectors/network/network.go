@@ -7,8 +7,6 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/kvscope/kvscope/collectors/network/rdma"
-	"github.com/kvscope/kvscope/collectors/network/sockets"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -19,8 +17,8 @@ const devicesEvery = 12
 type Reader struct {
 	procPath, sysPath string
 
-	bytes   *sockets.ByteReader
-	pod     *rdma.PodReader
+	bytes   *ByteReader
+	pod     *PodReader
 	devices map[model.Worker]openDevices
 }
 
@@ -31,7 +29,7 @@ type openDevices struct {
 
 // NewReader returns a Reader. The filter picks the devices whose ports are read; nil picks all.
 func NewReader(procPath, sysPath string, filter *regexp.Regexp) *Reader {
-	return &Reader{procPath: procPath, sysPath: sysPath, bytes: sockets.NewByteReader(procPath), pod: rdma.NewPodReader(procPath, sysPath, filter)}
+	return &Reader{procPath: procPath, sysPath: sysPath, bytes: NewByteReader(procPath), pod: NewPodReader(procPath, sysPath, filter)}
 }
 
 // Read returns what can be seen of a server's processes, of which inner is inside
@@ -49,7 +47,7 @@ func (r *Reader) Read(ctx context.Context, inner int, processes []model.Worker) 
 	seen := len(traffic) > 0
 	if failure != nil {
 		var isPod bool
-		network.PodTCP, isPod = sockets.PodBytes(r.procPath, inner)
+		network.PodTCP, isPod = PodBytes(r.procPath, inner)
 		seen = seen || isPod
 	}
 
@@ -57,7 +55,7 @@ func (r *Reader) Read(ctx context.Context, inner int, processes []model.Worker) 
 	for _, process := range processes {
 		open := r.devices[process]
 		if open.readsLeft == 0 {
-			open = openDevices{rdma.OpenDevices(r.procPath, r.sysPath, process.PID), devicesEvery}
+			open = openDevices{OpenDevices(r.procPath, r.sysPath, process.PID), devicesEvery}
 		}
 		open.readsLeft--
 		devices[process] = open

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/kvscope/kvscope/collectors/network/rdma/rdmatest"
+	"github.com/kvscope/kvscope/collectors/network/rdmatest"
 	"github.com/kvscope/kvscope/internal/discover/discovertest"
 	"github.com/kvscope/kvscope/internal/model"
 )
@@ -28,34 +28,34 @@ func TestRealProcesses(t *testing.T) {
 }
 
 // No process has this number, so the made-up procfs is of another PID namespace.
-const pid, folder = 5000000, "5000000"
+const absentPID, absentFolder = 5000000, "5000000"
 
 func TestWithoutItsSocketsThePodStandsIn(t *testing.T) {
 	proc, sys := rdmatest.New(t), rdmatest.New(t)
-	proc.Link(folder+"/ns/net", "net:[2]")
-	processes := []model.Worker{{PID: pid}}
+	proc.Link(absentFolder+"/ns/net", "net:[2]")
+	processes := []model.Worker{{PID: absentPID}}
 	r := NewReader(proc.Path, sys.Path, nil)
-	if _, failure := r.Read(t.Context(), pid, processes); failure == nil || failure.Reason != model.ReasonHidden {
+	if _, failure := r.Read(t.Context(), absentPID, processes); failure == nil || failure.Reason != model.ReasonHidden {
 		t.Errorf("with nothing to see: got %v, want hidden", failure)
 	}
 
 	proc.Write("1/net/netstat", "")
-	proc.Write(folder+"/net/netstat", "IpExt: InOctets OutOctets\nIpExt: 100 200")
-	proc.Write(folder+"/net/snmp6", "Ip6InOctets 1\nIp6OutOctets 2")
-	vf := rdmatest.At(t, filepath.Join(proc.Path, folder, "root/sys")).RoCE("vf")
-	proc.Link(folder+"/fd/3", "/dev/infiniband/"+vf.Verbs)
+	proc.Write(absentFolder+"/net/netstat", "IpExt: InOctets OutOctets\nIpExt: 100 200")
+	proc.Write(absentFolder+"/net/snmp6", "Ip6InOctets 1\nIp6OutOctets 2")
+	vf := rdmatest.At(t, filepath.Join(proc.Path, absentFolder, "root/sys")).RoCE("vf")
+	proc.Link(absentFolder+"/fd/3", "/dev/infiniband/"+vf.Verbs)
 	var got model.Network
 	for range devicesEvery {
-		got, _ = r.Read(t.Context(), pid, processes)
+		got, _ = r.Read(t.Context(), absentPID, processes)
 	}
 	if got.TCPFailure == nil || len(got.Ports) != 1 || len(got.Processes[0].Devices) != 1 || *got.PodTCP.ReceiveBytes != 101 || *got.PodTCP.TransmitBytes != 202 {
 		t.Errorf("got %+v", got)
 	}
 
-	os.RemoveAll(filepath.Join(proc.Path, folder, "net"))
-	proc.Link(folder+"/net", "../1/net")
+	os.RemoveAll(filepath.Join(proc.Path, absentFolder, "net"))
+	proc.Link(absentFolder+"/net", "../1/net")
 	proc.Write("1/net/netstat", "IpExt: InOctets OutOctets\nIpExt: 100 200")
-	if got, _ = r.Read(t.Context(), pid, processes); got.PodTCP != (model.Traffic{}) {
+	if got, _ = r.Read(t.Context(), absentPID, processes); got.PodTCP != (model.Traffic{}) {
 		t.Error("the node's traffic was taken for the pod's")
 	}
 }

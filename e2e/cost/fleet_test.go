@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/collectors/gpu/nvml/nvmltest"
-	"github.com/kvscope/kvscope/collectors/network/rdma/rdmatest"
+	"github.com/kvscope/kvscope/collectors/network/rdmatest"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/testenv"
 )

@@ -10,7 +10,6 @@ import (
 
 	"github.com/kvscope/kvscope/collectors/gpu"
 	"github.com/kvscope/kvscope/collectors/network"
-	"github.com/kvscope/kvscope/collectors/network/rdma"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/watch/join"
 )
@@ -85,7 +84,7 @@ func (w *Watcher) beginPorts(now time.Time) errand {
 		return nil
 	}
 	if links.Ports == nil {
-		links.Ports = rdma.NewReader(w.SysPath, links.Devices)
+		links.Ports = network.NewPortReader(w.SysPath, links.Devices)
 	}
 	w.node.readingPorts = true
 	return func(ctx context.Context) func() {

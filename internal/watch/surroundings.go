@@ -4,8 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/kvscope/kvscope/collectors/host"
-	"github.com/kvscope/kvscope/collectors/network/sockets"
+	"github.com/kvscope/kvscope/collectors/network"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -18,7 +17,7 @@ func (t *target) beginSockets(now time.Time, options *Options) errand {
 		return nil
 	}
 	if t.sockets == nil {
-		t.sockets = sockets.NewReader(options.ProcPath)
+		t.sockets = network.NewListenerReader(options.ProcPath)
 	}
 	var wanted []int
 	if s := t.Settings; s != nil {
@@ -45,7 +44,7 @@ func (t *target) beginHost(now time.Time, options *Options) errand {
 	inner := t.innerPID()
 	return lookAround(t, &t.Host, &t.hostGuard, now, options, "Cannot read an engine's devices and limits, so fewer of its settings are checked",
 		func(context.Context) (model.Host, *model.Failure) {
-			return host.Read(options.ProcPath, options.SysPath, inner)
+			return network.ReadHost(options.ProcPath, options.SysPath, inner)
 		})
 }
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/prometheus/common/config"
 
-	"github.com/kvscope/kvscope/collectors/network/sockets"
+	"github.com/kvscope/kvscope/collectors/network"
 	"github.com/kvscope/kvscope/collectors/vllm"
 	"github.com/kvscope/kvscope/internal/discover"
 	"github.com/kvscope/kvscope/internal/model"
@@ -31,7 +31,7 @@ type target struct {
 	trace workerSource[model.Trace]
 	log   logSource
 	// sockets and network are nil until the process is first read.
-	sockets *sockets.Reader
+	sockets *network.ListenerReader
 	network NetworkReader
 
 	socketsGuard, hostGuard, networkGuard guard

@@ -1,6 +1,4 @@
-// Package rdma reads the ports of InfiniBand, RoCE and EFA devices from sysfs,
-// the node's and a pod's. It opens no device. It serves only the kvscope binary.
-package rdma
+package network
 
 import (
 	"context"
@@ -15,20 +13,20 @@ import (
 	"github.com/kvscope/kvscope/internal/proc"
 )
 
-// Reader reads the node's ports. It is not safe for concurrent use.
-type Reader struct {
+// PortReader reads the node's ports. It is not safe for concurrent use.
+type PortReader struct {
 	sysPath string
 	poller
 }
 
-// NewReader returns a Reader of the devices whose names match the filter, or of all if it is nil.
-func NewReader(sysPath string, filter *regexp.Regexp) *Reader {
-	return &Reader{sysPath, newPoller(filter)}
+// NewPortReader returns a PortReader of the devices whose names match the filter, or of all if it is nil.
+func NewPortReader(sysPath string, filter *regexp.Regexp) *PortReader {
+	return &PortReader{sysPath, newPoller(filter)}
 }
 
 // Read returns the ports, sorted by device and number. Those of a device that
 // does not answer within two seconds, or before ctx ends, have only a Failure.
-func (r *Reader) Read(ctx context.Context) ([]model.RDMAPort, *model.Failure) {
+func (r *PortReader) Read(ctx context.Context) ([]model.RDMAPort, *model.Failure) {
 	node := proc.NodeSysfs(r.sysPath)
 	names, err := node.List(proc.RDMAClass)
 	ports := r.poll(ctx, node, r.wanted(names))

@@ -1,4 +1,4 @@
-package rdma
+package network
 
 import (
 	"context"
@@ -29,7 +29,7 @@ func NewPodReader(procPath, sysPath string, filter *regexp.Regexp) *PodReader {
 	return &PodReader{procPath, proc.NodeSysfs(sysPath), newPoller(filter)}
 }
 
-// Read returns the ports that the process's sysfs shows and the node's does not, as Reader would.
+// Read returns the ports that the process's sysfs shows and the node's does not, as PortReader would.
 func (r *PodReader) Read(ctx context.Context, pid int) []model.RDMAPort {
 	folder := filepath.Join(r.procPath, strconv.Itoa(pid))
 	pod, err := proc.SysfsInside(folder)

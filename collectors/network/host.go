@@ -1,7 +1,4 @@
-// Package host reads what the node offers an engine: addresses, devices and
-// limits. It opens no device, and no path that leads out of the engine's root.
-// It serves only the kvscope binary.
-package host
+package network
 
 import (
 	"errors"
@@ -16,8 +13,8 @@ import (
 	"github.com/kvscope/kvscope/internal/proc"
 )
 
-// Read returns the surroundings of one of an engine's processes.
-func Read(procPath, sysPath string, pid int) (model.Host, *model.Failure) {
+// ReadHost returns the surroundings of one of an engine's processes.
+func ReadHost(procPath, sysPath string, pid int) (model.Host, *model.Failure) {
 	folder := filepath.Join(procPath, strconv.Itoa(pid))
 	root, err := os.OpenRoot(filepath.Join(folder, "root"))
 	if errors.Is(err, fs.ErrPermission) {

@@ -1,4 +1,4 @@
-package rdma
+package network
 
 import (
 	"fmt"
@@ -8,12 +8,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kvscope/kvscope/collectors/network/rdma/rdmatest"
+	"github.com/kvscope/kvscope/collectors/network/rdmatest"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// newPod returns a made-up procfs with a process 7, that process's sysfs, and the node's.
-func newPod(t *testing.T) (proc, pod, node *rdmatest.Tree) {
+// newPodTrees returns a made-up procfs with a process 7, that process's sysfs, and the node's.
+func newPodTrees(t *testing.T) (proc, pod, node *rdmatest.Tree) {
 	proc = rdmatest.New(t)
 	proc.Link("7/ns/net", "net:[2]")
 	return proc, rdmatest.At(t, filepath.Join(proc.Path, "7/root/sys")), rdmatest.New(t)
@@ -26,7 +26,7 @@ func readPod(t *testing.T, proc, node *rdmatest.Tree) []model.RDMAPort {
 }
 
 func TestOnlyThePodsOwnPorts(t *testing.T) {
-	proc, pod, node := newPod(t)
+	proc, pod, node := newPodTrees(t)
 	node.InfiniBand("shared")
 	pod.InfiniBand("shared")
 	node.RoCE("namesake").Write("../../node_guid", "0000:0000:0000:0001")
@@ -43,7 +43,7 @@ func TestOnlyThePodsOwnPorts(t *testing.T) {
 }
 
 func TestAPodsTreeIsNotTrusted(t *testing.T) {
-	proc, pod, node := newPod(t)
+	proc, pod, node := newPodTrees(t)
 	proc.Write("outside", "42")
 	port := pod.RoCE("vf").Write("counters/link_downed", strings.Repeat("0", 1000))
 	replaceWithFIFO(t, port.Path("rate"))
@@ -81,7 +81,7 @@ func TestAPodsTreeIsNotTrusted(t *testing.T) {
 }
 
 func TestOpenDevices(t *testing.T) {
-	proc, pod, node := newPod(t)
+	proc, pod, node := newPodTrees(t)
 	node.InfiniBand("mlx5_1")
 	node.InfiniBand("mlx5_0")
 	node.InfiniBand("unopened")

@@ -1,7 +1,4 @@
-// Package sockets reads which TCP ports an engine's processes listen on, and how
-// many bytes their connections carry. It sends nothing, since one stray message
-// kills vLLM's side channel. It serves only the kvscope binary.
-package sockets
+package network
 
 import (
 	"errors"
@@ -20,9 +17,9 @@ import (
 // maxListeners is far above what the workers of one server open.
 const maxListeners = 4096
 
-// Reader reads the listeners of one server. It lists the processes' descriptors only when a new
+// ListenerReader reads the listeners of one server. It lists the processes' descriptors only when a new
 // listener appears, and reads no table while all is in place. It is not safe for concurrent use.
-type Reader struct {
+type ListenerReader struct {
 	procPath string
 
 	processes []model.Worker
@@ -38,22 +35,22 @@ type listener struct {
 	holder  proc.Descriptor
 }
 
-// NewReader returns a Reader that knows no listener yet.
-func NewReader(procPath string) *Reader {
-	return &Reader{procPath: procPath, owned: map[uint64]listener{}}
+// NewListenerReader returns a ListenerReader that knows no listener yet.
+func NewListenerReader(procPath string) *ListenerReader {
+	return &ListenerReader{procPath: procPath, owned: map[uint64]listener{}}
 }
 
 // Read returns the listeners of the processes, and those of others on the wanted
 // ports, in the network namespace of pid. Once a server has started, and holds a wanted
 // port for each engine core, no new listener is looked for until one closes or its processes change.
-func (r *Reader) Read(pid int, processes []model.Worker, wanted []int, started bool) (model.Sockets, *model.Failure) {
+func (r *ListenerReader) Read(pid int, processes []model.Worker, wanted []int, started bool) (model.Sockets, *model.Failure) {
 	if r.settled != nil && slices.Equal(processes, r.processes) && r.allOpen() {
 		return *r.settled, nil
 	}
 	r.settled = nil
 	table, err := proc.Listeners(r.folder(pid))
 	if err != nil {
-		return model.Sockets{}, failure(err)
+		return model.Sockets{}, listenersFailure(err)
 	}
 	// The descriptor decides: a table that changes while it is read can skip a row.
 	maps.DeleteFunc(r.owned, func(_ uint64, l listener) bool { return !l.holder.StillOpen() })
@@ -61,7 +58,7 @@ func (r *Reader) Read(pid int, processes []model.Worker, wanted []int, started b
 	inDoubt := func(row proc.Listener) bool { return !r.owns(row) && (!r.foreign[row.Inode] || isWanted(row)) }
 	if !slices.Equal(processes, r.processes) || slices.ContainsFunc(table, inDoubt) {
 		if err := r.findOwners(processes, table); err != nil {
-			return model.Sockets{}, failure(err)
+			return model.Sockets{}, listenersFailure(err)
 		}
 	}
 	if len(r.owned) > maxListeners {
@@ -91,7 +88,7 @@ func (r *Reader) Read(pid int, processes []model.Worker, wanted []int, started b
 	return read, nil
 }
 
-func (r *Reader) allOpen() bool {
+func (r *ListenerReader) allOpen() bool {
 	for _, l := range r.owned {
 		if !l.holder.StillOpen() {
 			return false
@@ -100,12 +97,12 @@ func (r *Reader) allOpen() bool {
 	return true
 }
 
-func (r *Reader) owns(row proc.Listener) bool {
+func (r *ListenerReader) owns(row proc.Listener) bool {
 	_, owned := r.owned[row.Inode]
 	return owned
 }
 
-func (r *Reader) findOwners(processes []model.Worker, table []proc.Listener) error {
+func (r *ListenerReader) findOwners(processes []model.Worker, table []proc.Listener) error {
 	held := map[uint64]proc.Descriptor{}
 	for _, process := range processes {
 		// A process that cannot be listed may hold the very socket that is looked for.
@@ -124,7 +121,7 @@ func (r *Reader) findOwners(processes []model.Worker, table []proc.Listener) err
 	return nil
 }
 
-func (r *Reader) folder(pid int) string { return filepath.Join(r.procPath, strconv.Itoa(pid)) }
+func (r *ListenerReader) folder(pid int) string { return filepath.Join(r.procPath, strconv.Itoa(pid)) }
 
 var coreTitle = regexp.MustCompile(`::(?:DP)?EngineCore(?:_(?:DP)?(\d{1,6}))?$`)
 
@@ -146,7 +143,7 @@ func sorted(addresses []netip.AddrPort) []netip.AddrPort {
 	return slices.Compact(addresses)
 }
 
-func failure(err error) *model.Failure {
+func listenersFailure(err error) *model.Failure {
 	if errors.Is(err, fs.ErrPermission) {
 		return model.Failf(model.ReasonDenied, "its sockets cannot be listed: run kvscope as the engine's user, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH")
 	}

@@ -1,4 +1,4 @@
-package sockets
+package network
 
 import (
 	"fmt"
@@ -17,7 +17,7 @@ func TestOwnAndForeignListeners(t *testing.T) {
 	node.Start("nginx").Hold(foreign).Hold(unrelated)
 	processes := []model.Worker{{PID: launcher.PID}, {PID: core.PID, Title: "VLLM::EngineCore_DP3"}}
 
-	reader := NewReader(node.Proc)
+	reader := NewListenerReader(node.Proc)
 	expect := func(listening, taken string) {
 		t.Helper()
 		read, failure := reader.Read(launcher.PID, processes, []int{own.Port, foreign.Port}, true)
@@ -49,7 +49,7 @@ func TestTheTableIsReadOnlyWhileInDoubt(t *testing.T) {
 
 	expect := func(when string, needsTable, started bool, change func()) {
 		t.Helper()
-		reader := NewReader(node.Proc)
+		reader := NewListenerReader(node.Proc)
 		before, failure := reader.Read(cores[0].PID, processes, wanted, started)
 		if failure != nil {
 			t.Fatal(failure)
@@ -69,7 +69,7 @@ func TestTheTableIsReadOnlyWhileInDoubt(t *testing.T) {
 }
 
 func TestProcessThatHasGone(t *testing.T) {
-	if _, failure := NewReader(t.TempDir()).Read(7, nil, nil, true); failure == nil || failure.Reason != model.ReasonNoProcess {
+	if _, failure := NewListenerReader(t.TempDir()).Read(7, nil, nil, true); failure == nil || failure.Reason != model.ReasonNoProcess {
 		t.Errorf("got %v, want no_process", failure)
 	}
 }

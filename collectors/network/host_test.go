@@ -1,4 +1,4 @@
-package host
+package network
 
 import (
 	"maps"
@@ -15,8 +15,8 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// tree writes files; a content that begins with "->" is a link.
-func tree(t *testing.T, files map[string]string) string {
+// writeTree writes files; a content that begins with "->" is a link.
+func writeTree(t *testing.T, files map[string]string) string {
 	root := t.TempDir()
 	for name, content := range files {
 		path := filepath.Join(root, name)
@@ -33,7 +33,7 @@ func tree(t *testing.T, files map[string]string) string {
 	return root
 }
 
-func read(t *testing.T, edit func(files map[string]string)) model.Host {
+func readHost(t *testing.T, edit func(files map[string]string)) model.Host {
 	t.Helper()
 	files := map[string]string{
 		"proc/1/ns/net":                             "->net:[1]",
@@ -55,8 +55,8 @@ func read(t *testing.T, edit func(files map[string]string)) model.Host {
 		"sys/class/infiniband_verbs/uverbs2/ibdev":  "rxe0\n",
 	}
 	edit(files)
-	root := tree(t, files)
-	host, failure := Read(root+"/proc", root+"/sys", 7)
+	root := writeTree(t, files)
+	host, failure := ReadHost(root+"/proc", root+"/sys", 7)
 	if failure != nil {
 		t.Fatal(failure)
 	}
@@ -68,14 +68,14 @@ func TestPodWithOneCard(t *testing.T) {
 		Network: "net:[2]", Isolated: true, Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.7")}, Devices: []string{"eth0", "mlx5_0"},
 		RDMA: []model.RDMACard{{Name: "mlx5_0"}}, Verbs: new(1), CUDA: true, LockLimit: new(uint64(65536)), Neighbourhood: "pid:[3] ipc:[4]",
 	}
-	if diff := cmp.Diff(want, read(t, func(map[string]string) {}), cmpopts.EquateComparable(netip.Addr{})); diff != "" {
+	if diff := cmp.Diff(want, readHost(t, func(map[string]string) {}), cmpopts.EquateComparable(netip.Addr{})); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
 
 func TestHalfANeighbourhoodIsUnknown(t *testing.T) {
 	for _, link := range []string{"proc/7/ns/pid", "proc/7/ns/ipc"} {
-		if got := read(t, func(files map[string]string) { delete(files, link) }).Neighbourhood; got != "" {
+		if got := readHost(t, func(files map[string]string) { delete(files, link) }).Neighbourhood; got != "" {
 			t.Errorf("without %s: got %q", link, got)
 		}
 	}
@@ -91,7 +91,7 @@ func TestLockLimit(t *testing.T) {
 		"IPC_LOCK":                     {map[string]string{"proc/7/status": ipcLock}, false},
 		"IPC_LOCK in a user namespace": {map[string]string{"proc/7/status": ipcLock, "proc/7/uid_map": "0 100000 65536\n"}, true},
 	} {
-		host := read(t, func(files map[string]string) { maps.Copy(files, test.files) })
+		host := readHost(t, func(files map[string]string) { maps.Copy(files, test.files) })
 		if binds := host.LockLimit != nil; binds != test.binds {
 			t.Errorf("%s: the limit binds: %v, want %v", name, binds, test.binds)
 		}
@@ -100,10 +100,10 @@ func TestLockLimit(t *testing.T) {
 
 func TestNoDevicesIsZeroAndALinkOutOfTheRootIsUnknown(t *testing.T) {
 	absent := func(files map[string]string) { delete(files, "proc/7/root/dev/infiniband/uverbs0") }
-	if verbs := read(t, absent).Verbs; verbs == nil || *verbs != 0 {
+	if verbs := readHost(t, absent).Verbs; verbs == nil || *verbs != 0 {
 		t.Errorf("without the folder: %v, want 0", verbs)
 	}
-	linked := read(t, func(files map[string]string) {
+	linked := readHost(t, func(files map[string]string) {
 		absent(files)
 		files["outside/uverbs0"], files["proc/7/root/dev/infiniband"] = "", "->../../../../outside"
 	})
@@ -113,7 +113,7 @@ func TestNoDevicesIsZeroAndALinkOutOfTheRootIsUnknown(t *testing.T) {
 }
 
 func TestRealProcess(t *testing.T) {
-	host, failure := Read("/proc", t.TempDir(), os.Getpid())
+	host, failure := ReadHost("/proc", t.TempDir(), os.Getpid())
 	if failure != nil || host.Network == "" || host.Neighbourhood == "" || !slices.Contains(host.Devices, "lo") || !slices.ContainsFunc(host.Addresses, netip.Addr.IsLoopback) {
 		t.Errorf("got %+v, %v; want its namespaces, and a loopback interface", host, failure)
 	}

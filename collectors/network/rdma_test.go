@@ -1,4 +1,4 @@
-package rdma
+package network
 
 import (
 	"context"
@@ -15,19 +15,19 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"golang.org/x/sys/unix"
 
-	"github.com/kvscope/kvscope/collectors/network/rdma/rdmatest"
+	"github.com/kvscope/kvscope/collectors/network/rdmatest"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/testenv"
 )
 
-// patient returns a Reader that a busy machine cannot make give up.
-func patient(sysPath string) *Reader {
-	r := NewReader(sysPath, nil)
+// patient returns a PortReader that a busy machine cannot make give up.
+func patient(sysPath string) *PortReader {
+	r := NewPortReader(sysPath, nil)
 	r.patience = time.Minute
 	return r
 }
 
-func readAll(t *testing.T, r *Reader) []model.RDMAPort {
+func readAll(t *testing.T, r *PortReader) []model.RDMAPort {
 	t.Helper()
 	ports, failure := r.Read(t.Context())
 	if failure != nil {

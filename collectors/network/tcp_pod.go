@@ -1,4 +1,4 @@
-package sockets
+package network
 
 import (
 	"os"
