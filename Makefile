@@ -62,7 +62,7 @@ figures: scorecard
 	cd alerts/prometheus3 && go test -count=1 -v -timeout 1h -run 'TestHealthyPools|TestFullStops|TestStories' -hours 1000 -pools 100 -seed $$(date +%s)
 	go test -count=1 -v -run 'TestAChangingDict|TestReadsOfABusyEngine' -bench . ./internal/proc/cpython
 	go test -run '^$$' -bench . ./collectors/vllm
-	go test -run '^$$' -bench . -cpu 1 ./collectors/logs
+	go test -run '^$$' -bench . -cpu 1 ./collectors/logs/classify
 	go test -run '^$$' -bench . ./ebpf
 	go test -run '^$$' -bench . -benchtime 1x ./e2e
 	cd alerts/prometheus3 && go test -run '^$$' -bench . -benchtime 5x

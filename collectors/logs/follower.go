@@ -1,7 +1,6 @@
 package logs
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -12,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/kvscope/kvscope/collectors/logs/classify"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/proc/bufferpool"
 )
@@ -45,7 +45,7 @@ type Options struct {
 type Follower struct {
 	options    Options
 	limits     limits
-	classifier *Classifier
+	classifier *classify.Classifier
 
 	engine process
 	// owner is the process whose start is being read; zero if none has been named for it.
@@ -74,7 +74,7 @@ func NewFollower(options Options) *Follower {
 		options.Since = options.Now()
 	}
 	return &Follower{
-		options: options, limits: defaultLimits, classifier: NewClassifier(options.Transcribe),
+		options: options, limits: defaultLimits, classifier: classify.New(options.Transcribe),
 		engine: process{procPath: options.ProcPath},
 	}
 }
@@ -104,7 +104,7 @@ func (f *Follower) SetProcess(pid int, start uint64) {
 // Poll reads a bounded amount of what is new. The batch is valid even with a
 // Failure, which says why some or all of the output cannot be read.
 func (f *Follower) Poll(ctx context.Context, now time.Time) (model.LogBatch, *model.Failure) {
-	f.classifier.now = now
+	f.classifier.SetTime(now)
 	problem := f.locate()
 	problem = cmp.Or(problem, f.reopen(now))
 	if !f.looked {
@@ -129,7 +129,7 @@ func (f *Follower) Poll(ctx context.Context, now time.Time) (model.LogBatch, *mo
 
 	batch := f.conclude(caughtUp, now)
 	if clockWasSet(f.options.Since, f.options.Now()) {
-		redate(batch.Transcript, now)
+		classify.Redate(batch.Transcript, now)
 	}
 	switch {
 	case problem == nil:
@@ -150,7 +150,7 @@ func (f *Follower) conclude(caughtUp bool, now time.Time) model.LogBatch {
 		return f.classifier.Restart()
 	case caughtUp && f.gone():
 		for _, t := range f.tails {
-			t.stream.end()
+			t.stream.End()
 		}
 		return f.classifier.End()
 	default:
@@ -176,7 +176,7 @@ func (f *Follower) drop(chosen func(*tail) bool) {
 	})
 	for _, t := range dropped {
 		if !slices.ContainsFunc(f.tails, func(kept *tail) bool { return kept.stream == t.stream }) {
-			t.stream.end()
+			t.stream.End()
 		}
 		t.file.Close()
 	}
@@ -251,7 +251,7 @@ func (f *Follower) reopen(now time.Time) (problem error) {
 	if len(f.tails) > maxTails {
 		oldest := f.tails[0]
 		f.drop(func(t *tail) bool { return t == oldest })
-		f.classifier.batch.Skipped.Evicted++
+		f.classifier.Skipped().Evicted++
 	}
 	return problem
 }
@@ -284,7 +284,7 @@ func (f *Follower) follow(p place, o opened, now time.Time) (*tail, error) {
 		return f.tails[at], nil
 	}
 
-	t := &tail{place: p, file: o.file, info: info, stream: &stream{classifier: f.classifier}, grew: now}
+	t := &tail{place: p, file: o.file, info: info, stream: f.classifier.NewStream(), skipped: f.classifier.Skipped(), grew: now}
 	before := slices.IndexFunc(f.tails, func(t *tail) bool { return t.isAt(p) })
 	switch {
 	case o.restarted:
@@ -307,7 +307,7 @@ func (f *Follower) markOld(t *tail, o opened) {
 	started, now := f.engine.started(f.options.Now), f.options.Now()
 	earlier, young := started.Add(-precision), started.After(f.options.Since)
 	if o.timed && !started.IsZero() {
-		t.stream.notBefore, t.foundEnd = earlier, t.info.Size()
+		t.stream.NotBefore, t.foundEnd = earlier, t.info.Size()
 	}
 	born := birth(t.file)
 	shared := o.appended && !born.IsZero() && born.Before(earlier)
@@ -327,17 +327,6 @@ func (f *Follower) markOld(t *tail, o opened) {
 // clockWasSet reports whether the wall clock has gone another way than the monotonic one.
 func clockWasSet(from, to time.Time) bool {
 	return (to.Round(0).Sub(from.Round(0)) - to.Sub(from)).Abs() > time.Second
-}
-
-// redate puts a transcript's lines at the time of their reading. A recording's times go on evenly when
-// the clock is set, and a container runtime's do not, so a replay would meet the lines hours off.
-func redate(transcript []byte, at time.Time) {
-	stamp := at.UTC().Format("2006-01-02T15:04:05.000000000Z")
-	for line := range bytes.Lines(transcript) {
-		if bytes.IndexByte(line, ' ') == len(stamp) {
-			copy(line, stamp)
-		}
-	}
 }
 
 // birth returns when a file was made, or the zero time if its filesystem does not say.

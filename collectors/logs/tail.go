@@ -8,6 +8,9 @@ import (
 	"io/fs"
 	"os"
 	"time"
+
+	"github.com/kvscope/kvscope/collectors/logs/classify"
+	"github.com/kvscope/kvscope/internal/model"
 )
 
 // limits bound the work of one Poll on one file, in bytes.
@@ -26,7 +29,8 @@ type tail struct {
 	place, also place
 	file        *os.File
 	info        fs.FileInfo
-	stream      *stream
+	stream      *classify.Stream
+	skipped     *model.LogSkips
 	offset      int64
 	// last is the text just before offset. If it changes, the file was truncated and has grown again.
 	last []byte
@@ -58,8 +62,8 @@ func (t *tail) read(ctx context.Context, buffer []byte, bounds limits, now time.
 	}
 	size := info.Size()
 	if t.truncated(size) {
-		t.stream.classifier.batch.Skipped.Truncations++
-		t.stream.end()
+		t.skipped.Truncations++
+		t.stream.End()
 		t.offset, t.last, t.oldEnd, t.foundEnd = 0, nil, 0, 0
 	}
 	if size > t.offset {
@@ -74,7 +78,7 @@ func (t *tail) read(ctx context.Context, buffer []byte, bounds limits, now time.
 		return false, err
 	}
 	if size-t.offset > bounds.backlog {
-		t.stream.classifier.batch.Skipped.BacklogBytes += t.jump(size - bounds.read/2)
+		t.skipped.BacklogBytes += t.jump(size - bounds.read/2)
 	}
 	return t.offset >= size, nil
 }
@@ -93,15 +97,15 @@ func (t *tail) truncated(size int64) bool {
 
 // readOld reads the start-up, whose faults last as long as the process, and the latest lines.
 func (t *tail) readOld(ctx context.Context, buffer []byte, each, end int64) error {
-	t.stream.old = true
-	defer func() { t.stream.old = false }()
+	t.stream.Old = true
+	defer func() { t.stream.Old = false }()
 	if t.oldHead {
 		if err := t.readTo(ctx, buffer, min(end, each)); err != nil {
 			return err
 		}
 	}
 	if end-each > t.offset {
-		t.stream.classifier.batch.Skipped.BacklogBytes += t.jump(end - each)
+		t.skipped.BacklogBytes += t.jump(end - each)
 	}
 	err := t.readTo(ctx, buffer, end)
 	if err == nil {
@@ -113,7 +117,7 @@ func (t *tail) readOld(ctx context.Context, buffer []byte, each, end int64) erro
 // jump goes on from the first line that begins at or after offset, and returns the distance.
 func (t *tail) jump(offset int64) int64 {
 	distance := offset - t.offset
-	t.stream.jump()
+	t.stream.Jump()
 	t.offset, t.last = offset-1, nil
 	return distance
 }
@@ -125,11 +129,11 @@ func (t *tail) readTo(ctx context.Context, buffer []byte, end int64) error {
 			return err
 		}
 		if t.offset >= t.foundEnd {
-			t.stream.notBefore = time.Time{}
+			t.stream.NotBefore = time.Time{}
 		}
 		n, err := t.file.ReadAt(buffer[:min(int64(len(buffer)), end-t.offset)], t.offset)
 		if n > 0 {
-			t.stream.write(buffer[:n])
+			t.stream.Feed(buffer[:n])
 			t.offset += int64(n)
 			t.last = append(t.last[:0], buffer[max(0, n-remembered):n]...)
 		}

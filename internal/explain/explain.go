@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kvscope/kvscope/collectors/logs"
+	"github.com/kvscope/kvscope/collectors/logs/classify"
 	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/wording"
@@ -17,7 +17,7 @@ import (
 
 // Explainer reads logs that tell of one incident, such as prefill's and decode's.
 type Explainer struct {
-	classifier *logs.Classifier
+	classifier *classify.Classifier
 	faults     []*fault
 	skipped    model.LogSkips
 	anyText    bool
@@ -37,7 +37,7 @@ type fault struct {
 
 // New returns an Explainer that also knows the operator's patterns.
 func New(patterns []model.LogPattern) (*Explainer, error) {
-	e := &Explainer{classifier: logs.NewPasteClassifier()}
+	e := &Explainer{classifier: classify.NewForPaste()}
 	return e, e.classifier.SetPatterns(patterns)
 }
 
@@ -78,7 +78,7 @@ func (e *Explainer) Read(name string, input io.Reader) error {
 }
 
 // feeder gives no time of arrival, so that a log means the same with and without its timestamps.
-type feeder struct{ classifier *logs.Classifier }
+type feeder struct{ classifier *classify.Classifier }
 
 func (f feeder) Write(data []byte) (int, error) {
 	f.classifier.Feed(data, time.Time{})

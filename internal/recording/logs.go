@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/kvscope/kvscope/collectors/logs"
+	"github.com/kvscope/kvscope/collectors/logs/classify"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -40,7 +40,7 @@ func (r *reader) readLog(file string, open func() (io.ReadCloser, error)) (read 
 	}
 	defer content.Close()
 	start, _ := strconv.Atoi(logFileName.FindStringSubmatch(file)[1])
-	classifier := logs.NewClassifier(false)
+	classifier := classify.New(false)
 	if err := classifier.SetPatterns(r.patterns); err != nil {
 		return nil, err
 	}
