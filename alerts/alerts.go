@@ -4,7 +4,9 @@ package alerts
 
 import (
 	"bytes"
+	"maps"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -57,7 +59,22 @@ const slowInterval = "1m"
 
 // Groups returns all rules. A rule comes after those that it reads.
 func Groups(o Options) []Group {
-	return expand(o, []Group{
+	groups, expander := unexpanded(o), NewExpander(o)
+	for _, group := range groups {
+		for i := range group.Rules {
+			rule := &group.Rules[i]
+			if rule.Alert != "" {
+				maps.Copy(rule.Labels, o.Labels)
+				rule.Annotations["runbook_url"] = "$runbooks#" + strings.ToLower(rule.Alert)
+			}
+			expander.expand(rule)
+		}
+	}
+	return groups
+}
+
+func unexpanded(o Options) []Group {
+	return []Group{
 		// One group, since a page must see the sums, and the pages before it, as of the same evaluation.
 		{Name: "kvscope.findings", Rules: slices.Concat(censusRules(), ledgerRules(), verdictRules(), activeRules(), harmRules(), causeRules(), pages(), tickets())},
 		{Name: "kvscope.compat", Interval: slowInterval, Rules: compatRules()},
@@ -66,7 +83,7 @@ func Groups(o Options) []Group {
 		{Name: "kvscope.outliers", Interval: slowInterval, Rules: outlierRules()},
 		{Name: "kvscope.probe", Interval: slowInterval, Rules: probeRules()},
 		{Name: "kvscope.self", Rules: slices.Concat(selfRules(), deploymentRules(o))},
-	})
+	}
 }
 
 // Files returns the rules by file name: plain, and as a PrometheusRule.

@@ -8,9 +8,6 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// LeadingCause has one series, with the labels kind and cause, for each pool that is harmed enough to page.
-const LeadingCause = "pool:kvscope_leading_cause:info"
-
 // breakingSettings stop transfers by themselves, so they lead where a harmed engine has one.
 var breakingSettings = []model.Cause{catalogue.ConnectorMissing, catalogue.ConnectorReplaced, catalogue.InvalidTransferParams}
 
@@ -36,7 +33,7 @@ func causeRules() []Rule {
 	}
 	return []Rule{
 		record("score", "pool:kvscope_cause:score", score+Labelled("0 * group by ($pool, kind) ($active)", "cause", model.Undetermined)),
-		record("leading", LeadingCause, "# Causes come before their symptoms.\ngroup by ($pool, kind, cause) (\n  "+strings.Join(leaders, "\n  or on ($pool) ")+"\n)").
+		record("leading", "pool:kvscope_leading_cause:info", "# Causes come before their symptoms.\ngroup by ($pool, kind, cause) (\n  "+strings.Join(leaders, "\n  or on ($pool) ")+"\n)").
 			help("1, with the `kind` and `cause` that a page names, for each pool that is harmed enough to page."),
 	}
 }

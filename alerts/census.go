@@ -1,11 +1,5 @@
 package alerts
 
-// Who is in a pool, and how many have a finding.
-const (
-	EngineSide    = "engine:kvscope_side:info"
-	AffectedRatio = "pool:kvscope_affected_engines:ratio"
-)
-
 // starting selects the engines that are loading their model.
 const starting = `kvscope_source_up{source="vllm", reason="starting"}`
 
@@ -17,7 +11,7 @@ func shareOfSide(engines string) string {
 
 func censusRules() []Rule {
 	return []Rule{
-		record("side", EngineSide,
+		record("side", "engine:kvscope_side:info",
 			Labelled(`group by ($engine) (kvscope_engine_info{role="prefill"})`, "side", "prefill")+
 				"\n# Nodes with one host name give a prefill and a decode one name, which is then on both sides.\nor "+
 				Labelled(`group by ($engine) (kvscope_engine_info{role="decode"})`, "side", "decode")+"\nor on ($engine) "+
@@ -58,7 +52,7 @@ func active() string {
 func activeRules() []Rule {
 	return []Rule{
 		record("active", "engine:kvscope_active_finding:info", active()),
-		record("affected", AffectedRatio, "clamp_max("+shareOfSide("$active")+", 1)").
+		record("affected", "pool:kvscope_affected_engines:ratio", "clamp_max("+shareOfSide("$active")+", 1)").
 			help("Share of the engines of a `side` that have a finding of a `kind`, unless it is muted, or that take part in a loss that the ledger has proved."),
 	}
 }

@@ -2,7 +2,6 @@ package alerts
 
 import (
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -12,101 +11,113 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// Rules are written as PromQL in which a $word stands for an option, a list of
-// labels or a recorded series. Expanding them also gives each of the exporter's
-// series the site's selector, and refuses one that is not declared.
+// token matches a $word or the name of a series, then its own matchers, then its @scope.
+var token = regexp.MustCompile(`(\$\w+|\b(?:\w+:)?kvscope_[\w:]+)(?:\{([^}]*)\})?(?:@(\w+))?`)
 
-// token matches a $word, or a metric that is no part of a recorded name, with its opening brace.
-var token = regexp.MustCompile(`\$up\b\{?|\$\w+|:?\bkvscope_\w+\{?`)
+var word = regexp.MustCompile(`\$\w+`)
 
-type expander struct {
-	selector string
-	words    map[string]string
+// Expander turns the queries of the rules and the dashboards into PromQL.
+//
+// In a query, a $word stands for an option, a list of labels, a recorded series or, as $up, Prometheus's own up.
+// A series that is neither declared nor recorded is refused.
+type Expander struct {
+	words  map[string]string
+	series map[string]Series
 }
 
-func expand(o Options, groups []Group) []Group {
-	e := expander{o.Selector, map[string]string{
+// Series is a series as a query names it.
+type Series struct {
+	// Labels of a recorded series are only those that its level implies.
+	Labels []string
+	// Selector is the site's. It is empty for a recorded series, whose rule has applied it and dropped its labels.
+	Selector string
+	// Internal is set for a recorded series that is not meant for use outside the rules.
+	Internal bool
+	// Scope is the word that follows the series after an @, if any.
+	Scope string
+}
+
+// NewExpander returns the expander for the rules of these options.
+func NewExpander(o Options) Expander {
+	e := Expander{words: optionWords(o), series: map[string]Series{"up": {Selector: o.Selector}}}
+	for _, m := range metrics.All() {
+		for _, name := range m.SeriesNames() {
+			e.series[name] = Series{Labels: m.Labels, Selector: o.Selector}
+		}
+	}
+	labelsOfLevel := map[string][]string{"pool": {"pool"}, "engine": {"pool", "engine"}}
+	for _, group := range unexpanded(o) {
+		for _, rule := range group.Rules {
+			if rule.Record == "" {
+				continue
+			}
+			if _, taken := e.words[rule.alias]; taken {
+				panic("alerts: $" + rule.alias + " has two meanings")
+			}
+			level, _, _ := strings.Cut(rule.Record, ":")
+			e.words[rule.alias] = rule.Record
+			e.series[rule.Record] = Series{Labels: labelsOfLevel[level], Internal: rule.Help == ""}
+		}
+	}
+	return e
+}
+
+func optionWords(o Options) map[string]string {
+	return map[string]string{
 		// Alerts keep only the pool's labels, so that neither a refined cause nor a replaced pod makes a new one.
 		"cluster": o.ClusterLabel, "pool": o.ClusterLabel + ", pool", "engine": o.ClusterLabel + ", pool, engine",
 		"node": o.ClusterLabel + ", instance", "target": o.ClusterLabel + ", job, instance",
 
 		"stoppedFor": o.StoppedFor, "failingFor": o.FailingFor, "strandedFor": o.StrandedFor, "ticketFor": o.TicketFor, "trendFor": o.TrendFor,
 		"bridge": o.Bridge, "replacement": o.Replacement, "newFor": o.NewFor,
-		"pageShare": strconv.FormatFloat(o.PageShare, 'f', -1, 64), "pagePercent": fmt.Sprintf("%.4g%%", 100*o.PageShare),
+		"pageShare": strconv.FormatFloat(o.PageShare, 'f', -1, 64), "pagePercent": percent(o.PageShare),
 		"runbooks": o.RunbookURL, "grafana": strings.TrimSuffix(o.GrafanaURL, "/"),
 
-		"expected": anyOf(model.ExpectedReasons...), "push": string(model.ConnectorPush),
-	}}
-	for _, group := range groups {
-		for _, rule := range group.Rules {
-			if _, taken := e.words[rule.alias]; taken {
-				panic("alerts: $" + rule.alias + " has two meanings")
-			} else if rule.alias != "" {
-				e.words[rule.alias] = rule.Record
-			}
-		}
+		"up": "up", "expected": anyOf(model.ExpectedReasons...),
 	}
-	for _, group := range groups {
-		for i := range group.Rules {
-			rule := &group.Rules[i]
-			if rule.Alert != "" {
-				maps.Copy(rule.Labels, o.Labels)
-				rule.Annotations["runbook_url"] = "$runbooks#" + strings.ToLower(rule.Alert)
-			}
-			rule.Expr = e.query(rule.Expr)
-			book := &rule.Runbook
-			for _, text := range []*string{&rule.For, &rule.KeepFiringFor, &rule.When, &rule.Help, &book.Meaning, &book.Harm, &book.Confirm, &book.Fix} {
-				*text = e.text(*text)
-			}
-			for name, text := range rule.Annotations {
-				rule.Annotations[name] = e.text(text)
-			}
-		}
-	}
-	return groups
 }
 
-func (e expander) query(expr string) string {
-	return token.ReplaceAllStringFunc(expr, func(found string) string {
-		name, open := strings.CutSuffix(found, "{")
-		switch {
-		case name == "$up":
-			name = "up"
-		case name[0] == ':':
-			return found
-		case name[0] == '$':
-			return e.word(found)
-		case !declared(name):
-			panic("alerts: " + name + " is not declared in internal/metrics")
+// Query expands a query in one pass, so that an option's text is never taken for a word or a series.
+// matchersOf gives each series the matchers that go before its own. Query panics on an unknown series, which no option can cause.
+func (e Expander) Query(query string, matchersOf func(Series) []string) string {
+	return token.ReplaceAllStringFunc(query, func(found string) string {
+		parts := token.FindStringSubmatch(found)
+		name, own := e.text(parts[1]), e.text(parts[2])
+		series, known := e.series[name]
+		if !known && strings.HasPrefix(found, "$") {
+			return e.text(found)
 		}
-		switch {
-		case e.selector == "" && open:
-			return name + "{"
-		case e.selector == "":
+		if !known {
+			panic("alerts: " + name + " is neither declared nor recorded")
+		}
+		series.Scope = parts[3]
+		matchers := slices.DeleteFunc(append(matchersOf(series), own), func(m string) bool { return m == "" })
+		if len(matchers) == 0 {
 			return name
-		case open:
-			return name + "{" + e.selector + ", "
-		default:
-			return name + "{" + e.selector + "}"
 		}
+		return name + "{" + strings.Join(matchers, ", ") + "}"
 	})
 }
 
-// text expands prose and templates, where the selector's quotes and percent signs would do harm.
-func (e expander) text(text string) string { return token.ReplaceAllStringFunc(text, e.word) }
+// text expands only the words, for prose and templates. It leaves alone those that it does not know, such as a template's variables.
+func (e Expander) text(text string) string {
+	return word.ReplaceAllStringFunc(text, func(found string) string {
+		if meaning, known := e.words[found[1:]]; known {
+			return meaning
+		}
+		return found
+	})
+}
 
-// word leaves alone what it does not know, such as a template's variables.
-func (e expander) word(found string) string {
-	if meaning, known := e.words[strings.TrimPrefix(found, "$")]; known {
-		return meaning
+func (e Expander) expand(rule *Rule) {
+	rule.Expr = e.Query(rule.Expr, func(s Series) []string { return []string{s.Selector} })
+	book := &rule.Runbook
+	for _, text := range []*string{&rule.For, &rule.KeepFiringFor, &rule.When, &rule.Help, &book.Meaning, &book.Harm, &book.Confirm, &book.Fix} {
+		*text = e.text(*text)
 	}
-	return found
-}
-
-func declared(name string) bool {
-	return slices.ContainsFunc(metrics.All(), func(m *metrics.Metric) bool {
-		return m.Name == name || m.Type == metrics.Histogram && (m.Name+"_sum" == name || m.Name+"_count" == name)
-	})
+	for name, text := range rule.Annotations {
+		rule.Annotations[name] = e.text(text)
+	}
 }
 
 // anyOf returns a regular expression for a matcher.
@@ -117,6 +128,8 @@ func anyOf[T ~string](values ...T) string {
 	}
 	return strings.Join(names, "|")
 }
+
+func percent(share float64) string { return fmt.Sprintf("%.4g%%", 100*share) }
 
 // Labelled returns expr with one more label.
 func Labelled[T ~string](expr, label string, value T) string {

@@ -11,29 +11,6 @@ import (
 
 // This file adds up the counts that the nodes have settled. verdict.go judges the sums.
 
-// The ledger's series, by cluster and pool. All but the ratios are per second.
-// PrefilledTokens = ReceivedTokens + CachedTokens + WastedTokens.
-const (
-	HandOvers        = "pool:kvscope_handovers:rate2m"
-	WastedSeconds    = "pool:kvscope_wasted_prefill_seconds:rate2m"
-	PrefilledTokens  = "pool:kvscope_prefilled_tokens:rate2m"
-	ReceivedTokens   = "pool:kvscope_received_tokens:rate2m"
-	CachedTokens     = "pool:kvscope_cached_tokens:rate2m"
-	ComputedTokens   = "pool:kvscope_computed_tokens:rate2m"
-	WastedTokens     = "pool:kvscope_wasted_tokens:rate2m"
-	TwiceTokens      = "pool:kvscope_computed_twice_tokens:rate2m"
-	TwiceRatio       = "pool:kvscope_computed_twice:ratio_rate2m"
-	TransferredRatio = "pool:kvscope_transferred:ratio_rate2m"
-	FailedRatio      = "pool:kvscope_failed_transfers:ratio_rate2m"
-)
-
-// The ledger's series by engine.
-const (
-	EngineReceivedTokens = "engine:kvscope_received_tokens:rate2m"
-	EngineComputedTokens = "engine:kvscope_computed_tokens:rate2m"
-	EngineFailedRatio    = "engine:kvscope_failed_transfers:ratio_rate2m"
-)
-
 // eachWindow joins a query for each of the ledger's windows, which it calls WINDOW.
 func eachWindow(query string) string {
 	var parts []string
@@ -118,35 +95,35 @@ func ledgerRules() []Rule {
 		record("partlySeen", "pool:kvscope_partly_seen:info", partlySeen),
 		record("counts", "pool:kvscope_ledger:increase", counts()),
 		record("lost", "pool:kvscope_lost_handovers:increase", lost()),
-		record("handOvers", HandOvers, `(
+		record("handOvers", "pool:kvscope_handovers:rate2m", `(
   sum by ($pool, state) (label_replace($counts{window="2m", count=~"offered|received|failed|expired"}, "state", "$1", "count", "(.*)"))
   or `+Labelled(lostLately, "state", "lost")+"\n) / 120").
 			help("Hand-overs a second, by `state`: `offered`, `received`, `failed`, `lost`, and `expired`, which trails by a lease. `lost` is absent unless both sides are seen."),
-		record("wastedSeconds", WastedSeconds, wastedShare+" * "+onPrefill("kvscope_prefill_seconds_total")).
+		record("wastedSeconds", "pool:kvscope_wasted_prefill_seconds:rate2m", wastedShare+" * "+onPrefill("kvscope_prefill_seconds_total")).
 			help("Seconds a second that prefill spent on hand-overs that were lost or failed. The requests of one batch each count its time."),
 
-		record("engineFailedRatio", EngineFailedRatio, failedRatio("$engine")).help("Share of the engine's transfers that fail."),
-		record("failedRatio", FailedRatio, failedRatio("$pool")).help("Share of the pool's transfers that fail."),
-		record("engineReceived", EngineReceivedTokens, perSecond("kvscope_received_tokens_total")).
+		record("engineFailedRatio", "engine:kvscope_failed_transfers:ratio_rate2m", failedRatio("$engine")).help("Share of the engine's transfers that fail."),
+		record("failedRatio", "pool:kvscope_failed_transfers:ratio_rate2m", failedRatio("$pool")).help("Share of the pool's transfers that fail."),
+		record("engineReceived", "engine:kvscope_received_tokens:rate2m", perSecond("kvscope_received_tokens_total")).
 			help("Prompt tokens a second whose KV a decode received."),
-		record("engineComputed", EngineComputedTokens, perSecond("kvscope_computed_tokens_total")+" and $engineReceived").
+		record("engineComputed", "engine:kvscope_computed_tokens:rate2m", perSecond("kvscope_computed_tokens_total")+" and $engineReceived").
 			help("Prompt tokens a second that a decode computed itself."),
 
-		record("prefilled", PrefilledTokens, onPrefill("kvscope_served_prompt_tokens_total")).
+		record("prefilled", "pool:kvscope_prefilled_tokens:rate2m", onPrefill("kvscope_served_prompt_tokens_total")).
 			help("Prompt tokens a second that prefill made ready for hand-off."),
-		record("received", ReceivedTokens, "sum by ($pool) ($engineReceived)").
+		record("received", "pool:kvscope_received_tokens:rate2m", "sum by ($pool) ($engineReceived)").
 			help("Prompt tokens a second whose KV decode received."),
-		record("computed", ComputedTokens, "sum by ($pool) ($engineComputed)").
+		record("computed", "pool:kvscope_computed_tokens:rate2m", "sum by ($pool) ($engineComputed)").
 			help("Prompt tokens a second that decode computed, including short prompts that rightly skipped prefill."),
-		record("wasted", WastedTokens, wastedShare+" * $prefilled").
+		record("wasted", "pool:kvscope_wasted_tokens:rate2m", wastedShare+" * $prefilled").
 			help("The prefilled tokens of the hand-overs that were lost or failed. Absent unless both sides are seen."),
-		record("cached", CachedTokens, "clamp_min($prefilled - $received - $wasted, 0)").
+		record("cached", "pool:kvscope_cached_tokens:rate2m", "clamp_min($prefilled - $received - $wasted, 0)").
 			help("The prefilled tokens of received hand-overs that decode already had, in its prefix cache or an offload tier."),
-		record("twice", TwiceTokens, "$computed < ("+twice+")\nor "+twice).
+		record("twice", "pool:kvscope_computed_twice_tokens:rate2m", "$computed < ("+twice+")\nor "+twice).
 			help("Tokens a second that prefill computed for a hand-over, and decode then computed again."),
-		record("twiceRatio", TwiceRatio, "$twice / (($twice + $received) > 0)").
+		record("twiceRatio", "pool:kvscope_computed_twice:ratio_rate2m", "$twice / (($twice + $received) > 0)").
 			help("Share of the KV that decode needed from prefill, and computed again. Cache hits do not dilute it."),
-		record("transferredRatio", TransferredRatio, "$received / (($received + $computed) > 0)").
+		record("transferredRatio", "pool:kvscope_transferred:ratio_rate2m", "$received / (($received + $computed) > 0)").
 			help("Share of decode's uncached prompt tokens that it received."),
 	}
 }

@@ -14,12 +14,6 @@ import (
 // Cancellations, and decodes that nobody watches, also leave offers unanswered. So a loss is proved only
 // with a second sign: decode computes long prompts, or prefill keeps the blocks.
 
-// LedgerVerdict and LedgerCause are by cluster and pool.
-const (
-	LedgerVerdict = "pool:kvscope_ledger_verdict:info"
-	LedgerCause   = "pool:kvscope_ledger_cause:info"
-)
-
 const missedKinds = `kind=~"transfer_stopped|transfer_partial"`
 
 // The terms of the tests, by pool and window.
@@ -183,9 +177,9 @@ func verdictRules() []Rule {
 		record("excused", "pool:kvscope_excused_loss:ratio1h", excused),
 		record("lastArrival", "pool:kvscope_last_arrival:timestamp_seconds", lastArrival),
 		record("verdict", "pool:kvscope_proved_loss:info", verdict()),
-		record("ledgerCause", LedgerCause, ledgerCause()).
+		record("ledgerCause", "pool:kvscope_ledger_cause:info", ledgerCause()).
 			help("1, with the `cause` that the ledger shows for lost hand-overs, or for the long prompts that decode computes."),
-		record("unmuted", LedgerVerdict, unmuted).
+		record("unmuted", "pool:kvscope_ledger_verdict:info", unmuted).
 			help("1, with a `kind` and a `severity`, for each loss that the ledger has proved, and that is neither mended nor muted."),
 	}
 }

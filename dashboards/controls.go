@@ -38,7 +38,7 @@ func variables(s site) []cog.Builder[dashboard.VariableModel] {
 func annotations(s site) []cog.Builder[dashboard.AnnotationQuery] {
 	mark := func(name string, severity model.Severity, colour string) cog.Builder[dashboard.AnnotationQuery] {
 		return dashboard.NewAnnotationQueryBuilder().Name(name).Datasource(datasource).Enable(true).IconColor(colour).
-			Expr(s.query(`group by (POOL, kind, cause) (kvscope_finding{severity="` + string(severity) + `"}@pool)`)).Step("15s").
+			Expr(s.query(`group by ($pool, kind, cause) (kvscope_finding{severity="` + string(severity) + `"}@pool)`)).Step("15s").
 			TitleFormat("{{kind}} in {{pool}}").TextFormat("Cause: {{cause}}").TagKeys("pool,kind,cause")
 	}
 	return []cog.Builder[dashboard.AnnotationQuery]{mark("Critical findings", model.Critical, red), mark("Warnings", model.Warning, orange)}

@@ -232,9 +232,12 @@ func TestOnlySharedPromQLIsUsed(t *testing.T) {
 	})
 }
 
+// series matches a name in an expanded query, and its matchers.
+var series = regexp.MustCompile(`\b((?:\w+:)?kvscope_[\w:]+|up)\b(?:\{([^}]*)\})?`)
+
 func TestOptionsReachEveryQuery(t *testing.T) {
 	o := alerts.Defaults()
-	o.Selector, o.ClusterLabel = `job="kvscope_POOL", zone=~"up|a{2}"`, "site_up"
+	o.Selector, o.ClusterLabel = `job="kvscope_$pool", zone=~"up|a{2}"`, "site_up"
 	each(t, o, func(t *testing.T, d document) {
 		queries := d.queries()
 		for _, variable := range d.Templating.List[2:] {

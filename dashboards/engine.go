@@ -74,15 +74,15 @@ func engineHeadline() []panel {
 
 func identityList() list {
 	return list{
-		title: "Chosen engines", height: 4, key: "ENGINE",
+		title: "Chosen engines", height: 4, key: "$engine",
 		about: "The other panels add these up, or show the worst. Click the node for its links.",
-		rows:  "group by (ENGINE, instance, role, model, version, compat_hash) (kvscope_engine_info)",
+		rows:  "group by ($engine, instance, role, model, version, compat_hash) (kvscope_engine_info)",
 		columns: slices.Concat(
 			[]column{poolColumn, engineColumn, {title: "Node", label: "instance", width: 160, link: drillDown("Open its links", alerts.FabricDashboard, "pool", "engine")}},
 			labelColumns("role", "model", "version", "compat_hash"),
 			[]column{{
 				title: "Sources down", unit: units.Short, steps: anyIs(orange),
-				expr: sumBy("ENGINE", "1 - kvscope_source_up{"+unexpected()+"}"), link: drillDown("See what kvscope lacks", alerts.FabricDashboard, "pool", "engine"),
+				expr: sumBy("$engine", `1 - kvscope_source_up{reason!~"$expected"}`), link: drillDown("See what kvscope lacks", alerts.FabricDashboard, "pool", "engine"),
 			}}),
 	}
 }

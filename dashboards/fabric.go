@@ -20,8 +20,8 @@ func fabricRows() []row {
 }
 
 const (
-	gpuKey  = "NODE, gpu"
-	portKey = "NODE, device, port, netns"
+	gpuKey  = "$node, gpu"
+	portKey = "$node, device, port, netns"
 )
 
 // onGPUs keeps the series of the chosen engines' GPUs. A GPU that several share counts once.
@@ -31,14 +31,14 @@ func onGPUs(expr string) string {
 
 // onPorts is onGPUs for RDMA ports. An engine whose ports are not known may use any of its node's.
 func onPorts(expr string) string {
-	return "((" + expr + `) and on (NODE, device, port) (
+	return "((" + expr + `) and on ($node, device, port) (
   kvscope_engine_rdma_port_info
-  or kvscope_rdma_port_answering and on (NODE) (kvscope_engine_info unless on (ENGINE) kvscope_engine_rdma_port_info)
+  or kvscope_rdma_port_answering and on ($node) (kvscope_engine_info unless on ($engine) kvscope_engine_rdma_port_info)
 ))`
 }
 
 // pathSpeed leaves out an engine whose transfers have stopped, since the gauge keeps its last value.
-var pathSpeed = "kvscope_kv_path_speed_bytes_per_second and on (ENGINE) " + kvBytes + " > 0"
+var pathSpeed = "kvscope_kv_path_speed_bytes_per_second and on ($engine) " + kvBytes + " > 0"
 
 func fabricHeadline() []panel {
 	findings := findingList("Findings on paths and links", "Slow transports and unhealthy links. Fleet has the other kinds.",
@@ -111,9 +111,9 @@ func pathPanels() []panel {
 	}
 	return []panel{
 		list{
-			title: "Last known path of each engine's KV", width: 16, height: 8, key: "ENGINE", empty: noTransfers,
+			title: "Last known path of each engine's KV", width: 16, height: 8, key: "$engine", empty: noTransfers,
 			about: "The last columns are the evidence: what each kind of link carried, against the KV. Under 50% rules a link out; more proves nothing.",
-			rows:  "group by (ENGINE, path) (kvscope_kv_path_info)",
+			rows:  "group by ($engine, path) (kvscope_kv_path_info)",
 			columns: []column{
 				poolColumn, engineColumn,
 				{title: "Path", label: "path", words: words{string(model.PathTCP): word("tcp", orange), string(model.PathUnknown): word("unknown", grey)}},

@@ -58,7 +58,7 @@ const noFindings = "No finding on the engines that kvscope can see"
 
 // findingList has a row for each of the findings, with more columns at its end.
 func findingList(title, about, findings string, more ...column) list {
-	const key = "ENGINE, kind, cause"
+	const key = "$engine, kind, cause"
 	return list{
 		title: title, about: about, key: key, empty: noFindings, worstFirst: "Severity",
 		rows: withAdvice("group by (" + key + ", instance) (" + findings + ")"),

@@ -5,7 +5,6 @@ import (
 
 	"github.com/grafana/grafana-foundation-sdk/go/units"
 
-	"github.com/kvscope/kvscope/alerts"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -29,7 +28,7 @@ const twoMinutes = " It is a mean over two minutes, so it trails the findings."
 func fleetHeadline() []panel {
 	return append(ledgerTiles(),
 		tile{
-			title: "Failing, 2 min", width: 5, unit: units.PercentUnit, expr: "max(" + alerts.FailedRatio + ")", steps: failedSteps, empty: "No transfers",
+			title: "Failing, 2 min", width: 5, unit: units.PercentUnit, expr: "max($failedRatio)", steps: failedSteps, empty: "No transfers",
 			about: "Share of the transfers that end in an error, in the worst pool. A transfer that is never tried does not fail." + twoMinutes,
 		},
 		findingCount("Critical", model.Critical, red),
@@ -40,7 +39,7 @@ func fleetHeadline() []panel {
 		},
 		tile{
 			title: "Out of sight", width: 4, unit: units.Short, steps: anyIs(orange),
-			expr:  wholePool(`count(kvscope_source_up{source="vllm", ` + unexpected() + `} == 0 or ` + silentNodes + `) or 0 * count(` + answering + `)`),
+			expr:  wholePool(`count(kvscope_source_up{source="vllm", reason!~"$expected"} == 0 or ` + silentNodes + `) or 0 * count(` + answering + `)`),
 			about: "Engines that do not answer, and nodes of any pool whose kvscope does not. A fault there shows nowhere on this page. Fabric lists them.",
 		},
 	)
@@ -64,12 +63,12 @@ const sourcesNote = "These are vLLM's own counts: unlike the ledger's, external_
 
 var (
 	firstTokens = rate("kvscope_time_to_first_token_seconds_bucket")
-	peerSpeed   = ratio(sumBy("ENGINE, peer", rate("kvscope_nixl_transfer_bytes_total")), sumBy("ENGINE, peer", rate("kvscope_nixl_transfer_seconds_total")))
+	peerSpeed   = ratio(sumBy("$engine, peer", rate("kvscope_nixl_transfer_bytes_total")), sumBy("$engine, peer", rate("kvscope_nixl_transfer_seconds_total")))
 )
 
 func pairPanels() []panel {
 	const reading = " A bad row is a bad prefill, a bad column a bad decode, and a lone cell the link between them."
-	perPair := func(counter string) string { return sumBy("ENGINE, peer", rate(counter)) + " > 0" }
+	perPair := func(counter string) string { return sumBy("$engine, peer", rate(counter)) + " > 0" }
 	return []panel{
 		matrix{
 			title: "Speed by pair", unit: units.BytesPerSecondSI, byPeer: wholePool(peerSpeed),
@@ -93,18 +92,18 @@ var (
 
 func engineList() list {
 	return list{
-		title: "Engines side by side", height: 9, key: "ENGINE", worstFirst: "Worst finding",
+		title: "Engines side by side", height: 9, key: "$engine", worstFirst: "Worst finding",
 		about: "Sort by a column to find the engine that differs from its siblings. Hand-overs are those that a prefill offers or a decode receives. A dash is a figure that its role or its sources do not give.",
-		rows:  "group by (ENGINE, role, instance) (kvscope_engine_info)",
+		rows:  "group by ($engine, role, instance) (kvscope_engine_info)",
 		columns: []column{
 			poolColumn, engineColumn, {title: "Role", label: "role"}, nodeColumn,
-			{title: "Worst finding", expr: ranked + " or on (ENGINE) 0 * " + answering, unit: units.Short, words: severityWords},
+			{title: "Worst finding", expr: ranked + " or on ($engine) 0 * " + answering, unit: units.Short, words: severityWords},
 			{title: "Hand-overs", expr: engineHandOvers, unit: perSecond},
-			{title: "Failing", expr: alerts.EngineFailedRatio, unit: units.PercentUnit, steps: failedSteps},
+			{title: "Failing", expr: "$engineFailedRatio", unit: units.PercentUnit, steps: failedSteps},
 			{title: "Speed", expr: ratio(kvBytes, rate("kvscope_connector_transfer_duration_seconds_sum")), unit: units.BytesPerSecondSI},
 			{title: "Held", expr: "kvscope_handovers_held", unit: units.Short},
 			{title: "Cache in use", expr: "kvscope_kv_cache_usage_ratio", unit: units.PercentUnit, steps: cacheSteps},
-			{title: "First token p99", expr: quantile(0.99, "ENGINE, le", firstTokens), unit: units.Seconds},
+			{title: "First token p99", expr: quantile(0.99, "$engine, le", firstTokens), unit: units.Seconds},
 		},
 	}
 }
@@ -113,13 +112,13 @@ func outlierList() list {
 	return list{
 		title: "Slow or failing for nearly all peers", width: 8, height: 8, empty: "None among the engines in sight",
 		about:   "Each peer sees only a small share of such an engine's fault, often too small for a finding.",
-		rows:    "group by (ENGINE, symptom) (engine:kvscope_outlier:info)",
+		rows:    "group by ($engine, symptom) ($outlier)",
 		columns: append([]column{poolColumn, engineColumn}, labelColumns("symptom")...),
 	}
 }
 
 func compatList() list {
-	const key = "POOL, role, version, model, compat_hash"
+	const key = "$pool, role, version, model, compat_hash"
 	return list{
 		title: "Who can pair with whom", width: 16, height: 8, key: key,
 		about: "A prefill and a decode can only pair if their hashes are equal. More than one hash in a pool is a rollout, or a mistake.",

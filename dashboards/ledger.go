@@ -9,11 +9,11 @@ import (
 
 // This file has Fleet's panels on the ledger: what prefill offered, and what became of it.
 
-func handOvers(state string) string { return alerts.HandOvers + `{state="` + state + `"}` }
+func handOvers(state string) string { return `$handOvers{state="` + state + `"}` }
 
 // ofAllPools sums a figure that takes both sides. It has no value while a pool lacks it, since the others' sum would pass for the whole.
 func ofAllPools(figure string) string {
-	return sum(figure) + " unless on () (" + alerts.HandOvers + " unless on (POOL) " + figure + ")"
+	return sum(figure) + " unless on () ($handOvers unless on ($pool) " + figure + ")"
 }
 
 const (
@@ -25,17 +25,17 @@ const (
 
 // moving gives each pool a value of movingWords. Red takes proof: the ledger's verdict, failures, a hang, or a prefill's own memory.
 // The verdict of a stop stands until most hand-overs arrive again, so it is red only while none does.
-var moving = wholePool(`4 * group by (POOL) (
-  ` + alerts.LedgerVerdict + `{kind="transfer_stopped"} unless on (POOL) ` + rate("kvscope_handovers_received_total") + ` > 0
+var moving = wholePool(`4 * group by ($pool) (
+  $unmuted{kind="transfer_stopped"} unless on ($pool) ` + rate("kvscope_handovers_received_total") + ` > 0
   or (
     kvscope_finding{kind=~"transfer_failed|handshake_failed|engine_hung", severity="critical"}
     or ` + ofSide(model.RolePrefill, `kvscope_finding{kind="transfer_stopped", severity="critical"}`) + `
-  ) unless on (POOL) (` + alerts.EngineReceivedTokens + ` > 0 unless on (ENGINE) ` + troubled + `)
+  ) unless on ($pool) ($engineReceived@pool > 0 unless on ($engine) ` + troubled + `)
 )
-or 3 * group by (POOL) (` + alerts.LedgerVerdict + ` or ` + troubled + ` unless ` + suspicions + `)
-or 2 * group by (POOL) (` + suspicions + ` or ` + alerts.TwiceRatio + ` >= 0.25)
-or group by (POOL) (` + handOvers("received") + ` > 0)
-or 0 * group by (POOL) (` + handOvers("received") + `)`)
+or 3 * group by ($pool) ($unmuted or ` + troubled + ` unless ` + suspicions + `)
+or 2 * group by ($pool) (` + suspicions + ` or $twiceRatio >= 0.25)
+or group by ($pool) (` + handOvers("received") + ` > 0)
+or 0 * group by ($pool) (` + handOvers("received") + `)`)
 
 // suspicions are what decodes make of missing KV. The router may have chosen so.
 var suspicions = ofSide(model.RoleDecode, `kvscope_finding{`+missedKinds+`, severity!="info"}`)
@@ -67,7 +67,7 @@ func ledgerTiles() []panel {
 			about: "Hand-overs that were offered, and neither arrived, failed nor still wait. It takes both sides of every chosen pool." + lostNote + twoMinutes,
 		},
 		tile{
-			title: "Prefill time wasted, 2 min", width: 5, unit: secondsPerSecond, expr: ofAllPools(alerts.WastedSeconds), empty: bothSides,
+			title: "Prefill time wasted, 2 min", width: 5, unit: secondsPerSecond, expr: ofAllPools("$wastedSeconds"), empty: bothSides,
 			about: "Seconds a second that prefill spent on hand-overs that were lost or failed. The requests of one batch each count its time." + twoMinutes,
 		},
 	}
@@ -75,18 +75,18 @@ func ledgerTiles() []panel {
 
 func causeList() list {
 	withCause := func(kinds string) string {
-		return "group by (POOL, kind) (" + kinds + ") * on (POOL) group_left (cause) topk by (POOL) (1, " + alerts.LedgerCause + ")"
+		return "group by ($pool, kind) (" + kinds + ") * on ($pool) group_left (cause) topk by ($pool) (1, $ledgerCause)"
 	}
 	// A stop is also a grave partial loss, and a recomputed loss may strand blocks too.
-	verdict := "(" + alerts.LedgerVerdict + `{kind="transfer_stopped"} or on (POOL) ` + alerts.LedgerVerdict + `{kind="transfer_partial"} or on (POOL) ` + alerts.LedgerVerdict + ")"
-	causes := alerts.LeadingCause +
-		"\nor on (POOL) " + withCause(verdict) +
-		"\nor on (POOL) " + alerts.Labelled(verdict, "cause", model.Undetermined) +
-		"\nor on (POOL) " + withCause(wholePool(suspicions))
+	verdict := "(" + `$unmuted{kind="transfer_stopped"} or on ($pool) $unmuted{kind="transfer_partial"} or on ($pool) ` + "$unmuted)"
+	causes := "$leading" +
+		"\nor on ($pool) " + withCause(verdict) +
+		"\nor on ($pool) " + alerts.Labelled(verdict, "cause", model.Undetermined) +
+		"\nor on ($pool) " + withCause(wholePool(suspicions))
 	return list{
 		title: "Leading cause, from all nodes together", height: 6, empty: "None: no pool pages or has a proved loss, or the rules are not loaded",
 		about:   "The cause that a page names, or else the ledger's verdict, or else what the ledger makes of a decode's suspicion. Trust it over a single finding: one node sees only one side.",
-		rows:    withAdvice("group by (POOL, kind, cause) (" + causes + ")"),
+		rows:    withAdvice("group by ($pool, kind, cause) (" + causes + ")"),
 		columns: []column{poolColumn, kindColumn, causeColumn, adviceColumn()},
 	}
 }
@@ -94,16 +94,16 @@ func causeList() list {
 func poolList() list {
 	return list{
 		title: "Pools", about: "The headline for each pool. Click one to see it alone. A dash is not known: Lost and Wasted take both sides in sight.", height: 6,
-		rows: "group by (POOL) (kvscope_engine_info@pool)", key: "POOL", worstFirst: "KV moving",
+		rows: "group by ($pool) (kvscope_engine_info@pool)", key: "$pool", worstFirst: "KV moving",
 		columns: []column{
 			poolColumn,
 			{title: "KV moving", expr: moving, unit: units.Short, words: movingWords},
 			{title: "Offered", expr: handOvers("offered"), unit: perSecond},
 			{title: "Received", expr: handOvers("received"), unit: perSecond},
 			{title: "Lost", expr: handOvers("lost"), unit: perSecond},
-			{title: "Wasted", expr: alerts.WastedSeconds, unit: secondsPerSecond},
-			{title: "Computed twice", expr: alerts.TwiceRatio, unit: units.PercentUnit, steps: twiceSteps},
-			{title: "Failing", expr: alerts.FailedRatio, unit: units.PercentUnit, steps: failedSteps},
+			{title: "Wasted", expr: "$wastedSeconds", unit: secondsPerSecond},
+			{title: "Computed twice", expr: "$twiceRatio", unit: units.PercentUnit, steps: twiceSteps},
+			{title: "Failing", expr: "$failedRatio", unit: units.PercentUnit, steps: failedSteps},
 		},
 	}
 }
@@ -127,10 +127,10 @@ func ledgerPanels() []panel {
 			title: "What became of the prefilled tokens", unit: tokensPerSecond, width: 12, stacked: true,
 			about: "Red is the share of the hand-overs that were lost or failed. Blue is what decode already had of the others. Both take both sides in sight." + twoMinutes,
 			lines: []line{
-				{legend: "received by decode", expr: sum(alerts.ReceivedTokens), colour: green},
-				{legend: "decode had it already", expr: sum(alerts.CachedTokens), colour: blue},
-				{legend: "wasted", expr: sum(alerts.WastedTokens), colour: red},
-				{legend: "prefilled", expr: sum(alerts.PrefilledTokens), colour: plain, yardstick: true},
+				{legend: "received by decode", expr: sum("$received"), colour: green},
+				{legend: "decode had it already", expr: sum("$cached"), colour: blue},
+				{legend: "wasted", expr: sum("$wasted"), colour: red},
+				{legend: "prefilled", expr: sum("$prefilled"), colour: plain, yardstick: true},
 			},
 		},
 		chart{

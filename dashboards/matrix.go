@@ -4,20 +4,18 @@ import (
 	"github.com/grafana/grafana-foundation-sdk/go/common"
 	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
 	"github.com/grafana/grafana-foundation-sdk/go/units"
-
-	"github.com/kvscope/kvscope/alerts"
 )
 
 // matrix has a row for each prefill and a column for each decode.
 type matrix struct {
 	title, about, unit string
-	// byPeer gives a value by ENGINE and peer, on whichever side makes the transfers.
+	// byPeer gives a value by $engine and peer, on whichever side makes the transfers.
 	byPeer string
 	steps  []step
 }
 
 func (m matrix) build(s site) (dashboard.Panel, error) {
-	sided := withPeerNames(m.byPeer) + "\n* on (ENGINE) group_left (side) topk by (ENGINE) (1, " + alerts.EngineSide + ")"
+	sided := withPeerNames(m.byPeer) + "\n* on ($engine) group_left (side) topk by ($engine) (1, $side)"
 	// One of the two alternatives matches, and the groups of the other are empty.
 	const pair = `"pair", "prefill;(.*);(.*)|decode;(.*);(.*)")`
 	expr := `label_replace(label_replace(label_join(` + sided + `, "pair", ";", "side", "engine", "other"),` + "\n" +

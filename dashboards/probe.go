@@ -7,7 +7,7 @@ import (
 )
 
 func probePanels() []panel {
-	const key, noProbe = "NODE, check, target", "No kvscope probe --every is scraped"
+	const key, noProbe = "$node, check, target", "No kvscope probe --every is scraped"
 	best := maxBy(key, "kvscope_probe_speed_bytes_per_second")
 	outcomes := words{string(model.ProbeOK): word("ok", green)}
 	for _, f := range model.ProbeFailures {

@@ -9,8 +9,8 @@ import (
 // This file has the panels on what kvscope cannot see.
 
 // silentNodes finds kvscope's targets by what they last served or by their job, as the alert KVScopeDown does.
-const silentNodes = `group by (NODE) (
-  up == 0 and on (TARGET) max_over_time(kvscope_build_info[1d]) or up{job=~".*kvscope.*"} == 0
+const silentNodes = `group by ($node) (
+  $up == 0 and on ($target) max_over_time(kvscope_build_info[1d]) or $up{job=~".*kvscope.*"} == 0
   or ` + alerts.Stalled + `
 )`
 
@@ -19,10 +19,10 @@ func sourcesDown(reasons string) string {
 	return `(kvscope_source_up{` + reasons + `} or kvscope_source_up{engine="", ` + reasons + `}@cluster) == 0`
 }
 
-var downSources = sourcesDown(unexpected())
+var downSources = sourcesDown(`reason!~"$expected"`)
 
 func sightPanels() []panel {
-	const sourceKey = "ENGINE, instance, source, reason"
+	const sourceKey = "$engine, instance, source, reason"
 	gap := func(what, expr string) string { return alerts.Labelled(expr, "gap", what) }
 	return []panel{
 		list{
@@ -40,7 +40,7 @@ func sightPanels() []panel {
 		list{
 			title: "Faults that would go unnoticed", width: 10, height: 8, empty: "No detector is blind on the engines in sight",
 			about:   "Detectors that cannot tell whether the engine is healthy. /api/v1/engines on its node says what each lacks.",
-			rows:    "group by (ENGINE, detector) (kvscope_detector_covered == 0)",
+			rows:    "group by ($engine, detector) (kvscope_detector_covered == 0)",
 			columns: append([]column{poolColumn, engineColumn}, labelColumns("detector")...),
 		},
 		list{
@@ -51,7 +51,7 @@ func sightPanels() []panel {
 		list{
 			title: "Readings that cannot be trusted", width: 16, height: 6, empty: "None on the nodes that answer",
 			about: "A zero elsewhere on this page means nothing for these.",
-			rows: "group by (NODE, gap, subject) (label_join(" +
+			rows: "group by ($node, gap, subject) (label_join(" +
 				gap("counter is stuck at its maximum", onPorts("kvscope_rdma_saturated")) +
 				"\nor " + gap("counter cannot be read", onPorts("kvscope_rdma_unreadable")) +
 				"\nor " + gap("port does not answer", onPorts("kvscope_rdma_port_answering == 0")) +

@@ -168,7 +168,7 @@ func TestDashboardsShowTwoNodes(t *testing.T) {
 		want(name, expr, ofPool(seenPools), anything)
 		want(name, expr, choice{".*", seenPools, ".*"}, anything)
 	}
-	s.await("count_over_time(" + alerts.TwiceRatio + "[1m]) >= 3")
+	s.await("count_over_time(pool:kvscope_computed_twice:ratio_rate2m[1m]) >= 3")
 	settle(t, pending)
 
 	for c, panels := range expectations {

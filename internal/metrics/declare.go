@@ -31,6 +31,14 @@ type Metric struct {
 // String returns the name, so that a Metric can stand in a query.
 func (m *Metric) String() string { return m.Name }
 
+// SeriesNames returns the names under which Prometheus stores it.
+func (m *Metric) SeriesNames() []string {
+	if m.Type == Histogram {
+		return []string{m.Name + "_bucket", m.Name + "_sum", m.Name + "_count"}
+	}
+	return []string{m.Name}
+}
+
 func declare(kind Type, name, help string, labels ...string) *Metric {
 	metric := &Metric{Name: "kvscope_" + name, Help: help, Type: kind, Labels: labels}
 	for _, label := range slices.Sorted(slices.Values(labels)) {
