@@ -48,12 +48,11 @@ func Handler(exporter Exporter, options Options, logger *slog.Logger) http.Handl
 			http.Error(w, "The status page cannot be made.", http.StatusInternalServerError)
 		}
 	})
-	mux.Handle("GET /metrics", compressed(promhttp.HandlerFor(gatherer, promhttp.HandlerOpts{
+	mux.Handle("GET /metrics", promhttp.HandlerFor(gatherer, promhttp.HandlerOpts{
 		ErrorLog:            slog.NewLogLogger(logger.Handler(), slog.LevelError),
 		ErrorHandling:       promhttp.ContinueOnError,
 		MaxRequestsInFlight: maxScrapesInFlight,
-		DisableCompression:  true,
-	})))
+	}))
 	mux.Handle("GET /api/v1/findings", withStatus(exporter, options.Access, "application/json", func(w io.Writer, status *model.Status) error {
 		return report.JSON(w, status.Findings)
 	}))
