@@ -116,3 +116,12 @@ func describeSources(sources map[string]*model.Failure) map[string]sourceJSON {
 	}
 	return described
 }
+
+// Held returns how many requests an engine holds for decode, and how many of them are overdue.
+// Every rank holds the same requests, so the counts are those of the rank that has most.
+func Held(e model.Engine) (held, overdue int, known bool) {
+	for _, rank := range e.State.Value {
+		held, overdue = max(held, rank.HeldCount), max(overdue, rank.Overdue)
+	}
+	return held, overdue, e.State.Up() && len(e.State.Value) > 0
+}

@@ -88,7 +88,7 @@ func (e *Exporter) judge(judge *detect.Judge, round watch.Round) {
 	cfg := e.Config.Current()
 	status, events := judge.Next(join.Snapshot(round.Time, round.Node, round.Readings(), cfg))
 	status.ConfigFitted = cfg.Fitted()
-	e.page.Record(status)
+	e.page.Record(status, events)
 	e.status.Store(status)
 
 	e.logBlindSpots(status)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/report"
 	"github.com/kvscope/kvscope/internal/wording"
 )
 
@@ -122,7 +123,7 @@ func numbersOf(a model.Assessment, tokens []sample, since time.Time) []number {
 			cache = wording.Percent(usage) + " full"
 		}
 	}
-	entries, overdue, known := heldBy(a.Engine)
+	entries, overdue, known := report.Held(a.Engine)
 	if known {
 		held = fmt.Sprint(entries)
 		if overdue > 0 {

@@ -1,23 +1,26 @@
 package statuspage
 
 import (
+	"cmp"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/detect"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/report"
 )
 
 const (
 	// keptSteps make ten minutes at the default interval.
-	keptSteps   = 120
-	keptCleared = 100
-	// keptDeparted bounds the tracks of engines that may come back.
-	keptDeparted = 256
+	keptSteps = 120
+	// These bound the memory for cleared findings, and for engines that have gone and may come back.
+	keptCleared, keptDeparted = 100, 256
+	// A chart bridges a few missed steps, and the time that a round may wait for a slow engine.
+	bridgedSteps, maxLateness = 3, 5 * time.Second
 )
 
-// tokenSeries are the layers of the chart of tokens, from the bottom. The last is for a vLLM that tells no sources.
+// tokenSeries are the layers of the chart of tokens, from the bottom. The last is their total, and is used only where an engine has none of the others.
 var tokenSeries = [...]model.Series{model.ExternalTokens, model.CachedTokens, model.ComputedTokens, model.PromptTokens}
 
 // layers are the values that a chart stacks.
@@ -38,55 +41,63 @@ type sample struct {
 
 // history is the last minutes of each engine, and the findings that cleared in them.
 type history struct {
+	// step is the time between samples.
 	step          time.Duration
 	first, latest time.Time
 	engines       map[string]*track
-	active        []model.Finding
 	cleared       []model.Finding
 }
 
 // track is one engine's history.
 type track struct {
-	// tokens are a second; held has the overdue entries, then the others.
+	// tokens has prompt tokens a second, by tokenSeries. held has the overdue requests, then the others.
 	tokens, held []sample
 	restarts     []time.Time
 	seen         time.Time
 	last         counters
 }
 
-// counters are an engine's token counters at one reading.
+// counters are an engine's token counters at one scrape.
 type counters struct {
-	// round is when the reading was recorded; zero if the next must not be compared with it.
-	round, read time.Time
-	values      layers
-	present     [len(tokenSeries)]bool
-	started     float64
+	// round is when the scrape was recorded; zero if the next must not be compared with it.
+	round, scraped time.Time
+	values         layers
+	present        [len(tokenSeries)]bool
 }
 
-func (h *history) record(status *model.Status) {
-	h.noteCleared(status)
-	now, before := status.Time, h.latest
-	if now.Sub(before) < h.step*3/4 && !now.Before(before) {
-		return // faster rounds would leave only seconds to look at
+func (h *history) record(status *model.Status, events []detect.Event) {
+	now := status.Time
+	h.noteCleared(now, events)
+	for _, a := range status.Engines {
+		if t := h.engines[a.Engine.Name]; t != nil && a.Restarted {
+			t.restarts, t.last.round = keep(t.restarts, now), time.Time{}
+		}
 	}
-	if h.latest = now; h.first.IsZero() || now.Before(before) {
-		h.first, before = now, time.Time{}
+	if h.first.IsZero() || now.Before(h.latest) { // the first round, or the clock was set back
+		h.first, h.latest = now, time.Time{}
 		clear(h.engines)
 	}
+	// With a sample of every round, a short interval would leave a history of seconds.
+	// A round may come a little early, so most of a step is enough.
+	if now.Sub(h.latest) >= h.step*3/4 {
+		h.addSamples(status)
+	}
+}
+
+func (h *history) addSamples(status *model.Status) {
+	now, before := status.Time, h.latest
+	h.latest = now
 	for _, a := range status.Engines {
-		t := h.engines[a.Engine.Name]
-		if t == nil {
-			t = &track{}
-			h.engines[a.Engine.Name] = t
-		}
+		t := cmp.Or(h.engines[a.Engine.Name], &track{})
+		h.engines[a.Engine.Name] = t
 		// Nothing is drawn across a time when the engine was away, or kvscope itself stood still.
 		from := before
-		if !t.seen.Equal(before) || now.Sub(before) > 3*h.step+maxLateness {
+		if !t.seen.Equal(before) || now.Sub(before) > bridgedSteps*h.step+maxLateness {
 			from, t.last.round = now.Add(-h.step), time.Time{}
 		}
 		t.seen = now
 		t.addTokens(now, a.Engine.Metrics)
-		if held, overdue, known := heldBy(a.Engine); known {
+		if held, overdue, known := report.Held(a.Engine); known {
 			t.held = keep(t.held, sample{from, now, layers{float64(overdue), float64(max(0, held-overdue))}})
 		}
 	}
@@ -96,9 +107,7 @@ func (h *history) record(status *model.Status) {
 	})
 }
 
-// maxLateness is how long a round may wait for a slow engine, with room to spare.
-const maxLateness = 5 * time.Second
-
+// keep appends, and drops what is older than keptSteps.
 func keep[T any](list []T, item T) []T {
 	return append(slices.Delete(list, 0, max(0, len(list)+1-keptSteps)), item)
 }
@@ -108,66 +117,32 @@ func (t *track) addTokens(round time.Time, reading model.Reading[model.Metrics])
 		t.last.round = time.Time{}
 		return
 	}
-	if !reading.Time.After(t.last.read) {
-		return // the next reading covers this round too
+	if !reading.Time.After(t.last.scraped) {
+		return // the scrape is late, and the next one covers this round too
 	}
-	last, now := t.last, counters{round: round, read: reading.Time, started: reading.Value.Gauges[model.StartTime]}
+	last, now := t.last, counters{round: round, scraped: reading.Time}
+	var rates layers
 	for i, series := range tokenSeries {
 		if series != model.PromptTokens || !slices.Contains(now.present[:], true) {
 			now.values[i], now.present[i] = reading.Value.Counters[series]
 		}
+		rates[i] = (now.values[i] - last.values[i]) / now.scraped.Sub(last.scraped).Seconds()
 	}
 	t.last = now
-
-	// The start time is worked out from the boot time, which moves a little when the clock is set.
-	const startJitter = 2
-	restarted := last.started > 0 && now.started > 0 && math.Abs(now.started-last.started) > startJitter
-	var rates layers
-	for i := range rates {
-		rates[i] = (now.values[i] - last.values[i]) / now.read.Sub(last.read).Seconds()
-		restarted = restarted || now.present[i] && rates[i] < 0
-	}
-	switch {
-	case restarted:
-		t.restarts = keep(t.restarts, round)
-	case !last.round.IsZero() && now.present == last.present && slices.Contains(now.present[:], true):
+	if !last.round.IsZero() && now.present == last.present && slices.Contains(now.present[:], true) && slices.Min(rates[:]) >= 0 {
 		t.tokens = keep(t.tokens, sample{last.round, round, rates})
 	}
 }
 
-// heldBy gives the worst rank's entries: every rank holds the same requests.
-func heldBy(e model.Engine) (held, overdue int, known bool) {
-	for _, rank := range e.State.Value {
-		held, overdue = max(held, rank.HeldCount), max(overdue, rank.Overdue)
-	}
-	return held, overdue, e.State.Up() && len(e.State.Value) > 0
-}
-
-func (h *history) noteCleared(status *model.Status) {
-	type key struct {
-		engine string
-		kind   model.Kind
-		cause  model.Cause
-	}
-	keyOf := func(f model.Finding) key {
-		if f.Kind.PerCause() {
-			return key{f.Engine, f.Kind, f.Cause}
-		}
-		return key{engine: f.Engine, kind: f.Kind}
-	}
-	active := map[key]bool{}
-	for _, f := range status.Findings {
-		active[keyOf(f)] = true
-	}
-	for _, f := range h.active {
-		if !active[keyOf(f)] && f.Severity != model.Info {
-			f.ClearedAt, f.Evidence, f.Unquoted = new(status.Time), nil, nil
+func (h *history) noteCleared(now time.Time, events []detect.Event) {
+	for _, event := range events {
+		if f := event.Finding; event.Change == detect.Cleared && f.Severity != model.Info {
+			f.Evidence, f.Unquoted = nil, nil // they are not shown, and may be large
 			h.cleared = append(h.cleared, f)
 		}
 	}
-	h.active = status.Findings
 	h.cleared = slices.DeleteFunc(h.cleared[max(0, len(h.cleared)-keptCleared):], func(f model.Finding) bool {
-		return status.Time.Sub(*f.ClearedAt) > keptSteps*h.step
+		return now.Sub(*f.ClearedAt) > keptSteps*h.step
 	})
 }
 

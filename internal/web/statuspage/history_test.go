@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/detect"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -33,14 +34,8 @@ func TestBreaksAreNeitherZeroNorSpikes(t *testing.T) {
 		"a counter falls": {func(_ int, m *model.Reading[model.Metrics]) bool {
 			m.Value.Counters[model.ExternalTokens] -= 1e6
 			return true
-		}, 2, 1},
-		"a new process with more tokens": {func(_ int, m *model.Reading[model.Metrics]) bool {
-			m.Value.Gauges[model.StartTime] += 60
-			m.Value.Counters[model.ExternalTokens] += 1e6
-			return true
-		}, 2, 1},
-		"a new process after the clock was set back": {func(_ int, m *model.Reading[model.Metrics]) bool {
-			m.Value.Gauges[model.StartTime] -= 60
+		}, 2, 0},
+		"a restart with more tokens": {func(_ int, m *model.Reading[model.Metrics]) bool {
 			m.Value.Counters[model.ExternalTokens] += 1e6
 			return true
 		}, 2, 1},
@@ -53,11 +48,11 @@ func TestBreaksAreNeitherZeroNorSpikes(t *testing.T) {
 		for round := range 7 {
 			status := &model.Status{Time: roundTime(round)}
 			a := healthy("e", model.RoleDecode, round, 1e6+500*float64(round))
-			a.Engine.Metrics.Value.Gauges[model.StartTime] = 1000
+			a.Restarted = round == 3 && test.restarts > 0
 			if round < 3 || test.change(round, &a.Engine.Metrics) {
 				status.Engines = append(status.Engines, a)
 			}
-			p.Record(status)
+			p.Record(status, nil)
 		}
 		track := p.history.engines["e"]
 		if slices.ContainsFunc(track.tokens, func(s sample) bool { return s.values != layers{100} }) {
@@ -67,6 +62,18 @@ func TestBreaksAreNeitherZeroNorSpikes(t *testing.T) {
 		if strings.Count(c.Seen, "M") != test.runs || strings.Count(c.Restarts, "M") != test.restarts {
 			t.Errorf("%s: got the runs %q and the restarts %q", name, c.Seen, c.Restarts)
 		}
+	}
+}
+
+func TestRestartBetweenSamplesIsDrawn(t *testing.T) {
+	p := New(Options{Interval: interval})
+	for i, after := range []time.Duration{0, time.Second, interval} {
+		a := healthy("e", model.RoleDecode, i, 500*float64(i))
+		a.Restarted = i == 1
+		p.Record(&model.Status{Time: epoch.Add(after), Engines: []model.Assessment{a}}, nil)
+	}
+	if track := p.history.engines["e"]; len(track.restarts) != 1 || len(track.tokens) != 0 {
+		t.Errorf("got the restarts %v and the samples %v", track.restarts, track.tokens)
 	}
 }
 
@@ -89,11 +96,12 @@ func TestHistoryIsBounded(t *testing.T) {
 	p := New(Options{Interval: interval})
 	for round := range 3 * keptSteps {
 		status := &model.Status{Time: roundTime(round), Engines: []model.Assessment{healthy("e", model.RoleDecode, round, float64(round))}}
+		var events []detect.Event
 		for i := range 10 {
 			name := fmt.Sprint(round, "-", i)
-			status.Engines, status.Findings = append(status.Engines, healthy(name, model.RoleDecode, round, 0)), append(status.Findings, finding(name, model.Warning))
+			status.Engines, events = append(status.Engines, healthy(name, model.RoleDecode, round, 0)), append(events, cleared(name, round))
 		}
-		p.Record(status)
+		p.Record(status, events)
 	}
 	h := &p.history
 	if e := h.engines["e"]; len(e.tokens) != keptSteps || len(e.held) != keptSteps || len(h.engines) > 11+keptDeparted || len(h.cleared) > keptCleared {

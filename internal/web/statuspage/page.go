@@ -18,6 +18,7 @@ import (
 
 	"github.com/prometheus/common/version"
 
+	"github.com/kvscope/kvscope/internal/detect"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/wording"
 )
@@ -75,10 +76,10 @@ func New(options Options) *Page {
 }
 
 // Record takes the outcome of a round.
-func (p *Page) Record(status *model.Status) {
+func (p *Page) Record(status *model.Status, events []detect.Event) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.history.record(status)
+	p.history.record(status, events)
 }
 
 // Moment is how kvscope stands at one request.

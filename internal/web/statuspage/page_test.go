@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/kvscope/kvscope/internal/catalogue"
+	"github.com/kvscope/kvscope/internal/detect"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -29,6 +30,12 @@ func healthy(name string, role model.Role, round int, tokens float64) model.Asse
 
 func finding(engine string, severity model.Severity) model.Finding {
 	return model.Finding{Engine: engine, Pool: "p", Kind: model.TransferStopped, Cause: model.Undetermined, Severity: severity, Remedy: "Mend it.", RaisedAt: epoch}
+}
+
+func cleared(engine string, round int) detect.Event {
+	f := finding(engine, model.Critical)
+	f.ClearedAt = new(roundTime(round))
+	return detect.Event{Change: detect.Cleared, Finding: f}
 }
 
 func render(t *testing.T, p *Page, now Moment) string {
@@ -105,17 +112,17 @@ func TestEightyEnginesAreToldOnce(t *testing.T) {
 
 func TestClearedFindingStaysAWhile(t *testing.T) {
 	p := New(Options{Interval: interval})
-	p.Record(&model.Status{Time: epoch, Findings: []model.Finding{finding("e", model.Critical)}})
+	p.Record(&model.Status{Time: roundTime(12)}, []detect.Event{cleared("e", 12)})
 	for _, round := range []int{12, 13 + keptSteps} {
 		status := &model.Status{Time: roundTime(round)}
-		p.Record(status)
+		p.Record(status, nil)
 		if shown := strings.Contains(render(t, p, Moment{Status: status}), "03:01:00 UTC after 60 s"); shown != (round == 12) {
 			t.Errorf("round %d: shown is %v", round, shown)
 		}
 	}
 }
 
-func TestWhatATiredReaderCouldMistake(t *testing.T) {
+func TestPrefillsWorkAndPastFaultsDoNotLookLikeFaults(t *testing.T) {
 	p := New(Options{Interval: interval})
 	var status *model.Status
 	for round := range 4 {
@@ -126,10 +133,11 @@ func TestWhatATiredReaderCouldMistake(t *testing.T) {
 		decode := healthy("d", model.RoleDecode, round, 100)
 		decode.Engine.State.Value = []model.RankState{{}}
 		status = &model.Status{Time: roundTime(round), Engines: []model.Assessment{prefill, decode}}
-		if round == 0 {
-			status.Findings = []model.Finding{finding("d", model.Critical)}
+		var events []detect.Event
+		if round == 1 {
+			events = append(events, cleared("d", round))
 		}
-		p.Record(status)
+		p.Record(status, events)
 	}
 	expect := func(times map[string]int) {
 		t.Helper()
