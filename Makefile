@@ -25,7 +25,7 @@ test-prometheus3:
 
 # The packages that run several goroutines. The detector would slow the simulations of the others tenfold.
 race:
-	go test -race -short ./cmd/kvscope ./collectors/network ./collectors/vllm ./collectors/gpu ./internal/discover/kube ./internal/web/statuspage ./internal/watch ./internal/web
+	go test -race -short ./cmd/kvscope ./collectors/network ./collectors/scraper ./collectors/gpu ./internal/discover/kube ./internal/web/statuspage ./internal/watch ./internal/web
 
 lint:
 	go vet ./...
@@ -61,7 +61,7 @@ figures: scorecard
 	go test -count=1 -v -run 'TestHealthyEngineHours|TestNoFalseFinding|TestLeakIsRaised' ./internal/detect -hours 1000
 	cd alerts/prometheus3 && go test -count=1 -v -timeout 1h -run 'TestHealthyPools|TestFullStops|TestStories' -hours 1000 -pools 100 -seed $$(date +%s)
 	go test -count=1 -v -run 'TestAChangingDict|TestReadsOfABusyEngine' -bench . ./internal/proc/cpython
-	go test -run '^$$' -bench . ./collectors/vllm
+	go test -run '^$$' -bench . ./collectors/scraper
 	go test -run '^$$' -bench . -cpu 1 ./collectors/logs/classify
 	go test -run '^$$' -bench . ./ebpf
 	go test -run '^$$' -bench . -benchtime 1x ./e2e

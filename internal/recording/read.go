@@ -16,7 +16,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/kvscope/kvscope/collectors/vllm"
+	"github.com/kvscope/kvscope/collectors/scraper"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -225,7 +225,7 @@ func (r *reader) readPage(s *server, file string, open func() (io.ReadCloser, er
 	content, err := open()
 	if err == nil {
 		defer content.Close()
-		read.page, err = vllm.Parse(decoded(content))
+		read.page, err = scraper.Parse(decoded(content))
 	}
 	if err != nil {
 		read.failure = model.AsFailure(err, model.ReasonTruncated)

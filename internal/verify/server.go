@@ -17,7 +17,7 @@ import (
 	"github.com/prometheus/common/config"
 	"github.com/prometheus/common/version"
 
-	"github.com/kvscope/kvscope/collectors/vllm"
+	"github.com/kvscope/kvscope/collectors/scraper"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -32,7 +32,7 @@ type server struct {
 	flag, name string
 	base       *url.URL
 	http       *http.Client
-	metrics    *vllm.Client
+	metrics    *scraper.Client
 	key        string
 	// keyWanted is set for the router, and for an engine once it has asked.
 	keyWanted bool
@@ -91,7 +91,7 @@ func (r *run) newServer(flag, address, key string) (*server, error) {
 	if err != nil {
 		return nil, err
 	}
-	metrics, err := vllm.NewClient(vllm.Endpoint{URL: base.JoinPath("metrics"), TLS: r.TLS})
+	metrics, err := scraper.NewClient(scraper.Endpoint{URL: base.JoinPath("metrics"), TLS: r.TLS})
 	if err != nil {
 		return nil, err
 	}

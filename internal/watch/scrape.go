@@ -6,13 +6,13 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/kvscope/kvscope/collectors/vllm"
+	"github.com/kvscope/kvscope/collectors/scraper"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
 // scrape is the outcome of one scrape.
 type scrape struct {
-	client  *vllm.Client
+	client  *scraper.Client
 	at      time.Time
 	page    model.Page
 	raw     []byte

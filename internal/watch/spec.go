@@ -11,14 +11,14 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/kvscope/kvscope/collectors/vllm"
+	"github.com/kvscope/kvscope/collectors/scraper"
 	"github.com/kvscope/kvscope/internal/discover"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
 // Spec is one --engine flag.
 type Spec struct {
-	Endpoint vllm.Endpoint
+	Endpoint scraper.Endpoint
 	// Name is never empty.
 	Name string
 	Role model.Role
@@ -40,7 +40,7 @@ func ParseSpec(text, node string) (Spec, error) {
 	if err != nil {
 		return Spec{}, fmt.Errorf("--engine: %w", err)
 	}
-	spec := Spec{Endpoint: vllm.Endpoint{URL: page}}
+	spec := Spec{Endpoint: scraper.Endpoint{URL: page}}
 	spec.locate(node)
 
 	var given []string

@@ -8,7 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/prometheus/common/config"
 
-	"github.com/kvscope/kvscope/collectors/vllm"
+	"github.com/kvscope/kvscope/collectors/scraper"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -41,7 +41,7 @@ func TestParseSpecOptions(t *testing.T) {
 	got, err := ParseSpec("llm.example, name=llm/decode-0, role=Decode,pool = qwen,log=out.log,pid=42,token_file=token,"+
 		"ca-file=ca.crt,cert-file=me.crt,key-file=me.key,server-name=llm,insecure-skip-verify", "node")
 	must(t, err)
-	want := Spec{Name: "llm/decode-0", Role: model.RoleDecode, Pool: "qwen", Log: "out.log", PID: 42, Endpoint: vllm.Endpoint{
+	want := Spec{Name: "llm/decode-0", Role: model.RoleDecode, Pool: "qwen", Log: "out.log", PID: 42, Endpoint: scraper.Endpoint{
 		URL: got.Endpoint.URL, TokenFile: "token",
 		TLS: config.TLSConfig{CAFile: "ca.crt", CertFile: "me.crt", KeyFile: "me.key", ServerName: "llm", InsecureSkipVerify: true},
 	}}

@@ -8,7 +8,7 @@ import (
 	"github.com/prometheus/common/config"
 
 	"github.com/kvscope/kvscope/collectors/network"
-	"github.com/kvscope/kvscope/collectors/vllm"
+	"github.com/kvscope/kvscope/collectors/scraper"
 	"github.com/kvscope/kvscope/internal/discover"
 	"github.com/kvscope/kvscope/internal/model"
 )
@@ -19,7 +19,7 @@ type target struct {
 	// spec is nil for a server that only discovery knows; process is zero for one that it does not.
 	spec    *Spec
 	process discover.Server
-	client  *vllm.Client
+	client  *scraper.Client
 
 	scraping bool
 	// versionFrom is the start time of the process that was last asked its version.
@@ -50,7 +50,7 @@ func foundTarget(name string) *target {
 func namedTarget(spec Spec) (t *target, err error) {
 	t = foundTarget(spec.Name)
 	t.spec, t.Role, t.Pool, t.Address = &spec, spec.Role, spec.Pool, spec.Address()
-	t.client, err = vllm.NewClient(spec.Endpoint)
+	t.client, err = scraper.NewClient(spec.Endpoint)
 	return t, err
 }
 
@@ -77,7 +77,7 @@ func (t *target) attach(server discover.Server, logger *slog.Logger) {
 		if endpoint := server.Endpoint; endpoint != nil {
 			// The socket is known to be the server's, and no secret is sent, so its certificate need not be.
 			// With no files to read, NewClient cannot fail.
-			t.client, _ = vllm.NewClient(vllm.Endpoint{URL: endpoint.URL(), Dial: endpoint.Dial, TLS: config.TLSConfig{InsecureSkipVerify: true}})
+			t.client, _ = scraper.NewClient(scraper.Endpoint{URL: endpoint.URL(), Dial: endpoint.Dial, TLS: config.TLSConfig{InsecureSkipVerify: true}})
 		}
 	}
 	t.parting, t.Pod, t.Job = 0, server.Pod, server.Job

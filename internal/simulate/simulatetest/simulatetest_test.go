@@ -7,7 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/kvscope/kvscope/collectors/vllm"
+	"github.com/kvscope/kvscope/collectors/scraper"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/simulate"
 )
@@ -21,7 +21,7 @@ func TestMetricsEqualTheParsedPage(t *testing.T) {
 		pair.SetFault(simulate.TransferFails, 0.1)
 		pair.Advance(time.Minute)
 		for _, engine := range []*simulate.Engine{pair.Prefill, pair.Decode} {
-			page, err := vllm.Parse(bytes.NewReader(engine.Page()))
+			page, err := scraper.Parse(bytes.NewReader(engine.Page()))
 			if err != nil {
 				t.Fatal(err)
 			}
