@@ -77,7 +77,7 @@ func (r *recorder) save(round watch.Round) error {
 		r.present[server.Name] = true
 		var argv, environ []string
 		if server.Command != nil {
-			argv, environ = server.Command.Argv(), server.Command.Environ()
+			argv, environ = server.Command.Argv, server.Command.Environ
 		}
 		err = errors.Join(err, r.writer.Server(r.configured(server.Server), argv, environ))
 		err = errors.Join(err, r.writer.State(server.Name, server.State), r.writer.Log(server.Name, server.Log), r.writer.Moment(server.Server, round.Time))

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/internal/catalogue"
-	"github.com/kvscope/kvscope/internal/engine/launch"
+	"github.com/kvscope/kvscope/internal/engine/engines"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/simulate"
 )
@@ -108,7 +108,7 @@ func TestTelemetryOffWarnsOnceNIXLSaysThatItObeys(t *testing.T) {
 
 func TestDecodeWithoutAConnectorIsNotBlamedOnTheRouter(t *testing.T) {
 	r := newRig(1, simulate.Deployment{}, steady).withSettings(true)
-	r.decode.Settings = launch.Parse(strings.Fields("python3 -m dynamo.vllm --disaggregation-mode decode"), nil, nil).Settings()
+	r.decode.Settings = engines.Parse(strings.Fields("python3 -m dynamo.vllm --disaggregation-mode decode"), nil, nil).Settings
 	r.edit = func(m *model.Metrics) { m.NIXL = false }
 	r.SetFault(simulate.ParamsNotForwarded, 1)
 	r.run(2 * time.Minute)
@@ -122,7 +122,7 @@ func TestDecodeWithoutAConnectorIsNotBlamedOnTheRouter(t *testing.T) {
 
 func TestNIXLCallsOfAnotherConnectorAreNotOwedKV(t *testing.T) {
 	w := newWire(t, true)
-	w.d.Settings = launch.Parse(strings.Fields("vllm serve qwen "+strings.Replace(consumer, "NixlConnector", "LMCacheConnectorV1", 1)), nil, nil).Settings()
+	w.d.Settings = engines.Parse(strings.Fields("vllm serve qwen "+strings.Replace(consumer, "NixlConnector", "LMCacheConnectorV1", 1)), nil, nil).Settings
 	w.beforeLook = func() { w.d.Metrics.Value.NIXL = false }
 	w.run(5)
 	if got := w.status.Engines[0]; got.Intake.Owed || !strings.Contains(got.Verdict(model.TransferStopped).Missing, "LMCacheConnectorV1") {

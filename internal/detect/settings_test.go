@@ -11,7 +11,7 @@ import (
 
 	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/detect"
-	"github.com/kvscope/kvscope/internal/engine/launch"
+	"github.com/kvscope/kvscope/internal/engine/engines"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/simulate"
 	"github.com/kvscope/kvscope/internal/simulate/simulatetest"
@@ -50,7 +50,7 @@ func (n *node) launch(name, line string) *launched {
 	}
 	e := &launched{Engine: model.Engine{Policy: model.Policy{Thresholds: model.DefaultThresholds()}}}
 	e.Name, e.Pool, e.PID = name, "pool", 100*(1+len(n.engines))
-	e.Settings = launch.Parse(append([]string{"vllm", "serve", "qwen"}, argv...), environ, nil).Settings()
+	e.Settings = engines.Parse(append([]string{"vllm", "serve", "qwen"}, argv...), environ, nil).Settings
 	e.Host.Value = model.Host{Network: name, Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.7")}, Devices: []string{"eth0", "lo"}, Verbs: new(0)}
 	e.Metrics.Value.Rank = "0"
 	n.engines = append(n.engines, e)

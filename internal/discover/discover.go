@@ -14,7 +14,8 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/kvscope/kvscope/internal/discover/kube"
-	"github.com/kvscope/kvscope/internal/engine/launch"
+	"github.com/kvscope/kvscope/internal/engine"
+	"github.com/kvscope/kvscope/internal/engine/engines"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/proc"
 )
@@ -25,7 +26,7 @@ type Server struct {
 	// Start tells this process from a later one with the same PID.
 	Start uint64
 	// Command is nil for an engine that no known launcher started.
-	Command *launch.Command
+	Command *engine.Command
 	// Endpoint is where its metrics can be read; if nil, Failure says why.
 	Endpoint *Endpoint
 	Failure  *model.Failure
@@ -81,8 +82,8 @@ type launcher struct {
 	recognised bool
 	network    network
 	cgroup     cgroup
-	command    *launch.Command
-	endpoints  map[launch.Listener]*Endpoint
+	command    *engine.Command
+	endpoints  map[engine.Listener]*Endpoint
 }
 
 // NewScanner reads the proc filesystem at root. node names this machine.
@@ -242,13 +243,13 @@ func (s *Scanner) readLauncher(p *process) *launcher {
 	cgroup.job = cmp.Or(cgroup.job, jobIn(environ))
 	return &launcher{
 		cgroup: cgroup, pid: p.pid, recognised: p.launcher, network: s.networkOf(p.pid),
-		command: launch.Parse(argv, environ, s.jail(p.pid).readFile), endpoints: map[launch.Listener]*Endpoint{},
+		command: engines.Parse(argv, environ, s.jail(p.pid).readFile), endpoints: map[engine.Listener]*Endpoint{},
 	}
 }
 
 func (s *Scanner) draftsOf(root *process, family []*process, l *launcher) []draft {
 	base := draft{Server: Server{
-		Identity: model.Identity{Name: s.nameByPID(root.pid), PID: root.pid, Settings: l.command.Settings(), Job: l.cgroup.job},
+		Identity: model.Identity{Name: s.nameByPID(root.pid), PID: root.pid, Settings: l.command.Settings, Job: l.cgroup.job},
 		Start:    root.start, Command: l.command, Processes: listed(family),
 	}}
 	at := s.place(l.pid, l.cgroup)
@@ -260,7 +261,7 @@ func (s *Scanner) draftsOf(root *process, family []*process, l *launcher) []draf
 	frontEnd := []int{l.pid}
 	for _, p := range family {
 		p.inJob = base.Job != ""
-		if name, titled := strings.CutPrefix(p.title, l.command.TitlePrefix()); titled && p != root {
+		if name, titled := strings.CutPrefix(p.title, l.command.TitlePrefix); titled && p != root {
 			base.Workers = append(base.Workers, model.Worker{PID: p.pid, Title: p.title})
 			if strings.HasPrefix(name, "APIServer") {
 				frontEnd = append(frontEnd, p.pid)
@@ -276,7 +277,7 @@ func (s *Scanner) draftsOf(root *process, family []*process, l *launcher) []draf
 	for i, listener := range listeners {
 		s.nameByAddress(&drafts[i].Server, listener, l.network)
 		drafts[i].locate = func(server *Server, access model.Access) {
-			_, portHidden := l.command.Listeners()
+			portHidden := l.command.NoListener
 			switch listener := overridden(listener, i, access); {
 			case portHidden != nil && access.Port == 0:
 				server.Failure = portHidden
@@ -291,16 +292,16 @@ func (s *Scanner) draftsOf(root *process, family []*process, l *launcher) []draf
 }
 
 // listenersOf has a zero Listener for a port that the arguments hide, which may yet be given.
-func listenersOf(command *launch.Command) ([]launch.Listener, *model.Failure) {
-	listeners, failure := command.Listeners()
+func listenersOf(command *engine.Command) ([]engine.Listener, *model.Failure) {
+	listeners, failure := command.Listeners, command.NoListener
 	if failure != nil && failure.Reason == model.ReasonHidden {
-		return []launch.Listener{{}}, nil
+		return []engine.Listener{{}}, nil
 	}
 	return listeners, failure
 }
 
 // split returns a server for each listener.
-func (d draft) split(listeners []launch.Listener) []draft {
+func (d draft) split(listeners []engine.Listener) []draft {
 	drafts := make([]draft, len(listeners))
 	for i, listener := range listeners {
 		if drafts[i] = d; listener.Port != 0 && listener.UnixSocket == "" {
@@ -316,7 +317,7 @@ func (d draft) split(listeners []launch.Listener) []draft {
 }
 
 // overridden applies the operator's port and scheme to a server's n-th listener.
-func overridden(listener launch.Listener, n int, access model.Access) launch.Listener {
+func overridden(listener engine.Listener, n int, access model.Access) engine.Listener {
 	if access.Port != 0 {
 		listener.Port, listener.UnixSocket = access.Port+n, ""
 	}
@@ -326,7 +327,7 @@ func overridden(listener launch.Listener, n int, access model.Access) launch.Lis
 	return listener
 }
 
-func (s *Scanner) nameByAddress(server *Server, listener launch.Listener, network network) {
+func (s *Scanner) nameByAddress(server *Server, listener engine.Listener, network network) {
 	switch {
 	case listener.UnixSocket != "":
 		server.Name = s.node + ":" + model.CleanLabel(listener.UnixSocket)
@@ -340,7 +341,7 @@ func (s *Scanner) nameByAddress(server *Server, listener launch.Listener, networ
 }
 
 // locate finds a server's socket.
-func (s *Scanner) locate(server *Server, listener launch.Listener, l *launcher, frontEnd []int) {
+func (s *Scanner) locate(server *Server, listener engine.Listener, l *launcher, frontEnd []int) {
 	endpoint, listened := l.endpoints[listener]
 	if endpoint == nil || endpoint.network != l.network || !endpoint.socket.StillOpen() {
 		endpoint, server.Failure = s.findEndpoint(listener, l.network, frontEnd)

@@ -146,7 +146,8 @@ func TestLifeOfAServer(t *testing.T) {
 		Name: fmt.Sprintf("node:%d", socket.Port), Address: fmt.Sprintf("http://127.0.0.1:%d/metrics", socket.Port), PID: launcher.PID,
 		Workers: []model.Worker{{PID: core.PID, Title: "VLLM::EngineCore"}, {PID: worker.PID, Title: "VLLM::Worker_TP0"}},
 		Settings: &model.Settings{
-			Model: "qwen", Role: model.RoleDecode, TensorParallel: 2, PipelineParallel: 1, DataParallel: 1,
+			Adapter: "vllm",
+			Model:   "qwen", Role: model.RoleDecode, TensorParallel: 2, PipelineParallel: 1, DataParallel: 1,
 			Connectors: []model.Connector{{Name: "NixlConnector", Kind: model.ConnectorPull}}, ConnectorsKnown: true,
 		},
 	})

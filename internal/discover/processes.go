@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/kvscope/kvscope/internal/engine/launch"
+	"github.com/kvscope/kvscope/internal/engine/engines"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/proc"
 )
@@ -140,7 +140,7 @@ func (t *processTable) read(pid int, before *process) *process {
 	}
 	if arguments := t.argumentsOf(pid); len(arguments) > 0 {
 		argv := strings.Split(string(arguments), "\x00")
-		p.launcher, p.arguments = launch.IsLauncher(argv), maphash.Bytes(argumentsSeed, arguments)
+		p.launcher, p.arguments = engines.IsLauncher(argv), maphash.Bytes(argumentsSeed, arguments)
 		if strings.Contains(argv[0], "::") {
 			p.title = strings.Clone(model.CleanLabel(strings.TrimSpace(argv[0])))
 		}

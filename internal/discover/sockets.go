@@ -10,7 +10,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/kvscope/kvscope/internal/engine/launch"
+	"github.com/kvscope/kvscope/internal/engine"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/proc"
 )
@@ -18,7 +18,7 @@ import (
 const unixListening = 1 << 16
 
 // findEndpoint returns neither endpoint nor failure if nothing listens yet.
-func (s *Scanner) findEndpoint(listener launch.Listener, network network, owners []int) (*Endpoint, *model.Failure) {
+func (s *Scanner) findEndpoint(listener engine.Listener, network network, owners []int) (*Endpoint, *model.Failure) {
 	owned, err := s.socketsOf(owners)
 	if errors.Is(err, fs.ErrPermission) {
 		return nil, model.Failf(model.ReasonDenied,

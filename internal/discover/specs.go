@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/kvscope/kvscope/internal/discover/kube"
-	"github.com/kvscope/kvscope/internal/engine/launch"
+	"github.com/kvscope/kvscope/internal/engine"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -35,14 +35,14 @@ func (s *Scanner) draftsFromSpecs(running []draft) (drafts []draft) {
 
 func (s *Scanner) draftsOfContainer(pod *knownPod, c *kube.Container) []draft {
 	base := draft{Server: Server{Command: c.Command, Tentative: c.Suspected}, pod: pod, container: c.Name, key: "/" + c.Name}
-	listeners := []launch.Listener{{}}
+	listeners := []engine.Listener{{}}
 	if c.Command != nil {
-		base.Settings = c.Command.Settings()
+		base.Settings = c.Command.Settings
 		if listeners, base.Failure = listenersOf(c.Command); base.Failure != nil {
 			return []draft{base}
 		}
 	}
-	hidesMore := c.Command != nil && c.Command.HidesListeners()
+	hidesMore := c.Command != nil && c.Command.HidesListeners
 	if hidesMore {
 		listeners = declaredRun(pod.Pod, c, listeners[0])
 	}
@@ -64,12 +64,12 @@ func (s *Scanner) draftsOfContainer(pod *knownPod, c *kube.Container) []draft {
 }
 
 // declaredRun returns a container's first listener, and one for each port that it declares in a row after that.
-func declaredRun(pod *kube.Pod, c *kube.Container, given launch.Listener) []launch.Listener {
+func declaredRun(pod *kube.Pod, c *kube.Container, given engine.Listener) []engine.Listener {
 	next, failure := chooseListener(pod, c, given, 0, model.Access{})
 	if failure != nil || !slices.Contains(c.Ports, next.Port) {
-		return []launch.Listener{given}
+		return []engine.Listener{given}
 	}
-	var run []launch.Listener
+	var run []engine.Listener
 	for ; slices.Contains(c.Ports, next.Port) && !c.Reserves(next.Port); next.Port++ {
 		run = append(run, next)
 	}
@@ -77,7 +77,7 @@ func declaredRun(pod *kube.Pod, c *kube.Container, given launch.Listener) []laun
 }
 
 // chooseListener returns the port that is known to serve the metrics of a container's n-th listener.
-func chooseListener(pod *kube.Pod, c *kube.Container, given launch.Listener, n int, access model.Access) (launch.Listener, *model.Failure) {
+func chooseListener(pod *kube.Pod, c *kube.Container, given engine.Listener, n int, access model.Access) (engine.Listener, *model.Failure) {
 	listener := given
 	switch probed := slices.ContainsFunc(c.Probes, func(p kube.Probe) bool { return p.Port == given.Port }); {
 	case access.Port != 0:
@@ -101,7 +101,7 @@ func chooseListener(pod *kube.Pod, c *kube.Container, given launch.Listener, n i
 	switch {
 	case slices.ContainsFunc(pod.Containers, reserves), listener.Port == model.Setup{}.FirstSideChannelPort() && c.Command == nil:
 		return listener, errReserved(listener.Port)
-	case listener.Port == given.Port && c.Command != nil && c.Command.OnlyLoopback():
+	case listener.Port == given.Port && c.Command != nil && c.Command.OnlyLoopback:
 		return listener, model.Failf(model.ReasonHidden, "it listens only on its pod's loopback: start it with --host 0.0.0.0")
 	}
 	return listener, nil
@@ -118,7 +118,7 @@ type podSocket struct {
 	tls              bool
 }
 
-func (s *Scanner) locateInPod(server *Server, pod *kube.Pod, c *kube.Container, listener launch.Listener) {
+func (s *Scanner) locateInPod(server *Server, pod *kube.Pod, c *kube.Container, listener engine.Listener) {
 	address := netip.AddrPortFrom(pod.IP, uint16(listener.Port))
 	socket := podSocket{pod.UID, c.ID, address, listener.TLS}
 	endpoint := s.remotes[socket]

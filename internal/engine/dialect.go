@@ -1,5 +1,3 @@
-// Package engine lists the programs that serve models, and how each shows itself: in its
-// command line, at its port, and in the names of its metrics. Another program is another entry.
 package engine
 
 import "github.com/kvscope/kvscope/internal/model"

@@ -3,7 +3,9 @@ package model
 // Metrics is one engine's part of a metrics page. A series that the page
 // lacks, or gives no usable number for, is absent from the maps.
 type Metrics struct {
-	Model string
+	// Adapter names the engine whose series they are.
+	Adapter string
+	Model   string
 	// Replica tells apart the Ray Serve replicas that share a page.
 	Replica string
 	// Rank is the data-parallel rank.

@@ -8,7 +8,9 @@ import (
 // Settings are the named settings of a running server. Nothing else of its
 // arguments or environment is kept, because both can hold keys.
 type Settings struct {
-	Model string
+	// Adapter names the engine whose command it is.
+	Adapter string
+	Model   string
 	// Role is what the arguments declare; empty for kv_both.
 	Role Role
 	// Connectors are the KV connectors in the order in which vLLM asks them,

@@ -115,7 +115,8 @@ func TestFormat1StaysReadable(t *testing.T) {
 	checkUndamaged(t, recording)
 	checkPlay(t, recording, "0s llm/decode-0=100 prefill=200", "5s llm/decode-0=300")
 	want := model.Identity{Name: "llm/decode-0", Role: model.RoleDecode, Pool: "llm/qwen", Version: "0.28.0", Settings: &model.Settings{
-		Model: "qwen", Connectors: []model.Connector{{Name: "NixlConnector", Kind: model.ConnectorPull}}, ConnectorsKnown: true,
+		Adapter: "vllm",
+		Model:   "qwen", Connectors: []model.Connector{{Name: "NixlConnector", Kind: model.ConnectorPull}}, ConnectorsKnown: true,
 		AbortTimeout: 2 * time.Minute, TensorParallel: 2, PipelineParallel: 1, DataParallel: 1,
 	}}
 	if diff := cmp.Diff(want, firstIdentity(recording), cmpopts.IgnoreTypes(model.Setup{})); diff != "" {

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kvscope/kvscope/internal/engine/launch"
+	"github.com/kvscope/kvscope/internal/engine/engines"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -22,8 +22,8 @@ func (s *server) identify() error {
 	if len(s.argv) == 0 {
 		return nil
 	}
-	command := launch.Parse(s.argv, s.environ, func(string) ([]byte, error) { return nil, errNotRecorded })
-	s.identity.Settings = command.Settings()
+	command := engines.Parse(s.argv, s.environ, func(string) ([]byte, error) { return nil, errNotRecorded })
+	s.identity.Settings = command.Settings
 	if errors.Is(command.Problem, errNotRecorded) {
 		return nil
 	}
@@ -80,7 +80,7 @@ func argumentLines(lines []string) int {
 
 func holdsSeveralArguments(arg string) bool {
 	words := strings.Fields(arg)
-	return len(words) > 1 && (strings.HasPrefix(arg, "--") && !strings.Contains(words[0], "=") || launch.IsLauncher(words))
+	return len(words) > 1 && (strings.HasPrefix(arg, "--") && !strings.Contains(words[0], "=") || engines.IsLauncher(words))
 }
 
 // readLines also takes a plain copy of the /proc file, with NULs between entries.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/kvscope/kvscope/internal/engine/launch"
+	"github.com/kvscope/kvscope/internal/engine/engines"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -29,22 +29,22 @@ func alone(t *testing.T, location string) {
 }
 
 func TestRoundTrip(t *testing.T) {
-	command := launch.Parse(
+	command := engines.Parse(
 		[]string{"vllm", "serve", "qwen", "-dp", "2", "--kv-transfer-config", "{\n\"kv_connector\": \"NixlConnector\"\n}"},
 		[]string{"VLLM_NIXL_ABORT_REQUEST_TIMEOUT=90"}, nil)
-	decode := model.Identity{Name: "d", Role: model.RoleDecode, Pool: "blue", Version: "0.28.0", Settings: command.Settings()}
+	decode := model.Identity{Name: "d", Role: model.RoleDecode, Pool: "blue", Version: "0.28.0", Settings: command.Settings}
 
 	for _, name := range []string{"folder", "r.tar.gz", "r.tgz"} {
 		t.Run(name, func(t *testing.T) {
 			location := filepath.Join(t.TempDir(), name)
 			writer := create(t, location)
-			must(t, writer.Server(decode, command.Argv(), command.Environ()))
+			must(t, writer.Server(decode, command.Argv, command.Environ))
 			must(t, writer.Server(model.Identity{Name: "p"}, nil, nil))
 			must(t, writer.Page("d", start, []byte(page(1))))
 			must(t, writer.Page("p", start, []byte(page(2))))
 			must(t, writer.Left("p", start.Add(time.Second)))
 			must(t, writer.Left("d", start.Add(time.Second)))
-			must(t, writer.Server(decode, command.Argv(), command.Environ())) // it is back
+			must(t, writer.Server(decode, command.Argv, command.Environ)) // it is back
 			must(t, writer.Page("d", start.Add(5*time.Second), []byte(page(3))))
 			must(t, writer.Close())
 			if servers, pages := writer.Saved(); servers != 2 || pages != 3 {

@@ -35,7 +35,7 @@ func (t *target) beginScrape(now time.Time, options *Options) errand {
 	}
 	t.scraping = true
 	client, asked, askedFrom := t.client, t.versionAsked, t.versionFrom
-	hasVersion := t.process.Command == nil || t.process.Command.HasVersionPage()
+	hasVersion := t.process.Command == nil || t.process.Command.HasVersionPage
 
 	return func(ctx context.Context) func() {
 		var raw *bytes.Buffer

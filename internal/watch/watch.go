@@ -16,7 +16,7 @@ import (
 	"github.com/kvscope/kvscope/internal/config"
 	"github.com/kvscope/kvscope/internal/discover"
 	"github.com/kvscope/kvscope/internal/discover/kube"
-	"github.com/kvscope/kvscope/internal/engine/launch"
+	"github.com/kvscope/kvscope/internal/engine"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -75,7 +75,7 @@ func (r Round) Readings() []model.Server {
 type Server struct {
 	model.Server
 	// Command is nil when its arguments are not visible.
-	Command *launch.Command
+	Command *engine.Command
 	// Page is the text of a reading that no earlier Round had.
 	Page []byte
 }

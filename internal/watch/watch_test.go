@@ -26,14 +26,14 @@ import (
 
 const anyPort = "127.0.0.1:0"
 
-// engine is a vLLM server that a test can restart and hold up.
-type engine struct {
+// fakeEngine is a vLLM server that a test can restart and hold up.
+type fakeEngine struct {
 	started, scrapes, versionsAsked atomic.Int64
 	// gate, if set, holds each page until it is closed.
 	gate chan struct{}
 }
 
-func (e *engine) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (e *fakeEngine) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.URL.Path == "/version" {
 		e.versionsAsked.Add(1)
 		fmt.Fprintf(w, `{"version":"0.%d"}`, e.started.Load())
@@ -139,7 +139,7 @@ func equal[T any](t *testing.T, what string, got, want T) {
 }
 
 func TestBadEnginesDisturbNoOther(t *testing.T) {
-	good, hung := new(engine), &engine{gate: make(chan struct{})}
+	good, hung := new(fakeEngine), &fakeEngine{gate: make(chan struct{})}
 	trap := discovertest.Bind(t, anyPort).Trap()
 	w := start(t, Options{Specs: specs(t, "127.0.0.1:%d,name=hung 127.0.0.1:%d,name=closed 127.0.0.1:%d,name=moved 127.0.0.1:%d,name=good",
 		serve(t, hung).Port,
@@ -154,12 +154,12 @@ func TestBadEnginesDisturbNoOther(t *testing.T) {
 }
 
 func TestTimeout(t *testing.T) {
-	hung := serve(t, &engine{gate: make(chan struct{})})
+	hung := serve(t, &fakeEngine{gate: make(chan struct{})})
 	start(t, Options{Specs: specs(t, "127.0.0.1:%d,name=hung", hung.Port), Timeout: 50 * time.Millisecond}).await("hung timeout")
 }
 
 func TestLateReplyIsUsed(t *testing.T) {
-	slow := &engine{gate: make(chan struct{})}
+	slow := &fakeEngine{gate: make(chan struct{})}
 	w := start(t, Options{Specs: specs(t, "127.0.0.1:%d,name=slow", serve(t, slow).Port)})
 	late := w.pass().Time
 	slow.gate <- struct{}{} // this reply alone
@@ -169,7 +169,7 @@ func TestLateReplyIsUsed(t *testing.T) {
 }
 
 func TestVersionIsAskedOncePerStart(t *testing.T) {
-	e := new(engine)
+	e := new(fakeEngine)
 	w := start(t, Options{Specs: specs(t, "127.0.0.1:%d,name=e", serve(t, e).Port)})
 	equal(t, "version", w.await("e up")[0].Version, "0.0")
 	w.pass()
@@ -213,7 +213,7 @@ func TestFoundEngineComesAndGoes(t *testing.T) {
 	core := launcher.Spawn("VLLM::EngineCore").Hold(trap)
 	w.await("node:%d starting", socket.Port)
 
-	socket.ServeTLS(new(engine))
+	socket.ServeTLS(new(fakeEngine))
 	equal(t, "version", w.await("node:%d up", socket.Port)[0].Version, "0.0")
 
 	launcher.Exit()
@@ -223,7 +223,7 @@ func TestFoundEngineComesAndGoes(t *testing.T) {
 }
 
 func TestDynamoIsNotAskedItsVersion(t *testing.T) {
-	node, e := discovertest.NewNode(t), new(engine)
+	node, e := discovertest.NewNode(t), new(fakeEngine)
 	socket := serve(t, e)
 	node.Env = []string{fmt.Sprint("DYN_SYSTEM_PORT=", socket.Port)}
 	node.Start("python3 -m dynamo.vllm").Hold(socket)
@@ -238,7 +238,7 @@ func TestNamedEngineIsMergedWithItsProcess(t *testing.T) {
 	launcher := node.Start("vllm serve qwen --port %d -tp 2", socket.Port).Hold(socket)
 	w.await("d starting")
 
-	socket.Serve(new(engine))
+	socket.Serve(new(fakeEngine))
 	server := w.await("d up")[0]
 	equal(t, "role, pool, PID and TP", []any{server.Role, server.Pool, server.PID, server.Settings.TensorParallel}, []any{model.RoleDecode, "p", launcher.PID, 2})
 
@@ -248,7 +248,7 @@ func TestNamedEngineIsMergedWithItsProcess(t *testing.T) {
 }
 
 func TestPIDIsTakenOnTrust(t *testing.T) {
-	node, proxy := discovertest.NewNode(t), serve(t, new(engine))
+	node, proxy := discovertest.NewNode(t), serve(t, new(fakeEngine))
 	script := node.Start("python3 my_server.py -tp 2")
 	node.Start("vllm serve other")
 	w := start(t, Options{ProcPath: node.Proc, Specs: specs(t, "127.0.0.1:%d,name=e,pid=%d", proxy.Port, script.PID)})
@@ -258,7 +258,7 @@ func TestPIDIsTakenOnTrust(t *testing.T) {
 }
 
 func TestPick(t *testing.T) {
-	node, socket := discovertest.NewNode(t), serve(t, new(engine))
+	node, socket := discovertest.NewNode(t), serve(t, new(fakeEngine))
 	node.Start("vllm serve stuck --port %d", socket.Port)
 	core := node.Start("vllm serve qwen --port %d", socket.Port).Hold(socket).Spawn("VLLM::EngineCore")
 	scanner, err := discover.NewScanner(node.Proc, "node")
@@ -282,7 +282,7 @@ func TestPick(t *testing.T) {
 
 // A restart can fall between two scans, and during a scrape.
 func TestSuccessorInheritsNoReading(t *testing.T) {
-	node, socket := discovertest.NewNode(t), serve(t, new(engine))
+	node, socket := discovertest.NewNode(t), serve(t, new(fakeEngine))
 	node.Start("vllm serve old --port %d", socket.Port).Hold(socket)
 	node.Start("vllm serve new --port %d", socket.Port).Hold(socket)
 	scanner, err := discover.NewScanner(node.Proc, "node")
@@ -313,7 +313,7 @@ func TestStuckDiscoveryDelaysOnlyItself(t *testing.T) {
 	proc := t.TempDir()
 	must(t, os.Mkdir(proc+"/1", 0o700))
 	must(t, syscall.Mkfifo(proc+"/1/stat", 0o600))
-	options := Options{Discover: true, ProcPath: proc, Specs: specs(t, "127.0.0.1:%d,name=e", serve(t, new(engine)).Port)}
+	options := Options{Discover: true, ProcPath: proc, Specs: specs(t, "127.0.0.1:%d,name=e", serve(t, new(fakeEngine)).Port)}
 	watcher, err := New(options)
 	must(t, err)
 	equal(t, "discovery is up before any scan", watcher.round(time.Now()).Sources[model.SourceDiscovery] == nil, false)

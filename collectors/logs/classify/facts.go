@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/kvscope/kvscope/internal/engine/launch"
+	"github.com/kvscope/kvscope/internal/engine/vllm"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -26,7 +26,7 @@ func (c *Classifier) learn(l line, m *match) bool {
 	}
 	if connector := m.group("connector"); connector != "" {
 		only, known := c.onlyCaches.get(l.source.origin)
-		c.onlyCaches.put(l.source.origin, launch.IsCache(connector) && (only || !known))
+		c.onlyCaches.put(l.source.origin, vllm.IsCache(connector) && (only || !known))
 		c.reading.recognised("the connector " + model.CleanLabel(connector))
 	}
 	return true

@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/kvscope/kvscope/internal/engine"
+	"github.com/kvscope/kvscope/internal/engine/engines"
 	"github.com/kvscope/kvscope/internal/engine/launch"
 )
 
@@ -19,7 +21,7 @@ type Container struct {
 	ID      string
 	Running bool
 	// Command is nil unless its spec starts vLLM. PortSure says that nothing unknown may change its port.
-	Command  *launch.Command
+	Command  *engine.Command
 	PortSure bool
 	// Annotated and Suspected mark one without a Command that its pod's annotations or labels point to.
 	Annotated, Suspected bool
@@ -73,7 +75,7 @@ func containersOf(pod *corev1.Pod) []Container {
 		_, c.ID, _ = strings.Cut(status.ContainerID, "://")
 		if i < maxContainers {
 			resolved := resolve(pod, spec)
-			c.Command, c.PortSure = launch.ParseContainer(resolved)
+			c.Command, c.PortSure = engines.ParseContainer(resolved)
 			c.sideChannelPort = resolved.SideChannelPort()
 		}
 		for _, port := range spec.Ports {

@@ -55,7 +55,7 @@ func FuzzContainerSpec(f *testing.F) {
 		if command == nil {
 			return
 		}
-		published, asked := strings.Join(append(command.Argv(), command.Environ()...), " "), script+port
+		published, asked := strings.Join(append(command.Argv, command.Environ...), " "), script+port
 		if strings.ContainsFunc(published, unicode.IsControl) || strings.Contains(published, "SECRET") && !strings.Contains(asked, "SECRET") && !strings.Contains(asked, "HF_TOKEN") {
 			t.Errorf("published %q", published)
 		}

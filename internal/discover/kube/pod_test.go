@@ -115,8 +115,8 @@ status: {podIP: 192.0.2.7}`)
 		t.Errorf("a secret is kept:\n%s", kept)
 	}
 	command := pod.Containers[0].Command
-	listeners, _ := command.Listeners()
-	settings := command.Settings()
+	listeners := command.Listeners
+	settings := command.Settings
 	got := fmt.Sprintln(listeners, settings.Model, settings.DataParallelRanks, settings.Setup.SideChannelHost, settings.Setup.UCXTransports, settings.Setup.AllVariables)
 	if want := "[{8200  true}] qwen [2] 192.0.2.7  false\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)

@@ -22,12 +22,12 @@ const (
 	maxInvocations = 8
 )
 
-// invocation is a command that starts a server, with the variables that are known then.
-type invocation struct {
-	argv []string
-	env  map[string]string
-	// background is set if the script goes on beside it, and repeated if it is in a loop too.
-	background, repeated bool
+// Invocation is a command that starts a server, with the variables that are known then.
+type Invocation struct {
+	Argv []string
+	Env  map[string]string
+	// Background is set if the script goes on beside it, and Repeated if it is in a loop too.
+	Background, Repeated bool
 }
 
 // script is the state of a shell at one point of its text.
@@ -43,13 +43,14 @@ type script struct {
 
 // outcome is shared by a script and all that it starts.
 type outcome struct {
-	budget int
-	found  []invocation
+	isLauncher func(argv []string) bool
+	budget     int
+	found      []Invocation
 }
 
-// invocations returns the servers that a container's command may start.
-func invocations(argv []string, env map[string]string) []invocation {
-	s := &script{variables: variables{}, functions: map[string]*syntax.Stmt{}, outcome: &outcome{budget: maxScriptBytes}}
+// Invocations returns the servers that a container's command may start.
+func Invocations(argv []string, env map[string]string, isLauncher func([]string) bool) []Invocation {
+	s := &script{variables: variables{}, functions: map[string]*syntax.Stmt{}, outcome: &outcome{budget: maxScriptBytes, isLauncher: isLauncher}}
 	for name, value := range env {
 		s.variables[name] = scalar(value)
 	}
@@ -283,8 +284,8 @@ func (s *script) execute(words []string) {
 			return
 		case assigned != nil:
 			s.variables[assigned[1]] = scalar(assigned[2])
-		case IsLauncher(rest):
-			s.found = append(s.found, invocation{rest, s.variables.scalars(), s.background, s.background && s.inLoop})
+		case s.isLauncher(rest):
+			s.found = append(s.found, Invocation{rest, s.variables.scalars(), s.background, s.background && s.inLoop})
 			return
 		case shells.MatchString(word):
 			if at := slices.IndexFunc(rest, scriptFlag.MatchString); at > 0 && at+1 < len(rest) {

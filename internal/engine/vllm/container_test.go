@@ -1,4 +1,4 @@
-package launch
+package vllm
 
 import (
 	"fmt"
@@ -6,11 +6,12 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/kvscope/kvscope/internal/engine/launch"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
 // summary has the model and port, with ? for one that is not sure, and then what else is known.
-func summary(container Container) string {
+func summary(container launch.Container) string {
 	command, sure := ParseContainer(container)
 	if command == nil {
 		return "none"
@@ -35,8 +36,8 @@ func summary(container Container) string {
 	return text
 }
 
-func shell(text string, args ...string) Container {
-	return Container{Command: []string{"/bin/bash", "-euc"}, Args: append([]string{text}, args...), Env: map[string]string{"PORT": "8200", "SECRET": Unknown}}
+func shell(text string, args ...string) launch.Container {
+	return launch.Container{Command: []string{"/bin/bash", "-euc"}, Args: append([]string{text}, args...), Env: map[string]string{"PORT": "8200", "SECRET": launch.Unknown}}
 }
 
 func TestScripts(t *testing.T) {
@@ -108,16 +109,16 @@ func TestContainers(t *testing.T) {
 	follower.Follower = true
 	kv := []string{"--model", "q", "--kv-transfer-config", `{"kv_connector":"NixlConnector"}`}
 	for _, test := range []struct {
-		container Container
+		container launch.Container
 		want      string
 	}{
-		{Container{Command: []string{"vllm", "serve"}, Args: []string{"q", "--port", "1"}}, "q:1"},
-		{Container{Args: []string{"vllm", "serve", "q"}}, "q:8000"},
-		{Container{Image: "vllm/vllm-openai:v0.11.0", Args: []string{"q"}}, "q:8000"},
-		{Container{Image: "vllm/vllm-openai:v0.11.0", Command: []string{"sleep", "1d"}}, "none"},
-		{Container{Image: "ours", Args: kv}, "q:8000? nixl"},
-		{Container{Image: "ours", Args: append(kv, "--port=1")}, "q:1 nixl"},
-		{Container{Image: "routing-sidecar", Args: []string{"--port=8000", "--vllm-port=8200", "--connector=nixlv2"}}, "none"},
+		{launch.Container{Command: []string{"vllm", "serve"}, Args: []string{"q", "--port", "1"}}, "q:1"},
+		{launch.Container{Args: []string{"vllm", "serve", "q"}}, "q:8000"},
+		{launch.Container{Image: "vllm/vllm-openai:v0.11.0", Args: []string{"q"}}, "q:8000"},
+		{launch.Container{Image: "vllm/vllm-openai:v0.11.0", Command: []string{"sleep", "1d"}}, "none"},
+		{launch.Container{Image: "ours", Args: kv}, "q:8000? nixl"},
+		{launch.Container{Image: "ours", Args: append(kv, "--port=1")}, "q:1 nixl"},
+		{launch.Container{Image: "routing-sidecar", Args: []string{"--port=8000", "--vllm-port=8200", "--connector=nixlv2"}}, "none"},
 		{shell(`vllm serve q "$@"`, "--", "--port", "1"), "q:1"},
 		{follower, "q headless"},
 	} {
@@ -133,7 +134,7 @@ func FuzzScript(f *testing.F) {
 		summary(shell(text, "a", "b"))
 		// In single quotes any text is one word, and runs nothing.
 		quoted := "echo '" + strings.ReplaceAll(text, "'", `'\''`) + "'; vllm serve m --port 1"
-		if got := summary(shell(quoted)); got != "m:1" && len(quoted) < maxScriptBytes/8 && utf8.ValidString(text) && !strings.Contains(text, "vllm") {
+		if got := summary(shell(quoted)); got != "m:1" && len(quoted) < 32<<10 && utf8.ValidString(text) && !strings.Contains(text, "vllm") {
 			t.Errorf("%s gave %s", quoted, got)
 		}
 	})

@@ -1,6 +1,4 @@
-// Package launch reads the settings of a vLLM server from the arguments and
-// environment of the process that launched it. It keeps only named settings.
-package launch
+package vllm
 
 import (
 	"cmp"
@@ -122,6 +120,7 @@ func pythonProgram(args []string) (program string, rest []string) {
 // Settings returns what the detectors need to know of the server.
 func (c *Command) Settings() *model.Settings {
 	settings := &model.Settings{
+		Adapter:          Name,
 		Model:            cmp.Or(c.options.text(flagServedName), c.options.text(flagModel)),
 		TensorParallel:   c.size(flagTP),
 		PipelineParallel: c.size(flagPP),
@@ -170,12 +169,8 @@ func (c *Command) dataParallelRanks() []int {
 	return ranks
 }
 
-// Listener is a place where the arguments say that metrics are served.
-type Listener struct {
-	Port       int
-	UnixSocket string
-	TLS        bool
-}
+// Listener is a place where metrics are served.
+type Listener = engine.Listener
 
 // Listeners returns where the server serves metrics: one place, or one for
 // each local data-parallel rank. Where there is none, it says why.
@@ -269,4 +264,18 @@ func (c *Command) Environ() []string {
 		environ = append(environ, name+"="+c.env[name])
 	}
 	return environ
+}
+
+func (c *Command) describe() *engine.Command {
+	setup, dataParallel := c.setup(), max(1, c.size(flagDP))
+	listeners, noListener := c.Listeners()
+	return &engine.Command{
+		Settings: c.Settings(), Problem: c.Problem, Listeners: listeners, NoListener: noListener,
+		HidesListeners: c.HidesListeners(), OnlyLoopback: c.OnlyLoopback(), HasVersionPage: c.HasVersionPage(),
+		Reserved: []engine.PortRange{
+			{First: setup.FirstSideChannelPort(), Count: dataParallel * max(1, c.size(flagTP))},
+			{First: setup.EventsPort, Count: dataParallel},
+		},
+		TitlePrefix: c.TitlePrefix(), Argv: c.Argv(), Environ: c.Environ(),
+	}
 }

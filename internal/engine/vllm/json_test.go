@@ -1,4 +1,4 @@
-package launch
+package vllm
 
 import (
 	"encoding/json"

@@ -1,4 +1,4 @@
-package launch
+package vllm
 
 import (
 	"fmt"
@@ -43,7 +43,7 @@ func checkSettings(t *testing.T, command *Command, want *model.Settings) {
 
 // plain returns the settings of "vllm serve m", changed.
 func plain(change func(*model.Settings)) *model.Settings {
-	settings := &model.Settings{Model: "m", ConnectorsKnown: true, TensorParallel: 1, PipelineParallel: 1, DataParallel: 1}
+	settings := &model.Settings{Adapter: Name, Model: "m", ConnectorsKnown: true, TensorParallel: 1, PipelineParallel: 1, DataParallel: 1}
 	change(settings)
 	return settings
 }
