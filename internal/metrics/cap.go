@@ -5,7 +5,7 @@ import "github.com/kvscope/kvscope/internal/model"
 // The most series that each thing on a node can add.
 const (
 	NodeSeries   = 100
-	EngineSeries = 800
+	EngineSeries = 820
 	RankSeries   = 9
 	FlowSeries   = 6
 	GPUSeries    = 30

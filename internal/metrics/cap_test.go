@@ -45,6 +45,7 @@ func worstStatus(size Size) *model.Status {
 	worst.Sources = map[string]*model.Failure{
 		model.SourceDiscovery: nil, model.SourceKubernetes: nil, model.SourceNVML: nil, model.SourceDCGM: nil, model.SourceRDMA: nil,
 	}
+	worst.Costs = costsOf(worst.Sources)
 	worst.GPUs.Time, worst.Ports.Time = worst.Time, worst.Time
 	for i := range size.GPUs {
 		worst.GPUs.Value = append(worst.GPUs.Value, worstGPU(i, size.XIDs/size.GPUs))
@@ -55,6 +56,7 @@ func worstStatus(size Size) *model.Status {
 	for i := range size.Engines {
 		a := worstEngine(size.Ranks/size.Engines, size.Flows/size.Engines)
 		a.Engine.Name = fmt.Sprint("engine-", i)
+		a.Engine.Costs = costsOf(a.Engine.Sources())
 		a.Engine.Links = model.Links{GPUs: worst.GPUs.Value, Ports: worst.Ports.Value, Tied: true}
 		worst.Engines = append(worst.Engines, a)
 		for _, kind := range catalogue.Entries {
@@ -66,6 +68,14 @@ func worstStatus(size Size) *model.Status {
 		}
 	}
 	return worst
+}
+
+func costsOf(sources map[string]*model.Failure) map[string]model.Cost {
+	costs := map[string]model.Cost{}
+	for name := range sources {
+		costs[name] = model.Cost{}
+	}
+	return costs
 }
 
 func worstEngine(ranks, flows int) model.Assessment {

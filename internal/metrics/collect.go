@@ -16,7 +16,8 @@ type Collector struct {
 	Status       func() *model.Status
 	ConfigLoaded func() bool
 	// Now is the clock of the statuses. Ages are as of the scrape, so that Prometheus can put them on its own clock.
-	Now func() time.Time
+	Now     func() time.Time
+	Exports Exports
 }
 
 // Gather implements prometheus.Gatherer.
@@ -26,6 +27,7 @@ func (c Collector) Gather() ([]*dto.MetricFamily, error) {
 	out.flag(ConfigLoaded, c.ConfigLoaded())
 	if status := c.Status(); status != nil {
 		out.status(status, c.Now())
+		out.sources(status, c.Exports)
 	}
 	return out.Gather()
 }

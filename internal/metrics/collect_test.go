@@ -167,6 +167,7 @@ func TestScrapeBeforeTheFirstRound(t *testing.T) {
 func TestPromtoolAcceptsEveryMetric(t *testing.T) {
 	// With every row of the table, so that a new one needs no value above.
 	all := status()
+	all.Costs = map[string]model.Cost{model.SourceRDMA: {Duration: time.Millisecond, Success: true}}
 	full := all.Engines[0].Engine.Metrics.Value
 	for _, row := range model.SeriesTable {
 		switch row.Shape {

@@ -111,7 +111,7 @@ var copies = func() (all []copied) {
 
 // Own returns the metrics that kvscope works out itself.
 func Own() []*Metric {
-	return []*Metric{Finding, EngineInfo, PodInfo, SlurmInfo, GroupInfo, SourceUp, DetectorCovered, KVReceiving, KVEverReceived, LastRound, ConfigLoaded, ConfigFitted, BuildInfo}
+	return []*Metric{Finding, EngineInfo, PodInfo, SlurmInfo, GroupInfo, SourceUp, CollectorDuration, CollectorSuccess, DetectorCovered, KVReceiving, KVEverReceived, LastRound, ConfigLoaded, ConfigFitted, BuildInfo}
 }
 
 // All returns every metric.

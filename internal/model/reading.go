@@ -33,6 +33,15 @@ func (r Reading[T]) Down() *Failure {
 	return r.Failure
 }
 
+// Update takes the outcome of an attempt. After a failure the last value stays.
+func (r *Reading[T]) Update(got Reading[T]) {
+	if got.Failure != nil {
+		r.Failure = got.Failure
+		return
+	}
+	*r = got
+}
+
 // Reason says, in a word fit for a label, why a source gave nothing.
 type Reason string
 

@@ -68,6 +68,9 @@ type Server struct {
 	Host    Reading[Host]
 	Trace   Reading[[]Trace]
 	Network Reading[Network]
+	Extra   Extra
+	// Costs are by source. A recording has none.
+	Costs map[string]Cost
 }
 
 // Engine is one scheduler with its KV cache: the unit that detectors judge.
@@ -86,9 +89,11 @@ type Engine struct {
 	// Network has only its own processes, where those are known. Links are the node's that it may use.
 	Network Reading[Network]
 	Links   Links
-	// Sockets and Host are those of its whole server.
+	// The rest are those of its whole server.
 	Sockets Reading[Sockets]
 	Host    Reading[Host]
+	Extra   Extra
+	Costs   map[string]Cost
 }
 
 // Snapshot is everything that is known of a node at one time.
@@ -105,12 +110,18 @@ type Node struct {
 	GPUs    Reading[[]GPU]
 	// Ports are the RDMA ports that the node's sysfs shows.
 	Ports Reading[[]RDMAPort]
+	Extra Extra
+	Costs map[string]Cost
 }
 
 // Sources returns how each of the engine's sources stands; nil where one is up.
 func (e *Engine) Sources() map[string]*Failure {
-	return map[string]*Failure{
+	sources := map[string]*Failure{
 		SourceVLLM: e.Metrics.Down(), SourceConnector: e.State.Down(), SourceLogs: e.Log.Down(),
 		SourceSockets: e.Sockets.Down(), SourceHost: e.Host.Down(), SourceTrace: e.Trace.Down(), SourceNetwork: e.Network.Down(),
 	}
+	for name, reading := range e.Extra {
+		sources[name] = reading.Down()
+	}
+	return sources
 }

@@ -34,6 +34,7 @@ func Snapshot(at time.Time, node model.Node, servers []model.Server, cfg *config
 			engine.State = distinct(stateOf(server.State, metrics.Rank, len(page) > 1))
 			engine.Trace, engine.PeerOf = traceOf(server, page, i), peersByAgent(engine.State.Value)
 			engine.Sockets, engine.Host = server.Sockets, server.Host
+			engine.Extra, engine.Costs = server.Extra, server.Costs
 			engine.Log = logOf(server.Log, page, i)
 			engine.Settings = completed(server.Settings, engine.State.Value)
 			if engine.Settings.ServesAlone() && !metrics.NIXLCounted() {
