@@ -18,7 +18,7 @@ func doctorCommand(cmd *kingpin.CmdClause) command {
 	var exact bool
 	duration := cmd.Flag("duration", "How long to look. Unless it is given, a decode that gets no KV is watched for up to a minute.").
 		IsSetByUser(&exact).Default(doctor.DefaultDuration.String()).Duration()
-	asJSON := cmd.Flag("json", "Print the findings and the engines as JSON.").Bool()
+	asJSON := cmd.Flag("json", "Print the findings, the engines and what was not judged as JSON.").Bool()
 
 	return func(ctx context.Context, c console) error {
 		// The report says all that the log would.
@@ -38,23 +38,23 @@ func doctorCommand(cmd *kingpin.CmdClause) command {
 		if exact {
 			longest = *duration
 		}
-		visit, err := doctor.Look(ctx, options, cfg.Current(), *duration, longest)
+		checkup, err := doctor.Run(ctx, options, cfg.Current(), *duration, longest)
 		if err != nil {
 			return err
 		}
 
 		if *asJSON {
-			err = report.StatusJSON(c.out, visit.Status)
+			err = checkup.JSON(c.out)
 		} else {
-			visit.Print(c.out)
+			checkup.Print(c.out)
 		}
 		switch {
 		case err != nil:
 			return err
-		case visit.Faulty():
+		case report.Faulty(checkup.Findings):
 			return errFindings
 		default:
-			return visit.Unseen()
+			return checkup.Unseen()
 		}
 	}
 }

@@ -32,7 +32,7 @@ func doctorSays(t *testing.T, code int, flags string, parts ...string) string {
 func TestDoctorOnAnEmptyNode(t *testing.T) {
 	t.Parallel()
 	contains(t, start(t, "doctor --path.procfs %s", t.TempDir()).exits(0).stdout.String(), "No vLLM engine was found", "--engine")
-	contains(t, start(t, "doctor --json --path.procfs %s", t.TempDir()).exits(0).stdout.String(), `"findings": []`, `"engines": []`)
+	contains(t, start(t, "doctor --json --path.procfs %s", t.TempDir()).exits(0).stdout.String(), `"findings": []`, `"engines": []`, `"doubts": []`)
 }
 
 func TestDoctorDoesNotCallAnUnreadableEngineHealthy(t *testing.T) {
@@ -40,6 +40,14 @@ func TestDoctorDoesNotCallAnUnreadableEngineHealthy(t *testing.T) {
 	p := start(t, "doctor --duration 1s --no-discover --engine 127.0.0.1:%d,name=d", discovertest.Bind(t, anyPort).Port).exits(2)
 	contains(t, p.stdout.String(), "nothing", "no sign of health", "To see more", "cannot read vllm", "refused", "pid=")
 	contains(t, p.stderr.String(), "the metrics of d cannot be read (unreachable)")
+}
+
+func TestDoctorsJSONSaysWhatWasNotJudged(t *testing.T) {
+	t.Parallel()
+	p := start(t, "doctor --json --duration 1s --no-discover --engine 127.0.0.1:%d,name=d", discovertest.Bind(t, anyPort).Port).exits(2)
+	var reply struct{ Doubts []string }
+	must(t, json.Unmarshal([]byte(p.stdout.String()), &reply))
+	contains(t, fmt.Sprint(reply.Doubts), "On d: cannot tell whether KV is handed over")
 }
 
 func TestDoctorFindsAStopFromBeforeItLooked(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/alecthomas/kingpin/v2"
@@ -15,6 +14,7 @@ import (
 	"github.com/kvscope/kvscope/internal/recording"
 	"github.com/kvscope/kvscope/internal/report"
 	"github.com/kvscope/kvscope/internal/watch/join"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 func replayCommand(cmd *kingpin.CmdClause) command {
@@ -28,10 +28,11 @@ func replayCommand(cmd *kingpin.CmdClause) command {
 			return err
 		}
 		var recorded *recording.Recording
-		if err := interruptibly(ctx, func() (err error) {
+		err = interruptibly(ctx, func() (err error) {
 			recorded, err = recording.Open(*location, cfg.LogPatterns()...)
 			return err
-		}); err != nil {
+		})
+		if err != nil {
 			return err
 		}
 		for _, damage := range recorded.Damage {
@@ -44,7 +45,7 @@ func replayCommand(cmd *kingpin.CmdClause) command {
 
 		if outcome.start.IsZero() {
 			// Every file of a recording is optional, so this is no error.
-			fmt.Fprintln(c.err, "kvscope: the recording has no metrics pages or other readings, so nothing was judged")
+			fmt.Fprintln(c.err, "kvscope: the recording has no scrapes or other readings, so nothing was judged")
 		}
 
 		if *asJSON {
@@ -56,7 +57,7 @@ func replayCommand(cmd *kingpin.CmdClause) command {
 		switch {
 		case err != nil:
 			return err
-		case slices.ContainsFunc(outcome.findings, func(f model.Finding) bool { return f.Severity != model.Info }):
+		case report.Faulty(outcome.findings):
 			return errFindings
 		case recorded.Incomplete:
 			return errors.New("nothing was found, but too much of the recording is damaged to call it healthy")
@@ -104,10 +105,8 @@ func (o replayOutcome) printBlindSpots(c console) {
 			fmt.Fprintf(c.err, "kvscope: %s: at the end, %s\n", assessment.Engine.Name, blind)
 		}
 	}
-	if len(o.findings) == 0 {
-		for _, doubt := range o.coverage.Doubts() {
-			fmt.Fprintln(c.err, "kvscope:", doubt)
-		}
+	for _, doubt := range o.coverage.Doubts() {
+		fmt.Fprintln(c.err, "kvscope:", doubt)
 	}
 }
 
@@ -115,17 +114,15 @@ func (o replayOutcome) print(c console) {
 	if o.start.IsZero() {
 		return
 	}
-	fmt.Fprintf(c.out, "Replayed %s from %s UTC.\n", o.last.Time.Sub(o.start).Round(time.Second), o.start.UTC().Format(time.DateTime))
+	fmt.Fprintf(c.out, "Replayed %s from %s.\n", o.last.Time.Sub(o.start).Round(time.Second), wording.Clock(o.start))
 	for _, assessment := range o.last.Engines {
 		fmt.Fprintf(c.out, "  %s: role %s, pool %s\n", assessment.Engine.Name, assessment.Role, assessment.Engine.Pool)
 		for _, blind := range report.BlindSpots(assessment) {
 			fmt.Fprintf(c.out, "    at the end, %s\n", blind)
 		}
 	}
-	if len(o.findings) == 0 {
-		fmt.Fprint(c.out, "\n", o.coverage.NothingFound())
-	}
 	for _, finding := range o.findings {
 		fmt.Fprint(c.out, "\n", report.Text(finding))
 	}
+	fmt.Fprint(c.out, o.coverage.Conclusion(o.findings))
 }

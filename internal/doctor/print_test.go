@@ -12,7 +12,7 @@ func TestAMutedFindingIsNotToldWithOneThatIsNot(t *testing.T) {
 	muted := finding
 	muted.Engine, muted.Muted = "b", true
 	var screen strings.Builder
-	(&Visit{Status: &model.Status{Findings: []model.Finding{finding, muted}}}).printFindings(&screen)
+	(&Checkup{Status: &model.Status{Findings: []model.Finding{finding, muted}}}).printFindings(&screen)
 	for _, want := range []string{"INFO  transfer_stopped / undetermined  on a (", "MUTED  transfer_stopped / undetermined  on b\n"} {
 		if !strings.Contains(screen.String(), want) {
 			t.Errorf("%q is missing in:\n%s", want, &screen)

@@ -10,7 +10,20 @@ import (
 	"github.com/kvscope/kvscope/internal/wording"
 )
 
-// Coverage follows a look or a replay, to say what it could not judge of the hand-overs.
+// Faulty reports whether there is a finding of warning or above.
+func Faulty(findings []model.Finding) bool {
+	return slices.ContainsFunc(findings, func(f model.Finding) bool { return f.Severity != model.Info })
+}
+
+// DiscoveryFailure returns why engines may be missing from the status, or nil.
+func DiscoveryFailure(status *model.Status) *model.Failure {
+	if failure := status.Sources[model.SourceDiscovery]; failure != nil && failure.Reason != model.ReasonDisabled {
+		return failure
+	}
+	return nil
+}
+
+// Coverage follows the rounds of doctor or replay, to say which hand-overs they could not judge.
 // Without that, an empty list of findings would pass for good health. The zero value is ready.
 type Coverage struct {
 	// engines has each one as it was when its side of the ledger was last known, or else as it was last seen.
@@ -48,18 +61,17 @@ func starved(a model.Assessment) bool {
 
 // Doubts returns a sentence for each reason why the hand-overs of some engines were not judged.
 func (c *Coverage) Doubts() (sentences []string) {
-	type doubt struct{ engine, reason string }
-	var doubts []doubt
-	for _, name := range slices.Sorted(maps.Keys(c.engines)) {
-		if reason := c.doubtOf(c.engines[name]); reason != "" {
-			doubts = append(doubts, doubt{name, reason})
+	doubtOf := func(name string) string { return c.doubtOf(c.engines[name]) }
+	for _, names := range wording.GroupBy(slices.Sorted(maps.Keys(c.engines)), doubtOf) {
+		if doubt := doubtOf(names[0]); doubt != "" {
+			sentences = append(sentences, fmt.Sprintf("On %s: %s", wording.Some(names), doubt))
 		}
-	}
-	for _, same := range wording.GroupBy(doubts, func(d doubt) string { return d.reason }) {
-		sentences = append(sentences, fmt.Sprintf("On %s: %s", wording.Some(wording.Distinct(same, func(d doubt) string { return d.engine })), same[0].reason))
 	}
 	return sentences
 }
+
+// lossKinds are the findings that say what became of a decode's KV, and so leave no doubt.
+var lossKinds = []model.Kind{model.TransferStopped, model.TransferPartial, model.TransferFailed, model.HandshakeFailed}
 
 func (c *Coverage) doubtOf(a model.Assessment) string {
 	const inPrometheus = " of its pool is in sight. The alert rules add up the hand-overs of all nodes."
@@ -79,7 +91,7 @@ func (c *Coverage) doubtOf(a model.Assessment) string {
 		return "cannot tell whether KV is handed over: " + stopped.Missing + "."
 	case a.Offers != nil && decodes == 0:
 		return "cannot tell whether its hand-overs arrive: no decode" + inPrometheus
-	case a.Receipts == nil:
+	case a.Receipts == nil, slices.ContainsFunc(lossKinds, func(k model.Kind) bool { return a.Verdict(k).Judgement == model.Faulty }):
 		return ""
 	case starved(a):
 		return fmt.Sprintf("cannot tell whether KV still arrives: it served the last %s by itself. That is a stop, unless the router chose so.",
@@ -95,16 +107,20 @@ func (c *Coverage) doubtOf(a model.Assessment) string {
 	}
 }
 
-// NothingFound is what to say when there is no finding.
-func (c *Coverage) NothingFound() string {
-	doubts := c.Doubts()
-	if len(doubts) == 0 {
-		return "Nothing found.\n"
+// Conclusion follows the findings on a terminal, after an empty line. Beside a fault it is empty if there is no doubt.
+func (c *Coverage) Conclusion(findings []model.Finding) string {
+	var list strings.Builder
+	for _, doubt := range c.Doubts() {
+		list.WriteString(Wrap("  - ", doubt))
 	}
-	var text strings.Builder
-	text.WriteString("No finding, but not all could be judged, so this is no sign of health:\n")
-	for _, doubt := range doubts {
-		text.WriteString(Wrap("  - ", doubt))
+	switch {
+	case len(findings) == 0 && list.Len() == 0:
+		return "\nNothing found.\n"
+	case len(findings) == 0:
+		return "\nNo finding, but not all could be judged, so this is no sign of health:\n" + list.String()
+	case list.Len() > 0:
+		return "\nNot all could be judged:\n" + list.String()
+	default:
+		return ""
 	}
-	return text.String()
 }

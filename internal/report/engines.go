@@ -63,12 +63,13 @@ type nodeJSON struct {
 // EnginesJSON writes what is known of each engine, and what is not.
 func EnginesJSON(w io.Writer, status *model.Status) error { return writeJSON(w, describeNode(status)) }
 
-// StatusJSON writes the findings and the engines as one object.
-func StatusJSON(w io.Writer, status *model.Status) error {
+// StatusJSON writes the findings, the engines and the doubts of [Coverage] as one object.
+func StatusJSON(w io.Writer, status *model.Status, doubts ...string) error {
 	return writeJSON(w, struct {
 		findingsJSON
 		nodeJSON
-	}{describeFindings(status.Findings), describeNode(status)})
+		Doubts []string `json:"doubts"`
+	}{describeFindings(status.Findings), describeNode(status), append([]string{}, doubts...)})
 }
 
 func describeNode(status *model.Status) nodeJSON {

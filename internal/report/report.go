@@ -1,11 +1,10 @@
-// Package report writes findings for people and for programs.
+// Package report words findings, and what kvscope cannot see, for people and for programs.
 package report
 
 import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
@@ -13,17 +12,14 @@ import (
 	"github.com/kvscope/kvscope/internal/wording"
 )
 
-// NoEngineHint is for whoever expected an engine where none is found.
-const NoEngineHint = "In a container, kvscope needs the host's PID namespace. Name an engine on another node, or under Ray, with --engine URL."
-
 // JSON writes findings in the one form that every command and the API share.
 func JSON(w io.Writer, findings []model.Finding) error {
 	return writeJSON(w, describeFindings(findings))
 }
 
-// JSONWith is JSON with a command's own account beside the findings.
-func JSONWith(w io.Writer, findings []model.Finding, key string, account any) error {
-	return writeJSON(w, map[string]any{"findings": describeFindings(findings).Findings, key: account})
+// JSONWith is JSON with one more key beside the findings.
+func JSONWith(w io.Writer, findings []model.Finding, key string, value any) error {
+	return writeJSON(w, map[string]any{"findings": describeFindings(findings).Findings, key: value})
 }
 
 type findingsJSON struct {
@@ -75,6 +71,7 @@ func Text(f model.Finding) string {
 	return text.String()
 }
 
+// lineWidth is where text for a terminal is folded.
 const lineWidth = 100
 
 // Wrap folds a paragraph, and indents later lines as far as the first one's lead.
@@ -89,14 +86,4 @@ func Wrap(lead, paragraph string) string {
 		line += word + " "
 	}
 	return text.String() + strings.TrimRight(line, " ") + "\n"
-}
-
-// BlindSpots says which detectors cannot judge an engine, with a line for each reason.
-func BlindSpots(assessment model.Assessment) (lines []string) {
-	blind := slices.DeleteFunc(slices.Clone(assessment.Verdicts), func(v model.Verdict) bool { return v.Judgement != model.Blind })
-	for _, same := range wording.GroupBy(blind, func(v model.Verdict) string { return v.Missing }) {
-		kinds := wording.Distinct(same, func(v model.Verdict) string { return string(v.Kind) })
-		lines = append(lines, strings.Join(kinds, ", ")+" cannot tell: "+same[0].Missing)
-	}
-	return lines
 }

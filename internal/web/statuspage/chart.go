@@ -82,7 +82,7 @@ func outline(samples []sample, x func(time.Time) int, y func(sample) int) string
 
 // roundUp gives the scale few values, so that it does not move with every refresh.
 func roundUp(peak float64) float64 {
-	// Below this, a few entries would look like a mountain.
+	// On a smaller scale, a few held requests would fill the chart.
 	const least = 10
 	peak = max(peak, least)
 	power := math.Pow(10, math.Floor(math.Log10(peak)))

@@ -84,7 +84,7 @@ func rowsOf(status *model.Status, h *history) (rows []engineRow) {
 }
 
 func chartsOf(a model.Assessment, t *track, s span) []chart {
-	// To compute is prefill's job, so there it must not look like the fault.
+	// Computed tokens are drawn as a fault, but on prefill they are the normal work.
 	computed := "computed"
 	if a.Role == model.RolePrefill {
 		computed = "prefilled"
@@ -165,7 +165,7 @@ func ratesOf(tokens []sample, since time.Time) (rate, share string) {
 	}
 }
 
-// engineList keeps a large node short: the engines that need a look, and then the others by pool.
+// engineList keeps a large node short: the engines that need attention, and then the others by pool.
 type engineList struct {
 	Shown  []engineRow
 	Folded []foldedPool

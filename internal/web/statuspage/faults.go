@@ -18,12 +18,12 @@ type fault struct {
 	State      state
 	Open       bool
 	Who, Pools string
-	Lead       sighting
-	Others     []sighting
+	Lead       findingView
+	Others     []findingView
 }
 
-// sighting is a fault on one engine.
-type sighting struct {
+// findingView is a fault on one engine.
+type findingView struct {
 	model.Finding
 	ID, Age string
 	// Row is the id of the engine's row; empty once it has gone.
@@ -43,9 +43,9 @@ func faultsOf(status *model.Status) (faults []fault) {
 	}
 	for i, group := range wording.GroupBy(status.Findings, faultID) {
 		id := faultID(group[0])
-		var all []sighting
+		var all []findingView
 		for _, f := range group {
-			all = append(all, sighting{f, idOf(id, f.Engine), wording.Duration(status.Time.Sub(f.RaisedAt)), rows[f.Engine]})
+			all = append(all, findingView{f, idOf(id, f.Engine), wording.Duration(status.Time.Sub(f.RaisedAt)), rows[f.Engine]})
 		}
 		faults = append(faults, fault{
 			ID: id, State: stateOfFinding(group[0]), Open: i < mostOpen && group[0].Severity != model.Info, Lead: all[0], Others: all[1:],
@@ -55,23 +55,23 @@ func faultsOf(status *model.Status) (faults []fault) {
 	return faults
 }
 
-// stretch is a part of a remedy: prose, or a command that the catalogue has in backquotes.
-type stretch struct {
+// textPart is a part of a remedy: prose, or a command that the catalogue has in backquotes.
+type textPart struct {
 	Text string
 	Code bool
 }
 
-func stretchesOf(text string) (stretches []stretch) {
+func splitCode(text string) (parts []textPart) {
 	if strings.Count(text, "`")%2 == 1 {
-		return []stretch{{Text: text}}
+		return []textPart{{Text: text}}
 	}
 	for i, part := range strings.Split(text, "`") {
-		stretches = append(stretches, stretch{part, i%2 == 1})
+		parts = append(parts, textPart{part, i%2 == 1})
 	}
-	return stretches
+	return parts
 }
 
-// clearedFault tells an operator who comes late what the page was about.
+// clearedFault tells an operator who comes late what the alert was about.
 type clearedFault struct {
 	Kind             model.Kind
 	Cause            model.Cause

@@ -20,6 +20,7 @@ import (
 
 	"github.com/kvscope/kvscope/internal/detect"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/report"
 	"github.com/kvscope/kvscope/internal/wording"
 )
 
@@ -35,7 +36,8 @@ var (
 		"style":     func() template.CSS { return template.CSS(style) },
 		"script":    func() template.JS { return template.JS(script) },
 		"clock":     wording.Clock,
-		"stretches": stretchesOf,
+		"splitCode": splitCode,
+		"id":        idOf,
 		"count":     wording.Count[int],
 	}).Parse(markup))
 
@@ -43,6 +45,7 @@ var (
 		"; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 )
 
+// digest lets the content security policy allow just this inline style or script.
 func digest(inline string) string {
 	sum := sha256.Sum256([]byte(inline))
 	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
@@ -54,6 +57,9 @@ func idOf(parts ...any) string {
 	fmt.Fprintf(sum, "%q", parts)
 	return fmt.Sprintf("i%x", sum.Sum64())
 }
+
+// slowestRefresh keeps a long interval from hiding that kvscope has stopped answering.
+const slowestRefresh = 5 * time.Second
 
 // Options are what does not change while kvscope runs.
 type Options struct {
@@ -99,7 +105,9 @@ type view struct {
 	Faults        []fault
 	Cleared       []clearedFault
 	Engines       engineList
-	Gaps          []gap
+	Gaps          []report.Gap
+	// Absent names the hardware that the node seems not to have.
+	Absent string
 }
 
 // Write sends the page. After an error, nothing has been sent.
@@ -128,13 +136,14 @@ func (p *Page) Write(w http.ResponseWriter, r *http.Request, now Moment) error {
 func (p *Page) view(now Moment) view {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
-	const slowestRefresh = 5 * time.Second
 	v := view{Options: p.options, Moment: now, Version: version.Version, RefreshMillis: min(p.history.step, slowestRefresh).Milliseconds()}
 	var rows []engineRow
 	if status := now.Status; status != nil {
 		rows = rowsOf(status, &p.history)
 		v.Faults, v.Cleared = faultsOf(status), clearedOf(p.history.cleared, status.Time)
-		v.Engines, v.Gaps = arrange(rows), gapsOf(status)
+		v.Engines = arrange(rows)
+		v.Gaps, v.Absent = report.SourceGaps(status)
+		v.Gaps = append(report.DetectorGaps(status), v.Gaps...)
 	}
 	v.Verdict = verdictOf(now, rows)
 	return v

@@ -102,7 +102,7 @@ func TestEightyEnginesAreToldOnce(t *testing.T) {
 	if e := v.Engines; len(e.Shown) != mostRows || e.Shown[0].State.Tone != critical || len(e.Folded[0].Rows) != 80-mostRows || e.Folded[0].Worst.Tone != critical {
 		t.Errorf("got %d engines shown, and %q folded", len(e.Shown), e.Folded[0].Tally)
 	}
-	if g := v.Gaps[0]; len(v.Gaps) != 2 || g.Who != "all 80 engines" || len(g.Reasons) != 80 {
+	if g := v.Gaps[0]; len(v.Gaps) != 2 || g.Who != "all engines" || len(g.Details) != 80 {
 		t.Errorf("got %d gaps, the first on %q", len(v.Gaps), g.Who)
 	}
 	if times := strings.Count(render(t, p, Moment{Status: status}), "Mend it."); times != 1 {

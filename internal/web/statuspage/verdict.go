@@ -61,7 +61,7 @@ func stateOfFinding(f model.Finding) state {
 func stateOfEngine(a model.Assessment, findings []model.Finding) state {
 	metrics := a.Engine.Metrics
 	switch {
-	case len(findings) > 0 && findings[0].Severity != model.Info:
+	case report.Faulty(findings):
 		return stateOfFinding(findings[0])
 	case !metrics.Up() && metrics.Down().Reason == model.ReasonStarting:
 		return state{unknown, "Starting"}
@@ -96,20 +96,18 @@ func verdictOf(now Moment, rows []engineRow) verdict {
 	case now.Stalled:
 		return verdict{state{unknown, "Stale"}, "kvscope has stopped reading its engines.",
 			"All below is as of " + wording.Clock(status.Time) + ". Look at kvscope's log, and restart it."}
-	case len(status.Findings) > 0 && status.Findings[0].Severity != model.Info:
-		return faultVerdict(status.Findings, rows)
-	}
-	discovery := status.Sources[model.SourceDiscovery]
-	switch {
-	case discovery != nil && discovery.Reason != model.ReasonDisabled:
+	case report.Faulty(status.Findings):
+		return verdictOfFault(status.Findings, rows)
+	case report.DiscoveryFailure(status) != nil:
 		return verdict{cannotTell, "The search for engines gives no answer, so some may be missing.", tally(rows)}
 	case len(rows) == 0:
 		return verdict{state{unknown, "No engines"}, "kvscope has found no vLLM engine to watch.", report.NoEngineHint}
+	default:
+		return verdictWithoutFault(rows)
 	}
-	return calmVerdict(rows)
 }
 
-func faultVerdict(findings []model.Finding, rows []engineRow) verdict {
+func verdictOfFault(findings []model.Finding, rows []engineRow) verdict {
 	first := findings[0]
 	alike := slices.DeleteFunc(slices.Clone(findings), func(f model.Finding) bool { return f.Kind != first.Kind || f.Severity != first.Severity })
 	who := first.Engine
@@ -124,19 +122,21 @@ func faultVerdict(findings []model.Finding, rows []engineRow) verdict {
 	return verdict{stateOfFinding(first), fmt.Sprintf("%s (%s).", strings.TrimSuffix(meaning, "."), who), tally(rows)}
 }
 
-func calmVerdict(rows []engineRow) verdict {
-	where := func(is func(engineRow) bool) int {
-		return len(slices.DeleteFunc(slices.Clone(rows), func(r engineRow) bool { return !is(r) }))
+func verdictWithoutFault(rows []engineRow) verdict {
+	states, tones := map[state]int{}, map[tone]int{}
+	for _, row := range rows {
+		states[row.State]++
+		tones[row.State.Tone]++
 	}
 	v := verdict{Detail: tally(rows)}
-	switch unsure := where(func(r engineRow) bool { return r.State.Tone == unknown }); {
-	case unsure > 0:
-		v.state, v.Line = cannotTell, fmt.Sprintf("No alert, but KV transfer is not confirmed on %d of %s.", unsure, wording.Count(len(rows), "engine"))
-	case where(func(r engineRow) bool { return r.State == muted }) > 0:
+	switch {
+	case tones[unknown] > 0:
+		v.state, v.Line = cannotTell, fmt.Sprintf("No alert, but KV transfer is not confirmed on %d of %s.", tones[unknown], wording.Count(len(rows), "engine"))
+	case states[muted] > 0:
 		v.state, v.Line = muted, "There is a fault, but the config file mutes it."
-	case where(func(r engineRow) bool { return r.State != aggregated }) == 0:
+	case states[aggregated] == len(rows):
 		v.state, v.Line = state{quiet, "Nothing to judge"}, "No engine here takes part in KV transfer."
-	case where(func(r engineRow) bool { return r.State == receiving }) > 0:
+	case states[receiving] > 0:
 		v.state, v.Line = state{good, "OK"}, "No fault found, and decode has received its KV."
 	default:
 		v.state, v.Line = state{good, "OK"}, "No fault found on prefill. Whether the KV arrives shows on decode's node."
