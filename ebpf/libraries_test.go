@@ -17,6 +17,14 @@ import (
 )
 
 func TestLibrariesAreKnownByName(t *testing.T) {
+	kindOf := func(line string) libraryKind {
+		found, err := parseLibraries(strings.NewReader(line))
+		must(t, err)
+		if len(found) == 0 {
+			return 0
+		}
+		return found[0].kind
+	}
 	for path, want := range map[string]libraryKind{
 		"/venv/.nixl_cu12.mesonpy.libs/libnixl.so":       coreLibrary,
 		"/with space/libnixl.so.1.4 (deleted)":           coreLibrary,
@@ -27,10 +35,9 @@ func TestLibrariesAreKnownByName(t *testing.T) {
 		"/lib/libnixl.so/libucp.so.0":                    0,
 		"":                                               0,
 	} {
-		l, _ := parseLibrary("7f00-7f10 r-xp 00001000 08:01 42     " + path)
-		equal(t, path, l.kind, want)
+		equal(t, path, kindOf("7f00-7f10 r-xp 00001000 08:01 42     "+path), want)
 	}
-	if _, ok := parseLibrary("7f00-7f10 r--p 00001000 08:01 42 /lib/libnixl.so"); ok {
+	if kindOf("7f00-7f10 r--p 00001000 08:01 42 /lib/libnixl.so") != 0 {
 		t.Error("a file that is only read passed for a library")
 	}
 

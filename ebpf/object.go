@@ -8,6 +8,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/kvscope/kvscope/internal/proc"
 )
 
 const maxUnknownOverloads = 4
@@ -22,13 +24,13 @@ type object struct {
 }
 
 // openObjects opens those of the libraries that may be probed, and are not held yet.
-func openObjects(folder string, mapped []library, held []*object) ([]*object, error) {
+func openObjects(p proc.Process, mapped []library, held []*object) ([]*object, error) {
 	var opened []*object
 	for _, l := range mapped {
-		if l.kind == backendLibrary && !l.tracedBackend() || slices.ContainsFunc(held, func(o *object) bool { return o.id == l.id }) {
+		if l.kind == backendLibrary && !l.tracedBackend() || slices.ContainsFunc(held, func(o *object) bool { return o.File == l.File }) {
 			continue
 		}
-		o, err := openObject(folder, l)
+		o, err := openObject(p, l)
 		switch {
 		case err == nil:
 		case l.kind == transportLibrary:
@@ -47,8 +49,8 @@ func openObjects(folder string, mapped []library, held []*object) ([]*object, er
 	return opened, nil
 }
 
-func openObject(folder string, l library) (*object, error) {
-	file, err := l.open(folder)
+func openObject(p proc.Process, l library) (*object, error) {
+	file, err := l.open(p)
 	if err != nil {
 		return nil, err
 	}
@@ -110,7 +112,7 @@ func checkTraceable(mapped []library, objects []*object) error {
 func otherBackends(mapped []library, objects []*object) []string {
 	var names []string
 	for _, l := range mapped {
-		i := slices.IndexFunc(objects, func(o *object) bool { return o.id == l.id })
+		i := slices.IndexFunc(objects, func(o *object) bool { return o.File == l.File })
 		if l.kind == backendLibrary && (i < 0 || !offers(objects[i:i+1], bpfProgOnBackend)) {
 			names = append(names, l.backend)
 		}

@@ -3,23 +3,28 @@
 package ebpf
 
 import (
+	"bytes"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/proc"
+	"github.com/kvscope/kvscope/internal/proc/bufferpool"
 )
 
+// retryAfter is the wait before a search that failed is made again, as its cause may have been mended.
 const retryAfter = time.Minute
 
 // process follows one PID, whether or not it uses NIXL.
 type process struct {
+	proc.Process
 	tracer *Tracer
-	pid    int
 
 	// status stays with the process that had the PID when it was opened.
 	status *os.File
@@ -32,27 +37,23 @@ type process struct {
 	session *session
 }
 
-func (p *process) folder() string {
-	return filepath.Join(p.tracer.options.ProcPath, strconv.Itoa(p.pid))
-}
-
 // read returns neither a trace nor an error for a process that does not use NIXL.
 func (p *process) read() (*model.Trace, error) {
-	now, err := p.readStatus()
+	code, err := p.codeSize()
 	if errors.Is(err, errGone) {
 		// Another may have its PID by now.
 		p.reset()
-		now, err = p.readStatus()
+		code, err = p.codeSize()
 	}
 	if err != nil {
 		return nil, err
 	}
 	// A worker's memory map is long, and reading it holds up the worker's own mmap.
-	if now.code != p.code || p.err != nil && time.Since(p.searched) > retryAfter {
-		p.code, p.searched = now.code, time.Now()
-		p.err = p.search(now)
+	if code != p.code || p.err != nil && time.Since(p.searched) > retryAfter {
+		p.code, p.searched = code, time.Now()
+		p.err = p.search()
 		// If it ended meanwhile, errors mean nothing, and probes may have gone to another.
-		if _, err := p.readStatus(); errors.Is(err, errGone) {
+		if _, err := p.codeSize(); errors.Is(err, errGone) {
 			p.reset()
 			return nil, err
 		}
@@ -60,25 +61,42 @@ func (p *process) read() (*model.Trace, error) {
 	if p.err != nil || p.session == nil {
 		return nil, p.err
 	}
-	return p.session.read(p.pid)
+	return p.session.read(p.PID)
 }
 
-func (p *process) readStatus() (status, error) {
+var statusBuffers bufferpool.Slot[bytes.Buffer]
+
+// codeSize returns the size of the process's loaded code, which changes when it loads a library.
+func (p *process) codeSize() (string, error) {
+	// With room for a usual status, the kernel writes the text once. Many groups make it longer.
+	const usualBytes, maxBytes = 3 << 10, 1 << 20
 	if p.status == nil {
-		file, err := os.Open(filepath.Join(p.folder(), "status"))
+		file, err := os.Open(p.Path("status"))
 		if errors.Is(err, fs.ErrNotExist) {
-			return status{}, errGone
+			return "", errGone
 		} else if err != nil {
-			return status{}, failed(err, "read its status", grantInspect)
+			return "", failed(err, "read its status", grantInspect)
 		}
 		p.status = file
 	}
-	return readStatus(p.status)
+	buffer := statusBuffers.Take()
+	defer statusBuffers.Keep(buffer)
+	buffer.Reset()
+	buffer.Grow(usualBytes)
+	_, err := buffer.ReadFrom(io.NewSectionReader(p.status, 0, maxBytes))
+	if err != nil && !errors.Is(err, unix.ESRCH) {
+		return "", err
+	}
+	size := proc.Field(buffer.Bytes(), "VmExe") + proc.Field(buffer.Bytes(), "VmLib")
+	if size == "" {
+		return "", errGone // a zombie has no memory
+	}
+	return size, nil
 }
 
 // search brings the probes into line with the libraries that are loaded.
-func (p *process) search(now status) error {
-	mapped, err := readLibraries(p.folder())
+func (p *process) search() error {
+	mapped, err := readLibraries(p.Process)
 	if err != nil {
 		return failed(err, "read its memory map", grantInspect)
 	}
@@ -93,13 +111,13 @@ func (p *process) search(now status) error {
 	if p.session != nil {
 		held = p.session.objects
 	}
-	added, err := openObjects(p.folder(), mapped, held)
+	added, err := openObjects(p.Process, mapped, held)
 	if err != nil {
 		return err
 	}
 	all := slices.Concat(held, added)
 	if p.session == nil {
-		if err := p.begin(now, mapped, all); p.session == nil {
+		if err := p.begin(mapped, all); p.session == nil {
 			closeObjects(added)
 			return err
 		}
@@ -113,7 +131,7 @@ func (p *process) search(now status) error {
 }
 
 // begin starts a session if there is anything to trace yet.
-func (p *process) begin(now status, mapped []library, objects []*object) error {
+func (p *process) begin(mapped []library, objects []*object) error {
 	// An API server imports NIXL without making an agent, and so loads no backend.
 	if !slices.ContainsFunc(mapped, func(l library) bool { return l.kind == backendLibrary }) && !offers(objects, bpfProgOnBackend) {
 		return nil
@@ -123,10 +141,12 @@ func (p *process) begin(now status, mapped []library, objects []*object) error {
 		p.matters = slices.ContainsFunc(mapped, library.tracedBackend)
 		return err
 	}
-	pid, err := ownPID(p.folder(), now.pids)
-	if err != nil {
-		return err
+	pid, ok := p.LocalPID()
+	if !ok {
+		return model.Failf(model.ReasonUnsupported,
+			"probes cannot be limited to it from kvscope's PID namespace: share the host's (hostPID), and give that namespace's procfs")
 	}
+	var err error
 	p.session, err = newSession(p.tracer, pid)
 	return err
 }
@@ -143,5 +163,5 @@ func (p *process) reset() {
 	if p.status != nil {
 		p.status.Close()
 	}
-	*p = process{tracer: p.tracer, pid: p.pid}
+	*p = process{tracer: p.tracer, Process: p.Process}
 }

@@ -13,8 +13,11 @@ import (
 	"syscall"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/kvscope/kvscope/ebpf/ebpftest"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/proc"
 	"github.com/kvscope/kvscope/internal/testenv"
 )
 
@@ -160,9 +163,10 @@ func TestProcessInAContainer(t *testing.T) {
 		p := contained(t)
 		r := newRig(t, Options{}).use(m)
 		// When this test is run in a PID namespace, /proc may have another number for it.
-		pid, err := strconv.Atoi(outerPID("/proc/self/", p.PID))
+		pidfd, err := unix.PidfdOpen(p.PID, 0)
 		must(t, err)
-		r.workers = []model.Worker{{PID: pid}}
+		defer unix.Close(pidfd)
+		r.workers = []model.Worker{{PID: proc.Process{Mount: "/proc", PID: 1}.PIDOf(pidfd)}}
 		r.one()
 		x := transfers{Count: 100, Threads: 2}
 		p.Transfer(x)

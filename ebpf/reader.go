@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/proc"
 )
 
 // Reader traces the processes of one server.
@@ -41,7 +42,7 @@ func (r *Reader) Read(ctx context.Context, processes []model.Worker) ([]model.Tr
 		}
 		p := r.processes[worker.PID]
 		if p == nil {
-			p = &process{tracer: r.tracer, pid: worker.PID}
+			p = &process{tracer: r.tracer, Process: proc.Process{Mount: r.tracer.options.ProcPath, PID: worker.PID}}
 			r.processes[worker.PID] = p
 		}
 		switch trace, err := p.read(); {

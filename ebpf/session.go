@@ -10,6 +10,8 @@ import (
 
 	cilium "github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
+
+	"github.com/kvscope/kvscope/internal/proc"
 )
 
 // session is the programs, maps and probes of one process.
@@ -92,7 +94,7 @@ func (s *session) attach(p probe, objects []*object) ([]link.Link, error) {
 	var all []link.Link
 	for _, o := range objects {
 		if offsets := o.sites(p); len(offsets) > 0 {
-			links, err := s.method.attach(s.loaded.Programs[p.program], o.file.Name(), offsets, s.pid, p.onReturn)
+			links, err := s.method.attach(s.loaded.Programs[p.program], proc.PathOf(o.file), offsets, s.pid, p.onReturn)
 			if all = append(all, links...); err != nil {
 				return all, err
 			}
@@ -104,7 +106,7 @@ func (s *session) attach(p probe, objects []*object) ([]link.Link, error) {
 // stillIn reports whether the NIXL that is probed is still loaded. After an exec it is not.
 func (s *session) stillIn(mapped []library) bool {
 	return slices.ContainsFunc(s.objects, func(o *object) bool {
-		return o.kind == coreLibrary && slices.ContainsFunc(mapped, func(l library) bool { return l.id == o.id })
+		return o.kind == coreLibrary && slices.ContainsFunc(mapped, func(l library) bool { return l.File == o.File })
 	})
 }
 

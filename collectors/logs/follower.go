@@ -6,13 +6,13 @@ import (
 	"errors"
 	"os"
 	"slices"
-	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/kvscope/kvscope/collectors/logs/classify"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/proc"
 	"github.com/kvscope/kvscope/internal/proc/bufferpool"
 )
 
@@ -47,7 +47,7 @@ type Follower struct {
 	limits     limits
 	classifier *classify.Classifier
 
-	engine process
+	engine proc.Process
 	// owner is the process whose start is being read; zero if none has been named for it.
 	owner      int
 	ownerStart uint64
@@ -75,7 +75,7 @@ func NewFollower(options Options) *Follower {
 	}
 	return &Follower{
 		options: options, limits: defaultLimits, classifier: classify.New(options.Transcribe),
-		engine: process{procPath: options.ProcPath},
+		engine: proc.Process{Mount: options.ProcPath},
 	}
 }
 
@@ -87,10 +87,10 @@ func (f *Follower) SetPatterns(patterns []model.LogPattern) error {
 // SetProcess names the engine's launcher: zero if it has gone or cannot be seen. Another PID is a
 // restart, and so is another start, which tells a process from a later one with its PID.
 func (f *Follower) SetProcess(pid int, start uint64) {
-	if pid == f.engine.pid && (pid == 0 || start == f.ownerStart) {
+	if pid == f.engine.PID && (pid == 0 || start == f.ownerStart) {
 		return
 	}
-	f.engine.pid = pid
+	f.engine.PID = pid
 	// Once the process has gone its number may become another's.
 	f.places = slices.DeleteFunc(f.places, func(p place) bool { _, ofProcess := p.(descriptor); return ofProcess })
 	if pid == 0 {
@@ -159,7 +159,7 @@ func (f *Follower) conclude(caughtUp bool, now time.Time) model.LogBatch {
 	}
 }
 
-func (f *Follower) gone() bool { return f.owner != 0 && f.engine.pid == 0 }
+func (f *Follower) gone() bool { return f.owner != 0 && f.engine.PID == 0 }
 
 // Close closes the files. What has not been polled is lost.
 func (f *Follower) Close() {
@@ -187,7 +187,7 @@ func (f *Follower) locate() error {
 	var found []place
 	var err error
 	switch {
-	case f.located || f.options.Path == "" && f.engine.pid == 0 && len(f.tails) > 0:
+	case f.located || f.options.Path == "" && f.engine.PID == 0 && len(f.tails) > 0:
 		return nil
 	case f.options.Path != "":
 		var named place
@@ -195,7 +195,7 @@ func (f *Follower) locate() error {
 			return err
 		}
 		found = []place{named}
-	case f.engine.pid == 0:
+	case f.engine.PID == 0:
 		return model.Failf(model.ReasonNoLog, "its process is not visible: pass pid= or log=FILE")
 	default:
 		found, err = f.options.locateOutputs(f.engine)
@@ -243,7 +243,7 @@ func (f *Follower) reopen(now time.Time) (problem error) {
 			f.located = f.located && f.options.Path != ""
 		}
 	}
-	if f.engine.pid != 0 || len(current) > 0 {
+	if f.engine.PID != 0 || len(current) > 0 {
 		for _, t := range f.tails {
 			t.replaced = !slices.Contains(current, t)
 		}
@@ -262,7 +262,7 @@ func (f *Follower) stillAt(p place) *tail {
 	if !isDescriptor {
 		return nil
 	}
-	info, err := os.Stat(d.path("fd", strconv.Itoa(d.number)))
+	info, err := os.Stat(d.Path())
 	at := slices.IndexFunc(f.tails, func(t *tail) bool { return err == nil && !t.replaced && os.SameFile(t.info, info) })
 	if at < 0 {
 		return nil
@@ -304,7 +304,7 @@ func (f *Follower) follow(p place, o opened, now time.Time) (*tail, error) {
 func (f *Follower) markOld(t *tail, o opened) {
 	// A process's start is known to a hundredth of a second, and a file's times little better.
 	const precision = 50 * time.Millisecond
-	started, now := f.engine.started(f.options.Now), f.options.Now()
+	started, now := startOf(f.engine, f.options.Now), f.options.Now()
 	earlier, young := started.Add(-precision), started.After(f.options.Since)
 	if o.timed && !started.IsZero() {
 		t.stream.NotBefore, t.foundEnd = earlier, t.info.Size()

@@ -2,7 +2,6 @@ package logs
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -244,12 +243,22 @@ func TestLinksAndPipesAtTheNamedPath(t *testing.T) {
 	n.sees("lease_expired×1")
 }
 
-func TestKernelFilesAreNotOpened(t *testing.T) {
-	for _, path := range []string{"/proc/self/status", os.DevNull} {
-		if _, err := openRegular(path, 0); !errors.Is(err, errNotAFile) {
-			t.Errorf("%s: got %v", path, err)
-		}
-	}
+func TestOfNestedPodsTheOutermostThatTheNodeKnowsIsFollowed(t *testing.T) {
+	const otherUID = "11111111-1111-1111-1111-111111111111"
+	own, other := "/kubepods/pod"+podUID+"/"+containerID, "/kubepods/pod"+otherUID+"/"+strings.Repeat("2", 64)
+	t.Run("the node is itself a pod", func(t *testing.T) {
+		n := newNode(t, "", false)
+		n.add(pod+"/vllm/0.log", cri(expired("r")))
+		n.contain(7, other+own)
+		n.sees("old lease_expired×1")
+	})
+	t.Run("the engine names a neighbour inside its own cgroup", func(t *testing.T) {
+		n := newNode(t, "", false)
+		n.add(pod+"/vllm/0.log", cri(expired("r")))
+		n.add("pods/llm_neighbour_"+otherUID+"/vllm/0.log", cri(noConnector))
+		n.contain(7, own+other)
+		n.sees("old lease_expired×1")
+	})
 }
 
 func TestPodThroughRotationAndCrash(t *testing.T) {

@@ -7,16 +7,16 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/proc"
 )
 
 // locateNamed returns the place that log= names. Only at the first look is a link
 // there taken to be the operator's; one that comes later may be the engine's.
-func (o Options) locateNamed(engine process, firstLook bool) (place, error) {
+func (o Options) locateNamed(engine proc.Process, firstLook bool) (place, error) {
 	path := o.Path
 	info, err := os.Lstat(path)
 	if err != nil {
@@ -44,34 +44,35 @@ func (o Options) locateNamed(engine process, firstLook bool) (place, error) {
 }
 
 // locateOutputs returns where a process's stdout and stderr are kept. The error is about stdout.
-func (o Options) locateOutputs(engine process) ([]place, error) {
-	const stdout, stderr, teeFile = 1, 2, 3
+func (o Options) locateOutputs(engine proc.Process) ([]place, error) {
+	const stdout, stderr = 1, 2
 	var places []place
 	var problem error
-	var inContainer bool
+	var container place
 	for _, number := range []int{stdout, stderr} {
-		target, err := engine.target(number)
-		writer := descriptor{engine, number}
-		if tee, found := findTee(engine.procPath, target); found {
-			writer = descriptor{tee, teeFile}
+		writer := descriptorOf(engine, number)
+		target, linkErr := os.Readlink(writer.Path())
+		if tee, found := findTee(engine.Mount, target); found {
+			writer = tee
 		}
-		if output, err := writer.open(); err == nil {
+		output, err := writer.open()
+		if err == nil {
 			output.file.Close()
 			places = append(places, writer)
 			continue
 		}
-		if inContainer {
+		if container != nil {
 			continue
 		}
 		// A container's log can be read even where its descriptors cannot.
-		container, containerErr := o.locateContainer(engine)
-		switch inContainer = container != nil; {
-		case inContainer:
+		container, err = o.locateContainer(engine)
+		switch {
+		case container != nil:
 			places = append(places, container)
 		case number == stderr:
-		case containerErr != nil:
-			problem = containerErr
-		case errors.Is(err, fs.ErrPermission):
+		case err != nil:
+			problem = err
+		case errors.Is(linkErr, fs.ErrPermission):
 			problem = model.Failf(model.ReasonDenied, "its stdout cannot be seen: run kvscope as root or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH, or pass log=FILE")
 		default:
 			problem = model.Failf(model.ReasonNoLog, "its stdout (%s) is no file that kvscope can read: redirect or tee it to one, or pass log=FILE", cmp.Or(target, "closed"))
@@ -80,38 +81,26 @@ func (o Options) locateOutputs(engine process) ([]place, error) {
 	return places, problem
 }
 
-var (
-	// Cgroups are named like kubepods-pod<uid>.slice/cri-containerd-<id>.scope, kubepods/pod<uid>/<id> or docker/<id>.
-	podCgroup       = regexp.MustCompile(`pod([0-9a-f]{8}(?:[-_]?[0-9a-f]{4}){3}[-_]?[0-9a-f]{12})\b.*?\b([0-9a-f]{64})\b`)
-	containerCgroup = regexp.MustCompile(`\b[0-9a-f]{64}\b`)
-	// The kubelet mounts /dev/termination-log from a folder that has the container's name.
-	terminationLog = regexp.MustCompile(`/pods/[0-9a-f-]+/containers/([a-z0-9-]+)/`)
-)
-
 // locateContainer returns the log of the process's container, or neither that nor an error if it is in none.
-func (o Options) locateContainer(engine process) (place, error) {
-	cgroups, _ := os.ReadFile(engine.path("cgroup"))
-	podUID, id := "", string(containerCgroup.Find(cgroups))
-	if found := podCgroup.FindSubmatch(cgroups); found != nil {
-		podUID, id = strings.ReplaceAll(string(found[1]), "_", "-"), string(found[2])
+func (o Options) locateContainer(engine proc.Process) (place, error) {
+	cgroups := engine.Cgroups()
+	containers := cgroups.Pods()
+	if id := cgroups.ContainerID(); containers == nil && id != "" {
+		containers = []proc.Container{{ID: id}}
 	}
-	if id == "" {
-		return nil, nil
-	}
-
-	if link, _ := findEntry(o.ContainersPath, "-"+id+".log"); link != "" {
-		// It leads to the node's /var/log/pods/POD/CONTAINER/N.log, which may be mounted elsewhere here.
-		target, _ := os.Readlink(link)
-		container := filepath.Dir(target)
-		folder := filepath.Join(o.PodsPath, filepath.Base(filepath.Dir(container)), filepath.Base(container))
-		if starts, _ := startsIn(folder); len(starts) > 0 {
+	// Like discovery, take the outermost container that this node knows.
+	var missing error
+	for _, c := range containers {
+		if folder := o.linkedFolder(c.ID); folder != "" {
 			return &containerFolder{path: folder, kubelets: true, start: -1}, nil
 		}
-	}
-	if podUID != "" {
-		pod, err := findEntry(o.PodsPath, "_"+podUID)
+		if c.PodUID == "" {
+			return o.locateDocker(c.ID)
+		}
+		pod, err := findEntry(o.PodsPath, "_"+c.PodUID)
 		if err != nil {
-			return nil, explainMissing(err, "mount the node's /var/log/pods and /var/log/containers, or pass log=")
+			missing = explainMissing(err, "mount the node's /var/log/pods and /var/log/containers, or pass log=")
+			continue
 		}
 		folder, err := containerIn(pod, engine)
 		if err != nil {
@@ -119,6 +108,26 @@ func (o Options) locateContainer(engine process) (place, error) {
 		}
 		return &containerFolder{path: folder, kubelets: true, start: -1}, nil
 	}
+	return nil, missing
+}
+
+// linkedFolder returns a container's folder of logs, if the kubelet's link to it is there. The link
+// leads to the node's /var/log/pods/POD/CONTAINER/N.log, which may be mounted elsewhere here.
+func (o Options) linkedFolder(id string) string {
+	link, err := findEntry(o.ContainersPath, "-"+id+".log")
+	if err != nil {
+		return ""
+	}
+	target, _ := os.Readlink(link)
+	container := filepath.Dir(target)
+	folder := filepath.Join(o.PodsPath, filepath.Base(filepath.Dir(container)), filepath.Base(container))
+	if starts, _ := startsIn(folder); len(starts) == 0 {
+		return ""
+	}
+	return folder
+}
+
+func (o Options) locateDocker(id string) (place, error) {
 	path := filepath.Join(o.DockerPath, id, id+"-json.log")
 	if _, err := os.Stat(path); err != nil {
 		return nil, explainMissing(err, "mount the node's /var/lib/docker/containers and use Docker's json-file log driver, or pass log=FILE")
@@ -127,7 +136,7 @@ func (o Options) locateContainer(engine process) (place, error) {
 }
 
 // containerIn returns the folder of the engine's container in a pod's.
-func containerIn(pod string, engine process) (string, error) {
+func containerIn(pod string, engine proc.Process) (string, error) {
 	entries, err := readFolder(pod)
 	if err != nil {
 		return "", explainMissing(err, "mount the node's /var/log/pods")
@@ -138,9 +147,8 @@ func containerIn(pod string, engine process) (string, error) {
 			names = append(names, entry.Name())
 		}
 	}
-	mounts, _ := os.ReadFile(engine.path("mountinfo"))
-	if found := terminationLog.FindSubmatch(mounts); found != nil && slices.Contains(names, string(found[1])) {
-		return filepath.Join(pod, string(found[1])), nil
+	if name := engine.ContainerName(); slices.Contains(names, name) {
+		return filepath.Join(pod, name), nil
 	}
 	switch len(names) {
 	case 0:
@@ -171,7 +179,7 @@ func explainMissing(err error, advice string) *model.Failure {
 		return model.Failf(model.ReasonDenied, "%v: run kvscope as root or with CAP_DAC_READ_SEARCH", err)
 	case errors.Is(err, fs.ErrNotExist):
 		return model.Failf(model.ReasonNotFound, "%v: %s", err, advice)
-	case errors.Is(err, errNotAFile):
+	case errors.Is(err, proc.ErrWrongType):
 		return model.Failf(model.ReasonNoLog, "%v; kvscope reads no pipe, terminal or device, which would take the output from its reader", err)
 	default:
 		return model.AsFailure(err, model.ReasonUnreachable)

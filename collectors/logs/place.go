@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/proc"
 )
 
 // place is where an output is kept. The file there changes with rotation and restarts.
@@ -32,19 +33,11 @@ type opened struct {
 	restarted bool
 }
 
-// descriptor is a process's stdout or stderr, or the file of its tee.
-type descriptor struct {
-	process
-	number int
-}
-
-func (d descriptor) open() (opened, error) { return d.openOutput(d.number) }
-
 // dockerFile is the file of Docker's json-file driver, which outlasts restarts.
 type dockerFile string
 
 func (d dockerFile) open() (opened, error) {
-	file, err := openRegular(string(d), 0)
+	file, err := proc.OpenRegular(string(d), 0)
 	return opened{file: file, timed: true}, err
 }
 
@@ -60,7 +53,7 @@ func (n namedFile) open() (opened, error) {
 		}
 		path = filepath.Join(filepath.Dir(path), target)
 	}
-	file, err := openRegular(path, unix.O_NOFOLLOW)
+	file, err := proc.OpenRegular(path, unix.O_NOFOLLOW)
 	return opened{file: file, appended: true}, err
 }
 
@@ -93,7 +86,7 @@ func (c *containerFolder) open() (opened, error) {
 	if c.kubelets {
 		flags = 0
 	}
-	file, err := openRegular(filepath.Join(c.path, strconv.Itoa(next)+".log"), flags)
+	file, err := proc.OpenRegular(filepath.Join(c.path, strconv.Itoa(next)+".log"), flags)
 	if err != nil {
 		return opened{}, err
 	}

@@ -8,64 +8,29 @@ import (
 	"strings"
 	"time"
 
-	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
+
+	"github.com/kvscope/kvscope/internal/proc"
 )
 
-// process is a process as a proc filesystem shows it.
-type process struct {
-	procPath string
-	pid      int
+// descriptor is a process's stdout or stderr, or the file of its tee.
+type descriptor struct{ proc.File }
+
+func descriptorOf(p proc.Process, number int) descriptor {
+	return descriptor{proc.File{Process: p, Number: number}}
 }
 
-func (p process) path(parts ...string) string {
-	return filepath.Join(append([]string{p.procPath, strconv.Itoa(p.pid)}, parts...)...)
-}
-
-func (p process) proc() (procfs.Proc, error) {
-	fs, err := procfs.NewFS(p.procPath)
-	if err != nil {
-		return procfs.Proc{}, err
-	}
-	return fs.Proc(p.pid)
-}
-
-// started returns when the process began, or the zero time if that is unknown.
-// It goes by the uptime, since the boot time is given only to the second.
-func (p process) started(now func() time.Time) time.Time {
-	const tick = time.Second / 100
-	proc, err := p.proc()
-	if err != nil {
-		return time.Time{}
-	}
-	stat, err := proc.Stat()
-	if err != nil {
-		return time.Time{}
-	}
-	text, _ := os.ReadFile(filepath.Join(p.procPath, "uptime"))
-	var uptime float64
-	if _, err := fmt.Sscan(string(text), &uptime); err != nil {
-		return time.Time{}
-	}
-	return now().Add(time.Duration(stat.Starttime)*tick - time.Duration(uptime*float64(time.Second)))
-}
-
-// target returns what a descriptor is open on, such as a path or pipe:[123].
-func (p process) target(descriptor int) (string, error) {
-	return os.Readlink(p.path("fd", strconv.Itoa(descriptor)))
-}
-
-// openOutput opens the regular file that the process writes to through a descriptor.
+// open opens the regular file that the process writes to through the descriptor.
 // That takes no path of the process's choosing, and reaches only what it can write.
-func (p process) openOutput(descriptor int) (opened, error) {
-	name := strconv.Itoa(descriptor)
-	file, err := openRegular(p.path("fd", name), 0)
+func (d descriptor) open() (opened, error) {
+	file, err := proc.OpenRegular(d.Path(), 0)
 	if err != nil {
 		return opened{}, err
 	}
-	flags, err := p.flags(name)
+	info, err := proc.ReadFile(d.Process.Path(fmt.Sprint("fdinfo/", d.Number)), nil)
+	flags, _ := strconv.ParseInt(proc.Field(info, "flags"), 8, 64)
 	if err == nil && flags&unix.O_ACCMODE == unix.O_RDONLY {
-		err = fmt.Errorf("%s is not open for writing: %w", file.Name(), errNotAFile)
+		err = fmt.Errorf("%s is not open for writing: %w", file.Name(), proc.ErrWrongType)
 	}
 	if err != nil {
 		file.Close()
@@ -74,36 +39,37 @@ func (p process) openOutput(descriptor int) (opened, error) {
 	return opened{file: file, appended: flags&unix.O_APPEND != 0}, nil
 }
 
-func (p process) flags(descriptor string) (int64, error) {
-	proc, err := p.proc()
-	if err != nil {
-		return 0, err
-	}
-	info, err := proc.FDInfo(descriptor)
-	if err != nil {
-		return 0, err
-	}
-	return strconv.ParseInt(info.Flags, 8, 64)
-}
-
-// findTee returns the tee that reads the pipe which a descriptor's target names.
-func findTee(procPath, target string) (process, bool) {
-	if !strings.HasPrefix(target, "pipe:") {
-		return process{}, false
+// findTee returns the first file of the tee that reads a pipe, which is named like pipe:[123].
+func findTee(procPath, pipe string) (descriptor, bool) {
+	const stdin, firstFile = 0, 3
+	if !strings.HasPrefix(pipe, "pipe:") {
+		return descriptor{}, false
 	}
 	entries, _ := os.ReadDir(procPath)
 	for _, entry := range entries {
 		pid, err := strconv.Atoi(entry.Name())
-		if err != nil {
+		reader := proc.Process{Mount: procPath, PID: pid}
+		if err != nil || !(proc.File{Process: reader, Number: stdin, Target: pipe}).StillOpen() {
 			continue
 		}
-		reader := process{procPath, pid}
-		if input, _ := reader.target(0); input != target {
-			continue
-		}
-		if name, _ := os.ReadFile(reader.path("comm")); string(name) == "tee\n" {
-			return reader, true
+		if name, _ := os.ReadFile(reader.Path("comm")); string(name) == "tee\n" {
+			return descriptorOf(reader, firstFile), true
 		}
 	}
-	return process{}, false
+	return descriptor{}, false
+}
+
+// startOf returns when a process began, or the zero time if that is unknown.
+// It goes by the uptime, since the kernel gives the boot time only to the second.
+func startOf(p proc.Process, now func() time.Time) time.Time {
+	const tick = time.Second / 100 // USER_HZ
+	text, _ := proc.ReadFile(p.Path("stat"), nil)
+	stat, ok := proc.ParseStat(text)
+	text, _ = proc.ReadFile(filepath.Join(p.Mount, "uptime"), nil)
+	var uptime float64
+	_, err := fmt.Sscan(string(text), &uptime)
+	if !ok || err != nil {
+		return time.Time{}
+	}
+	return now().Add(time.Duration(stat.Start)*tick - time.Duration(uptime*float64(time.Second)))
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
 	"github.com/kvscope/kvscope/internal/model"
@@ -20,28 +21,30 @@ import (
 const maxEntries = 4096
 
 // activeCards leaves out RDMA in software, which is no faster than TCP.
-func activeCards(sysPath string) []model.RDMACard {
+func activeCards(node proc.Sysfs) []model.RDMACard {
 	var cards []model.RDMACard
-	node := proc.NodeSysfs(sysPath)
-	names, _ := node.List(proc.RDMAClass)
+	names, _ := node.List(rdmaClass)
 	for _, name := range names {
-		folder := filepath.Join(proc.RDMAClass, name, "ports")
-		active := func(port string) bool { return strings.HasSuffix(readText(sysPath, folder, port, "state"), " ACTIVE") }
-		if ports, _ := node.List(folder); !node.IsSoftware(name) && slices.ContainsFunc(ports, active) {
-			cards = append(cards, model.RDMACard{Name: model.CleanLabel(name), EFA: node.IsEFA(name)})
+		folder := filepath.Join(rdmaClass, name, "ports")
+		active := func(port string) bool {
+			state, _ := node.Text(filepath.Join(folder, port, "state"))
+			return strings.HasSuffix(state, " ACTIVE")
+		}
+		if ports, _ := node.List(folder); !isSoftware(node, name) && slices.ContainsFunc(ports, active) {
+			cards = append(cards, model.RDMACard{Name: model.CleanLabel(name), EFA: isEFA(node, name)})
 		}
 	}
 	return cards
 }
 
 // usableVerbs names the devices through which the process could reach an RDMA card.
-func usableVerbs(root *os.Root, who credentials) (verbs []string, known bool) {
+func usableVerbs(root *os.Root, status *procfs.ProcStatus) (verbs []string, known bool) {
 	names, known := entriesInside(root, "dev/infiniband")
 	for _, name := range names {
 		if !strings.HasPrefix(name, "uverbs") {
 			continue
 		}
-		if info, err := root.Lstat("dev/infiniband/" + name); err == nil && who.mayOpen(info) {
+		if info, err := root.Lstat("dev/infiniband/" + name); err == nil && mayOpen(status, info) {
 			verbs = append(verbs, name)
 		}
 	}
@@ -49,16 +52,18 @@ func usableVerbs(root *os.Root, who credentials) (verbs []string, known bool) {
 }
 
 // mayOpen gives the benefit of the doubt to a group that may read and write.
-func (c credentials) mayOpen(info fs.FileInfo) bool {
+func mayOpen(status *procfs.ProcStatus, info fs.FileInfo) bool {
+	const effective = 1
 	mode := info.Mode().Perm()
 	stat, ok := info.Sys().(*syscall.Stat_t)
-	return !c.known || !ok || uint64(stat.Uid) == c.uid || c.has(unix.CAP_DAC_OVERRIDE) || mode&0o060 == 0o060 || mode&0o006 == 0o006
+	return status == nil || !ok || uint64(stat.Uid) == status.UIDs[effective] || capable(status, unix.CAP_DAC_OVERRIDE) || mode&0o060 == 0o060 || mode&0o006 == 0o006
 }
 
 // usableDevices returns all that UCX_NET_DEVICES could name, or nil if that is not known.
-func usableDevices(folder, sysPath string, root *os.Root, verbs []string) []string {
+func usableDevices(p proc.Process, node proc.Sysfs, root *os.Root, verbs []string) []string {
 	var devices []string
-	for line := range strings.Lines(readText(folder, "net/dev")) {
+	interfaces, _ := os.ReadFile(p.Path("net/dev"))
+	for line := range strings.Lines(string(interfaces)) {
 		if name, _, found := strings.Cut(line, ":"); found {
 			devices = append(devices, model.CleanLabel(strings.TrimSpace(name)))
 		}
@@ -72,15 +77,14 @@ func usableDevices(folder, sysPath string, root *os.Root, verbs []string) []stri
 
 	// A card that was moved into the pod is gone from the node's sysfs.
 	inside, _ := entriesInside(root, "sys/class/infiniband")
-	node := proc.NodeSysfs(sysPath)
-	cards, _ := node.List(proc.RDMAClass)
+	cards, _ := node.List(rdmaClass)
 	cards = append(cards, inside...)
 	if len(cards) == 0 {
 		return nil
 	}
-	all, _ := node.List(proc.VerbsClass)
+	all, _ := node.List(verbsClass)
 	for _, name := range all {
-		if withheld := node.DeviceOf(name); !slices.Contains(verbs, name) {
+		if withheld := deviceOf(node, name); !slices.Contains(verbs, name) {
 			cards = slices.DeleteFunc(cards, func(card string) bool { return card == withheld })
 		}
 	}

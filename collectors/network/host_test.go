@@ -1,6 +1,7 @@
 package network
 
 import (
+	"fmt"
 	"maps"
 	"net/netip"
 	"os"
@@ -33,6 +34,10 @@ func writeTree(t *testing.T, files map[string]string) string {
 	return root
 }
 
+func lockLimits(bytes string) string {
+	return fmt.Sprintf("Limit  Soft Limit  Hard Limit  Units\nMax locked memory         %-20s %-20[1]s bytes\n", bytes)
+}
+
 func readHost(t *testing.T, edit func(files map[string]string)) model.Host {
 	t.Helper()
 	files := map[string]string{
@@ -41,7 +46,7 @@ func readHost(t *testing.T, edit func(files map[string]string)) model.Host {
 		"proc/7/ns/pid":                             "->pid:[3]",
 		"proc/7/ns/ipc":                             "->ipc:[4]",
 		"proc/7/status":                             "Uid:\t0\t0\t0\t0\nCapEff:\t0000000000000002\n",
-		"proc/7/limits":                             "Max locked memory         65536                65536                bytes\n",
+		"proc/7/limits":                             lockLimits("65536"),
 		"proc/7/net/fib_trie":                       "  |-- 10.0.0.0\n     /24 link UNICAST\n  |-- 10.0.0.7\n     /32 host LOCAL\n",
 		"proc/7/net/dev":                            "Inter-| Receive\n face |bytes\n  eth0: 1 2\n",
 		"proc/7/root/dev/nvidiactl":                 "",
@@ -87,7 +92,8 @@ func TestLockLimit(t *testing.T) {
 		files map[string]string
 		binds bool
 	}{
-		"unlimited":                    {map[string]string{"proc/7/limits": "Max locked memory unlimited unlimited bytes\n"}, false},
+		"unlimited":                    {map[string]string{"proc/7/limits": lockLimits("unlimited")}, false},
+		"no limits, as it has ended":   {map[string]string{"proc/7/limits": ""}, false},
 		"IPC_LOCK":                     {map[string]string{"proc/7/status": ipcLock}, false},
 		"IPC_LOCK in a user namespace": {map[string]string{"proc/7/status": ipcLock, "proc/7/uid_map": "0 100000 65536\n"}, true},
 	} {

@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"maps"
 	"net/netip"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -32,7 +31,7 @@ type ListenerReader struct {
 
 type listener struct {
 	address netip.AddrPort
-	holder  proc.Descriptor
+	holder  proc.File
 }
 
 // NewListenerReader returns a ListenerReader that knows no listener yet.
@@ -48,7 +47,7 @@ func (r *ListenerReader) Read(pid int, processes []model.Worker, wanted []int, s
 		return *r.settled, nil
 	}
 	r.settled = nil
-	table, err := proc.Listeners(r.folder(pid))
+	table, err := r.process(pid).Listeners()
 	if err != nil {
 		return model.Sockets{}, listenersFailure(err)
 	}
@@ -71,7 +70,7 @@ func (r *ListenerReader) Read(pid int, processes []model.Worker, wanted []int, s
 	}
 	if contested := func(row proc.Listener) bool { return isWanted(row) && !r.owns(row) }; slices.ContainsFunc(table, contested) {
 		// One that has closed since the table was read may have been the server's own.
-		again, _ := proc.Listeners(r.folder(pid))
+		again, _ := r.process(pid).Listeners()
 		for _, row := range table {
 			if contested(row) && slices.Contains(again, row) {
 				read.Taken = append(read.Taken, row.Address)
@@ -103,10 +102,10 @@ func (r *ListenerReader) owns(row proc.Listener) bool {
 }
 
 func (r *ListenerReader) findOwners(processes []model.Worker, table []proc.Listener) error {
-	held := map[uint64]proc.Descriptor{}
+	held := map[uint64]proc.File{}
 	for _, process := range processes {
 		// A process that cannot be listed may hold the very socket that is looked for.
-		if err := proc.Descriptors(r.folder(process.PID), held); errors.Is(err, fs.ErrPermission) {
+		if err := r.process(process.PID).AddSockets(held); errors.Is(err, fs.ErrPermission) {
 			return err
 		}
 	}
@@ -121,7 +120,9 @@ func (r *ListenerReader) findOwners(processes []model.Worker, table []proc.Liste
 	return nil
 }
 
-func (r *ListenerReader) folder(pid int) string { return filepath.Join(r.procPath, strconv.Itoa(pid)) }
+func (r *ListenerReader) process(pid int) proc.Process {
+	return proc.Process{Mount: r.procPath, PID: pid}
+}
 
 var coreTitle = regexp.MustCompile(`::(?:DP)?EngineCore(?:_(?:DP)?(\d{1,6}))?$`)
 

@@ -28,7 +28,7 @@ func NewPortReader(sysPath string, filter *regexp.Regexp) *PortReader {
 // does not answer within two seconds, or before ctx ends, have only a Failure.
 func (r *PortReader) Read(ctx context.Context) ([]model.RDMAPort, *model.Failure) {
 	node := proc.NodeSysfs(r.sysPath)
-	names, err := node.List(proc.RDMAClass)
+	names, err := node.List(rdmaClass)
 	ports := r.poll(ctx, node, r.wanted(names))
 	switch {
 	case len(ports) > 0:

@@ -70,7 +70,7 @@ func (d *device) begin(tree proc.Sysfs, now time.Time) (wait func(context.Contex
 // portNumbers asks nothing of the driver.
 func (d *device) portNumbers(tree proc.Sysfs) []int {
 	var numbers []int
-	names, _ := tree.List(path.Join(proc.RDMAClass, d.name, "ports"))
+	names, _ := tree.List(path.Join(rdmaClass, d.name, "ports"))
 	for _, name := range names {
 		if number, err := strconv.Atoi(name); err == nil && number >= 0 && strconv.Itoa(number) == name {
 			numbers = append(numbers, number)

@@ -1,9 +1,7 @@
 package network
 
 import (
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/kvscope/kvscope/internal/model"
@@ -16,11 +14,11 @@ const maxOpen = 256
 // OpenDevices returns the devices that a process has open, sorted. It reads a
 // link for each of the process's descriptors, and asks nothing of a driver.
 func OpenDevices(procPath, sysPath string, pid int) []string {
-	folder := filepath.Join(procPath, strconv.Itoa(pid))
+	process := proc.Process{Mount: procPath, PID: pid}
 	open := map[string]bool{}
-	_ = proc.EachFile(folder, func(_ int, target string) error { // what cannot be listed is not known to be open
+	_ = process.EachFile(proc.UsualFiles, func(f proc.File) error { // what cannot be listed is not known to be open
 		// The path has a prefix if the process's root is a folder of kvscope's.
-		_, digits, found := strings.Cut(strings.TrimSuffix(target, " (deleted)"), "/dev/infiniband/uverbs")
+		_, digits, found := strings.Cut(proc.TrimDeleted(f.Target), "/dev/infiniband/uverbs")
 		if found && len(open) < maxOpen && strings.Trim(digits, "0123456789") == "" {
 			open["uverbs"+digits] = true
 		}
@@ -31,14 +29,14 @@ func OpenDevices(procPath, sysPath string, pid int) []string {
 	}
 
 	trees := []proc.Sysfs{proc.NodeSysfs(sysPath)}
-	if pod, err := proc.SysfsInside(folder); err == nil {
+	if pod, err := process.Sysfs(); err == nil {
 		defer pod.Close()
 		trees = append(trees, pod)
 	}
 	var devices []string
 	for verbs := range open {
 		for _, tree := range trees {
-			if device := tree.DeviceOf(verbs); device != "" {
+			if device := deviceOf(tree, verbs); device != "" {
 				devices = append(devices, model.CleanLabel(device))
 				break
 			}

@@ -2,12 +2,9 @@ package network
 
 import (
 	"context"
-	"os"
 	"path"
-	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/proc"
@@ -31,18 +28,18 @@ func NewPodReader(procPath, sysPath string, filter *regexp.Regexp) *PodReader {
 
 // Read returns the ports that the process's sysfs shows and the node's does not, as PortReader would.
 func (r *PodReader) Read(ctx context.Context, pid int) []model.RDMAPort {
-	folder := filepath.Join(r.procPath, strconv.Itoa(pid))
-	pod, err := proc.SysfsInside(folder)
+	process := proc.Process{Mount: r.procPath, PID: pid}
+	pod, err := process.Sysfs()
 	if err != nil {
 		return nil
 	}
 	defer pod.Close()
-	namespace, err := os.Readlink(filepath.Join(folder, "ns/net"))
-	if err != nil {
+	namespace := process.Namespace("net")
+	if namespace == "" {
 		return nil // without it, they would pass for the node's
 	}
 
-	names, _ := pod.List(proc.RDMAClass)
+	names, _ := pod.List(rdmaClass)
 	names = slices.DeleteFunc(r.wanted(names), func(name string) bool { return r.onNode(pod, name) })
 	names = names[:min(len(names), maxPodDevices)]
 	if len(r.devices) >= 2*maxPodDevices {
@@ -58,7 +55,7 @@ func (r *PodReader) Read(ctx context.Context, pid int) []model.RDMAPort {
 
 // onNode takes a device of the same name for the same, unless their GUIDs differ.
 func (r *PodReader) onNode(pod proc.Sysfs, name string) bool {
-	device := path.Join(proc.RDMAClass, name)
+	device := path.Join(rdmaClass, name)
 	if !r.node.Has(device) {
 		return false
 	}

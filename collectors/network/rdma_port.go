@@ -16,8 +16,8 @@ import (
 const wordBytes = 4
 
 func readPort(tree proc.Sysfs, device string, number int, m *memory, now time.Time) model.RDMAPort {
-	f := &files{memory: m, tree: tree, folder: path.Join(proc.RDMAClass, device, "ports", strconv.Itoa(number)), now: now, listed: map[string][]string{}}
-	port := model.RDMAPort{Device: device, Port: number, Software: tree.IsSoftware(device)}
+	f := &files{memory: m, tree: tree, folder: path.Join(rdmaClass, device, "ports", strconv.Itoa(number)), now: now, listed: map[string][]string{}}
+	port := model.RDMAPort{Device: device, Port: number, Software: isSoftware(tree, device)}
 	if port.State, _ = read(f, "state", parseState); port.State != "" && port.State != m.state {
 		// What failed on a port that was down may work now.
 		m.state = port.State
@@ -56,14 +56,14 @@ func fabric(f *files, device string) string {
 	layer, _ := read(f, "link_layer", func(text string) (string, bool) { return text, true })
 	switch {
 	// Ethernet cards of other makers have tx_bytes too.
-	case f.tree.IsEFA(device), layer != "Ethernet" && f.has("hw_counters/tx_bytes") && !f.has(model.RDMAStandard):
+	case isEFA(f.tree, device), layer != "Ethernet" && f.has("hw_counters/tx_bytes") && !f.has(model.RDMAStandard):
 		return model.FabricEFA
 	case layer == "InfiniBand":
 		return model.FabricInfiniBand
 	case layer != "Ethernet":
 		return ""
 	}
-	if kind, _ := f.tree.Text(path.Join(proc.RDMAClass, device, "node_type")); strings.HasSuffix(kind, " RNIC") {
+	if kind, _ := f.tree.Text(path.Join(rdmaClass, device, "node_type")); strings.HasSuffix(kind, " RNIC") {
 		return model.FabricIWARP
 	}
 	return model.FabricRoCE

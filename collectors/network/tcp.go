@@ -6,9 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
-	"path/filepath"
 	"slices"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -38,17 +36,12 @@ type counts struct{ sent, received uint64 }
 
 type account struct {
 	counts
-	// complete is set if the last look saw every socket, so that one not seen before is new.
+	// complete is set if the last read saw every socket, so that one not seen before is new.
 	complete bool
 	// held are its sockets, and files the number of its descriptors, as of the read in listed.
-	held   []descriptor
+	held   []proc.File
 	files  int64
 	listed int
-}
-
-type descriptor struct {
-	number int
-	inode  uint64
 }
 
 type socket struct {
@@ -58,12 +51,12 @@ type socket struct {
 	seen    int
 }
 
-// NewByteReader returns a ByteReader that has looked at no process yet.
+// NewByteReader returns a ByteReader that has read no process yet.
 func NewByteReader(procPath string) *ByteReader {
 	return &ByteReader{procPath: procPath, accounts: map[int]*account{}, sockets: map[uint64]socket{}}
 }
 
-// Read returns each process's bytes since it was first looked at. A shared
+// Read returns each process's bytes since it was first read. A shared
 // socket counts for the first of pids that holds it. A process that cannot be
 // read is left out, and the failure says why, beside the values of the others.
 // One that has ended is a failure only if all have.
@@ -79,8 +72,9 @@ func (r *ByteReader) Read(ctx context.Context, pids []int) (map[int]model.Traffi
 			r.accounts[pid] = &account{}
 		}
 		a := r.accounts[pid]
-		err := r.look(ctx, pid, a)
-		if a.complete = err == nil; a.complete {
+		err := r.update(ctx, proc.Process{Mount: r.procPath, PID: pid}, a)
+		a.complete = err == nil
+		if a.complete {
 			traffic[pid] = model.Traffic{TransmitBytes: new(a.sent), ReceiveBytes: new(a.received)}
 		} else if failure == nil || failure.Reason == model.ReasonNoProcess {
 			failure = bytesFailure(pid, err)
@@ -92,38 +86,40 @@ func (r *ByteReader) Read(ctx context.Context, pids []int) (map[int]model.Traffi
 	return traffic, failure
 }
 
-func (r *ByteReader) look(ctx context.Context, pid int, a *account) error {
-	p, err := openProcess(filepath.Join(r.procPath, strconv.Itoa(pid)), pid)
+// update adds to a process's account what its sockets have carried since the last read.
+func (r *ByteReader) update(ctx context.Context, p proc.Process, a *account) error {
+	from, err := openLender(p)
 	if err != nil {
 		return err
 	}
-	defer p.close()
+	defer from.close()
 
 	// From Linux 6.2 the folder's size is the number of descriptors; before, it is zero.
-	var table unix.Stat_t
-	_ = unix.Stat(p.folder+"/fd", &table) // listing it then says what is wrong
-	if a.complete && table.Size > 0 && table.Size == a.files && r.reads-a.listed < listEvery {
-		if err := r.countAll(ctx, p, a); !errors.Is(err, unix.EBADF) {
+	var folder unix.Stat_t
+	_ = unix.Stat(p.Path("fd"), &folder) // listing it then says what is wrong
+	if a.complete && folder.Size > 0 && folder.Size == a.files && r.reads-a.listed < listEvery {
+		err := r.countHeld(ctx, from, a)
+		if !errors.Is(err, unix.EBADF) {
 			return err
 		}
 	}
-	a.held, a.files, a.listed = a.held[:0], table.Size, r.reads
-	return proc.EachFile(p.folder, func(number int, target string) error {
-		inode, isSocket := proc.SocketInode(target)
-		if !isSocket {
+	a.held, a.files, a.listed = a.held[:0], folder.Size, r.reads
+	return p.EachFile(proc.UsualFiles, func(file proc.File) error {
+		if _, isSocket := file.Socket(); !isSocket {
 			return nil
 		}
-		a.held = append(a.held, descriptor{number, inode})
-		if err := r.count(p, a, descriptor{number, inode}); !errors.Is(err, unix.EBADF) {
-			return cmp.Or(err, ctx.Err())
+		a.held = append(a.held, file)
+		err := r.count(from, a, file)
+		if errors.Is(err, unix.EBADF) {
+			return nil // closed meanwhile
 		}
-		return nil // closed meanwhile
+		return cmp.Or(err, ctx.Err())
 	})
 }
 
-func (r *ByteReader) countAll(ctx context.Context, p process, a *account) error {
-	for _, d := range a.held {
-		if err := cmp.Or(r.count(p, a, d), ctx.Err()); err != nil {
+func (r *ByteReader) countHeld(ctx context.Context, from lender, a *account) error {
+	for _, file := range a.held {
+		if err := cmp.Or(r.count(from, a, file), ctx.Err()); err != nil {
 			return err
 		}
 	}
@@ -131,14 +127,16 @@ func (r *ByteReader) countAll(ctx context.Context, p process, a *account) error 
 }
 
 // count gives EBADF if the descriptor no longer holds its socket.
-func (r *ByteReader) count(p process, a *account, d descriptor) (err error) {
-	last, known := r.sockets[d.inode]
+func (r *ByteReader) count(from lender, a *account, file proc.File) (err error) {
+	inode, _ := file.Socket()
+	last, known := r.sockets[inode]
 	if last.seen == r.reads {
 		return nil
 	}
 	now := last
 	if !last.ignored {
-		if now, err = p.measure(d.number, d.inode, known); err != nil {
+		now, err = from.measure(file, inode, known)
+		if err != nil {
 			return err
 		}
 	}
@@ -147,7 +145,7 @@ func (r *ByteReader) count(p process, a *account, d descriptor) (err error) {
 		a.received += growth(last.received, now.received)
 	}
 	now.seen = r.reads
-	r.sockets[d.inode] = now
+	r.sockets[inode] = now
 	return nil
 }
 

@@ -2,7 +2,6 @@ package network
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"strings"
 
@@ -17,73 +16,55 @@ var (
 	errRetagged  = errors.New("it is in another net_cls or net_prio cgroup (v1) than kvscope, and its sockets would take on kvscope's traffic class")
 )
 
-// process lends its sockets, each for the length of one question.
-type process struct {
-	// folder is the process's, in /proc.
-	folder string
-	pidfd  int
-}
+// lender is a process whose sockets can be borrowed, each for the length of one question:
+// https://man7.org/linux/man-pages/man2/pidfd_getfd.2.html.
+type lender struct{ pidfd int }
 
-func openProcess(folder string, pid int) (process, error) {
-	pidfd, err := unix.PidfdOpen(pid, 0)
-	p := process{folder, pidfd}
+func openLender(p proc.Process) (lender, error) {
+	pidfd, err := unix.PidfdOpen(p.PID, 0)
 	if err == nil {
-		if err = p.check(pid); err == nil {
-			return p, nil
+		err = checkLender(p, pidfd)
+		if err == nil {
+			return lender{pidfd}, nil
 		}
-		p.close()
+		unix.Close(pidfd)
 	}
-	if _, gone := os.Stat(folder); gone != nil {
-		return process{}, gone
+	if _, gone := os.Stat(p.Path("")); gone != nil {
+		return lender{}, gone
 	} else if errors.Is(err, unix.ESRCH) || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOENT) {
 		err = errOtherPIDs // here that number is nobody's, or a thread's
 	}
-	return process{}, err
+	return lender{}, err
 }
 
-func (p process) close() { unix.Close(p.pidfd) }
+func (l lender) close() { unix.Close(l.pidfd) }
 
-// check makes sure that the pidfd is of the folder's process, and that borrowing changes nothing.
-func (p process) check(pid int) error {
-	// Not cleaned, so that it is kvscope in the very procfs that holds the folder, which numbers the pidfd its own way.
-	self := p.folder + "/../self"
-	info, _ := proc.ReadFile(fmt.Sprintf("%s/fdinfo/%d", self, p.pidfd), nil)
-	if !strings.Contains(string(info), fmt.Sprintf("\nPid:\t%d\n", pid)) {
+// checkLender makes sure that the pidfd is of the process, and that borrowing changes nothing.
+func checkLender(p proc.Process, pidfd int) error {
+	if p.PIDOf(pidfd) != p.PID {
 		return errOtherPIDs
 	}
-	if ended, _ := unix.Poll([]unix.PollFd{{Fd: int32(p.pidfd), Events: unix.POLLIN}}, 0); ended > 0 {
+	if ended, _ := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, 0); ended > 0 {
 		return errEnded
 	}
-	// The kernel moves a socket into these cgroups of whoever receives it.
-	if networkCgroups(p.folder) != networkCgroups(self) {
+	// The kernel moves a socket into the traffic class of whoever receives it.
+	if !p.SharesTrafficClass() {
 		return errRetagged
 	}
 	return nil
 }
 
-func networkCgroups(folder string) string {
-	var found strings.Builder
-	text, _ := proc.ReadFile(folder+"/cgroup", nil)
-	for line := range strings.Lines(string(text)) {
-		_, rest, _ := strings.Cut(line, ":")
-		if controllers, _, _ := strings.Cut(rest, ":"); strings.Contains(controllers, "net_cls") || strings.Contains(controllers, "net_prio") {
-			found.WriteString(line)
-		}
-	}
-	return found.String()
-}
-
 // measure returns a socket's counts, or EBADF if the descriptor no longer holds it.
-func (p process) measure(number int, inode uint64, isTCP bool) (socket, error) {
-	if !isTCP && p.otherProtocol(number) {
+func (l lender) measure(file proc.File, inode uint64, isTCP bool) (socket, error) {
+	if !isTCP && otherProtocol(file) {
 		// The answer is of whatever has that number by now.
-		if target, _ := os.Readlink(p.path(number)); target != fmt.Sprintf("socket:[%d]", inode) {
+		if !file.StillOpen() {
 			return socket{}, unix.EBADF
 		}
 		return socket{ignored: true}, nil
 	}
 	// The duplicate shares its flags with the engine's, so it must never become an os.File or a net.Conn, which set them.
-	duplicate, err := unix.PidfdGetfd(p.pidfd, number, 0)
+	duplicate, err := unix.PidfdGetfd(l.pidfd, file.Number, 0)
 	if err != nil {
 		return socket{}, err
 	}
@@ -104,10 +85,8 @@ func (p process) measure(number int, inode uint64, isTCP bool) (socket, error) {
 }
 
 // otherProtocol tells a socket that is not TCP without borrowing it.
-func (p process) otherProtocol(number int) bool {
+func otherProtocol(file proc.File) bool {
 	var name [32]byte
-	n, err := unix.Getxattr(p.path(number), "system.sockprotoname", name[:])
+	n, err := unix.Getxattr(file.Path(), "system.sockprotoname", name[:])
 	return err == nil && !strings.Contains(string(name[:n]), "TCP")
 }
-
-func (p process) path(number int) string { return fmt.Sprintf("%s/fd/%d", p.folder, number) }

@@ -2,12 +2,9 @@ package network
 
 import (
 	"os"
-	"path/filepath"
-	"strconv"
-
-	"github.com/prometheus/procfs"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/proc"
 )
 
 // PodBytes returns the IP traffic of a process's whole network namespace, with
@@ -15,18 +12,14 @@ import (
 // The interfaces' counters would not do: stacked ones count twice, and a card's may include RDMA.
 func PodBytes(procPath string, pid int) (model.Traffic, bool) {
 	// Each namespace has a file of its own, which anyone may look at, unlike the link ns/net.
-	folder := filepath.Join(procPath, strconv.Itoa(pid))
-	pod, err := os.Stat(folder + "/net/netstat")
-	node, nodeErr := os.Stat(folder + "/../1/net/netstat")
+	inner := proc.Process{Mount: procPath, PID: pid}
+	pod, err := os.Stat(inner.Path("net/netstat"))
+	node, nodeErr := os.Stat(inner.Path("") + "/../1/net/netstat")
 	if err != nil || nodeErr != nil || os.SameFile(pod, node) {
 		return model.Traffic{}, false
 	}
 
-	tables, err := procfs.NewFS(procPath)
-	if err != nil {
-		return model.Traffic{}, false
-	}
-	process, err := tables.Proc(pid)
+	process, err := inner.Procfs()
 	if err != nil {
 		return model.Traffic{}, false
 	}

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/proc"
 	"github.com/kvscope/kvscope/internal/testenv"
 )
 
@@ -118,7 +119,7 @@ func TestNewSocketsCountWholeAndClosedOnesStay(t *testing.T) {
 	}
 }
 
-func TestALookCutShortCountsNoSocketsPast(t *testing.T) {
+func TestAReadCutShortCountsNoSocketsPast(t *testing.T) {
 	near, far := connect(t)
 	move(near, far, 1000)
 	pid, r := hold(t, nil, near, far), NewByteReader("/proc")
@@ -153,17 +154,17 @@ func TestAFolderThatOnlyLooksLikeTheProcessIsRefused(t *testing.T) {
 
 func TestAnotherTrafficClassIsRefused(t *testing.T) {
 	pid := hold(t, nil)
-	p := must(openProcess(fmt.Sprint("/proc/", pid), pid))
+	p := must(openLender(proc.Process{Mount: "/proc", PID: pid}))
 	defer p.close()
 	for theirs, want := range map[string]error{"3:net_cls,net_prio:/pod\n": errRetagged, "3:net_cls,net_prio:/\n2:cpu:/pod\n0::/net_cls\n": nil} {
-		proc := t.TempDir()
+		mount := t.TempDir()
 		for name, text := range map[string]string{
 			"7/cgroup": theirs, "self/cgroup": "3:net_cls,net_prio:/\n", fmt.Sprint("self/fdinfo/", p.pidfd): "pos:\t0\nPid:\t7\n",
 		} {
-			_ = os.MkdirAll(filepath.Dir(filepath.Join(proc, name)), 0o755)
-			_ = os.WriteFile(filepath.Join(proc, name), []byte(text), 0o600)
+			_ = os.MkdirAll(filepath.Dir(filepath.Join(mount, name)), 0o755)
+			_ = os.WriteFile(filepath.Join(mount, name), []byte(text), 0o600)
 		}
-		if err := (process{proc + "/7", p.pidfd}).check(7); err != want { //nolint:errorlint // it is not wrapped
+		if err := checkLender(proc.Process{Mount: mount, PID: 7}, p.pidfd); err != want { //nolint:errorlint // it is not wrapped
 			t.Errorf("%q: got %v, want %v", theirs, err, want)
 		}
 	}

@@ -17,9 +17,9 @@ type usage map[string]int
 
 func (s *soak) usage(r *round) usage {
 	u := usage{"goroutines": r.Goroutines, "descriptors": 0, "links": 0, "maps": 0, "programs": 0}
-	must(s.t, proc.EachFile(fmt.Sprint("/proc/", s.kvscope.Process.Pid), func(_ int, target string) error {
+	must(s.t, proc.Process{Mount: "/proc", PID: s.kvscope.Process.Pid}.EachFile(proc.UsualFiles, func(file proc.File) error {
 		u["descriptors"]++
-		switch strings.TrimPrefix(target, "anon_inode:") {
+		switch strings.TrimPrefix(file.Target, "anon_inode:") {
 		case "bpf_link", "bpf-link", "[perf_event]":
 			u["links"]++
 		case "bpf-map":

@@ -48,11 +48,10 @@ type Scanner struct {
 	// OnlyOwnUser leaves other users' processes alone.
 	OnlyOwnUser bool
 
-	root, node string
-	fs         procfs.FS
-	table      processTable
-	launchers  map[program]*launcher
-	scans      int
+	node      string
+	table     processTable
+	launchers map[program]*launcher
+	scans     int
 	// trusted are the programs that had the trusted PIDs when each was first named.
 	trusted map[int]program
 
@@ -81,18 +80,18 @@ type launcher struct {
 	// recognised is false for a program that was only taken on trust.
 	recognised bool
 	network    network
-	cgroup     cgroup
+	pods       []proc.Container
+	job        string
 	command    *engine.Command
 	endpoints  map[engine.Listener]*Endpoint
 }
 
 // NewScanner reads the proc filesystem at root. node names this machine.
 func NewScanner(root, node string) (*Scanner, error) {
-	fs, err := procfs.NewFS(root)
-	if err != nil {
+	if _, err := procfs.NewFS(root); err != nil {
 		return nil, fmt.Errorf("--path.procfs: %w", err)
 	}
-	return &Scanner{root: root, node: node, fs: fs, table: processTable{root: root, processes: map[int]*process{}}, pods: map[string]*knownPod{}, trusted: map[int]program{}}, nil
+	return &Scanner{node: node, table: processTable{root: root, processes: map[int]*process{}}, pods: map[string]*knownPod{}, trusted: map[int]program{}}, nil
 }
 
 // Scan returns the servers that run now, oldest first, and then those that only pod specs show.
@@ -197,16 +196,16 @@ func (s *Scanner) draftsFromProcesses(trusted []int, onlyTrusted bool) []draft {
 var rayReplica = regexp.MustCompile(`^ray::ServeReplica:.*\b(Prefill|Decode):`)
 
 func (s *Scanner) draftOfStray(p *process, family []*process) draft {
-	cgroup := s.cgroupOf(p.pid)
+	cgroups := s.process(p.pid).Cgroups()
 	d := draft{key: fmt.Sprint("/pid", p.pid), Server: Server{
-		Identity: model.Identity{Name: s.nameByPID(p.pid), PID: p.pid, Job: cgroup.job}, Start: p.start, Processes: listed(family),
+		Identity: model.Identity{Name: s.nameByPID(p.pid), PID: p.pid, Job: cgroups.SlurmJob()}, Start: p.start, Processes: listed(family),
 		Failure: model.Failf(model.ReasonNoHTTP, "no vLLM server started this engine: under Ray outside Kubernetes, name the node's metrics port with --engine"),
 	}}
 	if replica := s.table.topmost(p, func(p *process) bool { return rayReplica.MatchString(p.title) }); replica != nil {
 		role, _ := model.ParseRole(rayReplica.FindStringSubmatch(replica.title)[1])
 		d.Settings = &model.Settings{Role: role}
 	}
-	d.placeIn(s.place(p.pid, cgroup))
+	d.placeIn(s.place(p.pid, cgroups.Pods()))
 	return d
 }
 
@@ -233,26 +232,26 @@ func (s *Scanner) launcherOf(root *process, family []*process) *process {
 }
 
 func (s *Scanner) readLauncher(p *process) *launcher {
-	var argv, environ []string
-	if proc, err := s.fs.Proc(p.pid); err == nil {
-		// Either may be denied; the settings that they hold are then unknown.
-		argv, _ = proc.CmdLine()
-		environ = s.environOf(p.pid)
+	// The arguments or the environment may be denied; the settings that they hold are then unknown.
+	process := s.process(p.pid)
+	var argv []string
+	if reader, err := process.Procfs(); err == nil {
+		argv, _ = reader.CmdLine()
 	}
-	cgroup := s.cgroupOf(p.pid)
-	cgroup.job = cmp.Or(cgroup.job, jobIn(environ))
+	environ, cgroups := process.Environ(), process.Cgroups()
 	return &launcher{
-		cgroup: cgroup, pid: p.pid, recognised: p.launcher, network: s.networkOf(p.pid),
-		command: engines.Parse(argv, environ, s.jail(p.pid).readFile), endpoints: map[engine.Listener]*Endpoint{},
+		pods: cgroups.Pods(), job: cmp.Or(cgroups.SlurmJob(), jobIn(environ)),
+		pid: p.pid, recognised: p.launcher, network: s.networkOf(p.pid),
+		command: engines.Parse(argv, environ, process.ReadInside), endpoints: map[engine.Listener]*Endpoint{},
 	}
 }
 
 func (s *Scanner) draftsOf(root *process, family []*process, l *launcher) []draft {
 	base := draft{Server: Server{
-		Identity: model.Identity{Name: s.nameByPID(root.pid), PID: root.pid, Settings: l.command.Settings, Job: l.cgroup.job},
+		Identity: model.Identity{Name: s.nameByPID(root.pid), PID: root.pid, Settings: l.command.Settings, Job: l.job},
 		Start:    root.start, Command: l.command, Processes: listed(family),
 	}}
-	at := s.place(l.pid, l.cgroup)
+	at := s.place(l.pid, l.pods)
 	if base.placeIn(at); at.pod != nil {
 		at.pod.withProcess[at.containerID], l.network.podIP = true, at.pod.IP
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/kvscope/kvscope/internal/discover/discovertest"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/proc"
 	"github.com/kvscope/kvscope/internal/testenv"
 )
 
@@ -106,21 +107,6 @@ func dropRoot(t *testing.T) {
 	if os.Geteuid() == 0 {
 		must(t, syscall.Seteuid(nobody))
 		t.Cleanup(func() { must(t, syscall.Seteuid(0)) })
-	}
-}
-
-func TestStatIsReadWhateverTheProcessIsCalled(t *testing.T) {
-	const rest = " 41 42 42 0 -1 4194560 1 0 0 0 0 0 0 0 20 0 1 0 12345 8192 1\n"
-	for stat, want := range map[string]string{
-		"42 (vllm) S" + rest:        "41 12345 true",
-		"42 (a) Z 1 (b\n) R" + rest: "41 12345 true",
-		"42 (vllm) Z" + rest:        "41 12345 false",
-		"42 (vllm) S 41 42":         "0 0 false",
-		"":                          "0 0 false",
-	} {
-		if got := fmt.Sprint(parseStat([]byte(stat))); got != want {
-			t.Errorf("%q: got %s, want %s", stat, got, want)
-		}
 	}
 }
 
@@ -232,7 +218,7 @@ func TestConfigFile(t *testing.T) {
 	socket := discovertest.Bind(t, anyPort).Serve(says("up"))
 	dir := t.TempDir()
 	must(t, os.WriteFile(dir+"/vllm.yaml", fmt.Appendf(nil, "port: %d\n", socket.Port), 0o600))
-	must(t, os.WriteFile(dir+"/huge.yaml", make([]byte, maxConfigBytes+1), 0o600))
+	must(t, os.WriteFile(dir+"/huge.yaml", make([]byte, proc.MaxInsideBytes+1), 0o600))
 	must(t, os.Symlink(dir+"/vllm.yaml", dir+"/link.yaml"))
 	must(t, os.Symlink("/proc/self/root"+dir+"/vllm.yaml", dir+"/magic.yaml"))
 	must(t, syscall.Mkfifo(dir+"/fifo.yaml", 0o600))
@@ -248,21 +234,6 @@ func TestConfigFile(t *testing.T) {
 			r.Start("vllm serve qwen --config %s", path).Hold(socket)
 			r.expect("%s", want)
 		})
-	}
-}
-
-func TestLinksStayInTheEnginesRoot(t *testing.T) {
-	outside := t.TempDir()
-	root := filepath.Join(outside, "root")
-	must(t, os.Mkdir(root, 0o700))
-	must(t, os.WriteFile(outside+"/file", []byte("outside"), 0o600))
-	must(t, os.WriteFile(root+"/file", []byte("inside"), 0o600))
-	must(t, os.Symlink("../file", root+"/up"))
-	must(t, os.Symlink(outside+"/file", root+"/absolute"))
-
-	for path, want := range map[string]string{"/file": "inside", "/../file": "inside", "/up": "inside", "/absolute": ""} {
-		content, _ := jail{outside}.readFile(path)
-		equal(t, path, string(content), want)
 	}
 }
 

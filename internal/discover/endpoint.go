@@ -19,7 +19,7 @@ var errNoLongerListens = model.Failf(model.ReasonUnreachable, "the server no lon
 type Endpoint struct {
 	TLS bool
 
-	socket  proc.Descriptor
+	socket  proc.File
 	network network
 	bound   netip.AddrPort
 	// unix is nil for a TCP socket.

@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
 
@@ -19,8 +18,7 @@ var errCannotEnter = errors.New("cannot enter the network namespace")
 
 // network is a process's network namespace.
 type network struct {
-	// folder is the process's, in /proc.
-	folder string
+	process proc.Process
 	// foreign is set if the namespace is not kvscope's own.
 	foreign bool
 	// podIP is not valid outside a pod that the API server has listed.
@@ -28,11 +26,9 @@ type network struct {
 }
 
 func (s *Scanner) networkOf(pid int) network {
-	n := network{folder: s.folder(pid)}
-	theirs, err := os.Readlink(filepath.Join(n.folder, "ns/net"))
-	ours, ourErr := os.Readlink("/proc/thread-self/ns/net")
-	n.foreign = err == nil && ourErr == nil && theirs != ours
-	return n
+	theirs := s.process(pid).Namespace("net")
+	ours, err := os.Readlink("/proc/thread-self/ns/net")
+	return network{process: s.process(pid), foreign: err == nil && theirs != "" && theirs != ours}
 }
 
 // address is the one that names a server in a foreign namespace; else empty.
@@ -50,7 +46,7 @@ func (n network) address() string {
 
 // firstAddress returns an address at which the namespace can be reached from outside.
 func (n network) firstAddress(v4 bool) netip.Addr {
-	addresses, _ := proc.Addresses(n.folder, v4) // some are enough
+	addresses, _ := n.process.Addresses(v4) // some are enough
 	// A pod's other addresses, such as those of its RDMA networks, mostly cannot be reached from other pods.
 	if n.podIP.IsGlobalUnicast() && slices.Contains(addresses, n.podIP) {
 		return n.podIP
@@ -68,12 +64,12 @@ func (n network) firstAddress(v4 bool) netip.Addr {
 // the caller's port, which address translation on the way mostly keeps.
 func (n network) received(conn net.Conn) bool {
 	caller, isTCP := conn.LocalAddr().(*net.TCPAddr)
-	return isTCP && proc.HasPeerPort(n.folder, caller.AddrPort().Port())
+	return isTCP && n.process.HasPeerPort(caller.AddrPort().Port())
 }
 
 // dialInside connects from within the namespace, which needs CAP_SYS_ADMIN.
 func (n network) dialInside(ctx context.Context, address netip.AddrPort) (net.Conn, error) {
-	namespace, err := os.Open(filepath.Join(n.folder, "ns/net"))
+	namespace, err := os.Open(n.process.Path("ns/net"))
 	if err != nil {
 		return nil, errCannotEnter
 	}

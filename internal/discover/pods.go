@@ -12,6 +12,7 @@ import (
 
 	"github.com/kvscope/kvscope/internal/discover/kube"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/proc"
 )
 
 // This file ties processes to pods, and names their servers.
@@ -51,10 +52,10 @@ func (s *Scanner) refreshPods() {
 	s.logged = nil
 }
 
-func (s *Scanner) listedPod(ref podRef) *kube.Pod {
+func (s *Scanner) listedPod(ref proc.Container) *kube.Pod {
 	// The API server has a static pod under another uid.
 	at := slices.IndexFunc(s.cluster.Pods, func(pod *kube.Pod) bool {
-		return pod.UID == ref.uid || slices.ContainsFunc(pod.Containers, func(c kube.Container) bool { return c.ID == ref.containerID })
+		return pod.UID == ref.PodUID || slices.ContainsFunc(pod.Containers, func(c kube.Container) bool { return c.ID == ref.ID })
 	})
 	if at < 0 {
 		return nil
@@ -63,19 +64,19 @@ func (s *Scanner) listedPod(ref podRef) *kube.Pod {
 }
 
 // vouchedPod returns the pod as the API server or the kubelet names it, or nil.
-func (s *Scanner) vouchedPod(c cgroup) (*kube.Pod, podRef) {
-	for _, ref := range c.pods {
+func (s *Scanner) vouchedPod(pods []proc.Container) (*kube.Pod, proc.Container) {
+	for _, ref := range pods {
 		if pod := s.listedPod(ref); pod != nil {
 			return pod, ref
 		}
-		if known := s.pods[ref.uid]; known != nil {
+		if known := s.pods[ref.PodUID]; known != nil {
 			return known.Pod, ref
 		}
-		if pod := s.loggedPod(ref.uid); pod != nil {
+		if pod := s.loggedPod(ref.PodUID); pod != nil {
 			return pod, ref
 		}
 	}
-	return nil, podRef{}
+	return nil, proc.Container{}
 }
 
 // loggedPod goes by the kubelet's folders, /var/log/pods/NAMESPACE_POD_UID.
@@ -113,27 +114,27 @@ func (s *Scanner) admits(pid int) bool {
 	if s.cluster == nil || len(s.cluster.Namespaces) == 0 {
 		return true
 	}
-	pod, _ := s.vouchedPod(s.cgroupOf(pid))
+	pod, _ := s.vouchedPod(s.process(pid).Cgroups().Pods())
 	return pod != nil && slices.Contains(s.cluster.Namespaces, pod.Namespace)
 }
 
 // place returns the container that a process runs in.
-func (s *Scanner) place(pid int, c cgroup) placement {
-	if s.cluster == nil || len(c.pods) == 0 {
+func (s *Scanner) place(pid int, pods []proc.Container) placement {
+	if s.cluster == nil || len(pods) == 0 {
 		return placement{}
 	}
-	pod, ref := s.vouchedPod(c)
+	pod, ref := s.vouchedPod(pods)
 	if pod == nil {
-		if ref = c.pods[len(c.pods)-1]; len(s.cluster.Namespaces) > 0 {
+		if ref = pods[len(pods)-1]; len(s.cluster.Namespaces) > 0 {
 			return placement{} // only --engine pid= gets this far
 		}
-		pod = s.selfNamedPod(pid, ref.uid)
+		pod = s.selfNamedPod(pid, ref.PodUID)
 	}
-	known := s.remember(ref.uid, pod)
-	if _, looked := known.containers[ref.containerID]; !looked {
-		known.containers[ref.containerID] = s.containerName(pid, ref.containerID)
+	known := s.remember(ref.PodUID, pod)
+	if _, looked := known.containers[ref.ID]; !looked {
+		known.containers[ref.ID] = s.containerName(pid, ref.ID)
 	}
-	return placement{known, ref.containerID}
+	return placement{known, ref.ID}
 }
 
 func (s *Scanner) remember(uid string, pod *kube.Pod) *knownPod {
@@ -158,16 +159,12 @@ func (s *Scanner) remember(uid string, pod *kube.Pod) *knownPod {
 	return known
 }
 
-var (
-	objectName = regexp.MustCompile(`^[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$`)
-	// The kubelet mounts /dev/termination-log from a folder that has the container's name.
-	terminationLog = regexp.MustCompile(`/pods/[0-9a-f-]+/containers/([a-z0-9-]{1,63})/`)
-)
+var objectName = regexp.MustCompile(`^[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$`)
 
 // selfNamedPod is the last resort: the files that the kubelet gives a pod, which it may have replaced.
 func (s *Scanner) selfNamedPod(pid int, uid string) *kube.Pod {
 	read := func(path string) string {
-		content, _ := s.jail(pid).readFile(path)
+		content, _ := s.process(pid).ReadInside(path)
 		return objectName.FindString(strings.TrimSpace(string(content)))
 	}
 	namespace, name := read("/var/run/secrets/kubernetes.io/serviceaccount/namespace"), read("/etc/hostname")
@@ -186,11 +183,7 @@ func (s *Scanner) containerName(pid int, id string) string {
 			return name
 		}
 	}
-	mounts, _ := os.ReadFile(filepath.Join(s.folder(pid), "mountinfo")) // the name then stays unknown
-	if found := terminationLog.FindSubmatch(mounts); found != nil {
-		return string(found[1])
-	}
-	return ""
+	return s.process(pid).ContainerName()
 }
 
 // draft is a server before it is known whether and where it is read.

@@ -165,7 +165,7 @@ func TestOtherNamespacesAreNotRead(t *testing.T) {
 				launcher.Spawn("VLLM::EngineCore").Contain(cgroups, root)
 				// Reading either would hang.
 				for _, file := range []string{"cmdline", "environ"} {
-					path := filepath.Join(r.scanner.folder(launcher.PID), file)
+					path := filepath.Join(r.scanner.process(launcher.PID).Path(""), file)
 					must(t, os.Remove(path))
 					must(t, syscall.Mkfifo(path, 0o600))
 				}

@@ -96,10 +96,14 @@ func (t *processTable) unchanged(p *process) bool {
 	return maphash.Bytes(argumentsSeed, t.argumentsOf(p.pid)) == p.arguments
 }
 
-// argumentsOf is valid until the next reading.
+// readFile returns nothing for a file that cannot be read. Its result is valid until the next call.
+func (t *processTable) readFile(pid int, name string) []byte {
+	text, _ := proc.ReadFile(t.root+"/"+strconv.Itoa(pid)+"/"+name, t.buffer[:])
+	return text
+}
+
 func (t *processTable) argumentsOf(pid int) []byte {
-	text, _ := proc.ReadFile(t.root+"/"+strconv.Itoa(pid)+"/cmdline", t.buffer[:])
-	return bytes.TrimRight(text, "\x00")
+	return bytes.TrimRight(t.readFile(pid, "cmdline"), "\x00")
 }
 
 func (t *processTable) list() ([]string, error) {
@@ -126,12 +130,11 @@ func (t *processTable) rereadParents() {
 
 // read returns nil for a process that has ended. It runs for thousands, so it parses only what it needs.
 func (t *processTable) read(pid int, before *process) *process {
-	stat, _ := proc.ReadFile(t.root+"/"+strconv.Itoa(pid)+"/stat", t.buffer[:])
-	parent, start, runs := parseStat(stat)
-	if !runs {
+	stat, ok := proc.ParseStat(t.readFile(pid, "stat"))
+	if !ok || stat.Zombie {
 		return nil
 	}
-	p := &process{program: program{processID: processID{pid, start}}, parent: parent, firstScan: t.scans, lastScan: t.scans}
+	p := &process{program: program{processID: processID{pid, stat.Start}}, parent: stat.Parent, firstScan: t.scans, lastScan: t.scans}
 	if before != nil && before.processID == p.processID {
 		p.firstScan, p.inJob = before.firstScan, before.inJob
 	}
@@ -146,25 +149,6 @@ func (t *processTable) read(pid int, before *process) *process {
 		}
 	}
 	return p
-}
-
-// parseStat counts the fields from the end of the name, which may hold spaces and brackets.
-func parseStat(stat []byte) (parent int, start uint64, runs bool) {
-	const stateField, parentField, startField = 0, 1, 19
-	field := 0
-	for text := range bytes.FieldsSeq(stat[bytes.LastIndexByte(stat, ')')+1:]) {
-		switch field {
-		case stateField:
-			runs = string(text) != "Z"
-		case parentField:
-			parent, _ = strconv.Atoi(string(text))
-		case startField:
-			start, err := strconv.ParseUint(string(text), 10, 64)
-			return parent, start, runs && err == nil
-		}
-		field++
-	}
-	return 0, 0, false
 }
 
 // topmost returns the highest of p and its ancestors that matches: a forked

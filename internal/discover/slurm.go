@@ -22,6 +22,6 @@ func jobIn(environ []string) string {
 func InOwnJob() bool { return os.Geteuid() != 0 && jobIn(os.Environ()) != "" }
 
 func (s *Scanner) isOwn(pid int) bool {
-	info, err := os.Stat(s.folder(pid))
+	info, err := os.Stat(s.process(pid).Path(""))
 	return err == nil && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid()
 }

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"strings"
 )
 
@@ -16,14 +15,14 @@ const maxTableBytes, maxAddresses = 4 << 20, 10_000
 
 var errTooLarge = fmt.Errorf("it has %d addresses or %d MiB of routes, or more", maxAddresses, maxTableBytes>>20)
 
-// Addresses returns the IPv4 or the IPv6 addresses of a process's network
+// Addresses returns the IPv4 or the IPv6 addresses of the process's network
 // namespace. With an error, it returns those that it had come to.
-func Addresses(folder string, v4 bool) ([]netip.Addr, error) {
+func (p Process) Addresses(v4 bool) ([]netip.Addr, error) {
 	table := "net/if_inet6"
 	if v4 {
 		table = "net/fib_trie"
 	}
-	file, err := os.Open(filepath.Join(folder, table))
+	file, err := os.Open(p.Path(table))
 	if err != nil {
 		return nil, err
 	}
@@ -35,6 +34,7 @@ func Addresses(folder string, v4 bool) ([]netip.Addr, error) {
 	limited := &io.LimitedReader{R: file, N: maxTableBytes}
 	lines := bufio.NewScanner(limited)
 	for len(addresses) < maxAddresses && lines.Scan() {
+		// fib_trie has an address on one line and its routes on the next; if_inet6 begins each line with one in hex.
 		var address netip.Addr
 		line := strings.TrimSpace(lines.Text())
 		if text, isLeaf := strings.CutPrefix(line, "|-- "); isLeaf {
@@ -46,7 +46,8 @@ func Addresses(folder string, v4 bool) ([]netip.Addr, error) {
 			address, _ = netip.AddrFromSlice(raw)
 		}
 		if address.IsValid() && !seen[address] {
-			addresses, seen[address] = append(addresses, address), true
+			addresses = append(addresses, address)
+			seen[address] = true
 		}
 	}
 	if limited.N == 0 || len(addresses) == maxAddresses {

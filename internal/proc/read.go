@@ -22,7 +22,8 @@ func ReadFile(path string, buffer []byte) ([]byte, error) {
 		if err != nil {
 			return nil, &fs.PathError{Op: "read", Path: path, Err: err}
 		}
-		if text = text[:len(text)+n]; len(text) < cap(text) {
+		text = text[:len(text)+n]
+		if len(text) < cap(text) {
 			return text, nil
 		}
 	}
@@ -30,7 +31,8 @@ func ReadFile(path string, buffer []byte) ([]byte, error) {
 
 func retry(call func() (int, error)) (int, error) {
 	for {
-		if n, err := call(); !errors.Is(err, unix.EINTR) {
+		n, err := call()
+		if !errors.Is(err, unix.EINTR) {
 			return n, err
 		}
 	}

@@ -12,10 +12,10 @@ func FuzzMappings(f *testing.F) {
 		mappings, _ := parseMappings(strings.NewReader(text))
 		var end uint64
 		for _, m := range mappings {
-			if m.start < end || m.end <= m.start || strings.HasPrefix(m.name, "/dev/nvidia") {
+			if m.Start < end || m.End <= m.Start || strings.HasPrefix(m.Path, "/dev/nvidia") {
 				t.Fatalf("got %+v", mappings)
 			}
-			end = m.end
+			end = m.End
 		}
 	})
 }

@@ -187,7 +187,7 @@ ffffffffff600000-ffffffffff601000 r-xp 00000000 00:00 0 [vsyscall]
 	if err != nil {
 		t.Fatal(err)
 	}
-	images := pythonImages(mappings, "/bin/my python (deleted)")
+	images := pythonImages(mappings, "/bin/my python")
 	if len(images) != 1 || images[0].header != 0x1000 {
 		t.Errorf("images: %v", images)
 	}

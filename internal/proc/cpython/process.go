@@ -1,18 +1,16 @@
 package cpython
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
-	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/kvscope/kvscope/internal/proc"
 )
 
 // Process is a running interpreter. It is not safe for concurrent use.
@@ -39,12 +37,13 @@ type Process struct {
 
 // Open finds the interpreter in a process of the procfs at procPath.
 func Open(ctx context.Context, procPath string, pid int) (*Process, error) {
-	folder, err := os.OpenRoot(filepath.Join(procPath, strconv.Itoa(pid)))
+	process := proc.Process{Mount: procPath, PID: pid}
+	folder, err := os.OpenRoot(process.Path(""))
 	if err != nil {
 		return nil, orGone(err)
 	}
 	p := &Process{procPath: procPath, folder: folder, modules: map[string]moduleSearch{}, pause: time.Millisecond}
-	if err := p.open(ctx, pid); err != nil {
+	if err := p.open(ctx, process); err != nil {
 		// The files of a dying process fail in many ways, a refusal among them.
 		if _, stillThere := startTime(folder); errors.Is(stillThere, ErrGone) {
 			err = ErrGone
@@ -55,7 +54,7 @@ func Open(ctx context.Context, procPath string, pid int) (*Process, error) {
 	return p, nil
 }
 
-func (p *Process) open(ctx context.Context, pid int) (err error) {
+func (p *Process) open(ctx context.Context, process proc.Process) (err error) {
 	if p.started, err = startTime(p.folder); err != nil {
 		return err
 	}
@@ -70,9 +69,9 @@ func (p *Process) open(ctx context.Context, pid int) (err error) {
 	if err != nil {
 		return err
 	}
-	file, images := memFile(p.file.Fd()), pythonImages(mappings, program)
+	file, images := memFile(p.file.Fd()), pythonImages(mappings, proc.TrimDeleted(program))
 	p.memory = &memory{
-		source:  newSource(file, p.procPath, pid),
+		source:  newSource(file, process),
 		regions: objectRegions(mappings, images),
 		mapped:  time.Now(),
 		remap: func() ([]region, error) {
@@ -96,18 +95,17 @@ func (p *Process) Close() {
 // keeps it; another process with the same PID has another.
 func (p *Process) Started() uint64 { return p.started }
 
+// startTime gives ErrGone as soon as the process has lost its memory.
 func startTime(folder *os.Root) (uint64, error) {
-	// Counted from the state, which follows the name in brackets.
-	const startField, sizeField = 19, 20
-	stat, err := folder.ReadFile("stat")
+	text, err := folder.ReadFile("stat")
 	if err != nil {
 		return 0, orGone(err)
 	}
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	if len(fields) <= sizeField || fields[sizeField] == "0" {
+	stat, _ := proc.ParseStat(text)
+	if !stat.HasMemory {
 		return 0, ErrGone
 	}
-	return strconv.ParseUint(fields[startField], 10, 64)
+	return stat.Start, nil
 }
 
 func orGone(err error) error {

@@ -4,8 +4,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
+
+	"github.com/kvscope/kvscope/internal/proc"
 )
 
 // source is an address space.
@@ -82,24 +83,10 @@ func (v vectorSource) read(buffer []byte, spans ...region) (int, error) {
 	return n, v.file.check()
 }
 
-func newSource(file memFile, procPath string, pid int) source {
-	if hasOurPIDs(procPath) {
+// newSource keeps to the file for a process that has no PID in kvscope's namespace.
+func newSource(file memFile, process proc.Process) source {
+	if pid, ok := process.LocalPID(); ok {
 		return vectorSource{file, pid}
 	}
 	return file
-}
-
-// hasOurPIDs reports whether a procfs is of the caller's own PID namespace. One
-// of an outer namespace gives the caller several PIDs, and any other gives it none.
-func hasOurPIDs(procPath string) bool {
-	fs, err := procfs.NewFS(procPath)
-	if err != nil {
-		return false
-	}
-	self, err := fs.Self()
-	if err != nil {
-		return false
-	}
-	status, err := self.NewStatus()
-	return err == nil && len(status.NSpids) == 1
 }

@@ -3,6 +3,7 @@ package proc
 import (
 	"net"
 	"net/netip"
+	"os"
 	"slices"
 	"testing"
 )
@@ -23,7 +24,7 @@ func TestNoListenerIsLostAtTheEndOfAPage(t *testing.T) {
 		// Another test's socket that closes meanwhile can make the kernel skip a row.
 		missing := slices.Clone(open)
 		for try := 0; try < 3 && len(missing) > 0; try++ {
-			table, err := Listeners("/proc/self")
+			table, err := Process{"/proc", os.Getpid()}.Listeners()
 			if err != nil {
 				t.Fatal(err)
 			}

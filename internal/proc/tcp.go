@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -26,29 +25,29 @@ type Listener struct {
 // first, and a busy node's connections after them; a sandbox may mix the two.
 const maxConnections = 1000
 
-// Listeners returns the listening TCP sockets of a process's network namespace.
-// It reads the tables because netlink sees another namespace only with CAP_SYS_ADMIN.
-// That takes milliseconds however few they are: the kernel walks a hash table that is sized by the node's memory.
-// So callers that ask of one namespace at the same time share a reading, and none may change it.
-func Listeners(folder string) ([]Listener, error) {
-	namespace, err := os.Readlink(filepath.Join(folder, "ns/net"))
-	if err != nil {
-		return readListeners(folder)
+// Listeners returns the listening TCP sockets of the process's network namespace, from the tables of
+// https://docs.kernel.org/networking/proc_net_tcp.html. Netlink sees another namespace only with CAP_SYS_ADMIN.
+//
+// A table takes milliseconds however short it is, as the kernel walks a hash table that is sized by the
+// node's memory. So callers that ask of one namespace at the same time share a result, and none may change it.
+func (p Process) Listeners() ([]Listener, error) {
+	if namespace := p.Namespace("net"); namespace != "" {
+		shared, err, _ := readings.Do(namespace, func() (any, error) { return p.readListeners() })
+		// An error may be that of another caller's process, which has ended.
+		if err == nil {
+			return shared.([]Listener), nil
+		}
 	}
-	shared, err, _ := readings.Do(namespace, func() (any, error) { return readListeners(folder) })
-	if err != nil {
-		return readListeners(folder) // it may have been another caller's process that ended
-	}
-	return shared.([]Listener), nil
+	return p.readListeners()
 }
 
 var readings singleflight.Group
 
-func readListeners(folder string) ([]Listener, error) {
+func (p Process) readListeners() ([]Listener, error) {
 	var listeners []Listener
 	for _, table := range tcpTables {
 		others := 0
-		err := eachRow(folder, table, func(r row) bool {
+		err := p.eachRow(table, func(r row) bool {
 			if !r.listens {
 				others++
 			} else if r.local.IsValid() {
@@ -63,10 +62,10 @@ func readListeners(folder string) ([]Listener, error) {
 	return listeners, nil
 }
 
-// HasPeerPort reports whether a process's network namespace has a connection whose far end has that port.
-func HasPeerPort(folder string, port uint16) (found bool) {
+// HasPeerPort reports whether the process's network namespace has a connection whose far end has that port.
+func (p Process) HasPeerPort(port uint16) (found bool) {
 	for _, table := range tcpTables {
-		_ = eachRow(folder, table, func(r row) bool { // what cannot be read is not known to be there
+		_ = p.eachRow(table, func(r row) bool { // what cannot be read is not known to be there
 			found = r.remote.Port() == port
 			return !found
 		})
@@ -86,12 +85,12 @@ type row struct {
 }
 
 // eachRow goes on for as long as visit returns true.
-func eachRow(folder, table string, visit func(row) bool) error {
+func (p Process) eachRow(table string, visit func(row) bool) error {
 	const (
 		localColumn, remoteColumn, stateColumn, inodeColumn = 1, 2, 3, 9
 		listening                                           = "0A"
 	)
-	file, err := os.Open(filepath.Join(folder, "net", table))
+	file, err := os.Open(p.Path("net/" + table))
 	if table == "tcp6" && errors.Is(err, fs.ErrNotExist) {
 		return nil // a kernel without IPv6
 	} else if err != nil {
@@ -99,28 +98,32 @@ func eachRow(folder, table string, visit func(row) bool) error {
 	}
 	defer file.Close()
 
-	lines := bufio.NewScanner(&pages{file: file})
+	lines := bufio.NewScanner(&tableReader{file: file})
 	for lines.Scan() {
 		columns := strings.Fields(lines.Text())
 		if len(columns) <= inodeColumn {
 			continue
 		}
 		inode, err := strconv.ParseUint(columns[inodeColumn], 10, 64)
-		if err == nil && !visit(row{parseAddress(columns[localColumn]), parseAddress(columns[remoteColumn]), columns[stateColumn] == listening, inode}) {
+		if err != nil {
+			continue // the heading
+		}
+		more := visit(row{parseAddress(columns[localColumn]), parseAddress(columns[remoteColumn]), columns[stateColumn] == listening, inode})
+		if !more {
 			break
 		}
 	}
 	return lines.Err()
 }
 
-// pages takes a read that had room for another row as a table's end. Asked
+// tableReader takes a read that had room for another row as the end. Asked
 // again, the kernel would walk its hash table twice more, to find nothing.
-type pages struct {
+type tableReader struct {
 	file  io.Reader
 	ended bool
 }
 
-func (p *pages) Read(buffer []byte) (int, error) {
+func (p *tableReader) Read(buffer []byte) (int, error) {
 	const smallestPage, longestRow = 4096, 256
 	if p.ended {
 		return 0, io.EOF
