@@ -12,6 +12,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/kvscope/kvscope/collectors"
 	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/config"
 	"github.com/kvscope/kvscope/internal/detect"
@@ -73,7 +74,8 @@ func startNode(t *testing.T, role model.Role, pairs []pair) string {
 	n, quiet := &node{role: role, pairs: pairs, start: time.Now(), logged: map[int]int{}}, slog.New(slog.DiscardHandler)
 	options := watch.Options{
 		Interval: 500 * time.Millisecond, Timeout: time.Minute, Logger: quiet,
-		NoSockets: true, NoHost: true, Logs: watch.LogOptions{Off: true}, Links: watch.LinkOptions{NoRDMA: true},
+		Sources: collectors.All(&collectors.Options{}),
+		Off:     map[string]bool{model.SourceSockets: true, model.SourceHost: true, model.SourceLogs: true, model.SourceTrace: true, model.SourceRDMA: true},
 	}
 	listen := func(handler http.Handler) string {
 		server := httptest.NewServer(handler)

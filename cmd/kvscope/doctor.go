@@ -8,7 +8,6 @@ import (
 
 	"github.com/alecthomas/kingpin/v2"
 
-	"github.com/kvscope/kvscope/internal/config"
 	"github.com/kvscope/kvscope/internal/doctor"
 	"github.com/kvscope/kvscope/internal/report"
 )
@@ -22,18 +21,14 @@ func doctorCommand(cmd *kingpin.CmdClause) command {
 
 	return func(ctx context.Context, c console) error {
 		// The report says all that the log would.
-		options, err := flags.options(slog.New(slog.DiscardHandler))
+		options, cfg, err := flags.options(slog.New(slog.DiscardHandler))
 		if err != nil {
 			return err
 		}
 		if *duration <= 0 {
 			return errors.New("--duration must be above zero")
 		}
-		cfg, err := config.Open(*flags.configFile)
-		if err != nil {
-			return err
-		}
-		options.Interval, options.Logs.Patterns, options.Config = min(options.Interval, time.Second), cfg.LogPatterns, cfg.Current
+		options.Interval = min(options.Interval, time.Second)
 		longest := doctor.LongestDuration
 		if exact {
 			longest = *duration

@@ -10,9 +10,7 @@ import (
 	"github.com/kvscope/kvscope/internal/watch"
 )
 
-// addGPUFlags returns options that parsing fills in, all but Interval and ProcPath.
-func addGPUFlags(cmd *kingpin.CmdClause) *gpu.Options {
-	var o gpu.Options
+func addGPUFlags(cmd *kingpin.CmdClause, o *gpu.Options) {
 	cmd.Flag("collector.nvml", "Read the GPUs through the driver's NVML library.").Default("true").BoolVar(&o.NVML)
 	cmd.Flag("collector.nvml.library", "Name or path of the NVML library. kvscope runs its code, so no engine may be able to write to it.").
 		Default("libnvidia-ml.so.1").StringVar(&o.NVMLLibrary)
@@ -22,18 +20,17 @@ func addGPUFlags(cmd *kingpin.CmdClause) *gpu.Options {
 	cmd.Flag("collector.dcgm.embedded", "Run a host engine inside kvscope instead, at several hundred MiB.").BoolVar(&o.DCGMEmbedded)
 	cmd.Flag("collector.dcgm.profiling", "Also watch DCGM's profiling fields, for PCIe traffic. Before Hopper this locks other profilers out.").
 		BoolVar(&o.DCGMProfiling)
-	cmd.Flag("collector.dcgm.exporter", "Read the GPUs from the page of this node's dcgm-exporter pod.").Default("true").BoolVar(&o.Exporter)
-	cmd.Flag("collector.dcgm.exporter-url", "The page of this node's dcgm-exporter, where kvscope cannot find its pod.").
-		PlaceHolder("URL").SetValue(pageFlag{&o.ExporterURL})
-	return &o
+	cmd.Flag("collector.dcgm.exporter", "Read the GPUs from the metrics of this node's dcgm-exporter pod.").Default("true").BoolVar(&o.Exporter)
+	cmd.Flag("collector.dcgm.exporter-url", "The address of this node's dcgm-exporter, where kvscope cannot find its pod.").
+		PlaceHolder("URL").SetValue(metricsURLFlag{&o.ExporterURL})
 }
 
-// pageFlag takes the address of a metrics page as --engine does.
-type pageFlag struct{ page **url.URL }
+// metricsURLFlag takes an address as --engine does.
+type metricsURLFlag struct{ url **url.URL }
 
-func (f pageFlag) String() string { return (*f.page).Redacted() }
+func (f metricsURLFlag) String() string { return (*f.url).Redacted() }
 
-func (f pageFlag) Set(text string) (err error) {
-	*f.page, err = watch.MetricsURL(text)
+func (f metricsURLFlag) Set(text string) (err error) {
+	*f.url, err = watch.MetricsURL(text)
 	return err
 }

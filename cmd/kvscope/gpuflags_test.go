@@ -19,7 +19,8 @@ func TestGPUFlags(t *testing.T) {
 		"--no-collector.dcgm --no-collector.dcgm.exporter --collector.dcgm.profiling": {NVML: true, NVMLLibrary: "libnvidia-ml.so.1", DCGMAddress: "localhost:5555", DCGMProfiling: true},
 	} {
 		app := kingpin.New("kvscope", "")
-		got := addGPUFlags(app.Command("serve", "").Default())
+		got := new(gpu.Options)
+		addGPUFlags(app.Command("serve", "").Default(), got)
 		if _, err := app.Parse(strings.Fields(arguments)); err != nil || *got != want {
 			t.Errorf("%q: got %+v (error %v), want %+v", arguments, *got, err, want)
 		}
@@ -29,7 +30,8 @@ func TestGPUFlags(t *testing.T) {
 func TestExporterURL(t *testing.T) {
 	for given, want := range map[string]string{"localhost:9400": "http://localhost:9400/metrics", "ftp://a": "must begin with http://", "9400": "a host and a valid port"} {
 		app := kingpin.New("kvscope", "")
-		options := addGPUFlags(app.Command("serve", "").Default())
+		options := new(gpu.Options)
+		addGPUFlags(app.Command("serve", "").Default(), options)
 		_, err := app.Parse([]string{"--collector.dcgm.exporter-url", given})
 		if got := fmt.Sprint(options.ExporterURL, err); !strings.Contains(got, want) {
 			t.Errorf("%s gives %s, want %s", given, got, want)

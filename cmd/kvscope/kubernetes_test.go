@@ -118,7 +118,7 @@ func TestRecordingOfAPodReplaysAlike(t *testing.T) {
 	api.Put(decodePod("llm", discovertest.Bind(t, anyPort).Serve(live.Decode())))
 	folder := t.TempDir() + "/recording"
 	recorder := start(t, "record %s --path.procfs %s %s", folder, discovertest.NewNode(t).Proc, levelOne(api))
-	recorder.logs("Reading an engine's metrics")
+	recorder.logs("Reading a source.*source=vllm")
 	testenv.Eventually(t, "a finding in the recording", func() bool {
 		replay := start(t, "replay --json %s", folder)
 		_ = replay.cmd.Wait()

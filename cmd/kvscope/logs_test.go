@@ -69,7 +69,7 @@ func TestLoggedFaultsAreRaisedAndReplayed(t *testing.T) {
 
 	s, recorder := serve(t, node, "%s", flags), start(t, "record %s %s/r", flags, dir)
 	defer s.stop()
-	recorder.logs("Following an engine's log")
+	recorder.logs("Reading a source.*source=logs")
 	page := s.exports(`kvscope_finding{cause="ucx_device_unavailable",engine="d/dp0",kind="misconfigured",pool="p",severity="info"}`)
 	lacks(t, page, "compat_hash_mismatch")
 

@@ -21,19 +21,14 @@ func recordCommand(cmd *kingpin.CmdClause) command {
 	flags := addWatchFlags(cmd)
 
 	return func(ctx context.Context, c console) error {
-		options, err := flags.options(c.log)
+		options, file, err := flags.options(c.log)
 		if err != nil {
 			return err
 		}
 		if *duration < 0 {
 			return errors.New("--duration must not be negative")
 		}
-		options.KeepPages = true
-		r := recorder{present: map[string]bool{}}
-		if r.config, err = config.Open(*flags.configFile); err != nil {
-			return err
-		}
-		options.Logs.Patterns, options.Config = r.config.LogPatterns, r.config.Current
+		options.Recording = true
 		watcher, err := watch.New(options)
 		if err != nil {
 			return err
@@ -41,9 +36,11 @@ func recordCommand(cmd *kingpin.CmdClause) command {
 		if *location == "" {
 			*location = "kvscope-" + time.Now().UTC().Format("20060102T150405Z") + ".tar.gz"
 		}
-		if r.writer, err = recording.Create(*location); err != nil {
+		writer, err := recording.Create(*location)
+		if err != nil {
 			return err
 		}
+		r := recorder{writer: writer, config: file}
 
 		if *duration != 0 {
 			var cancel context.CancelFunc
@@ -76,13 +73,13 @@ func (r *recorder) save(round watch.Round) error {
 	for _, server := range round.Servers {
 		r.present[server.Name] = true
 		var argv, environ []string
-		if server.Command != nil {
-			argv, environ = server.Command.Argv, server.Command.Environ
+		if command := server.Process.Command; command != nil {
+			argv, environ = command.Argv, command.Environ
 		}
 		err = errors.Join(err, r.writer.Server(r.configured(server.Server), argv, environ))
 		err = errors.Join(err, r.writer.State(server.Name, server.State), r.writer.Log(server.Name, server.Log), r.writer.Moment(server.Server, round.Time))
-		if server.Page != nil {
-			err = errors.Join(err, r.writer.Page(server.Name, server.Metrics.Time, server.Page))
+		if server.Scrape != nil {
+			err = errors.Join(err, r.writer.Page(server.Name, server.Metrics.Time, server.Scrape))
 		}
 	}
 	for name := range before {

@@ -109,8 +109,8 @@ func TestNoSecretIsShownOrSaved(t *testing.T) {
 		contains(t, outputs[name], proof...)
 	}
 	s, recorder := startServer(t, flags), start(t, "record %s/recording %s", dir, flags)
-	s.logs("Following an engine's log")
-	recorder.logs("Following an engine's log")
+	s.logs("Reading a source.*source=logs")
+	recorder.logs("Reading a source.*source=logs")
 	recorded := func() (all string) {
 		_ = filepath.WalkDir(dir+"/recording", func(path string, _ fs.DirEntry, _ error) error {
 			content, _ := os.ReadFile(path)

@@ -14,7 +14,6 @@ import (
 	toolkit "github.com/prometheus/exporter-toolkit/web"
 	"github.com/prometheus/exporter-toolkit/web/kingpinflag"
 
-	"github.com/kvscope/kvscope/internal/config"
 	"github.com/kvscope/kvscope/internal/watch"
 	"github.com/kvscope/kvscope/internal/watch/exporter"
 )
@@ -28,16 +27,12 @@ func serveCommand(cmd *kingpin.CmdClause) command {
 	checkOnly := cmd.Flag("config.check", "Check the flags and the config files, and exit.").Bool()
 
 	return func(ctx context.Context, c console) error {
-		options, err := flags.options(c.log)
+		options, file, err := flags.options(c.log)
 		if err != nil {
 			return err
 		}
-		e := &exporter.Exporter{Logger: c.log, Node: options.Node, ShowRequests: *showRequests}
-		if e.Config, err = config.Open(*flags.configFile); err != nil {
-			return err
-		}
-		options.Logs.Patterns, options.Config = e.Config.LogPatterns, e.Config.Current
-		if e.Watcher, err = watch.New(options); err != nil {
+		watcher, err := watch.New(options)
+		if err != nil {
 			return err
 		}
 		if err := toolkit.Validate(*webFlags.WebConfigFile); err != nil {
@@ -50,6 +45,7 @@ func serveCommand(cmd *kingpin.CmdClause) command {
 
 		c.log.Info("Starting kvscope", "version", version.Info())
 		keepSmall()
+		e := &exporter.Exporter{Watcher: watcher, Config: file, Logger: c.log, Node: options.Node, ShowRequests: *showRequests}
 		defer reloadOnHangUp(e)()
 		return e.Run(ctx, webFlags)
 	}

@@ -36,7 +36,7 @@ func TestPageInChromium(t *testing.T) {
 	engineLog := write(t, dir+"/vllm.log", "")
 	s := serve(t, discovertest.NewNode(t), "--no-discover --interval 200ms --web.config.file %s --engine 127.0.0.1:%d,name=d,role=decode,pool=p,log=%s",
 		write(t, dir+"/web.yml", onePassword), port, engineLog)
-	s.logs("Following an engine's log")
+	s.logs("Reading a source.*source=logs")
 
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: s.address})
 	proxy.ErrorLog = slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)
@@ -123,7 +123,7 @@ func TestRequestsAreWithheldOffLoopback(t *testing.T) {
 		p := start(t, "--no-discover --interval 100ms --web.listen-address %s:0 --engine 127.0.0.1:%d,log=%s %s",
 			addresses[at].(*net.IPNet).IP, idleEngines(t, 1), log, flags)
 		s := &server{process: p, url: "http://me:secret@" + p.logs(`"Listening on" address=(\S+)\n`)[1], client: &http.Client{Transport: &http.Transport{}}}
-		s.logs("Following an engine's log")
+		s.logs("Reading a source.*source=logs")
 		appendTo(t, log, lateRead("Worker", "cmpl-late"))
 		s.logs("change=raised .*cmpl-late")
 		for _, path := range []string{"/", "/api/v1/findings"} {

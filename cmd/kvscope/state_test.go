@@ -25,7 +25,7 @@ func TestLeakInARealProcessIsRaisedAndReplayed(t *testing.T) {
 
 	s := startServer(t, flags)
 	defer s.stop()
-	if log := s.logs(`Reading an engine's workers|reason=denied.*`)[0]; strings.Contains(log, "denied") {
+	if log := s.logs(`Reading a source.*source=connector|source=connector.*reason=denied.*`)[0]; strings.Contains(log, "denied") {
 		testenv.Missing(t, "a sibling's memory cannot be read here: %s", log)
 	}
 	contains(t, s.exports(`kvscope_reqs_to_send{engine="p",pool="p",rank="0"} 0`), `engine_id="stand-in"`, `role="prefill"`)

@@ -24,8 +24,8 @@ func TestTracedTransfersAreExportedJudgedAndReplayed(t *testing.T) {
 		config, discovertest.Bind(t, anyPort).Serve(idle.Decode()).Port, worker.PID)
 	s, folder := startServer(t, flags), t.TempDir()+"/r"
 	recorder := start(t, "record %s %s", flags, folder)
-	s.logs("Tracing an engine's transfers")
-	recorder.logs("Tracing an engine's transfers")
+	s.logs("Reading a source.*source=ebpf")
+	recorder.logs("Reading a source.*source=ebpf")
 
 	worker.Transfer(ebpftest.Transfers{Peer: "a", Count: 1000, Descriptors: 40, Size: 100, Adjacent: 4})
 	worker.Transfer(ebpftest.Transfers{Peer: "b", Outcome: ebpftest.Hang})

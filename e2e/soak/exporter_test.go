@@ -18,6 +18,7 @@ import (
 
 	toolkit "github.com/prometheus/exporter-toolkit/web"
 
+	"github.com/kvscope/kvscope/collectors"
 	"github.com/kvscope/kvscope/ebpf"
 	"github.com/kvscope/kvscope/internal/config"
 	"github.com/kvscope/kvscope/internal/detect"
@@ -72,7 +73,7 @@ func runExporter(folder string) error {
 	e.Watcher, err = watch.New(watch.Options{
 		Discover: true, ProcPath: "/proc", SysPath: filepath.Join(folder, "sys"), Node: "node", Config: e.Config.Current,
 		Interval: interval, Timeout: 2 * time.Second, Now: clock.now, Logger: e.Logger,
-		Logs: watch.LogOptions{VarLogPath: folder, DockerPath: folder}, Trace: &ebpf.Options{SamplePause: 2 * time.Second},
+		VarLogPath: folder, Sources: collectors.All(&collectors.Options{DockerPath: folder, Trace: ebpf.Options{SamplePause: 2 * time.Second}}),
 	})
 	if err != nil {
 		return err

@@ -47,10 +47,7 @@ func Run(ctx context.Context, options Options) error {
 	interval := cmp.Or(options.Interval, DefaultInterval)
 	workload := simulate.Workload{Rate: requestsPerRound / interval.Seconds(), MinTokens: 400, MaxTokens: 4000, Generation: interval / 2}
 	pair := simulate.NewLive(options.Seed, simulate.Deployment{Ranks: 2, Lease: leaseRounds * interval, Inspectable: true}, workload)
-	watching := watch.Options{Interval: interval, Timeout: timeout, Logs: watch.LogOptions{Off: true}, NoSockets: true, NoHost: true, Logger: options.Logger}
-	watching.StateReader = func(server string) watch.StateReader { return workers{pair, server == "simulated-prefill"} }
-
-	watching.Links = watch.LinkOptions{Ports: card{pair}, Network: func(server string) watch.NetworkReader { return sockets{pair, server == "simulated-prefill"} }}
+	watching := watch.Options{Sources: sourcesOf(pair), Off: notSimulated, Interval: interval, Timeout: timeout, Logger: options.Logger}
 
 	for role, handler := range map[string]http.Handler{"prefill": pair.Prefill(), "decode": pair.Decode()} {
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")

@@ -14,7 +14,7 @@ func FuzzParseSpec(f *testing.F) {
 	f.Add("localhost:8000/metrics/,token-file=t,pool=p")
 	f.Fuzz(func(t *testing.T, text string) {
 		if spec, err := ParseSpec(text, "node"); err == nil {
-			page := spec.Endpoint.URL
+			page := spec.URL
 			if spec.Name == "" || strings.ContainsRune(spec.Name, '\x1b') || spec.Pool != model.CleanLabel(spec.Pool) || spec.PID < 0 || !strings.HasSuffix(page.Path, "/metrics") {
 				t.Errorf("got %+v", spec)
 			}

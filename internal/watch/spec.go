@@ -11,14 +11,18 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/kvscope/kvscope/collectors/scraper"
+	"github.com/prometheus/common/config"
+
 	"github.com/kvscope/kvscope/internal/discover"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
 // Spec is one --engine flag.
 type Spec struct {
-	Endpoint scraper.Endpoint
+	// URL is that of the metrics.
+	URL       *url.URL
+	TokenFile string
+	TLS       config.TLSConfig
 	// Name is never empty.
 	Name string
 	Role model.Role
@@ -36,11 +40,11 @@ func ParseSpec(text, node string) (Spec, error) {
 	if key, _, _ := strings.Cut(options, "="); strings.Contains(key, "@") && !strings.Contains(key, "://") {
 		return Spec{}, fmt.Errorf("--engine: %w", errPasswordCut)
 	}
-	page, err := MetricsURL(strings.TrimSpace(address))
+	metrics, err := MetricsURL(strings.TrimSpace(address))
 	if err != nil {
 		return Spec{}, fmt.Errorf("--engine: %w", err)
 	}
-	spec := Spec{Endpoint: scraper.Endpoint{URL: page}}
+	spec := Spec{URL: metrics}
 	spec.locate(node)
 
 	var given []string
@@ -52,7 +56,7 @@ func ParseSpec(text, node string) (Spec, error) {
 			continue
 		case slices.Contains(given, key):
 			err = fmt.Errorf("%s= is given twice", key)
-		case page.RawQuery != "" && !strings.Contains(option, "=") && key != "insecure-skip-verify":
+		case metrics.RawQuery != "" && !strings.Contains(option, "=") && key != "insecure-skip-verify":
 			err = errors.New("an option has no =; within the URL, write a comma as %2C") // it may be the rest of a key
 		default:
 			err = spec.set(key, value)
@@ -66,10 +70,10 @@ func ParseSpec(text, node string) (Spec, error) {
 }
 
 func (s *Spec) set(key, value string) (err error) {
-	tls := &s.Endpoint.TLS
+	tls := &s.TLS
 	texts := map[string]*string{
 		"name": &s.Name, "pool": &s.Pool, "log": &s.Log,
-		"token-file": &s.Endpoint.TokenFile, "ca-file": &tls.CAFile, "cert-file": &tls.CertFile, "key-file": &tls.KeyFile, "server-name": &tls.ServerName,
+		"token-file": &s.TokenFile, "ca-file": &tls.CAFile, "cert-file": &tls.CertFile, "key-file": &tls.KeyFile, "server-name": &tls.ServerName,
 	}
 	switch text, isText := texts[key]; {
 	case isText && value == "":
@@ -81,11 +85,13 @@ func (s *Spec) set(key, value string) (err error) {
 	case key == "role":
 		s.Role, err = model.ParseRole(value)
 	case key == "pid":
-		if s.PID, err = strconv.Atoi(value); err != nil || s.PID <= 0 {
+		s.PID, err = strconv.Atoi(value)
+		if err != nil || s.PID <= 0 {
 			err = fmt.Errorf("pid= must be a process id, not %q", value)
 		}
 	case key == "insecure-skip-verify":
-		if tls.InsecureSkipVerify, err = strconv.ParseBool(cmp.Or(value, "true")); err != nil {
+		tls.InsecureSkipVerify, err = strconv.ParseBool(cmp.Or(value, "true"))
+		if err != nil {
 			err = fmt.Errorf("insecure-skip-verify= must be true or false, not %q", value)
 		}
 	case strings.Contains(key, ":"):
@@ -101,36 +107,36 @@ var errPasswordCut = errors.New("not a URL: within a password, write , / ? and #
 // apiPaths are what people copy from a client or a probe.
 var apiPaths = []string{"/chat/completions", "/completions", "/models", "/health", "/v1"}
 
-// MetricsURL takes the page's address, the server's, or one of its API's.
+// MetricsURL takes the address of the metrics, the server's, or one of its API's.
 func MetricsURL(address string) (*url.URL, error) {
 	if !strings.Contains(address, "://") {
 		address = "http://" + address
 	}
-	page, err := url.Parse(address)
+	metrics, err := url.Parse(address)
 	if err != nil {
 		// The parser's message could quote a password.
 		return nil, errors.New("not a URL such as http://localhost:8000 (options follow after commas; within the URL, write a comma as %2C)")
 	}
 	// The parser takes me:12/34@host for a host, a port and a path.
-	if page.User == nil && page.Port() != "" && strings.Contains(page.Path+page.Fragment, "@") {
+	if metrics.User == nil && metrics.Port() != "" && strings.Contains(metrics.Path+metrics.Fragment, "@") {
 		return nil, errPasswordCut
 	}
-	if page.Scheme != "http" && page.Scheme != "https" {
-		return nil, fmt.Errorf("the URL must begin with http:// or https://, not %s://", page.Scheme)
+	if metrics.Scheme != "http" && metrics.Scheme != "https" {
+		return nil, fmt.Errorf("the URL must begin with http:// or https://, not %s://", metrics.Scheme)
 	}
-	if port, err := strconv.ParseUint(cmp.Or(page.Port(), "80"), 10, 16); err != nil || port == 0 || !isHost(page.Hostname()) || strings.HasSuffix(page.Host, ":") {
+	if port, err := strconv.ParseUint(cmp.Or(metrics.Port(), "80"), 10, 16); err != nil || port == 0 || !isHost(metrics.Hostname()) || strings.HasSuffix(metrics.Host, ":") {
 		return nil, errors.New("the first part must be a URL with a host and a valid port, such as http://localhost:8000")
 	}
-	base := strings.TrimRight(page.Path, "/")
+	base := strings.TrimRight(metrics.Path, "/")
 	if !strings.HasSuffix(base, "/metrics") {
 		for _, suffix := range apiPaths {
 			base = strings.TrimSuffix(base, suffix)
 		}
-		page.Path, page.RawPath = base+"/metrics", ""
+		metrics.Path, metrics.RawPath = base+"/metrics", ""
 	} else {
-		page.Path = base
+		metrics.Path = base
 	}
-	return page, nil
+	return metrics, nil
 }
 
 // isHost is false for a bare port or an option, which the URL parser takes for one.
@@ -140,8 +146,8 @@ func isHost(text string) bool {
 
 // locate gives the spec its default name: host:port, with the node's name for a local host.
 func (s *Spec) locate(node string) {
-	page := s.Endpoint.URL
-	host, port := page.Hostname(), cmp.Or(page.Port(), map[string]string{"http": "80", "https": "443"}[page.Scheme])
+	metrics := s.URL
+	host, port := metrics.Hostname(), cmp.Or(metrics.Port(), map[string]string{"http": "80", "https": "443"}[metrics.Scheme])
 	literals := []string{host}
 	if strings.EqualFold(host, "localhost") || strings.EqualFold(host, node) || net.ParseIP(host).IsUnspecified() {
 		literals = []string{"127.0.0.1", "::1"}
@@ -151,16 +157,17 @@ func (s *Spec) locate(node string) {
 			s.addresses = append(s.addresses, address)
 		}
 	}
-	if len(s.addresses) > 0 && discover.IsLocal(s.addresses[0].Addr()) {
+	if s.isLocal() {
 		host = node
 	}
 	s.Name = net.JoinHostPort(host, port)
 }
 
+func (s *Spec) isLocal() bool { return len(s.addresses) > 0 && discover.IsLocal(s.addresses[0].Addr()) }
+
 // Address is the URL without whatever secrets it holds.
 func (s *Spec) Address() string {
-	page := s.Endpoint.URL
-	return (&url.URL{Scheme: page.Scheme, Host: page.Host, Path: page.Path}).String()
+	return (&url.URL{Scheme: s.URL.Scheme, Host: s.URL.Host, Path: s.URL.Path}).String()
 }
 
 // pick returns the index of the discovered server that the spec names, or -1.

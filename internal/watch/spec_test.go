@@ -8,7 +8,6 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/prometheus/common/config"
 
-	"github.com/kvscope/kvscope/collectors/scraper"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -30,7 +29,7 @@ func TestParseSpecAddress(t *testing.T) {
 			t.Errorf("%s: %v", test.text, err)
 			continue
 		}
-		equal(t, test.text, []string{spec.Endpoint.URL.String(), spec.Name}, []string{test.url, test.name})
+		equal(t, test.text, []string{spec.URL.String(), spec.Name}, []string{test.url, test.name})
 		if strings.Contains(spec.Address(), "secret") {
 			t.Errorf("the address %s shows a secret", spec.Address())
 		}
@@ -41,10 +40,10 @@ func TestParseSpecOptions(t *testing.T) {
 	got, err := ParseSpec("llm.example, name=llm/decode-0, role=Decode,pool = qwen,log=out.log,pid=42,token_file=token,"+
 		"ca-file=ca.crt,cert-file=me.crt,key-file=me.key,server-name=llm,insecure-skip-verify", "node")
 	must(t, err)
-	want := Spec{Name: "llm/decode-0", Role: model.RoleDecode, Pool: "qwen", Log: "out.log", PID: 42, Endpoint: scraper.Endpoint{
-		URL: got.Endpoint.URL, TokenFile: "token",
+	want := Spec{
+		Name: "llm/decode-0", Role: model.RoleDecode, Pool: "qwen", Log: "out.log", PID: 42, URL: got.URL, TokenFile: "token",
 		TLS: config.TLSConfig{CAFile: "ca.crt", CertFile: "me.crt", KeyFile: "me.key", ServerName: "llm", InsecureSkipVerify: true},
-	}}
+	}
 	if diff := cmp.Diff(want, got, cmpopts.IgnoreUnexported(Spec{})); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}

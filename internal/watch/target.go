@@ -1,130 +1,118 @@
 package watch
 
 import (
-	"context"
-	"log/slog"
+	"maps"
 	"slices"
+	"time"
 
-	"github.com/prometheus/common/config"
-
-	"github.com/kvscope/kvscope/collectors/network"
-	"github.com/kvscope/kvscope/collectors/scraper"
 	"github.com/kvscope/kvscope/internal/discover"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
+// partingRounds is how long a server is kept after its process has ended.
+// The reason for a crash is in the log's last lines, which may be written after it.
+const partingRounds = 2
+
+var errEnded = model.Failf(model.ReasonNoProcess, "its process has ended")
+
 // target is one server under watch. Only the Watcher's loop touches it.
 type target struct {
-	model.Server
-	// spec is nil for a server that only discovery knows; process is zero for one that it does not.
-	spec    *Spec
-	process discover.Server
-	client  *scraper.Client
-
-	scraping bool
-	// versionFrom is the start time of the process that was last asked its version.
-	versionAsked bool
-	versionFrom  float64
-	page         []byte
-
-	state workerSource[model.RankState]
-	trace workerSource[model.Trace]
-	log   logSource
-	// sockets and network are nil until the process is first read.
-	sockets *network.ListenerReader
-	network NetworkReader
-
-	socketsGuard, hostGuard, networkGuard guard
-	// parting counts the rounds since a found server's process ended.
-	parting int
+	*runner[Server]
+	// Server is the runner's subject.
+	*Server
+	// parted counts the rounds since a found server's process ended.
+	parted int
 }
 
-var errNotScraped = model.Failf(model.ReasonStarting, "the first scrape has not ended yet")
-
-func foundTarget(name string) *target {
-	t := &target{}
-	t.Name, t.Metrics.Failure, t.State.Failure, t.Log.Failure = name, errNotScraped, errNotRead, errLogNotRead
-	return t
-}
-
-func namedTarget(spec Spec) (t *target, err error) {
-	t = foundTarget(spec.Name)
-	t.spec, t.Role, t.Pool, t.Address = &spec, spec.Role, spec.Pool, spec.Address()
-	t.client, err = scraper.NewClient(spec.Endpoint)
-	return t, err
+// newTarget takes a nil spec for a server that only discovery knows.
+func newTarget(env *Env, name string, spec *Spec) *target {
+	server := Server{Spec: spec}
+	server.Name = name
+	if spec != nil {
+		server.Role, server.Pool, server.Address = spec.Role, spec.Pool, spec.Address()
+	}
+	r := newRunner(env, server)
+	return &target{runner: r, Server: &r.subject}
 }
 
 // attach takes what discovery knows of the target's process.
-func (t *target) attach(server discover.Server, logger *slog.Logger) {
-	if problem := server.PodProblem; problem != nil && (t.process.PodProblem == nil || problem.Error() != t.process.PodProblem.Error()) {
+func (t *target) attach(process discover.Server) {
+	logger := t.env.Logger
+	if problem := process.PodProblem; problem != nil && (t.Process.PodProblem == nil || problem.Error() != t.Process.PodProblem.Error()) {
 		logger.Warn("An annotation of an engine's pod is ignored", "engine", t.Name, "err", problem)
 	}
-	if server.PID != t.process.PID || server.Start != t.process.Start {
-		logger.Info("Found an engine", "engine", t.Name, "pid", server.PID)
-		if server.Command != nil && server.Command.Problem != nil {
-			logger.Warn("Some of an engine's settings are unknown", "engine", t.Name, "err", server.Command.Problem)
+	if process.PID != t.Process.PID || process.Start != t.Process.Start {
+		logger.Info("Found an engine", "engine", t.Name, "pid", process.PID)
+		if process.Command != nil && process.Command.Problem != nil {
+			logger.Warn("Some of an engine's settings are unknown", "engine", t.Name, "err", process.Command.Problem)
 		}
-		t.releaseReaders()
-		t.versionAsked, t.State = false, model.Reading[[]model.RankState]{Failure: errNotRead}
-		t.Trace, t.network, t.Network = model.Reading[[]model.Trace]{}, nil, model.Reading[model.Network]{}
-		t.sockets, t.Sockets, t.Host = nil, model.Reading[model.Sockets]{}, model.Reading[model.Host]{}
-		if t.spec == nil {
-			t.Version, t.Metrics = "", model.Reading[model.Page]{Failure: errNotScraped}
-		}
+		t.forgetProcess()
 	}
-	if t.spec == nil && server.Endpoint != t.process.Endpoint {
-		t.client, t.Address = nil, server.Address
-		if endpoint := server.Endpoint; endpoint != nil {
-			// The socket is known to be the server's, and no secret is sent, so its certificate need not be.
-			// With no files to read, NewClient cannot fail.
-			t.client, _ = scraper.NewClient(scraper.Endpoint{URL: endpoint.URL(), Dial: endpoint.Dial, TLS: config.TLSConfig{InsecureSkipVerify: true}})
-		}
+	if t.Spec == nil && process.Endpoint != t.Process.Endpoint {
+		t.Address = process.Address
 	}
-	t.parting, t.Pod, t.Job = 0, server.Pod, server.Job
-	t.process, t.PID, t.Workers, t.Settings = server, server.PID, server.Workers, server.Settings
+	t.parted, t.Pod, t.Job = 0, process.Pod, process.Job
+	t.Process, t.PID, t.Workers, t.Settings = process, process.PID, process.Workers, process.Settings
 }
 
-// detach notes that the process has gone. Its settings stay, so that a named
-// engine keeps its pool and its ranks' names until it is back.
-func (t *target) detach(logger *slog.Logger) {
-	if t.process.PID != 0 {
-		logger.Info("An engine has left", "engine", t.Name, "pid", t.process.PID)
+// forgetProcess drops the readers and the readings of the process before, so that its successor inherits neither.
+func (t *target) forgetProcess() {
+	before, extraBefore := t.Server.Server, t.extra
+	t.Server.Server, t.extra = model.Server{Identity: before.Identity, Log: before.Log}, nil
+	for _, task := range t.tasks {
+		if !task.OutlivesProcess {
+			task.release()
+			t.skip(task, errNotRead)
+		} else if reading, kept := extraBefore[task.Name]; kept {
+			t.keepExtra(task.Name, reading)
+		}
 	}
-	t.process, t.PID, t.Workers = discover.Server{}, 0, nil
-	t.releaseReaders()
-}
-
-// releaseReaders keeps a reading of the process before, which may be stuck with it, from the next.
-func (t *target) releaseReaders() {
-	t.state.release()
-	t.trace.release()
-	for _, g := range []*guard{&t.socketsGuard, &t.hostGuard, &t.networkGuard} {
-		g.abandon(func() {}) // their readers keep nothing open
+	// A named server is whatever answers at its URL, and its last metrics give its engines their names.
+	if t.Spec != nil {
+		t.Metrics = before.Metrics
+	} else {
+		t.Version = ""
 	}
 }
 
-// runsHere reports whether its process is seen, or it answers on this node.
-func (t *target) runsHere() bool {
-	local := t.spec == nil || len(t.spec.addresses) > 0 && discover.IsLocal(t.spec.addresses[0].Addr())
-	return t.process.PID != 0 || local && t.Metrics.Up()
+// detach notes that the process has gone. Its settings and last readings stay, so that a
+// named engine keeps its pool and its ranks' names until it is back.
+func (t *target) detach() {
+	if t.PID != 0 {
+		t.env.Logger.Info("An engine has left", "engine", t.Name, "pid", t.PID)
+		for _, task := range t.tasks {
+			if !task.OutlivesProcess {
+				task.release()
+			}
+		}
+	}
+	t.Process, t.PID, t.Workers = discover.Server{}, 0, nil
+}
+
+// part counts a round in which a found server is no longer there, and reports whether it is kept for that round.
+// One of a Slurm job is not: as a job ends its engines lose each other, and log failures that mean nothing.
+func (t *target) part() (kept bool) {
+	t.parted++
+	t.Process.Failure = errEnded
+	followed := slices.ContainsFunc(t.tasks, func(task *task[Server]) bool { return task.OutlivesProcess && task.wasUp })
+	return followed && t.parted <= partingRounds && t.Job == ""
+}
+
+// close lets go of all readers.
+func (t *target) close() {
+	for _, task := range t.tasks {
+		task.release()
+	}
 }
 
 // unproven reports whether the target may be no engine at all.
 func (t *target) unproven() bool {
-	return t.spec == nil && t.process.Tentative && t.Metrics.Time.IsZero()
+	return t.Spec == nil && t.Process.Tentative && t.Metrics.Time.IsZero()
 }
 
-// logFailure logs a failure unless the last one had the same reason.
-func (t *target) logFailure(logger *slog.Logger, message string, last, failure *model.Failure) {
-	if last != nil && last.Reason == failure.Reason || t.unproven() {
-		return
-	}
-	logger.Log(context.Background(), levelOf(failure), message, "engine", t.Name, "reason", failure.Reason, "err", failure)
-}
-
-func levelOf(failure *model.Failure) slog.Level {
-	if slices.Contains(model.ExpectedReasons, failure.Reason) {
-		return slog.LevelInfo
-	}
-	return slog.LevelWarn
+// copyAt returns the server as it stands, for use outside the loop.
+func (t *target) copyAt(now time.Time) Server {
+	server := *t.Server
+	server.Time, server.Extra, server.Costs = now, t.extra, maps.Clone(t.costs)
+	return server
 }

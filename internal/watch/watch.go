@@ -1,5 +1,5 @@
-// Package watch runs the collectors of a live node, and hands on what they saw
-// once an interval. A slow or hung source delays only itself.
+// Package watch finds the servers of a live node, reads each Source of theirs and of the node, and hands on
+// what it saw once an interval. A slow or hung source delays only itself.
 package watch
 
 import (
@@ -11,136 +11,97 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kvscope/kvscope/collectors/gpu"
-	"github.com/kvscope/kvscope/ebpf"
 	"github.com/kvscope/kvscope/internal/config"
 	"github.com/kvscope/kvscope/internal/discover"
 	"github.com/kvscope/kvscope/internal/discover/kube"
-	"github.com/kvscope/kvscope/internal/engine"
 	"github.com/kvscope/kvscope/internal/model"
+)
+
+const (
+	// A round waits for its sources for a third of the interval, and at most a second. A later answer joins the next round.
+	waitsPerInterval, longestWait = 3, time.Second
+	// closeWait is how long the end of a run waits for the node's readers to let go of the drivers.
+	closeWait = 5 * time.Second
 )
 
 // Options say what to watch.
 type Options struct {
-	Specs             []Spec
-	Discover          bool
-	ProcPath, SysPath string
+	Sources Sources
+	// Off has the names of the sources that are turned off.
+	Off map[string]bool
+
+	Specs    []Spec
+	Discover bool
 	// Kubernetes is nil to follow no pods.
 	Kubernetes *kube.Options
 	// OnlyOwnUser leaves other users' engines alone.
 	OnlyOwnUser bool
 	// Config, if set, returns the config in force, which may ignore engines or say where they listen.
 	Config func() *config.Config
+
 	// Node is this machine's name.
-	Node     string
+	Node string
+	// These are where the node's /proc, /sys and /var/log are mounted.
+	ProcPath, SysPath, VarLogPath string
+
 	Interval time.Duration
-	// Timeout bounds one reading of one source.
+	// Timeout bounds one read of one source.
 	Timeout time.Duration
-	// NoVLLM turns off the collector of vLLM's metrics.
-	NoVLLM bool
-	// NoConnector turns off the reading of the workers' memory.
-	NoConnector bool
-	// StateReader, if set, stands in for the reader of a server's workers.
-	StateReader func(server string) StateReader
-	Logs        LogOptions
-	// NoSockets and NoHost turn off the reading of socket tables, and of devices and limits.
-	NoSockets, NoHost bool
-	// Trace is nil to attach no probes.
-	Trace *ebpf.Options
-	Links LinkOptions
-	// KeepPages puts the text of each page, and the recognised lines of each log, into the Round, for recording.
-	KeepPages bool
+	// Recording asks the sources for the text behind their values, too.
+	Recording bool
 	Logger    *slog.Logger
 	// Now, if set, stands in for time.Now.
 	Now func() time.Time
 }
 
-// Round is the node as it stands after the collectors have run.
-type Round struct {
-	Time    time.Time
-	Servers []Server
-	model.Node
-}
-
-// Readings returns the servers as the detectors may know them.
-func (r Round) Readings() []model.Server {
-	servers := make([]model.Server, len(r.Servers))
-	for i, server := range r.Servers {
-		servers[i] = server.Server
-	}
-	return servers
-}
-
-// Server is a server with what only a recording needs of it.
-type Server struct {
-	model.Server
-	// Command is nil when its arguments are not visible.
-	Command *engine.Command
-	// Page is the text of a reading that no earlier Round had.
-	Page []byte
-}
-
 // Watcher watches one node.
 type Watcher struct {
-	Options
-	// since is when it was made: what was logged before is no news.
-	since   time.Time
-	scanner *discover.Scanner
-	pods    *kube.Watcher
-	tracer  *ebpf.Tracer
-	node    node
+	Env
+	node *runner[Node]
 	// named are the targets of the Specs, in their order; found are the rest, by name.
 	named []*target
 	found map[string]*target
+	// outcomes carries each read that has returned to the loop.
+	outcomes chan outcome
 
+	// scanner is nil if nothing is looked for, and pods outside Kubernetes.
+	scanner  *discover.Scanner
+	pods     *kube.Watcher
 	scans    chan scan
 	scanning bool
-	// discovery and cluster are nil while /proc and the API server answer.
-	discovery, cluster *model.Failure
-	outcomes           chan outcome
+	// scanFailure is nil while /proc answers.
+	scanFailure *model.Failure
 }
 
-// New checks the options, and the files that they name.
+type outcome struct {
+	round  time.Time
+	finish func()
+}
+
+// New checks the options.
 func New(options Options) (*Watcher, error) {
 	if options.Now == nil {
 		options.Now = time.Now
 	}
-	w := &Watcher{Options: options, since: options.Now(), found: map[string]*target{}, scans: make(chan scan, 1), outcomes: make(chan outcome)}
+	w := &Watcher{Env: Env{options, options.Now()}, found: map[string]*target{}, scans: make(chan scan, 1), outcomes: make(chan outcome)}
+	w.node = newRunner(&w.Env, Node{})
 	for _, spec := range options.Specs {
-		if slices.ContainsFunc(w.named, func(t *target) bool { return t.Name == spec.Name }) {
+		if w.isNamed(spec.Name) {
 			return nil, fmt.Errorf("two --engine flags are both called %s: give one a name=", spec.Name)
 		}
-		named, err := namedTarget(spec)
-		if err != nil {
-			return nil, fmt.Errorf("--engine %s: %w", spec.Address(), err)
-		}
-		w.named = append(w.named, named)
+		w.named = append(w.named, newTarget(&w.Env, spec.Name, &spec))
 	}
-	if !options.Discover && options.Kubernetes == nil && len(w.trustedPIDs()) == 0 {
-		return w, nil
-	}
-	w.discovery = model.Failf(model.ReasonStarting, "the first scan has not ended yet")
-	var err error
-	if w.scanner, err = discover.NewScanner(options.ProcPath, options.Node); err != nil {
-		return nil, err
-	}
-	if w.scanner.OnlyOwnUser = options.OnlyOwnUser; options.Kubernetes != nil {
-		w.pods, err = kube.New(*options.Kubernetes)
-	}
-	return w, err
+	return w, w.prepareDiscovery()
 }
 
 // Run calls use with each Round, until ctx ends or use fails.
 func (w *Watcher) Run(ctx context.Context, use func(Round) error) error {
-	if w.Trace != nil {
-		w.tracer = ebpf.New(*w.Trace)
-		defer w.tracer.Close()
+	for _, source := range w.Sources {
+		if about := source.about(); about.Start != nil && !w.isOff(about) {
+			defer about.Start(&w.Env)()
+		}
 	}
-	if options := w.Links.GPUs; options != nil {
-		options.Interval, options.ProcPath = w.Interval, w.ProcPath
-		w.node.gpus = &lockedGPUs{reader: gpu.New(*options)}
-		defer w.node.gpus.close()
-	}
+	defer w.closeNode()
 	ctx, cancel := context.WithCancel(ctx)
 	if w.pods != nil {
 		defer w.followPods(ctx)()
@@ -156,7 +117,7 @@ func (w *Watcher) Run(ctx context.Context, use func(Round) error) error {
 		if ctx.Err() != nil {
 			return nil
 		}
-		if err := use(w.round(now)); err != nil {
+		if err := use(w.endRound(now)); err != nil {
 			return err
 		}
 		for waiting := true; waiting; {
@@ -172,19 +133,32 @@ func (w *Watcher) Run(ctx context.Context, use func(Round) error) error {
 	}
 }
 
+// closeNode waits for the node's readers only. A server's may be stuck in the kernel with its engine, and hold only files.
+func (w *Watcher) closeNode() {
+	limit := time.After(closeWait)
+	for _, t := range w.node.tasks {
+		select {
+		case <-t.release():
+		case <-limit:
+			return
+		}
+	}
+}
+
 // roundTime is one time for the whole round, in a recording's resolution, so that a replay has the same rounds.
 // It keeps its monotonic reading, by which the detectors measure, so setting the clock does not disturb them.
 func (w *Watcher) roundTime() time.Time {
 	now := w.Now()
-	if w.KeepPages {
+	if w.Recording {
 		// A recording holds only wall times, so these must go on evenly.
-		now = w.since.Add(now.Sub(w.since))
+		now = w.Started.Add(now.Sub(w.Started))
 	}
 	return now.Add(-time.Duration(now.Nanosecond()) % time.Millisecond)
 }
 
-// patience is how long a round waits for a source. A later answer joins the next round.
-func (w *Watcher) patience() <-chan time.Time { return time.After(min(time.Second, w.Interval/3)) }
+func (w *Watcher) waitLimit() <-chan time.Time {
+	return time.After(min(longestWait, w.Interval/waitsPerInterval))
+}
 
 func (w *Watcher) targets() []*target {
 	targets := slices.Clone(w.named)
@@ -194,50 +168,52 @@ func (w *Watcher) targets() []*target {
 	return targets
 }
 
-// errand reads one source of one server, on a goroutine of its own. The Watcher's
-// loop calls what it returns, so that only that loop touches a target.
-type errand func(context.Context) (finish func())
-
-type outcome struct {
-	round  time.Time
-	finish func()
+// dueReads returns the node's reads, and then the servers' source by source.
+func (w *Watcher) dueReads(now time.Time) (reads []read) {
+	node := Node{Node: w.nodeReadings()}
+	if w.pods != nil {
+		node.Pods = w.pods.View()
+	}
+	bySource := make([][]read, len(w.Sources))
+	for _, t := range w.targets() {
+		server := t.copyAt(now)
+		node.Servers = append(node.Servers, server)
+		for i, task := range t.tasks {
+			bySource[i] = append(bySource[i], t.begin(task, server, server.PID != 0, now))
+		}
+	}
+	for _, task := range w.node.tasks {
+		reads = append(reads, w.node.begin(task, node, true, now))
+	}
+	reads = append(reads, slices.Concat(bySource...)...)
+	return slices.DeleteFunc(reads, func(r read) bool { return r == nil })
 }
 
-// collect starts a reading of each source that is not still being read, and waits a little.
+// collect starts each read that is due, and waits a little.
 func (w *Watcher) collect(ctx context.Context, now time.Time) {
-	errands := []errand{w.beginPorts(now), w.beginGPUs(now)}
-	for _, t := range w.targets() {
-		errands = append(errands,
-			t.beginScrape(now, &w.Options), t.beginState(now, &w.Options), w.beginTrace(t, now),
-			t.beginSockets(now, &w.Options), t.beginHost(now, &w.Options), t.beginNetwork(now, &w.Options))
-	}
-	// Logs are last, as a storm in one takes the most CPU.
-	for _, t := range w.targets() {
-		errands = append(errands, t.beginLog(now, w.since, &w.Options))
-	}
-	errands = slices.DeleteFunc(errands, func(run errand) bool { return run == nil })
-	for _, run := range errands {
-		// Nothing waits for it at the end: it may be stuck in the kernel with its engine.
+	reads := w.dueReads(now)
+	for _, run := range reads {
 		go func() {
 			limited, cancel := context.WithTimeout(ctx, w.Timeout)
 			defer cancel()
-			if finish := run(limited); ctx.Err() == nil {
-				select {
-				case w.outcomes <- outcome{now, finish}:
-				case <-ctx.Done():
-				}
+			finish := run(limited)
+			select {
+			case w.outcomes <- outcome{now, finish}:
+			case <-ctx.Done():
 			}
 		}()
-		// Hundreds that are ready at once would all be ahead of a scrape of kvscope.
+		// kvscope runs on one CPU. Without a pause, hundreds of reads would all be ahead of a scrape of kvscope itself.
 		runtime.Gosched()
 	}
-	for pending, deadline := len(errands), w.patience(); pending > 0; {
+	limit := w.waitLimit()
+	for pending := len(reads); pending > 0; {
 		select {
 		case done := <-w.outcomes:
-			if done.finish(); done.round.Equal(now) {
+			done.finish()
+			if done.round.Equal(now) {
 				pending--
 			}
-		case <-deadline:
+		case <-limit:
 			return
 		case <-ctx.Done():
 			return
@@ -245,17 +221,24 @@ func (w *Watcher) collect(ctx context.Context, now time.Time) {
 	}
 }
 
-func (w *Watcher) round(now time.Time) Round {
-	round := Round{Time: now, Node: w.node.Node}
-	if w.scanner != nil {
-		round.Sources = w.sources()
-		maps.Copy(round.Sources, w.node.Sources)
-	}
+// nodeReadings returns the node as it stands, for use outside the loop.
+func (w *Watcher) nodeReadings() model.Node {
+	node := w.node.subject.Node
+	node.Sources, node.Extra, node.Costs = maps.Clone(w.node.statuses), w.node.extra, maps.Clone(w.node.costs)
+	return node
+}
+
+// endRound logs what has changed, and returns all that is known.
+func (w *Watcher) endRound(now time.Time) Round {
+	w.node.logChanges(w.Logger)
+	round := Round{Time: now, Node: w.nodeReadings()}
 	for _, t := range w.targets() {
 		if !t.unproven() {
-			round.Servers = append(round.Servers, Server{Server: t.Server, Command: t.process.Command, Page: t.page})
+			t.logChanges(w.Logger, "engine", t.Name)
+			round.Servers = append(round.Servers, t.copyAt(now))
 		}
-		t.page, t.Log.Value = nil, nil
+		// These two are handed on once.
+		t.Scrape, t.Log.Value = nil, nil
 	}
 	return round
 }

@@ -33,11 +33,13 @@ type Exporter interface {
 type Options struct {
 	Page   *statuspage.Page
 	Access Access
+	// Exports are the series that sources give themselves.
+	Exports metrics.Exports
 }
 
 // Handler serves all routes.
 func Handler(exporter Exporter, options Options, logger *slog.Logger) http.Handler {
-	gatherer := metrics.WithRuntime(metrics.Collector{Status: exporter.Status, ConfigLoaded: exporter.ConfigLoaded, Now: exporter.Now})
+	gatherer := metrics.WithRuntime(metrics.Collector{Status: exporter.Status, ConfigLoaded: exporter.ConfigLoaded, Now: exporter.Now, Exports: options.Exports})
 
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {

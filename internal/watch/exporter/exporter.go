@@ -53,7 +53,7 @@ type Exporter struct {
 func (e *Exporter) Run(ctx context.Context, flags *toolkit.FlagConfig) error {
 	e.page = statuspage.New(statuspage.Options{Node: e.Node, Notice: e.Notice, Interval: e.Watcher.Interval})
 	access := web.Access{Everyone: e.ShowRequests, ConfigFile: *flags.WebConfigFile}
-	handler := web.Handler(e, web.Options{Page: e.page, Access: access}, e.Logger)
+	handler := web.Handler(e, web.Options{Page: e.page, Access: access, Exports: e.Watcher.Sources.Exports()}, e.Logger)
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout}
 
 	group, ctx := errgroup.WithContext(ctx)

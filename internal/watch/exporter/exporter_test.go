@@ -22,7 +22,7 @@ func TestStalled(t *testing.T) {
 		{time.Hour, 2 * time.Hour, false},
 		{time.Hour, 4 * time.Hour, true},
 	} {
-		e := &Exporter{Watcher: &watch.Watcher{Options: watch.Options{Interval: test.interval, Now: time.Now}}}
+		e := &Exporter{Watcher: &watch.Watcher{Env: watch.Env{Options: watch.Options{Interval: test.interval, Now: time.Now}}}}
 		e.status.Store(&model.Status{Time: time.Now().Add(-test.sinceRound)})
 		if got := e.Stalled(); got != test.want {
 			t.Errorf("%+v: got %v", test, got)

@@ -1,0 +1,48 @@
+package collectors
+
+import (
+	"context"
+	"slices"
+
+	"github.com/kvscope/kvscope/ebpf"
+	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/watch"
+	"github.com/kvscope/kvscope/internal/watch/join"
+)
+
+// Trace reads what the probes on NIXL have counted in each of a server's processes.
+func Trace(o *Options) watch.Source {
+	var tracer *ebpf.Tracer
+	return watch.ServerSource[[]model.Trace]{
+		About: watch.About{
+			Name:   model.SourceTrace,
+			Help:   "Trace NIXL's transfers by peer, with uprobes on the workers.",
+			Effect: "transfers are not told apart by peer",
+			Start: func(env *watch.Env) (stop func()) {
+				options := o.Trace
+				options.ProcPath = env.ProcPath
+				tracer = ebpf.New(options)
+				return tracer.Close
+			},
+		},
+		Open: func(*watch.Env) watch.Reader[watch.Server, []model.Trace] {
+			reader := tracer.NewReader()
+			read := func(ctx context.Context, s watch.Server) ([]model.Trace, *model.Failure) {
+				traces, failure := reader.Read(ctx, s.Process.Processes)
+				addRanks(traces, s.Process.Processes)
+				return traces, failure
+			}
+			return watch.Reader[watch.Server, []model.Trace]{Read: read, Close: reader.Close}
+		},
+		Keep: func(s *watch.Server, got model.Reading[[]model.Trace]) { s.Trace.Update(got) },
+	}
+}
+
+// addRanks gives each trace the data-parallel rank in its process's title.
+func addRanks(traces []model.Trace, processes []model.Worker) {
+	for i := range traces {
+		if at := slices.IndexFunc(processes, func(p model.Worker) bool { return p.PID == traces[i].PID }); at >= 0 {
+			traces[i].DataParallelRank = join.RankInTitle(processes[at].Title)
+		}
+	}
+}
