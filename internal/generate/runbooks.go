@@ -86,21 +86,3 @@ func causes(page *strings.Builder, entry catalogue.KindEntry, earlier []catalogu
 func section(page *strings.Builder, heading string, book alerts.Runbook) {
 	fmt.Fprintf(page, "\n%s\n\n%s.\n\n- **Harm.** %s\n- **Confirm.** %s\n- **Fix.** %s\n", heading, book.Meaning, book.Harm, book.Confirm, book.Fix)
 }
-
-// recordedReference lists the recorded series that are meant for dashboards and queries.
-func recordedReference() string {
-	var page strings.Builder
-	page.WriteString(`
-## Recorded by the rules
-
-Prometheus makes these from all nodes. They have the labels ` + "`pool`" + ` and, if your series do, ` + "`cluster`" + `. The rules record
-others for their own use, which may change.
-
-| Series | Meaning |
-|---|---|
-`)
-	for _, rule := range rulesWhere(func(rule alerts.Rule) bool { return rule.Help != "" }) {
-		fmt.Fprintf(&page, "| `%s` | %s |\n", rule.Record, rule.Help)
-	}
-	return page.String()
-}

@@ -10,6 +10,33 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
+var own = &Section{Title: "What kvscope makes of the node"}
+
+// What kvscope makes of the node.
+var (
+	Finding = own.perEngine(Gauge, "finding",
+		"1 while a finding is active. A muted finding has the severity info.", "kind", "cause", "severity")
+	EngineInfo = own.perEngine(Gauge, "engine_info",
+		"1 for each engine. The role is declared, or else seen from behaviour; the last three labels are empty when not known.",
+		"role", "model", "version", "engine_id", "compat_hash")
+	SourceUp = own.perEngine(Gauge, "source_up",
+		"1 if the last attempt to read a source succeeded; if not, reason says why. The node's own sources have no engine.", "source", "reason")
+	DetectorCovered = own.perEngine(Gauge, "detector_covered",
+		"0 where a detector cannot tell whether the engine is healthy; /api/v1/engines says what it lacks.", "detector")
+	KVReceiving = own.perEngine(Gauge, "kv_receiving",
+		"For engines that are owed KV: 1 once enough has been seen to arrive since the last fault, restart or start of kvscope.")
+	KVEverReceived = own.perEngine(Gauge, "kv_ever_received",
+		"For engines that are owed KV: 1 if any has ever arrived, so that the size of a hand-over is known.")
+	LastRound = own.declare(Gauge, "last_round_timestamp_seconds",
+		"When the engines were last read and judged. All other values are as of then.")
+	ConfigLoaded = own.declare(Gauge, "config_last_reload_successful",
+		"0 while the config file is unreadable or invalid, and its last good version is in force.")
+	ConfigFitted = own.declare(Gauge, "config_match_fitted",
+		"For each entry of the config file's engines, counted from 1: 1 if its match has fitted an engine on this node since the file was loaded.", "entry")
+	BuildInfo = own.declare(Gauge, "build_info",
+		"1, labelled with how kvscope was built.", "version", "revision", "goversion")
+)
+
 // Collector exports the latest status. A scrape never waits for an engine.
 type Collector struct {
 	// Status returns nil until there is one.
@@ -104,25 +131,4 @@ func (out sink) source(engine, pool, source string, failure *model.Failure) {
 		reason = failure.Reason
 	}
 	out.flag(SourceUp, failure == nil, engine, pool, source, string(reason))
-}
-
-// vllm passes on the series that the page has, and no others.
-func (out sink) vllm(engine, pool string, page model.Metrics) {
-	for source, series := range tokenSources {
-		if tokens, present := page.Counters[series]; present {
-			out.value(PromptTokens, tokens, engine, pool, source)
-		}
-	}
-	if buckets := page.Histograms[model.MaxTokens].Buckets; len(buckets) > 0 && buckets[0].Bound == 1 {
-		out.value(OneTokenRequests, buckets[0].Count, engine, pool)
-	}
-	for _, c := range copies {
-		if value, present := page.Counters[c.series]; present {
-			out.value(c.Metric, value, engine, pool)
-		} else if value, present := page.Gauges[c.series]; present {
-			out.value(c.Metric, value, engine, pool)
-		} else if histogram, present := page.Histograms[c.series]; present {
-			out.histogram(c.Metric, histogram, engine, pool)
-		}
-	}
 }

@@ -179,7 +179,7 @@ func TestPromtoolAcceptsEveryMetric(t *testing.T) {
 			full.Histograms[row.Series] = full.Histograms[model.PromptSizes]
 		}
 	}
-	lint(t, scrape(t, all), slices.DeleteFunc(All(), func(m *Metric) bool { return slices.Contains(FromProbe(), m) }))
+	lint(t, scrape(t, all), slices.DeleteFunc(All(), func(m *Metric) bool { return slices.Contains(canary.Metrics, m) }))
 }
 
 func lint(t *testing.T, page string, declared []*Metric) {

@@ -6,8 +6,10 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
+var gpuSection = &Section{Title: "GPUs"}
+
 func perGPU(kind Type, name, help string, labels ...string) *Metric {
-	return declare(kind, name, help, append([]string{"gpu"}, labels...)...)
+	return gpuSection.declare(kind, name, help, append([]string{"gpu"}, labels...)...)
 }
 
 // GPUTraffic is the metrics of a model.Traffic. A GPU has the counters or the gauges.
@@ -43,16 +45,6 @@ var (
 	PCIeMaxLanes      = perGPU(Gauge, "gpu_pcie_max_lanes", "Most PCIe lanes of the GPU in this machine.")
 )
 
-// FromGPUs returns the metrics that come from NVML or DCGM.
-func FromGPUs() []*Metric {
-	n, p := NVLinkTraffic, PCIeTraffic
-	return []*Metric{
-		GPUInfo, GPUUp, GPUXIDs,
-		n.Transmit, n.Receive, n.TransmitRate, n.ReceiveRate, NVLinkCombined, NVLinks, NVLinkRate, NVLinkErrors,
-		p.Transmit, p.Receive, p.TransmitRate, p.ReceiveRate, PCIeReplays, PCIeGeneration, PCIeMaxGeneration, PCIeLanes, PCIeMaxLanes,
-	}
-}
-
 func (out sink) gpus(gpus []model.GPU) {
 	for _, gpu := range gpus {
 		out.value(GPUInfo, 1, gpu.UUID, gpu.Name, gpu.PCIAddress, strconv.FormatBool(gpu.MIG), gpu.Source)
@@ -66,20 +58,17 @@ func (out sink) gpus(gpus []model.GPU) {
 		out.value(GPUUp, 1, gpu.UUID, "")
 		out.nvlinks(gpu)
 		out.gpuTraffic(PCIeTraffic, gpu.PCIe, gpu.UUID)
-		ofGPU(out, PCIeReplays, gpu.PCIeReplays, gpu.UUID)
-		for metric, n := range map[*Metric]int{
-			PCIeGeneration: gpu.PCIeLink.Generation, PCIeMaxGeneration: gpu.PCIeMax.Generation, PCIeLanes: gpu.PCIeLink.Width, PCIeMaxLanes: gpu.PCIeMax.Width,
-		} {
-			if n > 0 {
-				out.value(metric, float64(n), gpu.UUID)
-			}
-		}
+		ifPresent(out, PCIeReplays, gpu.PCIeReplays, gpu.UUID)
+		out.ifPositive(PCIeGeneration, float64(gpu.PCIeLink.Generation), gpu.UUID)
+		out.ifPositive(PCIeMaxGeneration, float64(gpu.PCIeMax.Generation), gpu.UUID)
+		out.ifPositive(PCIeLanes, float64(gpu.PCIeLink.Width), gpu.UUID)
+		out.ifPositive(PCIeMaxLanes, float64(gpu.PCIeMax.Width), gpu.UUID)
 	}
 }
 
 func (out sink) nvlinks(gpu model.GPU) {
 	out.gpuTraffic(NVLinkTraffic, gpu.NVLink, gpu.UUID)
-	ofGPU(out, NVLinkCombined, gpu.NVLink.CombinedRate, gpu.UUID)
+	ifPresent(out, NVLinkCombined, gpu.NVLink.CombinedRate, gpu.UUID)
 	for kind, n := range gpu.NVLinkErrors {
 		out.value(NVLinkErrors, float64(n), gpu.UUID, string(kind))
 	}
@@ -97,21 +86,12 @@ func (out sink) nvlinks(gpu model.GPU) {
 	for state, n := range states {
 		out.value(NVLinks, n, gpu.UUID, string(state))
 	}
-	if capacity > 0 {
-		out.value(NVLinkRate, capacity, gpu.UUID)
-	}
+	out.ifPositive(NVLinkRate, capacity, gpu.UUID)
 }
 
 func (out sink) gpuTraffic(metrics GPUTraffic, traffic model.Traffic, uuid string) {
-	ofGPU(out, metrics.Transmit, traffic.TransmitBytes, uuid)
-	ofGPU(out, metrics.Receive, traffic.ReceiveBytes, uuid)
-	ofGPU(out, metrics.TransmitRate, traffic.TransmitRate, uuid)
-	ofGPU(out, metrics.ReceiveRate, traffic.ReceiveRate, uuid)
-}
-
-// ofGPU exports a value if it is known.
-func ofGPU[T uint64 | float64](out sink, metric *Metric, value *T, labels ...string) {
-	if value != nil {
-		out.value(metric, float64(*value), labels...)
-	}
+	ifPresent(out, metrics.Transmit, traffic.TransmitBytes, uuid)
+	ifPresent(out, metrics.Receive, traffic.ReceiveBytes, uuid)
+	ifPresent(out, metrics.TransmitRate, traffic.TransmitRate, uuid)
+	ifPresent(out, metrics.ReceiveRate, traffic.ReceiveRate, uuid)
 }

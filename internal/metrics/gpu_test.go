@@ -66,8 +66,8 @@ func TestGPUMetrics(t *testing.T) {
 	out := sink{}
 	out.gpus(someGPUs())
 	families, err := out.Gather()
-	if err != nil || len(families) != len(FromGPUs()) {
-		t.Fatalf("%d metrics are exported and %d declared (error %v)", len(families), len(FromGPUs()), err)
+	if err != nil || len(families) != len(gpuSection.Metrics) {
+		t.Fatalf("%d metrics are exported and %d declared (error %v)", len(families), len(gpuSection.Metrics), err)
 	}
 	var page, got strings.Builder
 	for _, family := range families {

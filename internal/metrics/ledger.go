@@ -8,50 +8,48 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
+var handOvers = &Section{
+	Title: "Hand-overs",
+	About: "Each engine's side of the [ledger](alerting.md#the-ledger). Counts are of the requests that clients sent, whatever the ranks or `n`, so they " +
+		"may be fractions. They start at 0 when kvscope first reads the engine, and carry on through the engine's restarts.",
+}
+
 // Each engine's side of the ledger.
 var (
-	Offered = perEngine(Counter, "handovers_offered_total",
+	Offered = handOvers.perEngine(Counter, "handovers_offered_total",
 		"Requests that a prefill finished for hand-over: those that ask for one token, and are no health checks.")
-	Received = perEngine(Counter, "handovers_received_total",
+	Received = handOvers.perEngine(Counter, "handovers_received_total",
 		"Hand-overs whose KV a decode received, or took from a cache connector that vLLM asks first. In push mode it is an estimate.")
-	Waiting = perEngine(Gauge, "handovers_waiting",
+	Waiting = handOvers.perEngine(Gauge, "handovers_waiting",
 		"Requests on a decode whose KV may yet come.")
-	Failed = perEngine(Counter, "handovers_failed_total",
+	Failed = handOvers.perEngine(Counter, "handovers_failed_total",
 		"Hand-overs whose handshake or transfer failed, on the side that noticed.")
-	Expired = perEngine(Counter, "handovers_expired_total",
+	Expired = handOvers.perEngine(Counter, "handovers_expired_total",
 		"Hand-overs whose blocks a prefill freed unfetched. The siblings of a request with n above 1 are left out. Before vLLM 0.15 it needs the log.")
-	Held = perEngine(Gauge, "handovers_held",
+	Held = handOvers.perEngine(Gauge, "handovers_held",
 		"Hand-overs whose blocks a prefill holds. Without the workers' memory it is estimated from the cache in use.")
-	LongComputed = perEngine(Counter, "long_prompts_computed_total",
+	LongComputed = handOvers.perEngine(Counter, "long_prompts_computed_total",
 		"Prompts that a decode computed itself, though they were like those that it receives. It is estimated from their sizes.")
 
-	OfferAge = perEngine(Gauge, "handover_offer_age_seconds",
+	OfferAge = handOvers.perEngine(Gauge, "handover_offer_age_seconds",
 		"The most time that has passed since each of a prefill's last 8 offers; nth 1 is the latest.", "nth")
-	DrySeconds = perEngine(Gauge, "handover_dry_seconds",
+	DrySeconds = handOvers.perEngine(Gauge, "handover_dry_seconds",
 		"The least time that has passed since a hand-over reached a decode, or else since kvscope began to read it. 0 if the last reading had one.")
-	DryLong = perEngine(Gauge, "handover_dry_long_prompts",
+	DryLong = handOvers.perEngine(Gauge, "handover_dry_long_prompts",
 		"Long prompts that a decode has computed in that time.")
 
-	ReceivedTokens = perEngine(Counter, "received_tokens_total",
+	ReceivedTokens = handOvers.perEngine(Counter, "received_tokens_total",
 		"Prompt tokens whose KV a decode received. Unlike external_kv_transfer, it leaves out offload hits and failed loads.")
-	ComputedTokens = perEngine(Counter, "computed_tokens_total",
+	ComputedTokens = handOvers.perEngine(Counter, "computed_tokens_total",
 		"Prompt tokens that a prefill or a decode computed itself, on every version of vLLM.")
-	PrefillSeconds = perEngine(Counter, "prefill_seconds_total",
+	PrefillSeconds = handOvers.perEngine(Counter, "prefill_seconds_total",
 		"Time that requests took to be prefilled. Those of one batch each count its time.")
 
-	ToleratedLoss = perEngine(Gauge, "tolerated_loss_ratio",
+	ToleratedLoss = handOvers.perEngine(Gauge, "tolerated_loss_ratio",
 		"A decode's partial_share, by which the rules judge its pool.")
-	Muted = perEngine(Gauge, "muted",
+	Muted = handOvers.perEngine(Gauge, "muted",
 		"1 for each kind and cause of the ledger's that is muted for the engine.", "kind", "cause")
 )
-
-// FromLedger returns the metrics of hand-overs.
-func FromLedger() []*Metric {
-	return []*Metric{
-		Offered, Received, Waiting, Failed, Expired, Held, LongComputed, OfferAge, DrySeconds, DryLong,
-		ReceivedTokens, ComputedTokens, PrefillSeconds, ToleratedLoss, Muted,
-	}
-}
 
 func (out sink) ledger(a model.Assessment, now time.Time) {
 	name, pool := a.Engine.Name, a.Engine.Pool
@@ -71,12 +69,8 @@ func (out sink) offers(engine, pool string, offers *model.Offers, now time.Time)
 	out.value(Failed, offers.Failed, engine, pool)
 	out.value(ComputedTokens, offers.ComputedTokens, engine, pool)
 	out.value(PrefillSeconds, offers.Seconds, engine, pool)
-	if offers.Expired != nil {
-		out.value(Expired, *offers.Expired, engine, pool)
-	}
-	if offers.Held != nil {
-		out.value(Held, *offers.Held, engine, pool)
-	}
+	ifPresent(out, Expired, offers.Expired, engine, pool)
+	ifPresent(out, Held, offers.Held, engine, pool)
 	for i, at := range offers.Latest {
 		out.value(OfferAge, now.Sub(at).Seconds(), engine, pool, strconv.Itoa(i+1))
 	}

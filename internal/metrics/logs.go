@@ -2,19 +2,18 @@ package metrics
 
 import "github.com/kvscope/kvscope/internal/model"
 
+var logged = &Section{Title: "Counted in the log"}
+
 // What the engines' logs say.
 var (
-	LogFailures = perEngine(Counter, "log_failures_total",
+	LogFailures = logged.perEngine(Counter, "log_failures_total",
 		"Failures in the log since kvscope began to follow it: requests where the log names them, never lines or ranks. "+
 			"peer is the other engine's id, else its address, else empty; its series goes after an hour without a failure.", "kind", "cause", "peer")
-	LogSkippedBytes = perEngine(Counter, "log_skipped_bytes_total",
+	LogSkippedBytes = logged.perEngine(Counter, "log_skipped_bytes_total",
 		"Log that was jumped over because it was written faster than it may be read.")
-	LogSkips = perEngine(Counter, "log_skips_total",
+	LogSkips = logged.perEngine(Counter, "log_skips_total",
 		"Times that a bound cost something: a long_line was read in part, a truncation may have taken unread lines, or a request id, peer or traceback was evicted.", "reason")
 )
-
-// FromLogs returns the metrics that come from the engines' logs.
-func FromLogs() []*Metric { return []*Metric{LogFailures, LogSkippedBytes, LogSkips} }
 
 func (out sink) logs(engine, pool string, totals model.LogTotals) {
 	for series, count := range totals.Failures {

@@ -10,8 +10,13 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
+var canary = &Section{
+	Title: "The canary",
+	About: "Only [`kvscope probe --every`](probe.md) exports these, on a port of its own.",
+}
+
 func perTarget(kind Type, name, help string, labels ...string) *Metric {
-	return declare(kind, "probe_"+name, help, append([]string{"check", "target"}, labels...)...)
+	return canary.declare(kind, "probe_"+name, help, append([]string{"check", "target"}, labels...)...)
 }
 
 // What kvscope probe --every exports. It leaves out BuildInfo, by which the rules tell that a node is watched.
@@ -32,11 +37,6 @@ var (
 	ProbeTransport = perTarget(Gauge, "transport_info",
 		"1 for each transport and device that UCX chose in the last round, with the initiator's memory: host or gpu.", "transport", "memory")
 )
-
-// FromProbe returns the metrics of the canary, which kvscope serve does not export.
-func FromProbe() []*Metric {
-	return []*Metric{ProbeSuccess, ProbeOutcome, ProbeRounds, ProbeFailed, ProbeLast, ProbeHandshake, ProbeDuration, ProbeSpeed, ProbeTransport}
-}
 
 // ProbeCollector exports the rounds that it is given. Its zero value is ready.
 type ProbeCollector struct {
@@ -97,9 +97,7 @@ func (out sink) probed(p probed) {
 	for _, f := range model.ProbeFailures {
 		out.value(ProbeFailed, p.failures[f.Outcome], with(string(f.Outcome))...)
 	}
-	if r.HandshakeSeconds > 0 {
-		out.value(ProbeHandshake, r.HandshakeSeconds, with()...)
-	}
+	out.ifPositive(ProbeHandshake, r.HandshakeSeconds, with()...)
 	named := map[string]bool{"": true}
 	for _, t := range r.Transfers {
 		labels := with(t.Operation, strconv.FormatInt(t.Bytes, 10), strconv.FormatInt(t.Descriptors, 10))

@@ -33,7 +33,7 @@ func TestProbeExportsOnlyWhatTheLastRoundMeasured(t *testing.T) {
 		`failures_total{check="nixl",outcome="hung",target="p:1"} 0`,
 		`speed_bytes_per_second{check="nixl",descriptors="2",operation="read",size="8",target="p:1"} 4`,
 		`transport_info{check="nixl",memory="host",target="p:1",transport="tcp/lo"} 1`,
-	), FromProbe())
+	), canary.Metrics)
 
 	page := after(model.ProbeResult{Outcome: model.ProbeHung},
 		`success{check="nixl",target="p:1"} 0`, `outcome{check="nixl",outcome="hung",target="p:1"} 1`,

@@ -7,9 +7,11 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
+var rdmaSection = &Section{Title: "RDMA ports"}
+
 // perPort avoids the label namespace, which Kubernetes targets have.
 func perPort(kind Type, name, help string, labels ...string) *Metric {
-	return declare(kind, "rdma_"+name, help, append([]string{"device", "port", "netns"}, labels...)...)
+	return rdmaSection.declare(kind, "rdma_"+name, help, append([]string{"device", "port", "netns"}, labels...)...)
 }
 
 // What the RDMA ports say.
@@ -27,11 +29,6 @@ var (
 	RDMASaturated  = perPort(Gauge, "saturated", "1 for a counter that has stopped at its maximum, and shows nothing more until it is cleared.", "counter")
 	RDMAUnreadable = perPort(Gauge, "unreadable", "1 for a counter, or another of the port's files, that is there but gives no value.", "counter")
 )
-
-// FromRDMA returns the metrics of RDMA ports.
-func FromRDMA() []*Metric {
-	return []*Metric{RDMAInfo, RDMAAnswering, RDMAActive, RDMARate, RDMATransmitted, RDMAReceived, RDMAEvents, RDMASaturated, RDMAUnreadable}
-}
 
 // rdma exports a port once, though each server of a pod reports it.
 func (out sink) rdma(ports []model.RDMAPort) {
@@ -54,14 +51,9 @@ func (out sink) rdmaPort(port model.RDMAPort, id []string) {
 	if port.State != "" {
 		out.flag(RDMAActive, port.State == model.RDMAActive, id...)
 	}
-	if port.Rate > 0 {
-		out.value(RDMARate, port.Rate, id...)
-	}
-	for metric, bytes := range map[*Metric]*uint64{RDMATransmitted: port.Traffic.TransmitBytes, RDMAReceived: port.Traffic.ReceiveBytes} {
-		if bytes != nil {
-			out.value(metric, float64(*bytes), id...)
-		}
-	}
+	out.ifPositive(RDMARate, port.Rate, id...)
+	ifPresent(out, RDMATransmitted, port.Traffic.TransmitBytes, id...)
+	ifPresent(out, RDMAReceived, port.Traffic.ReceiveBytes, id...)
 	for _, counter := range model.RDMACounters {
 		if count, present := port.Counters[counter.Name]; present {
 			out.value(RDMAEvents, float64(count), with(counter.Name, string(counter.Class))...)

@@ -25,7 +25,7 @@ func TestRDMA(t *testing.T) {
 	out := sink{}
 	out.rdma(ports)
 	page := gather(t, out)
-	lint(t, page, FromRDMA())
+	lint(t, page, rdmaSection.Metrics)
 
 	const want = `events_total{class="link_error",counter="link_downed",device="a",netns="",port="1"} 255
 port_active{device="a",netns="",port="1"} 1

@@ -2,19 +2,18 @@ package metrics
 
 import "github.com/kvscope/kvscope/internal/model"
 
+var setup = &Section{Title: "How each engine is set up"}
+
 // How an engine with a NIXL connector is set up.
 var (
-	CompatInfo = perEngine(Gauge, "compat_info",
+	CompatInfo = setup.perEngine(Gauge, "compat_info",
 		"1, labelled with what must fit between prefill and decode. The compatibility hash covers the labels from version to mode, and omits the rest. "+
 			"A label is empty when not known, and auto where vLLM chooses.",
 		"version", "model_path", "dtype", "cache_dtype", "attention_backend", "hybrid_cache", "speculation", "mode",
 		"revision", "block_size", "layout", "tensor_parallel_size")
-	SideChannelListening = perEngine(Gauge, "side_channel_listening",
+	SideChannelListening = setup.perEngine(Gauge, "side_channel_listening",
 		"1 if the engine's socket table shows its handshake listener. Absent while it starts, and where its port is not known.")
 )
-
-// FromSetup returns the metrics that describe an engine's set-up.
-func FromSetup() []*Metric { return []*Metric{CompatInfo, SideChannelListening} }
 
 func (out sink) setup(a model.Assessment) {
 	name, pool := a.Engine.Name, a.Engine.Pool

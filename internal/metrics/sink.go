@@ -34,6 +34,20 @@ func (out sink) value(metric *Metric, value float64, labels ...string) {
 	}
 }
 
+// ifPositive exports a value for which zero means that it is not known.
+func (out sink) ifPositive(metric *Metric, value float64, labels ...string) {
+	if value > 0 {
+		out.value(metric, value, labels...)
+	}
+}
+
+// ifPresent exports a value for which nil means that it is not known.
+func ifPresent[T int | uint64 | float64](out sink, metric *Metric, value *T, labels ...string) {
+	if value != nil {
+		out.value(metric, float64(*value), labels...)
+	}
+}
+
 func (out sink) histogram(metric *Metric, h model.Histogram, labels ...string) {
 	buckets := make([]*dto.Bucket, len(h.Buckets))
 	for i := range buckets {
@@ -49,7 +63,7 @@ func (out sink) add(metric *Metric, labels []string) *dto.Metric {
 	values, pairs := make([]string, len(labels)), make([]dto.LabelPair, len(labels))
 	sample := &dto.Metric{Label: make([]*dto.LabelPair, len(labels))}
 	for i, at := range metric.byName {
-		values[i] = strings.ToValidUTF8(labels[at], "\uFFFD") // Prometheus would refuse the whole page
+		values[i] = strings.ToValidUTF8(labels[at], "\uFFFD") // Prometheus would refuse the whole scrape
 		pairs[i].Name, pairs[i].Value, sample.Label[i] = &metric.Labels[at], &values[i], &pairs[i]
 	}
 	out[metric] = append(out[metric], sample)

@@ -8,20 +8,20 @@ import (
 
 // What reading each source costs. The names are those of node_exporter.
 var (
-	CollectorDuration = perEngine(Gauge, "scrape_collector_duration_seconds",
+	CollectorDuration = own.perEngine(Gauge, "scrape_collector_duration_seconds",
 		"How long the last read of a source took, or has taken so far if it is stuck. A source that is not read has no series.", "collector")
-	CollectorSuccess = perEngine(Gauge, "scrape_collector_success",
+	CollectorSuccess = own.perEngine(Gauge, "scrape_collector_success",
 		"1 if that read gave a value. kvscope_source_up has the reason why not.", "collector")
 )
 
 // OfServer declares a metric that a source of a server exports itself. Each of the server's engines has its series.
 func OfServer(kind Type, name, help string, labels ...string) *Metric {
-	return perEngine(kind, name, help, labels...)
+	return new(Section).perEngine(kind, name, help, labels...)
 }
 
 // OfNode declares a metric that a source of the node exports itself.
 func OfNode(kind Type, name, help string, labels ...string) *Metric {
-	return declare(kind, name, help, labels...)
+	return new(Section).declare(kind, name, help, labels...)
 }
 
 // Add takes one sample of a counter or a gauge, with the values of the labels that it was declared with.

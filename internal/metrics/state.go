@@ -6,8 +6,14 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
+var workers = &Section{
+	Title: "Read from the workers' memory",
+	About: "Every rank holds its own copy of a request, so take the largest over an engine's ranks, not the sum. These are absent while the " +
+		"source `connector` is down.",
+}
+
 func perRank(name, help string) *Metric {
-	return perEngine(Gauge, name, help, "rank")
+	return workers.perEngine(Gauge, name, help, "rank")
 }
 
 // What the workers' memory shows.
@@ -30,20 +36,12 @@ var (
 		"Requests whose KV the rank is receiving.")
 	Sending = perRank("connector_sends_in_flight",
 		"Requests whose KV the rank is writing to decode, in push mode.")
-	Lease = perEngine(Gauge, "connector_lease_seconds",
+	Lease = workers.perEngine(Gauge, "connector_lease_seconds",
 		"How long a request is held without a heartbeat. Only where there are heartbeats, from vLLM 0.21.")
-	ConnectorInfo = perEngine(Gauge, "connector_info",
+	ConnectorInfo = workers.perEngine(Gauge, "connector_info",
 		"1, labelled with the settings that the NIXL connector runs with. The compatibility hash does not cover the last three.",
 		"mode", "kv_role", "failure_policy", "buffer_device", "attention_backend", "block_size", "layout", "tensor_parallel_size")
 )
-
-// FromWorkers returns the metrics that come from the workers' memory.
-func FromWorkers() []*Metric {
-	return []*Metric{
-		ReqsToSend, ReqsToSendOverdue, ReqsToSendOldestAge, ReqsToSendRenewed, ReqsToProcess,
-		Peers, Handshakes, Receiving, Sending, Lease, ConnectorInfo,
-	}
-}
 
 func (out sink) state(a model.Assessment) {
 	name, pool, ranks := a.Engine.Name, a.Engine.Pool, a.Engine.State.Value
@@ -55,17 +53,13 @@ func (out sink) state(a model.Assessment) {
 		value(ReqsToSendRenewed, float64(a.Holdings[i].Renewed))
 		if d := rank.Details; d != nil {
 			for metric, count := range map[*Metric]*int{ReqsToProcess: d.ToProcess, Peers: d.PeerCount, Handshakes: d.Handshakes, Receiving: d.Receiving, Sending: d.Sending} {
-				if count != nil {
-					value(metric, float64(*count))
-				}
+				ifPresent(out, metric, count, name, pool, rank.Rank)
 			}
 		}
 	}
 
 	d := model.DetailsOf(ranks)
-	if d.Lease > 0 {
-		out.value(Lease, d.Lease.Seconds(), name, pool)
-	}
+	out.ifPositive(Lease, d.Lease.Seconds(), name, pool)
 	if d.Kind != "" {
 		out.value(ConnectorInfo, 1, name, pool, string(d.Kind), d.KVRole, d.FailurePolicy, d.BufferDevice, d.AttentionBackend,
 			ifKnown(d.BlockSize), d.Layout, ifKnown(d.TensorParallel))

@@ -6,6 +6,12 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
+var traced = &Section{
+	Title: "Traced in NIXL",
+	About: "These count from when kvscope attached, over all of an engine's ranks, and are absent while the source `ebpf` is down. `peer` is the " +
+		"other engine's id, as in `kvscope_engine_info`, or else its agent's name. A peer's series go after an hour without a transfer.",
+}
+
 // perPeer is a metric that each flow has a value of. Their series grow with the square of
 // a pool, and are most of a fleet's, so what can be given for the whole engine is not one.
 type perPeer struct {
@@ -14,7 +20,7 @@ type perPeer struct {
 }
 
 func ofFlows(name, help string, value func(model.Flow) float64) perPeer {
-	return perPeer{perEngine(Counter, "nixl_"+name, help, "peer", "operation"), value}
+	return perPeer{traced.perEngine(Counter, "nixl_"+name, help, "peer", "operation"), value}
 }
 
 var flowMetrics = []perPeer{
@@ -31,30 +37,20 @@ var flowMetrics = []perPeer{
 
 // What the probes see of an engine as a whole.
 var (
-	OpenTransfers = perEngine(Gauge, "nixl_open_transfers", "Transfers that have been posted and have not ended.")
-	OldestOpenAge = perEngine(Gauge, "nixl_oldest_open_transfer_age_seconds",
+	OpenTransfers = traced.perEngine(Gauge, "nixl_open_transfers", "Transfers that have been posted and have not ended.")
+	OldestOpenAge = traced.perEngine(Gauge, "nixl_oldest_open_transfer_age_seconds",
 		"Age of the oldest open transfer, or 0 if there is none. The finding transfer_hung names its peer.")
-	TracedDurations = perEngine(Histogram, "nixl_transfer_duration_seconds", "Time of the successful transfers with all peers.")
-	TracedListSizes = perEngine(Histogram, "nixl_transfer_descriptors", "Descriptors of a successful transfer, before merging.")
-	TransportHits   = perEngine(Counter, "nixl_transport_samples_total",
+	TracedDurations = traced.perEngine(Histogram, "nixl_transfer_duration_seconds", "Time of the successful transfers with all peers.")
+	TracedListSizes = traced.perEngine(Histogram, "nixl_transfer_descriptors", "Descriptors of a successful transfer, before merging.")
+	TransportHits   = traced.perEngine(Counter, "nixl_transport_samples_total",
 		"Calls of each UCX transport in the short windows that are sampled. Only their shares mean anything; some tcp is control traffic.", "transport")
-	TraceDropped = perEngine(Counter, "nixl_trace_dropped_total", "What the probes could not keep or read.", "reason")
-	Untraced     = perEngine(Gauge, "nixl_untraced",
+	TraceDropped = traced.perEngine(Counter, "nixl_trace_dropped_total", "What the probes could not keep or read.", "reason")
+	Untraced     = traced.perEngine(Gauge, "nixl_untraced",
 		"Overloads, layouts and backends of NIXL that the probes do not know; /api/v1/engines names them. Transfers through them are missing above.")
-	StatusErrors     = perEngine(Counter, "nixl_errors_total", "Errors that NIXL returned. Only with return probes.", "status")
-	TracedHandshakes = perEngine(Counter, "nixl_handshakes_total", "Loads of a peer's metadata, by result. Only with return probes.", "result")
-	HandshakeSeconds = perEngine(Counter, "nixl_handshake_seconds_total", "Time that those took. Only with return probes.")
+	StatusErrors     = traced.perEngine(Counter, "nixl_errors_total", "Errors that NIXL returned. Only with return probes.", "status")
+	TracedHandshakes = traced.perEngine(Counter, "nixl_handshakes_total", "Loads of a peer's metadata, by result. Only with return probes.", "result")
+	HandshakeSeconds = traced.perEngine(Counter, "nixl_handshake_seconds_total", "Time that those took. Only with return probes.")
 )
-
-// FromTrace returns the metrics that come from the probes on NIXL.
-func FromTrace() []*Metric {
-	var metrics []*Metric
-	for _, m := range flowMetrics {
-		metrics = append(metrics, m.Metric)
-	}
-	return append(metrics, OpenTransfers, OldestOpenAge,
-		TracedDurations, TracedListSizes, TransportHits, TraceDropped, Untraced, StatusErrors, TracedHandshakes, HandshakeSeconds)
-}
 
 func (out sink) trace(a model.Assessment) {
 	name, pool, traces := a.Engine.Name, a.Engine.Pool, a.Engine.Trace.Value
@@ -97,9 +93,7 @@ func (out sink) trace(a model.Assessment) {
 	for s, n := range counts {
 		out.value(s.metric, float64(n), name, pool, s.label)
 	}
-	if handshakeSeconds > 0 {
-		out.value(HandshakeSeconds, handshakeSeconds, name, pool)
-	}
+	out.ifPositive(HandshakeSeconds, handshakeSeconds, name, pool)
 	out.histogram(TracedDurations, durations, name, pool)
 	out.histogram(TracedListSizes, listSizes, name, pool)
 }
