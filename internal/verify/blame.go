@@ -6,55 +6,50 @@ import (
 
 	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
-// blameRouted concludes from the rounds. byHand says that hand-overs without the router work.
-func (r *run) blameRouted(rounds []round, byHand bool) {
-	if r.routedPass(rounds) {
-		r.prove("Router: %d fresh prompts %v reached decode with their KV. Last, %s.", count(rounds, isReceived), r.apis, rounds[len(rounds)-1].account)
+// blameRouted concludes from the trials. byHand says that hand-overs without the router work.
+func (r *run) blameRouted(trials []*trial, byHand bool) {
+	if r.routedPass(trials) {
+		r.prove("Router: %d fresh prompts %v reached decode with their KV. Last, %s.", count(trials, isReceived), r.apis, trials[len(trials)-1].account)
 		if len(r.prefills) == 0 {
 			r.note("Without --prefill, the output, the release of blocks and data-parallel ranks that got no request are not checked.")
 		}
 		return
 	}
-	explained, faults := slices.Clone(r.result.Findings), count(rounds, isFaulty)
+	explained, faults := slices.Clone(r.result.Findings), count(trials, isFaulty)
 	for _, e := range enginesOf(r.decodes) {
-		own := slices.DeleteFunc(slices.Clone(rounds), func(one round) bool { return one.engine != e })
-		// Among other traffic, a single sighting could be of somebody else's request.
-		if slices.ContainsFunc(own, func(one round) bool {
-			return isFaulty(one) && (faults > 1 || one.alone || one.timedOut || one.outcome == crashed)
+		own := filter(trials, func(t *trial) bool { return t.engine == e })
+		// Among other traffic, a single fault could be somebody else's request.
+		if slices.ContainsFunc(own, func(t *trial) bool {
+			return isFaulty(t) && (faults > 1 || t.alone || t.timedOut || t.outcome == crashed)
 		}) {
 			r.blameEngine(e, own, byHand, explained)
 		}
 	}
-	if len(rounds) == 0 || faults > 0 && len(r.result.Findings) > 0 {
+	if len(trials) == 0 || faults > 0 && len(r.result.Findings) > 0 {
 		return
 	}
-	for _, one := range slices.Backward(rounds) {
-		if !isReceived(one) {
-			r.doubt("Of %d requests through the router, %d are known to have got their KV. Of the last other one: %s.", len(rounds), count(rounds, isReceived), one.account)
+	for _, t := range slices.Backward(trials) {
+		if !isReceived(t) {
+			r.doubt("Of %d requests through the router, %d are known to have got their KV. Of the last other one: %s.", len(trials), count(trials, isReceived), t.account)
 			break
 		}
 	}
-	if names := r.unreached(rounds); len(names) > 0 && len(names) < len(r.decodes) {
+	if names := r.unreached(trials); len(names) > 0 && len(names) < len(r.decodes) {
 		r.doubt("No request through the router is known to have reached %v with its KV.", names)
 	}
 }
 
-func (r *run) blameEngine(e engine, own []round, byHand bool, explained []model.Finding) {
-	faulty := slices.DeleteFunc(slices.Clone(own), func(one round) bool { return !isFaulty(one) })
+func (r *run) blameEngine(e engine, own []*trial, byHand bool, explained []model.Finding) {
+	faulty := filter(own, isFaulty)
 	// The last one with the commonest outcome speaks for them all.
-	var last round
-	alike := func(one round) int {
-		return count(faulty, func(other round) bool { return other.outcome == one.outcome })
-	}
-	for i, one := range faulty {
-		if i == 0 || alike(one) >= alike(last) {
-			last = one
-		}
-	}
+	slices.Reverse(faulty)
+	byOutcome := wording.GroupBy(faulty, func(t *trial) outcome { return t.outcome })
+	last := slices.MaxFunc(byOutcome, func(a, b []*trial) int { return len(a) - len(b) })[0]
 	evidence := []string{fmt.Sprintf("%d of %d requests through the router got no KV. For one, on the %s API: %s.", len(faulty), len(own), last.api, last.account)}
-	// The hand-overs know the hop better than the router's requests can.
+	// A hand-over by hand names the hop more surely, so these requests only add evidence to its finding.
 	for _, f := range explained {
 		if last.outcome.missed() && f.Cause == catalogue.ParamsNotIssued || f.Engine == e.name {
 			r.find(engine{name: f.Engine}, fault{kind: f.Kind}, evidence...)
@@ -66,8 +61,9 @@ func (r *run) blameEngine(e engine, own []round, byHand bool, explained []model.
 	switch {
 	case last.outcome.broke():
 		var why string
-		f, why = explainBreak(last.trial, enginesOf(r.prefills))
-		// A transfer that fails now and then, or for a pair that was not tried, works by hand too.
+		f, why = explainBreak(last, enginesOf(r.prefills))
+		// The router is to blame only if all its requests fail and every pair works by hand.
+		// A transfer that fails now and then, or only for a pair that was not tried, would also work by hand.
 		if byHand && count(own, isReceived) == 0 && len(r.pairs()) == len(enginesOf(r.prefills))*len(enginesOf(r.decodes)) {
 			f.hop, why = HopRouter, "The router alters kv_transfer_params, or uses a prefill that is not listed."
 		}
@@ -77,12 +73,9 @@ func (r *run) blameEngine(e engine, own []round, byHand bool, explained []model.
 	case len(r.prefills) == 0:
 		evidence = append(evidence, "Prefill returns no kv_transfer_params, or the router drops them or skips prefill: add --prefill to tell which.")
 	default:
-		telling, agreed := agreedCause(faulty)
-		if byHand || agreed && telling.cause == catalogue.PrefillBypassed {
-			f.hop = HopRouter
-		}
-		if agreed && f.hop == HopRouter {
-			f.cause, evidence = telling.cause, append(evidence, telling.evidence)
+		if cause := r.causeOf(faulty); byHand || cause == catalogue.PrefillBypassed {
+			f.hop, f.cause = HopRouter, cause
+			evidence = append(evidence, causeEvidence[cause])
 		}
 	}
 	if byHand {

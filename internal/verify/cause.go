@@ -10,144 +10,114 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// This file tells why a request through the router got no KV, from what prefill made of it.
-
-// clue is what one request says of the cause.
-type clue struct {
-	cause    model.Cause
-	evidence string
-	// proof is false where other traffic could look the same by chance.
-	proof bool
-}
+// Why a request through the router got no KV depends on two facts: whether prefill computed it, and whether
+// prefill still holds its blocks. This file reads both from prefill's metrics, and catalogue.CauseOfLoss names the cause.
 
 const (
-	droppedEvidence   = "Prefill computed the prompt too, and still held its blocks after decode had answered."
-	unflaggedEvidence = "Prefill computed the prompt too, and held no blocks for it: the router does not set do_remote_decode."
-	// traceReadings take about a second, in which other requests come and go.
-	traceReadings = 10
+	// traceScrapes take about a second, in which other clients' requests come and go.
+	traceScrapes = 10
+	// swingMargin allows for swings of prefill's cache that are larger than those seen so far.
+	swingMargin = 1.5
 )
 
-// misses is what the requests without KV have done to prefill's cache, whose use is in tokens.
-type misses struct {
-	// start is from before the first, and tokens are the prompts of all.
-	start  reading
+var causeEvidence = map[model.Cause]string{
+	catalogue.PrefillBypassed:    "No --prefill counted the request.",
+	catalogue.ParamsNotForwarded: "Prefill computed the prompt too, and still held its blocks after decode had answered.",
+	catalogue.ParamsNotIssued:    "Prefill computed the prompt too, and held no blocks for it: the router does not set do_remote_decode.",
+}
+
+// prefillSigns are what prefill's metrics say of one request. Other traffic can give either sign by chance, or both, unless proved is set.
+type prefillSigns struct{ came, skipped, proved bool }
+
+// heldBlocks follows prefill's cache, in tokens, while requests through the router get no KV.
+type heldBlocks struct {
+	// start is from before the first of those requests, and tokens is the sum of their prompts.
+	start  scrape
 	tokens float64
-	// lastFloor is the least use after the latest. swing is the most that the use has fallen from a peak.
-	lastFloor, peak, swing float64
+	// swing is the furthest that the cache in use has fallen from a peak: how far other clients' requests move it.
+	peak, swing float64
+	// Prefill holds between these shares of the prompts' blocks.
+	least, most float64
 }
 
-// trace follows a request without KV in prefill's metrics.
-type trace struct {
-	window
-	misses            *misses
-	prefills, decodes []engine
-	size              float64
-	// nudged is how many of prefill's tokens in the window verify sent there itself.
-	nudged float64
-	// standsOut says that no other client's prompts are in the request's bucket of sizes.
-	standsOut bool
-
-	// The rest is gathered over all readings.
-	came, skipped, emptied bool
-	floor, idleFloor       float64
-}
-
-// tracePrefill gives the round its clue.
-func (r *run) tracePrefill(ctx context.Context, one *round, m *misses) error {
-	if m.tokens += one.size(); m.start == nil {
-		m.start, m.lastFloor = one.before, math.NaN()
+// tracePrefill sets t.onPrefill, and brings r.held up to date.
+func (r *run) tracePrefill(ctx context.Context, t *trial) error {
+	w, prefills, decodes := t.window, enginesOf(r.prefills), enginesOf(r.decodes)
+	if r.held.start == nil {
+		r.held = heldBlocks{start: t.before, most: 1}
 	}
-	t := &trace{
-		window: one.window, misses: m, prefills: enginesOf(r.prefills), decodes: enginesOf(r.decodes), size: one.size(),
-		standsOut: r.standsOut(one.trial), floor: math.Inf(1), idleFloor: math.Inf(1),
-	}
-	// To wait for prefill's metrics would not do: sooner or later somebody else's request of that size comes by.
-	if !t.alone() {
-		for _, e := range t.prefills {
+	var nudged float64
+	prefilled := func() float64 { return w.rise(model.PromptTokens, prefills...) - nudged }
+	alone := func() bool { return prefilled() == t.size() && w.rise(model.PromptTokens, decodes...) == t.size() }
+	// Prefill's metrics may lag. Waiting for them would end with another client's request of this size, so they are nudged.
+	if !alone() {
+		for _, e := range prefills {
 			tokens, current, err := r.nudge(ctx, e, r.prefills)
 			if !current {
 				return err
 			}
-			t.nudged += tokens
+			nudged += tokens
 		}
 	}
-	defer func() { m.lastFloor = t.floor }()
-	readings := 0
-	return r.await(ctx, &t.window, func() bool {
-		t.weigh()
-		one.clue, readings = t.clue(), readings+1
-		return one.proof || readings == traceReadings
+
+	signs, lowestUse, scrapes := &t.onPrefill, math.Inf(1), 0
+	err := r.await(ctx, &w, func() bool {
+		use := w.after.cacheUse(prefills)
+		lowestUse, r.held.peak, r.held.swing = min(lowestUse, use), max(r.held.peak, use), max(r.held.swing, r.held.peak-use)
+
+		onPrefill, known := w.inBucket(model.PromptSizes, t.size(), prefills...)
+		onDecode, _ := w.inBucket(model.PromptSizes, t.size(), decodes...)
+		if absent := prefilled() < t.size() || known && onPrefill == 0; absent || alone() {
+			*signs = prefillSigns{came: !absent, skipped: absent, proved: true}
+			return true
+		}
+		// While no request is between the engines, prefill has counted the same tokens as decode, with this prompt or without.
+		// That is so for all of decode's other requests or, if the router keeps short prompts from prefill, for those that decode did not compute.
+		served, computed := w.rise(model.PromptTokens, decodes...), w.rise(model.ComputedTokens, decodes...)
+		for _, others := range []float64{served - t.size(), served - max(computed, t.size())} {
+			signs.came = signs.came || prefilled() == others+t.size()
+			signs.skipped = signs.skipped || prefilled() == others
+		}
+		// Prompts of its size came by. Either they are all verify's, or nobody gets KV and all fare alike.
+		signs.came = signs.came || known && onPrefill >= onDecode && (r.standsOut(t) || r.nobodyGetsKV(w))
+		scrapes++
+		return scrapes == traceScrapes
 	})
-}
-
-func (t *trace) prefilled() float64 { return t.rise(model.PromptTokens, t.prefills...) - t.nudged }
-
-// alone reports whether prefill counted this request and no other.
-func (t *trace) alone() bool {
-	return t.prefilled() == t.size && t.rise(model.PromptTokens, t.decodes...) == t.size
-}
-
-func (t *trace) nobodyGetsKV() bool {
-	return t.observed(model.TransferBytes, slices.Concat(t.prefills, t.decodes)...).Count == 0
-}
-
-// weigh takes in the window's latest end.
-func (t *trace) weigh() {
-	// Whenever no request is between the engines, their totals are equal to the token. Decode's others
-	// came by prefill: all of them, or, where the router keeps short prompts from it, those that it did not compute.
-	served, computed := t.rise(model.PromptTokens, t.decodes...), t.rise(model.ComputedTokens, t.decodes...)
-	for _, others := range []float64{served - t.size, served - max(computed, t.size)} {
-		t.came, t.skipped = t.came || t.prefilled() == others+t.size, t.skipped || t.prefilled() == others
+	if err == nil && (signs.came || !signs.skipped) {
+		r.boundHeld(t, w, lowestUse)
 	}
-	onPrefill, known := t.alike(model.PromptSizes, t.size, t.prefills...)
-	onDecode, _ := t.alike(model.PromptSizes, t.size, t.decodes...)
-	// Where nobody gets KV, this request fares as the others of its size do.
-	t.came = t.came || known && onPrefill >= onDecode && (t.standsOut || t.nobodyGetsKV())
-
-	m, used := t.misses, t.after.cacheUse(t.prefills)
-	t.floor, m.peak, m.swing = min(t.floor, used), max(m.peak, used), max(m.swing, m.peak-used)
-	if !slices.ContainsFunc(t.prefills, func(e engine) bool { return inFlight(t.after.of(e)) }) {
-		t.idleFloor = min(t.idleFloor, used)
-	}
-	t.emptied = t.emptied || used < m.tokens/4 && window{m.start, t.after}.rise(model.ExpiredRequests, t.prefills...) == 0
+	return err
 }
 
-func (t *trace) clue() clue {
-	sized, known := t.alike(model.PromptSizes, t.size, t.prefills...)
-	before, expired := t.before.cacheUse(t.prefills), t.rise(model.ExpiredRequests, t.prefills...) > 0
-	// Others' blocks come and go, so the least that is in use rises by just the prompt's.
-	roseByPrompt := func(from float64) bool {
-		return t.floor-from > t.size-1 && t.floor-from < t.size+t.after.of(t.prefills[0]).Gauges[model.BlockTokens]+1
+func (r *run) nobodyGetsKV(w window) bool {
+	return w.observed(model.TransferBytes, enginesOf(r.servers())...).Count == 0
+}
+
+// boundHeld takes the least cache that prefill had in use in the window around the trial.
+func (r *run) boundHeld(t *trial, w window, lowestUse float64) {
+	h, prefills := &r.held, enginesOf(r.prefills)
+	h.tokens += t.size()
+	grown := lowestUse - h.start.cacheUse(prefills)
+	expired := window{h.start, w.after}.rise(model.ExpiredRequests, prefills...) > 0
+	if !expired && !math.IsNaN(lowestUse) {
+		h.most = min(h.most, lowestUse/h.tokens)
 	}
-	// Where they never all go, the prompts together outgrow them.
-	m := t.misses
-	grown := t.floor - m.start.cacheUse(t.prefills)
-	piledUp := grown > 1.25*m.swing && grown > m.tokens/2 && (grown < 1.25*m.tokens || t.came && t.nobodyGetsKV()) && m.tokens > 3*t.size
-	idleAndFuller := t.idleFloor > before && !math.IsInf(t.idleFloor, 1)
-	switch {
-	case t.prefilled() < t.size || known && sized == 0:
-		return clue{catalogue.PrefillBypassed, "No --prefill counted the request.", true}
-	case t.came && t.skipped:
-		return clue{}
-	case t.skipped:
-		return clue{catalogue.PrefillBypassed, "Prefill counted the tokens of decode's other requests, and not those of this one.", false}
-	case t.came && t.emptied:
-		return clue{catalogue.ParamsNotIssued, unflaggedEvidence, t.alone()}
-	case t.came && t.nobodyGetsKV() && (idleAndFuller || expired):
-		return clue{catalogue.ParamsNotForwarded, droppedEvidence, t.alone() && idleAndFuller}
-	case roseByPrompt(before), roseByPrompt(m.lastFloor), piledUp:
-		return clue{catalogue.ParamsNotForwarded, droppedEvidence, false}
-	default:
-		return clue{}
+	switch allFail := r.nobodyGetsKV(w); {
+	case allFail && expired: // blocks are held for nobody, and expire as fast as they come
+		h.least = h.most
+	case grown > swingMargin*h.swing && (allFail || grown < h.tokens+h.swing+t.size()):
+		h.least = min(h.most, grown/h.tokens)
+	default: // other traffic may explain the growth, the prompts cannot, or the use is not known
+		h.least = 0
 	}
 }
 
 // cacheUse is how many tokens' blocks the engines have in use, or NaN if one does not tell.
-func (p reading) cacheUse(engines []engine) (tokens float64) {
-	// An engine that does not give its capacity is taken for a large one, so that only no use at all passes for little.
+func (s scrape) cacheUse(engines []engine) (tokens float64) {
+	// An engine that does not give its capacity is taken for a large one, so that only an empty cache counts as little use.
 	const large = 1e12
 	for _, e := range engines {
-		gauges := p.of(e).Gauges
+		gauges := s.of(e).Gauges
 		usage, known := gauges[model.CacheUsage]
 		if !known {
 			return math.NaN()
@@ -157,14 +127,26 @@ func (p reading) cacheUse(engines []engine) (tokens float64) {
 	return tokens
 }
 
-// agreedCause returns a proof, or else a clue that several rounds share and none contradicts.
-func agreedCause(rounds []round) (agreed clue, found bool) {
-	if i := slices.IndexFunc(rounds, func(one round) bool { return one.proof }); i >= 0 {
-		return rounds[i].clue, true
+// causeOf names why the trials got no KV, or returns model.Undetermined.
+func (r *run) causeOf(trials []*trial) model.Cause {
+	came := count(trials, func(t *trial) bool { return t.onPrefill.came && !t.onPrefill.skipped })
+	skipped := count(trials, func(t *trial) bool { return t.onPrefill.skipped && !t.onPrefill.came })
+	// One request settles whether they came by prefill if it has proof. Otherwise two must agree, and none may differ.
+	offered, known := came > 0, came+skipped >= 2 && min(came, skipped) == 0
+	if i := slices.IndexFunc(trials, func(t *trial) bool { return t.onPrefill.proved }); i >= 0 {
+		offered, known = trials[i].onPrefill.came, true
 	}
-	told := slices.DeleteFunc(slices.Clone(rounds), func(one round) bool { return one.cause == "" })
-	if len(told) < 2 || slices.ContainsFunc(told, func(one round) bool { return one.cause != told[0].cause }) {
-		return clue{}, false
+	n := float64(len(trials))
+	switch {
+	case known && !offered:
+		return catalogue.CauseOfLoss(catalogue.Loss{Computed: n})
+	case !known && (skipped > 0 || len(trials) < faultsEnough):
+		return model.Undetermined
 	}
-	return told[0].clue, true
+	// Blocks that prefill holds show by themselves that the requests came by. That it holds none says nothing unless they did.
+	cause := catalogue.CauseOfLoss(catalogue.Loss{Lost: n, Kept: r.held.least * n, SeesAllKept: known})
+	if cause != catalogue.CauseOfLoss(catalogue.Loss{Lost: n, Kept: r.held.most * n, SeesAllKept: known}) {
+		return model.Undetermined
+	}
+	return cause
 }

@@ -13,7 +13,7 @@ import (
 
 var loadRuns = flag.Int("load-runs", 1, "how many runs each fault gets under each load")
 
-func TestCauseAmongOtherRequests(t *testing.T) {
+func TestCauseAmongOtherRequestsIsNeverWrongAndSeldomHidden(t *testing.T) {
 	t.Parallel()
 	// Chance hides a cause now and then, so only the share over all loads is judged.
 	var runs, hidden atomic.Int64
@@ -54,7 +54,8 @@ func TestCauseAmongOtherRequests(t *testing.T) {
 						}
 					}
 				}
-				if t.Logf("named in %d of %d runs", named, *loadRuns); !c.mayHide {
+				t.Logf("named in %d of %d runs", named, *loadRuns)
+				if !c.mayHide {
 					runs.Add(int64(*loadRuns))
 					hidden.Add(int64(*loadRuns - named))
 				}
@@ -64,7 +65,7 @@ func TestCauseAmongOtherRequests(t *testing.T) {
 }
 
 // A prefill that is busy with others once passed for one that holds the request's blocks.
-func TestBusyPrefillThatHoldsNothing(t *testing.T) {
+func TestBusyPrefillIsNotTakenToHoldTheBlocks(t *testing.T) {
 	t.Parallel()
 	d := vt.Start(t, vt.Config{Fault: vt.RouterNoFlag, Traffic: vt.Poisson, Load: vt.Load{Rate: 3, LongestPrompt: 900, Faulty: true}})
 	expect(t, options(d), "[router] transfer_stopped/params_not_issued", "[router] transfer_stopped/undetermined")

@@ -53,14 +53,15 @@ func (r *run) checkControl(ctx context.Context, s *server, api API) error {
 		}
 		if !located {
 			r.judgeUnlocated(t)
-			if why = t.account; t.outcome == unseen {
+			why = t.account
+			if t.outcome == unseen {
 				why = "its metrics did not count the request: raise --settle if they lag"
 				break
 			}
 			continue
 		}
 		external, local, sure := t.tokens(t.engine)
-		if t.engine.server == s && local >= t.size()/2 {
+		if t.engine.server == s && local >= t.size()*mostOfPrompt {
 			return nil
 		}
 		why = fmt.Sprintf("of %d tokens, %s counted %.0f external and %.0f computed: --decode must be the engine's own port, not a router",

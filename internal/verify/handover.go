@@ -74,7 +74,8 @@ func (r *run) checkPair(ctx context.Context, p pair, failing bool) (arrived bool
 			r.blameMiss(t, p)
 			return false, nil
 		}
-		if why = t.account; t.outcome != unclear || t.refusal != nil {
+		why = t.account
+		if t.outcome != unclear || t.refusal != nil {
 			break
 		}
 	}
@@ -84,7 +85,7 @@ func (r *run) checkPair(ctx context.Context, p pair, failing bool) (arrived bool
 
 // tryPair returns no trial if prefill gives nothing to hand over.
 func (r *run) tryPair(ctx context.Context, p pair) (*trial, error) {
-	start, err := r.read(ctx)
+	start, err := r.scrapeAll(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +109,8 @@ func (r *run) tryPair(ctx context.Context, p pair) (*trial, error) {
 }
 
 // hold has prefill keep the prompt's blocks, and returns the request that fetches them.
-// Only decode can release them, so neither step may be interrupted once this begins.
+// Only decode can release them, so neither step may be interrupted once this begins. It asks as vLLM's own proxy does:
+// https://github.com/vllm-project/vllm/blob/017e9f4448b700e85ee16023287b025693c72b9e/tests/v1/kv_connector/nixl_integration/toy_proxy_server.py#L163
 func (r *run) hold(ctx context.Context, prefill engine, q request) (request, error) {
 	if ctx.Err() != nil {
 		return q, ctx.Err()
@@ -121,7 +123,8 @@ func (r *run) hold(ctx context.Context, prefill engine, q request) (request, err
 	return q, err
 }
 
-// transferParams is what verify reads of kv_transfer_params. Decode gets them unchanged.
+// transferParams is what verify reads of kv_transfer_params. Decode gets them unchanged. Prefill makes them in
+// https://github.com/vllm-project/vllm/blob/017e9f4448b700e85ee16023287b025693c72b9e/vllm/distributed/kv_transfer/kv_connector/v1/nixl/pull_scheduler.py#L270
 type transferParams struct {
 	Fetch bool    `json:"do_remote_prefill"`
 	Host  string  `json:"remote_host"`
@@ -148,14 +151,8 @@ func (r *run) blameBreak(ctx context.Context, p pair, t *trial) (err error) {
 	if t.outcome == failed && t.refusal != nil {
 		n, err = r.followNotice(ctx, p, t)
 	}
-	switch n {
-	case noticeArrived:
-		f, why = transferBroken, "Decode's notice to release the blocks did reach prefill, so the handshake works."
-	case noticeNotSent:
-		f, why = transferBroken, "Decode got as far as sending prefill a notice, which takes a handshake, and that failed too."
-	case noticeNoHandshake:
-		f, why = handshakeBroken, "Decode's notice to release the blocks, which takes only a handshake, neither arrived nor failed in sending. Pipe its log to `kvscope explain` for the reason."
-	case noticeUnknown:
+	if n != (notice{}) {
+		f, why = n.fault, n.evidence
 	}
 	evidence := []string{fmt.Sprintf("Given the kv_transfer_params of %s by hand: %s.", p.prefill.name, t.account), why}
 	if host := readParams(t.request.params).Host; f.hop == HopHandshake && isLoopback(host) && p.prefill.server.base.Hostname() != p.decode.server.base.Hostname() {

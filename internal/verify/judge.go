@@ -9,6 +9,13 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
+const (
+	// mostOfPrompt is the share of a prompt's tokens that a counter must gain for the prompt to be among them.
+	mostOfPrompt = 1.0 / 2
+	// tailOfPrompt is the most that decode may compute of a prompt that it received, such as a last block.
+	tailOfPrompt = 1.0 / 8
+)
+
 // outcome is what became of a request whose KV should have come from prefill.
 type outcome int
 
@@ -25,6 +32,7 @@ const (
 	crashed                  // decode went away
 )
 
+// A request is missed if no transfer was tried for it, and broke if one was tried in vain.
 func (o outcome) missed() bool { return o == computed || o == unmoved }
 func (o outcome) broke() bool  { return o >= failed }
 
@@ -55,7 +63,7 @@ func (r *run) follow(ctx context.Context, t *trial) error {
 		if first == nil {
 			if !r.locate(t) {
 				r.judgeUnlocated(t)
-				return r.lost(t)
+				return r.markerTaken(t)
 			}
 			first = new(*t)
 		}
@@ -74,7 +82,7 @@ func (r *run) follow(ctx context.Context, t *trial) error {
 func (r *run) judgeUnlocated(t *trial) {
 	t.outcome, t.account = unclear, "other traffic hides which engine counted it"
 	decodes := enginesOf(r.decodes)
-	if marked, known := t.alike(model.MaxTokens, float64(t.maxTokens), decodes...); known && marked == 0 || t.rise(model.PromptTokens, decodes...) < t.size() {
+	if marked, known := t.inBucket(model.MaxTokens, float64(t.maxTokens), decodes...); known && marked == 0 || t.rise(model.PromptTokens, decodes...) < t.size() {
 		t.outcome, t.account = unseen, "no --decode counted it: list every replica, or raise --settle if their metrics lag"
 	}
 }
@@ -82,7 +90,7 @@ func (r *run) judgeUnlocated(t *trial) {
 // judge concludes only what holds whichever of the window's tokens are the request's.
 func (r *run) judge(t *trial, first window) {
 	e, size, prefills := t.engine, t.size(), enginesOf(r.prefills)
-	external, local, sure := first.tokens(e)
+	external, local, _ := first.tokens(e)
 	movers := append([]engine{e}, prefills...)
 	// An engine that has ever pulled is in pull mode, where prefill's transfers are not its own.
 	pulls := t.after.of(e).Histograms[model.TransferBytes].Count > 0
@@ -98,18 +106,12 @@ func (r *run) judge(t *trial, first window) {
 		t.account += ", other traffic included"
 	}
 
-	arrived, missing := external >= size/2 && local < size/2 && sure, external < size/2
-	if t.alone {
-		arrived, missing = external >= size/2 && local <= size/8, local > size/8
-	} else if !arrived && !missing {
-		arrived, missing = bySizes(first, e, size)
-		// Where everybody else fares otherwise, one source has this prompt's tokens to the token.
-		missing = missing || sure && local == size && external != size
-		arrived = !missing && (arrived && external >= size/2 || external == size && local != size)
-	}
-	// The scheduler also counts the promises to other requests that are still in flight.
-	promisedInVain := first.rise(model.PromisedTokens, e)-external >= size/2 && !inFlight(first.after.of(e)) &&
+	arrived, missing := tokensArrived(t, first)
+	// The scheduler counts external tokens when decode asks for them. If more were asked for than came, and
+	// no other request is still waiting for its own, then decode asked for this one's in vain.
+	askedInVain := first.rise(model.PromisedTokens, e)-external >= size*mostOfPrompt && !inFlight(first.after.of(e)) &&
 		first.observed(model.PromptSizes, e).Count <= 1
+	// In push mode prefill counts the bytes, so none is proof only if the request's prefill is among those named.
 	inView := pulls || !t.bySource(e) || t.rise(model.PromptTokens, prefills...) >= size
 
 	switch {
@@ -117,7 +119,7 @@ func (r *run) judge(t *trial, first window) {
 		t.outcome = failed
 	case failures > 0:
 		t.outcome = unclear
-	case missing && t.alone && promisedInVain:
+	case missing && t.alone && askedInVain:
 		t.outcome = uncounted
 	case missing:
 		t.outcome = computed
@@ -135,9 +137,28 @@ func (r *run) judge(t *trial, first window) {
 	}
 }
 
+// tokensArrived tells from decode's token counts whether the trial's KV came from outside. Neither is set if they cannot tell.
+func tokensArrived(t *trial, w window) (arrived, missing bool) {
+	size := t.size()
+	external, local, sure := w.tokens(t.engine)
+	mostly := external >= size*mostOfPrompt
+	switch {
+	case t.alone:
+		return mostly && local <= size*tailOfPrompt, local > size*tailOfPrompt
+	case !mostly:
+		return false, true
+	case sure && local < size*mostOfPrompt:
+		return true, false
+	}
+	arrived, missing = bySizes(w, t.engine, size)
+	// If all other requests fared the other way, one source has exactly this prompt's tokens.
+	missing = missing || sure && local == size && external != size
+	return !missing && (arrived || external == size && local != size), missing
+}
+
 // bySizes tells from the histograms of finished requests, when the token totals cannot.
 func bySizes(w window, e engine, size float64) (arrived, missing bool) {
-	if heavy, bound := w.above(model.ComputedSizes, size/2, e); bound > 0 && heavy == 0 {
+	if heavy, bound := w.above(model.ComputedSizes, size*mostOfPrompt, e); bound > 0 && heavy == 0 {
 		return true, false
 	}
 	long, bound := w.above(model.PromptSizes, size, e)
@@ -151,7 +172,7 @@ func (r *run) judgeRefused(t *trial) {
 	prefills, most := enginesOf(r.prefills), 0.0
 	for _, e := range enginesOf(r.decodes) {
 		now := t.after.of(e)
-		asked := t.rise(model.PromisedTokens, e) >= t.size()/2
+		asked := t.rise(model.PromisedTokens, e) >= t.size()*mostOfPrompt
 		still := t.observed(model.TransferBytes, append(prefills, e)...).Count == 0
 		waiting, byReason := now.Gauges[model.DeferredRequests]
 		if !byReason {

@@ -9,10 +9,16 @@ import (
 )
 
 const (
+	// answerTokens are enough for wrong KV to show, and few enough that rounding seldom changes an answer.
 	answerTokens = 24
-	mostPrompts  = 12
+	// mostPrompts ends the check on a model whose answers vary too much to tell.
+	mostPrompts = 12
 	// agreementsEnough pass at once if nothing differed. After a difference, one side needs weightEnough.
 	agreementsEnough, weightEnough = 2, 5
+	// That side must also outnumber the other: so many times to pass, and more to call the KV corrupt.
+	passRatio, corruptRatio = 2, 3
+	// quotedBytes of each answer go into the evidence.
+	quotedBytes = 60
 )
 
 // checkOutputs compares answers made from transferred KV with those that the engines give alone.
@@ -63,7 +69,8 @@ func (r *run) compare(ctx context.Context, p pair, way string, hop Hop, transfer
 		}
 		control := reference
 		if got.text != reference.text {
-			if control, err = r.ask(ctx, p.decode, q); err != nil {
+			control, err = r.ask(ctx, p.decode, q)
+			if err != nil {
 				return err
 			}
 		}
@@ -74,17 +81,17 @@ func (r *run) compare(ctx context.Context, p pair, way string, hop Hop, transfer
 		case weight < 0:
 			differ++
 			example = fmt.Sprintf("For one, the answer was %q, prefill's own %q and decode's own %q.",
-				model.CleanText(got.text, 60), model.CleanText(reference.text, 60), model.CleanText(control.text, 60))
+				model.CleanText(got.text, quotedBytes), model.CleanText(reference.text, quotedBytes), model.CleanText(control.text, quotedBytes))
 		}
 
 		switch {
-		case agree >= agreementsEnough && agree == prompts, agree >= weightEnough && agree > 2*differ:
+		case agree >= agreementsEnough && agree == prompts, agree >= weightEnough && agree > passRatio*differ:
 			r.prove("Output %s: on %d of %d prompts, as close to prefill's own as the control is.", way, agree, prompts)
 			if len(distinct) == 1 {
 				r.note("The model gave one answer to every prompt, so its output says little about the KV.")
 			}
 			return nil
-		case differ >= weightEnough && differ > 3*agree:
+		case differ >= weightEnough && differ > corruptRatio*agree:
 			r.find(p.decode, fault{hop, model.TransferFailed, catalogue.KVCorrupt},
 				fmt.Sprintf("On %d of %d prompts sent %s, the greedy answer left those that prefill and decode give alone, where these agree.", differ, prompts, way), example)
 			return nil

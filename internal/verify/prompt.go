@@ -12,8 +12,9 @@ const (
 	defaultPromptTokens = 1100
 	// shortPromptTokens is the least that is chosen unasked: routers skip prefill for less.
 	shortPromptTokens = 300
-	minPromptTokens   = 64
-	maxPromptTokens   = 200_000
+	// These bound --prompt-tokens: a few blocks, and a request of about a megabyte.
+	minPromptTokens = 64
+	maxPromptTokens = 200_000
 	// headroom is for the chat template, the jitter and the answer.
 	headroom = 200
 )
@@ -32,6 +33,7 @@ var words = strings.Fields(`time year people way day man thing woman life child 
 // with confidence, so rounding seldom changes its answer, and it needs the KV to do so.
 func (r *run) newPrompt() string {
 	r.promptsOfSize++
+	// cue words begin the repetition. The jitter gives each prompt a length of its own, by which the counters show it.
 	const cue, jitter = 8, 32
 	list := make([]string, r.PromptTokens-cue+rand.IntN(jitter))
 	for i := range list {
@@ -42,7 +44,7 @@ func (r *run) newPrompt() string {
 
 // standsOut reports whether the decodes have served no other client a prompt of the trial's size since the run began.
 func (r *run) standsOut(t *trial) bool {
-	served, known := window{r.markers.start, t.after}.alike(model.PromptSizes, t.size(), enginesOf(r.decodes)...)
+	served, known := window{r.markers.start, t.after}.inBucket(model.PromptSizes, t.size(), enginesOf(r.decodes)...)
 	return known && served <= r.promptsOfSize
 }
 
@@ -52,7 +54,7 @@ func (r *run) lengthenPrompts(t *trial) {
 		return
 	}
 	for _, tokens := range longerPrompts {
-		served, known := window{r.markers.start, t.after}.alike(model.PromptSizes, float64(tokens), enginesOf(r.decodes)...)
+		served, known := window{r.markers.start, t.after}.inBucket(model.PromptSizes, float64(tokens), enginesOf(r.decodes)...)
 		if known && served == 0 && tokens > r.PromptTokens && tokens <= r.longestPrompt {
 			r.say("Other clients send prompts of this size, so the next have about %d tokens.", tokens)
 			r.PromptTokens, r.promptsOfSize = tokens, 0

@@ -12,9 +12,13 @@ const (
 	manyRequests = 10
 	// cancelledShare of requests may expire on a healthy prefill, since clients leave.
 	cancelledShare = 0.1
+	// A busy prefill releases blocks if its cache in use falls under littleOfPrompt, or stays level while it computes manyPrompts.
+	littleOfPrompt, manyPrompts = 1.0 / 4, 4
+	// It keeps them if the cache grows by keptShare of what it computes.
+	keptShare = 0.8
 )
 
-// checkRelease looks whether prefill let go of the blocks that decode has read.
+// checkRelease checks whether prefill let go of the blocks that decode has read.
 func (r *run) checkRelease(ctx context.Context, p pair, t *trial) (told bool, err error) {
 	w, own := window{before: t.before}, t.size()
 	var gone, kept bool
@@ -26,7 +30,8 @@ func (r *run) checkRelease(ctx context.Context, p pair, t *trial) (told bool, er
 		if err != nil {
 			return false, err
 		}
-		if own += tokens; !current {
+		own += tokens
+		if !current {
 			continue
 		}
 		err = r.await(ctx, &w, func() bool {
@@ -74,7 +79,7 @@ func weighRelease(w window, e engine, t *trial, own float64) (gone, kept bool, s
 	// If nothing were released, the cache would grow by all that prefill computes, or the leases run out.
 	tokens -= w.rise(model.LocalHitTokens, e)
 	grown, many := (usage-before)*capacity, requests >= manyRequests && capacity > 0
-	empty := usage == 0 || capacity > 0 && usage*capacity < t.size()/4
-	turnsOver := many && countsExpiry && grown < t.size()/2 && tokens > 4*t.size()
-	return expired <= cancelledShare*requests && (empty || turnsOver), many && (grown > 0.8*tokens || expired > requests/2), sign
+	empty := usage == 0 || capacity > 0 && usage*capacity < t.size()*littleOfPrompt
+	turnsOver := many && countsExpiry && grown < t.size()*mostOfPrompt && tokens > manyPrompts*t.size()
+	return expired <= cancelledShare*requests && (empty || turnsOver), many && (grown > keptShare*tokens || expired > requests*model.HeldForCause), sign
 }

@@ -47,7 +47,8 @@ func (r *run) generate(ctx context.Context, to engine, q request) (answer, error
 		body["prompt"] = q.prompt
 	}
 	if to.server != r.router || !r.plain {
-		// The salt rules out every cache hit, even on the chat template or a prompt sent before.
+		// The salt rules out every cache hit, even on the chat template or a prompt sent before:
+		// https://github.com/vllm-project/vllm/blob/017e9f4448b700e85ee16023287b025693c72b9e/vllm/v1/core/kv_cache_utils.py#L560
 		body["cache_salt"], body["ignore_eos"], body["skip_special_tokens"] = rand.Text(), true, false
 	}
 	if q.params != nil {

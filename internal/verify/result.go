@@ -105,7 +105,9 @@ func (r *run) find(e engine, f fault, evidence ...string) {
 		r.result.Findings = append(r.result.Findings, finding)
 	}
 	for _, line := range evidence {
-		addOnce(&r.result.Findings[i].Evidence, line)
+		if line != "" {
+			addOnce(&r.result.Findings[i].Evidence, line)
+		}
 	}
 }
 

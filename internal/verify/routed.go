@@ -4,66 +4,59 @@ import (
 	"context"
 	"net/http"
 	"slices"
+
+	"github.com/kvscope/kvscope/internal/model"
 )
 
 const (
 	// passesNeeded in a row make a pass: two on each API.
 	passesNeeded = 4
-	// faultsEnough ends the rounds, since each can pin blocks on prefill.
+	// faultsEnough ends the trials, since each can pin blocks on prefill.
 	// It takes up to mostFaults while other traffic hides the cause.
 	faultsEnough, mostFaults = 3, 8
-	// A router that picks replicas at random all but surely reaches each in this many rounds.
-	baseRounds, roundsPerReplica = 8, 12
+	// mostSlow trials may end without an outcome, since each has waited for all of --settle.
+	mostSlow = 2
+	// A router that picks replicas at random all but surely reaches each in this many trials.
+	baseTrials, trialsPerReplica = 8, 12
 )
 
-// round is a trial through the router, and the reason for a miss that prefill's metrics suggest.
-type round struct {
-	*trial
-	clue
+func count(trials []*trial, match func(*trial) bool) int { return len(filter(trials, match)) }
+
+func filter(trials []*trial, match func(*trial) bool) []*trial {
+	return slices.DeleteFunc(slices.Clone(trials), func(t *trial) bool { return !match(t) })
 }
 
-func count(rounds []round, match func(round) bool) (n int) {
-	for _, one := range rounds {
-		if match(one) {
-			n++
-		}
-	}
-	return n
-}
+func isReceived(t *trial) bool { return t.outcome == received }
+func isFaulty(t *trial) bool   { return t.outcome.missed() || t.outcome.broke() }
 
-func isReceived(one round) bool { return one.outcome == received }
-func isFaulty(one round) bool   { return one.outcome.missed() || one.outcome.broke() }
-
-// sendRouted sends fresh prompts through the router until they tell.
-func (r *run) sendRouted(ctx context.Context) (rounds []round, err error) {
-	var missed misses
-	for len(rounds) < baseRounds+roundsPerReplica*len(r.decodes) && !r.routedPass(rounds) && !r.hopeless(rounds) {
-		t, err := r.route(ctx, len(rounds))
+// sendRouted sends fresh prompts through the router until they show that it works, or more are of no use.
+func (r *run) sendRouted(ctx context.Context) (trials []*trial, err error) {
+	for len(trials) < baseTrials+trialsPerReplica*len(r.decodes) && !r.routedPass(trials) && !r.hopeless(trials) {
+		t, err := r.route(ctx, len(trials))
 		if err == nil {
 			err = r.follow(ctx, t)
 		}
 		if err != nil {
-			return rounds, err
+			return trials, err
 		}
 		r.say("Router: %s: %s: %s", t.api, t.outcome.word(), t.account)
-		one := round{trial: t}
+		trials = append(trials, t)
 		if t.outcome.missed() && len(r.prefills) > 0 {
-			err = r.tracePrefill(ctx, &one, &missed)
+			if err := r.tracePrefill(ctx, t); err != nil {
+				return trials, err
+			}
 		}
-		if t.refusal == nil && (t.outcome == unclear || t.outcome.missed() && !one.proof) {
+		if t.refusal == nil && (t.outcome == unclear || t.outcome.missed() && !t.onPrefill.proved) {
 			r.lengthenPrompts(t)
 		}
-		if rounds = append(rounds, one); err != nil {
-			return rounds, err
-		}
 	}
-	return rounds, nil
+	return trials, nil
 }
 
 // route sends one request, and adapts to a router that lacks an API or refuses vLLM's own fields.
 func (r *run) route(ctx context.Context, turn int) (*trial, error) {
 	for {
-		before, err := r.read(ctx)
+		before, err := r.scrapeAll(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -83,27 +76,28 @@ func (r *run) route(ctx context.Context, turn int) (*trial, error) {
 	}
 }
 
-func (r *run) routedPass(rounds []round) bool {
-	return len(rounds) >= passesNeeded && count(rounds[len(rounds)-passesNeeded:], isReceived) == passesNeeded &&
-		len(r.unreached(rounds)) == 0 && count(rounds, func(one round) bool { return isFaulty(one) || one.outcome == unseen }) == 0
+func (r *run) routedPass(trials []*trial) bool {
+	return len(trials) >= passesNeeded && count(trials[len(trials)-passesNeeded:], isReceived) == passesNeeded &&
+		len(r.unreached(trials)) == 0 && count(trials, func(t *trial) bool { return isFaulty(t) || t.outcome == unseen }) == 0
 }
 
-// hopeless reports whether more rounds would only cost time and blocks.
-func (r *run) hopeless(rounds []round) bool {
-	slow := func(one round) bool {
-		return one.outcome == unseen || one.outcome == unproven || one.outcome == unclear && one.refusal != nil
+// hopeless reports whether more trials would only cost time and blocks.
+func (r *run) hopeless(trials []*trial) bool {
+	slow := func(t *trial) bool {
+		return t.outcome == unseen || t.outcome == unproven || t.outcome == unclear && t.refusal != nil
 	}
-	final := func(one round) bool { return one.timedOut || one.outcome == crashed }
-	enough := faultsEnough
-	if _, told := agreedCause(rounds); !told && len(r.prefills) > 0 && !slices.ContainsFunc(rounds, func(one round) bool { return isFaulty(one) && one.outcome != computed }) {
+	final := func(t *trial) bool { return t.timedOut || t.outcome == crashed }
+	faulty, enough := filter(trials, isFaulty), faultsEnough
+	allComputed := !slices.ContainsFunc(faulty, func(t *trial) bool { return t.outcome != computed })
+	if allComputed && len(r.prefills) > 0 && r.causeOf(faulty) == model.Undetermined {
 		enough = mostFaults
 	}
-	return count(rounds, isFaulty) >= enough || count(rounds, slow) >= 2 || count(rounds, final) > 0
+	return len(faulty) >= enough || count(trials, slow) >= mostSlow || count(trials, final) > 0
 }
 
-func (r *run) unreached(rounds []round) (names []string) {
+func (r *run) unreached(trials []*trial) (names []string) {
 	for _, s := range r.decodes {
-		if !slices.ContainsFunc(rounds, func(one round) bool { return isReceived(one) && one.engine.server == s }) {
+		if !slices.ContainsFunc(trials, func(t *trial) bool { return isReceived(t) && t.engine.server == s }) {
 			names = append(names, s.name)
 		}
 	}

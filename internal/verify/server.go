@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/prometheus/common/config"
@@ -21,6 +22,7 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
+// Bounds on what is read of a reply, and on how much of it an error quotes.
 const (
 	maxReplyBytes = 4 << 20
 	maxQuoteBytes = 300
@@ -51,24 +53,17 @@ func (r *run) connect() (err error) {
 	case len(r.Decode) == 0:
 		return errors.New("give at least one --decode")
 	}
-	if r.router, err = r.newServer("--endpoint", r.Endpoint, r.Key); err != nil {
+	r.router, err = r.newServer("--endpoint", r.Endpoint, r.Key)
+	if err != nil {
 		return err
 	}
 	r.router.keyWanted = true
-	if r.decodes, err = r.newEngines("--decode", r.Decode); err != nil {
+	r.decodes, err = r.newEngines("--decode", r.Decode)
+	if err != nil {
 		return err
 	}
-	if r.prefills, err = r.newEngines("--prefill", r.Prefill); err != nil {
-		return err
-	}
-	named := map[string]*server{}
-	for _, s := range r.servers() {
-		if twin := named[s.name]; twin != nil {
-			return fmt.Errorf("%s and %s are the same engine: name each once", twin, s)
-		}
-		named[s.name] = s
-	}
-	return nil
+	r.prefills, err = r.newEngines("--prefill", r.Prefill)
+	return err
 }
 
 func (r *run) newEngines(flag string, addresses []string) (servers []*server, err error) {
@@ -76,6 +71,11 @@ func (r *run) newEngines(flag string, addresses []string) (servers []*server, er
 		s, err := r.newServer(flag, address, cmp.Or(r.EngineKey, r.Key))
 		if err != nil {
 			return nil, err
+		}
+		for _, twin := range slices.Concat(r.decodes, servers) {
+			if twin.name == s.name {
+				return nil, fmt.Errorf("%s and %s are the same engine: name each once", twin, s)
+			}
 		}
 		servers = append(servers, s)
 	}

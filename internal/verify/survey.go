@@ -21,14 +21,14 @@ type modelCard struct {
 func (r *run) survey(ctx context.Context) error {
 	offered, err := r.models(ctx, r.router)
 	// Many routers have no list of models.
-	if code := status(err); err != nil && code != http.StatusNotFound && code != http.StatusMethodNotAllowed && code < 500 {
+	if code := status(err); err != nil && code != http.StatusNotFound && code != http.StatusMethodNotAllowed && code < http.StatusInternalServerError {
 		return err
 	}
-	first, err := r.read(ctx)
+	first, err := r.scrapeAll(ctx)
 	if err != nil {
 		return err
 	}
-	r.markers.start = first
+	r.markers = markers{start: first, sent: map[markerUse]float64{}}
 
 	length := 0
 	for _, s := range r.servers() {
@@ -41,7 +41,8 @@ func (r *run) survey(ctx context.Context) error {
 			return fmt.Errorf("%s lists no model", s)
 		}
 		if r.Model == "" {
-			if r.Model, err = commonModel(offered, cards); err != nil {
+			r.Model, err = commonModel(offered, cards)
+			if err != nil {
 				return err
 			}
 		}
@@ -84,13 +85,13 @@ func commonModel(offered, served []modelCard) (string, error) {
 	return "", errors.New("the endpoint does not list decode's model, " + model.CleanLabel(served[0].ID) + ": check the addresses, or give its name there with --model")
 }
 
-func (s *server) listEngines(page model.Page) {
-	for i, m := range page {
+func (s *server) listEngines(engines model.Page) {
+	for i, m := range engines {
 		e := engine{server: s, name: s.name, replica: m.Replica, rank: m.Rank}
 		if m.Replica != "" {
 			e.name += "/" + m.Replica
 		}
-		if len(page) > 1 && m.Replica == "" {
+		if len(engines) > 1 && m.Replica == "" {
 			e.name, e.header = e.name+"/dp"+m.Rank, strconv.Itoa(i)
 		}
 		s.engines = append(s.engines, e)

@@ -24,16 +24,18 @@ type trial struct {
 	// engine counted the request, or shows its failure. alone says that it counted no other.
 	engine engine
 	alone  bool
-	// outcome and account are set by judge.
+	// judge sets the outcome, and the account of it for a reader.
 	outcome outcome
 	account string
+	// onPrefill is set by tracePrefill.
+	onPrefill prefillSigns
 }
 
 // size is the prompt's length in tokens.
 func (t *trial) size() float64 { return float64(t.promptTokens) }
 
 // try sends a marked request. Its error is one that trying again will not cure.
-func (r *run) try(ctx context.Context, before reading, to engine, side []*server, q request) (*trial, error) {
+func (r *run) try(ctx context.Context, before scrape, to engine, side []*server, q request) (*trial, error) {
 	q.maxTokens = r.markers.next(before, side)
 	t := &trial{window: window{before: before}, request: q, side: side}
 	sending, cancel := context.WithCancel(ctx)
@@ -46,10 +48,11 @@ func (r *run) try(ctx context.Context, before reading, to engine, side []*server
 	select {
 	case <-done:
 	case <-cmp.Or(r.expiry, time.After(r.Timeout)):
-		// A request that waits shows only until it is cancelled.
-		after, err := r.read(ctx)
+		// The gauges show a waiting request only until it is cancelled, so scrape first.
+		after, err := r.scrapeAll(ctx)
 		cancel()
-		if <-done; err != nil {
+		<-done
+		if err != nil {
 			return nil, err
 		}
 		if t.refusal != nil {
@@ -61,10 +64,11 @@ func (r *run) try(ctx context.Context, before reading, to engine, side []*server
 	}
 	t.promptTokens = r.PromptTokens
 	code := status(t.refusal)
-	if t.timedOut || code != 0 && code < 500 {
+	rejected := code != 0 && code < http.StatusInternalServerError
+	if t.timedOut || rejected {
 		r.markers.withdraw(q.maxTokens, side)
 	}
-	if code != 0 && code < 500 && code != http.StatusTooManyRequests || errors.Is(t.refusal, errNotAPI) {
+	if rejected && code != http.StatusTooManyRequests || errors.Is(t.refusal, errNotAPI) {
 		return nil, t.refusal
 	}
 	return t, ctx.Err()
@@ -75,8 +79,8 @@ func (r *run) locate(t *trial) bool {
 	var found []engine
 	for _, e := range enginesOf(t.side) {
 		counted := t.rise(model.PromptTokens, e)
-		marked, hasMarkers := t.alike(model.MaxTokens, float64(t.maxTokens), e)
-		sized, hasSizes := t.alike(model.PromptSizes, t.size(), e)
+		marked, hasMarkers := t.inBucket(model.MaxTokens, float64(t.maxTokens), e)
+		sized, hasSizes := t.inBucket(model.PromptSizes, t.size(), e)
 		switch {
 		case counted < t.size() || hasSizes && sized == 0 || hasMarkers && marked == 0:
 		case counted == t.size(), marked == 1 && r.markers.ours(t.maxTokens, t.after, t.side):
@@ -90,16 +94,16 @@ func (r *run) locate(t *trial) bool {
 	return true
 }
 
-// lost reports whether waiting cannot help to locate the request, since others bear its marker.
-func (r *run) lost(t *trial) bool {
-	marked, known := t.alike(model.MaxTokens, float64(t.maxTokens), enginesOf(t.side)...)
+// markerTaken reports whether other clients use the request's marker, so that no wait will help to locate it.
+func (r *run) markerTaken(t *trial) bool {
+	marked, known := t.inBucket(model.MaxTokens, float64(t.maxTokens), enginesOf(t.side)...)
 	return known && marked > 0 && !r.markers.ours(t.maxTokens, t.after, t.side)
 }
 
 // sendDirect sends an engine an ordinary request, and waits for its metrics to count it.
 // Whatever the engine did earlier is then counted too.
 func (r *run) sendDirect(ctx context.Context, to engine, side []*server, q request) (t *trial, located bool, err error) {
-	before, err := r.read(ctx)
+	before, err := r.scrapeAll(ctx)
 	if err != nil {
 		return nil, false, err
 	}
@@ -111,7 +115,7 @@ func (r *run) sendDirect(ctx context.Context, to engine, side []*server, q reque
 	}
 	err = r.await(ctx, &t.window, func() bool {
 		located = r.locate(t)
-		return located || r.lost(t)
+		return located || r.markerTaken(t)
 	})
 	return t, located, err
 }

@@ -45,8 +45,10 @@ type run struct {
 	decodes, prefills []*server
 	apis              []API
 	markers           markers
-	// longestPrompt is how far PromptTokens may grow: not at all if it was given. promptsOfSize have been made since it last did.
+	held              heldBlocks
+	// longestPrompt is how far PromptTokens may grow; zero if the user gave it.
 	longestPrompt int
+	// promptsOfSize counts the prompts made since PromptTokens last changed.
 	promptsOfSize float64
 	// plain is set once the router has refused vLLM's own request fields.
 	plain  bool

@@ -176,13 +176,13 @@ func TestOtherTrafficNeverGivesTheWrongVerdict(t *testing.T) {
 }
 
 // On real vLLM, healthy requests of other clients once passed for a bypassed one.
-func TestBypassAmongHealthyRequests(t *testing.T) {
+func TestBypassIsNamedAmongHealthyRequests(t *testing.T) {
 	t.Parallel()
 	expect(t, options(vt.Start(t, vt.Config{Fault: vt.RouterBypasses, Traffic: vt.Spared})), bypassed)
 }
 
 // On real vLLM, the tokens promised to them once looked like a failed handshake.
-func TestDropAmongWaitingRequests(t *testing.T) {
+func TestDropIsNamedAmongWaitingRequests(t *testing.T) {
 	t.Parallel()
 	expect(t, options(vt.Start(t, vt.Config{Fault: vt.RouterDrops, Traffic: vt.Waiting})), dropped)
 }
@@ -196,7 +196,7 @@ func TestOffloadHitsDoNotHideAStop(t *testing.T) {
 	expect(t, o, stopped)
 }
 
-func TestLaggingMetrics(t *testing.T) {
+func TestLaggingMetricsDoNotChangeTheVerdict(t *testing.T) {
 	t.Parallel()
 	for fault, want := range map[vt.Fault]string{"": passed, vt.RouterDrops: dropped, vt.RouterBypasses: bypassed, vt.NotReleased: stranded, vt.TransferFails: transfer} {
 		each(t, string(fault), vt.Config{Fault: fault, Lag: 3}, nil, func(t *testing.T, d *vt.Deployment) { expect(t, options(d), want) })
@@ -205,7 +205,7 @@ func TestLaggingMetrics(t *testing.T) {
 	each(t, "frozen", vt.Config{Lag: 1000}, nil, func(t *testing.T, d *vt.Deployment) { expect(t, options(d), inconclusive) })
 }
 
-func TestWithoutPrefill(t *testing.T) {
+func TestWithoutPrefillOnlyWhatDecodeShowsIsJudged(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
 		vt.Config
@@ -227,7 +227,7 @@ func TestWithoutPrefill(t *testing.T) {
 	}
 }
 
-func TestOneBrokenEngineAmongSeveral(t *testing.T) {
+func TestOnlyTheBrokenEngineOfSeveralIsBlamed(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
 		vt.Config
@@ -286,7 +286,7 @@ func TestControlIsProvedOnlyIfEveryDecodePassesIt(t *testing.T) {
 	}
 }
 
-func TestDecodeThatDiesOfTheHandshake(t *testing.T) {
+func TestDecodeThatDiesCountsAsAFailedHandshake(t *testing.T) {
 	t.Parallel()
 	expect(t, options(vt.Start(t, vt.Config{Fault: vt.HandshakeKills, Version: 17})), handshake)
 }
@@ -297,7 +297,8 @@ func TestInterruptLeavesNoBlocksPinned(t *testing.T) {
 	holds := 0
 	d := vt.Start(t, vt.Config{OnHold: func() {
 		// The fifth is the first that verify hands over itself.
-		if holds++; holds == 5 {
+		holds++
+		if holds == 5 {
 			cancel()
 		}
 	}})
@@ -311,7 +312,8 @@ func behind(t *testing.T, address string, pass func(r *http.Request, body string
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: strings.TrimPrefix(address, "http://")})
 	return serve(t, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		if r.Body = io.NopCloser(strings.NewReader(string(body))); pass(r, string(body)) {
+		r.Body = io.NopCloser(strings.NewReader(string(body)))
+		if pass(r, string(body)) {
 			proxy.ServeHTTP(w, r)
 		}
 	})

@@ -17,7 +17,8 @@ const scrapeTimeout = 10 * time.Second
 type engine struct {
 	server              *server
 	name, replica, rank string
-	// header asks the server for this rank.
+	// header asks the server for this rank:
+	// https://github.com/vllm-project/vllm/blob/017e9f4448b700e85ee16023287b025693c72b9e/vllm/entrypoints/generate/base/serving.py#L211
 	header string
 }
 
@@ -30,11 +31,11 @@ func enginesOf(servers []*server) (engines []engine) {
 	return engines
 }
 
-// reading is every server's metrics page at one moment.
-type reading map[*server]model.Page
+// scrape is every server's metrics at one moment.
+type scrape map[*server]model.Page
 
-func (p reading) of(e engine) model.Metrics {
-	for _, m := range p[e.server] {
+func (s scrape) of(e engine) model.Metrics {
+	for _, m := range s[e.server] {
 		if m.Replica == e.replica && m.Rank == e.rank {
 			return m
 		}
@@ -42,7 +43,7 @@ func (p reading) of(e engine) model.Metrics {
 	return model.Metrics{}
 }
 
-// scrapeError says whose page could not be read.
+// scrapeError says whose metrics could not be read.
 type scrapeError struct {
 	server  *server
 	failure *model.Failure
@@ -55,42 +56,42 @@ func (e *scrapeError) Error() string {
 	return fmt.Sprintf("%s: /metrics: %s", e.server, detail)
 }
 
-func (r *run) read(ctx context.Context) (reading, error) {
+func (r *run) scrapeAll(ctx context.Context) (scrape, error) {
 	ctx, cancel := context.WithTimeout(ctx, scrapeTimeout)
 	defer cancel()
 	servers := r.servers()
-	pages, failures := make([]model.Page, len(servers)), make([]*model.Failure, len(servers))
-	var scrapes sync.WaitGroup
+	results, failures := make([]model.Page, len(servers)), make([]*model.Failure, len(servers))
+	var group sync.WaitGroup
 	for i, s := range servers {
-		scrapes.Go(func() {
-			// One lost scrape should not end the run.
-			for range 2 {
-				if pages[i], failures[i] = s.metrics.Scrape(ctx, nil); failures[i] == nil {
-					return
-				}
+		group.Go(func() {
+			results[i], failures[i] = s.metrics.Scrape(ctx, nil)
+			if failures[i] != nil { // one lost scrape should not end the run
+				results[i], failures[i] = s.metrics.Scrape(ctx, nil)
 			}
 		})
 	}
-	scrapes.Wait()
-	all := reading{}
+	group.Wait()
+	all := scrape{}
 	for i, s := range servers {
 		if failures[i] != nil {
 			return nil, &scrapeError{s, failures[i]}
 		}
-		all[s] = pages[i]
+		all[s] = results[i]
 	}
 	return all, nil
 }
 
-// window is what the engines counted between two readings.
-type window struct{ before, after reading }
+// window is what the engines counted between two scrapes.
+type window struct{ before, after scrape }
 
 // await moves the window's end until done, or until the metrics have had time to settle.
 func (r *run) await(ctx context.Context, w *window, done func() bool) error {
-	const leastReadings = 5 // a stall of this process must not use up the wait
+	// A stall of this process must not use up the wait, so a few scrapes are always made.
+	// The pauses between them grow, as most engines count a request at once, up to a small part of the wait.
+	const leastScrapes, pauseStep, pausesPerWait = 5, 20 * time.Millisecond, 20
 	deadline := time.Now().Add(r.Settle)
-	for readings := 1; ; readings++ {
-		after, err := r.read(ctx)
+	for scrapes := 1; ; scrapes++ {
+		after, err := r.scrapeAll(ctx)
 		if err != nil {
 			return err
 		}
@@ -100,13 +101,13 @@ func (r *run) await(ctx context.Context, w *window, done func() bool) error {
 				return fmt.Errorf("the counters of %s went back: it restarted, or its address balances over several engines", e.name)
 			}
 		}
-		if done() || readings >= leastReadings && time.Now().After(deadline) {
+		if done() || scrapes >= leastScrapes && time.Now().After(deadline) {
 			return nil
 		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(min(r.Settle/20, time.Duration(readings)*20*time.Millisecond)):
+		case <-time.After(min(r.Settle/pausesPerWait, time.Duration(scrapes)*pauseStep)):
 		}
 	}
 }
@@ -140,8 +141,8 @@ func (w window) above(series model.Series, value float64, e engine) (count, boun
 	return after.Above(bound) - w.before.of(e).Histograms[series].Above(bound), bound
 }
 
-// alike counts the new observations in value's bucket, if the engines have the histogram.
-func (w window) alike(series model.Series, value float64, engines ...engine) (count float64, known bool) {
+// inBucket counts the new observations in value's bucket, if the engines have the histogram.
+func (w window) inBucket(series model.Series, value float64, engines ...engine) (count float64, known bool) {
 	for _, e := range engines {
 		over, bound := w.above(series, value, e)
 		if bound == 0 {
@@ -152,8 +153,9 @@ func (w window) alike(series model.Series, value float64, engines ...engine) (co
 	return count, true
 }
 
-// tokens splits the window's prompt tokens. Without the by-source counter it uses
-// the scheduler's, which lead the total while requests are in flight.
+// tokens splits the window's prompt tokens. An older vLLM has no counter by source, and then the scheduler's count of
+// external tokens stands in. That rises before the transfer, so it is sure only while no request is in flight:
+// https://github.com/vllm-project/vllm/blob/017e9f4448b700e85ee16023287b025693c72b9e/vllm/v1/core/sched/scheduler.py#L1070
 func (w window) tokens(e engine) (external, computed float64, sure bool) {
 	if w.bySource(e) {
 		return w.rise(model.ExternalTokens, e), w.rise(model.ComputedTokens, e), true

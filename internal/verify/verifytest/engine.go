@@ -85,7 +85,8 @@ func (e *engine) step() {
 
 func (e *engine) release(id int) {
 	// An old engine does not step while it is idle.
-	if e.notices = append(e.notices, id); e.d.Version == 0 {
+	e.notices = append(e.notices, id)
+	if e.d.Version == 0 {
 		e.step()
 	}
 }
@@ -109,7 +110,8 @@ func (e *engine) generate(q request) reply {
 			e.d.OnHold()
 		}
 	case q.Params.Fetch && e.fault(q) != NoConnector:
-		if external, a.status = e.fetch(q); a.status != http.StatusOK {
+		external, a.status = e.fetch(q)
+		if a.status != http.StatusOK {
 			return a
 		}
 		if e.fault(q) == Corrupt || q.Params.Blocks[0] != q.Params.Request {
@@ -146,7 +148,8 @@ func (e *engine) fetch(q request) (external, status int) {
 		}
 	}
 	mover, ranks, fault := e, max(1, e.d.TP), e.fault(q)
-	if e.d.fetches++; e.d.OnlyFetches != nil && !slices.Contains(e.d.OnlyFetches, e.d.fetches) {
+	e.d.fetches++
+	if e.d.OnlyFetches != nil && !slices.Contains(e.d.OnlyFetches, e.d.fetches) {
 		fault = ""
 	}
 	if e.d.Push {
