@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/kvscope/kvscope/collectors/connector"
+	"github.com/kvscope/kvscope/internal/engine/engines"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/watch"
 )
@@ -19,7 +20,7 @@ func Connector() watch.Source {
 		Open: func(env *watch.Env) watch.Reader[watch.Server, []model.RankState] {
 			reader := connector.NewReader(env.ProcPath)
 			read := func(ctx context.Context, s watch.Server) ([]model.RankState, *model.Failure) {
-				return reader.Read(ctx, s.Process.Processes)
+				return reader.Read(ctx, engines.Of(s.Settings), s.Process.Processes)
 			}
 			return watch.Reader[watch.Server, []model.RankState]{Read: read, Close: reader.Close}
 		},

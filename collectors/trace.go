@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/kvscope/kvscope/ebpf"
+	"github.com/kvscope/kvscope/internal/engine/engines"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/watch"
-	"github.com/kvscope/kvscope/internal/watch/join"
 )
 
 // Trace reads what the probes on NIXL have counted in each of a server's processes.
@@ -42,7 +42,7 @@ func Trace(o *Options) watch.Source {
 func addRanks(traces []model.Trace, processes []model.Worker) {
 	for i := range traces {
 		if at := slices.IndexFunc(processes, func(p model.Worker) bool { return p.PID == traces[i].PID }); at >= 0 {
-			traces[i].DataParallelRank = join.RankInTitle(processes[at].Title)
+			traces[i].DataParallelRank = engines.Titled(processes[at].Title).DataParallelRank
 		}
 	}
 }

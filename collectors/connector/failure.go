@@ -18,7 +18,7 @@ func (r *Reader) failure(process model.Worker, err error) *model.Failure {
 	if process.Title != "" {
 		name += " (" + process.Title + ")"
 	}
-	reason := model.ReasonMalformed
+	reason := model.AsFailure(err, model.ReasonMalformed).Reason
 	switch {
 	case errors.Is(err, fs.ErrPermission):
 		return model.Failf(model.ReasonDenied, "may not read the memory of %s: %s", name, r.whatToGrant())
@@ -26,7 +26,7 @@ func (r *Reader) failure(process model.Worker, err error) *model.Failure {
 		reason = model.ReasonTimeout
 	case errors.Is(err, cpython.ErrGone):
 		reason = model.ReasonNoProcess
-	case errors.Is(err, cpython.ErrUnsupported), errors.Is(err, errUnknownWorker):
+	case errors.Is(err, cpython.ErrUnsupported):
 		reason = model.ReasonUnsupported
 	case errors.Is(err, cpython.ErrUnstable):
 		reason = model.ReasonUnstable

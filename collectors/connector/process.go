@@ -1,34 +1,35 @@
 package connector
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
+	"github.com/kvscope/kvscope/internal/engine"
+	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/proc/cpython"
 )
 
-// errReplaced ends one reading only: the caller's next list is newer than the new process.
+// errReplaced fails only one reading. If the caller lists the PID again, it means the new process.
 var errReplaced = fmt.Errorf("%w, and another has its PID", cpython.ErrGone)
 
 // process is what is remembered of a candidate between readings.
 type process struct {
 	procPath string
 	pid      int
-	python   *cpython.Process
+	newChain func(*cpython.Process) engine.Chain
+	// python and chain are nil until the process has been opened.
+	python *cpython.Process
+	chain  engine.Chain
 	// started tells the process from a later one with its PID. It is zero until it has been opened.
 	started uint64
-	// holds is set while a connector may be in it, which makes its failure the server's.
+	// holds is set while a connector may be in it. A failure to read it then fails the whole server.
 	holds bool
-	// agents are the NIXL names of each peer's workers, by its engine id. They seldom change.
-	agents   map[string][]string
-	readings int
-
-	configs     configs
-	configsLeft int
 }
 
-// read returns nil for a process that holds no NIXL worker.
+// read returns nil for a process that holds no connector.
 func (p *process) read(ctx context.Context, title string) (*rank, error) {
 	if p.python != nil {
 		found, err := p.readRank(ctx, title)
@@ -51,48 +52,51 @@ func (p *process) read(ctx context.Context, title string) (*rank, error) {
 		python.Close()
 		return nil, errReplaced
 	}
-	p.python, p.started = python, python.Started()
+	p.python, p.chain, p.started = python, p.newChain(python), python.Started()
 	return p.readRank(ctx, title)
 }
 
 func (p *process) readRank(ctx context.Context, title string) (*rank, error) {
-	agent, err := findAgent(ctx, p.python)
+	start, err := p.chain.Start(ctx)
+	if errors.Is(err, cpython.ErrUnstable) && !p.holds {
+		return nil, nil // a process that has shown no connector yet, and whose modules keep changing, is still importing
+	}
 	if err != nil {
-		// Until it is seen to hold a connector, a process whose modules will not keep still is importing.
-		if errors.Is(err, cpython.ErrUnstable) && !p.holds {
-			return nil, nil
-		}
 		return nil, err
 	}
-	worker, err := findWorker(ctx, p.python, agent)
-	if p.holds = worker != nil || err != nil; worker == nil {
+	found, err := p.chain.Follow(ctx, start, title)
+	p.holds = found != nil || err != nil
+	if found == nil {
 		return nil, err
 	}
-
-	// Reading them is half of the work. An address may be reused, so they do not serve for ever.
-	const configReadings = 12
-	if root := worker["vllm_config"]; p.configsLeft == 0 || !p.configs.serve(agent, root) {
-		p.configs, p.configsLeft = readConfigs(ctx, p.python, agent, root), configReadings
-	}
-	p.configsLeft--
-	details := readDetails(ctx, p.python, worker, p.configs)
-	details.PID = p.pid
-	p.readPeers(ctx, worker["_remote_agents"], details)
-	found := &rank{started: p.started, pid: p.pid}
-	if found.place, err = locate(worker, p.configs.parallel, title); err != nil {
-		return nil, err
-	}
-	// This comes last, so that it reports an exit or a timeout that cost a detail.
-	if found.state, err = readHeld(ctx, p.python, worker[attrHeld]); err != nil {
-		return nil, err
-	}
-	found.state.Details = details
-	return found, nil
+	found.State.Details.PID = p.pid
+	return &rank{*found, p.started}, nil
 }
 
 func (p *process) close() {
 	if p.python != nil {
 		p.python.Close()
-		p.python, p.configsLeft = nil, 0
+		p.python, p.chain = nil, nil
 	}
+}
+
+// rank is one process's reading.
+type rank struct {
+	engine.Rank
+	started uint64
+}
+
+// arrange sorts ranks, and keeps only the oldest process of each: a forked child
+// has a copy of the connector, in which nothing is ever released.
+func arrange(ranks []rank) (states []model.RankState) {
+	identity := func(a, b rank) int {
+		return cmp.Or(slices.Compare(a.Place, b.Place), cmp.Compare(a.State.Details.EngineID, b.State.Details.EngineID))
+	}
+	slices.SortFunc(ranks, func(a, b rank) int {
+		return cmp.Or(identity(a, b), cmp.Compare(a.started, b.started), cmp.Compare(a.State.Details.PID, b.State.Details.PID))
+	})
+	for _, r := range slices.CompactFunc(ranks, func(a, b rank) bool { return identity(a, b) == 0 }) {
+		states = append(states, r.State)
+	}
+	return states
 }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kvscope/kvscope/collectors/connector/connectortest"
+	"github.com/kvscope/kvscope/internal/engine/vllm"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/testenv"
 )
@@ -22,7 +23,7 @@ import (
 func awaitFailure(t *testing.T, reader *Reader, reason model.Reason, processes ...model.Worker) {
 	t.Helper()
 	testenv.Eventually(t, string(reason), func() bool {
-		_, failure := reader.Read(t.Context(), processes)
+		_, failure := reader.Read(t.Context(), vllm.Adapter, processes)
 		return failure != nil && failure.Reason == reason
 	})
 }
@@ -205,7 +206,7 @@ func readAs(t *testing.T, uid uintptr, capabilities []int, process model.Worker)
 		if err == nil {
 			err = unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &set[0])
 		}
-		ranks, failure = newReader(t).Read(t.Context(), []model.Worker{process})
+		ranks, failure = newReader(t).Read(t.Context(), vllm.Adapter, []model.Worker{process})
 		done <- err
 	}()
 	if err := <-done; err != nil {

@@ -1,3 +1,5 @@
+// Package connector reads the live state of a server's connectors from the memory of its
+// processes. The engine's adapter knows the way through each; this package knows which to read.
 package connector
 
 import (
@@ -6,6 +8,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/kvscope/kvscope/internal/engine"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/proc/cpython"
 )
@@ -18,7 +21,8 @@ type Reader struct {
 	settled int
 }
 
-// Once a server has had ranks for this many readings, its API server and helpers are read only once in as many.
+// A server's front end and helpers hold no connector. Once it has had ranks for this
+// many readings in a row, they are read only once in as many, to save their cost.
 const bystandersEvery = 12
 
 // NewReader returns a Reader for processes of the procfs at procPath.
@@ -26,22 +30,24 @@ func NewReader(procPath string) *Reader {
 	return &Reader{procPath: procPath, processes: map[int]*process{}}
 }
 
-// Read returns the state of each of the processes that holds a NIXL worker,
+// Read returns the state of each of the processes that holds a connector,
 // sorted by data-parallel rank and rank. If one of them cannot be read, it
 // returns none: a missing rank must not pass for an empty one.
-func (r *Reader) Read(ctx context.Context, processes []model.Worker) ([]model.RankState, *model.Failure) {
+func (r *Reader) Read(ctx context.Context, adapter *engine.Adapter, processes []model.Worker) ([]model.RankState, *model.Failure) {
 	r.keepOnly(processes)
 	var ranks []rank
-	// doubt is about a process that is not known to matter.
+	// doubt is the failure of a process that may not matter. It is reported only if no rank is found.
 	var doubt *model.Failure
 	running, settled := 0, r.settled
 	r.settled = 0
 	for _, candidate := range processes {
+		kind := adapter.Titled(candidate.Title).Kind
+		likelyRank := kind == engine.Core || kind == engine.Worker
 		p := r.processes[candidate.PID]
 		if p == nil {
-			p = &process{procPath: r.procPath, pid: candidate.PID}
+			p = &process{procPath: r.procPath, pid: candidate.PID, newChain: adapter.Memory.NewChain}
 			r.processes[candidate.PID] = p
-		} else if settled > bystandersEvery && settled%bystandersEvery != 0 && !p.holds && !titledLikeRank(candidate.Title) {
+		} else if settled > bystandersEvery && settled%bystandersEvery != 0 && !p.holds && !likelyRank {
 			running++
 			continue
 		}
@@ -58,7 +64,7 @@ func (r *Reader) Read(ctx context.Context, processes []model.Worker) ([]model.Ra
 		case p.holds || ctx.Err() != nil:
 			return nil, r.failure(candidate, err)
 		case errors.Is(err, cpython.ErrGone):
-		case titledLikeRank(candidate.Title):
+		case likelyRank:
 			return nil, r.failure(candidate, err)
 		default:
 			doubt = cmp.Or(doubt, r.failure(candidate, err))
@@ -74,7 +80,7 @@ func (r *Reader) Read(ctx context.Context, processes []model.Worker) ([]model.Ra
 	case running == 0:
 		return nil, model.Failf(model.ReasonNoProcess, "none of its processes is running")
 	}
-	return nil, model.Failf(model.ReasonNoConnector, "no process holds a NIXL worker: it is still loading, or has none configured")
+	return nil, model.Failf(model.ReasonNoConnector, "no process holds %s: it is still loading, or has none configured", adapter.Memory.Sought)
 }
 
 // Close releases the files that are kept open between readings.

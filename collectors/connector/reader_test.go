@@ -11,8 +11,16 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/kvscope/kvscope/collectors/connector/connectortest"
+	"github.com/kvscope/kvscope/internal/engine/vllm"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/testenv"
+)
+
+// These are the bounds of vLLM's adapter.
+const (
+	maxLease = 24 * time.Hour
+	maxHeld  = 20_000
+	maxPeers = 256
 )
 
 type options = connectortest.Options
@@ -25,7 +33,7 @@ func newReader(t testing.TB) *Reader {
 
 func mustRead(t testing.TB, reader *Reader, processes ...model.Worker) []model.RankState {
 	t.Helper()
-	ranks, failure := reader.Read(t.Context(), processes)
+	ranks, failure := reader.Read(t.Context(), vllm.Adapter, processes)
 	if failure != nil {
 		t.Fatalf("%s: %v", failure.Reason, failure)
 	}
@@ -34,7 +42,7 @@ func mustRead(t testing.TB, reader *Reader, processes ...model.Worker) []model.R
 
 func mustFail(t *testing.T, reader *Reader, reason model.Reason, detail string, processes ...model.Worker) {
 	t.Helper()
-	ranks, failure := reader.Read(t.Context(), processes)
+	ranks, failure := reader.Read(t.Context(), vllm.Adapter, processes)
 	if ranks != nil || failure == nil || failure.Reason != reason || !strings.Contains(failure.Detail, detail) {
 		t.Fatalf("got %d ranks and %#v, want %s: %s", len(ranks), failure, reason, detail)
 	}
@@ -193,7 +201,7 @@ func TestWhatCannotBeReadFailsTheWholeReading(t *testing.T) {
 		reason model.Reason
 		detail string
 	}{
-		{"worker._reqs_to_send = []", model.ReasonMalformed, attrHeld},
+		{"worker._reqs_to_send = []", model.ReasonMalformed, "_reqs_to_send"},
 		{`worker._reqs_to_send["a"] = "soon"`, model.ReasonMalformed, "ids to deadlines"},
 		{`worker._reqs_to_send["a"] = float("inf")`, model.ReasonMalformed, "ids to deadlines"},
 		{"del worker._reqs_to_send", model.ReasonUnsupported, "version of vLLM"},
@@ -223,7 +231,7 @@ func TestTimeout(t *testing.T) {
 	ctx, cancel := context.WithDeadline(t.Context(), time.Time{})
 	defer cancel()
 	worker := connectortest.Start(t, options{})
-	if _, failure := newReader(t).Read(ctx, []model.Worker{worker.Process()}); failure == nil || failure.Reason != model.ReasonTimeout {
+	if _, failure := newReader(t).Read(ctx, vllm.Adapter, []model.Worker{worker.Process()}); failure == nil || failure.Reason != model.ReasonTimeout {
 		t.Errorf("got %#v", failure)
 	}
 }

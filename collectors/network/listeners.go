@@ -5,10 +5,11 @@ import (
 	"io/fs"
 	"maps"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
 
+	"github.com/kvscope/kvscope/internal/engine"
+	"github.com/kvscope/kvscope/internal/engine/engines"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/proc"
 )
@@ -124,14 +125,12 @@ func (r *ListenerReader) process(pid int) proc.Process {
 	return proc.Process{Mount: r.procPath, PID: pid}
 }
 
-var coreTitle = regexp.MustCompile(`::(?:DP)?EngineCore(?:_(?:DP)?(\d{1,6}))?$`)
-
 // cores returns the data-parallel ranks of the engine cores, which hold the side channels.
 func cores(processes []model.Worker) []int {
 	var ranks []int
 	for _, process := range processes {
-		if title := coreTitle.FindStringSubmatch(process.Title); title != nil {
-			rank, _ := strconv.Atoi(title[1])
+		if titled := engines.Titled(process.Title); titled.Kind == engine.Core {
+			rank, _ := strconv.Atoi(titled.DataParallelRank)
 			ranks = append(ranks, rank)
 		}
 	}

@@ -1,3 +1,4 @@
+// Package scraper fetches an engine's Prometheus metrics, and turns the series that its adapter names into plain values.
 package scraper
 
 import (
@@ -21,14 +22,17 @@ import (
 	"github.com/kvscope/kvscope/internal/proc/bufferpool"
 )
 
+// These limits are far above any real header, version or token.
 const (
 	maxHeaderBytes  = 64 << 10
 	maxVersionBytes = 4 << 10
 	maxTokenBytes   = 16 << 10
-	idleTimeout     = 6 * time.Second
 )
 
-// Endpoint says how to reach one server's metrics page.
+// An engine closes an idle connection after 5 s, which is uvicorn's default. If that crosses a scrape, net/http sends it again.
+const idleTimeout = 6 * time.Second
+
+// Endpoint says how to reach one server's metrics.
 type Endpoint struct {
 	URL *url.URL
 	// TokenFile holds a bearer token. It is read for each request, so it may rotate.
@@ -60,16 +64,15 @@ func NewClient(endpoint Endpoint) (*Client, error) {
 			DialContext:            endpoint.Dial,
 			TLSClientConfig:        tlsConfig,
 			MaxResponseHeaderBytes: maxHeaderBytes,
-			// Compressing would cost the engine CPU, for a page that never leaves the node.
+			// Compressing would cost the engine CPU, for a reply that never leaves the node.
 			DisableCompression: true,
-			// vLLM closes an idle connection after 5 s. If that crosses a scrape, net/http sends it again.
-			IdleConnTimeout: idleTimeout,
+			IdleConnTimeout:    idleTimeout,
 		},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}, nil
 }
 
-// Scrape reads the page within ctx's deadline, and copies its text to raw, if set.
+// Scrape reads the metrics within ctx's deadline, and copies its text to raw, if set.
 func (c *Client) Scrape(ctx context.Context, raw *bytes.Buffer) (model.Page, *model.Failure) {
 	response, err := c.get(ctx, c.endpoint.URL)
 	if err != nil {
@@ -90,7 +93,7 @@ func (c *Client) Scrape(ctx context.Context, raw *bytes.Buffer) (model.Page, *mo
 	return page, nil
 }
 
-// Version returns vLLM's version, or nothing where the server does not tell.
+// Version returns the engine's version, or nothing where the server does not tell.
 func (c *Client) Version(ctx context.Context) string {
 	response, err := c.get(ctx, c.endpoint.URL.JoinPath("..", "version"))
 	if err != nil {
@@ -101,7 +104,7 @@ func (c *Client) Version(ctx context.Context) string {
 	var reply struct {
 		Version string `json:"version"`
 	}
-	if json.NewDecoder(io.LimitReader(response.Body, maxVersionBytes)).Decode(&reply) != nil {
+	if err := json.NewDecoder(io.LimitReader(response.Body, maxVersionBytes)).Decode(&reply); err != nil {
 		return ""
 	}
 	return model.CleanLabel(reply.Version)
@@ -184,7 +187,7 @@ func classify(ctx context.Context, err error, otherwise model.Reason) *model.Fai
 	case notTLS, errors.Is(err, http.ErrSchemeMismatch):
 		return model.Failf(model.ReasonTLS, "the server does not speak TLS: use http://")
 	case errors.Is(err, io.EOF):
-		// vLLM's server hangs up on plain HTTP sent to its TLS port.
+		// uvicorn hangs up on plain HTTP sent to its TLS port.
 		return model.Failf(otherwise, "the server hung up without a reply: if it speaks TLS, use https://")
 	default:
 		return model.AsFailure(err, otherwise)

@@ -3,14 +3,16 @@ package scraper
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 
+	"github.com/kvscope/kvscope/internal/engine"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/proc/bufferpool"
 )
 
-// Limits on a reply. One engine's page has about 55 kB, of which 13 kB are kept.
+// Limits on a reply. One engine's has about 55 kB, of which 13 kB are kept.
 const (
 	maxPageBytes = 64 << 20
 	maxKeptBytes = 16 << 20
@@ -22,21 +24,24 @@ var (
 	lineReaders   bufferpool.Slot[bufio.Reader]
 )
 
-// filtered is the part of a page that is worth parsing, with prefixes removed.
+// filtered is the part of a reply that is worth parsing, with prefixes removed.
 type filtered struct {
 	*parser
 	lines lineParser
+	// vocabulary is that of the first engine with a line in the reply, or nil. The lines of any other are ignored.
+	vocabulary *vocabulary
+	relayed    bool
 
-	samples []sample
-	bytes   int
-	// malformed is about the first such line. A page that is also too large or cut short says that instead.
-	malformed              *model.Failure
-	vllm, relayed, lmcache bool
-	// connectorSamples are the names kept only to show that a connector is there.
-	connectorSamples map[string]bool
+	samples    []sample
+	startTimes []float64
+	bytes      int
+	// malformed is about the first such line. A reply that is also too large or cut short says that instead.
+	malformed *model.Failure
+	// signs are those that the reply has, each with the first name that showed it. Only that name's samples are kept.
+	signs map[*engine.Sign]string
 }
 
-// filter drops comments and unused families, which are most of a page.
+// filter drops comments and unused families, which are most of a reply.
 func (p *parser) filter(body io.Reader) (*filtered, error) {
 	limited := &io.LimitedReader{R: body, N: maxPageBytes + 1}
 	reader := bufio.NewReaderSize(lineReaders.Take(), maxLineBytes) // which is the kept one, if there is one
@@ -46,23 +51,23 @@ func (p *parser) filter(body io.Reader) (*filtered, error) {
 		lineReaders.Keep(reader)
 	}()
 
-	page := &filtered{parser: p, samples: make([]sample, 0, len(p.known)), connectorSamples: map[string]bool{}}
+	kept := &filtered{parser: p, samples: make([]sample, 0, len(p.known)), signs: map[*engine.Sign]string{}}
 	for {
 		line, err := nextLine(reader)
-		if limited.N <= 0 || page.bytes > maxKeptBytes {
+		if limited.N <= 0 || kept.bytes > maxKeptBytes {
 			return nil, model.Failf(model.ReasonTooLarge,
 				"the page is over the limit of %d MiB, or of %d MiB in the series that kvscope reads", maxPageBytes>>20, maxKeptBytes>>20)
 		}
 		line = bytes.TrimSpace(bytes.TrimPrefix(line, byteOrderMark))
 		switch {
 		case err == nil:
-			page.keep(line)
+			kept.keep(line)
 		case !errors.Is(err, io.EOF):
 			return nil, err
-		case len(line) > 0 && line[0] != '#' && page.vllm:
+		case len(line) > 0 && line[0] != '#' && kept.vocabulary != nil:
 			return nil, model.Failf(model.ReasonTruncated, "the page ends in the middle of a line: it is cut short, or lacks its final newline")
 		default:
-			return page, nil
+			return kept, nil
 		}
 	}
 }
@@ -73,7 +78,7 @@ func nextLine(reader *bufio.Reader) ([]byte, error) {
 	if !errors.Is(err, bufio.ErrBufferFull) {
 		return line, err
 	}
-	if sample, spoken := names.cutPrefix(line); spoken != nil && names.wanted[string(sampleName(sample))] {
+	if text, v, _ := cutPrefix(line); v != nil && v.wanted[string(sampleName(text))] {
 		return nil, model.Failf(model.ReasonTooLarge, "a line of %s is longer than %d KiB", sampleName(line), maxLineBytes>>10)
 	}
 	for errors.Is(err, bufio.ErrBufferFull) {
@@ -83,50 +88,66 @@ func nextLine(reader *bufio.Reader) ([]byte, error) {
 }
 
 func (f *filtered) keep(line []byte) {
-	text, spoken := names.cutPrefix(line)
+	text, v, relayed := cutPrefix(line)
 	name := sampleName(text)
-	if spoken != nil {
-		f.vllm, f.relayed = true, f.relayed || spoken.Relayed
-	}
-	f.lmcache = f.lmcache || bytes.HasPrefix(line, []byte(lmcacheFamilies))
-	if spoken != nil && (names.wanted[string(name)] || f.showsConnector(name)) || string(name) == startTimeFamily {
-		f.add(text, name)
+	f.vocabulary = cmp.Or(f.vocabulary, v)
+	switch {
+	case v == nil && string(name) == startTime:
+		f.add(text, name, nil)
+	case v == nil:
+		for _, v := range vocabularies {
+			f.noteSign(v, name, true)
+		}
+	case v == f.vocabulary:
+		f.relayed = f.relayed || relayed
+		showsSign := f.noteSign(v, name, false)
+		if showsSign || v.wanted[string(name)] {
+			f.add(text, name, v)
+		}
 	}
 }
 
-// add keeps the first of a repeated series, as Prometheus does: a sum would double it.
-func (f *filtered) add(line, name []byte) {
+// noteSign reports whether name is the one that stands for a sign in this reply.
+func (f *filtered) noteSign(v *vocabulary, name []byte, foreign bool) bool {
+	for i := range v.Signs {
+		sign := &v.Signs[i]
+		if sign.Foreign == foreign && bytes.HasPrefix(name, []byte(sign.Prefix)) {
+			if f.signs[sign] == "" {
+				f.signs[sign] = string(name)
+			}
+			return f.signs[sign] == string(name)
+		}
+	}
+	return false
+}
+
+// add keeps the first of a repeated series, as Prometheus does: a sum would double it. v is nil for the start time.
+func (f *filtered) add(line, name []byte, v *vocabulary) {
 	key := line[:max(len(name), bytes.LastIndexByte(line, '}')+1)]
-	read := sample{series: f.known[string(key)]}
-	if read.series != nil && read.page == f.pages {
+	known := f.known[string(key)]
+	if known != nil && known.lastScrape == f.scrapes {
 		return
 	}
-	if f.bytes += len(line) + 1; f.malformed != nil {
+	f.bytes += len(line) + 1
+	if f.malformed != nil {
 		return
 	}
-	var plain bool
-	if read.value, plain = plainValue(line[len(key):]); read.series == nil || !plain {
-		if read, f.malformed = f.lines.parse(line); read.series == nil {
+	value, plain := plainValue(line[len(key):])
+	read := sample{known, value}
+	if known == nil || known.vocabulary != v || !plain {
+		read, f.malformed = f.lines.parse(line, v)
+		if read.series == nil {
 			return
 		}
 		f.known[string(key)] = read.series
 	}
-	read.page, f.samples = f.pages, append(f.samples, read)
-}
-
-// showsConnector picks one sample name per connector, so that a connector is
-// noticed even when all of its series have been renamed.
-func (f *filtered) showsConnector(name []byte) bool {
-	if f.connectorSamples[string(name)] {
-		return true
+	read.lastScrape = f.scrapes
+	switch {
+	case v == nil:
+		f.startTimes = append(f.startTimes, read.value)
+	case read.counts:
+		f.samples = append(f.samples, read)
 	}
-	for _, families := range []string{nixlFamilies, offloadFamilies} {
-		if bytes.HasPrefix(name, []byte(families)) && !f.connectorSamples[families] {
-			f.connectorSamples[families], f.connectorSamples[string(name)] = true, true
-			return true
-		}
-	}
-	return false
 }
 
 func sampleName(line []byte) []byte {

@@ -18,6 +18,8 @@ import (
 	"github.com/prometheus/common/expfmt"
 	prommodel "github.com/prometheus/common/model"
 
+	"github.com/kvscope/kvscope/internal/engine"
+	"github.com/kvscope/kvscope/internal/engine/vllm"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -62,6 +64,9 @@ func checkPage(t *testing.T, text string, want model.Page) {
 	got, err := Parse(strings.NewReader(text))
 	if err != nil {
 		t.Fatal(err)
+	}
+	for i := range want {
+		want[i].Adapter = vllm.Name
 	}
 	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
 		t.Errorf("page (-want +got):\n%s", diff)
@@ -241,12 +246,12 @@ func FuzzParse(f *testing.F) {
 		if _, explained := errors.AsType[*model.Failure](err); explained == (len(page) > 0) {
 			t.Fatalf("want engines or a failure, got %v and %v", page, err)
 		}
-		for _, engine := range page {
-			if !utf8.ValidString(engine.Model + engine.Rank + engine.Replica) {
-				t.Errorf("unfit for a label: %+v", engine)
+		for _, m := range page {
+			if !utf8.ValidString(m.Model + m.Rank + m.Replica) {
+				t.Errorf("unfit for a label: %+v", m)
 			}
 			// Negative numbers, NaN and infinities all show when printed.
-			printed := fmt.Sprintf("%f %f %f", values(engine.Counters), values(engine.Gauges), values(engine.Histograms))
+			printed := fmt.Sprintf("%f %f %f", values(m.Counters), values(m.Gauges), values(m.Histograms))
 			if strings.ContainsAny(printed, "-NI") {
 				t.Errorf("unusable number in %s", printed)
 			}
@@ -292,20 +297,20 @@ func fullPage() []byte {
 		if s.label != "" {
 			labels += fmt.Sprintf(",%s=%q", s.label, s.value)
 		}
-		for i := 0; s.shape == model.HistogramShape && i < 16; i++ {
+		for i := 0; s.Shape == model.HistogramShape && i < 16; i++ {
 			fmt.Fprintf(&page, "vllm:%s_bucket{%s,le=\"%d.0\"} 124.0\n", s.family, labels, 1<<i)
 		}
-		for _, suffix := range suffixes[s.shape] {
+		for _, suffix := range suffixes[s.Shape] {
 			fmt.Fprintf(&page, "vllm:%s%s{%s} 21043.0\n", s.family, suffix, labels)
 		}
 	}
-	for _, s := range names.spellings {
+	for _, s := range vocabularies[0].spellings {
 		write(s)
 	}
 	for i := 0; page.Len() < 55_000; i++ {
 		family := fmt.Sprintf("unused_family_%d", i)
 		fmt.Fprintf(&page, "# HELP vllm:%[1]s What this family counts, in a sentence.\n# TYPE vllm:%[1]s untyped\n", family)
-		write(spelling{family: family, shape: shapes[i%3]})
+		write(spelling{Spelling: engine.Spelling{Shape: shapes[i%3]}, family: family})
 	}
 	return page.Bytes()
 }

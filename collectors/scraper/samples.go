@@ -11,6 +11,7 @@ import (
 )
 
 const (
+	// maxBuckets is above those of any real histogram. It bounds the series that are passed on.
 	maxBuckets = 64
 	// maxValue is far above any real count, and keeps every sum of them finite.
 	maxValue = 1 << 63
@@ -19,61 +20,71 @@ const (
 // samples are one engine's samples by name.
 type samples map[string][]sample
 
-func (s samples) metrics(key engineKey, relayed bool) (model.Metrics, error) {
+func (s samples) metrics(key engineKey, v *vocabulary) (model.Metrics, error) {
 	metrics := model.Metrics{
-		Replica: key.replica, Rank: key.rank, Lazy: relayed,
+		Adapter: v.adapter, Replica: key.replica, Rank: key.rank,
 		Counters:   map[model.Series]float64{},
 		Gauges:     map[model.Series]float64{},
 		Histograms: map[model.Series]model.Histogram{},
 	}
-	for name, series := range s {
-		metrics.NIXL = metrics.NIXL || strings.HasPrefix(name, nixlFamilies)
-		metrics.Cache = metrics.Cache || strings.HasPrefix(name, offloadFamilies)
-		for _, sample := range series {
-			served := sample.label("model_name")
-			if served != "" && metrics.Model != "" && served != metrics.Model {
+	for _, named := range s {
+		for _, sample := range named {
+			if sample.model != "" && metrics.Model != "" && sample.model != metrics.Model {
 				return model.Metrics{}, model.Failf(model.ReasonMalformed,
 					"the page mixes engines of several models under engine=%q: name each engine's own address", key.rank)
 			}
-			metrics.Model = cmp.Or(metrics.Model, served)
+			metrics.Model = cmp.Or(metrics.Model, sample.model)
 		}
 	}
 	metrics.Model = model.CleanLabel(model.WithoutCredentials(metrics.Model))
 
-	for _, spelled := range names.spellings {
-		switch spelled.shape {
+	for _, spelled := range v.spellings {
+		switch spelled.Shape {
 		case model.CounterShape:
 			s.readNumber(spelled, metrics.Counters)
 		case model.GaugeShape:
 			s.readNumber(spelled, metrics.Gauges)
 		case model.HistogramShape:
-			if _, done := metrics.Histograms[spelled.series]; done {
+			if _, done := metrics.Histograms[spelled.Series]; done {
 				continue
 			}
-			if h, ok := s.histogram(spelled.family); ok {
-				metrics.Histograms[spelled.series] = h
+			if h, ok := s.histogram(spelled); ok {
+				metrics.Histograms[spelled.Series] = h
 			}
 		}
 	}
-	s.readCacheSize(metrics.Gauges)
+	for family, read := range v.Infos {
+		for _, info := range s[family] {
+			read(info.label, &metrics)
+		}
+	}
 	return metrics, nil
 }
 
+func (s samples) haveSign(prefix string) bool {
+	for name := range s {
+		if strings.HasPrefix(name, prefix) {
+			return true
+		}
+	}
+	return false
+}
+
 func (s samples) readNumber(spelled spelling, into map[model.Series]float64) {
-	for _, suffix := range suffixes(spelled.shape) {
-		if _, done := into[spelled.series]; done {
+	for _, suffix := range suffixes[spelled.Shape] {
+		if _, done := into[spelled.Series]; done {
 			return
 		}
-		if total, ok := s.sum(spelled.family+suffix, spelled.label, spelled.value); ok {
-			into[spelled.series] = total
+		if total, ok := s.sum(spelled, suffix); ok {
+			into[spelled.Series] = total
 		}
 	}
 }
 
-// sum adds a name's samples over the labels that kvscope does not know.
-func (s samples) sum(name, labelName, labelValue string) (total float64, found bool) {
-	for _, sample := range s[name] {
-		if sample.label(labelName) != labelValue {
+// sum adds up the samples that a spelling selects, whatever their other labels.
+func (s samples) sum(spelled spelling, suffix string) (total float64, found bool) {
+	for _, sample := range s[spelled.family+suffix] {
+		if sample.label(spelled.label) != spelled.value {
 			continue
 		}
 		if !usable(sample.value) {
@@ -85,10 +96,13 @@ func (s samples) sum(name, labelName, labelValue string) (total float64, found b
 }
 
 // histogram returns a histogram only if it is whole and consistent.
-func (s samples) histogram(family string) (model.Histogram, bool) {
-	lines := s[family+"_bucket"]
+func (s samples) histogram(spelled spelling) (model.Histogram, bool) {
+	lines := s[spelled.family+"_bucket"]
 	buckets := make([]model.Bucket, 0, min(len(lines), maxBuckets))
 	for _, sample := range lines {
+		if sample.label(spelled.label) != spelled.value {
+			continue
+		}
 		bound, err := strconv.ParseFloat(sample.label("le"), 64)
 		if err != nil || !usable(bound) && !math.IsInf(bound, 1) || !usable(sample.value) {
 			return model.Histogram{}, false
@@ -105,8 +119,8 @@ func (s samples) histogram(family string) (model.Histogram, bool) {
 		}
 	}
 
-	count, hasCount := s.sum(family+"_count", "", "")
-	sum, hasSum := s.sum(family+"_sum", "", "")
+	count, hasCount := s.sum(spelled, "_count")
+	sum, hasSum := s.sum(spelled, "_sum")
 	if !hasCount || !hasSum {
 		return model.Histogram{}, false
 	}
@@ -117,24 +131,6 @@ func (s samples) histogram(family string) (model.Histogram, bool) {
 		}
 	}
 	return h, true
-}
-
-// readCacheSize reads the settings that cache_config_info carries as labels.
-func (s samples) readCacheSize(gauges map[model.Series]float64) {
-	for _, info := range s[cacheInfoFamily] {
-		number := func(name string) float64 {
-			if n, err := strconv.ParseFloat(info.label(name), 64); err == nil && usable(n) {
-				return n
-			}
-			return 0 // such as "None"
-		}
-		if size := number("block_size"); size > 0 {
-			gauges[model.BlockTokens] = size
-		}
-		if tokens := cmp.Or(number("kv_cache_size_tokens"), number("block_size")*number("num_gpu_blocks")); tokens > 0 {
-			gauges[model.CacheTokens] = tokens
-		}
-	}
 }
 
 // usable is false for NaN, infinities and negatives: none is a count of anything.

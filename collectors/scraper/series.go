@@ -11,13 +11,18 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// series is the name and labels of a line. They stay the same from page to page, so they are parsed once.
+// series is the name and labels of a line. They stay the same from scrape to scrape, so they are parsed once.
 type series struct {
 	name   string
 	labels []labelPair
-	engine engineKey
-	// page is the number of the last page that had it.
-	page int
+	// lastScrape is the number of the last scrape that had it.
+	lastScrape int
+
+	// The rest is what the vocabulary says of its owner.
+	vocabulary *vocabulary
+	engine     engineKey
+	model      string
+	counts     bool
 }
 
 type labelPair struct{ name, value string }
@@ -31,7 +36,7 @@ func (s *series) label(name string) string {
 	return ""
 }
 
-// sample is a series with its value on one page.
+// sample is a series with its value in one scrape.
 type sample struct {
 	*series
 	value float64
@@ -41,7 +46,7 @@ type sample struct {
 type lineParser struct{ library *expfmt.TextParser }
 
 // parse returns no series for a line that has no sample.
-func (p *lineParser) parse(line []byte) (sample, *model.Failure) {
+func (p *lineParser) parse(line []byte, v *vocabulary) (sample, *model.Failure) {
 	if p.library == nil {
 		p.library = new(expfmt.NewTextParser(prommodel.UTF8Validation))
 	}
@@ -54,11 +59,15 @@ func (p *lineParser) parse(line []byte) (sample, *model.Failure) {
 	for name, family := range families {
 		if metrics := family.GetMetric(); len(metrics) > 0 {
 			metric := metrics[0]
-			s := &series{name: name, labels: make([]labelPair, len(metric.GetLabel()))}
+			s := &series{name: name, vocabulary: v, labels: make([]labelPair, len(metric.GetLabel()))}
 			for i, pair := range metric.GetLabel() {
 				s.labels[i] = labelPair{pair.GetName(), pair.GetValue()}
 			}
-			s.engine = engineOf(s)
+			if v != nil {
+				owner, counts := v.Owner(s.label)
+				s.engine = engineKey{model.CleanLabel(owner.Replica), model.CleanLabel(owner.Rank)}
+				s.model, s.counts = owner.Model, counts
+			}
 			// Without a TYPE line, every sample is untyped.
 			return sample{s, metric.GetUntyped().GetValue()}, nil
 		}

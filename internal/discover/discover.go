@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -155,7 +154,7 @@ func (s *Scanner) draftsFromProcesses(trusted []int, onlyTrusted bool) []draft {
 	isRoot := func(p *process) bool { return slices.Contains(trusted, p.pid) || !onlyTrusted && p.launcher }
 	families := map[*process][]*process{}
 	strays := map[*process][]*process{}
-	isCore := func(p *process) bool { return !onlyTrusted && strings.HasPrefix(p.title, "VLLM::EngineCore") }
+	isCore := func(p *process) bool { return !onlyTrusted && engines.Titled(p.title).Kind == engine.Core }
 	for _, p := range s.table.processes {
 		if root := s.table.topmost(p, isRoot); root != nil {
 			families[root] = append(families[root], p)
@@ -192,18 +191,14 @@ func (s *Scanner) draftsFromProcesses(trusted []int, onlyTrusted bool) []draft {
 	return drafts
 }
 
-// rayReplica finds the role in the title of a Ray Serve replica, which has its deployment's name.
-var rayReplica = regexp.MustCompile(`^ray::ServeReplica:.*\b(Prefill|Decode):`)
-
 func (s *Scanner) draftOfStray(p *process, family []*process) draft {
 	cgroups := s.process(p.pid).Cgroups()
 	d := draft{key: fmt.Sprint("/pid", p.pid), Server: Server{
 		Identity: model.Identity{Name: s.nameByPID(p.pid), PID: p.pid, Job: cgroups.SlurmJob()}, Start: p.start, Processes: listed(family),
 		Failure: model.Failf(model.ReasonNoHTTP, "no vLLM server started this engine: under Ray outside Kubernetes, name the node's metrics port with --engine"),
 	}}
-	if replica := s.table.topmost(p, func(p *process) bool { return rayReplica.MatchString(p.title) }); replica != nil {
-		role, _ := model.ParseRole(rayReplica.FindStringSubmatch(replica.title)[1])
-		d.Settings = &model.Settings{Role: role}
+	if replica := s.table.topmost(p, func(p *process) bool { return engines.Titled(p.title).Role != "" }); replica != nil {
+		d.Settings = &model.Settings{Role: engines.Titled(replica.title).Role}
 	}
 	d.placeIn(s.place(p.pid, cgroups.Pods()))
 	return d
@@ -260,9 +255,9 @@ func (s *Scanner) draftsOf(root *process, family []*process, l *launcher) []draf
 	frontEnd := []int{l.pid}
 	for _, p := range family {
 		p.inJob = base.Job != ""
-		if name, titled := strings.CutPrefix(p.title, l.command.TitlePrefix); titled && p != root {
+		if strings.HasPrefix(p.title, l.command.TitlePrefix) && p != root {
 			base.Workers = append(base.Workers, model.Worker{PID: p.pid, Title: p.title})
-			if strings.HasPrefix(name, "APIServer") {
+			if engines.Titled(p.title).Kind == engine.FrontEnd {
 				frontEnd = append(frontEnd, p.pid)
 			}
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kvscope/kvscope/internal/discover/kube"
 	"github.com/kvscope/kvscope/internal/engine"
+	"github.com/kvscope/kvscope/internal/engine/engines"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -99,7 +100,7 @@ func chooseListener(pod *kube.Pod, c *kube.Container, given engine.Listener, n i
 
 	reserves := func(other kube.Container) bool { return other.Reserves(listener.Port) }
 	switch {
-	case slices.ContainsFunc(pod.Containers, reserves), listener.Port == model.Setup{}.FirstSideChannelPort() && c.Command == nil:
+	case slices.ContainsFunc(pod.Containers, reserves), c.Command == nil && engines.IsDefaultSideChannel(listener.Port):
 		return listener, errReserved(listener.Port)
 	case listener.Port == given.Port && c.Command != nil && c.Command.OnlyLoopback:
 		return listener, model.Failf(model.ReasonHidden, "it listens only on its pod's loopback: start it with --host 0.0.0.0")

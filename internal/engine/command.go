@@ -3,6 +3,7 @@ package engine
 import (
 	"slices"
 
+	"github.com/kvscope/kvscope/internal/engine/launch"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -29,6 +30,30 @@ type Command struct {
 
 	// Argv and Environ hold only the named settings, so they may be published. They parse to the same Settings.
 	Argv, Environ []string
+}
+
+// Parse reads a launcher's arguments and environment. readFile opens the server's config file.
+func (a *Adapter) Parse(argv, environ []string, readFile func(path string) ([]byte, error)) *Command {
+	return a.describe(a.Syntax.Parse(argv, environ, readFile))
+}
+
+// ParseContainer reads the command that a container will run, or returns nil if it starts no server
+// of this engine. portSure is false if something that the spec does not show may set another port.
+func (a *Adapter) ParseContainer(container launch.Container) (command *Command, portSure bool) {
+	launched, portSure := a.Syntax.ParseContainer(container)
+	if launched == nil {
+		return nil, false
+	}
+	return a.describe(launched), portSure
+}
+
+func (a *Adapter) describe(launched *launch.Command) *Command {
+	c := a.Describe(launched)
+	c.Settings.Adapter = a.Name
+	c.Problem, c.Argv, c.Environ = launched.Problem, launched.Argv(), launched.Environ()
+	c.HidesListeners = c.HidesListeners || launched.Several
+	c.OnlyLoopback = c.OnlyLoopback || launch.IsLoopback(launched.Text(launch.FlagHost))
+	return c
 }
 
 // Listener is a place where a server serves metrics.

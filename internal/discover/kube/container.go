@@ -30,7 +30,7 @@ type Container struct {
 	StackPort int
 	Probes    []Probe
 
-	sideChannelPort int
+	sideChannels []int
 	// nvidiaGPUs is set if it asks for some.
 	nvidiaGPUs bool
 }
@@ -48,7 +48,7 @@ func (c *Container) IsEngine() bool { return c.Command != nil || c.Annotated || 
 
 // Reserves reports whether its spec shows that port may be a side channel or an event publisher.
 func (c Container) Reserves(port int) bool {
-	return port == c.sideChannelPort || c.Command != nil && c.Command.Reserves(port)
+	return slices.Contains(c.sideChannels, port) || c.Command != nil && c.Command.Reserves(port)
 }
 
 // maxContainers bounds the work that one pod can cause.
@@ -76,7 +76,7 @@ func containersOf(pod *corev1.Pod) []Container {
 		if i < maxContainers {
 			resolved := resolve(pod, spec)
 			c.Command, c.PortSure = engines.ParseContainer(resolved)
-			c.sideChannelPort = resolved.SideChannelPort()
+			c.sideChannels = engines.SideChannels(resolved.Env)
 		}
 		for _, port := range spec.Ports {
 			if cmp.Or(port.Protocol, corev1.ProtocolTCP) == corev1.ProtocolTCP {

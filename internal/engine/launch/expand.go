@@ -15,7 +15,7 @@ import (
 // Unknown stands in a text for a part that only running it would tell. No argument can hold it.
 const Unknown = "\x00"
 
-// unknownInScript takes its place inside the shell's library, which drops NUL. It is a noncharacter of Unicode.
+// unknownInScript takes the place of Unknown inside the shell's library, which drops NUL. It is a noncharacter of Unicode.
 const unknownInScript = "\uFDD0"
 
 // variables are those that are known, at least in part. The image may set any other.
@@ -114,7 +114,8 @@ func (e *expansion) Set(name string, value expand.Variable) error {
 
 func revealed(text string) string { return strings.ReplaceAll(text, unknownInScript, Unknown) }
 
-// evaluate reports whether an operation needed nothing unknown. If it did, so are the variables that it set.
+// evaluate runs an operation of the library, and reports whether all that it read was known. If not, the variables
+// that it set are forgotten. The library is given no way to run a command or to read a folder.
 func (s *script) evaluate(node syntax.Node, operation func(*expand.Config) error) bool {
 	e := &expansion{script: s}
 	cheap := true
@@ -192,14 +193,14 @@ func (s *script) forgetNamesIn(node syntax.Node) {
 	})
 }
 
-// settled replaces the parts of a word that cannot be told with an unknown, and sums with their values.
-func (s *script) settled(parts []syntax.WordPart) []syntax.WordPart {
+// resolved replaces the parts of a word that cannot be told with an unknown, and sums with their values.
+func (s *script) resolved(parts []syntax.WordPart) []syntax.WordPart {
 	parts = slices.Clone(parts)
 	for i, part := range parts {
 		switch p := part.(type) {
 		case *syntax.Lit, *syntax.SglQuoted:
 		case *syntax.DblQuoted:
-			parts[i] = &syntax.DblQuoted{Parts: s.settled(p.Parts)}
+			parts[i] = &syntax.DblQuoted{Parts: s.resolved(p.Parts)}
 		case *syntax.ArithmExp:
 			parts[i] = &syntax.Lit{Value: s.calculate(p.X)}
 		case *syntax.ParamExp:
@@ -230,7 +231,7 @@ func (s *script) literal(word *syntax.Word) string {
 	if word == nil {
 		return ""
 	}
-	text, err := expand.Literal(&expand.Config{Env: &expansion{script: s}}, &syntax.Word{Parts: s.settled(word.Parts)})
+	text, err := expand.Literal(&expand.Config{Env: &expansion{script: s}}, &syntax.Word{Parts: s.resolved(word.Parts)})
 	if err != nil {
 		return Unknown
 	}
@@ -239,7 +240,7 @@ func (s *script) literal(word *syntax.Word) string {
 
 func (s *script) fields(words ...*syntax.Word) (fields []string) {
 	for _, word := range words {
-		for field, err := range expand.FieldsSeq(&expand.Config{Env: &expansion{script: s}}, &syntax.Word{Parts: s.settled(word.Parts)}) {
+		for field, err := range expand.FieldsSeq(&expand.Config{Env: &expansion{script: s}}, &syntax.Word{Parts: s.resolved(word.Parts)}) {
 			s.budget -= len(field) + 1
 			if err != nil || s.budget < 0 {
 				fields = append(fields, Unknown)

@@ -22,12 +22,12 @@ const (
 	maxInvocations = 8
 )
 
-// Invocation is a command that starts a server, with the variables that are known then.
-type Invocation struct {
-	Argv []string
-	Env  map[string]string
-	// Background is set if the script goes on beside it, and Repeated if it is in a loop too.
-	Background, Repeated bool
+// invocation is a command that starts a server, with the variables that are known then.
+type invocation struct {
+	argv []string
+	env  map[string]string
+	// background is set if the script goes on beside it, and repeated if it is in a loop too.
+	background, repeated bool
 }
 
 // script is the state of a shell at one point of its text.
@@ -38,19 +38,20 @@ type script struct {
 	arguments          []string
 	depth              int
 	background, inLoop bool
-	*outcome
+	*walk
 }
 
-// outcome is shared by a script and all that it starts.
-type outcome struct {
+// walk is shared by a script and all its subshells.
+type walk struct {
 	isLauncher func(argv []string) bool
-	budget     int
-	found      []Invocation
+	// budget is what is left of maxScriptBytes.
+	budget int
+	found  []invocation
 }
 
-// Invocations returns the servers that a container's command may start.
-func Invocations(argv []string, env map[string]string, isLauncher func([]string) bool) []Invocation {
-	s := &script{variables: variables{}, functions: map[string]*syntax.Stmt{}, outcome: &outcome{budget: maxScriptBytes, isLauncher: isLauncher}}
+// invocations returns the servers that a container's command may start.
+func invocations(argv []string, env map[string]string, isLauncher func([]string) bool) []invocation {
+	s := &script{variables: variables{}, functions: map[string]*syntax.Stmt{}, walk: &walk{budget: maxScriptBytes, isLauncher: isLauncher}}
 	for name, value := range env {
 		s.variables[name] = scalar(value)
 	}
@@ -63,7 +64,8 @@ func Invocations(argv []string, env map[string]string, isLauncher func([]string)
 
 // fork returns a subshell, whose changes stay its own.
 func (s *script) fork() *script {
-	s.budget -= 1 + (len(s.variables)+len(s.functions))/8
+	const entriesPerByte = 8 // copying a map is cheaper than parsing text
+	s.budget -= 1 + (len(s.variables)+len(s.functions))/entriesPerByte
 	child := *s
 	child.variables, child.functions = maps.Clone(s.variables), maps.Clone(s.functions)
 	return &child
@@ -180,7 +182,8 @@ func (s *script) binary(c *syntax.BinaryCmd) {
 	}
 }
 
-// succeeds reports whether a statement is a step that scripts chain with &&, and no question.
+// succeeds reports whether a statement is a step, such as cd, that scripts chain with && and expect
+// to succeed. After any other, such as grep, the right side may or may not run.
 func succeeds(statement *syntax.Stmt) bool {
 	switch c := statement.Cmd.(type) {
 	case *syntax.DeclClause:
@@ -205,7 +208,8 @@ func (s *script) ifClause(c *syntax.IfClause) {
 	}
 }
 
-// loop takes two turns: the first finds what a turn changes, and the second the servers.
+// loop follows the body twice. The first turn forgets the variables that a turn changes, so
+// that the second finds the servers with only what holds in every turn.
 func (s *script) loop(body []*syntax.Stmt) {
 	turn := func(s *script) { s.statements(body...) }
 	before, outer := len(s.found), s.inLoop
@@ -285,7 +289,7 @@ func (s *script) execute(words []string) {
 		case assigned != nil:
 			s.variables[assigned[1]] = scalar(assigned[2])
 		case s.isLauncher(rest):
-			s.found = append(s.found, Invocation{rest, s.variables.scalars(), s.background, s.background && s.inLoop})
+			s.found = append(s.found, invocation{rest, s.variables.scalars(), s.background, s.background && s.inLoop})
 			return
 		case shells.MatchString(word):
 			if at := slices.IndexFunc(rest, scriptFlag.MatchString); at > 0 && at+1 < len(rest) {

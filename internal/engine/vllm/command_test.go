@@ -10,18 +10,19 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/kvscope/kvscope/internal/engine"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
 // parse reads a command line as a shell would. Leading NAME=value words are the
 // environment, ' stands for ", and file is the content of c.yaml.
-func parse(line, file string) *Command {
+func parse(line, file string) *engine.Command {
 	argv := strings.Split(strings.ReplaceAll(line, "'", `"`), " ")
 	var environ []string
 	for len(argv) > 0 && strings.Contains(argv[0], "=") {
 		environ, argv = append(environ, argv[0]), argv[1:]
 	}
-	return Parse(argv, environ, func(path string) ([]byte, error) {
+	return Adapter.Parse(argv, environ, func(path string) ([]byte, error) {
 		if path != "c.yaml" {
 			return nil, fs.ErrNotExist
 		}
@@ -30,14 +31,14 @@ func parse(line, file string) *Command {
 }
 
 // checkSettings also checks that the published form reads the same.
-func checkSettings(t *testing.T, command *Command, want *model.Settings) {
+func checkSettings(t *testing.T, command *engine.Command, want *model.Settings) {
 	t.Helper()
-	if diff := cmp.Diff(want, command.Settings(), cmpopts.IgnoreTypes(model.Setup{})); diff != "" {
+	if diff := cmp.Diff(want, command.Settings, cmpopts.IgnoreTypes(model.Setup{})); diff != "" {
 		t.Errorf("settings (-want +got):\n%s", diff)
 	}
-	published := Parse(command.Argv(), command.Environ(), func(string) ([]byte, error) { return nil, fs.ErrNotExist })
-	if diff := cmp.Diff(command.Settings(), published.Settings()); diff != "" {
-		t.Errorf("settings from %q (-want +got):\n%s", command.Argv(), diff)
+	published := Adapter.Parse(command.Argv, command.Environ, func(string) ([]byte, error) { return nil, fs.ErrNotExist })
+	if diff := cmp.Diff(command.Settings, published.Settings); diff != "" {
+		t.Errorf("settings from %q (-want +got):\n%s", command.Argv, diff)
 	}
 }
 
@@ -72,7 +73,7 @@ func TestIsLauncher(t *testing.T) {
 		"python":                                                   false,
 		"":                                                         false,
 	} {
-		if got := IsLauncher(strings.Fields(line)); got != want {
+		if got := syntax.IsLauncher(strings.Fields(line)); got != want {
 			t.Errorf("IsLauncher(%q) = %v", line, got)
 		}
 	}
@@ -95,7 +96,7 @@ func TestSettings(t *testing.T) {
 		"VLLM_NIXL_ABORT_REQUEST_TIMEOUT=90\n vllm serve m": func(w *s) { w.AbortTimeout = 90 * time.Second },
 		"VLLM_NIXL_ABORT_REQUEST_TIMEOUT=NaN vllm serve m":  func(*s) {},
 		// Another program may have its settings anywhere.
-		"python app.py --model m -tp 2": func(w *s) { *w = s{Model: "m", TensorParallel: 2} },
+		"python app.py --model m -tp 2": func(w *s) { *w = s{Adapter: Name, Model: "m", TensorParallel: 2} },
 	} {
 		t.Run(line, func(t *testing.T) { checkSettings(t, parse(line, ""), plain(change)) })
 	}
@@ -122,21 +123,22 @@ func TestDataParallelRanks(t *testing.T) {
 func TestListeners(t *testing.T) {
 	for _, tc := range []struct {
 		line   string
-		want   []Listener
+		want   []engine.Listener
 		reason model.Reason
 	}{
-		{line: "VLLM_PORT=5000 vllm serve m", want: []Listener{{Port: 8000}}},
-		{line: "vllm serve m --port 1 --port=8200 --ssl_certfile c.pem", want: []Listener{{Port: 8200, TLS: true}}},
-		{line: "vllm serve m --ssl-certfile= --uds None", want: []Listener{{Port: 8000}}},
-		{line: "vllm serve m --uds /run/v.sock", want: []Listener{{Port: 8000, UnixSocket: "/run/v.sock"}}},
-		{line: "vllm serve m -dp 4 -dpl 2 -dpm --port 9000", want: []Listener{{Port: 9000}, {Port: 9001}}},
-		{line: "DYN_SYSTEM_PORT=9090 python -m dynamo.vllm", want: []Listener{{Port: 9090}}},
+		{line: "VLLM_PORT=5000 vllm serve m", want: []engine.Listener{{Port: 8000}}},
+		{line: "vllm serve m --port 1 --port=8200 --ssl_certfile c.pem", want: []engine.Listener{{Port: 8200, TLS: true}}},
+		{line: "vllm serve m --ssl-certfile= --uds None", want: []engine.Listener{{Port: 8000}}},
+		{line: "vllm serve m --uds /run/v.sock", want: []engine.Listener{{Port: 8000, UnixSocket: "/run/v.sock"}}},
+		{line: "vllm serve m -dp 4 -dpl 2 -dpm --port 9000", want: []engine.Listener{{Port: 9000}, {Port: 9001}}},
+		{line: "DYN_SYSTEM_PORT=9090 python -m dynamo.vllm", want: []engine.Listener{{Port: 9090}}},
 		{line: "DYN_SYSTEM_PORT=-1 python -m dynamo.vllm", reason: model.ReasonHidden},
 		{line: "python -m dynamo.vllm --port 8000", reason: model.ReasonHidden},
 		{line: "vllm serve m --headless", reason: model.ReasonNoHTTP},
 		{line: "vllm serve m --grpc", reason: model.ReasonNoHTTP},
 	} {
-		got, failure := parse(tc.line, "").Listeners()
+		command := parse(tc.line, "")
+		got, failure := command.Listeners, command.NoListener
 		if !cmp.Equal(got, tc.want) || failure != nil && failure.Reason != tc.reason {
 			t.Errorf("%s: got %v and %#v, want %v and %q", tc.line, got, failure, tc.want, tc.reason)
 		}
@@ -145,7 +147,7 @@ func TestListeners(t *testing.T) {
 
 func TestTitlePrefix(t *testing.T) {
 	for line, want := range map[string]string{"vllm serve": "VLLM::", "VLLM_PROCESS_NAME_PREFIX=LLM vllm serve": "LLM::"} {
-		if got := parse(line, "").TitlePrefix(); got != want {
+		if got := parse(line, "").TitlePrefix; got != want {
 			t.Errorf("%s: got %q, want %q", line, got, want)
 		}
 	}
@@ -167,7 +169,7 @@ func TestNoSecretIsPublished(t *testing.T) {
 		{line: "vllm serve m --config c.yaml", file: "api-key: *SECRET"},
 	} {
 		command := parse(tc.line, tc.file)
-		if published := fmt.Sprint(command.Argv(), command.Environ(), command.Settings(), command.Problem); strings.Contains(published, "SECRET") {
+		if published := fmt.Sprint(command.Argv, command.Environ, command.Settings, command.Problem); strings.Contains(published, "SECRET") {
 			t.Errorf("%s\npublishes %s", tc.line, published)
 		}
 	}
@@ -180,13 +182,13 @@ func FuzzParse(f *testing.F) {
 	f.Add("VLLM_NIXL_ABORT_REQUEST_TIMEOUT=5 python -m dynamo.vllm --connector kvbm nixl --is-prefill-worker", "")
 	f.Fuzz(func(t *testing.T, line, file string) {
 		command := parse(line, file)
-		settings := command.Settings()
+		settings := command.Settings
 		checkSettings(t, command, settings)
 		// A recording has a line for each, and discovery pairs listeners with ranks.
-		if published := strings.Join(append(command.Argv(), command.Environ()...), " "); strings.ContainsAny(published, "\r\n\x00") {
+		if published := strings.Join(append(command.Argv, command.Environ...), " "); strings.ContainsAny(published, "\r\n\x00") {
 			t.Errorf("a line break in %q", published)
 		}
-		if listeners, _ := command.Listeners(); len(listeners) > 1 && len(listeners) != len(settings.DataParallelRanks) {
+		if listeners := command.Listeners; len(listeners) > 1 && len(listeners) != len(settings.DataParallelRanks) {
 			t.Errorf("%d listeners for the ranks %v", len(listeners), settings.DataParallelRanks)
 		}
 	})

@@ -2,14 +2,7 @@ package vllm
 
 import (
 	"cmp"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"regexp"
-	"slices"
-	"strconv"
-	"strings"
-	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
 )
@@ -48,96 +41,29 @@ var dynamoRoles = map[string]model.Role{
 	"agg":     model.RoleAggregated,
 }
 
-const (
-	// maxConnectors counts a MultiConnector too, so it also bounds their nesting.
-	maxConnectors = 32
-	maxLease      = 24 * time.Hour
-)
-
-// kvConfig is the named part of --kv-transfer-config.
-type kvConfig struct {
-	Connector    string  `json:"kv_connector,omitempty"`
-	Role         string  `json:"kv_role,omitempty"`
-	Policy       string  `json:"kv_load_failure_policy,omitempty"`
-	BufferDevice string  `json:"kv_buffer_device,omitempty"`
-	Permute      boolean `json:"enable_permute_local_kv,omitempty"`
-	Extra        struct {
-		Connectors    []kvConfig `json:"connectors,omitempty"`
-		Lease         lease      `json:"kv_lease_duration,omitempty"`
-		Bidirectional truth      `json:"bidirectional_kv_xfer,omitempty"`
-		Backends      backends   `json:"backends,omitempty"`
-		EnforceHash   *truth     `json:"enforce_handshake_compat,omitempty"`
-	} `json:"kv_connector_extra_config,omitzero"`
-}
-
-// vLLM checks no type in the extra config. These two keep only the meaning of
-// what is there, so that nothing else can be published with them.
-type (
-	lease float64
-	truth bool
-)
-
-func (l *lease) UnmarshalJSON(text []byte) error {
-	*l = lease(seconds(strings.Trim(string(text), `"`)))
-	return nil
-}
-
-// UnmarshalJSON follows Python, to which even the text "False" is true.
-func (t *truth) UnmarshalJSON(text []byte) error {
-	*t = truth(!slices.Contains([]string{"false", "null", "0", "0.0", `""`, "[]", "{}"}, string(text)))
-	return nil
-}
-
-func (c *Command) kvConfig() (kvConfig, error) {
-	var config kvConfig
-	if c.options.has(flagKVConfig) && json.Unmarshal([]byte(c.options.text(flagKVConfig)), &config) != nil {
-		return kvConfig{}, errors.New("its --kv-transfer-config is not the JSON that vLLM takes")
-	}
-	if config.count() > maxConnectors {
-		return kvConfig{}, fmt.Errorf("its --kv-transfer-config has more than %d connectors", maxConnectors)
-	}
-	return config, nil
-}
-
-func (k kvConfig) count() int {
-	n := 1
-	for _, child := range k.Extra.Connectors {
-		n += child.count()
-	}
-	return n
-}
-
-func (c *Command) namedKVConfig() string {
-	config, err := c.kvConfig()
-	if err != nil {
-		return invalid
-	}
-	return jsonText(config)
-}
-
-func (c *Command) readConnectors(settings *model.Settings) {
+func (c command) readConnectors(settings *model.Settings) {
 	config, err := c.kvConfig()
 	// Older Dynamo adds NIXL without any flag, and an unread file may add anything.
 	// A front end without local ranks need not be told of its engines' connectors.
-	showsAll := !c.dialect.Wraps && !c.options.has(flagConfig) && c.options.text(flagDPLocal) != "0"
-	settings.ConnectorsKnown = err == nil && (c.options.has(flagKVConfig) || c.options.has(flagDynamoConnect) || showsAll)
+	showsAll := !c.Program.Wraps && !c.Partial() && c.Text(flagDPLocal) != "0"
+	settings.ConnectorsKnown = err == nil && (c.Has(flagKVConfig) || c.Has(flagDynamoConnect) || showsAll)
 	addConnector(settings, config, "")
 	// As the only connector, and with a side to take, a shared cache is how prefill hands over to decode.
 	if role := model.RoleOfKVRole(config.Role); role != "" && len(settings.Connectors) == 1 && sharedCaches.MatchString(config.Connector) {
 		settings.Role, settings.Connectors[0].Kind = role, model.ConnectorUnknown
 	}
-	for _, name := range c.options[flagDynamoConnect] {
+	for _, name := range c.Options[flagDynamoConnect] {
 		if name != "none" && name != "null" {
 			addConnector(settings, kvConfig{Connector: name}, "")
 		}
 	}
 
 	switch {
-	case c.options.has(flagDynamoMode):
-		settings.Role = dynamoRoles[c.options.text(flagDynamoMode)]
-	case c.options.has(flagDynamoPrefill):
+	case c.Has(flagDynamoMode):
+		settings.Role = dynamoRoles[c.Text(flagDynamoMode)]
+	case c.Has(flagDynamoPrefill):
 		settings.Role = model.RolePrefill
-	case c.options.has(flagDynamoDecode):
+	case c.Has(flagDynamoDecode):
 		settings.Role = model.RoleDecode
 	}
 }
@@ -161,13 +87,3 @@ func addConnector(settings *model.Settings, config kvConfig, role model.Role) {
 		settings.Lease, settings.Bidirectional = duration(float64(config.Extra.Lease)), bool(config.Extra.Bidirectional)
 	}
 }
-
-// seconds is zero for anything but a positive number.
-func seconds(text string) float64 {
-	if n, err := strconv.ParseFloat(text, 64); err == nil && n > 0 {
-		return min(n, maxLease.Seconds())
-	}
-	return 0
-}
-
-func duration(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }

@@ -12,13 +12,13 @@ import (
 
 // summary has the model and port, with ? for one that is not sure, and then what else is known.
 func summary(container launch.Container) string {
-	command, sure := ParseContainer(container)
+	command, sure := Adapter.ParseContainer(container)
 	if command == nil {
 		return "none"
 	}
-	settings := command.Settings()
+	settings := command.Settings
 	text := settings.Model + " headless"
-	if listeners, _ := command.Listeners(); listeners != nil {
+	if listeners := command.Listeners; listeners != nil {
 		text = fmt.Sprint(settings.Model, ":", listeners[0].Port, map[bool]string{false: "?"}[sure])
 	}
 	if settings.Has(model.ConnectorPull) {
@@ -30,7 +30,7 @@ func summary(container launch.Container) string {
 	if settings.DataParallelRanks != nil {
 		text += fmt.Sprint(" ", settings.DataParallelRanks)
 	}
-	if command.HidesListeners() {
+	if command.HidesListeners {
 		text += " and more"
 	}
 	return text

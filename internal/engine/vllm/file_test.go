@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/kvscope/kvscope/internal/engine"
 )
 
 func TestConfigFile(t *testing.T) {
@@ -36,7 +38,7 @@ kv-transfer-config.kv_connector_extra_config.bidirectional_kv_xfer: false
 		t.Run(tc.name, func(t *testing.T) {
 			command := parse("vllm serve "+tc.args+" --config c.yaml", tc.file)
 			checkSettings(t, command, consumerSettings)
-			if got, failure := command.Listeners(); !cmp.Equal(got, []Listener{{Port: 8200}}) || command.Problem != nil {
+			if got, failure := command.Listeners, command.NoListener; !cmp.Equal(got, []engine.Listener{{Port: 8200}}) || command.Problem != nil {
 				t.Errorf("listeners %v, failure %v, problem %v", got, failure, command.Problem)
 			}
 		})
@@ -56,9 +58,9 @@ func TestUnreadSettingsAreUnknown(t *testing.T) {
 		{"--kv-transfer-config {kv_connector:", "", "not the JSON that vLLM takes"},
 	} {
 		command := parse("vllm serve m "+tc.args, tc.file)
-		if command.Problem == nil || !strings.Contains(command.Problem.Error(), tc.problem) || command.Settings().ConnectorsKnown {
-			t.Errorf("%.80s with %.80q: problem %v, settings %+v", tc.args, tc.file, command.Problem, command.Settings())
+		if command.Problem == nil || !strings.Contains(command.Problem.Error(), tc.problem) || command.Settings.ConnectorsKnown {
+			t.Errorf("%.80s with %.80q: problem %v, settings %+v", tc.args, tc.file, command.Problem, command.Settings)
 		}
-		checkSettings(t, command, command.Settings())
+		checkSettings(t, command, command.Settings)
 	}
 }

@@ -1,8 +1,6 @@
 package vllm
 
 import (
-	"encoding/json"
-	"strings"
 	"testing"
 	"time"
 )
@@ -27,30 +25,13 @@ func TestWhatVLLMTakesBeyondJSON(t *testing.T) {
 		{start + "'enable_permute_local_kv':'no'}", 0, false},
 	} {
 		command := parse("vllm serve m "+tc.args, "")
-		got := command.Settings()
+		got := command.Settings
 		if len(got.Connectors) != 1 || got.Lease != tc.lease || got.Setup.PermutesLayout != tc.permutes {
 			t.Errorf("%s: problem %v, settings %+v", tc.args, command.Problem, got)
 		}
 		checkSettings(t, command, got)
 	}
-	if got, _ := parse("vllm serve m --port 8_200", "").Listeners(); got[0].Port != 8200 {
+	if got := parse("vllm serve m --port 8_200", "").Listeners; got[0].Port != 8200 {
 		t.Errorf("got %+v", got)
 	}
-}
-
-func FuzzStandardJSON(f *testing.F) {
-	f.Add(`a "80G" \ NaN`, uint16(80))
-	f.Fuzz(func(t *testing.T, text string, size uint16) {
-		var got struct {
-			Text string
-			Size int64
-		}
-		loose := `{"Text":` + jsonText(text) + `,"Size":` + jsonText(size) + `G}`
-		if err := json.Unmarshal([]byte(standardJSON(loose)), &got); err != nil || got.Text != string([]rune(text)) || got.Size != int64(size)<<30 {
-			t.Errorf("%s gave %+v, %v", loose, got, err)
-		}
-		if json.Valid([]byte(text)) != json.Valid([]byte(standardJSON(text))) && !strings.ContainsAny(text, "kKmMgGtTN") {
-			t.Errorf("%q became %q", text, standardJSON(text))
-		}
-	})
 }

@@ -1,9 +1,9 @@
-// Package vllm is the adapter for vLLM, whether it runs by itself or under Dynamo or Ray Serve.
+// Package vllm is the adapter for vLLM 0.11 and later, whether it runs by itself or under Dynamo or Ray Serve.
 package vllm
 
 import (
 	"github.com/kvscope/kvscope/internal/engine"
-	"github.com/kvscope/kvscope/internal/engine/launch"
+	"github.com/kvscope/kvscope/internal/model"
 )
 
 // Name is the adapter's name.
@@ -13,15 +13,11 @@ const Name = "vllm"
 var Adapter = &engine.Adapter{
 	Name: Name,
 
-	IsLauncher: IsLauncher,
-	Parse: func(argv, environ []string, readFile func(string) ([]byte, error)) *engine.Command {
-		return Parse(argv, environ, readFile).describe()
-	},
-	ParseContainer: func(container launch.Container) (*engine.Command, bool) {
-		command, portSure := ParseContainer(container)
-		if command == nil {
-			return nil, false
-		}
-		return command.describe(), portSure
-	},
+	Syntax:      syntax,
+	Describe:    describe,
+	SideChannel: engine.SideChannel{Variable: envSidePort, DefaultPort: model.Setup{}.FirstSideChannelPort()},
+	Titled:      titled,
+
+	Series: series,
+	Memory: engine.Memory{Sought: "a NIXL worker", NewChain: newChain},
 }

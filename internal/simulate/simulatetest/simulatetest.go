@@ -11,7 +11,7 @@ import (
 // Metrics skips writing and parsing a page, which would take most of a long simulation's time.
 func Metrics(e *simulate.Engine) model.Metrics {
 	m := model.Metrics{
-		Model: simulate.Model, Rank: "0", NIXL: true, Cache: e.Offload,
+		Adapter: "vllm", Model: simulate.Model, Rank: "0", NIXL: true, Cache: e.Offload,
 		Counters: map[model.Series]float64{
 			model.PromptTokens: e.PromptTokens, model.LocalHitTokens: e.PrefixHits, model.GeneratedTokens: e.GenerationTokens,
 			model.PromisedTokens: e.ExternalHits, model.FailedTransfers: e.FailedTransfers,
@@ -67,7 +67,7 @@ func Settings(e *simulate.Engine, declared model.Role) *model.Settings {
 		connectors = append(connectors, offload)
 	}
 	return &model.Settings{
-		Model: simulate.Model, Role: declared, Connectors: connectors, ConnectorsKnown: true,
+		Adapter: "vllm", Model: simulate.Model, Role: declared, Connectors: connectors, ConnectorsKnown: true,
 		TensorParallel: e.Ranks, PipelineParallel: 1, DataParallel: 1,
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/kvscope/kvscope/internal/engine/engines"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -80,7 +81,7 @@ func withoutSiblings(e *model.Engine, pids []int) []int {
 		return nil
 	}
 	for _, worker := range e.Workers {
-		if rank := RankInTitle(worker.Title); rank != "" && rank != own {
+		if rank := engines.Titled(worker.Title).DataParallelRank; rank != "" && rank != own {
 			pids = slices.DeleteFunc(pids, func(pid int) bool { return pid == worker.PID })
 		}
 	}

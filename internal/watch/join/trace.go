@@ -3,7 +3,6 @@ package join
 import (
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
 
 	"github.com/kvscope/kvscope/internal/model"
@@ -33,16 +32,6 @@ func ranksDiffer(server model.Server) bool {
 	states, traces := server.State.Value, server.Trace.Value
 	return slices.ContainsFunc(states, func(s model.RankState) bool { return s.DataParallelRank != states[0].DataParallelRank }) ||
 		slices.ContainsFunc(traces, func(t model.Trace) bool { return t.DataParallelRank != traces[0].DataParallelRank })
-}
-
-var titleRank = regexp.MustCompile(`_DP(\d{1,6})(?:_|$)`)
-
-// RankInTitle returns the data-parallel rank that a process's title gives, if it gives one.
-func RankInTitle(title string) string {
-	if match := titleRank.FindStringSubmatch(title); match != nil {
-		return match[1]
-	}
-	return ""
 }
 
 func peersByAgent(ranks []model.RankState) (peers map[string]string) {

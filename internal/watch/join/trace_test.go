@@ -12,7 +12,7 @@ import (
 func TestEachDataParallelEngineGetsItsOwnTraces(t *testing.T) {
 	s := model.Server{Identity: model.Identity{Name: "s"}}
 	s.Metrics.Value = model.Page{{Rank: "0"}, {Rank: "1"}}
-	s.Trace.Value = []model.Trace{{PID: 10}, {PID: 11}, {PID: 12, DataParallelRank: RankInTitle("VLLM::Worker_DP1_TP0")}}
+	s.Trace.Value = []model.Trace{{PID: 10}, {PID: 11}, {PID: 12, DataParallelRank: "1"}}
 	s.State.Value = []model.RankState{{DataParallelRank: "1", Details: &model.ConnectorDetails{PID: 11, Agents: map[string]string{"agent": "prefill"}}}}
 
 	var got strings.Builder

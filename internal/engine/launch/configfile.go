@@ -1,4 +1,4 @@
-package vllm
+package launch
 
 import (
 	"cmp"
@@ -13,15 +13,17 @@ import (
 )
 
 // fileArguments turns the named settings of a --config file into arguments.
-// vLLM puts them before the command line's, and parses all as one.
-func fileArguments(path string, readFile func(string) ([]byte, error)) ([]string, error) {
+// The server puts them before those of its command line, and parses all as one:
+// https://github.com/vllm-project/vllm/blob/017e9f4448b700e85ee16023287b025693c72b9e/vllm/utils/argparse_utils.py#L525
+func (s *Syntax) fileArguments(path string, readFile func(string) ([]byte, error)) ([]string, error) {
 	content, err := readFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("its --config file cannot be read: %w", err)
 	}
-	// Nodes, because Python takes the repeated keys that decoding to a map refuses.
+	// Python allows repeated keys, and decoding into a Go map does not. So this decodes into nodes.
 	var document yaml.Node
-	if yaml.Unmarshal(content, &document) != nil || len(document.Content) != 1 || document.Content[0].Kind != yaml.MappingNode {
+	err = yaml.Unmarshal(content, &document)
+	if err != nil || len(document.Content) != 1 || document.Content[0].Kind != yaml.MappingNode {
 		return nil, errors.New("its --config file is not a YAML mapping") // the parser's message could quote a secret
 	}
 	if err := yamlsize.Check(&document); err != nil {
@@ -32,7 +34,7 @@ func fileArguments(path string, readFile func(string) ([]byte, error)) ([]string
 	keys, values := members(document.Content[0])
 	for _, key := range keys {
 		flag, _, _ := strings.Cut(key, ".")
-		if _, known := lookupFlag("--" + flag); known {
+		if _, known := s.flag("--" + flag); known {
 			args = append(args, arguments(key, pythonValue(values[key]))...)
 		}
 	}
@@ -69,7 +71,8 @@ func members(mapping *yaml.Node) (keys []string, values map[string]*yaml.Node) {
 	values = map[string]*yaml.Node{}
 	var add func(node *yaml.Node)
 	add = func(node *yaml.Node) {
-		if node = cmp.Or(node.Alias, node); node.Kind == yaml.SequenceNode {
+		node = cmp.Or(node.Alias, node)
+		if node.Kind == yaml.SequenceNode {
 			for _, merged := range slices.Backward(node.Content) {
 				add(merged)
 			}
@@ -99,7 +102,8 @@ var oldBooleans = map[string]bool{"yes": true, "on": true, "no": false, "off": f
 
 // pythonValue follows Python, which reads YAML 1.1, as far as JSON can hold the result.
 func pythonValue(node *yaml.Node) (value any) {
-	switch node = cmp.Or(node.Alias, node); node.Kind {
+	node = cmp.Or(node.Alias, node)
+	switch node.Kind {
 	case yaml.MappingNode:
 		object := map[string]any{}
 		keys, values := members(node)
@@ -117,7 +121,8 @@ func pythonValue(node *yaml.Node) (value any) {
 		if truth, is := oldBooleans[strings.ToLower(node.Value)]; is && node.Style == 0 {
 			return truth
 		}
-		if node.ShortTag() == "!!timestamp" || node.Decode(&value) != nil || jsonText(value) == invalid {
+		err := node.Decode(&value)
+		if err != nil || node.ShortTag() == "!!timestamp" || jsonText(value) == invalid {
 			return node.Value
 		}
 		return value

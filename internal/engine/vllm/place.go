@@ -1,25 +1,22 @@
-package connector
+package vllm
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
-	"strings"
 
-	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/proc/cpython"
 )
 
+// parallelAttributes are read of https://github.com/vllm-project/vllm/blob/017e9f4448b700e85ee16023287b025693c72b9e/vllm/config/parallel.py
 var parallelAttributes = []string{
 	"rank", "pipeline_parallel_size", "prefill_context_parallel_size",
 	"data_parallel_size", "data_parallel_rank", "data_parallel_index",
 }
 
 var (
-	titleRank   = regexp.MustCompile(`_(DP|PP|PCP|TP)(\d{1,6})`)
 	engineIDDP  = regexp.MustCompile(`_dp(\d{1,6})$`)
 	errRankless = errors.New("its NIXL worker has no tp_rank")
 )
@@ -32,36 +29,26 @@ type place struct {
 	data, pipeline, context, tensor int
 }
 
-// rank is one process's reading.
-type rank struct {
-	place
-	state   model.RankState
-	started uint64
-	pid     int
-}
-
-func titledLikeRank(title string) bool {
-	return strings.Contains(title, "Worker") || strings.Contains(title, "EngineCore")
-}
-
-// locate trusts the worker's own config before its title, which Ray replaces.
+// locate finds a worker's place. Ray replaces titles, so the worker's own config overrules its title.
 func locate(worker, parallel attributes, title string) (place, error) {
 	at := place{unused, unused, unused, unused}
 	named := map[string]*int{"DP": &at.data, "PP": &at.pipeline, "PCP": &at.context, "TP": &at.tensor}
 	if suffix := engineIDDP.FindStringSubmatch(worker["engine_id"].Text()); suffix != nil {
 		at.data, _ = strconv.Atoi(suffix[1])
 	}
-	for _, part := range titleRank.FindAllStringSubmatch(title, -1) {
-		*named[part[1]], _ = strconv.Atoi(part[2])
+	for kind, rank := range ranksIn(title) {
+		*named[kind] = rank
 	}
 
 	// The ranks of a dense model each run with a size of 1 and keep only their
-	// index, so there the config cannot tell rank 0 from no data parallelism.
+	// index, so there the config cannot tell rank 0 from no data parallelism:
+	// https://github.com/vllm-project/vllm/blob/017e9f4448b700e85ee16023287b025693c72b9e/vllm/v1/engine/core.py#L1305
 	index := cmp.Or(parallel["data_parallel_index"], parallel["data_parallel_rank"])
 	if index.Kind == cpython.Int && (count(index) > 0 || count(parallel["data_parallel_size"]) > 1) {
 		at.data = count(index)
 	}
-	// vLLM numbers its workers by pipeline stage, then context, then tensor.
+	// vLLM numbers its workers by pipeline stage, then context, then tensor:
+	// https://github.com/vllm-project/vllm/blob/017e9f4448b700e85ee16023287b025693c72b9e/vllm/distributed/parallel_state.py#L1817
 	if tensors := count(worker["world_size"]); tensors > 0 && parallel["rank"].Kind == cpython.Int {
 		group, contexts := count(parallel["rank"])/tensors, max(count(parallel["prefill_context_parallel_size"]), 1)
 		if contexts > 1 {
@@ -94,23 +81,4 @@ func (p place) names() (dataParallelRank, rank string) {
 		rank += "tp"
 	}
 	return dataParallelRank, rank + strconv.Itoa(p.tensor)
-}
-
-// arrange sorts ranks, and keeps only the oldest process of each: a forked child
-// has a copy of the connector, in which nothing is ever released.
-func arrange(ranks []rank) []model.RankState {
-	identity := func(a, b rank) int {
-		return cmp.Or(
-			cmp.Compare(a.data, b.data), cmp.Compare(a.pipeline, b.pipeline), cmp.Compare(a.context, b.context),
-			cmp.Compare(a.tensor, b.tensor), cmp.Compare(a.state.Details.EngineID, b.state.Details.EngineID))
-	}
-	slices.SortFunc(ranks, func(a, b rank) int {
-		return cmp.Or(identity(a, b), cmp.Compare(a.started, b.started), cmp.Compare(a.pid, b.pid))
-	})
-	var states []model.RankState
-	for _, r := range slices.CompactFunc(ranks, func(a, b rank) bool { return identity(a, b) == 0 }) {
-		r.state.DataParallelRank, r.state.Rank = r.names()
-		states = append(states, r.state)
-	}
-	return states
 }

@@ -1,4 +1,4 @@
-package connector
+package vllm
 
 import (
 	"cmp"
@@ -10,9 +10,8 @@ import (
 	"github.com/kvscope/kvscope/internal/proc/cpython"
 )
 
-const maxLease = 24 * time.Hour
-
-// workerAttributes are all that is read of a worker.
+// workerAttributes are all that is read of a worker:
+// https://github.com/vllm-project/vllm/blob/017e9f4448b700e85ee16023287b025693c72b9e/vllm/distributed/kv_transfer/kv_connector/v1/nixl/base_worker.py
 var workerAttributes = []string{
 	attrNIXL, attrHeld, "vllm_config",
 	"engine_id", "tp_rank", "world_size", "compat_hash", "enforce_compat_hash",
@@ -29,31 +28,30 @@ type configs struct {
 	outermost cpython.Value
 }
 
-func readConfigs(ctx context.Context, python *cpython.Process, agent, root cpython.Value) configs {
-	read := lenient{python}
-	config := read.attributes(ctx, root, "kv_transfer_config", "parallel_config")
-	transfer := read.attributes(ctx, config["kv_transfer_config"], "kv_role", "kv_load_failure_policy", "kv_connector_extra_config")
+func (c *chain) readConfigs(ctx context.Context, agent, root cpython.Value) configs {
+	config := c.attributes(ctx, root, "kv_transfer_config", "parallel_config")
+	transfer := c.attributes(ctx, config["kv_transfer_config"], "kv_role", "kv_load_failure_policy", "kv_connector_extra_config")
 	return configs{
 		agent: agent, root: root, transfer: transfer,
-		extra:     read.keys(ctx, transfer["kv_connector_extra_config"], "kv_lease_duration", "bidirectional_kv_xfer"),
-		parallel:  read.attributes(ctx, config["parallel_config"], parallelAttributes...),
-		outermost: read.path(ctx, agent, "_vllm_config", "kv_transfer_config", "kv_load_failure_policy"),
+		extra:     c.keys(ctx, transfer["kv_connector_extra_config"], "kv_lease_duration", "bidirectional_kv_xfer"),
+		parallel:  c.attributes(ctx, config["parallel_config"], parallelAttributes...),
+		outermost: c.path(ctx, agent, "_vllm_config", "kv_transfer_config", "kv_load_failure_policy"),
 	}
 }
 
-// serve reports whether they were read whole, and of these very objects.
-func (c configs) serve(agent, root cpython.Value) bool {
+// areOf reports whether they were read whole, and from these very objects.
+func (c configs) areOf(agent, root cpython.Value) bool {
 	return c.agent == agent && c.root == root && c.transfer != nil && c.extra != nil && c.parallel != nil
 }
 
-func readDetails(ctx context.Context, python *cpython.Process, worker attributes, config configs) *model.ConnectorDetails {
-	read, transfer, extra := lenient{python}, config.transfer, config.extra
+func (c *chain) readDetails(ctx context.Context, worker attributes) *model.ConnectorDetails {
+	transfer, extra := c.configs.transfer, c.configs.extra
 	details := &model.ConnectorDetails{
 		EngineID:      label(worker["engine_id"]),
 		CompatHash:    label(worker["compat_hash"]),
 		Kind:          model.ConnectorPull,
 		KVRole:        label(transfer["kv_role"]),
-		FailurePolicy: cmp.Or(label(config.outermost), label(transfer["kv_load_failure_policy"])),
+		FailurePolicy: cmp.Or(label(c.configs.outermost), label(transfer["kv_load_failure_policy"])),
 
 		TensorParallel:   count(worker["world_size"]),
 		BlockSize:        count(worker["block_size"]),
@@ -62,10 +60,10 @@ func readDetails(ctx context.Context, python *cpython.Process, worker attributes
 		AttentionBackend: label(worker["backend_name"]),
 		BufferDevice:     label(worker["kv_buffer_device"]),
 
-		Handshakes: read.size(ctx, worker["_handshake_futures"]),
-		Receiving:  read.size(ctx, worker["_recving_transfers"]),
-		Sending:    read.size(ctx, worker["_sending_transfers"]),
-		ToProcess:  read.size(ctx, worker["_reqs_to_process"]),
+		Handshakes: c.size(ctx, worker["_handshake_futures"]),
+		Receiving:  c.size(ctx, worker["_recving_transfers"]),
+		Sending:    c.size(ctx, worker["_sending_transfers"]),
+		ToProcess:  c.size(ctx, worker["_reqs_to_process"]),
 	}
 	if worker.has("_sending_transfers") {
 		details.Kind = model.ConnectorPush
@@ -75,21 +73,22 @@ func readDetails(ctx context.Context, python *cpython.Process, worker attributes
 	}
 	// These two settings came to vLLM with leases. Before that they meant nothing.
 	if worker.has("_lease_extension") {
-		details.Lease = lease(extra["kv_lease_duration"], worker["_lease_extension"])
+		details.Lease = leaseOf(extra["kv_lease_duration"], worker["_lease_extension"])
 		details.Bidirectional, _ = cmp.Or(worker["_bidirectional_kv_xfer_enabled"], extra["bidirectional_kv_xfer"]).Truth()
 	}
 	return details
 }
 
-// lease is the configured one, or else vLLM's default, of which the extension is two thirds.
-func lease(configured, extension cpython.Value) time.Duration {
+// leaseOf returns the configured lease. If there is none, it works vLLM's default out of the extension, which is two thirds of it:
+// https://github.com/vllm-project/vllm/blob/017e9f4448b700e85ee16023287b025693c72b9e/vllm/distributed/kv_transfer/kv_connector/v1/nixl/base_worker.py#L283
+func leaseOf(configured, extension cpython.Value) time.Duration {
 	seconds, ok := configured.Number()
 	if !ok {
 		seconds, _ = extension.Number()
 		seconds = math.Ceil(seconds * 3 / 2)
 	}
 	if seconds > 0 {
-		return time.Duration(min(seconds, maxLease.Seconds()) * float64(time.Second))
+		return duration(min(seconds, maxLease.Seconds()))
 	}
 	return 0
 }
@@ -102,33 +101,30 @@ func count(value cpython.Value) int {
 	return int(value.Int())
 }
 
-// lenient reads what is optional: whatever is missing or odd gives nothing.
-type lenient struct {
-	python *cpython.Process
-}
+// The methods below read what is optional: whatever is missing or odd gives nothing.
 
-func (l lenient) attributes(ctx context.Context, object cpython.Value, names ...string) attributes {
-	found, _ := l.python.Attributes(ctx, object, names...)
+func (c *chain) attributes(ctx context.Context, object cpython.Value, names ...string) attributes {
+	found, _ := c.python.Attributes(ctx, object, names...)
 	return found
 }
 
-func (l lenient) path(ctx context.Context, object cpython.Value, names ...string) cpython.Value {
+func (c *chain) path(ctx context.Context, object cpython.Value, names ...string) cpython.Value {
 	for _, name := range names {
-		object = l.attributes(ctx, object, name)[name]
+		object = c.attributes(ctx, object, name)[name]
 	}
 	return object
 }
 
-func (l lenient) keys(ctx context.Context, dict cpython.Value, keys ...string) attributes {
+func (c *chain) keys(ctx context.Context, dict cpython.Value, keys ...string) attributes {
 	if dict.Kind != cpython.Dict {
 		return nil
 	}
-	found, _ := l.python.Lookup(ctx, dict, keys...)
+	found, _ := c.python.Lookup(ctx, dict, keys...)
 	return found
 }
 
-func (l lenient) size(ctx context.Context, container cpython.Value) *int {
-	size, err := l.python.Len(ctx, container)
+func (c *chain) size(ctx context.Context, container cpython.Value) *int {
+	size, err := c.python.Len(ctx, container)
 	if err != nil {
 		return nil
 	}

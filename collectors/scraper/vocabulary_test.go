@@ -1,0 +1,50 @@
+package scraper
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/kvscope/kvscope/internal/engine"
+	"github.com/kvscope/kvscope/internal/engine/engines"
+	"github.com/kvscope/kvscope/internal/model"
+)
+
+func TestAnotherEngineNeedsOnlyItsSeries(t *testing.T) {
+	const waits = model.Series("waits")
+	other := &engine.Adapter{Name: "other", Series: engine.Series{
+		Prefixes: []string{"other:"},
+		Spellings: []engine.Spelling{
+			{Series: model.FailedTransfers, Shape: model.CounterShape, Text: "failures"},
+			{Series: waits, Shape: model.HistogramShape, Text: `stage_seconds{stage="wait"}`},
+		},
+		Owner: func(label engine.Labels) (engine.Owner, bool) {
+			return engine.Owner{Rank: label("dp")}, label("tp") == "0"
+		},
+	}}
+	before := vocabularies
+	t.Cleanup(func() { vocabularies = before })
+	vocabularies = newVocabularies(append(slices.Clone(engines.All), other))
+
+	got, err := Parse(strings.NewReader(lines(
+		`other:failures_total{dp='1',tp='0'} 3`,
+		`other:failures_total{dp='1',tp='1'} 3`,
+		`other:prompt_tokens_total{dp='1',tp='0'} 40`, // only vLLM's adapter names this one
+		`other:stage_seconds_bucket{dp='1',tp='0',stage='wait',le='1'} 2`,
+		`other:stage_seconds_count{dp='1',tp='0',stage='wait'} 4`,
+		`other:stage_seconds_sum{dp='1',tp='0',stage='wait'} 9`,
+		`other:stage_seconds_bucket{dp='1',tp='0',stage='run',le='1'} 70`,
+		`other:stage_seconds_count{dp='1',tp='0',stage='run'} 70`,
+		`other:stage_seconds_sum{dp='1',tp='0',stage='run'} 7`,
+	)))
+	want := model.Page{{
+		Adapter: "other", Rank: "1", Counters: numbers{model.FailedTransfers: 3},
+		Histograms: histograms{waits: {Count: 4, Sum: 9, Buckets: buckets(1, 2)}},
+	}}
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); err != nil || diff != "" {
+		t.Errorf("error %v (-want +got):\n%s", err, diff)
+	}
+}
