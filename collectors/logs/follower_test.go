@@ -212,6 +212,21 @@ func TestBacklogIsJumpedOverAndCounted(t *testing.T) {
 	}
 }
 
+func TestBacklogIsJumpedOverEvenIfThePollRunsOutOfTime(t *testing.T) {
+	n := newNode(t, "out.log", false)
+	n.limits.read, n.limits.backlog = 1000, 2000
+	n.add("out.log", "")
+	n.sees("")
+	text := noConnector + strings.Repeat("filler\n", 1000) + expired("last")
+	n.add("out.log", text)
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if batch, _ := n.Poll(ctx, n.now); batch.Skipped.BacklogBytes != int64(len(text)-500) {
+		t.Errorf("skipped %+v of %d bytes", batch.Skipped, len(text))
+	}
+	n.sees("lease_expired×1")
+}
+
 func TestCancelledPollLosesNothing(t *testing.T) {
 	n := newNode(t, "out.log", false)
 	n.add("out.log", noConnector)

@@ -74,13 +74,12 @@ func (t *tail) read(ctx context.Context, buffer []byte, bounds limits, now time.
 			return false, err
 		}
 	}
-	if err := t.readTo(ctx, buffer, min(size, t.offset+bounds.read)); err != nil {
-		return false, err
-	}
+	err = t.readTo(ctx, buffer, min(size, t.offset+bounds.read))
+	// A storm is skipped even if the time ran out, or a slow node would fall ever further behind.
 	if size-t.offset > bounds.backlog {
 		t.skipped.BacklogBytes += t.jump(size - bounds.read/2)
 	}
-	return t.offset >= size, nil
+	return err == nil && t.offset >= size, err
 }
 
 func (t *tail) truncated(size int64) bool {
