@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io/fs"
 	"os"
 	"slices"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/kvscope/kvscope/collectors/logs/classify"
 	"github.com/kvscope/kvscope/internal/model"
@@ -17,10 +16,12 @@ import (
 )
 
 const (
-	// A rotated file is kept open until it has been still for this long.
+	// A writer may go on with a file that has been rotated, so that is kept open until it has been still for this long.
 	replacedPatience = time.Minute
-	maxTails         = 8
-	readBytes        = 128 << 10
+	// maxTails bounds the open files: stdout and stderr, each with a few rotated ones.
+	maxTails = 8
+	// readBytes is large enough that system calls cost little beside classifying.
+	readBytes = 128 << 10
 )
 
 // readBuffers are shared, as few logs are read at the same moment.
@@ -57,8 +58,10 @@ type Follower struct {
 	tails   []*tail
 	// restarting is set while the files of the start before are read to their end.
 	restarting bool
-	// looked is set after the first Poll, and missed if that did not find the file in Path.
-	looked, missed bool
+	// polled is set after the first Poll.
+	polled bool
+	// appearedLater is set if the file in Path was not there at the first Poll, so that none of it is old.
+	appearedLater bool
 }
 
 // NewFollower returns a Follower that has opened nothing yet.
@@ -107,8 +110,9 @@ func (f *Follower) Poll(ctx context.Context, now time.Time) (model.LogBatch, *mo
 	f.classifier.SetTime(now)
 	problem := f.locate()
 	problem = cmp.Or(problem, f.reopen(now))
-	if !f.looked {
-		f.looked, f.missed = true, f.options.Path != "" && problem != nil && explainMissing(problem, "").Reason == model.ReasonNotFound
+	if !f.polled {
+		f.polled = true
+		f.appearedLater = f.options.Path != "" && problem != nil && explainMissing(problem, "").Reason == model.ReasonNotFound
 	}
 
 	buffer := readBuffers.Take()
@@ -191,7 +195,8 @@ func (f *Follower) locate() error {
 		return nil
 	case f.options.Path != "":
 		var named place
-		if named, err = f.options.locateNamed(f.engine, !f.looked); err != nil {
+		named, err = f.options.locateNamed(f.engine, !f.polled)
+		if err != nil {
 			return err
 		}
 		found = []place{named}
@@ -216,19 +221,11 @@ func sameFolder(a, b place) bool {
 	return isFolder && alsoFolder && first.path == second.path
 }
 
-// reopen looks which files are at the places now, and begins to follow the new ones.
+// reopen finds out which files are at the places now, and begins to follow the new ones.
 func (f *Follower) reopen(now time.Time) (problem error) {
 	var current []*tail
 	for _, p := range f.places {
-		if t := f.stillAt(p); t != nil {
-			current = append(current, t)
-			continue
-		}
-		o, err := p.open()
-		var t *tail
-		if err == nil {
-			t, err = f.follow(p, o, now)
-		}
+		t, err := f.tailAt(p, now)
 		if err == nil {
 			current = append(current, t)
 			continue
@@ -256,35 +253,32 @@ func (f *Follower) reopen(now time.Time) (problem error) {
 	return problem
 }
 
-// stillAt spares a descriptor its reopening, which takes a dozen system calls, while it leads to a file that is followed.
-func (f *Follower) stillAt(p place) *tail {
-	d, isDescriptor := p.(descriptor)
-	if !isDescriptor {
-		return nil
+// tailAt returns the tail of the file that is at a place now, which it makes if the file is new.
+func (f *Follower) tailAt(p place, now time.Time) (*tail, error) {
+	// Reopening takes a dozen system calls, which one stat spares a descriptor that has not moved.
+	if d, isDescriptor := p.(descriptor); isDescriptor {
+		info, _ := os.Stat(d.Path())
+		if t := f.tailOf(info); t != nil && !t.replaced {
+			t.foundAt(p)
+			return t, nil
+		}
 	}
-	info, err := os.Stat(d.Path())
-	at := slices.IndexFunc(f.tails, func(t *tail) bool { return err == nil && !t.replaced && os.SameFile(t.info, info) })
-	if at < 0 {
-		return nil
+	o, err := p.open()
+	if err != nil {
+		return nil, err
 	}
-	f.tails[at].foundAt(p)
-	return f.tails[at]
-}
-
-// follow returns the tail of an opened file, which it makes if the file is new.
-func (f *Follower) follow(p place, o opened, now time.Time) (*tail, error) {
 	info, err := o.file.Stat()
 	if err != nil {
 		o.file.Close()
 		return nil, err
 	}
-	if at := slices.IndexFunc(f.tails, func(t *tail) bool { return os.SameFile(t.info, info) }); at >= 0 {
+	if t := f.tailOf(info); t != nil {
 		o.file.Close()
-		f.tails[at].foundAt(p)
-		return f.tails[at], nil
+		t.foundAt(p)
+		return t, nil
 	}
 
-	t := &tail{place: p, file: o.file, info: info, stream: f.classifier.NewStream(), skipped: f.classifier.Skipped(), grew: now}
+	t := &tail{places: [2]place{p}, file: o.file, info: info, stream: f.classifier.NewStream(), skipped: f.classifier.Skipped(), grew: now}
 	before := slices.IndexFunc(f.tails, func(t *tail) bool { return t.isAt(p) })
 	switch {
 	case o.restarted:
@@ -293,47 +287,18 @@ func (f *Follower) follow(p place, o opened, now time.Time) (*tail, error) {
 		}
 	case before >= 0:
 		t.stream = f.tails[before].stream
-	case !f.missed:
+	case !f.appearedLater:
 		f.markOld(t, o)
 	}
 	f.tails = append(f.tails, t)
 	return t, nil
 }
 
-// markOld decides how much of a file that is seen for the first time is news.
-func (f *Follower) markOld(t *tail, o opened) {
-	// A process's start is known to a hundredth of a second, and a file's times little better.
-	const precision = 50 * time.Millisecond
-	started, now := startOf(f.engine, f.options.Now), f.options.Now()
-	earlier, young := started.Add(-precision), started.After(f.options.Since)
-	if o.timed && !started.IsZero() {
-		t.stream.NotBefore, t.foundEnd = earlier, t.info.Size()
+func (f *Follower) tailOf(info fs.FileInfo) *tail {
+	for _, t := range f.tails {
+		if os.SameFile(t.info, info) {
+			return t
+		}
 	}
-	born := birth(t.file)
-	shared := o.appended && !born.IsZero() && born.Before(earlier)
-	clockSet, reused := clockWasSet(f.options.Since, now), o.appended || o.timed
-	switch written := t.info.ModTime(); {
-	case written.Before(earlier) && !o.timed, clockSet && reused && young && written.After(now):
-		// It is all an earlier run's.
-		t.offset = t.info.Size()
-	case shared || !young:
-		t.oldEnd, t.oldHead = t.info.Size(), !shared || born.After(started.Add(-time.Hour))
-	case reused && (clockSet || born.After(now)):
-		// What an earlier run wrote may seem to be from after this one's start.
-		t.oldEnd, t.oldHead = t.info.Size(), true
-	}
-}
-
-// clockWasSet reports whether the wall clock has gone another way than the monotonic one.
-func clockWasSet(from, to time.Time) bool {
-	return (to.Round(0).Sub(from.Round(0)) - to.Sub(from)).Abs() > time.Second
-}
-
-// birth returns when a file was made, or the zero time if its filesystem does not say.
-func birth(file *os.File) time.Time {
-	var stat unix.Statx_t
-	if unix.Statx(int(file.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_BTIME, &stat) != nil || stat.Mask&unix.STATX_BTIME == 0 {
-		return time.Time{}
-	}
-	return time.Unix(stat.Btime.Sec, int64(stat.Btime.Nsec))
+	return nil
 }

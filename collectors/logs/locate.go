@@ -14,9 +14,9 @@ import (
 	"github.com/kvscope/kvscope/internal/proc"
 )
 
-// locateNamed returns the place that log= names. Only at the first look is a link
-// there taken to be the operator's; one that comes later may be the engine's.
-func (o Options) locateNamed(engine proc.Process, firstLook bool) (place, error) {
+// locateNamed returns the place that log= names. The engine may be able to write there, so only
+// a link that is there at the first poll is taken to be the operator's.
+func (o Options) locateNamed(engine proc.Process, firstPoll bool) (place, error) {
 	path := o.Path
 	info, err := os.Lstat(path)
 	if err != nil {
@@ -24,19 +24,21 @@ func (o Options) locateNamed(engine proc.Process, firstLook bool) (place, error)
 	}
 	// From outside, a link under /proc/PID/root would lead into the node's root instead.
 	inOtherRoot := strings.HasPrefix(path, filepath.Clean(o.ProcPath)+"/") && strings.Contains(path, "/root/")
-	if target, err := os.Readlink(path); err == nil && strings.Contains(target, "/") && firstLook && !inOtherRoot {
-		if path, err = filepath.EvalSymlinks(path); err != nil {
-			return nil, explainMissing(err, "mount what the link in log= points to")
+	if target, err := os.Readlink(path); err == nil && strings.Contains(target, "/") && firstPoll && !inOtherRoot {
+		path, err = filepath.EvalSymlinks(path)
+		if err == nil {
+			info, err = os.Lstat(path)
 		}
-		if info, err = os.Lstat(path); err != nil {
-			return nil, err
+		if err != nil {
+			return nil, explainMissing(err, "mount what the link in log= points to")
 		}
 	}
 	if !info.IsDir() {
 		return namedFile(path), nil
 	}
 	if starts, _ := startsIn(path); len(starts) == 0 {
-		if path, err = containerIn(path, engine); err != nil {
+		path, err = containerIn(path, engine)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/kvscope/kvscope/collectors/logs/classify"
@@ -21,20 +22,21 @@ type limits struct {
 	old int64
 }
 
+// defaultLimits let a poll read far more than an engine writes in a round, and a backlog last four polls.
 var defaultLimits = limits{read: 16 << 20, backlog: 64 << 20, old: 4 << 20}
 
 // tail reads what is added to one open file.
 type tail struct {
-	// place is where it was last found, and also where before that: stdout and stderr often share a file.
-	place, also place
-	file        *os.File
-	info        fs.FileInfo
-	stream      *classify.Stream
-	skipped     *model.LogSkips
-	offset      int64
+	// places are the last two where it was found: stdout and stderr often share a file.
+	places  [2]place
+	file    *os.File
+	info    fs.FileInfo
+	stream  *classify.Stream
+	skipped *model.LogSkips
+	offset  int64
 	// last is the text just before offset. If it changes, the file was truncated and has grown again.
 	last []byte
-	// oldEnd is where the old text ends; zero once that has been read.
+	// Old text was written before kvscope could have seen it. oldEnd is where it ends; zero once it has been read.
 	oldEnd int64
 	// foundEnd is where the file ended when it was found. What comes later is no earlier
 	// run's, whatever its time says: the clock may have been set back.
@@ -43,16 +45,17 @@ type tail struct {
 	oldHead bool
 	// replaced is set once another file is at its place. Its writer may not know yet.
 	replaced bool
-	grew     time.Time
+	// grew is when it last had new text.
+	grew time.Time
 }
 
 func (t *tail) foundAt(p place) {
-	if p != t.place {
-		t.place, t.also = p, t.place
+	if p != t.places[0] {
+		t.places = [2]place{p, t.places[0]}
 	}
 }
 
-func (t *tail) isAt(p place) bool { return (t.place == p || t.also == p) && !t.replaced }
+func (t *tail) isAt(p place) bool { return slices.Contains(t.places[:], p) && !t.replaced }
 
 // read reads what is new, and reports whether it reached the end.
 func (t *tail) read(ctx context.Context, buffer []byte, bounds limits, now time.Time) (caughtUp bool, err error) {
@@ -94,7 +97,7 @@ func (t *tail) truncated(size int64) bool {
 	return !bytes.Equal(now, t.last) && len(bytes.Trim(now, "\x00")) > 0
 }
 
-// readOld reads the start-up, whose faults last as long as the process, and the latest lines.
+// readOld reads both ends of the old text: the start-up, whose faults last as long as the process, and the latest lines.
 func (t *tail) readOld(ctx context.Context, buffer []byte, each, end int64) error {
 	t.stream.Old = true
 	defer func() { t.stream.Old = false }()
@@ -122,7 +125,7 @@ func (t *tail) jump(offset int64) int64 {
 }
 
 func (t *tail) readTo(ctx context.Context, buffer []byte, end int64) error {
-	const remembered = 256
+	const remembered = 256 // a line or two, with their times, which other text will not repeat
 	for t.offset < end {
 		if err := ctx.Err(); err != nil {
 			return err
