@@ -11,9 +11,9 @@ import (
 )
 
 // Limits on a routing table, which the engine's container may fill. Under IPVS a node has an address for each Service.
-const maxTableBytes, maxAddresses = 4 << 20, 10_000
+const maxRoutesBytes, maxAddresses = 4 << 20, 10_000
 
-var errTooLarge = fmt.Errorf("it has %d addresses or %d MiB of routes, or more", maxAddresses, maxTableBytes>>20)
+var errTooLarge = fmt.Errorf("it has %d addresses or %d MiB of routes, or more", maxAddresses, maxRoutesBytes>>20)
 
 // Addresses returns the IPv4 or the IPv6 addresses of the process's network
 // namespace. With an error, it returns those that it had come to.
@@ -31,7 +31,7 @@ func (p Process) Addresses(v4 bool) ([]netip.Addr, error) {
 	var addresses []netip.Addr
 	var leaf netip.Addr
 	seen := map[netip.Addr]bool{}
-	limited := &io.LimitedReader{R: file, N: maxTableBytes}
+	limited := &io.LimitedReader{R: file, N: maxRoutesBytes}
 	lines := bufio.NewScanner(limited)
 	for len(addresses) < maxAddresses && lines.Scan() {
 		// fib_trie has an address on one line and its routes on the next; if_inet6 begins each line with one in hex.

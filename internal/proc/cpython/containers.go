@@ -61,5 +61,10 @@ func (p *Process) readList(address uint64, limit int) ([]uint64, error) {
 	if err != nil {
 		return nil, err
 	}
-	return readStructs[uint64](p.memory, list.word(listItems), min(list.word(objectSize), uint64(limit)))
+	items, err := p.memory.read(list.word(listItems), min(list.word(objectSize), uint64(limit))*wordSize)
+	var pointers []uint64
+	for item := range slices.Chunk(items, wordSize) {
+		pointers = append(pointers, item.word(0))
+	}
+	return pointers, err
 }

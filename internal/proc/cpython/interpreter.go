@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/kvscope/kvscope/internal/proc"
 )
 
 // Version is sys.hexversion.
@@ -100,16 +102,16 @@ func (p *Process) findSymbols(images []image) (map[string]uint64, error) {
 		if strings.HasPrefix(strings.TrimPrefix(image.name, "lib"), "pypy") {
 			return nil, unsupported("%s is PyPy", image.name)
 		}
-		table, err := readSymbolTable(p.memory, image.header)
+		table := readSymbolTable(p.memory, image.header)
 		for _, name := range wantedSymbols {
-			if err == nil && symbols[name] == 0 {
-				symbols[name], err = table.lookup(name)
+			if symbols[name] == 0 {
+				symbols[name] = table.lookup(name)
 			}
 		}
-		switch {
-		case errors.Is(err, errForeignELF) && namedLikePython(image.name):
+		switch err := table.Err; {
+		case errors.Is(err, proc.ErrForeignELF) && namedLikePython(image.name):
 			return nil, unsupported("%s is %v", image.name, err)
-		case errors.Is(err, errForeignELF), errors.Is(err, ErrCorrupt):
+		case errors.Is(err, proc.ErrForeignELF), errors.Is(err, proc.ErrMalformedELF), errors.Is(err, ErrCorrupt):
 			// Another kind of program, or a library that is still being loaded.
 		case err != nil:
 			return nil, err

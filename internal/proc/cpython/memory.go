@@ -78,6 +78,15 @@ func (m *memory) read(address, size uint64) (block, error) {
 	return data, err
 }
 
+// ReadAt makes the memory an io.ReaderAt.
+func (m *memory) ReadAt(buffer []byte, address int64) (int, error) {
+	data, err := m.read(uint64(address), uint64(len(buffer)))
+	if err != nil {
+		return 0, err
+	}
+	return copy(buffer, data), nil
+}
+
 func (m *memory) word(address uint64) (uint64, error) {
 	data, err := m.read(address, wordSize)
 	if err != nil {

@@ -1,175 +1,123 @@
 package cpython
 
 import (
-	"bytes"
 	"debug/elf"
-	"encoding/binary"
-	"errors"
 	"slices"
+
+	"github.com/kvscope/kvscope/internal/proc"
 )
 
-const (
-	maxSegments, maxDynamicTags = 64, 1024
-	maxHashChain                = 256
-)
-
-var errForeignELF = errors.New("not a 64-bit little-endian program")
+// Bounds on an image's dynamic section and on one bucket of its hash table, which both have a few dozen entries.
+const maxDynamicTags, maxHashChain = 1024, 256
 
 // symbolTable is an image's dynamic symbols, as the dynamic linker sees them in
 // memory. They survive stripping, and the file's deletion or replacement.
 type symbolTable struct {
-	memory *memory
+	*proc.ELF
 	// bias is what loading added to the addresses in the file.
 	bias              uint64
 	symbols, names    uint64
 	gnuHash, sysvHash uint64
 }
 
-func readSymbolTable(m *memory, address uint64) (*symbolTable, error) {
-	headers, err := readStructs[elf.Header64](m, address, 1)
-	if err != nil {
-		return nil, err
-	}
-	header := headers[0]
-	if !bytes.HasPrefix(header.Ident[:], []byte(elf.ELFMAG)) {
-		return nil, corrupt("no ELF header at %#x", address)
-	}
-	if elf.Class(header.Ident[elf.EI_CLASS]) != elf.ELFCLASS64 || elf.Data(header.Ident[elf.EI_DATA]) != elf.ELFDATA2LSB {
-		return nil, errForeignELF
-	}
-	segments, err := readStructs[elf.Prog64](m, address+header.Phoff, min(uint64(header.Phnum), maxSegments))
-	if err != nil {
-		return nil, err
-	}
+func readSymbolTable(m *memory, address uint64) *symbolTable {
+	t := &symbolTable{ELF: proc.ReadELF(m, address)}
 	first := func(kind elf.ProgType) int {
-		return slices.IndexFunc(segments, func(s elf.Prog64) bool { return elf.ProgType(s.Type) == kind })
+		return slices.IndexFunc(t.Segments, func(s elf.Prog64) bool { return elf.ProgType(s.Type) == kind })
 	}
 	load, dynamic := first(elf.PT_LOAD), first(elf.PT_DYNAMIC)
 	if load < 0 || dynamic < 0 {
-		return nil, corrupt("no dynamic section")
+		t.Fail("no dynamic section")
+		return t
 	}
 
 	// The header is at file offset 0, so this needs no page size.
-	table := &symbolTable{memory: m, bias: address - (segments[load].Vaddr - segments[load].Off)}
-	count := min(segments[dynamic].Memsz/(2*wordSize), maxDynamicTags)
-	tags, err := readStructs[elf.Dyn64](m, table.bias+segments[dynamic].Vaddr, count)
-	if err != nil {
-		return nil, err
-	}
+	t.bias = address - (t.Segments[load].Vaddr - t.Segments[load].Off)
 	fields := map[elf.DynTag]*uint64{
-		elf.DT_SYMTAB: &table.symbols, elf.DT_STRTAB: &table.names,
-		elf.DT_GNU_HASH: &table.gnuHash, elf.DT_HASH: &table.sysvHash,
+		elf.DT_SYMTAB: &t.symbols, elf.DT_STRTAB: &t.names,
+		elf.DT_GNU_HASH: &t.gnuHash, elf.DT_HASH: &t.sysvHash,
 	}
-	for _, tag := range tags {
+	count := min(t.Segments[dynamic].Memsz/(2*wordSize), maxDynamicTags)
+	for _, tag := range proc.ReadTable[elf.Dyn64](t.ELF, t.bias+t.Segments[dynamic].Vaddr, count) {
 		if elf.DynTag(tag.Tag) == elf.DT_NULL {
 			break
 		}
+		// glibc relocates the addresses in place; musl does not.
+		if tag.Val < address {
+			tag.Val += t.bias
+		}
 		if field := fields[elf.DynTag(tag.Tag)]; field != nil {
-			// glibc relocates these in place; musl does not.
-			if *field = tag.Val; tag.Val < address {
-				*field += table.bias
-			}
+			*field = tag.Val
 		}
 	}
-	return table, nil
+	return t
 }
 
-// lookup returns the address of a symbol, or zero if the image does not define it.
-func (t *symbolTable) lookup(name string) (uint64, error) {
+// lookup returns the address of a symbol, or zero if the image does not define it or cannot be read.
+func (t *symbolTable) lookup(name string) uint64 {
 	chain := t.gnuChain
 	if t.gnuHash == 0 {
 		chain = t.sysvChain
 	}
-	candidates, err := chain(name)
-	if err != nil {
-		return 0, err
-	}
-	for _, index := range candidates {
-		symbols, err := readStructs[elf.Sym64](t.memory, t.symbols+uint64(index)*elf.Sym64Size, 1)
-		if err != nil {
-			return 0, err
-		}
-		if elf.SectionIndex(symbols[0].Shndx) == elf.SHN_UNDEF {
+	for _, index := range chain(name) {
+		symbol := proc.ReadValue[elf.Sym64](t.ELF, t.symbols+uint64(index)*elf.Sym64Size)
+		if elf.SectionIndex(symbol.Shndx) == elf.SHN_UNDEF {
 			continue
 		}
-		text, err := t.memory.read(t.names+uint64(symbols[0].Name), uint64(len(name))+1)
-		if err != nil {
-			return 0, err
-		}
-		if string(text) == name+"\x00" {
-			return t.bias + symbols[0].Value, nil
+		if text := proc.ReadTable[byte](t.ELF, t.names+uint64(symbol.Name), uint64(len(name))+1); string(text) == name+"\x00" {
+			return t.bias + symbol.Value
 		}
 	}
-	return 0, nil
+	return 0
 }
 
-// gnuChain returns the indexes of the symbols that hash like name.
-func (t *symbolTable) gnuChain(name string) ([]uint32, error) {
+// gnuChain returns the indexes of the symbols that hash like name. The table is a header
+// of four numbers, a Bloom filter, the buckets, and a hash for each symbol, odd at a chain's end.
+func (t *symbolTable) gnuChain(name string) (candidates []uint32) {
+	const headerSize = 16
 	hash := uint32(5381)
 	for _, c := range []byte(name) {
 		hash = hash*33 + uint32(c)
 	}
-	header, err := t.memory.read(t.gnuHash, 16)
-	if err != nil || header.half(0) == 0 {
-		return nil, err
+	bucketCount, firstHashed, filterWords := t.element(t.gnuHash, 0), t.element(t.gnuHash, 1), t.element(t.gnuHash, 2)
+	if bucketCount == 0 {
+		return nil
 	}
-	bucketCount, firstHashed, filterWords := header.half(0), header.half(4), header.half(8)
-	buckets := t.gnuHash + 16 + uint64(filterWords)*wordSize
-	index, err := t.element(buckets, hash%bucketCount)
-	if err != nil || index == 0 {
-		return nil, err
-	}
-	var candidates []uint32
-	for i := range uint32(maxHashChain) {
-		link, err := t.element(buckets+4*uint64(bucketCount), index+i-firstHashed)
-		if err != nil {
-			return nil, err
-		}
+	buckets := t.gnuHash + headerSize + uint64(filterWords)*wordSize
+	first := t.element(buckets, hash%bucketCount)
+	for index := first; first != 0 && index-first < maxHashChain; index++ {
+		link := t.element(buckets+4*uint64(bucketCount), index-firstHashed)
 		if link|1 == hash|1 {
-			candidates = append(candidates, index+i)
+			candidates = append(candidates, index)
 		}
 		if link&1 != 0 {
 			break
 		}
 	}
-	return candidates, nil
+	return candidates
 }
 
-// sysvChain is gnuChain for the older kind of table.
-func (t *symbolTable) sysvChain(name string) ([]uint32, error) {
+// sysvChain is gnuChain for the older table: two counts, the buckets, and each symbol's successor.
+func (t *symbolTable) sysvChain(name string) (candidates []uint32) {
+	const headerSize = 8
 	var hash uint32
 	for _, c := range []byte(name) {
 		hash = hash<<4 + uint32(c)
 		hash = (hash ^ hash>>24&0xf0) & 0x0fffffff
 	}
-	bucketCount, err := t.element(t.sysvHash, 0)
-	if err != nil || bucketCount == 0 {
-		return nil, err
+	bucketCount := t.element(t.sysvHash, 0)
+	if bucketCount == 0 {
+		return nil
 	}
-	buckets := t.sysvHash + 8
-	var candidates []uint32
-	index, err := t.element(buckets, hash%bucketCount)
-	for err == nil && index != 0 && len(candidates) < maxHashChain {
+	buckets := t.sysvHash + headerSize
+	index := t.element(buckets, hash%bucketCount)
+	for index != 0 && len(candidates) < maxHashChain {
 		candidates = append(candidates, index)
-		index, err = t.element(buckets+4*uint64(bucketCount), index)
+		index = t.element(buckets+4*uint64(bucketCount), index)
 	}
-	return candidates, err
+	return candidates
 }
 
-func (t *symbolTable) element(array uint64, index uint32) (uint32, error) {
-	data, err := t.memory.read(array+4*uint64(index), 4)
-	if err != nil {
-		return 0, err
-	}
-	return data.half(0), nil
-}
-
-func readStructs[T any](m *memory, address, count uint64) ([]T, error) {
-	structs := make([]T, count)
-	data, err := m.read(address, uint64(binary.Size(structs)))
-	if err != nil {
-		return nil, err
-	}
-	_, err = binary.Decode(data, binary.LittleEndian, structs)
-	return structs, err
+func (t *symbolTable) element(array uint64, index uint32) uint32 {
+	return proc.ReadValue[uint32](t.ELF, array+4*uint64(index))
 }
