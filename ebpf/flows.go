@@ -55,7 +55,8 @@ func (s *session) readFlows(open map[bpfFlowKey]waiting) ([]model.Flow, error) {
 			s.flowCount--
 		default:
 			flow := flowOf(key, counted)
-			if flow.Open = w.count; w.count > 0 {
+			if w.count > 0 {
+				flow.Open = w.count
 				flow.OldestOpen = age(w.since)
 			}
 			flows = append(flows, flow)
@@ -100,14 +101,15 @@ func agentName(key bpfFlowKey) string {
 	return name
 }
 
-// batches are the buffers in which one kind of table is read.
-type batches[Key, Value any] struct {
-	bufferpool.Slot[batch[Key, Value]]
-}
+// batchEntries is enough to read a usual table in one system call.
+const batchEntries = 64
 
-type batch[Key, Value any] struct {
-	keys   [64]Key
-	values [64]Value
+// batches keep the buffer in which one kind of table is read.
+type batches[Key, Value any] struct {
+	bufferpool.Slot[struct {
+		keys   [batchEntries]Key
+		values [batchEntries]Value
+	}]
 }
 
 var (

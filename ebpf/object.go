@@ -10,6 +10,7 @@ import (
 	"github.com/kvscope/kvscope/internal/proc"
 )
 
+// maxUnknownOverloads bounds what is reported of one library, which chooses its own symbols.
 const maxUnknownOverloads = 4
 
 // object is an open library, with the places in it that can be probed.
@@ -88,7 +89,7 @@ func closeObjects(objects []*object) {
 	}
 }
 
-// offers reports whether there is a place for the program.
+// offers reports whether any of the objects has a function that the program is put on.
 func offers(objects []*object, program string) bool {
 	i := slices.IndexFunc(transferProbes, func(p probe) bool { return p.program == program })
 	return slices.ContainsFunc(objects, func(o *object) bool { return len(o.sites(transferProbes[i])) > 0 })

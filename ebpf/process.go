@@ -30,9 +30,9 @@ type process struct {
 	code     string
 	searched time.Time
 	err      error
-	// matters is set when the process is known to use NIXL.
-	matters bool
-	session *session
+	// usesNIXL is set if it is known to be a rank, whose failure is then the whole server's.
+	usesNIXL bool
+	session  *session
 }
 
 // read returns neither a trace nor an error for a process that does not use NIXL.
@@ -101,7 +101,8 @@ func (p *process) search() error {
 	if p.session != nil && !p.session.stillIn(mapped) {
 		p.detach()
 	}
-	if p.matters = slices.ContainsFunc(mapped, func(l library) bool { return l.kind == coreLibrary }); !p.matters {
+	p.usesNIXL = slices.ContainsFunc(mapped, func(l library) bool { return l.kind == coreLibrary })
+	if !p.usesNIXL {
 		return nil
 	}
 
@@ -115,7 +116,8 @@ func (p *process) search() error {
 	}
 	all := slices.Concat(held, added)
 	if p.session == nil {
-		if err := p.begin(mapped, all); p.session == nil {
+		err := p.begin(mapped, all)
+		if p.session == nil {
 			closeObjects(added)
 			return err
 		}
@@ -136,7 +138,7 @@ func (p *process) begin(mapped []library, objects []*object) error {
 	}
 	if err := checkTraceable(mapped, objects); err != nil {
 		// Only a process with a backend for transfers between engines is a rank.
-		p.matters = slices.ContainsFunc(mapped, library.tracedBackend)
+		p.usesNIXL = slices.ContainsFunc(mapped, library.tracedBackend)
 		return err
 	}
 	pid, ok := p.LocalPID()

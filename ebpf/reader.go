@@ -32,7 +32,7 @@ func (r *Reader) Read(ctx context.Context, processes []model.Worker) ([]model.Tr
 	r.keepOnly(processes)
 
 	var traces []model.Trace
-	// doubt is about a process that is not known to matter.
+	// doubt is about a process that is not known to use NIXL.
 	var failure, doubt *model.Failure
 	for _, worker := range processes {
 		if ctx.Err() != nil {
@@ -43,11 +43,12 @@ func (r *Reader) Read(ctx context.Context, processes []model.Worker) ([]model.Tr
 			p = &process{tracer: r.tracer, Process: proc.Process{Mount: r.tracer.options.ProcPath, PID: worker.PID}}
 			r.processes[worker.PID] = p
 		}
-		switch trace, err := p.read(); {
+		trace, err := p.read()
+		switch {
 		case trace != nil:
 			traces = append(traces, *trace)
 		case err == nil, errors.Is(err, errGone):
-		case p.matters:
+		case p.usesNIXL:
 			failure = cmp.Or(failure, failureOf(worker, err))
 		default:
 			doubt = cmp.Or(doubt, failureOf(worker, err))
@@ -72,7 +73,7 @@ func (r *Reader) Close() {
 	defer r.mutex.Unlock()
 	r.keepOnly(nil)
 	r.processes = nil
-	r.tracer.forget(r)
+	r.tracer.readers.Delete(r)
 }
 
 func (r *Reader) keepOnly(processes []model.Worker) {

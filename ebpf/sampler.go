@@ -17,7 +17,7 @@ import (
 const longestWindow = 10 * time.Second
 
 // sampler runs the windows in which UCX's transports are probed. They are hit
-// for every descriptor, or more often, which is too dear to leave on.
+// for every descriptor, or more often, which is too costly to leave on.
 type sampler struct {
 	running sync.WaitGroup
 	cancel  context.CancelFunc
@@ -85,7 +85,8 @@ func (s *session) runWindow(ctx context.Context, objects []*object) error {
 		}
 	}()
 	for _, transport := range slices.Backward(s.busiestFirst()) {
-		if links[transport], err = s.attach(transportProbes[transport], objects); err != nil {
+		links[transport], err = s.attach(transportProbes[transport], objects)
+		if err != nil {
 			return err
 		}
 	}

@@ -64,7 +64,7 @@ func load(m method, returnProbes bool) (*cilium.Collection, error) {
 			return nil, err
 		}
 	}
-	// The other peers must have their place before the table fills.
+	// Peers that find the table full are counted under the empty name, so its two flows are made first.
 	spec.Maps[bpfMapFlows].Contents = []cilium.MapKV{
 		{Key: bpfFlowKey{}, Value: bpfFlow{}},
 		{Key: bpfFlowKey{Write: 1}, Value: bpfFlow{}},
@@ -80,7 +80,8 @@ func (s *session) add(objects []*object) error {
 			continue
 		}
 		links, err := s.attach(p, objects)
-		if s.links = append(s.links, links...); err != nil {
+		s.links = append(s.links, links...)
+		if err != nil {
 			return err
 		}
 	}
@@ -93,7 +94,8 @@ func (s *session) attach(p probe, objects []*object) ([]link.Link, error) {
 	for _, o := range objects {
 		if offsets := o.sites(p); len(offsets) > 0 {
 			links, err := s.method.attach(s.loaded.Programs[p.program], proc.PathOf(o.file), offsets, s.pid, p.onReturn)
-			if all = append(all, links...); err != nil {
+			all = append(all, links...)
+			if err != nil {
 				return all, err
 			}
 		}

@@ -6,6 +6,9 @@ import (
 )
 
 // Parts of mangled names. A name spells out the arguments, so only a whole one is matched.
+// The agent's functions are declared in https://github.com/ai-dynamo/nixl/blob/v1.4.0/src/api/cpp/nixl.h,
+// and a backend's in https://github.com/ai-dynamo/nixl/blob/v1.4.0/src/plugins/ucx/ucx_backend.h.
+// The makeXferReq that takes spans came after that release.
 const (
 	cxxString  = "NSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"
 	cxxRequest = "RP12nixlXferReqHPK21nixlAgentOptionalArgs"

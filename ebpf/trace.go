@@ -8,6 +8,7 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
+// maxUnknownBytes leaves a note room for a mangled name.
 const maxUnknownBytes = 400
 
 var dropNames = [bpfDropDROPS]string{
@@ -30,7 +31,8 @@ var transportNames = [bpfTransportVIAS]model.Transport{
 	bpfTransportVIA_RDMA:          model.TransportRDMA,
 }
 
-// statusNames are by negated status.
+// statusNames are by the negated nixl_status_t of
+// https://github.com/ai-dynamo/nixl/blob/v1.4.0/src/api/cpp/nixl_types.h.
 var statusNames = [len(bpfTotals{}.Errors)]string{
 	"other", "not_posted", "invalid_param", "backend", "not_found", "mismatch", "not_allowed", "repost_active",
 	"unknown", "not_supported", "remote_disconnect", "canceled", "no_telemetry", "other", "other", "other",
