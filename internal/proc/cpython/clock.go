@@ -13,7 +13,8 @@ import (
 )
 
 // Monotonic returns what time.monotonic() and time.perf_counter() give in the
-// process now. It and the caller may each be in a time namespace.
+// process now. It and the caller may each be in a time namespace:
+// https://man7.org/linux/man-pages/man7/time_namespaces.7.html.
 func (p *Process) Monotonic() (time.Duration, error) {
 	// Only a process with one thread can change its namespace, and no offset ever changes.
 	if time.Since(p.clockRead) > maxMapAge {
@@ -33,9 +34,10 @@ func (p *Process) clockOffset() (time.Duration, error) {
 	// A procfs has a "self" only for the processes of its PID namespace.
 	self, err := os.OpenRoot(filepath.Join(p.procPath, "self"))
 	if err != nil {
-		if self, err = os.OpenRoot("/proc/self"); err != nil {
-			return 0, err
-		}
+		self, err = os.OpenRoot("/proc/self")
+	}
+	if err != nil {
+		return 0, err
 	}
 	defer self.Close()
 

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"slices"
 	"strings"
 )
 
@@ -15,7 +16,8 @@ const (
 	// objectPrefix is read of every object. It holds any number, and a request id with its text.
 	objectPrefix = 128
 
-	digitSize, digitBits = 4, 30
+	// An int64 takes up to maxDigits.
+	digitSize, digitBits, maxDigits = 4, 30, 3
 )
 
 // decode reads objects in a batch. One that is malformed costs only its own Value.
@@ -74,6 +76,9 @@ func (p *Process) decodeBytes(address uint64, object block) (Value, error) {
 	return Value{Kind: Bytes, text: string(data)}, err
 }
 
+// decodeInt reads digits of 30 bits. Up to 3.11 their count is ob_size, negated for a negative number.
+// From 3.12 it is above three bits of lv_tag, whose lowest two give the sign:
+// https://github.com/python/cpython/blob/v3.14.8/Include/cpython/longintrepr.h.
 func (p *Process) decodeInt(kind Kind, object block) (Value, error) {
 	if len(object) < intDigits {
 		return Value{}, ErrCorrupt
@@ -85,7 +90,7 @@ func (p *Process) decodeInt(kind Kind, object block) (Value, error) {
 	} else if negative {
 		digits = -size
 	}
-	if digits > 3 {
+	if digits > maxDigits {
 		return Value{Kind: Other}, nil
 	}
 	if uint64(len(object)) < intDigits+digits*digitSize {
@@ -104,13 +109,14 @@ func (p *Process) decodeInt(kind Kind, object block) (Value, error) {
 	return Value{Kind: kind, bits: magnitude}, nil
 }
 
+// decodeStr reads the forms of https://github.com/python/cpython/blob/v3.14.8/Include/cpython/unicodeobject.h.
 func (p *Process) decodeStr(address uint64, object block) (Value, error) {
 	const compactBit, asciiBit = 1 << 5, 1 << 6
 	if uint64(len(object)) < p.layout.asciiSize {
 		return Value{}, ErrCorrupt
 	}
 	length, state := object.word(strLength), object[strState]
-	width := uint64(state >> 2 & 7)
+	width := uint64(state >> 2 & 7) // state.kind
 	if int64(length) < 0 || width != 1 && width != 2 && width != 4 {
 		return Value{}, ErrCorrupt
 	}
@@ -119,7 +125,8 @@ func (p *Process) decodeStr(address uint64, object block) (Value, error) {
 	start, size := address+p.layout.compactSize, min(length, MaxText)*width
 	if state&compactBit == 0 {
 		// An instance of a subclass has a pointer in the place of its text.
-		if start, err = p.memory.word(start); err != nil {
+		start, err = p.memory.word(start)
+		if err != nil {
 			return Value{}, err
 		}
 	} else if state&asciiBit != 0 {
@@ -128,7 +135,10 @@ func (p *Process) decodeStr(address uint64, object block) (Value, error) {
 	var data block
 	if offset := start - address; offset < objectPrefix && offset+size <= uint64(len(object)) {
 		data = object[offset : offset+size]
-	} else if data, err = p.memory.read(start, size); err != nil {
+	} else {
+		data, err = p.memory.read(start, size)
+	}
+	if err != nil {
 		return Value{}, err
 	}
 
@@ -136,9 +146,9 @@ func (p *Process) decodeStr(address uint64, object block) (Value, error) {
 		return Value{Kind: Str, text: string(data)}, nil
 	}
 	var text strings.Builder
-	for ; len(data) > 0; data = data[width:] {
+	for unit := range slices.Chunk(data, int(width)) {
 		var point [4]byte
-		copy(point[:], data[:width])
+		copy(point[:], unit)
 		text.WriteRune(rune(binary.LittleEndian.Uint32(point[:])))
 	}
 	return Value{Kind: Str, text: text.String()}, nil

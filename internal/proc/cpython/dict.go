@@ -19,10 +19,12 @@ type Contents struct {
 // Contents reads the first entries of a dict, up to limit. If the dict is never
 // left alone for as long as that takes, it settles for fewer of them.
 func (p *Process) Contents(ctx context.Context, dict Value, limit int) (Contents, error) {
+	// After fullAttempts the limit halves at each, down to what is read between two steps of an engine.
 	const fullAttempts, fewest = 5, 256
 	attempts := 0
 	return retry(ctx, p, func() (Contents, error) {
-		if attempts++; attempts > fullAttempts && limit > fewest {
+		attempts++
+		if attempts > fullAttempts && limit > fewest {
 			limit = max(limit/2, fewest)
 		}
 		return p.tryContents(ctx, dict.address, limit)

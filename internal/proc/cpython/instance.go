@@ -40,7 +40,8 @@ func (p *Process) readInstance(address uint64) (table, error) {
 	return p.readSplit(shared, values)
 }
 
-// findStorage returns an instance's dict, or else its bare values, or neither.
+// findStorage returns an instance's dict, or else its bare values, or neither. See MANAGED_DICT_OFFSET and
+// _PyObject_InlineValues in https://github.com/python/cpython/blob/v3.14.8/Include/internal/pycore_object.h.
 func (p *Process) findStorage(address uint64, class typeInfo) (dict, values uint64, err error) {
 	const (
 		dictBefore, valuesBefore = 3 * wordSize, 4 * wordSize
@@ -60,7 +61,8 @@ func (p *Process) findStorage(address uint64, class typeInfo) (dict, values uint
 			return 0, values, err
 		}
 	}
-	if dict, err = p.memory.word(address - dictBefore); err != nil {
+	dict, err = p.memory.word(address - dictBefore)
+	if err != nil {
 		return 0, 0, err
 	}
 	switch {

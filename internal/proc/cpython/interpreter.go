@@ -63,7 +63,8 @@ func (p *Process) identify(ctx context.Context, images []image) error {
 	default:
 		return unsupported("%s is older than 3.10", images[len(images)-1].name)
 	}
-	if p.layout, err = layoutOf(p.version); err != nil {
+	p.layout, err = layoutOf(p.version)
+	if err != nil {
 		return err
 	}
 	if symbols["_Py_NegativeRefcount"] != 0 {

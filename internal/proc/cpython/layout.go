@@ -25,7 +25,7 @@ const (
 	typeDictOffset = 288 // PyTypeObject.tp_dictoffset
 )
 
-// Bits of tp_flags.
+// Bits of tp_flags: https://github.com/python/cpython/blob/v3.14.8/Include/object.h.
 const (
 	flagInlineValues = 1 << 2
 	flagManagedDict  = 1 << 4
@@ -98,7 +98,8 @@ var layouts = map[uint8]layout{
 	},
 }
 
-// The start of _Py_DebugOffsets, with which _PyRuntime begins from 3.13.
+// The start of _Py_DebugOffsets, with which _PyRuntime begins from 3.13:
+// https://github.com/python/cpython/blob/v3.14.8/Include/internal/pycore_debug_offsets.h.
 const (
 	debugCookie       = "xdebugpy"
 	debugVersion      = 8

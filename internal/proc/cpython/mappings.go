@@ -61,7 +61,7 @@ func parseMappings(maps io.Reader) ([]proc.Mapping, error) {
 // pythonImages returns the program and then whatever is named like an
 // interpreter: the order in which the dynamic linker looks for a symbol.
 func pythonImages(mappings []proc.Mapping, program string) []image {
-	const maxImages = 8
+	const maxImages = 8 // a process has one or two, but may map any number of files with such names
 	var images []image
 	for i, m := range mappings {
 		name := path.Base(m.Path)
@@ -71,9 +71,9 @@ func pythonImages(mappings []proc.Mapping, program string) []image {
 		}
 		// A file can be mapped as data elsewhere too, so go back from its code.
 		found := image{file: m.File, name: name}
-		for ; i >= 0 && mappings[i].File == m.File; i-- {
-			if mappings[i].Offset == 0 {
-				found.header = mappings[i].Start
+		for j := i; j >= 0 && mappings[j].File == m.File; j-- {
+			if mappings[j].Offset == 0 {
+				found.header = mappings[j].Start
 			}
 		}
 		if m.Path == program {

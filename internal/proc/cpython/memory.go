@@ -29,7 +29,7 @@ type memory struct {
 	regions []region
 	remap   func() ([]region, error)
 	mapped  time.Time
-	// mayRemap allows one new look at the map in each attempt: it is long in a GPU worker.
+	// mayRemap allows one new reading of the map in each attempt: it is long in a GPU worker.
 	mayRemap bool
 }
 
@@ -147,11 +147,13 @@ func (m *memory) plan(queue []request, size uint64) (spans []region, count int, 
 		r := &queue[count]
 		near := r.address < limit && r.address <= spans[len(spans)-1].end+maxGap
 		if r.address >= limit {
-			if limit, err = m.regionEnd(r.address); err != nil {
+			limit, err = m.regionEnd(r.address)
+			if err != nil {
 				return nil, 0, err
 			}
 		}
-		if r.from, r.to = total, total; limit == 0 {
+		r.from, r.to = total, total
+		if limit == 0 {
 			continue
 		}
 		if !near {

@@ -5,6 +5,7 @@ import (
 	"slices"
 )
 
+// maxModules is far above the thousands that an engine imports.
 const maxModules = 1 << 17
 
 // moduleSearch spares the next search the names of thousands of modules.
@@ -47,7 +48,8 @@ func (p *Process) tryModule(ctx context.Context, name string) (Value, error) {
 	}
 	index := slices.Index(modules.keys, last.key)
 	if index < 0 {
-		if index, err = p.searchModules(ctx, dict, modules, name); err != nil {
+		index, err = p.searchModules(ctx, dict, modules, name)
+		if err != nil {
 			return Value{}, err
 		}
 	}
@@ -66,7 +68,7 @@ func (p *Process) slotOf(head dictHead, key uint64) uint64 {
 	e := head.entries
 	data, err := p.memory.read(e.start, min(e.count, maxModules)*e.size)
 	for slot := uint64(0); err == nil && slot < uint64(len(data))/e.size; slot++ {
-		if data.word((slot+1)*e.size-2*wordSize) == key {
+		if data.word(e.key(slot)) == key {
 			return slot
 		}
 	}
@@ -78,7 +80,7 @@ func (p *Process) entryAt(head dictHead, slot uint64) (key, value uint64) {
 	if head.values != 0 || slot >= head.entries.count {
 		return 0, 0
 	}
-	entry, err := p.memory.read(head.entries.start+(slot+1)*head.entries.size-2*wordSize, 2*wordSize)
+	entry, err := p.memory.read(head.entries.start+head.entries.key(slot), 2*wordSize)
 	if err != nil {
 		return 0, 0
 	}

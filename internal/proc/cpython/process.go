@@ -43,7 +43,8 @@ func Open(ctx context.Context, procPath string, pid int) (*Process, error) {
 		return nil, orGone(err)
 	}
 	p := &Process{procPath: procPath, folder: folder, modules: map[string]moduleSearch{}, pause: time.Millisecond}
-	if err := p.open(ctx, process); err != nil {
+	err = p.open(ctx, process)
+	if err != nil {
 		// The files of a dying process fail in many ways, a refusal among them.
 		if _, stillThere := startTime(folder); errors.Is(stillThere, ErrGone) {
 			err = ErrGone
@@ -55,10 +56,12 @@ func Open(ctx context.Context, procPath string, pid int) (*Process, error) {
 }
 
 func (p *Process) open(ctx context.Context, process proc.Process) (err error) {
-	if p.started, err = startTime(p.folder); err != nil {
+	p.started, err = startTime(p.folder)
+	if err != nil {
 		return err
 	}
-	if p.file, err = p.folder.Open("mem"); err != nil {
+	p.file, err = p.folder.Open("mem")
+	if err != nil {
 		return orGone(err)
 	}
 	program, err := p.folder.Readlink("exe")

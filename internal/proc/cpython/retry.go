@@ -13,7 +13,8 @@ const (
 	maxAttempts = 16
 	// corruptAttempts in a row tell corruption from a pointer that had just been freed.
 	corruptAttempts = 4
-	maxKeptTypes    = 64
+	// maxKeptTypes bounds the cache of built-in types, of which an engine's objects have a few dozen.
+	maxKeptTypes = 64
 )
 
 // retry repeats an attempt until the process leaves the object alone for long enough.

@@ -24,7 +24,8 @@ func (f memFile) read(buffer []byte, spans ...region) (int, error) {
 	for _, span := range spans {
 		size := int(span.end - span.start)
 		n, err := f.readAt(buffer[total:total+size], span.start)
-		if total += n; err != nil || n < size {
+		total += n
+		if err != nil || n < size {
 			return total, err
 		}
 	}
@@ -63,8 +64,9 @@ type vectorSource struct {
 }
 
 func (v vectorSource) read(buffer []byte, spans ...region) (int, error) {
-	const worthTheChecks = 16 << 10
-	if len(spans) <= 3 && len(buffer) < worthTheChecks {
+	// With its two checks it takes three system calls, so it gains nothing on three short spans.
+	const calls, short = 3, 16 << 10
+	if len(spans) <= calls && len(buffer) < short {
 		return v.file.read(buffer, spans...)
 	}
 	local, remote := []unix.Iovec{{Base: &buffer[0]}}, make([]unix.RemoteIovec, len(spans))

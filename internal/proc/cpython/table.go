@@ -3,11 +3,12 @@ package cpython
 import "slices"
 
 const (
-	// maxSlots bounds the entries, live or deleted, that are looked at in one table.
+	// maxSlots bounds the entries, live or deleted, that are read in one table.
 	maxSlots = 1 << 20
 	// maxSharedKeys bounds a class's keys. From 3.11 there are at most 30.
 	maxSharedKeys = 1 << 14
-	slotsPerRead  = 4096
+	// slotsPerRead lets a reader of the first entries stop early in a large dict.
+	slotsPerRead = 4096
 )
 
 // table is the pointers in a dict, or in an instance that has none.
@@ -31,6 +32,11 @@ type entries struct {
 	start, count, size uint64
 }
 
+// key returns the offset of an entry's key in the array.
+func (e entries) key(slot uint64) uint64 { return (slot+1)*e.size - 2*wordSize }
+
+// readEntries finds the array behind the header and the hash index of a PyDictKeysObject:
+// https://github.com/python/cpython/blob/v3.14.8/Include/internal/pycore_dict.h.
 func (p *Process) readEntries(keysObject uint64) (entries, error) {
 	const wideHeader, header, generalKeys = 40, 32, 0
 	if p.layout.wideKeys {
@@ -123,8 +129,8 @@ func (p *Process) readCombined(e entries, limit int) (table, error) {
 		if err != nil {
 			return table{}, err
 		}
-		for ; len(data) > 0; data = data[e.size:] {
-			t.add(data.word(e.size-2*wordSize), data.word(e.size-wordSize))
+		for slot := range uint64(len(data)) / e.size {
+			t.add(data.word(e.key(slot)), data.word(e.key(slot)+wordSize))
 		}
 	}
 	return t, nil
@@ -152,7 +158,7 @@ func (p *Process) readSplit(e entries, values uint64) (table, error) {
 	}
 	var t table
 	for i := range e.count {
-		t.add(keys.word((i+1)*e.size-2*wordSize), pointers.word(i*wordSize))
+		t.add(keys.word(e.key(i)), pointers.word(i*wordSize))
 	}
 	return t, nil
 }
