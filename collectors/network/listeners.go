@@ -26,7 +26,7 @@ type ListenerReader struct {
 	// owned and foreign are the namespace's listeners, by inode.
 	owned   map[uint64]listener
 	foreign map[uint64]bool
-	// settled is the last reading, if that found every side channel of a server that had started.
+	// settled is the last result, if that found every side channel of a server that had started.
 	settled *model.Sockets
 }
 
@@ -52,7 +52,7 @@ func (r *ListenerReader) Read(pid int, processes []model.Worker, wanted []int, s
 	if err != nil {
 		return model.Sockets{}, listenersFailure(err)
 	}
-	// The descriptor decides: a table that changes while it is read can skip a row.
+	// A table that changes while it is read can skip a row, so only its descriptor tells that a listener has closed.
 	maps.DeleteFunc(r.owned, func(_ uint64, l listener) bool { return !l.holder.StillOpen() })
 	isWanted := func(row proc.Listener) bool { return slices.Contains(wanted, int(row.Address.Port())) }
 	inDoubt := func(row proc.Listener) bool { return !r.owns(row) && (!r.foreign[row.Inode] || isWanted(row)) }
@@ -69,7 +69,8 @@ func (r *ListenerReader) Read(pid int, processes []model.Worker, wanted []int, s
 	for _, l := range r.owned {
 		read.Listening = append(read.Listening, l.address)
 	}
-	if contested := func(row proc.Listener) bool { return isWanted(row) && !r.owns(row) }; slices.ContainsFunc(table, contested) {
+	contested := func(row proc.Listener) bool { return isWanted(row) && !r.owns(row) }
+	if slices.ContainsFunc(table, contested) {
 		// One that has closed since the table was read may have been the server's own.
 		again, _ := r.process(pid).Listeners()
 		for _, row := range table {
@@ -82,7 +83,8 @@ func (r *ListenerReader) Read(pid int, processes []model.Worker, wanted []int, s
 	held := func(port int) bool {
 		return slices.ContainsFunc(read.Listening, func(a netip.AddrPort) bool { return int(a.Port()) == port })
 	}
-	if missing := slices.DeleteFunc(slices.Clone(wanted), held); started && len(read.Taken) == 0 && len(wanted)-len(missing) >= max(1, len(read.Cores)) {
+	missing := slices.DeleteFunc(slices.Clone(wanted), held)
+	if started && len(read.Taken) == 0 && len(wanted)-len(missing) >= max(1, len(read.Cores)) {
 		r.settled = &read
 	}
 	return read, nil

@@ -1,5 +1,12 @@
-// Package network reads how one server is attached to the network: its TCP
-// bytes, the RDMA devices that it has open, and the ports that only its pod shows.
+// Package network reads how the node and its engines are attached to the network:
+//
+//   - [PortReader]: the node's RDMA ports.
+//   - [Reader]: a server's TCP bytes, the RDMA devices that it has open, and the ports that only its pod shows.
+//   - [ListenerReader]: the TCP ports that a server listens on.
+//   - [ReadHost]: the addresses, devices and limits that a server is given.
+//
+// It opens no device and sends nothing: one stray message kills vLLM's side channel.
+// It serves only the kvscope binary.
 package network
 
 import (
@@ -17,19 +24,19 @@ const devicesEvery = 12
 type Reader struct {
 	procPath, sysPath string
 
-	bytes   *ByteReader
-	pod     *PodReader
-	devices map[model.Worker]openDevices
+	bytes   *tcpReader
+	pod     *podPortReader
+	devices map[model.Worker]keptDevices
 }
 
-type openDevices struct {
+type keptDevices struct {
 	names     []string
 	readsLeft int
 }
 
 // NewReader returns a Reader. The filter picks the devices whose ports are read; nil picks all.
 func NewReader(procPath, sysPath string, filter *regexp.Regexp) *Reader {
-	return &Reader{procPath: procPath, sysPath: sysPath, bytes: NewByteReader(procPath), pod: NewPodReader(procPath, sysPath, filter)}
+	return &Reader{procPath: procPath, sysPath: sysPath, bytes: newTCPReader(procPath), pod: newPodPortReader(procPath, sysPath, filter)}
 }
 
 // Read returns what can be seen of a server's processes, of which inner is inside
@@ -47,15 +54,15 @@ func (r *Reader) Read(ctx context.Context, inner int, processes []model.Worker) 
 	seen := len(traffic) > 0
 	if failure != nil {
 		var isPod bool
-		network.PodTCP, isPod = PodBytes(r.procPath, inner)
+		network.PodTCP, isPod = podBytes(r.procPath, inner)
 		seen = seen || isPod
 	}
 
-	devices := map[model.Worker]openDevices{}
+	devices := map[model.Worker]keptDevices{}
 	for _, process := range processes {
 		open := r.devices[process]
 		if open.readsLeft == 0 {
-			open = openDevices{OpenDevices(r.procPath, r.sysPath, process.PID), devicesEvery}
+			open = keptDevices{openDevices(r.procPath, r.sysPath, process.PID), devicesEvery}
 		}
 		open.readsLeft--
 		devices[process] = open

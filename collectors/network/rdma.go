@@ -13,7 +13,8 @@ import (
 	"github.com/kvscope/kvscope/internal/proc"
 )
 
-// PortReader reads the node's ports. It is not safe for concurrent use.
+// PortReader reads the ports of the node's InfiniBand, RoCE and EFA devices from sysfs.
+// It is not safe for concurrent use.
 type PortReader struct {
 	sysPath string
 	poller
@@ -25,7 +26,7 @@ func NewPortReader(sysPath string, filter *regexp.Regexp) *PortReader {
 }
 
 // Read returns the ports, sorted by device and number. Those of a device that
-// does not answer within two seconds, or before ctx ends, have only a Failure.
+// does not answer within deviceTimeout, or before ctx ends, have only a Failure.
 func (r *PortReader) Read(ctx context.Context) ([]model.RDMAPort, *model.Failure) {
 	node := proc.NodeSysfs(r.sysPath)
 	names, err := node.List(rdmaClass)
@@ -43,6 +44,9 @@ func (r *PortReader) Read(ctx context.Context) ([]model.RDMAPort, *model.Failure
 	return nil, model.Failf(model.ReasonNoDevice, "%s shows no RDMA port", r.sysPath)
 }
 
+// deviceTimeout is far above what firmware takes to answer, and below a round.
+const deviceTimeout = 2 * time.Second
+
 // poller reads devices side by side, since each file is a command to firmware that may never answer.
 type poller struct {
 	filter   *regexp.Regexp
@@ -52,7 +56,7 @@ type poller struct {
 }
 
 func newPoller(filter *regexp.Regexp) poller {
-	return poller{filter: filter, patience: 2 * time.Second, now: time.Now, devices: map[string]*device{}}
+	return poller{filter: filter, patience: deviceTimeout, now: time.Now, devices: map[string]*device{}}
 }
 
 func (p *poller) wanted(names []string) []string {
@@ -70,7 +74,7 @@ func (p *poller) poll(ctx context.Context, tree proc.Sysfs, names []string) []mo
 	var waits []func(context.Context) []model.RDMAPort
 	for _, name := range names {
 		if p.devices[name] == nil {
-			p.devices[name] = &device{name: name, memory: map[int]*memory{}}
+			p.devices[name] = &device{name: name, ports: map[int]*portHistory{}}
 		}
 		waits = append(waits, p.devices[name].begin(tree, p.now()))
 	}

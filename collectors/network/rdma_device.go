@@ -15,11 +15,11 @@ import (
 // maxPorts is above what any card has.
 const maxPorts = 8
 
-// device has at most one read under way, which owns memory until it closes done.
+// device has at most one read under way, which owns ports until it closes done.
 type device struct {
-	name   string
-	memory map[int]*memory
-	done   chan struct{}
+	name  string
+	ports map[int]*portHistory
+	done  chan struct{}
 }
 
 func (d *device) busy() bool {
@@ -47,12 +47,12 @@ func (d *device) begin(tree proc.Sysfs, now time.Time) (wait func(context.Contex
 	d.done = done
 	go func() {
 		defer close(done)
-		maps.DeleteFunc(d.memory, func(number int, _ *memory) bool { return !slices.Contains(numbers, number) })
+		maps.DeleteFunc(d.ports, func(number int, _ *portHistory) bool { return !slices.Contains(numbers, number) })
 		for _, number := range numbers {
-			if d.memory[number] == nil {
-				d.memory[number] = &memory{failed: map[string]pause{}}
+			if d.ports[number] == nil {
+				d.ports[number] = &portHistory{failed: map[string]pause{}}
 			}
-			read = append(read, readPort(tree, d.name, number, d.memory[number], now))
+			read = append(read, readPort(tree, d.name, number, d.ports[number], now))
 		}
 	}()
 	return func(ctx context.Context) []model.RDMAPort {

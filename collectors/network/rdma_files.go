@@ -12,11 +12,12 @@ import (
 	"github.com/kvscope/kvscope/internal/proc"
 )
 
-// A restricted function logs a kernel error at each failed read, so a file that fails is left alone for ever longer.
-const firstPause, longestPause = 30 * time.Second, time.Hour
+// A virtual function that may not read a counter logs a kernel error at each try.
+// So a file that fails is left alone, for longer each time.
+const firstPause, pauseGrowth, longestPause = 30 * time.Second, 4, time.Hour
 
-// memory is what is kept of a port between reads.
-type memory struct {
+// portHistory is what is kept of a port between reads.
+type portHistory struct {
 	state  string
 	failed map[string]pause
 }
@@ -26,9 +27,9 @@ type pause struct {
 	until  time.Time
 }
 
-// files reads one port's files, once.
-type files struct {
-	*memory
+// portFiles reads one port's files, once.
+type portFiles struct {
+	*portHistory
 	tree   proc.Sysfs
 	folder string
 	now    time.Time
@@ -38,7 +39,7 @@ type files struct {
 }
 
 // has lists each folder once, which is cheaper than trying the names of every driver.
-func (f *files) has(name string) bool {
+func (f *portFiles) has(name string) bool {
 	folder, base := path.Split(name)
 	if _, known := f.listed[folder]; !known {
 		f.listed[folder], _ = f.tree.List(path.Join(f.folder, folder))
@@ -46,8 +47,8 @@ func (f *files) has(name string) bool {
 	return slices.Contains(f.listed[folder], base)
 }
 
-// read returns a file's value. One that is there but gives none is noted as unreadable.
-func read[T any](f *files, name string, parse func(string) (T, bool)) (value T, ok bool) {
+// readValue returns a file's value. One that is there but gives none is noted as unreadable.
+func readValue[T any](f *portFiles, name string, parse func(string) (T, bool)) (value T, ok bool) {
 	if !f.has(name) {
 		return value, false
 	}
@@ -60,7 +61,7 @@ func read[T any](f *files, name string, parse func(string) (T, bool)) (value T, 
 			delete(f.failed, name)
 			return parsed, true
 		}
-		length := min(max(4*last.length, firstPause), longestPause)
+		length := min(max(pauseGrowth*last.length, firstPause), longestPause)
 		f.failed[name] = pause{length, f.now.Add(length)}
 	}
 	f.unreadable = append(f.unreadable, path.Base(name))

@@ -13,21 +13,21 @@ import (
 // maxPodDevices is twice the cards of the largest node.
 const maxPodDevices = 64
 
-// PodReader reads the devices that were moved into one pod, which the node no
+// podPortReader reads the devices that were moved into one pod, which the node no
 // longer shows. It is not safe for concurrent use.
-type PodReader struct {
+type podPortReader struct {
 	procPath string
 	node     proc.Sysfs
 	poller
 }
 
-// NewPodReader returns a PodReader of the devices whose names match the filter, or of all if it is nil.
-func NewPodReader(procPath, sysPath string, filter *regexp.Regexp) *PodReader {
-	return &PodReader{procPath, proc.NodeSysfs(sysPath), newPoller(filter)}
+// newPodPortReader returns a podPortReader of the devices whose names match the filter, or of all if it is nil.
+func newPodPortReader(procPath, sysPath string, filter *regexp.Regexp) *podPortReader {
+	return &podPortReader{procPath, proc.NodeSysfs(sysPath), newPoller(filter)}
 }
 
 // Read returns the ports that the process's sysfs shows and the node's does not, as PortReader would.
-func (r *PodReader) Read(ctx context.Context, pid int) []model.RDMAPort {
+func (r *podPortReader) Read(ctx context.Context, pid int) []model.RDMAPort {
 	process := proc.Process{Mount: r.procPath, PID: pid}
 	pod, err := process.Sysfs()
 	if err != nil {
@@ -53,8 +53,8 @@ func (r *PodReader) Read(ctx context.Context, pid int) []model.RDMAPort {
 	return ports
 }
 
-// onNode takes a device of the same name for the same, unless their GUIDs differ.
-func (r *PodReader) onNode(pod proc.Sysfs, name string) bool {
+// onNode reports whether the node shows a pod's device too. Two of one name are the same, unless their GUIDs differ.
+func (r *podPortReader) onNode(pod proc.Sysfs, name string) bool {
 	device := path.Join(rdmaClass, name)
 	if !r.node.Has(device) {
 		return false

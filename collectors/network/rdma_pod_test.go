@@ -20,7 +20,7 @@ func newPodTrees(t *testing.T) (proc, pod, node *rdmatest.Tree) {
 }
 
 func readPod(t *testing.T, proc, node *rdmatest.Tree) []model.RDMAPort {
-	r := NewPodReader(proc.Path, node.Path, nil)
+	r := newPodPortReader(proc.Path, node.Path, nil)
 	r.patience = time.Minute
 	return r.Read(t.Context(), 7)
 }
@@ -90,7 +90,7 @@ func TestOpenDevices(t *testing.T) {
 	for number, name := range []string{"uverbs0", "uverbs0", "uverbs1 (deleted)", "uverbs17", "uverbs99", "rdma_cm", "uverbs0/../uverbs2"} {
 		proc.Link(fmt.Sprint("7/fd/", number), "/dev/infiniband/"+name)
 	}
-	if got := fmt.Sprint(OpenDevices(proc.Path, node.Path, 7), OpenDevices(proc.Path, node.Path, 8)); got != "[mlx5_0 mlx5_1 vf] []" {
+	if got := fmt.Sprint(openDevices(proc.Path, node.Path, 7), openDevices(proc.Path, node.Path, 8)); got != "[mlx5_0 mlx5_1 vf] []" {
 		t.Errorf("got %s", got)
 	}
 }

@@ -15,16 +15,17 @@ import (
 // wordBytes is the unit of the standard data counters, whatever the link's width.
 const wordBytes = 4
 
-func readPort(tree proc.Sysfs, device string, number int, m *memory, now time.Time) model.RDMAPort {
-	f := &files{memory: m, tree: tree, folder: path.Join(rdmaClass, device, "ports", strconv.Itoa(number)), now: now, listed: map[string][]string{}}
+func readPort(tree proc.Sysfs, device string, number int, m *portHistory, now time.Time) model.RDMAPort {
+	f := &portFiles{portHistory: m, tree: tree, folder: path.Join(rdmaClass, device, "ports", strconv.Itoa(number)), now: now, listed: map[string][]string{}}
 	port := model.RDMAPort{Device: device, Port: number, Software: isSoftware(tree, device)}
-	if port.State, _ = read(f, "state", parseState); port.State != "" && port.State != m.state {
+	port.State, _ = readValue(f, "state", parseState)
+	if port.State != "" && port.State != m.state {
 		// What failed on a port that was down may work now.
 		m.state = port.State
 		clear(m.failed)
 	}
-	port.PhysicalState, _ = read(f, "phys_state", parseState)
-	port.Rate, _ = read(f, "rate", parseRate)
+	port.PhysicalState, _ = readValue(f, "phys_state", parseState)
+	port.Rate, _ = readValue(f, "rate", parseRate)
 	port.Fabric = fabric(f, device)
 	port.Traffic.TransmitBytes = carried(f, &port, "port_xmit_data", "tx_bytes")
 	port.Traffic.ReceiveBytes = carried(f, &port, "port_rcv_data", "rx_bytes")
@@ -34,7 +35,7 @@ func readPort(tree proc.Sysfs, device string, number int, m *memory, now time.Ti
 			// Soft RoCE has no standard set, and keeps a wide link_downed among its own.
 			counter.Folder, counter.Bits = model.RDMADriver, 64
 		}
-		count, ok := read(f, path.Join(counter.Folder, counter.Name), parseCount)
+		count, ok := readValue(f, path.Join(counter.Folder, counter.Name), parseCount)
 		if !ok {
 			continue
 		}
@@ -52,8 +53,8 @@ func readPort(tree proc.Sysfs, device string, number int, m *memory, now time.Ti
 	return port
 }
 
-func fabric(f *files, device string) string {
-	layer, _ := read(f, "link_layer", func(text string) (string, bool) { return text, true })
+func fabric(f *portFiles, device string) string {
+	layer, _ := readValue(f, "link_layer", func(text string) (string, bool) { return text, true })
 	switch {
 	// Ethernet cards of other makers have tx_bytes too.
 	case isEFA(f.tree, device), layer != "Ethernet" && f.has("hw_counters/tx_bytes") && !f.has(model.RDMAStandard):
@@ -71,18 +72,18 @@ func fabric(f *files, device string) string {
 
 // carried returns the bytes in one direction. A counter that has stopped gives
 // none, since it would pass for an idle port, and so for a fallback to TCP.
-func carried(f *files, port *model.RDMAPort, inWords, inBytes string) *uint64 {
+func carried(f *portFiles, port *model.RDMAPort, inWords, inBytes string) *uint64 {
 	standard, extended := path.Join(model.RDMAStandard, inWords), "counters_ext/"+inWords+"_64"
 	if !f.has(standard) && !f.has(extended) {
-		if count, ok := read(f, path.Join(model.RDMADriver, inBytes), parseCount); ok {
+		if count, ok := readValue(f, path.Join(model.RDMADriver, inBytes), parseCount); ok {
 			return &count
 		}
 		return nil
 	}
-	words, ok := read(f, standard, parseCount)
+	words, ok := readValue(f, standard, parseCount)
 	stopped := ok && words == math.MaxUint32
 	if f.has(extended) && (stopped || !f.has(standard)) {
-		words, ok = read(f, extended, parseCount)
+		words, ok = readValue(f, extended, parseCount)
 		stopped = false
 	}
 	if stopped || ok && words > math.MaxUint64/wordBytes {

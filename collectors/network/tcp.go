@@ -22,8 +22,8 @@ const keepReads = 3
 // Listing a worker's descriptors costs more than asking its sockets.
 const listEvery = 12
 
-// ByteReader counts the TCP bytes of one server's processes. It is not safe for concurrent use.
-type ByteReader struct {
+// tcpReader counts the TCP bytes of one server's processes. It is not safe for concurrent use.
+type tcpReader struct {
 	procPath string
 
 	reads    int
@@ -51,16 +51,16 @@ type socket struct {
 	seen    int
 }
 
-// NewByteReader returns a ByteReader that has read no process yet.
-func NewByteReader(procPath string) *ByteReader {
-	return &ByteReader{procPath: procPath, accounts: map[int]*account{}, sockets: map[uint64]socket{}}
+// newTCPReader returns a tcpReader that has read no process yet.
+func newTCPReader(procPath string) *tcpReader {
+	return &tcpReader{procPath: procPath, accounts: map[int]*account{}, sockets: map[uint64]socket{}}
 }
 
 // Read returns each process's bytes since it was first read. A shared
 // socket counts for the first of pids that holds it. A process that cannot be
 // read is left out, and the failure says why, beside the values of the others.
 // One that has ended is a failure only if all have.
-func (r *ByteReader) Read(ctx context.Context, pids []int) (map[int]model.Traffic, *model.Failure) {
+func (r *tcpReader) Read(ctx context.Context, pids []int) (map[int]model.Traffic, *model.Failure) {
 	r.reads++
 	maps.DeleteFunc(r.accounts, func(pid int, _ *account) bool { return !slices.Contains(pids, pid) })
 	maps.DeleteFunc(r.sockets, func(_ uint64, s socket) bool { return r.reads-s.seen > keepReads })
@@ -87,7 +87,7 @@ func (r *ByteReader) Read(ctx context.Context, pids []int) (map[int]model.Traffi
 }
 
 // update adds to a process's account what its sockets have carried since the last read.
-func (r *ByteReader) update(ctx context.Context, p proc.Process, a *account) error {
+func (r *tcpReader) update(ctx context.Context, p proc.Process, a *account) error {
 	from, err := openLender(p)
 	if err != nil {
 		return err
@@ -117,7 +117,7 @@ func (r *ByteReader) update(ctx context.Context, p proc.Process, a *account) err
 	})
 }
 
-func (r *ByteReader) countHeld(ctx context.Context, from lender, a *account) error {
+func (r *tcpReader) countHeld(ctx context.Context, from lender, a *account) error {
 	for _, file := range a.held {
 		if err := cmp.Or(r.count(from, a, file), ctx.Err()); err != nil {
 			return err
@@ -127,7 +127,7 @@ func (r *ByteReader) countHeld(ctx context.Context, from lender, a *account) err
 }
 
 // count gives EBADF if the descriptor no longer holds its socket.
-func (r *ByteReader) count(from lender, a *account, file proc.File) (err error) {
+func (r *tcpReader) count(from lender, a *account, file proc.File) (err error) {
 	inode, _ := file.Socket()
 	last, known := r.sockets[inode]
 	if last.seen == r.reads {

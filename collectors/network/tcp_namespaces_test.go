@@ -70,14 +70,14 @@ func TestBetweenTwoPods(t *testing.T) {
 	far := must(listener.Accept())
 	defer far.Close()
 
-	sender, receiver, r := hold(t, nil, far.(syscall.Conn)), hold(t, nil, near.(syscall.Conn)), NewByteReader("/proc")
+	sender, receiver, r := hold(t, nil, far.(syscall.Conn)), hold(t, nil, near.(syscall.Conn)), newTCPReader("/proc")
 	expect(t, r, "0/0 0/0", sender, receiver)
 	move(far, near, amount)
 	expect(t, r, "8388608/0 0/8388608", sender, receiver)
 
 	// Headers and segments sent twice come on top.
-	sent, sentOK := PodBytes("/proc", prefill)
-	received, receivedOK := PodBytes("/proc", decode)
+	sent, sentOK := podBytes("/proc", prefill)
+	received, receivedOK := podBytes("/proc", decode)
 	if !sentOK || !receivedOK {
 		t.Fatal("a pod was taken for the node")
 	}
@@ -94,16 +94,16 @@ func TestWithoutRoot(t *testing.T) {
 		return
 	}
 	near, far := connect(t)
-	own, r := hold(t, nil, near), NewByteReader("/proc")
+	own, r := hold(t, nil, near), newTCPReader("/proc")
 	expect(t, r, "0/0", own)
 	move(near, far, 4096)
 	expect(t, r, "4096/0", own)
 
 	expectFailure(t.Context(), t, "/proc", pod, model.ReasonDenied)
-	if _, ok := PodBytes("/proc", pod); !ok {
+	if _, ok := podBytes("/proc", pod); !ok {
 		t.Error("the pod's bytes are missing")
 	}
-	if _, ok := PodBytes("/proc", onNode); ok {
+	if _, ok := podBytes("/proc", onNode); ok {
 		t.Error("the node was taken for a pod")
 	}
 }

@@ -7,10 +7,10 @@ import (
 	"github.com/kvscope/kvscope/internal/proc"
 )
 
-// PodBytes returns the IP traffic of a process's whole network namespace, with
+// podBytes returns the IP traffic of a process's whole network namespace, with
 // headers and loopback, unless that is or may be the node's. It needs no rights.
 // The interfaces' counters would not do: stacked ones count twice, and a card's may include RDMA.
-func PodBytes(procPath string, pid int) (model.Traffic, bool) {
+func podBytes(procPath string, pid int) (model.Traffic, bool) {
 	// Each namespace has a file of its own, which anyone may look at, unlike the link ns/net.
 	inner := proc.Process{Mount: procPath, PID: pid}
 	pod, err := os.Stat(inner.Path("net/netstat"))

@@ -58,7 +58,7 @@ func hold(t testing.TB, attr *syscall.SysProcAttr, sockets ...syscall.Conn) int 
 }
 
 // expect compares "sent/received" of each process.
-func expect(t *testing.T, r *ByteReader, want string, pids ...int) {
+func expect(t *testing.T, r *tcpReader, want string, pids ...int) {
 	t.Helper()
 	traffic, failure := r.Read(t.Context(), pids)
 	var got []string
@@ -74,7 +74,7 @@ func expect(t *testing.T, r *ByteReader, want string, pids ...int) {
 
 func expectFailure(ctx context.Context, t *testing.T, procPath string, pid int, want model.Reason) {
 	t.Helper()
-	if traffic, failure := NewByteReader(procPath).Read(ctx, []int{pid}); len(traffic) > 0 || failure == nil || failure.Reason != want {
+	if traffic, failure := newTCPReader(procPath).Read(ctx, []int{pid}); len(traffic) > 0 || failure == nil || failure.Reason != want {
 		t.Errorf("got %v, %+v; want %s", traffic, failure, want)
 	}
 }
@@ -87,7 +87,7 @@ func TestKnownAmounts(t *testing.T) {
 	first, sharer, peer := hold(t, nil, near, near, udp.(syscall.Conn), listener.(syscall.Conn)), hold(t, nil, near), hold(t, nil, far)
 	move(near, far, 777)
 
-	r := NewByteReader("/proc")
+	r := newTCPReader("/proc")
 	expect(t, r, "0/0 0/0 0/0", first, sharer, peer)
 	move(near, far, 5_000_000)
 	move(far, near, 300)
@@ -102,7 +102,7 @@ func TestKnownAmounts(t *testing.T) {
 }
 
 func TestNewSocketsCountWholeAndClosedOnesStay(t *testing.T) {
-	r := NewByteReader("/proc")
+	r := newTCPReader("/proc")
 	expect(t, r, "0/0", os.Getpid())
 	near, far := connect(t)
 	move(near, far, 1000)
@@ -122,7 +122,7 @@ func TestNewSocketsCountWholeAndClosedOnesStay(t *testing.T) {
 func TestAReadCutShortCountsNoSocketsPast(t *testing.T) {
 	near, far := connect(t)
 	move(near, far, 1000)
-	pid, r := hold(t, nil, near, far), NewByteReader("/proc")
+	pid, r := hold(t, nil, near, far), newTCPReader("/proc")
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
 	expectFailure(ended, t, "/proc", pid, model.ReasonTimeout)
@@ -139,7 +139,7 @@ func TestSocketsAreLeftAsTheyWere(t *testing.T) {
 			must(os.ReadFile(fmt.Sprintf("/proc/%d/fdinfo/4", pid))), len(must(os.ReadDir("/proc/self/fd"))))
 	}
 	before := state()
-	expect(t, NewByteReader("/proc"), "0/0", pid)
+	expect(t, newTCPReader("/proc"), "0/0", pid)
 	if after := state(); after != before {
 		t.Errorf("before:\n%s\nafter:\n%s", before, after)
 	}
@@ -174,7 +174,7 @@ func BenchmarkTwoThousandConnections(b *testing.B) {
 	for range 1000 {
 		connect(b)
 	}
-	r := NewByteReader("/proc")
+	r := newTCPReader("/proc")
 	for b.Loop() {
 		_, _ = r.Read(b.Context(), []int{os.Getpid()})
 	}
@@ -183,7 +183,7 @@ func BenchmarkTwoThousandConnections(b *testing.B) {
 func TestSocketsThatLeaveTheNumberOfDescriptorsAsItWasAreFound(t *testing.T) {
 	files := []*os.File{must(os.Open(os.DevNull)), must(os.Open(os.DevNull))}
 	near, far := connect(t)
-	r := NewByteReader("/proc")
+	r := newTCPReader("/proc")
 	expect(t, r, "0/0", os.Getpid())
 
 	near.Close()
