@@ -3,9 +3,6 @@ package discover
 import (
 	"errors"
 	"io/fs"
-	"strings"
-
-	"github.com/prometheus/procfs"
 
 	"github.com/kvscope/kvscope/internal/engine"
 	"github.com/kvscope/kvscope/internal/model"
@@ -58,26 +55,3 @@ func (s *Scanner) listenersIn(p proc.Process) []proc.Listener {
 	}
 	return listening
 }
-
-// findUnixSocket goes by the path, because a front end also listens for its engine cores.
-func findUnixSocket(p proc.Process, held map[uint64]proc.File, path string) (proc.File, bool) {
-	const listening = 1 << 16 // __SO_ACCEPTCON
-	// Under a process's folder, net/ shows its own network namespace.
-	tables, err := procfs.NewFS(p.Path(""))
-	if err != nil {
-		return proc.File{}, false
-	}
-	unix, err := tables.NetUNIX()
-	if err != nil {
-		return proc.File{}, false
-	}
-	path, _, _ = strings.Cut(path, " ") // as procfs cuts it
-	for _, row := range unix.Rows {
-		if socket, ok := held[row.Inode]; ok && row.Flags == listening && row.Path == path {
-			return socket, true
-		}
-	}
-	return proc.File{}, false
-}
-
-func (s *Scanner) process(pid int) proc.Process { return proc.Process{Mount: s.table.root, PID: pid} }

@@ -6,6 +6,9 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"strings"
+
+	"github.com/prometheus/procfs"
 
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/proc"
@@ -41,4 +44,25 @@ func (f *socketFile) dial(ctx context.Context) (net.Conn, error) {
 		return nil, model.Failf(model.ReasonUnreachable, "another socket has taken the place of its --uds socket")
 	}
 	return new(net.Dialer).DialContext(ctx, "unix", handle.Path())
+}
+
+// findUnixSocket goes by the path, because a front end also listens for its engine cores.
+func findUnixSocket(p proc.Process, held map[uint64]proc.File, path string) (proc.File, bool) {
+	const listening = 1 << 16 // __SO_ACCEPTCON
+	// Under a process's folder, net/ shows its own network namespace.
+	tables, err := procfs.NewFS(p.Path(""))
+	if err != nil {
+		return proc.File{}, false
+	}
+	unix, err := tables.NetUNIX()
+	if err != nil {
+		return proc.File{}, false
+	}
+	path, _, _ = strings.Cut(path, " ") // as procfs cuts it
+	for _, row := range unix.Rows {
+		if socket, ok := held[row.Inode]; ok && row.Flags == listening && row.Path == path {
+			return socket, true
+		}
+	}
+	return proc.File{}, false
 }
