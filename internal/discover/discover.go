@@ -50,12 +50,15 @@ type Scanner struct {
 	// trusted are the programs that had the trusted PIDs when each was first named.
 	trusted map[int]program
 
-	// listeners, cluster and logged last for one scan. listeners are by network namespace, and pods by uid.
-	listeners            map[string][]proc.Listener
-	cluster              *Cluster
-	logged               map[string]*kube.Pod
-	pods                 map[string]*knownPod
+	// pods are by uid.
+	pods map[string]*knownPod
+	// remotes are the endpoints that pod specs gave in the last scan, and nextRemotes those of this one.
 	remotes, nextRemotes map[podSocket]*Endpoint
+
+	// The rest lasts for one scan. listeners are by network namespace.
+	cluster   *Cluster
+	listeners map[string][]proc.Listener
+	logged    map[string]*kube.Pod
 }
 
 // Query says what a scan looks for.
@@ -108,7 +111,7 @@ func (s *Scanner) Scan(query Query) ([]Server, error) {
 		if !access.Ignore && d.locate != nil {
 			d.locate(&d.Server, access)
 		}
-		// A job's end looks like a crash of all its engines at once.
+		// When a Slurm job ends, all its servers stop listening. That is no crash, so they are left out.
 		if jobEnds := d.Job != "" && d.Failure == errNoLongerListens; !access.Ignore && !jobEnds {
 			servers = append(servers, d.Server)
 		}

@@ -30,16 +30,16 @@ type Endpoint struct {
 	routed atomic.Bool
 }
 
-// URL is the address of the metrics page. It must be reached through Dial.
+// URL is the address of the metrics. It must be reached through Dial.
 func (e *Endpoint) URL() *url.URL {
-	page := &url.URL{Scheme: "http", Host: e.fromInside().String(), Path: "/metrics"}
+	address := &url.URL{Scheme: "http", Host: e.fromInside().String(), Path: "/metrics"}
 	if e.unix != nil {
-		page.Host = "localhost"
+		address.Host = "localhost"
 	}
 	if e.TLS {
-		page.Scheme = "https"
+		address.Scheme = "https"
 	}
-	return page
+	return address
 }
 
 func (e *Endpoint) String() string {

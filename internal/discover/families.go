@@ -10,8 +10,9 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// stillTrusted leaves out a PID that has passed to a stranger, who must not be read or probed.
-// A launcher is none, nor is the same command run again, as in a container that has restarted.
+// stillTrusted returns those of the operator's PIDs that still mean what they meant. Linux reuses PIDs, and
+// the process that gets one must not be read or probed, unless it is a launcher or has the same
+// arguments, as in a container that has restarted.
 func (s *Scanner) stillTrusted(pids []int) []int {
 	return slices.DeleteFunc(slices.Clone(pids), func(pid int) bool {
 		p := s.table.processes[pid]
@@ -27,6 +28,8 @@ func (s *Scanner) stillTrusted(pids []int) []int {
 	})
 }
 
+// draftsFromProcesses groups the processes into families: a launcher or trusted process with all that descends from it.
+// An engine core that is in no family, as under Ray, is a stray, and makes one of its own.
 func (s *Scanner) draftsFromProcesses(trusted []int, onlyTrusted bool) []draft {
 	isRoot := func(p *process) bool { return slices.Contains(trusted, p.pid) || !onlyTrusted && p.launcher }
 	families := map[*process][]*process{}
@@ -61,7 +64,8 @@ func (s *Scanner) draftsFromProcesses(trusted []int, onlyTrusted bool) []draft {
 	}
 	s.launchers = launchers
 	for _, p := range slices.SortedFunc(maps.Keys(strays), compareAge) {
-		if !p.inJob { // else it has only outlived its launcher, as the job ends
+		// As a Slurm job ends, an engine core may outlive its launcher. It is no new server.
+		if !p.inJob {
 			drafts = append(drafts, s.draftOfStray(p, strays[p]))
 		}
 	}
@@ -92,7 +96,7 @@ func (s *Scanner) draftOfStray(p *process, family []*process) draft {
 	return d
 }
 
-// maxProcesses bounds a family. Workers are among its oldest, and compilers among the rest.
+// maxProcesses bounds a family, which may start any number of compilers. The oldest are kept, and the workers are among them.
 const maxProcesses = 512
 
 func listed(family []*process) []model.Worker {

@@ -45,8 +45,10 @@ func (s *Scanner) draftsOf(root *process, family []*process, l *launcher) []draf
 		Start:    root.start, Command: l.command, Processes: listed(family),
 	}}
 	at := s.place(l.pid, l.pods)
-	if base.placeIn(at); at.pod != nil {
-		at.pod.withProcess[at.containerID], l.network.podIP = true, at.pod.IP
+	base.placeIn(at)
+	if at.pod != nil {
+		at.pod.withProcess[at.containerID] = true
+		l.network.podIP = at.pod.IP
 	}
 	base.key = "/" + cmp.Or(base.container, fmt.Sprint("pid", root.pid))
 	// Only the front end is trusted with HTTP: an engine core's port is its side channel.
@@ -62,7 +64,8 @@ func (s *Scanner) draftsOf(root *process, family []*process, l *launcher) []draf
 	}
 
 	listeners, failure := listenersOf(l.command)
-	if base.Failure = failure; failure != nil {
+	if failure != nil {
+		base.Failure = failure
 		return []draft{base}
 	}
 	drafts := base.split(listeners)
@@ -83,7 +86,7 @@ func (s *Scanner) draftsOf(root *process, family []*process, l *launcher) []draf
 	return drafts
 }
 
-// listenersOf has a zero Listener for a port that the arguments hide, which may yet be given.
+// listenersOf returns one zero Listener if the arguments hide the port, since the operator may still give it.
 func listenersOf(command *engine.Command) ([]engine.Listener, *model.Failure) {
 	listeners, failure := command.Listeners, command.NoListener
 	if failure != nil && failure.Reason == model.ReasonHidden {
@@ -96,7 +99,8 @@ func listenersOf(command *engine.Command) ([]engine.Listener, *model.Failure) {
 func (d draft) split(listeners []engine.Listener) []draft {
 	drafts := make([]draft, len(listeners))
 	for i, listener := range listeners {
-		if drafts[i] = d; listener.Port != 0 && listener.UnixSocket == "" {
+		drafts[i] = d
+		if listener.Port != 0 && listener.UnixSocket == "" {
 			drafts[i].key = fmt.Sprint(":", listener.Port)
 		}
 		if len(listeners) > 1 && len(listeners) == len(d.Settings.DataParallelRanks) {
@@ -132,7 +136,7 @@ func (s *Scanner) nameByAddress(server *Server, listener engine.Listener, networ
 	}
 }
 
-// locate finds a server's socket.
+// locate sets a server's Endpoint, or else its Failure. An endpoint is kept for as long as its socket is open.
 func (s *Scanner) locate(server *Server, listener engine.Listener, l *launcher, frontEnd []int) {
 	endpoint, listened := l.endpoints[listener]
 	if endpoint == nil || endpoint.network != l.network || !endpoint.socket.StillOpen() {

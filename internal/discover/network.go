@@ -67,7 +67,8 @@ func (n network) received(conn net.Conn) bool {
 	return isTCP && n.process.HasPeerPort(caller.AddrPort().Port())
 }
 
-// dialInside connects from within the namespace, which needs CAP_SYS_ADMIN.
+// dialInside connects from within the namespace, which needs CAP_SYS_ADMIN:
+// https://man7.org/linux/man-pages/man2/setns.2.html.
 func (n network) dialInside(ctx context.Context, address netip.AddrPort) (net.Conn, error) {
 	namespace, err := os.Open(n.process.Path("ns/net"))
 	if err != nil {

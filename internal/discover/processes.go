@@ -50,6 +50,7 @@ type process struct {
 	firstScan, lastScan, listed int
 }
 
+// processTable is the node's processes. A scan lists them all, but reads only those that may have changed.
 type processTable struct {
 	root      string
 	processes map[int]*process
@@ -78,7 +79,8 @@ func (t *processTable) refresh(trusted []int) error {
 			p = t.read(pid, p)
 		}
 		if p != nil {
-			p.listed, t.processes[pid] = t.scans, p
+			p.listed = t.scans
+			t.processes[pid] = p
 		}
 	}
 	maps.DeleteFunc(t.processes, func(_ int, p *process) bool { return p.listed != t.scans })
@@ -86,8 +88,9 @@ func (t *processTable) refresh(trusted []int) error {
 	return nil
 }
 
-// unchanged spares most processes a reading of their stat, which is the dearer file. A
-// zombie has no arguments, and an orphan's parent has gone or has given its PID to a later one.
+// unchanged reports whether a process has the same arguments and parent as before. It reads only
+// cmdline, which is cheaper than stat. That is enough: a zombie's arguments are empty, and a
+// process gets another parent only when the first has ended, which the table shows.
 func (t *processTable) unchanged(p *process) bool {
 	parent := t.processes[p.parent]
 	if p.arguments == 0 || parent == nil || parent.start > p.start || !t.admits(p.pid) {
@@ -115,8 +118,8 @@ func (t *processTable) list() ([]string, error) {
 	return folder.Readdirnames(-1)
 }
 
-// rereadParents catches an old shell that has become a launcher, whose children
-// would otherwise pass for servers of their own until its turn comes.
+// rereadParents reads the parents of new processes and of an engine's. An old shell is seldom read,
+// but may exec a launcher; until that is seen, its children would pass for servers of their own.
 func (t *processTable) rereadParents() {
 	for _, child := range t.processes {
 		if !child.launcher && child.title == "" && child.firstScan != t.scans {

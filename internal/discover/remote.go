@@ -23,6 +23,8 @@ type remote struct {
 	reached, lost atomic.Bool
 }
 
+// dial connects to a pod's address. While the API server is away, a pod that has ended may pass its
+// address to another, so only an address that answered the last time is tried.
 func (r *remote) dial(ctx context.Context, address netip.AddrPort) (net.Conn, error) {
 	const doubt = "it has not answered, and until the API server is back, %s may be another pod's"
 	switch stale := r.stale.Load(); {
