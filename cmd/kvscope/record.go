@@ -53,7 +53,7 @@ func recordCommand(cmd *kingpin.CmdClause) command {
 		}
 		servers, readings := r.writer.Saved()
 		if readings == 0 {
-			return fmt.Errorf("no engine gave a metrics page (%d were found), so %s has nothing to replay", servers, *location)
+			return fmt.Errorf("no engine gave its metrics (%d were found), so %s has nothing to replay", servers, *location)
 		}
 		fmt.Fprintf(c.out, "Saved the recording (engines: %d, readings: %d). To judge it: kvscope replay %s\n", servers, readings, *location)
 		return nil
@@ -77,9 +77,9 @@ func (r *recorder) save(round watch.Round) error {
 			argv, environ = command.Argv, command.Environ
 		}
 		err = errors.Join(err, r.writer.Server(r.configured(server.Server), argv, environ))
-		err = errors.Join(err, r.writer.State(server.Name, server.State), r.writer.Log(server.Name, server.Log), r.writer.Moment(server.Server, round.Time))
+		err = errors.Join(err, r.writer.State(server.Name, server.State), r.writer.Log(server.Name, server.Log), r.writer.Readings(server.Server, round.Time))
 		if server.Scrape != nil {
-			err = errors.Join(err, r.writer.Page(server.Name, server.Metrics.Time, server.Scrape))
+			err = errors.Join(err, r.writer.Scrape(server.Name, server.Metrics.Time, server.Scrape))
 		}
 	}
 	for name := range before {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/alecthomas/kingpin/v2"
 
+	"github.com/kvscope/kvscope/collectors"
 	"github.com/kvscope/kvscope/internal/config"
 	"github.com/kvscope/kvscope/internal/detect"
 	"github.com/kvscope/kvscope/internal/model"
@@ -29,7 +30,7 @@ func replayCommand(cmd *kingpin.CmdClause) command {
 		}
 		var recorded *recording.Recording
 		err = interruptibly(ctx, func() (err error) {
-			recorded, err = recording.Open(*location, cfg.LogPatterns()...)
+			recorded, err = recording.Open(*location, recording.Options{Patterns: cfg.LogPatterns(), Extra: collectors.All(&collectors.Options{}).ExtraTypes()})
 			return err
 		})
 		if err != nil {

@@ -29,7 +29,7 @@ func TestOwnRecordingsGiveTheirFinding(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			recorded, err := recording.Open(unpack(t, "testdata/recordings/"+name+".tar.xz"))
+			recorded, err := recording.Open(unpack(t, "testdata/recordings/"+name+".tar.xz"), recording.Options{})
 			must(t, err)
 			tr := replay(t, recorded, everything)
 			if changes := tr.changes.String(); !strings.Contains(changes, want) || want == "" && changes != "" {
@@ -54,7 +54,7 @@ func TestSharedRecordingsReplayAsBefore(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			folder := unpack(t, filepath.Join(root, archive))
-			recorded, err := recording.Open(folder)
+			recorded, err := recording.Open(folder, recording.Options{})
 			if err != nil {
 				compare(t, name, "refused\n")
 				return

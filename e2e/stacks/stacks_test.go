@@ -181,7 +181,7 @@ func (l *library) open(name string) *recording.Recording {
 	if l.opened[name] == nil {
 		folder := l.t.TempDir()
 		must(l.t, exec.CommandContext(l.t.Context(), testenv.Program(l.t, "tar"), "-xf", testenv.Shared(l.t, "recordings/"+name+".tar.xz"), "-C", folder).Run())
-		opened, err := recording.Open(filepath.Join(folder, filepath.Base(name)))
+		opened, err := recording.Open(filepath.Join(folder, filepath.Base(name)), recording.Options{})
 		must(l.t, err)
 		l.opened[name] = opened
 	}

@@ -9,8 +9,10 @@ type Extra map[string]Reading[any]
 type Key[T any] string
 
 // In returns the source's reading. It is down if the source was never read, as in a recording that lacks it.
-func (k Key[T]) In(extra Extra) Reading[T] {
-	reading := extra[string(k)]
+func (k Key[T]) In(extra Extra) Reading[T] { return Typed[T](extra[string(k)]) }
+
+// Typed returns a reading with the type that its value is known to have.
+func Typed[T any](reading Reading[any]) Reading[T] {
 	value, _ := reading.Value.(T) // it is nil until the first success
 	return Reading[T]{Value: value, Time: reading.Time, Failure: reading.Failure}
 }

@@ -20,6 +20,7 @@ const (
 	environFile   = "environ"
 	metricsFolder = "metrics"
 	metricsSuffix = ".prom"
+	jsonlSuffix   = ".jsonl"
 	nodeFolder    = "_node"
 )
 
@@ -28,7 +29,7 @@ type manifest struct {
 	Kvscope string `json:"kvscope,omitempty"`
 }
 
-// serverFacts are what was known of a server besides its arguments and pages.
+// serverFacts are what was known of a server besides its arguments and readings.
 type serverFacts struct {
 	Role    model.Role `json:"role,omitempty"`
 	Pool    string     `json:"pool,omitempty"`

@@ -39,13 +39,13 @@ func everyFile() files {
 		recording["d/reqs_to_send.rank1.tsv"] += fmt.Sprintf("%d\t2\t1\ta,b%%1B\t%d\t90,500\t%s\n", at.UnixMilli(), 100+40*i,
 			`{"pid":7,"lease_ns":30000000000,"peers":["\u001b[2J"],"agents":{"a":"\u001b[2J"}}`)
 		for name, value := range map[string]string{
-			"d/" + socketsFile: `{"pid":7,"listening":["127.0.0.1:8000"],"taken":["0.0.0.0:5600"]}`,
-			"d/" + hostFile:    `{"addresses":["10.0.0.1"],"rdma":[{"name":"\u001b[2J"}],"verbs":0,"cuda":true,"lock_limit":65536}`,
-			"d/" + networkFile: `{"processes":[{"pid":7,"devices":["\u001b[2J"],"tcp":{"receive_bytes":COUNT}}]}`,
-			"d/" + traceFile: `[{"pid":7,"durations":{"Buckets":[{"Bound":1,"Count":COUNT}],"Count":COUNT},"transports":{"tcp":COUNT},` +
+			"d/sockets.jsonl": `{"pid":7,"listening":["127.0.0.1:8000"],"taken":["0.0.0.0:5600"]}`,
+			"d/host.jsonl":    `{"addresses":["10.0.0.1"],"rdma":[{"name":"\u001b[2J"}],"verbs":0,"cuda":true,"lock_limit":65536}`,
+			"d/network.jsonl": `{"processes":[{"pid":7,"devices":["\u001b[2J"],"tcp":{"receive_bytes":COUNT}}]}`,
+			"d/trace.jsonl": `[{"pid":7,"durations":{"Buckets":[{"Bound":1,"Count":COUNT}],"Count":COUNT},"transports":{"tcp":COUNT},` +
 				`"flows":[{"agent":"a","operation":"read","transfers":COUNT,"bytes":COUNT,"open":9,"oldest_open_ns":90000000000}]}]`,
-			"_node/" + gpusFile:  `[{"uuid":"\u001b[2J","pids":[7],"links":[{"index":0,"state":"down"}],"pcie_replays":COUNT,"xids":{"74":COUNT}}]`,
-			"_node/" + portsFile: `[{"device":"\u001b[2J","port":1,"state":"down","counters":{"link_downed":COUNT}}]`,
+			"_node/gpus.jsonl": `[{"uuid":"\u001b[2J","pids":[7],"links":[{"index":0,"state":"down"}],"pcie_replays":COUNT,"xids":{"74":COUNT}}]`,
+			"_node/rdma.jsonl": `[{"device":"\u001b[2J","port":1,"state":"down","counters":{"link_downed":COUNT}}]`,
 		} {
 			recording[name] += fmt.Sprintf(`{"unix_ms":%d,"value":%s}`+"\n", at.UnixMilli(), strings.ReplaceAll(value, "COUNT", fmt.Sprint(1000*i)))
 		}
@@ -89,7 +89,7 @@ func checkReplay(t *testing.T, recording *Recording) (findings int) {
 
 func (f files) readInto(r *reader) (*Recording, error) {
 	for _, name := range slices.Sorted(maps.Keys(f)) {
-		if err := r.readFile("r/"+name, func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(f[name])), nil }); err != nil {
+		if err := r.readFile("r/"+name, strings.NewReader(f[name])); err != nil {
 			return r.finish("r", err)
 		}
 	}
@@ -114,7 +114,7 @@ func FuzzFile(f *testing.F) {
 	f.Fuzz(func(t *testing.T, which uint8, content string) {
 		changed, name := maps.Clone(whole), names[int(which)%len(names)]
 		changed[name] = content
-		if recording, err := changed.readInto(newReader()); err == nil {
+		if recording, err := changed.readInto(newReader(Options{})); err == nil {
 			checkReplay(t, recording)
 		} else if name != manifestFile {
 			t.Errorf("a damaged %s lost the whole recording: %v", name, err)
@@ -141,10 +141,10 @@ func FuzzArchive(f *testing.F) {
 		must(t, packer.Close())
 		var pages []int
 		for _, form := range [][]byte{archive, packed.Bytes()} {
-			r := newReader()
+			r := newReader(Options{})
 			if recording, err := r.finish("r", walkArchive(bytes.NewReader(form), r.readFile)); err == nil {
 				checkReplay(t, recording)
-				pages = append(pages, r.pages)
+				pages = append(pages, r.scrapes)
 			}
 		}
 		if len(pages) == 2 && pages[0] != pages[1] {
@@ -178,7 +178,7 @@ func FuzzStateLine(f *testing.F) {
 		line, err := stateLine(start, want)
 		must(t, err)
 		got, err := parseStateLine(strings.TrimSuffix(string(line), "\n"))
-		if diff := cmp.Diff(want, got.state, cmpopts.EquateNaNs()); err != nil || diff != "" {
+		if diff := cmp.Diff(want, got.value, cmpopts.EquateNaNs()); err != nil || diff != "" {
 			t.Errorf("%q: %v\n%s", line, err, diff)
 		}
 	})

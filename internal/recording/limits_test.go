@@ -18,13 +18,13 @@ import (
 
 func TestTotalsAreRefusedByName(t *testing.T) {
 	for want, fill := range map[string]func(*reader){
-		"more than 500000 pages":             func(r *reader) { r.pages = maxPages },
+		"more than 500000 scrapes":           func(r *reader) { r.scrapes = maxScrapes },
 		"more than 200000 bursts":            func(r *reader) { r.logEvents = maxLogEvents },
-		"more than 1024 MiB in its .jsonl":   func(r *reader) { r.timelineBytes = maxTimelineBytes },
+		"more than 1024 MiB in its .jsonl":   func(r *reader) { r.jsonBytes = maxJSONBytes },
 		"list more than 20000000 entries":    func(r *reader) { r.held = maxHeld },
 		"engine folders, or 64 MiB of setti": func(r *reader) { r.settingsBytes = maxSettingsBytes },
 	} {
-		r := newReader()
+		r := newReader(Options{})
 		fill(r)
 		if _, err := everyFile().readInto(r); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
@@ -37,10 +37,10 @@ func TestLongLinesAreNamed(t *testing.T) {
 	for _, tc := range []struct{ file, content, want string }{
 		{"d/reqs_to_send.tsv", long, "a line is longer than 16 MiB"},
 		{"d/trace.jsonl", long, "a line is longer than 16 MiB"},
-		{"d/trace.jsonl", strings.Repeat(",", maxMomentCommas+1), "the limit is 250000"},
+		{"d/trace.jsonl", strings.Repeat(",", maxCommas+1), "the limit is 250000"},
 		{"d/trace.jsonl", strings.Repeat("[", 100_000), "exceeded max depth"},
 	} {
-		recording, err := files{pageFile("d", 0): page(1), tc.file: tc.content}.readInto(newReader())
+		recording, err := files{pageFile("d", 0): page(1), tc.file: tc.content}.readInto(newReader(Options{}))
 		if must(t, err); len(recording.Damage) != 1 || !strings.Contains(recording.Damage[0], tc.want) || !recording.Incomplete {
 			t.Errorf("%s: got %q, want %q", tc.file, recording.Damage, tc.want)
 		}
@@ -95,7 +95,7 @@ func TestEndlessArchivesAreRefused(t *testing.T) {
 		if testing.Short() && tc.first == nil {
 			continue
 		}
-		err := walkArchive(io.MultiReader(bytes.NewReader(tc.first), &endless{text: tc.then}), newReader().readFile)
+		err := walkArchive(io.MultiReader(bytes.NewReader(tc.first), &endless{text: tc.then}), newReader(Options{}).readFile)
 		if _, refused := errors.AsType[refusal](err); !refused || !strings.Contains(err.Error(), tc.want) {
 			t.Errorf("got %v, want %q", err, tc.want)
 		}
@@ -107,7 +107,7 @@ func TestSparseFileIsRefused(t *testing.T) {
 	must(t, os.Truncate(folder+"/d/0.log", 1<<40))
 	archive := filepath.Join(t.TempDir(), "r.tar")
 	must(t, exec.CommandContext(t.Context(), testenv.Program(t, "tar"), "--format=pax", "--sparse", "-cf", archive, "-C", folder, "d").Run())
-	if _, err := Open(archive); !errors.Is(err, errSwollen) {
+	if _, err := Open(archive, Options{}); !errors.Is(err, errSwollen) {
 		t.Errorf("got %v", err)
 	}
 }

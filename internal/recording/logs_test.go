@@ -31,14 +31,14 @@ func TestEachStartHasItsFile(t *testing.T) {
 	save := func(start int, transcript string) {
 		must(t, writer.Log("d", model.Reading[[]model.LogBatch]{Time: time.Unix(1, 0), Value: []model.LogBatch{{Start: start, Transcript: []byte(transcript)}}}))
 	}
-	must(t, writer.Page("d", start, []byte(page(1))))
+	must(t, writer.Scrape("d", start, []byte(page(1))))
 	save(0, "") // a start that said nothing must not be played after the others
 	save(1, failureAt(10))
 	save(1, failureAt(30))
 	must(t, writer.Left("d", start.Add(40*time.Second)))
 	must(t, writer.Server(model.Identity{Name: "d"}, nil, nil))
 	save(1, failureAt(50))
-	must(t, writer.Page("d", start.Add(45*time.Second), []byte(page(1))))
+	must(t, writer.Scrape("d", start.Add(45*time.Second), []byte(page(1))))
 
 	if starts, events, _ := playedLog(open(t, location)); !slices.Equal(starts, []int{0, 1, 2}) || events != 3 {
 		t.Errorf("played the starts %v, with %d events", starts, events)

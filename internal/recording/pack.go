@@ -21,7 +21,8 @@ func pack(folder, archive string) (err error) {
 	zipped := gzip.NewWriter(file)
 	writer := tar.NewWriter(zipped)
 	defer func() {
-		if err = errors.Join(err, writer.Close(), zipped.Close(), file.Sync(), file.Close()); err != nil {
+		err = errors.Join(err, writer.Close(), zipped.Close(), file.Sync(), file.Close())
+		if err != nil {
 			err = errors.Join(err, os.Remove(archive))
 		}
 	}()

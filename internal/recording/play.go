@@ -9,30 +9,20 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// missedScrapes is how many intervals may pass without a page before the
-// scrape is taken to have failed: a failure leaves no file.
-const missedScrapes = 3
-
 // Play yields the servers as they stood at each time at which one was read.
 // The slice is reused.
 func (r *Recording) Play() iter.Seq2[time.Time, []model.Server] {
 	return func(yield func(time.Time, []model.Server) bool) {
-		players := make([]player, len(r.servers))
-		for i, s := range r.servers {
-			players[i] = player{server: s, patience: patience(s.scrapeTimes()), state: model.Server{Identity: s.identity}}
-			players[i].state.Metrics.Failure = model.Failf(model.ReasonStarting, "no page has been recorded yet")
-			players[i].state.State.Failure = model.Failf(model.ReasonNoProcess, "no state of its workers has been recorded")
-			players[i].state.Log.Failure = model.Failf(model.ReasonNoLog, "the recording has no log of it")
-			for _, file := range slices.Sorted(maps.Keys(s.tracks)) {
-				players[i].ranks = append(players[i].ranks, rankPlayer{track: s.tracks[file], patience: patience(s.tracks[file].times())})
-			}
+		var players []*player
+		for _, s := range r.servers {
+			players = append(players, newPlayer(s))
 		}
 		var present []model.Server
 		for _, now := range r.times() {
 			present = present[:0]
-			for i := range players {
-				if players[i].advance(now) {
-					present = append(present, players[i].state)
+			for _, p := range players {
+				if p.facts.LeftAt.IsZero() || now.Before(p.facts.LeftAt) {
+					present = append(present, p.advance(now))
 				}
 			}
 			if !yield(now, present) {
@@ -42,12 +32,22 @@ func (r *Recording) Play() iter.Seq2[time.Time, []model.Server] {
 	}
 }
 
+// Node returns the node's sources as they stood at a time.
+func (r *Recording) Node(at time.Time) model.Node {
+	var node model.Node
+	node.Extra = nodeFields.fill(&node, r.node, at)
+	return node
+}
+
 func (r *Recording) times() []time.Time {
 	var times []time.Time
 	for _, s := range r.servers {
-		times = append(append(times, s.scrapeTimes()...), s.logTimes()...)
-		times = append(times, slices.Concat(s.sockets.times(), s.host.times(), s.trace.times(), s.network.times())...)
-		for _, rank := range s.tracks {
+		times = append(times, s.scrapes.times()...)
+		times = append(times, s.logTimes()...)
+		for _, file := range s.jsonFiles {
+			times = append(times, file.rounds.times()...)
+		}
+		for _, rank := range s.ranks {
 			times = append(times, rank.times()...)
 		}
 	}
@@ -55,99 +55,83 @@ func (r *Recording) times() []time.Time {
 	return slices.CompactFunc(times, time.Time.Equal)
 }
 
-func (s *server) scrapeTimes() []time.Time {
-	times := make([]time.Time, len(s.scrapes))
-	for i, scrape := range s.scrapes {
-		times[i] = scrape.at
-	}
-	return times
-}
-
-func (t track) times() []time.Time {
-	times := make([]time.Time, len(t))
-	for i, reading := range t {
-		times[i] = reading.at
-	}
-	return times
-}
-
-// patience is how long a reading stays current, going by the median time between them.
-func patience(times []time.Time) time.Duration {
-	var gaps []time.Duration
-	for i := 1; i < len(times); i++ {
-		gaps = append(gaps, times[i].Sub(times[i-1]))
-	}
-	if len(gaps) == 0 {
-		return missedScrapes * time.Minute
-	}
-	slices.Sort(gaps)
-	return missedScrapes * gaps[len(gaps)/2]
-}
-
+// player steps through one server's files.
 type player struct {
 	*server
-	next     int
-	patience time.Duration
-	ranks    []rankPlayer
-	nextLog  int
-	state    model.Server
-}
+	current model.Server
 
-// advance moves to now, and reports whether the server is still there.
-func (p *player) advance(now time.Time) bool {
-	reading := &p.state.Metrics
-	for ; p.next < len(p.scrapes) && !p.scrapes[p.next].at.After(now); p.next++ {
-		if scrape := p.scrapes[p.next]; scrape.failure != nil {
-			reading.Failure = scrape.failure
-		} else {
-			*reading = model.Reading[model.Page]{Value: scrape.page, Time: scrape.at}
-		}
-	}
-	if reading.Up() && now.Sub(reading.Time) > p.patience {
-		reading.Failure = model.Failf(model.ReasonUnreachable, "no page was recorded at this time")
-	}
-	p.advanceState(now)
-	p.advanceLog(now)
-	p.state.Sockets, p.state.Host = p.sockets.at(now, "socket table"), p.host.at(now, "devices and limits")
-	p.state.Trace, p.state.Network = p.trace.at(now, "traces"), p.network.at(now, "network")
-	return p.facts.LeftAt.IsZero() || now.Before(p.facts.LeftAt)
+	scrapeLifetime time.Duration
+	rankPlayers    []rankPlayer
+	// logPlayed counts the batches that have been handed on.
+	logPlayed int
 }
 
 type rankPlayer struct {
-	track
-	next     int
-	patience time.Duration
+	states   timeline[model.RankState]
+	lifetime time.Duration
+}
+
+func newPlayer(s *server) *player {
+	p := &player{server: s, current: model.Server{Identity: s.identity}, scrapeLifetime: s.scrapes.lifetime()}
+	p.current.Metrics.Failure = model.Failf(model.ReasonStarting, "no page has been recorded yet")
+	p.current.State.Failure = model.Failf(model.ReasonNoProcess, "no state of its workers has been recorded")
+	p.current.Log.Failure = model.Failf(model.ReasonNoLog, "the recording has no log of it")
+	for _, file := range slices.Sorted(maps.Keys(s.ranks)) {
+		p.rankPlayers = append(p.rankPlayers, rankPlayer{s.ranks[file], s.ranks[file].lifetime()})
+	}
+	return p
+}
+
+// advance must be called with each of the recording's times, in order.
+func (p *player) advance(now time.Time) model.Server {
+	p.advanceMetrics(now)
+	p.advanceState(now)
+	p.advanceLog(now)
+	p.current.Extra = serverFields.fill(&p.current, p.jsonFiles, now)
+	return p.current
+}
+
+func (p *player) advanceMetrics(now time.Time) {
+	metrics := &p.current.Metrics
+	if latest := p.scrapes.upTo(now).last(); latest.at.Equal(now) {
+		metrics.Update(latest.value)
+	}
+	if metrics.Up() && now.Sub(metrics.Time) > p.scrapeLifetime {
+		metrics.Failure = model.Failf(model.ReasonUnreachable, "no page was recorded at this time")
+	}
 }
 
 func (p *player) advanceState(now time.Time) {
-	var current []stateReading
-	var latest time.Time
-	for i := range p.ranks {
-		rank := &p.ranks[i]
-		for rank.next < len(rank.track) && !rank.track[rank.next].at.After(now) {
-			rank.next++
-		}
-		if rank.next == 0 {
-			continue
-		}
-		if reading := rank.track[rank.next-1]; now.Sub(reading.at) <= rank.patience {
-			if current = append(current, reading); reading.at.After(latest) {
-				latest = reading.at
-			}
+	var fresh timeline[model.RankState]
+	for _, rank := range p.rankPlayers {
+		if latest := rank.states.upTo(now).last(); now.Sub(latest.at) <= rank.lifetime {
+			fresh = append(fresh, latest)
 		}
 	}
-	state := &p.state.State
-	if len(current) == 0 {
+	state := &p.current.State
+	if len(fresh) == 0 {
 		if state.Up() {
 			state.Failure = model.Failf(model.ReasonNoProcess, "no state of its workers was recorded at this time")
 		}
 		return
 	}
-	*state = model.Reading[[]model.RankState]{Time: latest}
-	for _, reading := range current {
-		// kvscope reads all ranks at once, so one that is behind has gone. Workers that write their own lines do not.
-		if reading.at.Equal(latest) || reading.state.Clock == 0 {
-			state.Value = append(state.Value, reading.state)
+	*state = model.Reading[[]model.RankState]{Time: slices.MaxFunc(fresh.times(), time.Time.Compare)}
+	for _, rank := range fresh {
+		// kvscope reads all ranks at once, so one that is behind has gone.
+		// Workers that write their own lines, which have no clock, do so each at its own time.
+		if rank.at.Equal(state.Time) || rank.value.Clock == 0 {
+			state.Value = append(state.Value, rank.value)
 		}
+	}
+}
+
+func (p *player) advanceLog(now time.Time) {
+	if len(p.log) == 0 {
+		return
+	}
+	p.current.Log = model.Reading[[]model.LogBatch]{Time: now}
+	for _, batch := range p.log.upTo(now)[p.logPlayed:] {
+		p.current.Log.Value = append(p.current.Log.Value, batch.value)
+		p.logPlayed++
 	}
 }

@@ -1,43 +1,35 @@
 package recording
 
 import (
-	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"path"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/kvscope/kvscope/collectors/scraper"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
 const (
-	// maxPages is a day of 28 engines at the default interval. A page counts once
-	// for each engine on it, since each takes about 3 kB of memory.
-	maxPages   = 500_000
+	// maxScrapes is a day of 28 engines at the default interval. A scrape counts once
+	// for each engine in it, since each takes about 3 kB of memory.
+	maxScrapes = 500_000
 	maxServers = 10_000
-	// Limits on one file of settings, and on all of them.
-	maxSettingBytes, maxSettingsBytes = 1 << 20, 64 << 20
-	// maxLineBytes is for the .tsv and .jsonl files.
-	maxLineBytes = 16 << 20
-	// Times outside the years 2001 to 2286 are not Unix milliseconds.
-	minMillis, maxMillis = 1e12, 1e13
+	// A report of damage has at most this many lines, of this length.
+	maxNotes, maxNoteBytes = 100, 600
 )
 
 // Recording is a recording, read into memory.
 type Recording struct {
 	servers []*server
-	gpus    timeline[[]model.GPU]
-	ports   timeline[[]model.RDMAPort]
+	node    map[string]jsonFile
 	// Damage has a line for each part that could not be read.
 	Damage []string
 	// Incomplete is set if the damage may hide a finding altogether.
@@ -49,41 +41,40 @@ type server struct {
 	identity      model.Identity
 	facts         serverFacts
 	argv, environ []string
-	scrapes       []scrape
-	// tracks are by file name.
-	tracks  map[string]track
-	log     []logReading
-	sockets timeline[model.Sockets]
-	host    timeline[model.Host]
-	trace   timeline[[]model.Trace]
-	network timeline[model.Network]
-	// The first damaged page speaks for the rest.
+	scrapes       timeline[model.Reading[model.Page]]
+	log           timeline[model.LogBatch]
+	// These two are by the name of the file.
+	ranks     map[string]timeline[model.RankState]
+	jsonFiles map[string]jsonFile
+	// The first damaged scrape speaks for the rest.
 	damaged     int
 	firstDamage string
+	anyGood     bool
 }
 
-type scrape struct {
-	at      time.Time
-	page    model.Page
-	failure *model.Failure
+// Options say what is looked for in a recording, beyond what its format lists.
+type Options struct {
+	// Patterns are the operator's, for its logs.
+	Patterns []model.LogPattern
+	// Extra has the type of each source that is kept in a model.Extra, by its name.
+	Extra map[string]reflect.Type
 }
 
 type reader struct {
 	Recording
-	byFolder                     map[string]*server
-	patterns                     []model.LogPattern
-	pages, held, logEvents       int
-	settingsBytes, timelineBytes int
+	Options
+	byFolder map[string]*server
+	// These count what has been read, against the limits.
+	scrapes, held, logEvents, settingsBytes, jsonBytes int
 }
 
-func newReader(patterns ...model.LogPattern) *reader {
-	return &reader{byFolder: map[string]*server{}, patterns: patterns}
+func newReader(options Options) *reader {
+	return &reader{Recording: Recording{node: map[string]jsonFile{}}, Options: options, byFolder: map[string]*server{}}
 }
 
 // Open reads the recording at location. What can be read of a damaged one is returned.
-// The patterns are the operator's, for its logs.
-func Open(location string, patterns ...model.LogPattern) (*Recording, error) {
-	r := newReader(patterns...)
+func Open(location string, options Options) (*Recording, error) {
+	r := newReader(options)
 	return r.finish(location, walk(location, r.readFile))
 }
 
@@ -106,17 +97,16 @@ func (r *reader) finish(location string, err error) (*Recording, error) {
 			return nil, fmt.Errorf("%s holds several recordings (%s and %s): replay one at a time", location, model.CleanLabel(other), model.CleanLabel(folder))
 		}
 		names[s.name()] = folder
-		slices.SortStableFunc(s.scrapes, func(a, b scrape) int { return a.at.Compare(b.at) })
-		// An archive that was appended to can hold a page twice.
-		s.scrapes = slices.CompactFunc(s.scrapes, func(a, b scrape) bool { return a.at.Equal(b.at) })
-		s.dateLog()
-		slices.SortStableFunc(s.log, func(a, b logReading) int { return cmp.Or(a.at.Compare(b.at), a.batch.Start-b.batch.Start) })
+		s.scrapes.sort()
+		// An archive that was appended to can hold a scrape twice.
+		s.scrapes = slices.CompactFunc(s.scrapes, func(a, b timed[model.Reading[model.Page]]) bool { return a.at.Equal(b.at) })
+		s.orderLog()
 		if err := s.identify(); err != nil {
 			r.noteDamage("%s: some of its settings are unknown: %v", s.name(), err)
 		}
 		if s.damaged > 0 {
-			r.noteDamage("%s: %d of its pages cannot be read; the first is %s", s.name(), s.damaged, s.firstDamage)
-			r.Incomplete = r.Incomplete || !slices.ContainsFunc(s.scrapes, func(s scrape) bool { return s.failure == nil })
+			r.noteDamage("%s: %d of its scrapes cannot be read; the first is %s", s.name(), s.damaged, s.firstDamage)
+			r.Incomplete = r.Incomplete || !s.anyGood
 		}
 		r.servers = append(r.servers, s)
 	}
@@ -126,7 +116,6 @@ func (r *reader) finish(location string, err error) (*Recording, error) {
 func (s *server) name() string { return serverName(path.Base(s.folder)) }
 
 func (r *reader) noteDamage(format string, args ...any) {
-	const maxNotes, maxNoteBytes = 100, 600
 	if len(r.Damage) < maxNotes {
 		r.Damage = append(r.Damage, model.CleanText(fmt.Sprintf(format, args...), maxNoteBytes))
 	} else {
@@ -134,72 +123,58 @@ func (r *reader) noteDamage(format string, args ...any) {
 	}
 }
 
-func (r *reader) readFile(name string, open func() (io.ReadCloser, error)) error {
+// readFile fails only if the whole recording is refused.
+func (r *reader) readFile(name string, content io.Reader) error {
 	folder, file := path.Dir(name), path.Base(name)
-	isPage := path.Base(folder) == metricsFolder && strings.HasSuffix(file, metricsSuffix)
-	if isPage {
-		folder = path.Dir(folder)
-	}
-	// macOS adds a hidden twin for each file that it packs.
-	if strings.HasPrefix(file, ".") {
-		return nil
+	inNode := path.Base(folder) == nodeFolder
+	valueType := serverFields.valueType(file, r.Extra)
+	if inNode {
+		valueType = nodeFields.valueType(file, r.Extra)
 	}
 
 	var err error
-	switch shown := path.Base(folder) + "/" + file; {
-	case path.Base(folder) == nodeFolder && file == gpusFile:
-		r.gpus, err = readTimeline[[]model.GPU](r, shown, open)
-	case path.Base(folder) == nodeFolder && file == portsFile:
-		r.ports, err = readTimeline[[]model.RDMAPort](r, shown, open)
-	case path.Base(folder) == nodeFolder:
-	case isPage:
-		r.readPage(r.server(folder), file, open)
+	switch {
+	case strings.HasPrefix(file, "."): // macOS adds a hidden twin for each file that it packs
+	case inNode && valueType != nil:
+		r.node[file], err = r.readJSONL(content, valueType)
+	case inNode:
+	case valueType != nil:
+		r.server(folder).jsonFiles[file], err = r.readJSONL(content, valueType)
+	case path.Base(folder) == metricsFolder && strings.HasSuffix(file, metricsSuffix):
+		r.readScrape(r.server(path.Dir(folder)), file, content)
 	case stateFileName.MatchString(file):
-		read, err := r.readTrack(file, open)
-		if len(read) > 0 {
-			slices.SortStableFunc(read, func(a, b stateReading) int { return a.at.Compare(b.at) })
-			r.server(folder).tracks[file] = read
-		}
-		if err != nil {
-			r.noteDamage("%s/%s: %v", path.Base(folder), file, err)
-			r.Incomplete = r.Incomplete || len(read) == 0
-		}
+		err = r.readRank(folder, file, content)
 	case logFileName.MatchString(file):
-		var read []logReading
-		read, err = r.readLog(file, open)
-		r.server(folder).log = append(r.server(folder).log, read...)
-	case file == socketsFile:
-		r.server(folder).sockets, err = readTimeline[model.Sockets](r, shown, open)
-	case file == hostFile:
-		r.server(folder).host, err = readTimeline[model.Host](r, shown, open)
-	case file == traceFile:
-		r.server(folder).trace, err = readTimeline[[]model.Trace](r, shown, open)
-	case file == networkFile:
-		r.server(folder).network, err = readTimeline[model.Network](r, shown, open)
+		err = r.readLog(r.server(folder), file, content)
 	case file == manifestFile:
 		var m manifest
-		if err = r.readJSON(open, &m); err == nil && m.Format > formatVersion {
+		err = r.readJSON(content, &m)
+		if err == nil && m.Format > formatVersion {
 			return refuse("it has format %d, and this kvscope reads up to %d: use a newer kvscope", m.Format, formatVersion)
 		}
 	case file == serverFile:
-		r.server(folder).facts, err = r.readFacts(open)
+		r.server(folder).facts, err = r.readFacts(content)
 	case file == argumentsFile:
-		r.server(folder).argv, err = r.readArguments(open)
+		r.server(folder).argv, err = r.readArguments(content)
 	case file == environFile:
-		r.server(folder).environ, err = r.readLines(open)
+		r.server(folder).environ, err = r.readEntries(content)
 	}
 	if err != nil {
-		r.noteDamage("%s/%s is left out: %v", path.Base(folder), file, err)
+		r.noteDamage("%s/%s: %v", path.Base(folder), file, err)
 		// These two hold the role, without which an engine may be owed nothing.
 		r.Incomplete = r.Incomplete || file == serverFile || file == argumentsFile
 	}
+	return r.tooLarge()
+}
+
+func (r *reader) tooLarge() error {
 	switch {
-	case r.pages > maxPages:
-		return refuse("it has more than %d pages: replay a part of it", maxPages)
+	case r.scrapes > maxScrapes:
+		return refuse("it has more than %d scrapes: replay a part of it", maxScrapes)
 	case r.logEvents > maxLogEvents:
 		return refuse("its logs have more than %d bursts of failures: replay a part of it", maxLogEvents)
-	case r.timelineBytes > maxTimelineBytes:
-		return refuse("it has more than %d MiB in its .jsonl files: replay a part of it", maxTimelineBytes>>20)
+	case r.jsonBytes > maxJSONBytes:
+		return refuse("it has more than %d MiB in its .jsonl files: replay a part of it", maxJSONBytes>>20)
 	case r.held > maxHeld:
 		return refuse("its reqs_to_send files list more than %d entries: replay a part of it", maxHeld)
 	case len(r.byFolder) > maxServers, r.settingsBytes > maxSettingsBytes:
@@ -210,44 +185,30 @@ func (r *reader) readFile(name string, open func() (io.ReadCloser, error)) error
 }
 
 func (r *reader) server(folder string) *server {
-	r.byFolder[folder] = cmp.Or(r.byFolder[folder], &server{folder: folder, tracks: map[string]track{}})
+	if r.byFolder[folder] == nil {
+		r.byFolder[folder] = &server{folder: folder, ranks: map[string]timeline[model.RankState]{}, jsonFiles: map[string]jsonFile{}}
+	}
 	return r.byFolder[folder]
 }
 
-func (r *reader) readPage(s *server, file string, open func() (io.ReadCloser, error)) {
+func (r *reader) readScrape(s *server, file string, content io.Reader) {
 	millis, err := strconv.ParseInt(strings.TrimSuffix(file, metricsSuffix), 10, 64)
-	if err != nil || millis < minMillis || millis >= maxMillis {
+	if err != nil || !isUnixMillis(millis) {
 		s.noteDamage(file, "its name is not a Unix time in milliseconds")
 		return
 	}
-
-	read := scrape{at: time.UnixMilli(millis)}
-	content, err := open()
-	if err == nil {
-		defer content.Close()
-		read.page, err = scraper.Parse(decoded(content))
-	}
+	scrape := model.Reading[model.Page]{Time: time.UnixMilli(millis)}
+	scrape.Value, err = scraper.Parse(decoded(content))
 	if err != nil {
-		read.failure = model.AsFailure(err, model.ReasonTruncated)
-		s.noteDamage(file, read.failure.Detail)
+		scrape.Failure = model.AsFailure(err, model.ReasonTruncated)
+		s.noteDamage(file, scrape.Failure.Detail)
 	}
-	r.pages += max(1, len(read.page))
-	s.scrapes = append(s.scrapes, read)
+	s.anyGood = s.anyGood || err == nil
+	s.scrapes = append(s.scrapes, timed[model.Reading[model.Page]]{scrape.Time, scrape})
+	r.scrapes += max(1, len(scrape.Value))
 }
 
 func (s *server) noteDamage(file, why string) {
 	s.damaged++
 	s.firstDamage = cmp.Or(s.firstDamage, model.CleanLabel(file)+": "+why)
-}
-
-func scanError(lines *bufio.Scanner) error {
-	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return fmt.Errorf("a line is longer than %d MiB", maxLineBytes>>20)
-	}
-	return lines.Err()
-}
-
-// decoded takes text as editors and Windows shells save it, with a byte order mark.
-func decoded(text io.Reader) io.Reader {
-	return transform.NewReader(text, unicode.BOMOverride(transform.Nop))
 }

@@ -70,7 +70,7 @@ func (f files) plainTar(t *testing.T, times int) string {
 
 func open(t *testing.T, location string) *Recording {
 	t.Helper()
-	recording, err := Open(location)
+	recording, err := Open(location, Options{})
 	must(t, err)
 	return recording
 }
@@ -164,7 +164,7 @@ func TestOpenRefuses(t *testing.T) {
 		{files{pageFile("one/d", 0): page(1), pageFile("two/d", 0): page(1)}.folder(t), "several recordings"},
 		{crowd.plainTar(t, 1), "more than 10000 engine folders"},
 	} {
-		if _, err := Open(tc.location); err == nil || !strings.Contains(err.Error(), tc.want) {
+		if _, err := Open(tc.location, Options{}); err == nil || !strings.Contains(err.Error(), tc.want) {
 			t.Errorf("got %v, want %q", err, tc.want)
 		}
 	}
@@ -175,12 +175,12 @@ func TestDamage(t *testing.T) {
 		file, content, damage string
 		incomplete            bool
 	}{
-		{pageFile("d", 5), "vllm:prompt_tokens_total 1\nvllm:prompt", "d: 1 of its pages cannot be read; the first is 1800000005000.prom: the page ends in", false},
+		{pageFile("d", 5), "vllm:prompt_tokens_total 1\nvllm:prompt", "d: 1 of its scrapes cannot be read; the first is 1800000005000.prom: the page ends in", false},
 		{"d/metrics/1800000005.prom", page(2), "not a Unix time in milliseconds", false},
-		{pageFile("other", 0), "<html>", "other: 1 of its pages cannot be read", true},
-		{"recording.json", "{", "recording.json is left out", false},
-		{"d/engine.json", `{"role":"decoder"}`, `d/engine.json is left out: unknown role "decoder"`, true},
-		{"d/cmdline", strings.Repeat("x", maxSettingBytes+1), "d/cmdline is left out: it is larger than 1 MiB", true},
+		{pageFile("other", 0), "<html>", "other: 1 of its scrapes cannot be read", true},
+		{"recording.json", "{", "recording.json: unexpected end", false},
+		{"d/engine.json", `{"role":"decoder"}`, `d/engine.json: unknown role "decoder"`, true},
+		{"d/cmdline", strings.Repeat("x", maxSettingBytes+1), "d/cmdline: it is larger than 1 MiB", true},
 		{"d/cmdline", "vllm serve m --port 8000\n", "its entry 1 holds several arguments", true},
 		{"d/cmdline", "vllm\nserve\n--kv-transfer-config {}\n", "its entry 3 holds several arguments", true},
 		{"d/cmdline", "vllm\nserve\n--kv-transfer-config\n{\"kv_conn", "d: some of its settings are unknown", false},

@@ -14,6 +14,9 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
+// These bound one file of settings, and all of them.
+const maxSettingBytes, maxSettingsBytes = 1 << 20, 64 << 20
+
 var errNotRecorded = errors.New("it is not in the recording")
 
 // identify sets the server's identity. The error says what is wrong with its arguments.
@@ -30,9 +33,9 @@ func (s *server) identify() error {
 	return command.Problem
 }
 
-func (r *reader) readFacts(open func() (io.ReadCloser, error)) (serverFacts, error) {
+func (r *reader) readFacts(file io.Reader) (serverFacts, error) {
 	var facts serverFacts
-	err := r.readJSON(open, &facts)
+	err := r.readJSON(file, &facts)
 	pod := cmp.Or(facts.Pod, &model.Pod{})
 	for _, role := range []*model.Role{&facts.Role, &pod.Role} {
 		if err == nil && *role != "" {
@@ -48,8 +51,8 @@ func (r *reader) readFacts(open func() (io.ReadCloser, error)) (serverFacts, err
 	return facts, nil
 }
 
-func (r *reader) readArguments(open func() (io.ReadCloser, error)) ([]string, error) {
-	lines, err := r.readLines(open)
+func (r *reader) readArguments(file io.Reader) ([]string, error) {
+	lines, err := r.readEntries(file)
 	var argv []string
 	for len(lines) > 0 {
 		n := argumentLines(lines)
@@ -83,9 +86,9 @@ func holdsSeveralArguments(arg string) bool {
 	return len(words) > 1 && (strings.HasPrefix(arg, "--") && !strings.Contains(words[0], "=") || engines.IsLauncher(words))
 }
 
-// readLines also takes a plain copy of the /proc file, with NULs between entries.
-func (r *reader) readLines(open func() (io.ReadCloser, error)) ([]string, error) {
-	content, err := r.readSetting(open)
+// readEntries also takes a plain copy of the /proc file, with NULs between entries.
+func (r *reader) readEntries(file io.Reader) ([]string, error) {
+	content, err := r.readSetting(file)
 	if err != nil {
 		return nil, err
 	}
@@ -95,29 +98,25 @@ func (r *reader) readLines(open func() (io.ReadCloser, error)) ([]string, error)
 	}
 	var lines []string
 	for line := range strings.FieldsFuncSeq(string(content), func(r rune) bool { return strings.ContainsRune(separators, r) }) {
-		if line = strings.TrimSpace(line); line != "" {
+		if line := strings.TrimSpace(line); line != "" {
 			lines = append(lines, line)
 		}
 	}
 	return lines, nil
 }
 
-func (r *reader) readJSON(open func() (io.ReadCloser, error), into any) error {
-	content, err := r.readSetting(open)
+func (r *reader) readJSON(file io.Reader, into any) error {
+	content, err := r.readSetting(file)
 	if err != nil {
 		return err
 	}
 	return json.Unmarshal(content, into)
 }
 
-func (r *reader) readSetting(open func() (io.ReadCloser, error)) ([]byte, error) {
-	file, err := open()
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
+func (r *reader) readSetting(file io.Reader) ([]byte, error) {
 	content, err := io.ReadAll(io.LimitReader(decoded(file), maxSettingBytes+1))
-	if r.settingsBytes += len(content); len(content) > maxSettingBytes {
+	r.settingsBytes += len(content)
+	if len(content) > maxSettingBytes {
 		return nil, fmt.Errorf("it is larger than %d MiB", maxSettingBytes>>20)
 	}
 	return content, err

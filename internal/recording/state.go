@@ -1,7 +1,6 @@
 package recording
 
 import (
-	"bufio"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -56,51 +55,35 @@ func stateLine(at time.Time, rank model.RankState) ([]byte, error) {
 		strings.Join(ids, ","), strconv.FormatFloat(rank.Clock, 'f', -1, 64), strings.Join(deadlines, ","), details), err
 }
 
-// track is all the readings of one rank.
-type track []stateReading
+const (
+	// maxHeld bounds the entries of all ranks, which take 24 bytes of memory each.
+	maxHeld = 20_000_000
+	// lineAsEntries is how many entries take as much memory as a line by itself.
+	lineAsEntries = 4
+)
 
-type stateReading struct {
-	at    time.Time
-	state model.RankState
-}
-
-// maxHeld bounds the entries and lines of all ranks, which take 24 and about 100 bytes of memory each.
-const maxHeld = 20_000_000
-
-// readTrack returns the good lines of a file. The error says what else was in it.
-func (r *reader) readTrack(file string, open func() (io.ReadCloser, error)) (track, error) {
-	content, err := open()
-	if err != nil {
-		return nil, err
-	}
-	defer content.Close()
+// readRank keeps the good lines of a file. The error says what else was in it.
+func (r *reader) readRank(folder, file string, content io.Reader) error {
 	name := stateFileName.FindStringSubmatch(file)
-
-	var read track
-	var damaged int
-	var first error
-	lines := bufio.NewScanner(decoded(content))
-	lines.Buffer(nil, maxLineBytes)
-	for number := 1; lines.Scan() && r.held <= maxHeld; number++ {
-		if strings.TrimSpace(lines.Text()) == "" {
-			continue
+	var states timeline[model.RankState]
+	err := r.eachLine(content, func(line []byte) error {
+		state, err := parseStateLine(string(line))
+		if err == nil {
+			state.value.DataParallelRank, state.value.Rank = name[1], cmp.Or(name[2], "0")
+			states = append(states, state)
+			r.held += len(state.value.Held) + lineAsEntries
 		}
-		reading, err := parseStateLine(lines.Text())
-		if err != nil {
-			damaged++
-			first = cmp.Or(first, fmt.Errorf("line %d: %w", number, err))
-			continue
-		}
-		reading.state.DataParallelRank, reading.state.Rank = name[1], cmp.Or(name[2], "0")
-		read, r.held = append(read, reading), r.held+len(reading.state.Held)+4
+		return err
+	})
+	if len(states) > 0 {
+		states.sort()
+		r.server(folder).ranks[file] = states
 	}
-	if damaged > 0 {
-		first = fmt.Errorf("%d of its lines cannot be read; the first is %w", damaged, first)
-	}
-	return read, cmp.Or(scanError(lines), first)
+	r.Incomplete = r.Incomplete || err != nil && len(states) == 0
+	return err
 }
 
-func parseStateLine(line string) (reading stateReading, err error) {
+func parseStateLine(line string) (reading timed[model.RankState], err error) {
 	columns := strings.SplitN(line, "\t", columnDetails+2)
 	if len(columns) < columnIDs {
 		return reading, errors.New("it needs a time, two counts and the ids, separated by tabs")
@@ -111,11 +94,11 @@ func parseStateLine(line string) (reading stateReading, err error) {
 	}
 
 	millis, err := strconv.ParseInt(columns[columnTime], 10, 64)
-	if err != nil || millis < minMillis || millis >= maxMillis {
+	if err != nil || !isUnixMillis(millis) {
 		return reading, errors.New("it does not begin with a Unix time in milliseconds")
 	}
 	reading.at = time.UnixMilli(millis)
-	state := &reading.state
+	state := &reading.value
 	entries, entriesErr := strconv.ParseUint(columns[columnEntries], 10, 31)
 	overdue, overdueErr := strconv.ParseUint(columns[columnOverdue], 10, 31)
 	if entriesErr != nil || overdueErr != nil || overdue > entries {
@@ -156,7 +139,7 @@ func parseOwnColumns(columns []string, state *model.RankState) error {
 			state.Held[i-1].Deadline = n
 		}
 	}
-	if decodeClean([]byte(columns[columnDetails]), &state.Details) != nil {
+	if err := decodeClean([]byte(columns[columnDetails]), &state.Details); err != nil {
 		return errors.New("its last column is not the connector's details")
 	}
 	if d := state.Details; d != nil {

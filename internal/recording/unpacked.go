@@ -2,7 +2,7 @@ package recording
 
 import "io"
 
-// Pages pack to about a tenth. Deflate can reach a thousandth, and a sparse file in a tar any ratio.
+// Scrapes pack to about a tenth. Deflate can reach a thousandth, and a sparse file in a tar any ratio.
 const maxRatio, ratioFreeBytes = 500, 256 << 20
 
 var errSwollen = refuse("it unpacks to more than %d times its size: if that is right, unpack it and give the folder", maxRatio)
@@ -28,7 +28,8 @@ type unpacked struct {
 }
 
 func (u *unpacked) Read(into []byte) (int, error) {
-	if u.swollen = u.swollen || u.bytes > ratioFreeBytes+maxRatio*u.file.bytes; u.swollen {
+	u.swollen = u.swollen || u.bytes > ratioFreeBytes+maxRatio*u.file.bytes
+	if u.swollen {
 		return 0, errSwollen
 	}
 	return u.counter.Read(into)

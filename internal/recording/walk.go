@@ -17,7 +17,7 @@ import (
 
 // visit receives each file of a recording. Its name has at least one folder in it.
 // An error ends the walk.
-type visit func(name string, open func() (io.ReadCloser, error)) error
+type visit func(name string, content io.Reader) error
 
 // errCutShort means that the files visited so far are good, and the rest lost.
 var errCutShort = errors.New("the archive is cut short or damaged")
@@ -40,7 +40,7 @@ func walk(location string, each visit) error {
 }
 
 // maxEntries bounds the files and folders, known or not. Links can make a small folder endless.
-const maxEntries = 2 * maxPages
+const maxEntries = 2 * maxScrapes
 
 var errTooManyEntries = refuse("it has more than %d files and folders: replay a part of it", maxEntries)
 
@@ -49,7 +49,7 @@ type refusal struct{ error }
 
 func refuse(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
 
-// maxFolderDepth reaches the pages of a recording that sits in a wrapping folder.
+// maxFolderDepth reaches the scrapes of a recording that sits in a wrapping folder.
 const maxFolderDepth = 3
 
 func walkFolder(location string, each visit) error {
@@ -62,7 +62,8 @@ func walkFolder(location string, each visit) error {
 	var descend func(folder, name string, depth int) error
 	descend = func(folder, name string, depth int) (refused error) {
 		entries, err := os.ReadDir(folder)
-		if seen, unread = seen+len(entries), cmp.Or(unread, err); seen > maxEntries {
+		seen, unread = seen+len(entries), cmp.Or(unread, err)
+		if seen > maxEntries {
 			return errTooManyEntries
 		}
 		for _, entry := range entries {
@@ -74,7 +75,7 @@ func walkFolder(location string, each visit) error {
 				}
 			}
 			if mode.IsRegular() {
-				refused = each(name, func() (io.ReadCloser, error) { return os.Open(file) })
+				refused = visitFile(file, name, each)
 			} else if mode.IsDir() && depth < maxFolderDepth {
 				refused = descend(file, name, depth+1)
 			}
@@ -88,6 +89,20 @@ func walkFolder(location string, each visit) error {
 	refused := descend(absolute, path.Join(filepath.Base(filepath.Dir(absolute)), filepath.Base(absolute)), 0)
 	return cmp.Or(refused, unread)
 }
+
+// visitFile leaves it to the visitor to report a file that cannot be opened: it may be one that is ignored.
+func visitFile(location, name string, each visit) error {
+	file, err := os.Open(location)
+	if err != nil {
+		return each(name, unreadable{err})
+	}
+	defer file.Close()
+	return each(name, file)
+}
+
+type unreadable struct{ err error }
+
+func (u unreadable) Read([]byte) (int, error) { return 0, u.err }
 
 func walkArchive(source io.Reader, each visit) error {
 	packed := &counter{Reader: source}
@@ -115,7 +130,8 @@ func walkArchive(source io.Reader, each visit) error {
 		if errors.Is(err, io.EOF) && !content.swollen {
 			// gzip checks its sum only at the very end, after tar's padding.
 			const maxPadding = 1 << 20
-			if _, err = io.CopyN(io.Discard, stream, maxPadding); err == nil || errors.Is(err, io.EOF) {
+			_, err = io.CopyN(io.Discard, stream, maxPadding)
+			if err == nil || errors.Is(err, io.EOF) {
 				return nil
 			}
 		}
@@ -128,7 +144,7 @@ func walkArchive(source io.Reader, each visit) error {
 		case len(header.Name) > maxNameBytes:
 			return refuse("a name in it is longer than %d bytes", maxNameBytes)
 		case header.Typeflag == tar.TypeReg:
-			if err := each(path.Join("engine", path.Clean("/"+header.Name)), func() (io.ReadCloser, error) { return io.NopCloser(content), nil }); err != nil {
+			if err := each(path.Join("engine", path.Clean("/"+header.Name)), content); err != nil {
 				return err
 			}
 		}

@@ -30,16 +30,16 @@ type Writer struct {
 	written map[string]string
 	stateAt map[string]time.Time
 	logs    map[string]logPosition
-	// moments are the last readings saved, by path.
-	moments  map[string]string
-	readings int
+	// lastLines are those of the .jsonl files, by path.
+	lastLines map[string]jsonLine
+	readings  int
 }
 
 // Create starts a recording in a new or empty folder, or in a new .tar.gz.
 func Create(location string) (*Writer, error) {
 	w := &Writer{
 		folder: location, facts: map[string]serverFacts{}, written: map[string]string{},
-		stateAt: map[string]time.Time{}, logs: map[string]logPosition{}, moments: map[string]string{},
+		stateAt: map[string]time.Time{}, logs: map[string]logPosition{}, lastLines: map[string]jsonLine{},
 	}
 	if strings.HasSuffix(location, ".tar.gz") || strings.HasSuffix(location, ".tgz") {
 		if _, err := os.Lstat(location); err == nil {
@@ -78,13 +78,11 @@ func (w *Writer) Left(server string, at time.Time) error {
 	return w.writeJSON(filepath.Join(folderName(server), serverFile), facts)
 }
 
-// Page saves one reply of a server's metrics endpoint.
-func (w *Writer) Page(server string, at time.Time, body []byte) error {
-	err := w.write(filepath.Join(folderName(server), metricsFolder, strconv.FormatInt(at.UnixMilli(), 10)+metricsSuffix), []byte(model.WithoutCredentials(string(body))))
-	if err == nil {
-		w.readings++
-	}
-	return err
+// Scrape saves one reply of a server's metrics endpoint.
+func (w *Writer) Scrape(server string, at time.Time, body []byte) error {
+	name := filepath.Join(folderName(server), metricsFolder, strconv.FormatInt(at.UnixMilli(), 10)+metricsSuffix)
+	w.readings++
+	return w.write(name, []byte(model.WithoutCredentials(string(body))))
 }
 
 // State saves a reading of a server's workers, unless it has been saved already.

@@ -40,12 +40,12 @@ func TestRoundTrip(t *testing.T) {
 			writer := create(t, location)
 			must(t, writer.Server(decode, command.Argv, command.Environ))
 			must(t, writer.Server(model.Identity{Name: "p"}, nil, nil))
-			must(t, writer.Page("d", start, []byte(page(1))))
-			must(t, writer.Page("p", start, []byte(page(2))))
+			must(t, writer.Scrape("d", start, []byte(page(1))))
+			must(t, writer.Scrape("p", start, []byte(page(2))))
 			must(t, writer.Left("p", start.Add(time.Second)))
 			must(t, writer.Left("d", start.Add(time.Second)))
 			must(t, writer.Server(decode, command.Argv, command.Environ)) // it is back
-			must(t, writer.Page("d", start.Add(5*time.Second), []byte(page(3))))
+			must(t, writer.Scrape("d", start.Add(5*time.Second), []byte(page(3))))
 			must(t, writer.Close())
 			if servers, pages := writer.Saved(); servers != 2 || pages != 3 {
 				t.Errorf("saved %d servers and %d pages", servers, pages)
@@ -65,7 +65,7 @@ func TestRoundTrip(t *testing.T) {
 func TestNamesSurvive(t *testing.T) {
 	for _, name := range []string{"llm/decode-0", "[::1]:8000", "node:/run/v.sock", "..", "../out", "_node", "metrics", "a%2Fb", "解码"} {
 		location := filepath.Join(t.TempDir(), "r")
-		must(t, create(t, location).Page(name, start, []byte(page(1))))
+		must(t, create(t, location).Scrape(name, start, []byte(page(1))))
 		alone(t, location)
 		checkPlay(t, open(t, location), "0s "+name+"=1")
 	}
@@ -83,7 +83,7 @@ func TestCreateOverwritesNothing(t *testing.T) {
 func TestFailedPackingKeepsTheFolder(t *testing.T) {
 	location := filepath.Join(t.TempDir(), "r.tar.gz")
 	writer := create(t, location)
-	must(t, writer.Page("d", start, []byte(page(1))))
+	must(t, writer.Scrape("d", start, []byte(page(1))))
 	must(t, os.WriteFile(location, nil, 0o600))
 	if err := writer.Close(); err == nil || !strings.Contains(err.Error(), "stays in "+location+".partial") {
 		t.Errorf("Close() = %v", err)
@@ -100,7 +100,7 @@ func TestFailedWriteIsTriedAgain(t *testing.T) {
 	}
 	must(t, os.Remove(location+"/d"))
 	must(t, writer.Server(decode, nil, nil))
-	must(t, writer.Page("d", start, []byte(page(1))))
+	must(t, writer.Scrape("d", start, []byte(page(1))))
 	if got := firstIdentity(open(t, location)); got.Role != model.RoleDecode {
 		t.Errorf("identity: %+v", got)
 	}
@@ -110,7 +110,7 @@ func TestOnlyItsOwnerMayReadARecording(t *testing.T) {
 	for _, name := range []string{"folder", "r.tar.gz"} {
 		location := filepath.Join(t.TempDir(), name)
 		writer := create(t, location)
-		must(t, writer.Page("d", start, []byte(page(1))))
+		must(t, writer.Scrape("d", start, []byte(page(1))))
 		must(t, writer.Log("d", model.Reading[[]model.LogBatch]{Time: start, Value: []model.LogBatch{{Transcript: []byte(failureAt(1))}}}))
 		must(t, writer.Close())
 		must(t, filepath.Walk(location, func(path string, info os.FileInfo, err error) error {

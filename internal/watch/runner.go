@@ -79,8 +79,7 @@ func (s SourceOf[S, T]) newTask(r *runner[S]) *task[S] {
 		return Reader[S, any]{Read: read, Close: reader.Close}
 	}
 	keep := func(got model.Reading[any]) {
-		value, _ := got.Value.(T) // it is nil if nothing was read
-		typed := model.Reading[T]{Value: value, Time: got.Time, Failure: got.Failure}
+		typed := model.Typed[T](got)
 		if s.Keep != nil {
 			s.Keep(&r.subject, typed)
 		} else {

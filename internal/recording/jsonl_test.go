@@ -2,9 +2,9 @@ package recording
 
 import (
 	"fmt"
-	"io"
 	"net/netip"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -13,7 +13,7 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-func TestSurroundingsReplayAsTheyWereSeenUpToAnyDamage(t *testing.T) {
+func TestJSONSourcesReplayAsTheyWereSeenUpToAnyDamage(t *testing.T) {
 	check := func(err error) {
 		t.Helper()
 		if err != nil {
@@ -35,7 +35,7 @@ func TestSurroundingsReplayAsTheyWereSeenUpToAnyDamage(t *testing.T) {
 		at = at.Add(time.Second)
 		sockets.Time = at.Add(-time.Duration(len(want)%2) * time.Second)
 		server := model.Server{Identity: model.Identity{Name: "p"}, Sockets: sockets, Host: model.Reading[model.Host]{Value: model.Host{CUDA: true}, Time: at}}
-		check(w.Moment(server, at))
+		check(w.Readings(server, at))
 		want = append(want, describe(server))
 	}
 	file, err := os.OpenFile(folder+"/p/sockets.jsonl", os.O_WRONLY|os.O_APPEND, 0)
@@ -44,7 +44,7 @@ func TestSurroundingsReplayAsTheyWereSeenUpToAnyDamage(t *testing.T) {
 	check(err)
 	check(file.Close())
 
-	recorded, err := Open(folder)
+	recorded, err := Open(folder, Options{})
 	check(err)
 	var got []string
 	for _, servers := range recorded.Play() {
@@ -53,30 +53,47 @@ func TestSurroundingsReplayAsTheyWereSeenUpToAnyDamage(t *testing.T) {
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q\nwant %q", got, want)
 	}
-	if damage := strings.Join(recorded.Damage, "\n"); !strings.Contains(damage, "sockets.jsonl: skipped 1 of its lines, first line 6: unexpected end") {
+	if damage := strings.Join(recorded.Damage, "\n"); !strings.Contains(damage, "sockets.jsonl: 1 of its lines cannot be read; the first is line 6: unexpected end") {
 		t.Errorf("damage: %q", damage)
 	}
 }
 
-func TestTimelineKeepsAReadingsOwnTimeAndOutlivesADamagedLine(t *testing.T) {
+func TestAJSONFileKeepsAReadingsOwnTimeAndOutlivesADamagedLine(t *testing.T) {
 	const start = 1_800_000_000_000
 	line := func(second int64, rest string) string {
 		return fmt.Sprintf(`{"unix_ms":%d%s}`, start+1000*second, rest) + "\n"
 	}
 	content := line(0, `,"value":{"pid":1}`) + line(1, `,"age_ms":1000`) + " \r\n{oops\n" + line(2, "") + line(3, `,"value":{"pid":2}`)
 	r := &reader{}
-	read, err := readTimeline[model.Sockets](r, "file", func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(content)), nil })
+	read, err := r.readJSONL(strings.NewReader(content), reflect.TypeFor[model.Sockets]())
 	var got []string
 	for _, second := range []int64{1, 2, 3, 60} {
-		reading := read.at(time.UnixMilli(start+1000*second), "sockets")
+		reading := model.Typed[model.Sockets](read.at(time.UnixMilli(start+1000*second), "sockets"))
 		got = append(got, fmt.Sprint(reading.Value.PID, reading.Time.Unix()-start/1000, reading.Up()))
 	}
-	if want := []string{"1 0 true", "1 2 false", "2 3 true", "2 3 false"}; err != nil || r.Incomplete || !slices.Equal(got, want) {
+	if want := []string{"1 0 true", "1 2 false", "2 3 true", "2 3 false"}; err == nil || r.Incomplete || !slices.Equal(got, want) {
 		t.Errorf("got %q, %v, incomplete %t; want %q", got, err, r.Incomplete, want)
 	}
 
 	content = "not JSON\n"
-	if _, _ = readTimeline[model.Sockets](r, "file", func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(content)), nil }); !r.Incomplete {
+	_, err = r.readJSONL(strings.NewReader(content), reflect.TypeFor[model.Sockets]())
+	if err == nil || !r.Incomplete {
 		t.Error("a file without one good line may pass for good health")
+	}
+}
+
+func TestAListThatBecomesEmptyReplaysAsEmpty(t *testing.T) {
+	folder := t.TempDir()
+	writer := create(t, folder)
+	for i, traces := range [][]model.Trace{{{PID: 7}}, nil, nil} {
+		at := start.Add(time.Duration(i) * time.Second)
+		must(t, writer.Readings(model.Server{Identity: model.Identity{Name: "p"}, Trace: model.Reading[[]model.Trace]{Value: traces, Time: at}}, at))
+	}
+	var got []int
+	for _, servers := range open(t, folder).Play() {
+		got = append(got, len(servers[0].Trace.Value))
+	}
+	if want := []int{1, 0, 0}; !slices.Equal(got, want) {
+		t.Errorf("got %v traces, want %v", got, want)
 	}
 }
