@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kvscope/kvscope/collectors/logs/builtin"
 	"github.com/kvscope/kvscope/collectors/logs/classify"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/proc"
@@ -77,7 +78,7 @@ func NewFollower(options Options) *Follower {
 		options.Since = options.Now()
 	}
 	return &Follower{
-		options: options, limits: defaultLimits, classifier: classify.New(options.Transcribe),
+		options: options, limits: defaultLimits, classifier: classify.New(builtin.Rules(), options.Transcribe),
 		engine: proc.Process{Mount: options.ProcPath},
 	}
 }

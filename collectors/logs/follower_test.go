@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/kvscope/kvscope/collectors/logs/builtin"
 	"github.com/kvscope/kvscope/collectors/logs/classify"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/testenv"
@@ -379,7 +380,7 @@ func TestEarlierRunIsNoNewsAfterTheClockIsSetBack(t *testing.T) {
 
 func TestTranscriptKeepsToTheReadersTimeAfterTheClockIsSet(t *testing.T) {
 	n := newDockerNode(t)
-	n.classifier = classify.New(true)
+	n.classifier = classify.New(builtin.Rules(), true)
 	n.add(dockerLog, "")
 	n.sees("")
 	n.options.Now = func() time.Time { return testenv.ClockSet(time.Now(), 3*time.Hour) }

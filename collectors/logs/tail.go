@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kvscope/kvscope/collectors/logs/classify"
+	"github.com/kvscope/kvscope/collectors/logs/unwrap"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -31,7 +31,7 @@ type tail struct {
 	places  [2]place
 	file    *os.File
 	info    fs.FileInfo
-	stream  *classify.Stream
+	stream  *unwrap.Stream
 	skipped *model.LogSkips
 	offset  int64
 	// last is the text just before offset. If it changes, the file was truncated and has grown again.

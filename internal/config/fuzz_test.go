@@ -5,6 +5,7 @@ import (
 	"testing"
 	"unicode"
 
+	"github.com/kvscope/kvscope/collectors/logs/builtin"
 	"github.com/kvscope/kvscope/collectors/logs/classify"
 	"github.com/kvscope/kvscope/internal/model"
 )
@@ -52,7 +53,7 @@ func FuzzParse(f *testing.F) {
 		if access.Port < 0 || access.Port > 65535 || engine.Pool != model.CleanLabel(engine.Pool) {
 			t.Errorf("access %+v, pool %q", access, engine.Pool)
 		}
-		if err := classify.New(false).SetPatterns(config.LogPatterns()); err != nil {
+		if err := classify.New(builtin.Rules(), false).SetPatterns(config.LogPatterns()); err != nil {
 			t.Error(err)
 		}
 	})

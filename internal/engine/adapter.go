@@ -3,6 +3,7 @@
 package engine
 
 import (
+	"github.com/kvscope/kvscope/collectors/logs/rule"
 	"github.com/kvscope/kvscope/internal/engine/launch"
 	"github.com/kvscope/kvscope/internal/model"
 )
@@ -23,6 +24,7 @@ type Adapter struct {
 
 	Series Series
 	Memory Memory
+	Log    *rule.Set
 }
 
 // SideChannel is the port on which an engine's peers reach it, and which must never be dialled.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kvscope/kvscope/collectors/logs/builtin"
 	"github.com/kvscope/kvscope/collectors/logs/classify"
 	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
@@ -22,7 +23,6 @@ type Explainer struct {
 	skipped    model.LogSkips
 	anyText    bool
 	notes      []string
-	reading    model.LogReading
 }
 
 // fault is all the events that share a kind and a cause.
@@ -37,7 +37,7 @@ type fault struct {
 
 // New returns an Explainer that also knows the operator's patterns.
 func New(patterns []model.LogPattern) (*Explainer, error) {
-	e := &Explainer{classifier: classify.NewForPaste()}
+	e := &Explainer{classifier: classify.NewForPaste(builtin.Rules())}
 	return e, e.classifier.SetPatterns(patterns)
 }
 
@@ -57,9 +57,7 @@ func (e *Explainer) Read(name string, input io.Reader) error {
 	read, err := io.Copy(feeder{e.classifier}, text)
 	e.anyText = e.anyText || read > 0
 	batch := e.classifier.EndPaste()
-	e.account(batch.Reading)
-	e.skipped.LongLines += batch.Skipped.LongLines
-	e.skipped.Evicted += batch.Skipped.Evicted
+	e.skipped.Add(batch.Skipped)
 	for _, event := range batch.Events {
 		// vLLM's speed is divided by the transfers under way, so it proves nothing against UCX's own word.
 		if event.Cause == catalogue.LowThroughput && batch.Facts.ZeroCopy {
@@ -118,6 +116,9 @@ func (e *Explainer) Findings() []model.Finding {
 	}
 	return findings
 }
+
+// Account returns what was recognised, and what could not be judged.
+func (e *Explainer) Account() model.LogAccount { return e.classifier.Account() }
 
 // Notes says what was not read, or could not be kept in mind.
 func (e *Explainer) Notes() []string {

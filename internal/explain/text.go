@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/internal/catalogue"
+	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/report"
 	"github.com/kvscope/kvscope/internal/wording"
 )
@@ -15,7 +16,7 @@ import (
 func (e *Explainer) Text() string {
 	faults := e.sorted()
 	if len(faults) == 0 {
-		return e.nothingFound()
+		return nothingFound(e.Account())
 	}
 	var text strings.Builder
 	text.WriteString(faults[0].inFull("Root cause"))
@@ -26,7 +27,7 @@ func (e *Explainer) Text() string {
 			text.WriteString("\n" + f.inFull("Also"))
 		}
 	}
-	return text.String() + e.otherCrashes()
+	return text.String() + otherCrashes(e.Account())
 }
 
 func (f *fault) inFull(title string) string {
@@ -97,4 +98,35 @@ func some(names []string, few, total int) string {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), total-few)
 	}
 	return strings.Join(names[:few], ", ")
+}
+
+// nothingFound says what the logs did hold, so that it is not taken for health.
+func nothingFound(a model.LogAccount) string {
+	text := "Nothing found: no line is known to tell of a fault in KV transfer.\n"
+	if len(a.Recognised) == 0 {
+		text += report.Wrap("  ", "Nothing about KV transfer was recognised, so that says little. Give the whole logs of prefill and decode, from their start.")
+	} else {
+		text += report.Wrap("  Recognised: ", strings.Join(a.Recognised, "; ")+".")
+	}
+	if n := a.Unjudged; n > 0 {
+		text += "\nNot judged: " + wording.Count(n, "error line") + " that kvscope cannot tie to KV transfer, such as:\n" + quoted(a.Examples)
+	}
+	return text + otherCrashes(a)
+}
+
+// otherCrashes matter beside a finding too: a peer that dies of anything strands blocks and fails transfers.
+func otherCrashes(a model.LogAccount) string {
+	if len(a.Crashes) == 0 {
+		return ""
+	}
+	return "\nA process crashed outside KV transfer, which may fail its peers' transfers:\n" + quoted(a.Crashes)
+}
+
+// quoted does not fold the lines, so that they can be searched for.
+func quoted(lines []string) string {
+	var text strings.Builder
+	for _, line := range lines {
+		text.WriteString("  > " + line + "\n")
+	}
+	return text.String()
 }

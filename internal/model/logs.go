@@ -33,19 +33,17 @@ type LogBatch struct {
 	Skipped LogSkips
 	// Transcript holds the recognised lines in CRI format, where that was asked for.
 	Transcript []byte
-	// Reading is filled only for a pasted log.
-	Reading LogReading
 }
 
-// LogReading is what a pasted log held besides its events.
-type LogReading struct {
+// LogAccount is what pasted logs held besides their events.
+type LogAccount struct {
 	// Recognised names the kinds of line that were known, and told of no fault.
-	Recognised []string
+	Recognised []string `json:"recognised"`
 	// Unjudged counts the lines of errors that no event accounts for, and Examples are the most telling.
-	Unjudged int
-	Examples []string
+	Unjudged int      `json:"unjudged_errors"`
+	Examples []string `json:"unjudged_examples"`
 	// Crashes are the exceptions of fatal tracebacks that do not touch KV transfer.
-	Crashes []string
+	Crashes []string `json:"other_crashes"`
 }
 
 // LogEvent is one or more failures that share a kind, a cause and a peer.
@@ -147,13 +145,13 @@ func (e *LogEvent) Add(later LogEvent) {
 	if later.Last.After(e.Last) {
 		e.Last = later.Last
 	}
-	e.Requests = appendNew(e.Requests, later.Requests, MaxLogRequests)
-	e.FailureTypes = appendNew(e.FailureTypes, later.FailureTypes, maxLogTypes)
+	e.Requests = AppendNew(e.Requests, MaxLogRequests, later.Requests...)
+	e.FailureTypes = AppendNew(e.FailureTypes, maxLogTypes, later.FailureTypes...)
 	if later.LocalHash != "" {
 		e.LocalHash, e.RemoteHash = later.LocalHash, later.RemoteHash
 	}
 	if len(e.Lines) == 0 {
-		e.Lines, e.KeyLine = appendNew(nil, later.Lines, maxLogLines), later.KeyLine
+		e.Lines, e.KeyLine = AppendNew(nil, maxLogLines, later.Lines...), later.KeyLine
 		e.Frame, e.Where = later.Frame, later.Where
 	}
 	if len(e.Transport) == 0 {
@@ -163,7 +161,8 @@ func (e *LogEvent) Add(later LogEvent) {
 	e.Circumstances |= later.Circumstances
 }
 
-func appendNew(list, more []string, limit int) []string {
+// AppendNew appends the texts that the list lacks, until it has limit.
+func AppendNew(list []string, limit int, more ...string) []string {
 	for _, text := range more {
 		if len(list) < limit && !slices.Contains(list, text) {
 			list = append(list, text)

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/kvscope/kvscope/collectors/logs/builtin"
 	"github.com/kvscope/kvscope/collectors/logs/classify"
 	"github.com/kvscope/kvscope/internal/model"
 )
@@ -32,7 +33,7 @@ const (
 // readLog leaves a batch without a time if the log's lines have none.
 func (r *reader) readLog(s *server, file string, content io.Reader) (err error) {
 	start, _ := strconv.Atoi(logFileName.FindStringSubmatch(file)[1])
-	classifier := classify.New(false)
+	classifier := classify.New(builtin.Rules(), false)
 	if err := classifier.SetPatterns(r.Patterns); err != nil {
 		return err
 	}

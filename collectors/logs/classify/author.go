@@ -1,72 +1,16 @@
 package classify
 
 import (
-	"regexp"
-	"strings"
 	"time"
+
+	"github.com/kvscope/kvscope/collectors/logs/rule"
+	"github.com/kvscope/kvscope/collectors/logs/unwrap"
 )
 
 // This file decides whether a line is believed, by which process and which logging call wrote it.
 //
-// vLLM puts a client's text into its errors unquoted, line breaks included. The client then chooses whole
-// lines, but not what vLLM writes before each: the tag of the process, and the site and time of the call.
-
-// voice is the kind of program that formatted a line.
-type voice int
-
-const (
-	plain     voice = iota // none that is known: standard error, a router, a custom format
-	python                 // vLLM's logger
-	transport              // UCX, libfabric or NIXL
-)
-
-// Sites that are no file's name begin so.
-const (
-	ucxSite    = "ucx:"
-	loggerSite = "logger:"
-)
-
-var (
-	nixlSite = regexp.MustCompile(`^(?:nixl|ucx|libfabric|backend_plugin|plugin_manager|mem_section)\w*\.(?:cpp|h):`)
-	// frontEndSite tells the API server where it has no tag: before vLLM 0.10.1, or when another process took it.
-	frontEndSite = regexp.MustCompile(`entrypoints|renderer|serving|chat_utils|api_server|async_llm|protocol|_parser|processor|preprocess|(?:^|/)logger\.py`)
-	// engineSite is where a traceback through a connector is logged.
-	engineSite = regexp.MustCompile(`nixl|connector|worker|scheduler|core|executor|runner|ray_`)
-	// callSite is one logging call. None is among a file's first lines.
-	callSite = regexp.MustCompile(`\.py:\d\d+$`)
-)
-
-func (l *line) voice() voice {
-	switch site := l.source.site; {
-	case site == "":
-		return plain
-	case strings.Contains(site, ".py"), strings.HasPrefix(site, loggerSite):
-		return python
-	case strings.HasPrefix(site, ucxSite), site == "libfabric", nixlSite.MatchString(site):
-		return transport
-	default:
-		return plain
-	}
-}
-
-// tags are what the names of processes before a line say.
-type tags struct {
-	// Both are set where two processes wrote their tags at once, or one was forked from the other.
-	frontEnd, engine bool
-	// sealed is set once anything but a tag has followed the front end's: a later tag is its text.
-	sealed bool
-}
-
-func (t *tags) add(title string) {
-	switch {
-	case strings.HasPrefix(strings.ToLower(title), "apiserver"):
-		t.frontEnd = true
-	case !t.sealed && (strings.Contains(title, "EngineCore") || strings.Contains(title, "Worker")):
-		t.engine = true
-	}
-}
-
-func (t *tags) seal() { t.sealed = t.frontEnd }
+// An engine puts a client's text into its errors unquoted, line breaks included. The client then chooses whole
+// lines, but not what the engine writes before each: the tag of the process, and the site and time of the call.
 
 // credit is how far a line is believed.
 type credit int
@@ -81,11 +25,24 @@ const (
 	believed
 )
 
+// allows reports whether a line with this credit can be what its rule says.
+func (c credit) allows(l *line) bool {
+	switch m := l.match; c {
+	case ofFrontEnd:
+		// It dies of a bad setting on standard error.
+		return m.Custom || !l.Logged && m.Role.LeadsTraceback() && m.Kind == ""
+	case inTraceback:
+		return m.Custom || m.Role != rule.Heading && m.Role.LeadsTraceback() || l.raised.class != ""
+	default:
+		return c == believed
+	}
+}
+
 // call is the latest record of one logging call. A call has one wording, so a later line with another is text that it was given.
 type call struct {
 	clock string
 	// first is the rule that its first line matched, if any.
-	first *entry
+	first *rule.Entry
 	// mayTrace is set while a traceback may follow.
 	mayTrace bool
 }
@@ -102,61 +59,49 @@ type echo struct {
 
 // authors remembers what each writer is in the middle of.
 type authors struct {
-	calls recent[source, *call]
-	// frontEnds are by origin, and others by origin and pid.
-	frontEnds, others map[source]echo
+	calls rule.Recent[unwrap.Source, *call]
+	// frontEnds are by origin, and others by process.
+	frontEnds rule.Recent[string, *echo]
+	others    rule.Recent[unwrap.Source, *echo]
 	// untagged is the last of a writer without a tag, as under Dynamo. Its text can pose as any line at all.
 	untagged echo
+	// flushed is when the log had last been read to its end.
+	flushed time.Time
 }
 
 const (
-	maxWriters = 1 << 10
 	// maxEchoLines is how far an exception's text is taken to reach, unless a logger speaks first.
 	maxEchoLines = 100
 	// oneWrite is how far apart a runtime may stamp the lines of one exception.
 	oneWrite = 500 * time.Millisecond
 )
 
-func newAuthors() authors {
-	return authors{calls: recent[source, *call]{limit: maxWriters}, frontEnds: map[source]echo{}, others: map[source]echo{}}
-}
-
-// credit judges the line with this number. m may be nil.
-func (a *authors) credit(l line, m *match, now time.Time, number int64) credit {
-	if l.tags.frontEnd && a.frontEndEchoes(l, m, now) {
+// credit judges the latest line of the log.
+func (a *authors) credit(l *line, log *unwrap.Log) credit {
+	m := l.match
+	inEcho := l.FrontEnd && a.frontEndEchoes(l, log.Now) || a.othersEcho(l, log.Lines)
+	if inEcho {
 		return echoed
-	}
-	if e := a.untagged; !e.written.IsZero() && e.stderr == l.stderr && l.stamp.Sub(e.written).Abs() < oneWrite {
-		return echoed
-	}
-	process := l.source.process()
-	if e, echoing := a.others[process]; echoing {
-		if !l.logged && number <= e.lastLine {
-			return echoed
-		}
-		delete(a.others, process)
 	}
 	own := believed
-	if l.tags.frontEnd && !l.tags.engine || l.voice() == python && !l.tags.engine && frontEndSite.MatchString(l.source.site) {
+	fromFrontEnd := l.onlyFrontEnd() || l.byLogger() && !l.Engine && l.site.Scope.Has(rule.ByFrontEnd)
+	if expected := m != nil && m.FrontEnd != nil && (!l.byLogger() || m.FrontEnd.MatchString(l.Source.Site)); fromFrontEnd && !expected {
 		own = ofFrontEnd
 	}
-	if m != nil && m.scope&inOutputLoop != 0 && l.voice() == python {
-		own = believed
-	}
-	if l.voice() != python {
+	if !l.byLogger() {
 		return own
 	}
 
-	var matched *entry
+	var matched *rule.Entry
 	if m != nil {
-		matched = m.entry
+		matched = m.Entry
 	}
-	latest, known := a.calls.get(l.source)
-	switch goesOn := known && (l.follows || l.clock == latest.clock && callSite.MatchString(l.source.site)); {
+	latest := a.calls.Get(l.Source)
+	switch goesOn := latest != nil && (l.Follows || l.Clock == latest.clock && l.site.Scope.Has(rule.ByOneCall)); {
 	case !goesOn:
-		a.calls.put(l.source, &call{clock: l.clock, first: matched, mayTrace: own == believed && mayHeadTraceback(l, m)})
+		a.calls.Put(l.Source, &call{clock: l.Clock, first: matched, mayTrace: own == believed && l.mayHeadTraceback()})
 		return own
-	case matched != nil && matched == latest.first && (latest.mayTrace || !matched.role.leadsTraceback()):
+	case matched != nil && matched == latest.first && (latest.mayTrace || !matched.Role.LeadsTraceback()):
 		return own // the call has logged again within the second
 	case latest.mayTrace:
 		return inTraceback
@@ -165,62 +110,60 @@ func (a *authors) credit(l line, m *match, now time.Time, number int64) credit {
 	}
 }
 
-// frontEndEchoes reports whether a line with the front end's tag may be the text of one of its exceptions.
-func (a *authors) frontEndEchoes(l line, m *match, now time.Time) bool {
-	origin, begins := source{origin: l.source.origin}, m != nil && m.role == traceback && !l.logged
-	e, echoing := a.frontEnds[origin]
+// isOpen reports whether an echo, which may be nil, may go on. An exception is written at once, so a pause ends it.
+func (a *authors) isOpen(e *echo) bool { return e != nil && a.flushed.Sub(e.heard) < tracePatience }
+
+// frontEndEchoes reports whether a line with the front end's tag may be the text of one of its exceptions, and notes where one begins.
+func (a *authors) frontEndEchoes(l *line, now time.Time) bool {
+	e, begins := a.frontEnds.Get(l.Source.Origin), l.is(rule.Traceback) && !l.Logged
 	// A container's runtime stamps a line and names its stream, and no client can forge either.
-	if stamped := !l.time.Equal(now); echoing && stamped && l.time.Sub(e.written) >= tracePatience {
-		delete(a.frontEnds, origin)
-		echoing = false
-	}
-	switch {
-	case !echoing:
-		if begins && !l.tags.engine && len(a.frontEnds) < maxWriters {
-			a.frontEnds[origin] = echo{heard: now, written: l.time, stderr: l.stderr}
+	switch stamped := !l.Time.Equal(now); {
+	case !a.isOpen(e), stamped && l.Time.Sub(e.written) >= tracePatience:
+		e = nil
+		if begins && !l.Engine {
+			e = &echo{heard: now, written: l.Time, stderr: l.Stderr}
 		}
+		a.frontEnds.Put(l.Source.Origin, e)
 		return false
-	case e.stderr && !l.stderr, m != nil && m.role == launched:
+	case e.stderr && !l.Stderr, l.is(rule.Launch):
 		return false
 	default:
-		return e.raised || begins || l.tags.engine
+		return e.raised || begins || l.Engine
 	}
+}
+
+// othersEcho reports the same for the other writers, and notes where their text ends.
+func (a *authors) othersEcho(l *line, number int64) bool {
+	if e := a.untagged; !e.written.IsZero() && e.stderr == l.Stderr && l.Stamp.Sub(e.written).Abs() < oneWrite {
+		return true
+	}
+	e := a.others.Get(l.Source.Process())
+	if e != nil && l.Logged {
+		e.lastLine = 0
+	}
+	return a.isOpen(e) && number <= e.lastLine
 }
 
 // mayHeadTraceback judges the first line of a record.
-func mayHeadTraceback(l line, m *match) bool {
-	if m != nil {
-		return m.role.leadsTraceback() || m.group("class") != "" // NIXL's exceptions hold only a status
+func (l *line) mayHeadTraceback() bool {
+	if m := l.match; m != nil {
+		return m.Role.LeadsTraceback() || m.Group("class") != "" // a transport's exception, which holds only a status
 	}
 	// A request's id is the client's too.
-	return engineSite.MatchString(l.source.site) && !namesRequest(l.message)
+	return l.site.Scope.Has(rule.ByWorker) && !unwrap.NamesRequest(l.Message)
 }
 
-// quotes notes that the line is an exception whose text, and so the lines after it, may be a client's.
-func (a *authors) quotes(l line, now time.Time, number int64) {
-	switch latest, known := a.calls.get(l.source); {
-	case l.voice() == python && known:
+// quotes notes that the latest line is an exception whose text, and so the lines after it, may be a client's.
+func (a *authors) quotes(l *line, log *unwrap.Log) {
+	switch latest := a.calls.Get(l.Source); {
+	case latest != nil:
 		latest.mayTrace = false
-	case l.tags.frontEnd && len(a.frontEnds) < maxWriters:
-		a.frontEnds[source{origin: l.source.origin}] = echo{heard: now, written: l.time, stderr: l.stderr, raised: true}
-	case len(a.others) < maxWriters:
-		a.others[l.source.process()] = echo{heard: now, lastLine: number + maxEchoLines}
-		if l.source.pid == "" {
-			a.untagged = echo{written: l.stamp, stderr: l.stderr}
+	case l.FrontEnd:
+		a.frontEnds.Put(l.Source.Origin, &echo{heard: log.Now, written: l.Time, stderr: l.Stderr, raised: true})
+	default:
+		a.others.Put(l.Source.Process(), &echo{heard: log.Now, lastLine: log.Lines + maxEchoLines})
+		if l.Source.PID == "" {
+			a.untagged = echo{written: l.Stamp, stderr: l.Stderr}
 		}
 	}
 }
-
-// expire ends the echoes that are long over: an exception is written at once.
-func (a *authors) expire(now time.Time) {
-	for _, echoes := range []map[source]echo{a.frontEnds, a.others} {
-		for writer, e := range echoes {
-			if now.Sub(e.heard) >= tracePatience {
-				delete(echoes, writer)
-			}
-		}
-	}
-}
-
-// process leaves out what differs between the lines of one process.
-func (s source) process() source { return source{origin: s.origin, pid: s.pid} }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/kvscope/kvscope/collectors/logs/builtin"
 )
 
 var seed = flag.Uint64("seed", 1, "The seed of the property tests.")
@@ -89,7 +91,7 @@ func TestEngineIsStillHeardBesideAClientsText(t *testing.T) {
 
 func TestLineBehindTwoTags(t *testing.T) {
 	raced := func(id string) []byte { return []byte("(APIServer pid=9) " + expired(id)) }
-	c := New(false)
+	c := New(builtin.Rules(), false)
 	c.Feed(raced("a"), epoch)
 	c.Feed([]byte(echoings["uvicorn"]("x")), epoch)
 	c.Feed(raced("b"), epoch)

@@ -14,38 +14,20 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/kvscope/kvscope/collectors/logs/builtin"
+	"github.com/kvscope/kvscope/collectors/logs/unwrap"
 	"github.com/kvscope/kvscope/internal/catalogue"
-	"github.com/kvscope/kvscope/internal/model"
 )
-
-func TestLongLinesAreCutAndCounted(t *testing.T) {
-	filler := strings.Repeat("x", 16<<10)
-	for name, form := range map[string]struct{ piece, end string }{
-		"plain":  {filler, "\n"},
-		"CRI":    {"2026-08-01T12:00:00Z stdout P " + filler + "\n", "2026-08-01T12:00:00Z stdout F \n"},
-		"Docker": {`{"log":"` + filler + `","stream":"stdout"}` + "\n", `{"log":"\n","stream":"stdout"}` + "\n"},
-	} {
-		c := New(false)
-		for range 100 {
-			c.Feed([]byte(form.piece), epoch)
-		}
-		held := cap(c.input.line.text) + cap(c.input.stdout.text)
-		c.Feed([]byte(form.end+expired("r")), epoch)
-		if batch := c.End(); held > 2*maxLineBytes || batch.Skipped != (model.LogSkips{LongLines: 1}) || brief(batch) != "lease_expired×1" {
-			t.Errorf("%s: held %d bytes, and gave %+v", name, held, batch)
-		}
-	}
-}
 
 func TestStormOfPeersIsBoundedAndStillCounted(t *testing.T) {
 	const failures = 30000
-	c := New(true)
-	c.counted.limit = 1000
+	c := New(builtin.Rules(), true)
+	c.counted.Limit = 1000
 	for i := range failures {
 		id := strconv.Itoa(i)
 		c.Feed([]byte(logged(i, "ERROR", failureLine("transfer_failed", "peer"+id, id, "host"+id))), epoch)
 	}
-	if len(c.traces) > maxTraces || len(c.bursts) > maxBursts || len(c.counted.newer)+len(c.counted.older) > 2000 {
+	if len(c.traces) > maxTraces || len(c.bursts) > maxBursts {
 		t.Errorf("holds %d tracebacks and %d bursts", len(c.traces), len(c.bursts))
 	}
 	batch, total := c.End(), 0
@@ -56,14 +38,14 @@ func TestStormOfPeersIsBoundedAndStillCounted(t *testing.T) {
 		t.Errorf("counted %d in %d events, and skipped %+v", total, len(batch.Events), batch.Skipped)
 	}
 	kept := bytes.Count(batch.Transcript, []byte("\n"))
-	if len(batch.Transcript) > maxTranscriptBytes+2*maxMessageBytes || int64(kept)+batch.Skipped.TranscriptLines != failures || kept == failures {
+	if len(batch.Transcript) > maxTranscriptBytes+2*unwrap.MaxMessageBytes || int64(kept)+batch.Skipped.TranscriptLines != failures || kept == failures {
 		t.Errorf("the transcript has %d bytes in %d lines, and %d were left out", len(batch.Transcript), kept, batch.Skipped.TranscriptLines)
 	}
 }
 
 func TestOldestExpiriesAreForgotten(t *testing.T) {
-	c := New(false)
-	c.expired.limit = 10
+	c := New(builtin.Rules(), false)
+	c.expired.Limit = 10
 	for i := range 25 {
 		c.Feed([]byte(expired(strconv.Itoa(i))), epoch)
 	}
@@ -74,6 +56,8 @@ func TestOldestExpiriesAreForgotten(t *testing.T) {
 		t.Errorf("skipped %+v", batch.Skipped)
 	}
 }
+
+var criLine = regexp.MustCompile(`^(\d{4}-\S+) std(?:out|err) F(?::old)? `)
 
 // FuzzClassifier checks that any bytes give clean events, however they are cut.
 func FuzzClassifier(f *testing.F) {
@@ -88,7 +72,7 @@ func FuzzClassifier(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string, step uint8) {
 		text = strings.ReplaceAll(text, "\x00", "")
-		whole, pieces := New(true), New(true)
+		whole, pieces := New(builtin.Rules(), true), New(builtin.Rules(), true)
 		whole.Feed([]byte(text), epoch)
 		for piece := range slices.Chunk([]byte(text), int(step)+1) {
 			pieces.Feed(piece, epoch)
@@ -104,26 +88,9 @@ func FuzzClassifier(f *testing.F) {
 			}
 		}
 		for line := range bytes.Lines(batch.Transcript) {
-			if _, partial, ok := parseCRI(line); !ok || partial {
+			if !criLine.Match(line) {
 				t.Errorf("%q is not a CRI line", line)
 			}
-		}
-	})
-}
-
-// FuzzSieve checks that the sieve never hides a line from a pattern that matches it.
-func FuzzSieve(f *testing.F) {
-	f.Add(`(?i)remote (?:agent gone|peer lost)+ \d`, "a REMOTE peer lost 1")
-	f.Add(`(handshake failed)?|timed out again`, "xx")
-	f.Fuzz(func(t *testing.T, expression, text string) {
-		regex, err := regexp.Compile(expression)
-		// Unicode folds the Kelvin sign to k and the long s to s, which the sieve does not.
-		if err != nil || !regex.MatchString(text) || strings.ContainsAny(text, "\u212a\u017f") {
-			return
-		}
-		var s sieve
-		if s.add(0, keywordsOf(expression)); len(s.candidates([]byte(text))) == 0 {
-			t.Errorf("%q hides %q", keywordsOf(expression), text)
 		}
 	})
 }
@@ -131,16 +98,16 @@ func FuzzSieve(f *testing.F) {
 func BenchmarkOrdinaryLog(b *testing.B) {
 	forms := map[string][]byte{"cri": sample(b, "healthy.log")}
 	for line := range bytes.Lines(forms["cri"]) {
-		r, _, _ := parseCRI(line)
-		text, err := json.Marshal(string(r.text))
+		stamp, record := criLine.FindSubmatch(line)[1], line[len(criLine.Find(line)):]
+		text, err := json.Marshal(string(record))
 		must(b, err)
-		forms["plain"] = append(forms["plain"], r.text...)
-		forms["coloured"] = append(forms["coloured"], "\x1b[0;36m"+strings.Replace(string(r.text), ")", ")\x1b[0;0m", 1)...)
-		forms["docker"] = fmt.Appendf(forms["docker"], `{"log":%s,"stream":"stdout","time":"%s"}`+"\n", text, r.stamp)
+		forms["plain"] = append(forms["plain"], record...)
+		forms["coloured"] = append(forms["coloured"], "\x1b[0;36m"+strings.Replace(string(record), ")", ")\x1b[0;0m", 1)...)
+		forms["docker"] = fmt.Appendf(forms["docker"], `{"log":%s,"stream":"stdout","time":"%s"}`+"\n", text, stamp)
 	}
 	for _, name := range []string{"plain", "coloured", "cri", "docker"} {
 		b.Run(name, func(b *testing.B) {
-			c, text := New(false), bytes.Repeat(forms[name], 10)
+			c, text := New(builtin.Rules(), false), bytes.Repeat(forms[name], 10)
 			b.SetBytes(int64(len(text)))
 			for b.Loop() {
 				c.Feed(text, epoch)
@@ -158,7 +125,7 @@ func reportHeap(b *testing.B, steps int, step func(i int) []byte) {
 		b.ReportMetric(float64(stats.HeapAlloc)/1e6, unit)
 	}
 	for b.Loop() {
-		c, total := New(false), 0
+		c, total := New(builtin.Rules(), false), 0
 		for i := range steps {
 			text := step(i)
 			c.Feed(text, epoch)

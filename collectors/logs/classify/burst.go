@@ -2,11 +2,14 @@ package classify
 
 import (
 	"cmp"
+	"hash/maphash"
 	"net"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/kvscope/kvscope/collectors/logs/rule"
+	"github.com/kvscope/kvscope/collectors/logs/unwrap"
 	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
@@ -17,8 +20,9 @@ const (
 	// linger is how long after its last line a burst still takes in repeats.
 	linger = 10 * time.Second
 
-	maxBursts   = 128
-	maxAttempts = 256
+	// These hold two failures from each of 64 peers, and the accounts of 64 ranks.
+	maxBursts, maxAttempts = 128, 256
+	// maxEvidence is as many lines as a finding can show at a glance.
 	maxEvidence = 6
 	// How many events of a batch may name a peer, and how many a data-parallel rank.
 	maxPeerEvents, maxRankEvents = 64, 256
@@ -50,69 +54,79 @@ type burst struct {
 }
 
 type attempt struct {
-	source
-	rule *entry
+	unwrap.Source
+	rule *rule.Entry
 }
 
 // merge adds a failure that was read at the time heard to its burst.
 func (c *Classifier) merge(f failure, heard time.Time) {
-	if f.event.Kind == handshake {
-		c.failedHandshakes.put(f.source.process(), struct{}{})
+	if f.Kind == model.HandshakeFailed {
+		c.failedHandshakes.Put(f.source.Process(), true)
 	}
-	if !c.dropAftermath(f) {
-		if f.transport == nil && breaksTransfers(f.event.Kind) {
-			f.transport = c.nearestErrors(f.source.origin)
+	isAftermath := c.dropAftermath(f)
+	if !isAftermath {
+		if f.transport == nil && breaksTransfers(f.Kind) {
+			f.transport = c.nearestErrors(f.source.Origin)
 		}
 		b := c.burstOf(f)
 		b.add(f, c.firstMention(f), heard)
-		b.origin, b.lastLine = f.source.origin, c.lines
+		b.origin, b.lastLine = f.source.Origin, c.log.Lines
 	}
-	if peer := f.event.Peer; peer.EngineID != "" && peer.Address != "" {
-		c.batch.Skipped.Evicted += c.addresses.put(peer.EngineID, peer.Address)
+	if peer := f.Peer; peer.EngineID != "" && peer.Address != "" {
+		c.batch.Skipped.Evicted += c.addresses.Put(peer.EngineID, peer.Address)
 	}
-	c.batch.Facts.CompatHash = cmp.Or(f.event.LocalHash, c.batch.Facts.CompatHash)
+	c.batch.Facts.CompatHash = cmp.Or(f.LocalHash, c.batch.Facts.CompatHash)
 }
 
 // dropAftermath lets a failure stand for its aftermath, whichever comes first.
 // It reports whether f is such an aftermath.
 func (c *Classifier) dropAftermath(f failure) bool {
-	sameEngine := func(b *burst) bool { return agree(b.event.DataParallelRank, f.event.DataParallelRank) }
-	if f.aftermath {
+	sameEngine := func(b *burst) bool { return agree(b.event.DataParallelRank, f.DataParallelRank) }
+	if f.Aftermath {
 		return slices.ContainsFunc(c.bursts, func(b *burst) bool { return sameEngine(b) && !b.aftermath && breaksTransfers(b.event.Kind) })
 	}
-	if breaksTransfers(f.event.Kind) {
+	if breaksTransfers(f.Kind) {
 		c.bursts = slices.DeleteFunc(c.bursts, func(b *burst) bool { return sameEngine(b) && b.aftermath })
 	}
 	return false
 }
 
 func breaksTransfers(kind model.Kind) bool {
-	return kind == misconfigured || kind == handshake || kind == transfer
+	return kind == model.Misconfigured || kind == model.HandshakeFailed || kind == model.TransferFailed
 }
 
 // firstMention reports whether the failure's request has yet to be counted.
 func (c *Classifier) firstMention(f failure) bool {
-	if f.request == "" {
+	if f.Request == "" {
 		return false
 	}
 	// A request fails once, whatever each line blames; but it can expire and then be read.
-	ledger := string(f.event.Cause)
-	if breaksTransfers(f.event.Kind) {
-		ledger = string(f.event.Kind)
+	fate := string(f.Cause)
+	if breaksTransfers(f.Kind) {
+		fate = string(f.Kind)
 	}
-	key := hashRequest(ledger, f.request)
-	if _, counted := c.counted.get(key); counted {
+	key := hashRequest(fate, f.Request)
+	if c.counted.Get(key) {
 		return false
 	}
-	c.batch.Skipped.Evicted += c.counted.put(key, struct{}{})
+	c.batch.Skipped.Evicted += c.counted.Put(key, true)
 	return true
 }
+
+// The seed is secret, so that no client can choose an id that collides with another's.
+var requestSeed = maphash.MakeSeed()
+
+// hashRequest stands for what became of a request, whose id may have any length, in eight bytes.
+func hashRequest(fate, id string) uint64 { return maphash.Comparable(requestSeed, [2]string{fate, id}) }
+
+// agree reports whether two things, either of which may be unknown, can be the same.
+func agree(a, b string) bool { return a == b || a == "" || b == "" }
 
 // burstOf returns the latest burst that the failure fits, or a new one.
 func (c *Classifier) burstOf(f failure) *burst {
 	best, bestFit := -1, 0
 	for i, b := range c.bursts {
-		if fit := b.fit(&f.event); fit > 0 && fit >= bestFit {
+		if fit := b.fit(&f.LogEvent); fit > 0 && fit >= bestFit {
 			best, bestFit = i, fit
 		}
 	}
@@ -121,7 +135,7 @@ func (c *Classifier) burstOf(f failure) *burst {
 		b = c.bursts[best]
 		c.bursts = slices.Delete(c.bursts, best, best+1)
 	} else {
-		b = &burst{event: identity(f.event), aftermath: f.aftermath, attempts: map[attempt]int{}}
+		b = &burst{event: identity(f.LogEvent), aftermath: f.Aftermath, attempts: map[attempt]int{}}
 	}
 	if len(c.bursts) == maxBursts {
 		c.report(c.bursts[0])
@@ -154,7 +168,7 @@ func (b *burst) fit(e *model.LogEvent) int {
 // explains reports whether a line that gives the vague cause is part of a failure that has the other.
 func explains(cause, vague model.Cause) bool {
 	switch vague {
-	case undetermined:
+	case model.Undetermined:
 		// The listener's death is this engine's own, and fails none of its handshakes. A crash is not what failed before it.
 		return cause != catalogue.SideChannelListenerDied && !isCrash(cause)
 	case catalogue.MemoryRegistrationFailed:
@@ -168,12 +182,12 @@ func explains(cause, vague model.Cause) bool {
 
 func (b *burst) add(f failure, newRequest bool, heard time.Time) {
 	e := &b.event
-	if e.Cause != f.event.Cause && explains(f.event.Cause, e.Cause) {
-		e.Cause, e.Summary, e.Remedy = f.event.Cause, f.event.Summary, f.event.Remedy
+	if e.Cause != f.Cause && explains(f.Cause, e.Cause) {
+		e.Cause, e.Summary, e.Remedy = f.Cause, f.Summary, f.Remedy
 		b.lines = b.lines[:min(len(b.lines), maxEvidence-len(f.lines))]
 	}
-	e.Peer.EngineID, e.Peer.Address = cmp.Or(e.Peer.EngineID, f.event.Peer.EngineID), cmp.Or(e.Peer.Address, f.event.Peer.Address)
-	e.DataParallelRank = cmp.Or(e.DataParallelRank, f.event.DataParallelRank)
+	e.Peer.EngineID, e.Peer.Address = cmp.Or(e.Peer.EngineID, f.Peer.EngineID), cmp.Or(e.Peer.Address, f.Peer.Address)
+	e.DataParallelRank = cmp.Or(e.DataParallelRank, f.DataParallelRank)
 	b.frame = cmp.Or(b.frame, f.frame)
 	if b.transport == nil {
 		b.transport = f.transport
@@ -185,20 +199,20 @@ func (b *burst) add(f failure, newRequest bool, heard time.Time) {
 	}
 
 	switch {
-	case f.request != "":
+	case f.Request != "":
 		// If the attempt has been reported, so has its first request.
 		if newRequest && b.reported == 0 {
-			f.event.Count = 1
+			f.Count = 1
 		}
 		if newRequest && len(e.Requests) < model.MaxLogRequests {
-			f.event.Requests = []string{model.CleanLabel(f.request)}
+			f.Requests = []string{model.CleanLabel(f.Request)}
 		}
 		clear(b.attempts)
 		b.most, b.reported, b.hasRequest, b.heardRequest = 0, 0, true, heard
 	case !b.hasRequest || heard.Sub(b.heardRequest) >= linger:
-		b.countAttempt(attempt{f.source, f.rule}, f.times)
+		b.countAttempt(attempt{f.source, f.rule}, f.Times)
 	}
-	e.Add(f.event)
+	e.Add(f.LogEvent)
 
 	if !b.waiting {
 		b.waiting, b.waitingSince = true, heard
@@ -232,7 +246,7 @@ func (c *Classifier) report(b *burst) {
 	}
 	c.quote(b, &e)
 	if e.Peer.Address == "" {
-		e.Peer.Address, _ = c.addresses.get(e.Peer.EngineID)
+		e.Peer.Address = c.addresses.Get(e.Peer.EngineID)
 	}
 	if e.Cause == catalogue.SideChannelTimeout && leadsBackHere(e.Peer.Address) {
 		e.Cause = catalogue.SideChannelLoopback

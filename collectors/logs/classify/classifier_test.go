@@ -11,6 +11,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/kvscope/kvscope/collectors/logs/builtin"
+	"github.com/kvscope/kvscope/collectors/logs/unwrap"
 	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
@@ -18,7 +20,7 @@ import (
 var epoch = time.Date(2026, 8, 1, 12, 0, 0, 0, time.UTC)
 
 func classify(text string) model.LogBatch {
-	c := New(false)
+	c := New(builtin.Rules(), false)
 	c.Feed([]byte(text), epoch)
 	return c.End()
 }
@@ -28,7 +30,7 @@ func brief(batch model.LogBatch) string {
 	var events []string
 	for _, e := range batch.Events {
 		name := string(e.Cause)
-		if e.Cause == undetermined {
+		if e.Cause == model.Undetermined {
 			name = string(e.Kind)
 		}
 		if e.Old {
@@ -228,33 +230,6 @@ func TestWordings(t *testing.T) {
 	}
 }
 
-func TestRulesAreQuickAndInTheCatalogue(t *testing.T) {
-	for _, i := range builtIn().sieve.always {
-		t.Errorf("%s has no keyword, so every line would be parsed", builtIn().entries[i].match)
-	}
-	for _, r := range rules {
-		if r.kind == "" {
-			continue
-		}
-		if _, remedy := catalogue.Describe(r.kind, r.cause); remedy == "" {
-			t.Errorf("%s/%s is not in the catalogue", r.kind, r.cause)
-		}
-	}
-}
-
-func TestHarmlessLinesAreKnown(t *testing.T) {
-	for _, message := range []string{
-		"NIXL is not available", "NIXL agent config is not available", "Connection listener got unexpected message b'x'",
-		"Using kv_role='kv_both' with NixlConnector is deprecated", "NIXL was already imported, we can't reset UCX_RCACHE_MAX_UNRELEASED.",
-		"_do_start_push_kv for r took 9.0ms (slow NIXL submission)", "No local blocks to push for request r",
-		"Evicted stale remote engine p (inactive for 9.0s).", "Remote engine at h:1 changed from a to b.", "Hybrid Memory Allocator is enabled with NIXL",
-	} {
-		if m := builtIn().find(line{message: message}, exception{}); m == nil || m.role != harmless {
-			t.Errorf("%q is not known as harmless", message)
-		}
-	}
-}
-
 func TestClientsCannotRaiseFaults(t *testing.T) {
 	for _, logs := range wordings() {
 		for _, text := range logs {
@@ -291,7 +266,7 @@ func TestRealFailureIsOneEvent(t *testing.T) {
 	}
 	got.First, got.Last, got.Lines, got.KeyLine = got.First.Truncate(time.Second), got.Last.Truncate(time.Second), nil, ""
 	want := model.LogEvent{
-		Kind: handshake, Cause: catalogue.CompatHashMismatch, Count: 1,
+		Kind: model.HandshakeFailed, Cause: catalogue.CompatHashMismatch, Count: 1,
 		Peer:  model.LogPeer{EngineID: "8d88ffb1-76d8-4ec9-80b0-438a7bd734a7", Address: "127.0.0.1:28110"},
 		First: time.Date(2026, 12, 25, 8, 29, 4, 0, time.UTC), Last: time.Date(2026, 12, 25, 8, 29, 5, 0, time.UTC),
 		Requests:     []string{"cmpl-df458adf-16e5-459c-995d-6452314b7abc-0-a21a48c7"},
@@ -362,7 +337,7 @@ func TestHeadingWithAnotherProcessTag(t *testing.T) {
 }
 
 func TestRanksCountOnceAcrossBatches(t *testing.T) {
-	c := New(false)
+	c := New(builtin.Rules(), false)
 	round := func(second int, text string, want string) {
 		t.Helper()
 		now := epoch.Add(time.Duration(second) * time.Second)
@@ -385,7 +360,7 @@ func TestRanksCountOnceAcrossBatches(t *testing.T) {
 }
 
 func TestUnfinishedTracebackIsReportedAfterAWhile(t *testing.T) {
-	c := New(false)
+	c := New(builtin.Rules(), false)
 	c.Feed([]byte(listenerDied), epoch)
 	expect(t, c.Flush(epoch.Add(tracePatience-1)), "")
 	expect(t, c.Flush(epoch.Add(tracePatience)), "side_channel_listener_died×1")
@@ -398,7 +373,7 @@ func TestUnfinishedTracebackIsReportedAfterAWhile(t *testing.T) {
 }
 
 func TestReadAfterExpiryNeedsTheSameID(t *testing.T) {
-	c := New(false)
+	c := New(builtin.Rules(), false)
 	c.Feed([]byte(readLate("early")+expired("early")+expired("r 1-aa")+expired("r-2-aa")), epoch)
 	expect(t, c.Flush(epoch.Add(time.Minute)), "unknown_request_notified×1, lease_expired×3")
 	c.Feed([]byte(readLate("r 1-aa")+readLate("r 1-aa")+readLate("r-2-bb")), epoch.Add(time.Hour))
@@ -420,10 +395,10 @@ func TestFacts(t *testing.T) {
 }
 
 func TestPatterns(t *testing.T) {
-	c := New(false)
+	c := New(builtin.Rules(), false)
 	must(t, c.SetPatterns([]model.LogPattern{
-		{Regex: `(?i)FI_READ failed on (?P<peer>\w+) for (?P<request>\w+)`, Kind: transfer, Cause: "efa", Remedy: "Look."},
-		{Regex: `TLS.*bad`, Kind: handshake, Cause: "tls"},
+		{Regex: `(?i)FI_READ failed on (?P<peer>\w+) for (?P<request>\w+)`, Kind: model.TransferFailed, Cause: "efa", Remedy: "Look."},
+		{Regex: `TLS.*bad`, Kind: model.HandshakeFailed, Cause: "tls"},
 	}))
 	text := logged(1, "INFO", "fi_read failed on p for r", "fi_read failed on p for r", "Received request 1: prompt: 'TLS is bad'") +
 		failed(1, "Handshake with q failed", "run", "OSError: TLS is bad")
@@ -451,7 +426,7 @@ func TestDamagedEnvelopes(t *testing.T) {
 			`{"log":"noise\n","stream":"stderr","time":"x"}`+"\n"+`{"log":%q,"stream":"stdout","time":"x"}`, whole[:70], whole[70:]),
 		"a shipper's":          fmt.Sprintf(`{"log":%q}`+"\n"+`{"log":"more"}`, strings.TrimSpace(whole)),
 		"never finished":       stamp + "stdout P " + whole,
-		"after a hole":         strings.Repeat("\x00", 2*maxLineBytes) + whole,
+		"after a hole":         strings.Repeat("\x00", 2*unwrap.MaxLineBytes) + whole,
 		"after a progress bar": "\rLoading 10%\rLoading 100%\r" + whole,
 	} {
 		if batch := classify(text); brief(batch) != "lease_expired×1" || batch.Events[0].Requests[0] != "r" {
@@ -462,7 +437,7 @@ func TestDamagedEnvelopes(t *testing.T) {
 
 func TestTranscriptKeepsNoUnknownText(t *testing.T) {
 	const secret = "SECRET"
-	c := New(true)
+	c := New(builtin.Rules(), true)
 	c.Feed([]byte(logged(1, "INFO", "Received request 1: prompt: 'SECRET no KVConnector found'")+
 		logged(1, "INFO", "non-default args: {'api_key': 'SECRET'}")+
 		logged(1, "WARNING", "Got invalid KVTransferParams: {'remote_host': 'SECRET', 'notes': ['SECRET']}")+
@@ -484,7 +459,7 @@ func TestTranscriptGivesTheSameEvents(t *testing.T) {
 		}
 	}
 	for i, text := range logs {
-		live, replayed := New(true), New(false)
+		live, replayed := New(builtin.Rules(), true), New(builtin.Rules(), false)
 		live.input.Old = i%2 == 1
 		live.Feed([]byte(text), epoch)
 		want := live.End()

@@ -1,167 +1,187 @@
 package classify
 
 import (
-	"regexp"
+	"cmp"
+	"slices"
 	"strings"
 
+	"github.com/kvscope/kvscope/collectors/logs/rule"
+	"github.com/kvscope/kvscope/collectors/logs/unwrap"
 	"github.com/kvscope/kvscope/internal/catalogue"
+	"github.com/kvscope/kvscope/internal/model"
 )
 
 // This file decides what one line is, and hands it to the code that reads such lines.
 
-func (c *Classifier) classify(l line) {
-	if l.message == "" {
+// line is a message, with what the rules make of it.
+type line struct {
+	unwrap.Line
+	site *rule.Site
+	// match is nil if no rule knows the writer's own words.
+	match  *rule.Match
+	raised exception
+	// shown is what of the message may be passed on. It is empty if a replay does not need the line.
+	shown string
+}
+
+// is reports whether the line matches a rule with one of the roles.
+func (l *line) is(roles ...rule.Role) bool {
+	return l.match != nil && slices.Contains(roles, l.match.Role)
+}
+
+// A line that is by neither is standard error's, a router's, or in a format that is not known.
+func (l *line) byLogger() bool    { return l.site.Scope.Has(rule.ByLogger) }
+func (l *line) byTransport() bool { return l.site.Layer > 0 && !l.byLogger() }
+
+// onlyFrontEnd reports whether the line has the front end's tag and no other.
+func (l *line) onlyFrontEnd() bool { return l.FrontEnd && !l.Engine }
+
+func (c *Classifier) classify(unwrapped unwrap.Line) {
+	l := &line{Line: unwrapped, site: c.site(unwrapped.Source.Site)}
+	if l.Old {
+		l.Time = c.log.Now // a replay must meet it when kvscope did, and not days before the first scrape
+	}
+	t := c.traceOf(l.Source, false)
+	c.findOwnWords(l, t != nil && t.begun)
+	credit := c.authors.credit(l, &c.log)
+	taken := c.extendException(l, credit)
+	switch dump := c.backtraceOf(l.Source.Origin); {
+	case taken:
+	case credit == echoed:
+		c.account.passOver(l, false)
+		if l.match != nil && l.match.Routine != nil && !l.match.Routine(l.Message, &c.memory) {
+			c.account.unjudged(l.Message, ofAnyLine)
+		}
+	case l.raised.class != "" && t != nil && (credit != ofFrontEnd || t.frontEnd):
+		c.endTrace(t, l)
+	case l.raised.class != "" && credit == ofFrontEnd:
+		c.authors.quotes(l, &c.log)
+		c.account.passOver(l, true)
+	case credit == believed && dump != nil && l.fitsBacktrace():
+		c.extendBacktrace(dump, l)
+	case l.match != nil && credit.allows(l):
+		c.readKnown(l)
+	default:
+		if credit == believed && l.isTransportError() {
+			c.noteTransportError(l)
+		}
+		if t != nil && c.pasted() {
+			t.noteAssertion(l.Message)
+		}
+		c.account.passOver(l, credit != inTraceback)
+	}
+}
+
+func (c *Classifier) site(name string) *rule.Site {
+	site := c.sites.Get(name)
+	if site == nil {
+		known := c.rules.Site(name)
+		site = &known
+		c.sites.Put(name, site)
+	}
+	return site
+}
+
+// readKnown does what the role of the line's rule asks.
+func (c *Classifier) readKnown(l *line) {
+	m := l.match
+	l.shown = c.show(l)
+	if l.isTransportError() && m.Role != rule.Signal {
+		c.noteTransportError(l)
+	}
+	if c.pasted() {
+		c.account.recognised(m.Expand(m.About))
+	}
+	switch {
+	case m.Role.LeadsTraceback():
+		c.extendTrace(l)
+	case m.Role == rule.Signal:
+		c.openBacktrace(l)
+	case m.Role == rule.Fact:
+		c.learn(l)
+	case m.Role == rule.Launch && l.Old:
+		// A file that is appended to may hold earlier runs, whose faults have gone with them.
+		authors := c.authors // the line itself may be a client's
+		c.forget()
+		c.authors = authors
+	case l.is(rule.Launch, rule.Harmless, rule.Thread), m.Role == rule.Router && !c.pasted():
+		return
+	default:
+		c.judge(l)
+	}
+	c.keep(l)
+}
+
+// show returns what may be passed on of a line that a rule knows.
+func (c *Classifier) show(l *line) string {
+	switch m := l.match; {
+	case m.Role == rule.Frame:
+		return "" // that depends on where it is
+	case !c.pasted() && !l.byTransport():
+		return rule.Redact(l.Message, l.raised.start, l.raised.text, m, nil)
+	case l.raised.class != "":
+		return l.Message[min(l.raised.start, m.Start()):]
+	case c.pasted() && (m.Role.LeadsTraceback() || l.is(rule.Signal, rule.Router)):
+		return l.Message[m.Start():] // what stands before these is a prefix that is not known
+	default:
+		return l.Message
+	}
+}
+
+// judge counts the failure that a line tells of, unless its rule reads it otherwise.
+func (c *Classifier) judge(l *line) {
+	f, verdict := c.failureOf(l)
+	switch key := hashRequest("", f.Request); {
+	case f.Request == "":
+	case l.is(rule.Expiry):
+		c.batch.Skipped.Evicted += c.expired.Put(key, true)
+	case l.is(rule.UnexpectedRead) && c.expired.Get(key):
+		f.Cause = catalogue.ReadAfterExpiry
+	}
+	switch verdict {
+	case rule.Failed:
+		c.merge(f, c.log.Now)
+	case rule.Unjudged:
+		c.account.unjudged(l.Message, ofAnyLine)
+	case rule.Ignored:
+		l.shown = ""
+	case rule.Noted:
+	}
+}
+
+// learn notes what an engine says of itself.
+func (c *Classifier) learn(l *line) {
+	// maxEngines is more than the data-parallel ranks of one node.
+	const maxEngines = 64
+	facts, m := &c.batch.Facts, l.match
+	if m.Shows != 0 && facts.Circumstances.Has(m.Shows) {
+		l.shown = ""
 		return
 	}
-	if l.old {
-		l.time = c.now // a replay must meet it when kvscope did, and not days before the first page
+	if m.Shows == model.LacksFabricMemory {
+		c.noFabricMemory = tidy(l.shown)
 	}
-	t := c.traceOf(l.source, false)
-	var raised exception
-	if l.voice() != transport {
-		raised = findException(l, t != nil && t.begun)
+	if m.Read != nil {
+		m.Read(m, &rule.Failure{}, &c.memory)
 	}
-	m := c.table.find(l, raised)
-	if m != nil && m.spans[0] < raised.start && m.pattern == nil {
-		raised = exception{} // a line that is known only mentions one
+	facts.Circumstances |= m.Shows
+	facts.CompatHash = cmp.Or(model.CleanLabel(m.Group("hash")), facts.CompatHash)
+	facts.Layout = cmp.Or(model.CleanLabel(m.Group("layout")), facts.Layout)
+	if id := model.CleanLabel(m.Group("engine")); id != "" && !slices.Contains(facts.EngineIDs, id) {
+		facts.EngineIDs = append(facts.EngineIDs, id)
 	}
-	credit := c.authors.credit(l, m, c.now, c.lines)
-	switch {
-	case c.extendException(l, m, credit):
-	case credit == echoed:
-		c.passOver(l, raised, false)
-		if m != nil && m.role == figures && !readInterval(l.message).healthy() {
-			c.reading.unjudged(l.message, ofAnyLine)
-		}
-	case raised.class != "" && t != nil && (credit != ofFrontEnd || t.frontEnd):
-		c.endTrace(t, l, m, raised)
-	case credit == ofFrontEnd && raised.class != "":
-		c.authors.quotes(l, c.now, c.lines)
-		c.passOver(l, raised, true)
-	case credit == believed && c.extendBacktrace(l, m):
-	case m != nil && m.counts(l, credit, raised):
-		c.readKnown(l, m, raised)
-	default:
-		if credit == believed && isTransportError(l) {
-			c.noteTransportError(l, false)
-		}
-		if t != nil && c.reading != nil {
-			t.noteAssertion(l.message)
-		}
-		c.passOver(l, raised, credit != inTraceback)
+	if len(facts.EngineIDs) > maxEngines {
+		facts.EngineIDs = slices.Delete(facts.EngineIDs, 0, 1)
+		c.batch.Skipped.Evicted++
 	}
 }
 
-// counts reports whether a line with so much credit can be what the rule says.
-func (m *match) counts(l line, level credit, raised exception) bool {
-	switch level {
-	case ofFrontEnd:
-		// It logs the engine's figures, and dies of a bad setting on standard error.
-		ownFigures := m.role == figures && (l.voice() != python || strings.Contains(l.source.site, "metrics") || strings.Contains(l.source.site, "loggers.py"))
-		return ownFigures || m.role == launched || m.pattern != nil || !l.logged && m.role.leadsTraceback() && m.kind == ""
-	case inTraceback:
-		return m.role > heading && m.role.leadsTraceback() || raised.class != "" || m.pattern != nil
-	default:
-		return true
+// locate returns what the frame in a line shows.
+func (c *Classifier) locate(l *line) rule.Location {
+	at := c.frames.Get(l.match.Text())
+	if at.Name == "" {
+		at = c.rules.Locate(l.match)
+		c.frames.Put(strings.Clone(l.match.Text()), at)
 	}
-}
-
-// passOver accounts for a line that is no event. A record counts by its first line, and by its exception.
-func (c *Classifier) passOver(l line, raised exception, beginsRecord bool) {
-	switch {
-	case c.reading == nil:
-	case raised.class != "" && (beginsRecord || l.level == levelError):
-		c.reading.unjudged(l.message[raised.start:], ofException)
-	case beginsRecord && isTransportError(l):
-		c.reading.unjudged(l.message, ofTransport)
-	case beginsRecord && (l.level == levelError || !l.logged && saysError.MatchString(l.message)):
-		c.reading.unjudged(l.message, ofAnyLine)
-	}
-}
-
-// saysError stands in for the level where the logger is not known, or there is none.
-var saysError = regexp.MustCompile(`\b(?:ERROR|FATAL|CRITICAL)[\]: ]|\berror: `)
-
-func (c *Classifier) readKnown(l line, m *match, raised exception) {
-	switch {
-	case m.role == frame:
-	case c.reading == nil:
-		l.shown = safeMessage(l, m, raised)
-	case raised.class != "":
-		l.shown = l.message[min(raised.start, m.spans[0]):]
-	case m.role.leadsTraceback(), m.role == signal, m.role == router:
-		l.shown = l.message[m.spans[0]:] // what stands before these is a prefix that is not known
-	default:
-		l.shown = l.message
-	}
-	if isTransportError(l) && m.role != signal {
-		c.noteTransportError(l, m.role == fault || m.role == aftermath)
-	}
-	c.reading.recognised(m.about)
-	if c.act(&l, m) {
-		c.keep(l)
-	}
-}
-
-// act does what the rule's role asks, and reports whether a replay needs the line.
-func (c *Classifier) act(l *line, m *match) bool {
-	switch m.role {
-	case fault:
-		c.merge(failureOf(*l, m), c.now)
-	case aftermath:
-		// The scheduler says the same of a cache that cannot be read.
-		if only, _ := c.onlyCaches.get(l.source.origin); only && m.scope == inScheduler {
-			c.reading.unjudged(l.message, ofAnyLine)
-			return false
-		}
-		c.merge(failureOf(*l, m), c.now)
-	case heading, chain:
-		c.attentiveUntil = c.lines + attentionLines
-		return c.openTrace(*l, m).passed&afterOther == 0
-	case traceback, statement:
-		return c.extendTrace(l, m)
-	case frame:
-		return m.group("comma") != "" && c.extendTrace(l, m)
-	case signal:
-		c.openBacktrace(*l, m)
-	case expiry, unrecognized:
-		c.merge(c.correlate(failureOf(*l, m)), c.now)
-	case tableTitle:
-		c.batch.Skipped.Evicted += c.titles.put(l.source, tidy(m.group("operation")))
-	case tableRow:
-		return c.readTableRow(*l, m)
-	case lanes:
-		return c.readLanes(*l, m)
-	case figures:
-		return c.readFigures(*l, m)
-	case router:
-		return c.readRouterLine(*l, m)
-	case fact:
-		return c.learn(*l, m)
-	case launched:
-		// A file that is appended to may hold earlier runs, whose faults have gone with them.
-		if l.old {
-			authors := c.authors // the line itself may be a client's
-			c.forget()
-			c.authors = authors
-		}
-		return l.old
-	default:
-		return false
-	}
-	return true
-}
-
-// correlate remembers an expiry, and recognises a read that comes after one.
-func (c *Classifier) correlate(f failure) failure {
-	if f.request == "" {
-		return f
-	}
-	key := hashRequest("", f.request)
-	if f.rule.role == expiry {
-		c.batch.Skipped.Evicted += c.expired.put(key, struct{}{})
-	} else if _, expired := c.expired.get(key); expired {
-		f.event.Cause = catalogue.ReadAfterExpiry
-	}
-	return f
+	return at
 }

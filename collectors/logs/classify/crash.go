@@ -1,121 +1,162 @@
 package classify
 
 import (
-	"regexp"
 	"slices"
+	"strings"
 
+	"github.com/kvscope/kvscope/collectors/logs/rule"
+	"github.com/kvscope/kvscope/collectors/logs/unwrap"
 	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
 // This file judges a traceback by where it passed and whether it was fatal, so that its words need not be known.
 
-var (
-	fatalSite     = regexp.MustCompile(`\bcore\b|executor|worker_base|ray_`)
-	connectorSite = regexp.MustCompile(`nixl|connector|^(?:base|pull|push)_(?:worker|scheduler)`)
-	// interruptions end a process from outside, wherever it happens to be.
-	interruptions = []string{"KeyboardInterrupt", "SystemExit", "GeneratorExit", "asyncio.exceptions.CancelledError"}
-)
+// inherited is what a traceback hands on to one that is chained to it.
+const inherited = rule.Fatal | rule.InThread | rule.Caught | rule.InCleanUp | rule.InStartUp | rule.Foreign
 
-// fateAt tells by who logs a traceback whether the engine outlives it. A connector logs only what it has caught.
-func fateAt(l line) scope {
+// fate tells by who logs a traceback whether the engine outlives it. A logger may print no level, so a heading's words overrule that.
+func (l *line) fate() rule.Scope {
 	switch {
-	case l.voice() != python:
+	case !l.byLogger():
 		return 0
-	case l.level < levelError, connectorSite.MatchString(l.source.site):
-		return caught
-	case fatalSite.MatchString(l.source.site):
-		return fatal
+	case l.Level < unwrap.Error && !l.match.Scope.Has(rule.Fatal), l.site.Scope.Has(rule.Caught):
+		return rule.Caught
 	default:
-		return 0
+		return l.site.Scope & rule.Fatal
 	}
 }
 
-func (t *trace) interrupted() bool { return slices.Contains(interruptions, t.raised) }
-
 // suspect takes the failure that a frame stands for, unless the cause is known.
 func (t *trace) suspect(kind model.Kind, cause model.Cause) {
-	if t.event.Kind == "" || t.event.Cause == undetermined {
-		t.event.Kind, t.event.Cause = kind, cause
+	if t.Kind == "" || t.Cause == model.Undetermined {
+		t.Kind, t.Cause = kind, cause
+	}
+}
+
+// endTrace reads the exception that ends a traceback.
+func (c *Classifier) endTrace(t *trace, l *line) {
+	m, text := l.match, l.Message[l.raised.start:]
+	ending, sort := c.rules.Ending(text, t.passed), c.rules.Exception(text)
+	if ending == nil && t.passed.Has(rule.InStartUp) && sort.Has(rule.ReasonFollows) {
+		return
+	}
+	if t.wrapper != "" && !t.passed.Has(rule.InKVTransfer) {
+		t.passed, t.frame = t.passed|rule.InConnector, t.wrapper
+	}
+	t.raised, t.passed = strings.Clone(l.raised.class), t.passed|sort
+	if !t.isOurs(m, ending) {
+		c.disown(t, l, text)
+		return
+	}
+
+	reason := t.reasonAmong(m, ending)
+	if m != nil {
+		t.readGroups(m)
+	}
+	switch {
+	case reason != nil:
+		t.blame(reason)
+	case m != nil && t.Kind == "":
+		t.blame(m.Entry)
+		t.Aftermath = true
+	case m == nil && t.Kind == model.Misconfigured && !sort.Has(rule.TransportError):
+		// A call into the transport stands for its failure only if the transport refused it, and not if its Python wrapper broke.
+		t.Kind, t.Cause = "", ""
+	}
+	l.shown = text
+	if !c.pasted() {
+		l.shown = rule.Redact(l.Message, l.raised.start, l.raised.text, m, ending)
+	}
+	if !t.announced {
+		t.lines = nil // the exception speaks for itself
+	}
+	if text == "AssertionError" && t.assertion != "" {
+		t.lines = append(t.lines, evidence{text: t.assertion})
+	}
+	t.show(wording{rule: reason, exception: t.raised}, l)
+	t.transport = c.nearestErrors(l.Source.Origin)
+	c.keep(l)
+	// In a pasted log the exception is quoted whole, and its fix may be on its second line.
+	if !c.pasted() || !l.byLogger() || reason != nil {
+		c.closeTrace(t)
 	}
 }
 
 // isOurs reports whether the traceback, which has come to its exception, is about KV transfer. Either match may be nil.
-func (t *trace) isOurs(m, ending *match) bool {
+func (t *trace) isOurs(m, ending *rule.Match) bool {
 	// No client has been heard at start-up. Later, words count only where no frame speaks against them.
-	startUp := t.passed&inStartUp != 0 && t.passed&inRequest == 0
+	startUp := t.passed.Has(rule.InStartUp) && !t.passed.Has(rule.InRequest)
 	switch {
-	case t.passed&afterOther != 0, t.frontEnd && !startUp, t.interrupted():
+	case t.passed.Has(rule.Foreign | rule.Interrupt), t.frontEnd && !startUp:
 		return false
-	case t.event.Kind != "":
+	case t.Kind != "":
 		return true
-	case t.passed&inKVTransfer != 0:
-		return t.passed&inCleanUp == 0 && (t.passed&caught == 0 || t.passed&inNIXL != 0 || m != nil)
-	case m != nil && m.pattern != nil:
-		return t.passed&inRequest == 0
+	case t.passed.Has(rule.InKVTransfer):
+		return !t.passed.Has(rule.InCleanUp) && (!t.passed.Has(rule.Caught) || t.passed.Has(rule.InTransfer) || m != nil)
+	case m != nil && m.Custom:
+		return !t.passed.Has(rule.InRequest)
 	default:
-		return (m != nil || ending != nil) && (startUp || t.passed&inExecutor != 0 || !t.hasFrames)
+		return (m != nil || ending != nil) && (startUp || t.passed.Has(rule.InExecutor) || !t.hasFrames)
 	}
 }
 
-// relayed exceptions only pass on that another process has died.
-var relayed = regexp.MustCompile(`Worker failed with error|EngineDeadError|Engine core initialization failed|WorkerProc initialization failed`)
-
 // reasonAmong returns the rule that names the cause, or nil. An ending knows where the traceback passed, so it comes
 // before a wording; but not before the operator's, and not if all it knows is that the engine was starting.
-func (t *trace) reasonAmong(m, ending *match) *entry {
-	vague := ending == nil || ending.cause == catalogue.ConnectorRefusedConfig
+func (t *trace) reasonAmong(m, ending *rule.Match) *rule.Entry {
+	vague := ending == nil || ending.Cause == catalogue.ConnectorRefusedConfig
 	switch {
-	case m != nil && m.role == fault && (vague || m.pattern != nil):
-		return m.entry
-	case ending != nil && (!vague || t.event.Kind == ""):
-		return ending.entry
+	case m != nil && m.Role == rule.Fault && (vague || m.Custom):
+		return m.Entry
+	case ending != nil && (!vague || t.Kind == ""):
+		return ending.Entry
 	default:
 		return nil
 	}
 }
 
 // disown drops a traceback that is none of ours, and with it whatever its exception goes on to quote.
-func (c *Classifier) disown(t *trace, l line, exception string) {
+func (c *Classifier) disown(t *trace, l *line, exception string) {
 	c.traces = slices.DeleteFunc(c.traces, func(open *trace) bool { return open == t })
-	c.reading.unjudged(exception, ofException)
-	if t.caughtByLibrary() {
-		c.fates.put(t.writer, t.passed&fate)
+	c.account.unjudged(exception, ofException)
+	fatal := t.passed.Has(rule.Fatal) && !t.passed.Has(rule.Interrupt)
+	// Python prints an exception from the frame that caught it. One that never reaches the engine's code
+	// says nothing of who called the library, and only leads up to the one that ends the process.
+	if fatal && t.hasFrames && !t.frontEnd && !t.passed.Has(rule.InEngine|rule.InRequest|rule.InOutputLoop|rule.InKVTransfer) {
+		c.fates.Put(t.writer, t.passed&inherited)
 		return
 	}
-	if l.voice() == python || t.frontEnd || t.passed&inRequest != 0 {
-		c.authors.quotes(l, c.now, c.lines)
+	if l.byLogger() || t.frontEnd || t.passed.Has(rule.InRequest) {
+		c.authors.quotes(l, &c.log)
 	}
-	if t.passed&(fatal|inThread|caught|inCleanUp) == fatal && !relayed.MatchString(exception) && !t.interrupted() {
-		c.reading.crashed(exception)
+	if fatal && !t.passed.Has(rule.InThread|rule.Caught|rule.InCleanUp|rule.Relayed) {
+		c.account.crashed(exception)
 	}
-	if t.passed&inKVTransfer != 0 && t.passed&afterOther == 0 && !t.frontEnd {
+	if t.passed.Has(rule.InKVTransfer) && !t.passed.Has(rule.Foreign) && !t.frontEnd {
 		l.shown = t.raised // without it, a replay would take the frames for a crash that was cut short
 		c.keep(l)
 	}
-	c.fates.put(t.writer, afterOther)
+	c.fates.Put(t.writer, rule.Foreign)
 }
 
-// caughtByLibrary reports whether the traceback only leads up to the one that ends its process. Python prints an exception
-// from the frame that caught it, so one that never reaches vLLM says nothing of who called the library.
-func (t *trace) caughtByLibrary() bool {
-	return t.hasFrames && !t.inVLLM && !t.frontEnd && !t.interrupted() && t.passed&(fatal|inRequest|inOutputLoop|inKVTransfer) == fatal
-}
-
-// conclude counts a traceback that has ended, or has been cut short.
+// conclude counts a trace that has ended, or has been cut short.
 func (c *Classifier) conclude(t *trace) {
-	c.fates.put(t.writer, t.passed&fate)
-	ours := t.passed&inKVTransfer != 0 && t.passed&(afterOther|inCleanUp) == 0
+	if t.dump != nil {
+		c.concludeBacktrace(t)
+		return
+	}
+	c.fates.Put(t.writer, t.passed&inherited)
+	ours := t.passed.Has(rule.InKVTransfer) && !t.passed.Has(rule.Foreign|rule.InCleanUp)
 	// One that nobody is known to have caught was fatal. But a handshake runs in a thread pool, which catches everything.
-	wasFatal := t.passed&caught == 0 && (t.passed&fatal != 0 || t.raised != "" && t.event.Kind != handshake)
-	switch vague := t.event.Kind == "" || t.event.Cause == undetermined; {
+	wasFatal := !t.passed.Has(rule.Caught) && (t.passed.Has(rule.Fatal) || t.raised != "" && t.Kind != model.HandshakeFailed)
+	switch vague := t.Kind == "" || t.Cause == model.Undetermined; {
 	case t.frontEnd && t.raised == "":
 		return
-	case vague && wasFatal && (ours || t.passed&fatal != 0 && t.event.Kind != ""):
-		c.blameCrash(&t.failure, t.passed&inStartUp != 0)
-	case t.event.Kind != "":
+	case vague && wasFatal && (ours || t.passed.Has(rule.Fatal) && t.Kind != ""):
+		c.blameCrash(t)
+	case t.Kind != "":
 	case ours && t.raised != "":
-		t.event.Kind, t.event.Cause, t.aftermath = transfer, undetermined, true
+		t.Kind, t.Cause, t.Aftermath = model.TransferFailed, model.Undetermined, true
 	default:
 		return
 	}
@@ -125,12 +166,12 @@ func (c *Classifier) conclude(t *trace) {
 	c.merge(t.failure, t.heard)
 }
 
-func (c *Classifier) blameCrash(f *failure, startUp bool) {
-	f.event.Kind, f.event.Cause, f.aftermath = transfer, catalogue.ConnectorCrashed, false
-	if startUp {
-		f.event.Kind, f.event.Cause = misconfigured, catalogue.ConnectorRefusedConfig
+func (c *Classifier) blameCrash(t *trace) {
+	t.Kind, t.Cause, t.Aftermath = model.TransferFailed, catalogue.ConnectorCrashed, false
+	if t.passed.Has(rule.InStartUp) {
+		t.Kind, t.Cause = model.Misconfigured, catalogue.ConnectorRefusedConfig
 	}
-	_, f.event.AfterHandshake = c.failedHandshakes.get(f.source.process())
+	t.AfterHandshake = c.failedHandshakes.Get(t.source.Process())
 }
 
 func isCrash(cause model.Cause) bool {

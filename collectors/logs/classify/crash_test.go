@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kvscope/kvscope/collectors/logs/builtin"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -43,7 +44,7 @@ func died(exception string, frames ...string) string {
 }
 
 func pasted(text string) model.LogBatch {
-	c := NewForPaste()
+	c := NewForPaste(builtin.Rules())
 	c.Feed([]byte(text), epoch)
 	return c.EndPaste()
 }
@@ -167,7 +168,7 @@ func TestFailuresQuoteTheNearestErrorOfEachTransport(t *testing.T) {
 		"long before it":  {errors + strings.Repeat("idle\n", nearLines) + failure, nil},
 		"another pod's":   {prefixed("[pod/a/vllm] ", errors) + prefixed("[pod/b/vllm] ", failure), nil},
 	} {
-		c := New(true)
+		c := New(builtin.Rules(), true)
 		c.Feed([]byte(test.log), epoch)
 		live := c.End()
 		for _, batch := range []model.LogBatch{live, classify(string(live.Transcript))} {

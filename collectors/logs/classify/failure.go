@@ -2,33 +2,24 @@ package classify
 
 import (
 	"cmp"
-	"maps"
-	"net"
 	"strconv"
 	"strings"
 
+	"github.com/kvscope/kvscope/collectors/logs/rule"
+	"github.com/kvscope/kvscope/collectors/logs/unwrap"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-const (
-	// maxQuoteBytes holds an exception that ends with its own fix.
-	maxQuoteBytes = 800
-	contextMark   = "| Context: {"
-)
+// maxQuoteBytes holds an exception that ends with its own fix.
+const maxQuoteBytes = 800
 
 // failure is one rank's account of something that went wrong.
 type failure struct {
-	// event has no Count, Requests or Lines: those depend on what it repeats.
-	event   model.LogEvent
-	rule    *entry
-	source  source
-	request string
-	// times is how many failures the line stands for.
-	times int
-	// aftermath is set if it does not say what failed.
-	aftermath bool
-	lines     []evidence
-	// frame and transport are as in the event.
+	rule.Failure
+	rule   *rule.Entry
+	source unwrap.Source
+	lines  []evidence
+	// frame and transport become the event's Frame and Transport, if they bear on its cause.
 	frame     string
 	transport []string
 }
@@ -42,7 +33,7 @@ type evidence struct {
 }
 
 type wording struct {
-	rule        *entry
+	rule        *rule.Entry
 	failureType string
 	// exception is the class, for a traceback's last line.
 	exception string
@@ -53,74 +44,49 @@ func (w wording) tells(cause model.Cause) bool {
 	if w.rule == nil {
 		return w.exception != ""
 	}
-	return w.rule.cause == cause && w.rule.role != heading
+	return w.rule.Cause == cause && w.rule.Role != rule.Heading
 }
 
-func failureOf(l line, m *match) failure {
-	f := failure{rule: m.entry, source: l.source, times: 1, aftermath: m.role == aftermath}
-	f.event.Old, f.event.First, f.event.Last = l.old, l.time, l.time
-	f.event.DataParallelRank = l.source.rank
-	f.blame(m.entry)
+// failureOf reads a line that has a match.
+func (c *Classifier) failureOf(l *line) (failure, rule.Verdict) {
+	m, verdict := l.match, rule.Failed
+	f := failure{Failure: rule.Failure{Times: 1, Aftermath: m.Role == rule.Aftermath}, rule: m.Entry, source: l.Source}
+	f.Old, f.First, f.Last, f.DataParallelRank = l.Old, l.Time, l.Time, l.Source.Rank
+	f.blame(m.Entry)
 	f.readGroups(m)
-	if _, context, found := strings.Cut(m.message, contextMark); found && m.role == heading {
-		f.readContext(context)
+	if count, err := strconv.ParseUint(m.Group("count"), 10, 16); err == nil {
+		f.Times = int(count)
 	}
-	if count, err := strconv.ParseUint(m.group("count"), 10, 16); err == nil {
-		f.times = int(count)
+	if m.Read != nil {
+		verdict = m.Read(m, &f.Failure, &c.memory)
 	}
-	failureType := strings.Clone(m.group("type"))
-	if failureType != "" {
-		f.event.FailureTypes = []string{failureType}
+	if f.Caption != "" {
+		f.lines = []evidence{{text: f.Caption}}
 	}
-	if strings.Contains(failureType, "handshake") {
-		f.event.Kind = handshake
-	}
-	f.show(wording{rule: m.entry, failureType: failureType}, l)
-	return f
+	f.show(wording{rule: m.Entry, failureType: strings.Join(f.FailureTypes, " ")}, l)
+	return f, verdict
 }
 
 // blame takes the kind and the cause from a rule.
-func (f *failure) blame(e *entry) {
-	f.event.Kind, f.event.Cause = e.kind, e.cause
-	f.event.Summary, f.event.Remedy = e.summary, e.remedy
+func (f *failure) blame(e *rule.Entry) {
+	f.Kind, f.Cause, f.Summary, f.Remedy = e.Kind, e.Cause, e.Summary, e.Remedy
 }
 
 // readGroups fills in what is not yet known.
-func (f *failure) readGroups(m *match) {
-	fill := func(field *string, group string) { *field = cmp.Or(*field, asName(m.group(group))) }
-	fill(&f.event.Peer.EngineID, "peer")
-	fill(&f.event.Peer.Address, "address")
-	fill(&f.event.LocalHash, "local")
-	fill(&f.event.RemoteHash, "remote")
+func (f *failure) readGroups(m *rule.Match) {
+	fill := func(field *string, group string) { *field = cmp.Or(*field, rule.Name(m.Group(group))) }
+	fill(&f.Peer.EngineID, "peer")
+	fill(&f.Peer.Address, "address")
+	fill(&f.LocalHash, "local")
+	fill(&f.RemoteHash, "remote")
 	// The id stays whole here, since only exactly the same id is the same request.
-	f.request = cmp.Or(f.request, strings.Clone(m.group("request")))
+	f.Request = cmp.Or(f.Request, m.Group("request"))
 }
 
-func (f *failure) readContext(dict string) {
-	context := maps.Collect(dictItems(dict))
-	// Decode logs one request under several ids of its own, but prefill's stays the same.
-	f.request = strings.Clone(cmp.Or(context["remote_request_id"], context["request_id"]))
-	f.event.Peer.EngineID = asName(cmp.Or(context["remote_engine_id"], context["dst_engine_id"]))
-	// The tag is surer: older versions number the id within the node, and their metrics across nodes.
-	f.event.DataParallelRank = cmp.Or(f.event.DataParallelRank, rankIn(rankedEngineID, context["engine_id"]))
-	address := asName(context["remote_host"])
-	if port := asName(context["remote_port"]); address != "" && port != "" {
-		address = net.JoinHostPort(address, port)
-	}
-	f.event.Peer.Address = address
-}
-
-// asName returns a copy of text if it can be an engine's id or an address. A client may have chosen it, and it becomes a label.
-func asName(text string) string {
-	if !isName(text) {
-		return ""
-	}
-	return strings.Clone(text)
-}
-
-func (f *failure) show(w wording, l line) {
+func (f *failure) show(w wording, l *line) {
+	// Runs of spaces are taken out later, so more is kept than can be quoted.
 	shown := evidence{wording: w, text: strings.Clone(l.shown[:min(len(l.shown), 2*maxQuoteBytes)])}
-	if strings.Contains(l.shown, omitted) {
+	if strings.Contains(l.shown, rule.Omitted) {
 		shown.where = l.where()
 	}
 	f.lines = append(f.lines, shown)
@@ -129,13 +95,46 @@ func (f *failure) show(w wording, l line) {
 // where returns what to search the engine's log for.
 func (l *line) where() string {
 	where := "on a line without a logger's prefix"
-	if l.voice() == python {
-		where = "at " + strings.TrimSpace(l.clock+" ["+l.source.site+"]")
+	if l.byLogger() {
+		where = "at " + strings.TrimSpace(l.Clock+" ["+l.Source.Site+"]")
 	}
-	if l.source.pid != "" {
-		where += ", from pid " + l.source.pid
+	if l.Source.PID != "" {
+		where += ", from pid " + l.Source.PID
 	}
 	return where
+}
+
+// quote gives an event the lines of its burst, and what else in the log bears on it.
+func (c *Classifier) quote(b *burst, e *model.LogEvent) {
+	var told bool
+	for _, l := range b.lines {
+		text := tidy(l.text)
+		e.Lines = append(e.Lines, text)
+		// Of a chain of exceptions, the first is the one that the frame goes with.
+		if e.KeyLine == "" || l.tells(e.Cause) && (!told || !isCrash(e.Cause)) {
+			e.KeyLine, e.Where, told = text, l.where, l.tells(e.Cause)
+		}
+	}
+	if c.pasted() {
+		e.Where = ""
+	}
+	if isCrash(e.Cause) || e.Cause == model.Undetermined {
+		e.Frame = tidy(b.frame)
+	}
+
+	// Standard error is a stream of its own, so the transport's line may come just after the engine's.
+	if run := c.errorRuns.Get(b.origin); run != nil && b.transport == nil && breaksTransfers(e.Kind) && run.lastLine > b.lastLine && run.lastLine <= b.lastLine+runLines {
+		b.transport = c.take(run)
+	}
+	for _, text := range b.transport {
+		e.Circumstances |= model.HasTransportError
+		if tidy(text) != e.KeyLine {
+			e.Transport = append(e.Transport, tidy(text))
+		}
+	}
+	if e.Kind == model.TransportDegraded && c.noFabricMemory != "" {
+		e.Transport = append(e.Transport, c.noFabricMemory)
+	}
 }
 
 // tidy makes a line fit to be quoted.

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/kvscope/kvscope/collectors/logs/builtin"
 )
 
 func TestPeriodicLinesAreJudgedTogether(t *testing.T) {
@@ -26,7 +28,7 @@ func TestPeriodicLinesAreJudgedTogether(t *testing.T) {
 		"a peer restarts":                {failing(50, 4) + failing(50, 0) + failing(50, 4), ""},
 		"one in a hundred":               {failing(1000, 10), ""},
 	} {
-		c := New(true)
+		c := New(builtin.Rules(), true)
 		c.Feed([]byte(test.log), epoch)
 		live := c.End()
 		if got, replayed := brief(live), brief(classify(string(live.Transcript))); got != test.want || replayed != test.want {

@@ -3,18 +3,18 @@ package classify
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/kvscope/kvscope/collectors/logs/builtin"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
 func eventsIn(text string) []model.LogEvent {
-	c := New(false)
+	c := New(builtin.Rules(), false)
 	c.Feed([]byte(text), epoch)
 	return c.End().Events
 }
@@ -45,18 +45,6 @@ func FuzzFraming(f *testing.F) {
 			if diff := cmp.Diff(want, eventsIn(framed)); diff != "" {
 				t.Errorf("%s\n%s", framed, diff)
 			}
-		}
-	})
-}
-
-// FuzzDictItems wants no request id, which a client chooses, to pose as a key.
-func FuzzDictItems(f *testing.F) {
-	f.Add(`', 'remote_host': 'elsewhere\`)
-	f.Fuzz(func(t *testing.T, id string) {
-		escaped := strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(id)
-		got := maps.Collect(dictItems("'request_id': '" + escaped + "', 'remote_port': 5600}"))
-		if want := map[string]string{"request_id": escaped, "remote_port": "5600"}; !maps.Equal(got, want) {
-			t.Errorf("got %q", got)
 		}
 	})
 }

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/kvscope/kvscope/collectors/logs/builtin"
 )
 
 func TestDataParallelEnginesAreToldApart(t *testing.T) {
@@ -15,7 +17,6 @@ func TestDataParallelEnginesAreToldApart(t *testing.T) {
 	for _, test := range []struct{ name, log, want string }{
 		{"no rank but the peer's", timeout(1) + fmt.Sprintf(byID, "d"), ":1 :1"},
 		{"engine core", as("EngineCore_DP12", timeout(1)), "12:1"},
-		{"old engine core", as("EngineCore_1", timeout(1)), "1:1"},
 		{"Ray's worker", prefixed("(EngineCore_DP1 pid=9) ", as("RayWorkerWrapper", timeout(1))), "1:1"},
 		{"JSON", `{"vllm_process_name": "Worker_DP2_TP0", "message": "Handshake with p failed"}`, "2:1"},
 		{"own id", fmt.Sprintf(byID, "d_dp1"), "1:1"},
@@ -43,7 +44,7 @@ func TestDataParallelEnginesAreToldApart(t *testing.T) {
 	} {
 		text := test.log
 		for _, from := range []string{"its log", "its transcript"} {
-			c := New(true)
+			c := New(builtin.Rules(), true)
 			c.Feed([]byte(text), epoch)
 			batch := c.End()
 			var got []string

@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/kvscope/kvscope/collectors/logs/builtin"
 	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/testenv"
@@ -15,14 +16,14 @@ import (
 
 // play feeds CRI lines as a follower would that polls at each multiple of the interval.
 func play(text []byte, interval time.Duration) (events []model.LogEvent, transcript []byte) {
-	c := New(true)
+	c := New(builtin.Rules(), true)
 	take := func(batch model.LogBatch) {
 		events, transcript = append(events, batch.Events...), append(transcript, batch.Transcript...)
 	}
 	var now time.Time
 	for line := range bytes.Lines(text) {
-		r, _, _ := parseCRI(line)
-		written, _ := parseTime(string(r.stamp))
+		stamp, _, _ := bytes.Cut(line, []byte(" "))
+		written, _ := time.Parse(time.RFC3339Nano, string(stamp))
 		if now.IsZero() {
 			now = written.Truncate(interval)
 		}

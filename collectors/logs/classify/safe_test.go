@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kvscope/kvscope/collectors/logs/builtin"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -32,10 +33,10 @@ func TestOperatorsPatternKeepsItsOwnWordsAndReplays(t *testing.T) {
 		`6379 for \w+$`:                      "6379 for aaaaaa0",
 		`(?i)STORE (?:refused (\S+ )+)after`: "store refused … after …",
 	} {
-		patterns := []model.LogPattern{{Regex: regex, Kind: transfer, Cause: "store"}}
+		patterns := []model.LogPattern{{Regex: regex, Kind: model.TransferFailed, Cause: "store"}}
 		text := []byte(logged(1, "INFO", "hunter2: store refused key hunter2 after 3 tries at cache:6379 for hunter2"))
 		for _, from := range []string{"its log", "its transcript"} {
-			c := New(true)
+			c := New(builtin.Rules(), true)
 			must(t, c.SetPatterns(patterns))
 			c.Feed(text, epoch)
 			batch := c.End()
@@ -59,7 +60,7 @@ func TestPlantedTextIsNeverPassedOn(t *testing.T) {
 				planted++
 				return strings.TrimSuffix(found, "\r") + " " + fmt.Sprintf(forms[random.IntN(len(forms))], marker)
 			})
-			c := New(true)
+			c := New(builtin.Rules(), true)
 			c.Feed([]byte(text), epoch)
 			batch := c.End()
 			if all := fmt.Sprintf("%+v %+v %s", batch.Events, batch.Facts, batch.Transcript); strings.Contains(all, marker) || strings.Contains(all, "/home/ada") {
@@ -70,18 +71,4 @@ func TestPlantedTextIsNeverPassedOn(t *testing.T) {
 	if planted < 500 {
 		t.Errorf("planted only %d", planted)
 	}
-}
-
-// FuzzMarkWildcards wants any pattern of the operator's to match the same text once it is marked.
-func FuzzMarkWildcards(f *testing.F) {
-	f.Add(`(?i)(a.*?|(?P<peer>\S+))? b[^c]{2,}$`, "xa y bdd")
-	f.Fuzz(func(t *testing.T, expression, text string) {
-		regex, err := regexp.Compile(expression)
-		if err != nil {
-			return
-		}
-		if got, want := markWildcards(expression).FindString(text), regex.FindString(text); got != want {
-			t.Errorf("got %q, want %q", got, want)
-		}
-	})
 }

@@ -3,6 +3,7 @@ package vllm
 
 import (
 	"github.com/kvscope/kvscope/internal/engine"
+	"github.com/kvscope/kvscope/internal/engine/vllm/logrules"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -20,4 +21,5 @@ var Adapter = &engine.Adapter{
 
 	Series: series,
 	Memory: engine.Memory{Sought: "a NIXL worker", NewChain: newChain},
+	Log:    logrules.New(IsCache),
 }

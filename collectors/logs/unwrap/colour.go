@@ -1,4 +1,4 @@
-package classify
+package unwrap
 
 import "bytes"
 

@@ -1,15 +1,18 @@
-package classify
+package logrules
 
 import (
 	"math"
 	"strconv"
 	"strings"
 
+	"github.com/kvscope/kvscope/collectors/logs/rule"
+	"github.com/kvscope/kvscope/collectors/logs/unwrap"
 	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
 // This file judges vLLM's periodic line, which has the means of an interval's transfers.
+// https://github.com/vllm-project/vllm/blob/017e9f4448b700e85ee16023287b025693c72b9e/vllm/distributed/kv_transfer/kv_connector/v1/nixl/stats.py#L97
 
 // interval is the figures of one line. One that the line lacks is NaN, and so meets no condition.
 type interval struct {
@@ -86,40 +89,52 @@ func (i interval) healthy() bool {
 // streak counts the transfers of an engine's last intervals that each showed a fault, since a few prove nothing.
 type streak struct{ inflated, failed float64 }
 
-// readFigures reports whether a replay needs the line.
-func (c *Classifier) readFigures(l line, m *match) bool {
+// streaks has only the engines whose last interval showed a fault.
+type streaks map[unwrap.Source]streak
+
+// maxStreaks is far more than the engines of one log.
+const maxStreaks = 1 << 10
+
+// routineFigures spares the parsing of a healthy line, which an engine prints all day, unless it may end a streak.
+func routineFigures(text string, known *rule.Memory) bool {
+	return len(*rule.StateOf[streaks](known)) == 0 && readInterval(text).healthy()
+}
+
+func readFigures(m *rule.Match, f *rule.Failure, known *rule.Memory) rule.Verdict {
 	// The detector of descriptors_inflated wants three rounds of the fewest requests that count.
 	const rounds = 3
-	enough, i := model.DefaultThresholds().MinRequests, readInterval(l.message)
-	before := c.streaks[l.source]
-	var now streak
+	enough, i := model.DefaultThresholds().MinRequests, readInterval(m.Line.Message)
+	switch run := rule.StateOf[streaks](known).extend(m.Line.Source, i); {
+	case run.failed >= enough:
+		f.Kind, f.Cause, f.Aftermath, f.Times = transfer, undetermined, true, int(min(i.failed, math.MaxUint16))
+	case run.inflated >= rounds*enough:
+		f.Kind, f.Cause = model.TransportDegraded, catalogue.DescriptorsInflated
+	case i.slow() && !i.inflated():
+		f.Kind, f.Cause = model.TransportDegraded, catalogue.LowThroughput
+	case i.expired > 0 && known.Pasted: // a running engine's are judged from its metrics
+		f.Kind, f.Cause, f.Times = stranded, catalogue.LeaseExpired, int(min(i.expired, math.MaxUint16))
+	case i.healthy():
+		return rule.Noted
+	default:
+		return rule.Unjudged
+	}
+	return rule.Failed
+}
+
+// extend adds an interval to an engine's streak, or ends it.
+func (s *streaks) extend(engine unwrap.Source, i interval) (run streak) {
+	if *s == nil {
+		*s = streaks{}
+	}
 	if i.inflated() {
-		now.inflated = before.inflated + i.transfers
+		run.inflated = (*s)[engine].inflated + i.transfers
 	}
 	if i.failing() {
-		now.failed = before.failed + i.failed
+		run.failed = (*s)[engine].failed + i.failed
 	}
-	delete(c.streaks, l.source)
-	if now != (streak{}) && len(c.streaks) < maxWriters {
-		c.streaks[l.source] = now
+	delete(*s, engine)
+	if run != (streak{}) && len(*s) < maxStreaks {
+		(*s)[engine] = run
 	}
-
-	f := failureOf(l, m)
-	switch {
-	case now.failed >= enough:
-		f.event.Kind, f.event.Cause, f.aftermath, f.times = transfer, undetermined, true, int(min(i.failed, math.MaxUint16))
-	case now.inflated >= rounds*enough:
-		f.event.Kind, f.event.Cause = degraded, catalogue.DescriptorsInflated
-	case i.slow() && !i.inflated():
-		f.event.Kind, f.event.Cause = degraded, catalogue.LowThroughput
-	case i.expired > 0 && c.reading != nil: // a running engine's are judged from its metrics
-		f.event.Kind, f.event.Cause, f.times = stranded, catalogue.LeaseExpired, int(min(i.expired, math.MaxUint16))
-	case i.healthy():
-		return before != streak{}
-	default:
-		c.reading.unjudged(l.message, ofAnyLine)
-		return now != before
-	}
-	c.merge(f, c.now)
-	return true
+	return run
 }

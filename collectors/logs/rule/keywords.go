@@ -1,4 +1,4 @@
-package classify
+package rule
 
 import (
 	"regexp/syntax"

@@ -1,4 +1,4 @@
-package classify
+package rule
 
 import (
 	"bytes"
@@ -30,8 +30,10 @@ type keyword struct {
 	offset, rule int
 }
 
+// sampleOf folds case by setting the bit in which the ASCII cases differ.
 func sampleOf(text []byte) uint32 { return binary.LittleEndian.Uint32(text) | 0x20202020 }
 
+// hashOf is Knuth's multiplicative hash.
 func hashOf(sample uint32) uint16 { return uint16(sample * 2654435761 >> 16) }
 
 func (s *sieve) add(rule int, keywords []string) {

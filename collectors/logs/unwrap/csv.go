@@ -1,4 +1,4 @@
-package classify
+package unwrap
 
 import (
 	"encoding/csv"
@@ -8,7 +8,7 @@ import (
 )
 
 // csvRow begins with a time. A digit after the comma would be Python's milliseconds.
-var csvRow = regexp.MustCompile(`^"?\d{4}-\d\d-\d\d[T ]` + clock + `[^\s",]*"?,\D`)
+var csvRow = regexp.MustCompile(`^"?\d{4}-\d\d-\d\d[T ]` + ClockPattern + `[^\s",]*"?,\D`)
 
 // parseCSV returns the message in a row that a log viewer exported, which is its longest field.
 func parseCSV(text string) (message string, ok bool) {
