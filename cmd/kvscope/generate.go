@@ -7,13 +7,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/alecthomas/kingpin/v2"
 
 	"github.com/kvscope/kvscope/alerts"
 	"github.com/kvscope/kvscope/dashboards"
+	"github.com/kvscope/kvscope/internal/config"
 )
 
 // generators each return files by their path inside the folder.
@@ -25,16 +24,9 @@ type share float64
 func (s *share) String() string { return fmt.Sprint(float64(*s)) }
 
 func (s *share) Set(text string) error {
-	digits, percent := strings.CutSuffix(text, "%")
-	n, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
-	if err != nil {
-		return fmt.Errorf("%q is not a share such as 0.2 or 20%%", text)
-	}
-	if percent {
-		n /= 100
-	}
+	n, err := config.ParseShare(text)
 	*s = share(n)
-	return nil
+	return err
 }
 
 func generateCommand(cmd *kingpin.CmdClause) command {

@@ -40,18 +40,6 @@ type selector struct {
 	Labels    *labelSelector `yaml:"labels"`
 }
 
-type thresholds struct {
-	MinRequests       *plural     `yaml:"min_requests" json:"min_requests,omitempty"`
-	ShortPromptTokens *tokenCount `yaml:"short_prompt_tokens" json:"short_prompt_tokens,omitempty"`
-	PartialShare      *share      `yaml:"partial_share" json:"partial_share,omitempty"`
-	FailedShare       *share      `yaml:"failed_share" json:"failed_share,omitempty"`
-	ExpiredShare      *share      `yaml:"expired_share" json:"expired_share,omitempty"`
-	RenewedLeases     *plural     `yaml:"renewed_leases" json:"renewed_leases,omitempty"`
-	HungSeconds       *plural     `yaml:"hung_seconds" json:"hung_seconds,omitempty"`
-	SlowFactor        *plural     `yaml:"slow_factor" json:"slow_factor,omitempty"`
-	BypassSeconds     *plural     `yaml:"bypass_seconds" json:"bypass_seconds,omitempty"`
-}
-
 // Parse checks a config file strictly: an unknown key or value is an error.
 func Parse(content []byte) (*Config, error) {
 	config := &Config{}
@@ -70,14 +58,14 @@ func Parse(content []byte) (*Config, error) {
 	return config, nil
 }
 
-// Apply sets the engine's policy, and its role and pool where a rule gives
-// them. server is the engine's name without its suffix. Later rules win, and
-// all win over a pod's annotations, from which access comes.
+// Apply sets the engine's policy, and its role and pool where a rule gives them. server is the engine's name
+// without its suffix. access is what the pod's annotations say, and is returned as the rules change it.
+// Later rules win over earlier ones, and all win over annotations.
 func (c *Config) Apply(engine *model.Engine, server string, access model.Access) model.Access {
 	engine.Policy = model.Policy{Thresholds: model.DefaultThresholds()}
 	extend(&engine.Policy, c.Thresholds, c.Mute)
 	if engine.Pod != nil {
-		extend(&engine.Policy, thresholdsOf(engine.Pod.Thresholds), nil)
+		extend(&engine.Policy, thresholds(engine.Pod.Thresholds), nil)
 	}
 	for _, rule := range c.Engines {
 		if !rule.Match.matches(engine, server) {
@@ -112,24 +100,8 @@ func (s selector) matches(engine *model.Engine, server string) bool {
 }
 
 func extend(policy *model.Policy, set thresholds, mutes []mute) {
-	into := &policy.Thresholds
-	override(&into.MinRequests, set.MinRequests)
-	override(&into.ShortPromptTokens, set.ShortPromptTokens)
-	override(&into.PartialShare, set.PartialShare)
-	override(&into.FailedShare, set.FailedShare)
-	override(&into.ExpiredShare, set.ExpiredShare)
-	override(&into.RenewedLeases, set.RenewedLeases)
-	override(&into.HungSeconds, set.HungSeconds)
-	override(&into.SlowFactor, set.SlowFactor)
-	override(&into.BypassSeconds, set.BypassSeconds)
-	into.ShortPromptSet = into.ShortPromptSet || set.ShortPromptTokens != nil
+	set.apply(&policy.Thresholds)
 	for _, m := range mutes {
 		policy.Mutes = append(policy.Mutes, model.Mute(m))
-	}
-}
-
-func override[T ~float64](target *float64, value *T) {
-	if value != nil {
-		*target = float64(*value)
 	}
 }

@@ -86,7 +86,7 @@ func TestEmptyFilesSetNothing(t *testing.T) {
 	}
 }
 
-func TestMatch(t *testing.T) {
+func TestMatchChoosesEngines(t *testing.T) {
 	for match, want := range map[string]bool{
 		`name: "*"`:                    true,
 		`name: llm/decode-0/dp1`:       true,
@@ -108,7 +108,7 @@ func TestMatch(t *testing.T) {
 	}
 }
 
-func TestNumbers(t *testing.T) {
+func TestNumbersAreReadAsPeopleWriteThem(t *testing.T) {
 	for text, want := range map[string]float64{"2048": 2048, `"2048"`: 2048, "2_048": 2048, "1e3": 1000, "256.0": 256, "0200": 200} {
 		if got := applied(t, "thresholds:\n  short_prompt_tokens: "+text).Policy.Thresholds.ShortPromptTokens; got != want {
 			t.Errorf("size %s = %v, want %v", text, got, want)
@@ -121,7 +121,7 @@ func TestNumbers(t *testing.T) {
 	}
 }
 
-func TestErrors(t *testing.T) {
+func TestErrorsNameTheLineAndTheRemedy(t *testing.T) {
 	const (
 		threshold = "thresholds:\n  "
 		rule      = "engines:\n  - match: {name: a}\n    "
@@ -130,6 +130,8 @@ func TestErrors(t *testing.T) {
 	for _, tc := range []struct{ text, want string }{
 		{"threshold: {}", `line 1: unknown key "threshold": the keys here are thresholds, mute, engines and log_patterns`},
 		{threshold + "min-requests: 9", `line 2: unknown key "min-requests": the keys here are min_requests, short_prompt_tokens,`},
+		{threshold + "bypass: 9", "slow_factor, bypass_seconds"},
+		{"thresholds: 9", "line 1: expected a mapping with the keys min_requests,"},
 		{rule + "name: a", `line 3: unknown key "name": the keys here are match, role, pool, thresholds, mute, port, scheme and ignore`},
 		{match + "role: decode", `line 3: unknown key "role": the keys here are name, model, pool, namespace and labels`},
 		{"mute: []\nmute: []", `line 2: mapping key "mute" already defined at line 1`},
@@ -167,5 +169,11 @@ func TestErrors(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), tc.want) || strings.Contains(err.Error(), "config.") {
 			t.Errorf("%q:\n got %v\nwant %s", tc.text, err, tc.want)
 		}
+	}
+}
+
+func TestAThresholdMayBeAnAlias(t *testing.T) {
+	if got := applied(t, "thresholds: {min_requests: &n 20, hung_seconds: *n}").Policy.Thresholds.HungSeconds; got != 20 {
+		t.Errorf("got %v", got)
 	}
 }

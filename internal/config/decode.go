@@ -22,7 +22,8 @@ func decode(content []byte, into any) error {
 	if err == nil {
 		decoder := yaml.NewDecoder(bytes.NewReader(content))
 		decoder.KnownFields(true)
-		if err = decoder.Decode(into); err == nil || errors.Is(err, io.EOF) {
+		err = decoder.Decode(into)
+		if err == nil || errors.Is(err, io.EOF) {
 			return nil
 		}
 		err = plainError(err)
@@ -100,6 +101,8 @@ func checkFilled(node *yaml.Node) error {
 
 func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
 
+const unknownKeyFormat = "unknown key %q: the keys here are %s"
+
 var (
 	unknownKey = regexp.MustCompile(`(?s)field (.*) not found in type (\S+)`)
 	wrongShape = regexp.MustCompile(`(?s)cannot unmarshal .* into (\[\])?(\S+)`)
@@ -108,7 +111,6 @@ var (
 		"config.logPattern": "regex, kind, cause, summary and remedy",
 		"config.rule":       "match, role, pool, thresholds, mute, port, scheme and ignore",
 		"config.selector":   "name, model, pool, namespace and labels",
-		"config.thresholds": "min_requests, short_prompt_tokens, partial_share, failed_share, expired_share, renewed_leases, hung_seconds and slow_factor",
 	}
 )
 
@@ -121,7 +123,7 @@ func plainError(err error) error {
 	messages := slices.Clone(typeErr.Errors)
 	for i, message := range messages {
 		if m := unknownKey.FindStringSubmatch(message); m != nil {
-			messages[i] = strings.Replace(message, m[0], fmt.Sprintf("unknown key %q: the keys here are %s", m[1], knownKeys[m[2]]), 1)
+			messages[i] = strings.Replace(message, m[0], fmt.Sprintf(unknownKeyFormat, m[1], knownKeys[m[2]]), 1)
 		} else if m := wrongShape.FindStringSubmatch(message); m != nil {
 			wanted := "a single value"
 			if m[1] != "" {

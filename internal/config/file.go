@@ -10,6 +10,7 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
+// maxFileBytes is what a ConfigMap can hold.
 const maxFileBytes = 1 << 20
 
 // File is a config file that can be reloaded. It is safe for concurrent use.

@@ -12,7 +12,7 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// Every pattern may add a cause, and so a label value.
+// maxPatterns bounds the values of the label cause, since every pattern may add one.
 const maxPatterns = 100
 
 type logPattern struct {

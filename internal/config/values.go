@@ -16,13 +16,9 @@ import (
 
 // Each value checks itself as it is decoded, so that its error has a line number.
 type (
-	// plural is a count of two or more.
-	plural     float64
-	tokenCount float64
-	share      float64
-	role       model.Role
-	mute       model.Mute
-	poolName   string
+	role     model.Role
+	mute     model.Mute
+	poolName string
 	// glob matches whole texts, with * for any run of characters.
 	glob struct{ pattern *regexp.Regexp }
 )
@@ -32,7 +28,12 @@ func invalid(node *yaml.Node, wanted string) error {
 	if node.Kind != yaml.ScalarNode {
 		found = "a list or mapping"
 	}
-	return &yaml.TypeError{Errors: []string{fmt.Sprintf("line %d: expected %s, not %s", node.Line, wanted, found)}}
+	return errorAt(node, fmt.Sprintf("expected %s, not %s", wanted, found))
+}
+
+// errorAt returns the type of error after which the YAML library goes on, so that one run names several mistakes.
+func errorAt(node *yaml.Node, message string) error {
+	return &yaml.TypeError{Errors: []string{fmt.Sprintf("line %d: %s", node.Line, message)}}
 }
 
 // grouped matches 2,048, and 2.000, which is two to some and two thousand to others.
@@ -47,31 +48,6 @@ func wholeNumber(node *yaml.Node, least, most float64) (float64, error) {
 		return 0, invalid(node, fmt.Sprintf("a whole number from %.0f to %.0f", least, most))
 	}
 	return n, nil
-}
-
-func (c *plural) UnmarshalYAML(node *yaml.Node) error {
-	n, err := wholeNumber(node, 2, 1e6)
-	*c = plural(n)
-	return err
-}
-
-func (c *tokenCount) UnmarshalYAML(node *yaml.Node) error {
-	n, err := wholeNumber(node, 0, 1e7)
-	*c = tokenCount(n)
-	return err
-}
-
-func (s *share) UnmarshalYAML(node *yaml.Node) error {
-	text, percent := strings.CutSuffix(node.Value, "%")
-	n, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
-	if percent {
-		n /= 100
-	}
-	if inRange := n > 0 && n < 1; err != nil || !inRange {
-		return invalid(node, "a share above 0 and below 1, such as 0.2 or 20%")
-	}
-	*s = share(n)
-	return nil
 }
 
 func (r *role) UnmarshalYAML(node *yaml.Node) error {

@@ -7,6 +7,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
+// The limits are far above any file that a person writes.
 const maxValues, maxBytes, maxDepth = 20_000, 1 << 20, 64
 
 // Check walks a document as decoding would, and stops at the first limit that it passes.
@@ -14,7 +15,8 @@ func Check(document *yaml.Node) error {
 	var values, bytes int
 	var walk func(node *yaml.Node, depth int) error
 	walk = func(node *yaml.Node, depth int) error {
-		switch values, bytes = values+1, bytes+len(node.Value); {
+		values, bytes = values+1, bytes+len(node.Value)
+		switch {
 		case values > maxValues, bytes > maxBytes:
 			return fmt.Errorf("with its aliases written out, it has more than %d values or %d MiB", maxValues, maxBytes>>20)
 		case depth > maxDepth:
