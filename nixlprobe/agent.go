@@ -81,7 +81,7 @@ func (a *Agent) register() error {
 	return a.parts.made("register_mem", status, func() C.int { return C.capi_deregister_mem(a.api, a.handle, list, nil) })
 }
 
-// do is the way in for every method.
+// do runs f under the lock, on a thread that may touch the buffer, unless the agent is closed.
 func (a *Agent) do(f func() error) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()

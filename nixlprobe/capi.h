@@ -1,4 +1,5 @@
 // The part of NIXL's C ABI that this package calls. Every handle is opaque.
+// https://github.com/ai-dynamo/nixl/blob/v1.4.0/src/bindings/rust/wrapper.h
 #include "bind.h"
 
 struct agent_config {

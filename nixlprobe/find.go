@@ -20,7 +20,7 @@ func find(getenv func(string) string, root string) (string, error) {
 		if path := filepath.Join(folder, libraryName); exists(path) {
 			return path, nil
 		}
-		// To go on would test another NIXL than the engine's.
+		// This is the NIXL that the engine uses, so one further along the path must not be tested in its place.
 		if exists(filepath.Join(folder, "libnixl.so")) {
 			return "", fmt.Errorf("%w: the NIXL in %s has no %s, which came with 0.10.1", ErrNoLibrary, folder, libraryName)
 		}
@@ -61,7 +61,8 @@ func pythonPrefixes(getenv func(string) string, root string) []string {
 
 var cudaOfTorch = regexp.MustCompile(`(?m)^cuda\b.*= *['"](\d+)\.`)
 
-// torchCUDA is how the nixl package chooses when the wheels for several CUDAs are installed.
+// torchCUDA is how the nixl package chooses when the wheels for several CUDAs are installed:
+// https://github.com/ai-dynamo/nixl/blob/v1.4.0/src/bindings/python/nixl-meta/nixl/__init__.py#L23
 func torchCUDA(site string) string {
 	text, _ := os.ReadFile(filepath.Join(site, "torch", "version.py"))
 	if match := cudaOfTorch.FindSubmatch(text); match != nil {

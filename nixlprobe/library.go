@@ -5,6 +5,7 @@ package nixlprobe
 import "C"
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -77,9 +78,7 @@ func (u *undo) made(function string, status C.int, destroy func() C.int) error {
 // run returns the first error, but goes on after it.
 func (u *undo) run() (first error) {
 	for _, release := range slices.Backward(*u) {
-		if err := release(); first == nil {
-			first = err
-		}
+		first = cmp.Or(first, release())
 	}
 	*u = nil
 	return first

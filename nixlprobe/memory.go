@@ -18,7 +18,7 @@ type buffer interface {
 	free() error
 }
 
-// memoryTypes are NIXL's numbers.
+// memoryTypes are NIXL's numbers, from the header that capi.h links.
 var memoryTypes = map[Memory]int{Host: 0, GPU: 1}
 
 func allocate(config Config) (buffer, error) {

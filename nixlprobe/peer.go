@@ -4,6 +4,7 @@ package nixlprobe
 import "C"
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,10 +67,7 @@ func (p *Peer) Transfer(ctx context.Context, operation Operation, segments []Seg
 		if err == nil {
 			took, err = a.await(ctx, request)
 		}
-		if released := parts.run(); err == nil {
-			return released
-		}
-		return err
+		return cmp.Or(err, parts.run())
 	})
 	return took, err
 }
@@ -130,19 +128,21 @@ func (a *Agent) await(ctx context.Context, request unsafe.Pointer) (time.Duratio
 	start := time.Now()
 	// Options here would replace the notification.
 	function, status := "post_xfer_req", C.capi_post_xfer_req(a.api, a.handle, request, nil)
-	for ; status == inProgress; function, status = "get_xfer_status", C.capi_get_xfer_status(a.api, a.handle, request) {
+	for status == inProgress {
 		if err := ctx.Err(); err != nil {
 			return 0, err
 		}
 		pause(time.Since(start))
+		function, status = "get_xfer_status", C.capi_get_xfer_status(a.api, a.handle, request)
 	}
 	return time.Since(start), check(function, status)
 }
 
 // pause keeps the timing of a short transfer exact, and a hung one from spinning a core.
 func pause(waited time.Duration) {
-	if waited > 100*time.Millisecond {
-		time.Sleep(min(waited/200, 10*time.Millisecond))
+	const spinFor, longestSleep = 100 * time.Millisecond, 10 * time.Millisecond
+	if waited > spinFor {
+		time.Sleep(min(waited/200, longestSleep)) // the timing is then off by half a percent at most
 		return
 	}
 	_, _, _ = syscall.Syscall(syscall.SYS_SCHED_YIELD, 0, 0, 0) // the progress threads may need this core

@@ -53,7 +53,7 @@ type Endpoint struct {
 }
 
 // Segment is one descriptor of a transfer: an offset in each buffer, and a length.
-// NIXL merges segments that are adjacent in both buffers.
+// NIXL may merge segments that are adjacent in both buffers.
 type Segment struct {
 	Local, Remote, Length int64
 }

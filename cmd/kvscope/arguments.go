@@ -9,16 +9,19 @@ import (
 )
 
 // parseArguments is kingpin's Parse, but it also takes --switch=false, and its errors name the flag.
-func parseArguments(app *kingpin.Application, args []string) (command string, err error) {
-	if args, err = plainSwitches(app.Model(), args); err != nil {
+func parseArguments(app *kingpin.Application, args []string) (string, error) {
+	args, err := plainSwitches(app.Model(), args)
+	if err != nil {
 		return "", err
 	}
-	if command, err = app.Parse(args); err == nil {
+	command, err := app.Parse(args)
+	if err == nil {
 		return command, nil
 	}
 	if strings.HasPrefix(err.Error(), "unexpected ") {
 		return "", fmt.Errorf("%w: it is no command and follows no flag; quote a value that has spaces, and repeat a flag for several", err)
 	}
+	// kingpin's error for a bad value does not name the flag, so each value is tried again.
 	parsed, _ := app.ParseContext(args)
 	if parsed == nil {
 		return "", err
@@ -41,7 +44,8 @@ func parseArguments(app *kingpin.Application, args []string) (command string, er
 
 var switchWords = map[string]bool{"true": true, "yes": true, "on": true, "1": true, "false": false, "no": false, "off": false, "0": false}
 
-// plainSwitches turns --switch=false into --no-switch. kingpin would turn it on, and take "false" for a file's name.
+// plainSwitches turns --switch=false into --no-switch. A switch of kingpin's takes no value:
+// it would be turned on, and "false" taken for the next argument, such as a file's name.
 func plainSwitches(app *kingpin.ApplicationModel, args []string) (plain []string, err error) {
 	flags := slices.Clone(app.Flags)
 	for _, command := range app.Commands {

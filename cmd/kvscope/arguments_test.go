@@ -45,14 +45,15 @@ func TestShareInPercent(t *testing.T) {
 
 func FuzzSizes(f *testing.F) {
 	f.Add("4KiB, 1MB,4096")
-	f.Fuzz(func(t *testing.T, list string) {
-		sizes, err := parseList(list, parseSize)
-		if err == nil && len(sizes) != 1+strings.Count(list, ",") {
-			t.Errorf("%q gave %v", list, sizes)
+	f.Fuzz(func(t *testing.T, text string) {
+		var sizes []int64
+		err := list{&sizes, parseSize}.Set(text)
+		if err == nil && len(sizes) != 1+strings.Count(text, ",") {
+			t.Errorf("%q gave %v", text, sizes)
 		}
 		for _, size := range sizes {
 			if again, err := parseSize(fmt.Sprint(size)); size < 1 || again != size || err != nil {
-				t.Errorf("%q gave %d, and that %d, %v", list, size, again, err)
+				t.Errorf("%q gave %d, and that %d, %v", text, size, again, err)
 			}
 		}
 	})

@@ -17,7 +17,7 @@ func demoCommand(cmd *kingpin.CmdClause) command {
 	webFlags := kingpinflag.AddFlags(cmd, "127.0.0.1"+defaultPort)
 	seed := cmd.Flag("seed", "Seed of the simulated traffic.").Default("1").Uint64()
 	once := cmd.Flag("once", "Exit once each fault has been played.").Bool()
-	interval := cmd.Flag("interval", "Time between looks at the engines; the story keeps pace.").Default(demo.DefaultInterval.String()).Duration()
+	interval := cmd.Flag("interval", "Time between rounds; the story keeps pace.").Default(demo.DefaultInterval.String()).Duration()
 
 	return func(ctx context.Context, c console) error {
 		if err := checkInterval(*interval); err != nil {

@@ -21,7 +21,8 @@ func doctorSays(t *testing.T, code int, flags string, parts ...string) string {
 	for range attempts {
 		p = start(t, "doctor %s", flags)
 		lacking := func(part string) bool { return !strings.Contains(p.stdout.String(), part) }
-		if _ = p.cmd.Wait(); p.cmd.ProcessState.ExitCode() == code && !slices.ContainsFunc(parts, lacking) {
+		_ = p.cmd.Wait()
+		if p.cmd.ProcessState.ExitCode() == code && !slices.ContainsFunc(parts, lacking) {
 			break
 		}
 	}

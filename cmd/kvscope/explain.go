@@ -31,7 +31,8 @@ func explainCommand(cmd *kingpin.CmdClause) command {
 		}
 		var cutShort bool
 		for _, file := range *files {
-			switch err := interruptibly(ctx, func() error { return readLog(explainer, file, c) }); {
+			err := interruptibly(ctx, func() error { return readLog(explainer, file, c) })
+			switch {
 			case errors.Is(err, explain.ErrCutShort):
 				fmt.Fprintln(c.err, "kvscope:", err)
 				cutShort = true
@@ -86,6 +87,6 @@ func interruptibly(ctx context.Context, read func() error) error {
 	case err := <-done:
 		return err
 	case <-ctx.Done():
-		return errors.New("interrupted")
+		return errInterrupted
 	}
 }

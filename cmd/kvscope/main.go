@@ -24,8 +24,11 @@ const (
 	exitFailed   = 2
 )
 
-// errFindings is how a command that judges says that it found something.
-var errFindings = errors.New("there are findings")
+var (
+	// errFindings is how a command that judges says that it found something.
+	errFindings    = errors.New("there are findings")
+	errInterrupted = errors.New("interrupted")
+)
 
 // console is where a command writes.
 type console struct {
@@ -69,7 +72,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return exitFailed
 	}
 
-	switch err := commands[chosen](ctx, console{out: stdout, err: stderr, log: promslog.New(logConfig)}); {
+	err = commands[chosen](ctx, console{out: stdout, err: stderr, log: promslog.New(logConfig)})
+	switch {
 	case err == nil:
 		return 0
 	case errors.Is(err, errFindings):

@@ -47,7 +47,8 @@ func start(t *testing.T, format string, args ...any) *process {
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	must(t, p.cmd.Start())
 	t.Cleanup(func() {
-		if _ = p.cmd.Wait(); t.Failed() {
+		_ = p.cmd.Wait()
+		if t.Failed() {
 			t.Logf("%s said:\n%s%s", p.cmd.Args, &p.stdout, &p.stderr)
 		}
 	})
@@ -57,7 +58,8 @@ func start(t *testing.T, format string, args ...any) *process {
 // exits waits for the process to end with the code.
 func (p *process) exits(code int) *process {
 	p.t.Helper()
-	if _ = p.cmd.Wait(); p.cmd.ProcessState.ExitCode() != code {
+	_ = p.cmd.Wait()
+	if p.cmd.ProcessState.ExitCode() != code {
 		p.t.Fatalf("%s ended with %v, want exit status %d", p.cmd.Args, p.cmd.ProcessState, code)
 	}
 	return p
@@ -108,7 +110,8 @@ func contains(t *testing.T, text string, parts ...string) {
 	rest := text
 	for _, part := range parts {
 		var found bool
-		if _, rest, found = strings.Cut(rest, part); !found {
+		_, rest, found = strings.Cut(rest, part)
+		if !found {
 			t.Errorf("%q is missing, or out of order, in:\n%s", part, text)
 			return
 		}

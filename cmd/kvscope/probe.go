@@ -2,14 +2,10 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
-	"net/http"
-	"time"
 
 	"github.com/alecthomas/kingpin/v2"
-	toolkit "github.com/prometheus/exporter-toolkit/web"
 	"github.com/prometheus/exporter-toolkit/web/kingpinflag"
 	"golang.org/x/sync/errgroup"
 
@@ -35,9 +31,12 @@ func probeCommand(cmd *kingpin.CmdClause) command {
 		if err != nil {
 			return err
 		}
-		prober, err := flags.prober()
-		if err != nil {
-			return err
+		prober := &flags.prober
+		if flags.listen != "" || len(flags.peers) > 0 {
+			prober.Token, err = canary.ReadToken(flags.tokenFile)
+			if err != nil {
+				return err
+			}
 		}
 		if flags.listen == "" && flags.every == 0 {
 			return probeOnce(ctx, c, prober, targets, flags.asJSON)
@@ -49,8 +48,7 @@ func probeCommand(cmd *kingpin.CmdClause) command {
 		}
 		if flags.every != 0 {
 			sidecar := &canary.Sidecar{Prober: prober, Targets: targets, Every: flags.every, Logger: c.log}
-			group.Go(func() error { return exportProbes(ctx, c, sidecar, webFlags) })
-			group.Go(func() error { sidecar.Run(ctx); return nil })
+			group.Go(func() error { return sidecar.Run(ctx, webFlags) })
 		}
 		return group.Wait()
 	}
@@ -61,7 +59,7 @@ func probeOnce(ctx context.Context, c console, prober *canary.Prober, targets []
 	for i, target := range targets {
 		results = append(results, prober.Run(ctx, target))
 		if ctx.Err() != nil {
-			return errors.New("interrupted")
+			return errInterrupted
 		}
 		if asJSON {
 			continue
@@ -82,11 +80,8 @@ func probeOnce(ctx context.Context, c console, prober *canary.Prober, targets []
 	return canary.Untested(results)
 }
 
-func respondToProbes(ctx context.Context, c console, prober *canary.Prober, flags *probeFlags) (err error) {
-	listener := &canary.Listener{Setup: prober.Setup, Token: prober.Token, Timeout: prober.Timeout, Logger: c.log}
-	if listener.MaxSize, err = parseSize(flags.maxSize); err != nil {
-		return fmt.Errorf("--listen.max-size: %w", err)
-	}
+func respondToProbes(ctx context.Context, c console, prober *canary.Prober, flags *probeFlags) error {
+	listener := &canary.Listener{Setup: prober.Setup, Token: prober.Token, MaxSize: int64(flags.maxSize), Timeout: prober.Timeout, Logger: c.log}
 	// A sidecar must stay up, so it leaves its peers to report a fault here.
 	if flags.onlyListens() {
 		if err := listener.Try(ctx); err != nil && ctx.Err() == nil {
@@ -99,20 +94,4 @@ func respondToProbes(ctx context.Context, c console, prober *canary.Prober, flag
 	}
 	c.log.Info("Waiting for peers", "address", socket.Addr().String())
 	return listener.Serve(ctx, socket)
-}
-
-func exportProbes(ctx context.Context, c console, sidecar *canary.Sidecar, flags *toolkit.FlagConfig) error {
-	if err := toolkit.Validate(*flags.WebConfigFile); err != nil {
-		return fmt.Errorf("--web.config.file: %w", err)
-	}
-	handler, err := sidecar.Handler()
-	if err != nil {
-		return err
-	}
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := toolkit.ListenAndServe(server, flags, c.log); !errors.Is(err, http.ErrServerClosed) {
-		return err
-	}
-	return nil
 }

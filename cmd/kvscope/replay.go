@@ -80,7 +80,7 @@ func replay(ctx context.Context, recorded *recording.Recording, cfg *config.Conf
 	outcome, judge := replayOutcome{last: &model.Status{}}, detect.New()
 	for at, servers := range recorded.Play() {
 		if ctx.Err() != nil {
-			return outcome, errors.New("interrupted")
+			return outcome, errInterrupted
 		}
 		if outcome.start.IsZero() {
 			outcome.start = at

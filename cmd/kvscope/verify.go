@@ -30,10 +30,12 @@ func verifyCommand(cmd *kingpin.CmdClause) command {
 	asJSON := cmd.Flag("json", "Print the findings and the verdict as JSON.").Bool()
 
 	return func(ctx context.Context, c console) (err error) {
-		if o.Key, err = verify.ReadKey(*keyFile, os.Getenv(verify.KeyVariable)); err != nil {
+		o.Key, err = verify.ReadKey(*keyFile, os.Getenv(verify.KeyVariable))
+		if err != nil {
 			return fmt.Errorf("--api-key-file or %s: %w", verify.KeyVariable, err)
 		}
-		if o.EngineKey, err = verify.ReadKey(*engineKeyFile, ""); err != nil {
+		o.EngineKey, err = verify.ReadKey(*engineKeyFile, "")
+		if err != nil {
 			return fmt.Errorf("--engine-api-key-file: %w", err)
 		}
 		o.API, o.Progress = verify.API(*api), c.err

@@ -23,8 +23,10 @@ const (
 	lateExitWait = 100 * time.Millisecond
 )
 
-// living bounds the children, since one that is stuck in a driver outlives SIGKILL.
-var living = make(chan struct{}, 32)
+// maxChildren bounds those that have not ended, since one that is stuck in a driver outlives SIGKILL.
+const maxChildren = 32
+
+var childSlots = make(chan struct{}, maxChildren)
 
 // child is an agent in a process of its own.
 type child struct {
@@ -32,31 +34,33 @@ type child struct {
 	cmd    *exec.Cmd
 	output output
 	exited chan struct{}
-	// patience is exitWait, except in tests.
-	patience time.Duration
+	// exitWait replaces the constant in tests.
+	exitWait time.Duration
 	// failed is set once an order has failed.
 	failed bool
 }
 
-func spawn(setup Setup) (_ *child, err error) {
+func spawn(setup Setup) (*child, error) {
 	if setup.Library == "" {
-		if setup.Library, err = nixlprobe.Find(); err != nil {
+		library, err := nixlprobe.Find()
+		if err != nil {
 			return nil, asFailure(err, model.ProbeNoLibrary)
 		}
+		setup.Library = library
 	}
 	select {
-	case living <- struct{}{}:
+	case childSlots <- struct{}{}:
 	default:
-		return nil, failf(model.ProbeCannotRun, "%d earlier children have not ended", cap(living))
+		return nil, failf(model.ProbeCannotRun, "%d earlier children have not ended", maxChildren)
 	}
-	c := &child{exited: make(chan struct{}), patience: cmp.Or(setup.patience, exitWait)}
+	c := &child{exited: make(chan struct{}), exitWait: cmp.Or(setup.exitWait, exitWait)}
 	if err := c.start(setup.Command); err != nil {
-		<-living
+		<-childSlots
 		return nil, asFailure(err, model.ProbeCannotRun)
 	}
 	go func() {
 		_ = c.cmd.Wait()
-		<-living
+		<-childSlots
 		close(c.exited)
 	}()
 	_ = c.wire.send(setup) // a child that has died shows in the first call
@@ -90,11 +94,13 @@ func (c *child) start(command []string) error {
 
 var (
 	passedOn = []string{"UCX_", "NIXL_", "CUDA_", "NVIDIA_", "RDMAV_", "IBV_", "MLX5_", "LD_", "PATH=", "HOME=", "TMPDIR=", "GORACE="}
-	// With these the child would join the engine's etcd, or take its telemetry port.
+	// With these the child would join the engine's etcd, or take its telemetry port:
+	// https://github.com/ai-dynamo/nixl/blob/v1.4.0/src/core/nixl_agent.cpp#L156
 	heldBack = []string{"NIXL_ETCD_", "NIXL_TELEMETRY_"}
 )
 
-// childEnvironment has the engine's transport settings and none of its secrets, nor the token: UCX's ports are open to all.
+// childEnvironment keeps the engine's transport settings. The child opens UCX's ports, which anyone may reach,
+// so it gets none of the engine's secrets, nor the token.
 func childEnvironment(environment []string) []string {
 	kept := slices.DeleteFunc(environment, func(variable string) bool {
 		begins := func(prefix string) bool { return strings.HasPrefix(variable, prefix) }
@@ -115,7 +121,7 @@ func (c *child) call(ctx context.Context, o order) (reply, error) {
 	if err != nil {
 		f = asFailure(err, model.ProbeCrashed)
 	}
-	if f.Outcome == model.ProbeCrashed && c.ended(ctx) {
+	if f.Outcome == model.ProbeCrashed && c.awaitExit(ctx) {
 		f.Detail = c.output.causeOfDeath(c.cmd.ProcessState.String())
 	}
 	c.kill(ctx)
@@ -124,7 +130,8 @@ func (c *child) call(ctx context.Context, o order) (reply, error) {
 }
 
 func (c *child) close(ctx context.Context) {
-	if c.wire.Close() == nil && !c.ended(ctx) {
+	err := c.wire.Close() // it fails if kill has closed it
+	if err == nil && !c.awaitExit(ctx) {
 		c.kill(ctx)
 	}
 }
@@ -132,11 +139,12 @@ func (c *child) close(ctx context.Context) {
 func (c *child) kill(ctx context.Context) {
 	_ = c.cmd.Process.Kill()
 	_ = c.wire.Close()
-	c.ended(ctx)
+	c.awaitExit(ctx)
 }
 
-func (c *child) ended(ctx context.Context) bool {
-	wait, cancel := context.WithTimeout(context.Background(), c.patience)
+// awaitExit reports whether the child ended in time.
+func (c *child) awaitExit(ctx context.Context) bool {
+	wait, cancel := context.WithTimeout(context.Background(), c.exitWait)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(lateExitWait, cancel) })()
 	select {

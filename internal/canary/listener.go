@@ -14,7 +14,12 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-const maxConnections = 64
+const (
+	// maxConnections bounds the peers that greet or wait for their turn. More wait in the kernel's backlog.
+	maxConnections = 64
+	// leastTurnWait lets a peer that is out of time still take a turn that is free.
+	leastTurnWait = 10 * time.Millisecond
+)
 
 // Listener is the responder for peers that have its token. It gives each round a new
 // child with a new buffer, one round at a time, so that memory is bounded and speeds mean something.
@@ -25,6 +30,7 @@ type Listener struct {
 	Timeout time.Duration
 	Logger  *slog.Logger
 
+	// turn is held by the round that runs.
 	turn chan struct{}
 }
 
@@ -58,7 +64,8 @@ func (l *Listener) Serve(ctx context.Context, socket net.Listener) error {
 	l.turn = make(chan struct{}, 1)
 	var sessions sync.WaitGroup
 	defer sessions.Wait()
-	for room := make(chan struct{}, maxConnections); ; {
+	room := make(chan struct{}, maxConnections)
+	for {
 		room <- struct{}{}
 		conn, err := socket.Accept()
 		if err == nil {
@@ -68,7 +75,8 @@ func (l *Listener) Serve(ctx context.Context, socket net.Listener) error {
 			})
 			continue
 		}
-		if <-room; ctx.Err() != nil || errors.Is(err, net.ErrClosed) {
+		<-room
+		if ctx.Err() != nil || errors.Is(err, net.ErrClosed) {
 			return nil
 		}
 		l.Logger.Warn("Cannot accept a peer", "err", err)
@@ -87,7 +95,8 @@ func (l *Listener) session(ctx context.Context, conn net.Conn, config *tls.Confi
 		return
 	}
 
-	// The margin leaves time to say why a round ended, and bounds a peer that does not read.
+	// A session may wait one timeout for its turn, and run for another. The rest is for the child to end, and to say why.
+	// The bound is for a peer that does not read.
 	last, cancel := context.WithTimeout(ctx, 2*l.Timeout+3*exitWait)
 	defer cancel()
 	defer interrupt(last, conn)()
@@ -158,7 +167,7 @@ func (l *Listener) awaitTurn(ctx context.Context, orders <-chan order) (o order,
 	case o.Shape.Bytes > l.MaxSize:
 		return o, failf(model.ProbeRefused, "%s is above the listener's --listen.max-size of %s", formatSize(o.Shape.Bytes), formatSize(l.MaxSize))
 	}
-	wait := max(min(o.Wait, l.Timeout), 10*time.Millisecond)
+	wait := max(min(o.Wait, l.Timeout), leastTurnWait)
 	select {
 	case l.turn <- struct{}{}:
 		return o, nil

@@ -11,9 +11,12 @@ import (
 	"github.com/kvscope/kvscope/nixlprobe"
 )
 
+// Bounds on what a result quotes of a child's or a peer's output.
 const (
 	maxLines     = 12
 	maxLineBytes = 500
+	// maxReadBytes of a line are read, which holds a row of UCX's tables.
+	maxReadBytes = 2000
 )
 
 // output keeps what matters of a child's standard output and error, within bounds.
@@ -32,7 +35,7 @@ func (o *output) Write(text []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for part := range bytes.Lines(text) {
-		o.partial = append(o.partial, part[:min(len(part), 4*maxLineBytes-len(o.partial))]...)
+		o.partial = append(o.partial, part[:min(len(part), maxReadBytes-len(o.partial))]...)
 		if part[len(part)-1] == '\n' {
 			o.endLine()
 		}
@@ -43,8 +46,12 @@ func (o *output) Write(text []byte) (int, error) {
 func (o *output) endLine() {
 	line := strings.TrimSpace(string(o.partial))
 	o.partial = o.partial[:0]
+	if line == "" || o.signal != "" {
+		return
+	}
+	inTable := o.routes.read(line)
 	switch {
-	case line == "" || o.signal != "" || o.routes.read(line):
+	case inTable:
 	case fatalSignal.MatchString(line):
 		o.signal = line
 	default:

@@ -13,7 +13,8 @@ import (
 	"github.com/kvscope/kvscope/nixlprobe"
 )
 
-// gap lies around every segment. It keeps NIXL from merging them, and shows a write that strays.
+// gap is the bytes around every segment. They show a write that strays, and keep the segments apart should NIXL merge adjacent ones:
+// https://github.com/ai-dynamo/nixl/blob/v1.4.0/src/core/nixl_agent.cpp#L996
 const gap = 256
 
 // shape is how a transfer lies in both buffers. The last segment takes the remainder.
@@ -45,8 +46,8 @@ func (s shape) segments() []nixlprobe.Segment {
 	return segments
 }
 
-// content is what a buffer holds. The source has random bytes, and a blank buffer
-// their complement, so that every byte that does not arrive is wrong.
+// content is what a buffer holds. The source has random bytes, and a blank buffer their complement, so that
+// every byte that does not arrive is wrong. Once it has received them, only its gaps are still blank.
 type content string
 
 const (
@@ -59,7 +60,8 @@ const (
 func (s shape) chunks(seed string, c content) iter.Seq2[int64, []byte] {
 	return func(yield func(int64, []byte) bool) {
 		random := rand.NewChaCha8(sha256.Sum256([]byte(seed)))
-		space := make([]byte, min(s.span(), 1<<20))
+		const chunkBytes = 1 << 20 // so that a large buffer needs no copy of its size
+		space := make([]byte, min(s.span(), chunkBytes))
 		ones := bytes.Repeat([]byte{0xff}, len(space))
 		invert := func(part []byte) { subtle.XORBytes(part, part, ones) }
 		for start := int64(0); start < s.span(); start += int64(len(space)) {
@@ -104,7 +106,8 @@ func (s shape) check(buffer io.ReaderAt, seed string, c content) error {
 			if got[i] == want[i] {
 				continue
 			}
-			if wrong++; wrong == 1 {
+			wrong++
+			if wrong == 1 {
 				first = fmt.Sprintf("%s is 0x%02x, not 0x%02x", s.place(offset+int64(i)), got[i], want[i])
 			}
 		}

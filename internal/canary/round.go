@@ -71,7 +71,8 @@ type round struct {
 
 func (r *round) run(ctx context.Context) (err error) {
 	r.stage = "starting the initiator"
-	if r.initiator, err = spawn(r.Setup); err != nil {
+	r.initiator, err = spawn(r.Setup)
+	if err != nil {
 		return err
 	}
 	defer func() {
@@ -113,9 +114,11 @@ func (r *round) open(ctx context.Context) (nixlprobe.Endpoint, error) {
 		return opened.Endpoint, err
 	}
 
+	// A busy listener may keep the round waiting for half of the time that is left.
 	deadline, _ := ctx.Deadline()
 	r.stage, open.Wait = "starting the responder", time.Until(deadline)/2
-	if opened, err = r.responder.call(ctx, open); err == nil {
+	opened, err = r.responder.call(ctx, open)
+	if err == nil {
 		r.result.Responder = describe(opened)
 	}
 	return opened.Endpoint, err
@@ -157,11 +160,13 @@ func (r *round) measure(ctx context.Context, operation nixlprobe.Operation, s sh
 	r.stage = fmt.Sprintf("a %s of %s in %s", operation, formatSize(s.Bytes), wording.Count(int(s.Descriptors), "descriptor"))
 	times := make([]time.Duration, r.Plan.Repeats)
 	for i := range times {
-		if times[i], err = r.move(ctx, operation, s); err != nil {
+		times[i], err = r.move(ctx, operation, s)
+		if err != nil {
 			return err
 		}
 	}
 	slices.Sort(times)
+	// The median is at least a nanosecond, so that the speed is finite.
 	median := max(times[(len(times)-1)/2]+times[len(times)/2], 2).Seconds() / 2
 	r.result.Transfers = append(r.result.Transfers, model.ProbeTransfer{
 		Operation: string(operation), Bytes: s.Bytes, Descriptors: s.Descriptors, Seconds: median, BytesPerSecond: float64(s.Bytes) / median,
@@ -208,13 +213,11 @@ func (r *round) at(a agent, err error) error {
 	return err
 }
 
-// blame prefers the responder's death to the error that it gave the initiator.
+// blame finds the real failure. A responder that dies shows as the initiator's failed transfer, so it is pinged after one.
 func (r *round) blame(ctx context.Context, err error) error {
-	if outcome := asFailure(err, "").Outcome; outcome != model.ProbeTransferError && outcome != model.ProbeConnectFailed {
+	outcome := asFailure(err, "").Outcome
+	if !r.initiator.failed || outcome != model.ProbeTransferError && outcome != model.ProbeConnectFailed {
 		return err
-	}
-	if !r.initiator.failed {
-		return err // the error is the responder's own
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*exitWait)
 	defer cancel()

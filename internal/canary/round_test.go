@@ -141,7 +141,7 @@ func TestTidyingUpDoesNotOutlastTheDeadline(t *testing.T) {
 		library := nixltest.NIXL(t)
 		library.Write(faults)
 		p := prober(library.Path)
-		p.Setup.patience = 24 * time.Hour
+		p.Setup.exitWait = 24 * time.Hour
 		ctx, result := untilItHangs(t, library), make(chan model.ProbeResult, 1)
 		go func() { result <- p.Run(ctx, self) }()
 		testenv.Eventually(t, "the round to end", func() bool { return len(result) > 0 })

@@ -29,6 +29,7 @@ type route struct {
 	protocol, transport string
 }
 
+// maxRoutes bounds the rows and the threads that are kept. A connection has a few dozen rows.
 const maxRoutes = 256
 
 var (

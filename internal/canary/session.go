@@ -34,7 +34,8 @@ type remote struct{ wire *wire }
 // connect returns a connection that fails once ctx or greetingWait ends, until release is called.
 func connect(ctx context.Context, address string) (conn net.Conn, release func(), err error) {
 	ctx, cancel := context.WithTimeout(ctx, greetingWait)
-	if conn, err = new(net.Dialer).DialContext(ctx, "tcp", address); err != nil {
+	conn, err = new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
 		cancel()
 		return nil, nil, asFailure(err, model.ProbeUnreachable)
 	}
@@ -56,20 +57,26 @@ func dial(ctx context.Context, address string, token Token) (*remote, error) {
 	return &remote{newWire(secure)}, nil
 }
 
+// silent is the failure of a port that does not speak first.
+func silent(err error) error {
+	return failf(model.ProbeUnreachable, "it took the connection, but did not greet, so nothing was sent: %v", err)
+}
+
 func join(conn net.Conn, token Token) (net.Conn, error) {
 	// A byte at a time, since a stranger may say less than a banner and then wait.
 	got := make([]byte, 1)
 	for i := range len(banner) {
-		switch _, err := io.ReadFull(conn, got); {
+		_, err := io.ReadFull(conn, got)
+		switch {
 		case err != nil:
-			return nil, failf(model.ProbeUnreachable, "it took the connection, but did not greet, so nothing was sent: %v", err)
+			return nil, silent(err)
 		case i == 0 && got[0] == signature[0]:
 			return nil, failf(model.ProbeNotListener, "it greets like ZeroMQ, so it may be an engine's side channel; nothing was sent")
 		case got[0] != banner[i]:
 			return nil, failf(model.ProbeNotListener, "its greeting is another's; nothing was sent")
 		}
 	}
-	// The proofs authenticate the session, and the certificate nothing.
+	// The certificate is a throwaway. The proofs of the token, which are bound to this session, authenticate both ends.
 	secure := tls.Client(conn, &tls.Config{InsecureSkipVerify: true, MinVersion: tls.VersionTLS13})
 	if err := secure.Handshake(); err != nil {
 		return nil, err
@@ -127,7 +134,7 @@ func (r *remote) call(ctx context.Context, o order) (reply, error) {
 	if answer.Failure == nil {
 		return answer, nil
 	}
-	// An outcome becomes a label.
+	// The outcome becomes a label's value, so a listener must not invent one.
 	if _, known := answer.Failure.Outcome.Failure(); !known {
 		answer.Failure.Outcome = model.ProbeRefused
 	}

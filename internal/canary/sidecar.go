@@ -9,12 +9,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/prometheus/common/version"
 	toolkit "github.com/prometheus/exporter-toolkit/web"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/kvscope/kvscope/internal/metrics"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/web"
 )
 
 // Sidecar probes its targets again and again, and exports the results.
@@ -27,12 +28,27 @@ type Sidecar struct {
 	results metrics.ProbeCollector
 }
 
-// Run probes until ctx ends, one target at a time, so that rounds do not slow each other.
-// No failure ends it: a sidecar that exits takes its engine's pod out of service.
-func (s *Sidecar) Run(ctx context.Context) {
+// Run probes and serves until ctx ends. No failed probe ends it or makes it
+// unhealthy: a sidecar that does either takes its engine's pod out of service.
+func (s *Sidecar) Run(ctx context.Context, flags *toolkit.FlagConfig) error {
+	if err := toolkit.Validate(*flags.WebConfigFile); err != nil {
+		return fmt.Errorf("--web.config.file: %w", err)
+	}
+	handler, err := s.handler()
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return web.Serve(ctx, handler, flags, s.Logger) })
+	s.probe(ctx)
+	return group.Wait()
+}
+
+// probe takes one target at a time, so that rounds do not slow each other.
+func (s *Sidecar) probe(ctx context.Context) {
 	outcomes := map[Target]model.ProbeOutcome{}
 	for {
-		// Sidecars that started together drift apart, and do not queue at a listener for ever.
+		// A listener serves one round at a time. Up to a tenth of jitter keeps sidecars that started together from always queuing there.
 		next := time.After(s.Every + rand.N(s.Every/10+1))
 		for _, target := range s.Targets {
 			result := s.Prober.Run(ctx, target)
@@ -62,8 +78,7 @@ func (s *Sidecar) log(r model.ProbeResult) {
 	}
 }
 
-// Handler serves the results. Health and readiness ignore them, for the same reason as Run.
-func (s *Sidecar) Handler() (http.Handler, error) {
+func (s *Sidecar) handler() (http.Handler, error) {
 	landing, err := toolkit.NewLandingPage(toolkit.LandingConfig{
 		Name: "kvscope probe", Description: "Moves bytes through NIXL itself, and checks them.", Version: version.Info(), Profiling: "false",
 		Links: []toolkit.LandingLinks{{Address: "/api/v1/probe", Text: "Last rounds"}, {Address: "/metrics", Text: "Metrics"}},
@@ -74,7 +89,7 @@ func (s *Sidecar) Handler() (http.Handler, error) {
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /{$}", landing)
-	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics.WithRuntime(&s.results), promhttp.HandlerOpts{MaxRequestsInFlight: 40}))
+	mux.Handle("GET /metrics", web.Metrics(metrics.WithRuntime(&s.results), s.Logger))
 	mux.HandleFunc("GET /api/v1/probe", func(w http.ResponseWriter, _ *http.Request) {
 		results := s.results.Last()
 		if len(results) == 0 {

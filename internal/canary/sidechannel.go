@@ -16,7 +16,8 @@ const signature = "\xff\x00\x00\x00\x00\x00\x00\x00\x01\x7f"
 var greeting = append([]byte(signature+"\x03\x00NULL"), make([]byte, 48)...)
 
 // greet times an exchange of ZeroMQ greetings. One wrong message ends vLLM's listener
-// until the engine restarts, so no byte but the greeting's is ever sent.
+// until the engine restarts, so no byte but the greeting's is ever sent:
+// https://github.com/vllm-project/vllm/blob/017e9f4448b700e85ee16023287b025693c72b9e/vllm/distributed/kv_transfer/kv_connector/v1/nixl/base_scheduler.py#L330
 func greet(ctx context.Context, address string) (seconds float64, err error) {
 	start := time.Now()
 	conn, release, err := connect(ctx, address)
@@ -31,6 +32,7 @@ func greet(ctx context.Context, address string) (seconds float64, err error) {
 	return time.Since(start).Seconds(), nil
 }
 
+// exchangeGreetings stops at the first error: read, write and unless do nothing after one.
 func exchangeGreetings(conn net.Conn) (err error) {
 	read := func(n int) []byte {
 		got := make([]byte, n)
@@ -53,7 +55,7 @@ func exchangeGreetings(conn net.Conn) (err error) {
 	const stranger, versioned = "it does not greet like ZeroMQ; nothing was sent", len(signature) + 1
 	first := read(1)
 	if err != nil {
-		return failf(model.ProbeUnreachable, "it took the connection, but did not greet, so nothing was sent: %v", err)
+		return silent(err)
 	}
 	unless(first[0] == signature[0], stranger)
 	unless(read(9)[8]&1 == 1, stranger)

@@ -26,11 +26,13 @@ func ReadToken(path string) (Token, error) {
 			return nil, err
 		}
 		defer file.Close()
-		if text, err = io.ReadAll(io.LimitReader(file, 2*longest)); err != nil {
+		text, err = io.ReadAll(io.LimitReader(file, 2*longest))
+		if err != nil {
 			return nil, err
 		}
 	}
-	if text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff"))); len(text) < shortest || len(text) > longest {
+	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff")))
+	if len(text) < shortest || len(text) > longest {
 		return nil, fmt.Errorf("both sides need the same token of %d to %d characters, in $%s or --token-file; `openssl rand -hex 16` makes one",
 			shortest, longest, TokenVariable)
 	}

@@ -100,7 +100,8 @@ func (w *wire) ask(ctx context.Context, o order) (r reply, err error) {
 	defer interrupt(ctx, w)()
 	// A side that gives up says why before it closes, so read even if the order cannot be sent.
 	_ = w.send(o)
-	if err = w.receive(&r); err != nil && ctx.Err() != nil {
+	err = w.receive(&r)
+	if err != nil && ctx.Err() != nil {
 		return r, failf(model.ProbeHung, "%v", context.Cause(ctx))
 	}
 	return r, err

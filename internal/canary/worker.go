@@ -24,7 +24,8 @@ type Setup struct {
 	Memory  nixlprobe.Memory
 	GPU     int
 
-	patience time.Duration
+	// exitWait replaces the constant in tests.
+	exitWait time.Duration
 }
 
 // Work is the child process: it runs one agent until its parent hangs up.
@@ -59,31 +60,32 @@ type worker struct {
 
 func (w *worker) obey(ctx context.Context, o order) (r reply) {
 	var err error
-	otherwise := model.ProbeTransferError
+	outcome := model.ProbeTransferError // of an error that has none of its own
 	switch {
 	case o.Verb == verbPing:
 	case !o.Shape.valid() || (w.agent == nil) != (o.Verb == verbOpen):
 		err = failf(model.ProbeRefused, "the order is out of bounds, or out of turn")
 	case o.Verb == verbOpen:
 		r, err = w.open(o.Shape.span())
-		otherwise = whyNotOpen(err)
+		outcome = whyNotOpen(err)
 	case o.Verb == verbConnect:
 		start := time.Now()
 		w.peer, err = w.agent.Connect(o.Endpoint)
-		r.Took, otherwise = time.Since(start), model.ProbeConnectFailed
+		r.Took, outcome = time.Since(start), model.ProbeConnectFailed
 	case o.Verb == verbFill:
 		err = o.Shape.fill(w.agent, o.Seed, o.Content)
 	case o.Verb == verbTransfer && w.peer != nil:
 		r.Took, err = w.peer.Transfer(ctx, o.Operation, o.Shape.segments(), o.Notification.Text)
 	case o.Verb == verbCheck:
 		// Only the notification says that a write has landed.
-		if err = w.awaitNotification(ctx, o); err == nil {
+		err = w.awaitNotification(ctx, o)
+		if err == nil {
 			err = o.Shape.check(w.agent, o.Seed, o.Content)
 		}
 	default:
 		err = failf(model.ProbeRefused, "unknown order")
 	}
-	r.Failure = asFailure(err, otherwise)
+	r.Failure = asFailure(err, outcome)
 	return r
 }
 
@@ -115,9 +117,12 @@ func (w *worker) awaitNotification(ctx context.Context, o order) error {
 	if o.Notification.Text == "" {
 		return nil
 	}
-	for deadline := time.Now().Add(o.Wait); ctx.Err() == nil; time.Sleep(200 * time.Microsecond) {
+	const pollInterval = 200 * time.Microsecond // NIXL has no call that waits
+	deadline := time.Now().Add(o.Wait)
+	for ctx.Err() == nil {
 		late := time.Now().After(deadline)
-		switch arrived, err := w.agent.Notifications(); {
+		arrived, err := w.agent.Notifications()
+		switch {
 		case err != nil:
 			return err
 		case len(arrived) == 1 && arrived[0] == o.Notification:
@@ -127,6 +132,7 @@ func (w *worker) awaitNotification(ctx context.Context, o order) error {
 		case late:
 			return failf(model.ProbeNotificationLost, "none arrived within %v", o.Wait)
 		}
+		time.Sleep(pollInterval)
 	}
 	return ctx.Err()
 }

@@ -72,7 +72,8 @@ func TestBadInputIsAClearError(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := options(vt.Start(t, c.Config))
-			if o.Key = secret; c.change != nil {
+			o.Key = secret
+			if c.change != nil {
 				c.change(&o)
 			}
 			_, err := verify.Run(t.Context(), o)

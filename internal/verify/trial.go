@@ -107,7 +107,8 @@ func (r *run) sendDirect(ctx context.Context, to engine, side []*server, q reque
 	if err != nil {
 		return nil, false, err
 	}
-	if t, err = r.try(ctx, before, to, side, q); err != nil {
+	t, err = r.try(ctx, before, to, side, q)
+	if err != nil {
 		return nil, false, err
 	}
 	if t.refusal != nil {

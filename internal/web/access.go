@@ -14,7 +14,7 @@ import (
 const withheldNote = "Request ids and log lines are withheld. To see them, connect over loopback (kubectl port-forward, ssh -L), " +
 	"set up authentication in --web.config.file, or start kvscope with --web.show-requests."
 
-// Access decides who sees request ids and log lines, which are the engines' users' business.
+// Access decides who sees request ids and log lines, which may tell of the engines' clients.
 type Access struct {
 	Everyone bool
 	// ConfigFile is the exporter toolkit's, which must be serving the requests.
@@ -59,6 +59,7 @@ func (a Access) authenticated(r *http.Request) bool {
 	if user, _, given := r.BasicAuth(); given && config.Users[user] != nil {
 		return true
 	}
-	// Some of the toolkit's modes take any certificate, or none. Without a CA of its own, it takes any public one.
+	// A certificate counts only if it was verified, since some of the toolkit's modes take any or none,
+	// and only against a CA from the file, since otherwise any public CA would do.
 	return config.TLS.CA+config.TLS.CAFile != "" && r.TLS != nil && len(r.TLS.VerifiedChains) > 0
 }

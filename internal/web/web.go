@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/kvscope/kvscope/internal/metrics"
@@ -16,14 +17,15 @@ import (
 	"github.com/kvscope/kvscope/internal/web/statuspage"
 )
 
+// maxScrapesInFlight is node_exporter's default.
 const maxScrapesInFlight = 40
 
 // Exporter is what the handlers ask.
 type Exporter interface {
 	// Status returns nil until the first round has ended.
 	Status() *model.Status
-	// Stalled reports whether rounds have stopped coming.
 	Now() time.Time
+	// Stalled reports whether rounds have stopped coming.
 	Stalled() bool
 	Reload() error
 	ConfigLoaded() bool
@@ -50,11 +52,7 @@ func Handler(exporter Exporter, options Options, logger *slog.Logger) http.Handl
 			http.Error(w, "The status page cannot be made.", http.StatusInternalServerError)
 		}
 	})
-	mux.Handle("GET /metrics", promhttp.HandlerFor(gatherer, promhttp.HandlerOpts{
-		ErrorLog:            slog.NewLogLogger(logger.Handler(), slog.LevelError),
-		ErrorHandling:       promhttp.ContinueOnError,
-		MaxRequestsInFlight: maxScrapesInFlight,
-	}))
+	mux.Handle("GET /metrics", Metrics(gatherer, logger))
 	mux.Handle("GET /api/v1/findings", withStatus(exporter, options.Access, "application/json", func(w io.Writer, status *model.Status) error {
 		return report.JSON(w, status.Findings)
 	}))
@@ -76,6 +74,15 @@ func Handler(exporter Exporter, options Options, logger *slog.Logger) http.Handl
 		}
 	})
 	return mux
+}
+
+// Metrics serves what can be gathered, and logs what cannot.
+func Metrics(gatherer prometheus.Gatherer, logger *slog.Logger) http.Handler {
+	return promhttp.HandlerFor(gatherer, promhttp.HandlerOpts{
+		ErrorLog:            slog.NewLogLogger(logger.Handler(), slog.LevelError),
+		ErrorHandling:       promhttp.ContinueOnError,
+		MaxRequestsInFlight: maxScrapesInFlight,
+	})
 }
 
 // withStatus refuses to answer before the first round: no findings would read as good health.

@@ -4,9 +4,7 @@ package exporter
 
 import (
 	"context"
-	"errors"
 	"log/slog"
-	"net/http"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -23,12 +21,6 @@ import (
 	"github.com/kvscope/kvscope/internal/watch/join"
 	"github.com/kvscope/kvscope/internal/web"
 	"github.com/kvscope/kvscope/internal/web/statuspage"
-)
-
-const (
-	headerTimeout   = 10 * time.Second
-	idleTimeout     = 5 * time.Minute
-	shutdownTimeout = 5 * time.Second
 )
 
 // Exporter is one running kvscope.
@@ -54,7 +46,6 @@ func (e *Exporter) Run(ctx context.Context, flags *toolkit.FlagConfig) error {
 	e.page = statuspage.New(statuspage.Options{Node: e.Node, Notice: e.Notice, Interval: e.Watcher.Interval})
 	access := web.Access{Everyone: e.ShowRequests, ConfigFile: *flags.WebConfigFile}
 	handler := web.Handler(e, web.Options{Page: e.page, Access: access, Exports: e.Watcher.Sources.Exports()}, e.Logger)
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout}
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
@@ -64,22 +55,7 @@ func (e *Exporter) Run(ctx context.Context, flags *toolkit.FlagConfig) error {
 			return nil
 		})
 	})
-	group.Go(func() error {
-		if err := toolkit.ListenAndServe(server, flags, e.Logger); !errors.Is(err, http.ErrServerClosed) {
-			return err
-		}
-		return nil
-	})
-	group.Go(func() error {
-		<-ctx.Done()
-		e.Logger.Info("Stopping")
-		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
-		defer cancel()
-		if server.Shutdown(grace) != nil {
-			return server.Close()
-		}
-		return nil
-	})
+	group.Go(func() error { return web.Serve(ctx, handler, flags, e.Logger) })
 	return group.Wait()
 }
 
