@@ -74,7 +74,7 @@ func freedAll(t *testing.T, library *testenv.StandIn) {
 	}
 }
 
-func TestAgents(t *testing.T) {
+func TestAgentsMoveBytesAndRefuseBadArguments(t *testing.T) {
 	library := nixltest.NIXL(t)
 	p := connect(t, library.Path, nixlprobe.Host)
 	p.exchange(t)
@@ -107,7 +107,7 @@ func TestAgents(t *testing.T) {
 	fails(t, second(p.here.Notifications()), nixlprobe.ErrClosed, "")
 }
 
-func TestUnusableLibraries(t *testing.T) {
+func TestUnusableLibrariesAreRefused(t *testing.T) {
 	old := nixltest.StandIn(t, "nixl_capi_get_notifs")
 	stub := nixltest.NIXL(t)
 	stub.Write(testenv.State{"stub": true})

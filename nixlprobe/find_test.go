@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-func TestFind(t *testing.T) {
+func TestFindChoosesTheEnginesLibrary(t *testing.T) {
 	const (
 		debian = "usr/local/lib/python3.12/dist-packages/"
 		venv   = "my [env]/lib/python3.13/site-packages/"

@@ -15,7 +15,7 @@ import (
 func doctorCommand(cmd *kingpin.CmdClause) command {
 	flags := addWatchFlags(cmd)
 	var exact bool
-	duration := cmd.Flag("duration", "How long to look. Unless it is given, a decode that gets no KV is watched for up to a minute.").
+	duration := cmd.Flag("duration", "How long to watch. Unless it is given, a decode that gets no KV is watched for up to a minute.").
 		IsSetByUser(&exact).Default(doctor.DefaultDuration.String()).Duration()
 	asJSON := cmd.Flag("json", "Print the findings, the engines and what was not judged as JSON.").Bool()
 

@@ -58,7 +58,7 @@ var (
 	opening = order{Verb: verbOpen, Shape: shape{64, 1}, Wait: ample}
 )
 
-func TestRoundsWithAListener(t *testing.T) {
+func TestAListenerServesItsPeersRounds(t *testing.T) {
 	t.Parallel()
 	sound := nixltest.Sound(t)
 	here, there := nixltest.InFrontOf(t, sound), nixltest.InFrontOf(t, sound)
@@ -91,7 +91,7 @@ func TestRoundsWithAListener(t *testing.T) {
 	}
 }
 
-func TestListenerRefuses(t *testing.T) {
+func TestListenerRefusesWhatItMustNotDo(t *testing.T) {
 	t.Parallel()
 	library := nixltest.NIXL(t)
 	address := listen(t, library.Path, ample).Address

@@ -74,7 +74,7 @@ func childrenEnd(t *testing.T, library *testenv.StandIn) {
 	}
 }
 
-func TestHealthyRound(t *testing.T) {
+func TestAHealthyRoundIsOK(t *testing.T) {
 	t.Parallel()
 	p := prober(nixltest.Sound(t))
 	p.Plan.Sizes, p.Plan.Descriptors, p.Plan.Repeats = []int64{3<<20 + 1, 5, 5}, []int64{1, 7}, 2
@@ -150,7 +150,7 @@ func TestTidyingUpDoesNotOutlastTheDeadline(t *testing.T) {
 	}
 }
 
-func TestMissingLibrary(t *testing.T) {
+func TestAMissingLibraryIsNamed(t *testing.T) {
 	t.Parallel()
 	expect(t, prober(t.TempDir()+"/absent.so").Run(t.Context(), self), model.ProbeNoLibrary, "NOT TESTED", "--library")
 }
@@ -164,7 +164,7 @@ func TestTheManualHasEveryOutcome(t *testing.T) {
 	}
 }
 
-func TestResponderKilledInATransfer(t *testing.T) {
+func TestAResponderKilledInATransferIsReportedAsCrashed(t *testing.T) {
 	t.Parallel()
 	library := nixltest.NIXL(t)
 	library.Write(testenv.State{"hang_in_post": true})

@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-func TestTokenSavedOnWindows(t *testing.T) {
+func TestATokenSavedOnWindowsIsRead(t *testing.T) {
 	const want = "0123456789abcdef"
 	path := t.TempDir() + "/token"
 	if err := os.WriteFile(path, []byte("\ufeff"+want+"\r\n"), 0o600); err != nil {

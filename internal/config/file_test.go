@@ -56,7 +56,7 @@ func TestReloadKeepsTheLastGoodConfig(t *testing.T) {
 	}
 }
 
-func TestOpen(t *testing.T) {
+func TestOpenTakesNoPathButNotAMissingFile(t *testing.T) {
 	if file, err := Open(""); err != nil || !file.Loaded() || file.Current() == nil {
 		t.Errorf("with no path: %v, %v", file, err)
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-func TestLogPatterns(t *testing.T) {
+func TestLogPatternsAreRead(t *testing.T) {
 	config, err := Parse([]byte(`log_patterns:
   - regex: 'fi_read failed for (?P<request>\S+)'
     kind: transfer_failed
@@ -36,7 +36,7 @@ func TestLogPatterns(t *testing.T) {
 	}
 }
 
-func TestBadLogPatterns(t *testing.T) {
+func TestBadLogPatternsAreRefused(t *testing.T) {
 	const good = "{regex: boom, kind: transfer_failed, cause: boom}"
 	for entry, want := range map[string]string{
 		`{regex: 'a(', kind: transfer_failed, cause: a}`:                "line 1: expected a regular expression in RE2 syntax (missing closing )",

@@ -3,7 +3,6 @@
 package demo
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"log/slog"
@@ -23,9 +22,12 @@ import (
 const DefaultInterval = 2 * time.Second
 
 const (
+	// requestsPerRound lets a fault prove itself within a few rounds.
 	requestsPerRound = 8
-	leaseRounds      = 6
-	timeout          = 2 * time.Second
+	// leaseRounds is short, so that stranded blocks expire while the reader watches.
+	leaseRounds = 6
+	// timeout bounds a scrape of the simulated engines, which answer at once.
+	timeout = 2 * time.Second
 )
 
 // Options are the demo's settings.
@@ -33,7 +35,7 @@ type Options struct {
 	Seed uint64
 	// Once ends the demo once each fault has been played.
 	Once bool
-	// Interval sets the pace of the traffic and the story; zero means DefaultInterval.
+	// Interval sets the pace of the traffic and the story.
 	Interval time.Duration
 	Web      *toolkit.FlagConfig
 	Out      io.Writer
@@ -44,7 +46,7 @@ type Options struct {
 func Run(ctx context.Context, options Options) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	interval := cmp.Or(options.Interval, DefaultInterval)
+	interval := options.Interval
 	workload := simulate.Workload{Rate: requestsPerRound / interval.Seconds(), MinTokens: 400, MaxTokens: 4000, Generation: interval / 2}
 	pair := simulate.NewLive(options.Seed, simulate.Deployment{Ranks: 2, Lease: leaseRounds * interval, Inspectable: true}, workload)
 	watching := watch.Options{Sources: sourcesOf(pair), Off: notSimulated, Interval: interval, Timeout: timeout, Logger: options.Logger}
@@ -69,10 +71,7 @@ func Run(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	noConfig, err := config.Open("")
-	if err != nil {
-		return err
-	}
+	noConfig, _ := config.Open("") // without a path there is nothing to fail
 	teller := &story{out: options.Out, pair: pair, web: options.Web, interval: interval, onEnd: func() {}}
 	if options.Once {
 		teller.onEnd = stop

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"math"
 	"strings"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 )
 
 const (
+	// healthyRounds show the pair at work before the first fault.
 	healthyRounds = 3
 	// restRounds lets the terminal be read before the faults are played again.
 	restRounds = 15
@@ -77,7 +79,7 @@ func (s *story) tell(status *model.Status, events []detect.Event) {
 	s.round++
 }
 
-// introduce waits for the second round, by when a port in use has ended the demo.
+// introduce is called in the second round. If the port is in use, the demo has ended by then, and prints only the error.
 func (s *story) introduce() {
 	scheme := "http"
 	if *s.web.WebConfigFile != "" {
@@ -94,9 +96,8 @@ func (s *story) tellTraffic(status *model.Status) {
 	}
 	var held int
 	for _, assessment := range status.Engines {
-		for _, rank := range assessment.Engine.State.Value {
-			held = max(held, rank.HeldCount)
-		}
+		count, _, _ := report.Held(assessment.Engine)
+		held += count
 	}
 	for _, assessment := range status.Engines {
 		if assessment.Role != model.RoleDecode {
@@ -108,7 +109,7 @@ func (s *story) tellTraffic(status *model.Status) {
 
 		bar := strings.Repeat(" ", barWidth)
 		if total := external + computed; total > 0 {
-			arrived := int(barWidth*external/total + 0.5)
+			arrived := int(math.Round(barWidth * external / total))
 			bar = strings.Repeat("#", arrived) + strings.Repeat(".", barWidth-arrived)
 		}
 		fmt.Fprintf(s.out, "%4.0fs  [%s]  external_kv_transfer %6.0f  local_compute %6.0f  held %3d  path %s\n",

@@ -22,7 +22,7 @@ func finding() model.Finding {
 	}
 }
 
-func TestJSON(t *testing.T) {
+func TestJSONHasListsAndUTCTimes(t *testing.T) {
 	cleared := finding()
 	cleared.Evidence, cleared.ClearedAt, cleared.Muted = []string{"9 requests"}, new(cleared.RaisedAt.Add(time.Minute)), true
 	const common = `{"engine":"llm/decode-0","pool":"llm/qwen","kind":"transfer_stopped","cause":"params_not_forwarded",` +
@@ -44,7 +44,7 @@ func TestJSON(t *testing.T) {
 	}
 }
 
-func TestText(t *testing.T) {
+func TestTextIsFoldedAndSaysWhenAFindingCleared(t *testing.T) {
 	muted := finding()
 	muted.Muted, muted.ClearedAt = true, new(muted.RaisedAt.Add(90*time.Second))
 	muted.Evidence = []string{strings.Repeat("evidence ", 12), "More."}

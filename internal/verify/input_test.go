@@ -97,7 +97,7 @@ func TestKeyGoesOnlyWhereItIsNeeded(t *testing.T) {
 	}
 }
 
-func TestTLS(t *testing.T) {
+func TestADeploymentBehindTLSPassesWithItsCA(t *testing.T) {
 	t.Parallel()
 	d := vt.Start(t, vt.Config{TLS: true})
 	o := options(d)
@@ -106,7 +106,7 @@ func TestTLS(t *testing.T) {
 	expect(t, o, passed)
 }
 
-func TestReadKey(t *testing.T) {
+func TestKeysAreReadAndNeverQuoted(t *testing.T) {
 	t.Parallel()
 	if key, err := verify.ReadKey(writeFile(t, "Bearer "+secret+"\r\n"), "other"); key != secret || err != nil {
 		t.Errorf("got %q, %v", key, err)

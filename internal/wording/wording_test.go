@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-func TestWording(t *testing.T) {
+func TestFiguresArePutIntoWords(t *testing.T) {
 	for want, got := range map[string]string{
 		"1,234,568":               Number(1234567.8),
 		"0":                       Number(-3),

@@ -83,7 +83,7 @@ var epoch = time.Date(2026, 1, 1, 3, 0, 0, 0, time.UTC)
 
 func roundTime(round int) time.Time { return epoch.Add(time.Duration(round) * interval) }
 
-func TestChartStacks(t *testing.T) {
+func TestChartStacksItsLayers(t *testing.T) {
 	samples := []sample{{roundTime(0), roundTime(3), layers{0, 5}}, {roundTime(9), roundTime(12), layers{5, 5}}}
 	c := chartOf("Held", []string{"overdue", "held"}, samples, nil, span{roundTime(12), 12 * interval})
 	want := []layer{{"held", "M0 56V28H90V56ZM270 56V0H360V56Z"}, {"overdue", "M0 56V56H90V56ZM270 56V28H360V56Z"}}
