@@ -43,11 +43,9 @@ for i in range(%d):
 			b.Run(fmt.Sprintf("%s/%d/pass", heap.name, size), func(b *testing.B) {
 				defer reportCPU(b)()
 				for b.Loop() {
-					t, err := g.process.readDict(dict.address, size)
-					if err != nil {
-						b.Fatal(err)
-					}
-					if _, err := g.process.decode(b.Context(), slices.Concat(t.keys, t.values)); err != nil {
+					t := g.process.readDict(dict.address, size)
+					g.process.decode(b.Context(), slices.Concat(t.keys, t.values))
+					if err := g.process.memory.err; err != nil {
 						b.Fatal(err)
 					}
 				}

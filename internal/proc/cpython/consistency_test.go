@@ -75,10 +75,11 @@ func TestAChangingDictIsNeverTorn(t *testing.T) {
 		// The other conditions keep a starved writer from making this easy.
 		for accepted+rejected < reads || rejected < 100 || len(states) < 100 {
 			g.process.beginAttempt()
-			contents, err := g.process.tryContents(t.Context(), dict.address, 100)
-			switch {
+			contents := g.process.tryContents(t.Context(), dict.address, 100)
+			switch err := g.process.memory.err; {
 			case err == nil:
-				if accepted++; !slices.Equal(contents.Keys, last.Keys) || !slices.Equal(contents.Values, last.Values) {
+				accepted++
+				if !slices.Equal(contents.Keys, last.Keys) || !slices.Equal(contents.Values, last.Values) {
 					states[checkChurned(t, contents)], last = true, contents
 				}
 			case errors.Is(err, ErrUnstable), errors.Is(err, ErrCorrupt):
@@ -109,7 +110,8 @@ func TestChangesBetweenAnyTwoCallsAreNoticed(t *testing.T) {
 		accepted, rejected := 0, 0
 		for range 1000 {
 			g.process.beginAttempt()
-			if contents, err := g.process.tryContents(t.Context(), dict.address, 100); err == nil {
+			contents := g.process.tryContents(t.Context(), dict.address, 100)
+			if !g.process.memory.failed() {
 				accepted++
 				checkChurned(t, contents)
 			} else {

@@ -68,15 +68,16 @@ for end in ends: area[end - 24:end] = ctypes.string_at(id(number), 24)`)
 	var addresses []uint64
 	g.Eval(&addresses, "[base + end - 24 for end in ends]")
 	g.process.beginAttempt()
-	if _, err := g.process.decode(t.Context(), addresses); err != nil {
+	g.process.decode(t.Context(), addresses)
+	if err := g.process.memory.err; err != nil {
 		t.Fatal(err)
 	}
 	// The map that the reader has kept does not show this.
 	g.Run("ctypes.CDLL(None).munmap(ctypes.c_void_p(base + 3 * mmap.PAGESIZE), mmap.PAGESIZE)")
 	for _, source := range []source{g.process.memory.source, memFile(g.process.file.Fd())} {
 		g.process.memory.source = source
-		values, err := g.process.decode(t.Context(), addresses)
-		if err != nil {
+		values := g.process.decode(t.Context(), addresses)
+		if err := g.process.memory.err; err != nil {
 			t.Fatal(err)
 		}
 		for i, value := range values {

@@ -21,67 +21,60 @@ const (
 )
 
 // decode reads objects in a batch. One that is malformed costs only its own Value.
-func (p *Process) decode(ctx context.Context, addresses []uint64) ([]Value, error) {
+func (p *Process) decode(ctx context.Context, addresses []uint64) []Value {
 	values := make([]Value, len(addresses))
-	err := p.memory.gather(ctx, addresses, objectPrefix, func(i int, object block) error {
-		value, err := p.decodeObject(addresses[i], object)
-		if errors.Is(err, ErrCorrupt) {
-			value, err = Value{Kind: Invalid}, nil
+	p.memory.gather(ctx, addresses, objectPrefix, func(i int, object block) {
+		values[i] = p.decodeObject(addresses[i], object)
+		if errors.Is(p.memory.err, ErrCorrupt) {
+			values[i], p.memory.err = Value{Kind: Invalid}, nil
 		}
-		value.address = addresses[i]
-		values[i] = value
-		return err
+		values[i].address = addresses[i]
 	})
-	return values, err
+	return values
 }
 
-func (p *Process) decodeObject(address uint64, object block) (Value, error) {
+func (p *Process) decodeObject(address uint64, object block) Value {
 	// The first word counts references.
 	if address%wordSize != 0 || len(object) < 2*wordSize || object.word(0) == 0 {
-		return Value{}, ErrCorrupt
+		return Value{Kind: Invalid}
 	}
 	if address == p.none {
-		return Value{Kind: None}, nil
+		return Value{Kind: None}
 	}
-	kind, err := p.kindOf(object.word(objectType))
-	if err != nil {
-		return Value{}, err
-	}
-	switch kind {
+	switch kind := p.kindOf(object.word(objectType)); kind {
 	case Float:
 		if len(object) < floatValue+wordSize {
-			return Value{}, ErrCorrupt
+			return Value{Kind: Invalid}
 		}
-		return Value{Kind: Float, bits: object.word(floatValue)}, nil
+		return Value{Kind: Float, bits: object.word(floatValue)}
 	case Int, Bool:
 		return p.decodeInt(kind, object)
 	case Str:
 		return p.decodeStr(address, object)
 	case Bytes:
-		return p.decodeBytes(address, object)
+		if len(object) < bytesValue {
+			return Value{Kind: Invalid}
+		}
+		return Value{Kind: Bytes, text: string(p.content(address, object, address+bytesValue, min(object.word(objectSize), MaxText)))}
 	default:
-		return Value{Kind: kind}, nil
+		return Value{Kind: kind}
 	}
 }
 
-func (p *Process) decodeBytes(address uint64, object block) (Value, error) {
-	if len(object) < bytesValue {
-		return Value{}, ErrCorrupt
+// content returns size bytes at start, from what has been read of the object at address if they lie in that.
+func (p *Process) content(address uint64, object block, start, size uint64) block {
+	if offset := start - address; offset < objectPrefix && offset+size <= uint64(len(object)) {
+		return object[offset : offset+size]
 	}
-	size := min(object.word(objectSize), MaxText)
-	if bytesValue+size <= uint64(len(object)) {
-		return Value{Kind: Bytes, text: string(object[bytesValue : bytesValue+size])}, nil
-	}
-	data, err := p.memory.read(address+bytesValue, size)
-	return Value{Kind: Bytes, text: string(data)}, err
+	return p.memory.read(start, size)
 }
 
 // decodeInt reads digits of 30 bits. Up to 3.11 their count is ob_size, negated for a negative number.
 // From 3.12 it is above three bits of lv_tag, whose lowest two give the sign:
 // https://github.com/python/cpython/blob/v3.14.8/Include/cpython/longintrepr.h.
-func (p *Process) decodeInt(kind Kind, object block) (Value, error) {
+func (p *Process) decodeInt(kind Kind, object block) Value {
 	if len(object) < intDigits {
-		return Value{}, ErrCorrupt
+		return Value{Kind: Invalid}
 	}
 	size := object.word(objectSize)
 	digits, negative := size, int64(size) < 0
@@ -91,59 +84,46 @@ func (p *Process) decodeInt(kind Kind, object block) (Value, error) {
 		digits = -size
 	}
 	if digits > maxDigits {
-		return Value{Kind: Other}, nil
+		return Value{Kind: Other}
 	}
 	if uint64(len(object)) < intDigits+digits*digitSize {
-		return Value{}, ErrCorrupt
+		return Value{Kind: Invalid}
 	}
 	var magnitude uint64
 	for i := digits; i > 0; i-- {
 		if magnitude > math.MaxInt64>>digitBits {
-			return Value{Kind: Other}, nil
+			return Value{Kind: Other}
 		}
 		magnitude = magnitude<<digitBits | uint64(object.half(intDigits+(i-1)*digitSize))
 	}
 	if negative {
 		magnitude = -magnitude
 	}
-	return Value{Kind: kind, bits: magnitude}, nil
+	return Value{Kind: kind, bits: magnitude}
 }
 
 // decodeStr reads the forms of https://github.com/python/cpython/blob/v3.14.8/Include/cpython/unicodeobject.h.
-func (p *Process) decodeStr(address uint64, object block) (Value, error) {
+func (p *Process) decodeStr(address uint64, object block) Value {
 	const compactBit, asciiBit = 1 << 5, 1 << 6
 	if uint64(len(object)) < p.layout.asciiSize {
-		return Value{}, ErrCorrupt
+		return Value{Kind: Invalid}
 	}
 	length, state := object.word(strLength), object[strState]
 	width := uint64(state >> 2 & 7) // state.kind
 	if int64(length) < 0 || width != 1 && width != 2 && width != 4 {
-		return Value{}, ErrCorrupt
+		return Value{Kind: Invalid}
 	}
 
-	var err error
 	start, size := address+p.layout.compactSize, min(length, MaxText)*width
 	if state&compactBit == 0 {
 		// An instance of a subclass has a pointer in the place of its text.
-		start, err = p.memory.word(start)
-		if err != nil {
-			return Value{}, err
-		}
+		start = p.memory.word(start)
 	} else if state&asciiBit != 0 {
 		start = address + p.layout.asciiSize
 	}
-	var data block
-	if offset := start - address; offset < objectPrefix && offset+size <= uint64(len(object)) {
-		data = object[offset : offset+size]
-	} else {
-		data, err = p.memory.read(start, size)
-	}
-	if err != nil {
-		return Value{}, err
-	}
-
+	data := p.content(address, object, start, size)
 	if state&asciiBit != 0 {
-		return Value{Kind: Str, text: string(data)}, nil
+		return Value{Kind: Str, text: string(data)}
 	}
 	var text strings.Builder
 	for unit := range slices.Chunk(data, int(width)) {
@@ -151,5 +131,5 @@ func (p *Process) decodeStr(address uint64, object block) (Value, error) {
 		copy(point[:], unit)
 		text.WriteRune(rune(binary.LittleEndian.Uint32(point[:])))
 	}
-	return Value{Kind: Str, text: text.String()}, nil
+	return Value{Kind: Str, text: text.String()}
 }

@@ -22,7 +22,7 @@ func (p *Process) Contents(ctx context.Context, dict Value, limit int) (Contents
 	// After fullAttempts the limit halves at each, down to what is read between two steps of an engine.
 	const fullAttempts, fewest = 5, 256
 	attempts := 0
-	return retry(ctx, p, func() (Contents, error) {
+	return retry(ctx, p, func() Contents {
 		attempts++
 		if attempts > fullAttempts && limit > fewest {
 			limit = max(limit/2, fewest)
@@ -40,54 +40,34 @@ func (p *Process) Contents(ctx context.Context, dict Value, limit int) (Contents
 // What could still deceive is a change that is undone to the last bit within one
 // attempt. Up to 3.13 the version tag shows even that. In 3.14 it takes a dict
 // whose entries return to earlier values, which ids and deadlines never do.
-func (p *Process) tryContents(ctx context.Context, address uint64, limit int) (Contents, error) {
-	first, err := p.readDict(address, limit)
-	if err != nil {
-		return Contents{}, err
-	}
+func (p *Process) tryContents(ctx context.Context, address uint64, limit int) Contents {
+	first := p.readDict(address, limit)
 	pointers := slices.Concat(first.keys, first.values)
-	objects, err := p.decode(ctx, pointers)
-	if err != nil {
-		return Contents{}, err
-	}
-
+	objects := p.decode(ctx, pointers)
 	for range 2 {
-		again, err := p.readDict(address, limit)
-		if err != nil {
-			return Contents{}, err
-		}
-		if !again.equal(first) {
-			return Contents{}, ErrUnstable
-		}
+		p.requireSame(p.readDict(address, limit).equal(first))
 	}
-	if err := p.confirm(ctx, pointers, objects); err != nil {
-		return Contents{}, err
-	}
+	p.requireSame(slices.Equal(p.decode(ctx, pointers), objects))
+	p.memory.fail(allValid(objects))
 
 	count := len(first.keys)
-	return Contents{Keys: objects[:count:count], Values: objects[count:], Len: int(first.used)}, allValid(objects)
+	return Contents{Keys: objects[:count:count], Values: objects[count:], Len: int(first.used)}
 }
 
 // Lookup returns those of the string keys that a dict has. It reads no other value.
 func (p *Process) Lookup(ctx context.Context, dict Value, keys ...string) (map[string]Value, error) {
-	return retry(ctx, p, func() (map[string]Value, error) {
-		return p.tryLookup(ctx, keys, func() (table, error) { return p.readDict(dict.address, maxNames) })
+	return retry(ctx, p, func() map[string]Value {
+		return p.tryLookup(ctx, keys, func() table { return p.readDict(dict.address, maxNames) })
 	})
 }
 
 // tryLookup lets the values that are not asked for change as they like.
-func (p *Process) tryLookup(ctx context.Context, names []string, read func() (table, error)) (map[string]Value, error) {
-	first, err := read()
-	if err != nil {
-		return nil, err
-	}
+func (p *Process) tryLookup(ctx context.Context, names []string, read func() table) map[string]Value {
+	first := read()
 	if first.used > maxNames {
-		return nil, corrupt("%d names are too many to search", first.used)
+		p.memory.fail(corrupt("%d names are too many to search", first.used))
 	}
-	keys, err := p.decode(ctx, first.keys)
-	if err != nil {
-		return nil, err
-	}
+	keys := p.decode(ctx, first.keys)
 	var chosen []int
 	var pointers []uint64
 	for i, key := range keys {
@@ -95,36 +75,25 @@ func (p *Process) tryLookup(ctx context.Context, names []string, read func() (ta
 			chosen, pointers = append(chosen, i), append(pointers, first.values[i])
 		}
 	}
-	values, err := p.decode(ctx, pointers)
-	if err != nil {
-		return nil, err
-	}
+	values := p.decode(ctx, pointers)
 
-	again, err := read()
-	if err != nil {
-		return nil, err
-	}
-	if !slices.Equal(again.keys, first.keys) || slices.ContainsFunc(chosen, func(i int) bool { return again.values[i] != first.values[i] }) {
-		return nil, ErrUnstable
-	}
-	if err := p.confirm(ctx, pointers, values); err != nil {
-		return nil, err
-	}
+	again := read()
+	p.requireSame(slices.Equal(again.keys, first.keys) && !slices.ContainsFunc(chosen, func(i int) bool { return again.values[i] != first.values[i] }))
+	p.requireSame(slices.Equal(p.decode(ctx, pointers), values))
+	p.memory.fail(allValid(keys))
 
 	found := make(map[string]Value, len(chosen))
 	for n, i := range chosen {
 		found[keys[i].text] = values[n]
 	}
-	return found, allValid(keys)
+	return found
 }
 
-// confirm reads objects again, and fails unless they are as before.
-func (p *Process) confirm(ctx context.Context, pointers []uint64, before []Value) error {
-	after, err := p.decode(ctx, pointers)
-	if err == nil && !slices.Equal(before, after) {
-		return ErrUnstable
+// requireSame fails the attempt unless two readings of one thing agree.
+func (p *Process) requireSame(same bool) {
+	if !same {
+		p.memory.fail(ErrUnstable)
 	}
-	return err
 }
 
 func allValid(values []Value) error {

@@ -9,40 +9,25 @@ func (p *Process) Attributes(ctx context.Context, object Value, names ...string)
 	if object.Kind != Other {
 		return nil, allValid([]Value{object})
 	}
-	return retry(ctx, p, func() (map[string]Value, error) {
-		return p.tryLookup(ctx, names, func() (table, error) { return p.readInstance(object.address) })
+	return retry(ctx, p, func() map[string]Value {
+		return p.tryLookup(ctx, names, func() table { return p.readInstance(object.address) })
 	})
 }
 
-func (p *Process) readInstance(address uint64) (table, error) {
-	object, err := p.header(address, Other, 2*wordSize)
-	if err != nil {
-		return table{}, err
-	}
-	class := object.word(objectType)
-	dict, values, err := p.findStorage(address, p.types[class])
-	switch {
-	case err != nil:
-		return table{}, err
+func (p *Process) readInstance(address uint64) table {
+	class := p.header(address, Other, 2*wordSize).word(objectType)
+	switch dict, values := p.findStorage(address, p.types[class]); {
 	case dict != 0:
 		return p.readDict(dict, maxNames)
-	case values == 0:
-		return table{}, nil
+	case values != 0:
+		return p.readSplit(p.readEntries(p.memory.word(class+p.layout.sharedKeys)), values)
 	}
-	keys, err := p.memory.word(class + p.layout.sharedKeys)
-	if err != nil {
-		return table{}, err
-	}
-	shared, err := p.readEntries(keys)
-	if err != nil {
-		return table{}, err
-	}
-	return p.readSplit(shared, values)
+	return table{}
 }
 
 // findStorage returns an instance's dict, or else its bare values, or neither. See MANAGED_DICT_OFFSET and
 // _PyObject_InlineValues in https://github.com/python/cpython/blob/v3.14.8/Include/internal/pycore_object.h.
-func (p *Process) findStorage(address uint64, class typeInfo) (dict, values uint64, err error) {
+func (p *Process) findStorage(address uint64, class typeInfo) (dict, values uint64) {
 	const (
 		dictBefore, valuesBefore = 3 * wordSize, 4 * wordSize
 		validByte                = 3 // PyDictValues.valid
@@ -50,27 +35,23 @@ func (p *Process) findStorage(address uint64, class typeInfo) (dict, values uint
 	style := p.layout.instances
 	if style == dictAtOffset || class.flags&flagManagedDict == 0 {
 		if class.dictOffset > 0 {
-			dict, err = p.memory.word(address + uint64(class.dictOffset))
+			dict = p.memory.word(address + uint64(class.dictOffset))
 		}
-		return dict, 0, err
+		return dict, 0
 	}
 
 	if style == inlineValues && class.flags&flagInlineValues != 0 {
 		values = address + class.basicSize
-		if head, err := p.memory.read(values, wordSize); err != nil || head[validByte] != 0 {
-			return 0, values, err
+		if head := p.memory.read(values, wordSize); head[validByte] != 0 {
+			return 0, values
 		}
 	}
-	dict, err = p.memory.word(address - dictBefore)
-	if err != nil {
-		return 0, 0, err
-	}
+	dict = p.memory.word(address - dictBefore)
 	switch {
 	case style == taggedPointer && dict&1 != 0:
-		return 0, dict + 1, nil
+		return 0, dict + 1
 	case style == twoPointers && dict == 0:
-		values, err = p.memory.word(address - valuesBefore)
-		return 0, values, err
+		return 0, p.memory.word(address - valuesBefore)
 	}
-	return dict, 0, nil
+	return dict, 0
 }

@@ -1,6 +1,7 @@
 package cpython
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,41 +54,27 @@ func (p *Process) identify(ctx context.Context, images []image) error {
 	}
 	switch {
 	case symbols["Py_Version"] != 0:
-		version, err := p.memory.word(symbols["Py_Version"])
-		if err != nil {
-			return err
-		}
-		p.version = Version(version)
+		p.version = Version(p.memory.word(symbols["Py_Version"]))
 	case symbols["Py_NewRef"] != 0: // New in 3.10.
 		p.version = some310
 	default:
 		return unsupported("%s is older than 3.10", images[len(images)-1].name)
 	}
 	p.layout, err = layoutOf(p.version)
-	if err != nil {
-		return err
-	}
+	p.memory.fail(err)
 	if symbols["_Py_NegativeRefcount"] != 0 {
-		return p.unsupportedBuild("a debug build")
+		p.refuseBuild("a debug build")
 	}
-	if err := p.readDebugOffsets(); err != nil {
-		return err
-	}
-
-	state, err := p.memory.word(p.runtime + p.layout.mainInterpreter)
-	if err != nil {
-		return err
-	}
+	p.readDebugOffsets()
+	state := p.memory.word(p.runtime + p.layout.mainInterpreter)
 	if state == 0 {
-		return ErrNotPython
+		return cmp.Or(p.memory.err, ErrNotPython)
 	}
-	if err := p.checkTypes(); err != nil {
-		return err
-	}
-	if p.version == some310 {
+	p.checkTypes()
+	if p.version == some310 && !p.memory.failed() {
 		return p.readHexVersion(ctx, state)
 	}
-	return nil
+	return p.memory.err
 }
 
 var wantedSymbols = []string{
@@ -137,28 +124,25 @@ func layoutOf(version Version) (layout, error) {
 
 // readDebugOffsets takes the offsets that vary with the platform and the build
 // from the table that the interpreter keeps for debuggers.
-func (p *Process) readDebugOffsets() error {
+func (p *Process) readDebugOffsets() {
 	if p.layout.debugModules == 0 {
-		return nil
+		return
 	}
-	offsets, err := p.memory.read(p.runtime, p.layout.debugModules+wordSize)
+	offsets := p.memory.read(p.runtime, p.layout.debugModules+wordSize)
 	switch {
-	case err != nil:
-		return err
 	case string(offsets[:len(debugCookie)]) != debugCookie || offsets.word(debugVersion) != uint64(p.version):
-		return p.unsupportedBuild("a build without debug offsets")
+		p.refuseBuild("a build without debug offsets")
 	case offsets.word(debugFreeThreaded) != 0:
-		return p.unsupportedBuild("a free-threaded build")
+		p.refuseBuild("a free-threaded build")
 	}
 	// The main interpreter's pointer follows that of the list's head.
 	p.layout.mainInterpreter = offsets.word(debugInterpreters) + wordSize
 	p.layout.modules = offsets.word(p.layout.debugModules)
-	return nil
 }
 
 // checkTypes compares the layout with what the built-in types say of themselves.
 // That catches builds which no symbol gives away, such as one that traces references.
-func (p *Process) checkTypes() error {
+func (p *Process) checkTypes() {
 	for _, fact := range []struct{ address, want uint64 }{
 		{p.typeType + objectType, p.typeType},
 		{p.typeType + typeBasicSize, p.layout.heapTypeSize},
@@ -166,24 +150,20 @@ func (p *Process) checkTypes() error {
 		{p.floatType + typeBasicSize, floatValue + wordSize},
 		{p.intType + typeItemSize, digitSize},
 	} {
-		got, err := p.memory.word(fact.address)
-		if err != nil && !errors.Is(err, ErrCorrupt) {
-			return err
+		got := p.memory.word(fact.address)
+		if errors.Is(p.memory.err, ErrCorrupt) {
+			p.memory.err = nil // a type that is not where its symbol says is a sign of another layout, too
 		}
 		if got != fact.want {
-			return p.unsupportedBuild("a build with another object layout")
+			p.refuseBuild("a build with another object layout")
 		}
 	}
-	return nil
 }
 
 func (p *Process) readHexVersion(ctx context.Context, state uint64) error {
-	sys, err := p.memory.word(state + sysDict310)
-	if err != nil {
-		return err
-	}
+	sys := p.memory.word(state + sysDict310)
 	if sys == 0 {
-		return ErrNotPython
+		return cmp.Or(p.memory.err, ErrNotPython)
 	}
 	found, err := p.Lookup(ctx, Value{Kind: Dict, address: sys}, "hexversion")
 	if err != nil {
@@ -197,11 +177,12 @@ func (p *Process) readHexVersion(ctx context.Context, state uint64) error {
 	return err
 }
 
-func (p *Process) unsupportedBuild(build string) error {
+func (p *Process) refuseBuild(build string) {
+	version := p.version.String()
 	if p.version == some310 {
-		return unsupported("3.10 is %s", build)
+		version = "3.10"
 	}
-	return unsupported("%v is %s", p.version, build)
+	p.memory.fail(unsupported("%s is %s", version, build))
 }
 
 func unsupported(format string, args ...any) error {

@@ -24,6 +24,9 @@ const (
 )
 
 // memory reads an address space, but only inside its regions.
+//
+// It keeps the first error of an attempt, after which every read gives zeros and touches nothing. So a
+// walk through objects need not check each step, but must check failed before it keeps anything.
 type memory struct {
 	source  source
 	regions []region
@@ -31,7 +34,13 @@ type memory struct {
 	mapped  time.Time
 	// mayRemap allows one new reading of the map in each attempt: it is long in a GPU worker.
 	mayRemap bool
+	err      error
 }
+
+// fail records an error, unless an earlier one explains it.
+func (m *memory) fail(err error) { m.err = cmp.Or(m.err, err) }
+
+func (m *memory) failed() bool { return m.err != nil }
 
 // regionEnd returns the end of the region around address, or zero outside them all.
 func (m *memory) regionEnd(address uint64) (uint64, error) {
@@ -51,49 +60,46 @@ func (m *memory) regionEnd(address uint64) (uint64, error) {
 }
 
 func (m *memory) beginAttempt() {
-	m.mayRemap = true
+	m.mayRemap, m.err = true, nil
 	if time.Since(m.mapped) > maxMapAge {
 		m.regions = nil
 	}
 }
 
-// read returns exactly size bytes. The caller bounds size.
-func (m *memory) read(address, size uint64) (block, error) {
+// ReadAt fills the whole buffer or fails. Unlike read, it leaves the error to its caller.
+func (m *memory) ReadAt(buffer []byte, at int64) (int, error) {
+	address, size := uint64(at), uint64(len(buffer))
 	if size == 0 {
-		return nil, nil
+		return 0, nil
 	}
 	for _, edge := range []uint64{address + size - 1, address} {
 		if _, err := m.regionEnd(edge); err != nil {
-			return nil, err
+			return 0, err
 		}
 	}
 	if end, _ := m.regionEnd(address); end == 0 || size > end-address {
-		return nil, corrupt("%d bytes at %#x are outside the heap", size, address)
+		return 0, corrupt("%d bytes at %#x are outside the heap", size, address)
 	}
-	data := make(block, size)
-	n, err := m.source.read(data, region{address, address + size})
-	if err == nil && n < len(data) {
+	n, err := m.source.read(buffer, region{address, address + size})
+	if err == nil && n < len(buffer) {
 		err = corrupt("%d bytes at %#x are not mapped", size, address)
 	}
-	return data, err
+	return n, err
 }
 
-// ReadAt makes the memory an io.ReaderAt.
-func (m *memory) ReadAt(buffer []byte, address int64) (int, error) {
-	data, err := m.read(uint64(address), uint64(len(buffer)))
-	if err != nil {
-		return 0, err
+// read returns exactly size bytes. The caller bounds size.
+func (m *memory) read(address, size uint64) block {
+	data := make(block, size)
+	if !m.failed() {
+		_, m.err = m.ReadAt(data, int64(address))
 	}
-	return copy(buffer, data), nil
+	if m.failed() {
+		clear(data)
+	}
+	return data
 }
 
-func (m *memory) word(address uint64) (uint64, error) {
-	data, err := m.read(address, wordSize)
-	if err != nil {
-		return 0, err
-	}
-	return data.word(0), nil
-}
+func (m *memory) word(address uint64) uint64 { return m.read(address, wordSize).word(0) }
 
 // batches are shared, as a node has many processes and reads few at a time.
 var batches bufferpool.Slot[[maxBatchBytes]byte]
@@ -108,7 +114,7 @@ type request struct {
 
 // gather reads up to size bytes at each address, in batches. It gives visit the
 // address's index and as much as could be read, which is valid until visit returns.
-func (m *memory) gather(ctx context.Context, addresses []uint64, size uint64, visit func(int, block) error) error {
+func (m *memory) gather(ctx context.Context, addresses []uint64, size uint64, visit func(int, block)) {
 	queue := make([]request, len(addresses))
 	for i, address := range addresses {
 		queue[i] = request{address: address, index: i}
@@ -117,26 +123,23 @@ func (m *memory) gather(ctx context.Context, addresses []uint64, size uint64, vi
 	batch := batches.Take()
 	defer batches.Keep(batch)
 
-	for len(queue) > 0 {
+	for len(queue) > 0 && !m.failed() {
 		spans, count, err := m.plan(queue, size)
-		if err := cmp.Or(err, ctx.Err()); err != nil {
-			return err
+		m.fail(cmp.Or(err, ctx.Err()))
+		if m.failed() {
+			return
 		}
 		got, err := m.source.read(batch[:queue[count-1].to], spans...)
-		if err != nil {
-			return err
-		}
+		m.fail(err)
 		for i, r := range queue[:count] {
-			if i > 0 && r.from >= got && r.to > r.from {
-				break // It is beyond a hole, and starts the next batch.
+			// A request that is beyond a hole starts the next batch.
+			if m.failed() || i > 0 && r.from >= got && r.to > r.from {
+				break
 			}
-			if err := visit(r.index, batch[min(r.from, got):min(r.to, got)]); err != nil {
-				return err
-			}
+			visit(r.index, batch[min(r.from, got):min(r.to, got)])
 			queue = queue[1:]
 		}
 	}
-	return nil
 }
 
 // plan lays out as many of the sorted requests as fit in a batch, and joins neighbours.

@@ -20,54 +20,49 @@ type moduleSearch struct {
 
 // Module returns an entry of sys.modules, or an Absent value if it has not been imported.
 func (p *Process) Module(ctx context.Context, name string) (Value, error) {
-	return retry(ctx, p, func() (Value, error) { return p.tryModule(ctx, name) })
+	return retry(ctx, p, func() Value { return p.tryModule(ctx, name) })
 }
 
-func (p *Process) tryModule(ctx context.Context, name string) (Value, error) {
+func (p *Process) tryModule(ctx context.Context, name string) Value {
 	// Both pointers are null before the interpreter starts and after it has finished.
-	state, err := p.memory.word(p.runtime + p.layout.mainInterpreter)
-	if err != nil || state == 0 {
-		return Value{}, err
+	state := p.memory.word(p.runtime + p.layout.mainInterpreter)
+	if state == 0 {
+		return Value{}
 	}
-	dict, err := p.memory.word(state + p.layout.modules)
-	if err != nil || dict == 0 {
-		return Value{}, err
+	dict := p.memory.word(state + p.layout.modules)
+	if dict == 0 {
+		return Value{}
 	}
-	last := p.modules[name]
-	head, err := p.readDictHead(dict)
-	if err != nil || head.stamp == last.missingFrom {
-		return Value{}, err
+	last, head := p.modules[name], p.readDictHead(dict)
+	if p.memory.failed() || head.stamp == last.missingFrom {
+		return Value{}
 	}
 	if key, value := p.entryAt(head, last.slot); key == last.key && key != 0 && value != 0 {
 		return p.decodeModule(ctx, name, key, value)
 	}
 
-	modules, err := p.readDict(dict, maxModules)
-	if err != nil {
-		return Value{}, err
-	}
+	modules := p.readDict(dict, maxModules)
 	index := slices.Index(modules.keys, last.key)
 	if index < 0 {
-		index, err = p.searchModules(ctx, dict, modules, name)
-		if err != nil {
-			return Value{}, err
-		}
+		index = p.searchModules(ctx, dict, modules, name)
 	}
-	if index < 0 {
+	switch {
+	case p.memory.failed():
+		return Value{}
+	case index < 0:
 		p.modules[name] = moduleSearch{missingFrom: modules.stamp}
-		return Value{}, nil
+		return Value{}
 	}
-
-	found := moduleSearch{key: modules.keys[index], slot: p.slotOf(head, modules.keys[index])}
-	p.modules[name] = found
-	return p.decodeModule(ctx, name, found.key, modules.values[index])
+	key := modules.keys[index]
+	p.modules[name] = moduleSearch{key: key, slot: p.slotOf(head.entries, key)}
+	return p.decodeModule(ctx, name, key, modules.values[index])
 }
 
 // slotOf is zero if the key is not found, which only costs the next call a search.
-func (p *Process) slotOf(head dictHead, key uint64) uint64 {
-	e := head.entries
-	data, err := p.memory.read(e.start, min(e.count, maxModules)*e.size)
-	for slot := uint64(0); err == nil && slot < uint64(len(data))/e.size; slot++ {
+func (p *Process) slotOf(e entries, key uint64) uint64 {
+	count := min(e.count, maxModules)
+	data := p.memory.read(e.start, count*e.size)
+	for slot := range count {
 		if data.word(e.key(slot)) == key {
 			return slot
 		}
@@ -75,46 +70,33 @@ func (p *Process) slotOf(head dictHead, key uint64) uint64 {
 	return 0
 }
 
-// entryAt returns zeros for an entry that cannot be read.
+// entryAt returns zeros for a slot that the dict does not have.
 func (p *Process) entryAt(head dictHead, slot uint64) (key, value uint64) {
 	if head.values != 0 || slot >= head.entries.count {
 		return 0, 0
 	}
-	entry, err := p.memory.read(head.entries.start+head.entries.key(slot), 2*wordSize)
-	if err != nil {
-		return 0, 0
-	}
+	entry := p.memory.read(head.entries.start+head.entries.key(slot), 2*wordSize)
 	return entry.word(0), entry.word(wordSize)
 }
 
-func (p *Process) decodeModule(ctx context.Context, name string, key, value uint64) (Value, error) {
-	entry, err := p.decode(ctx, []uint64{key, value})
-	if err != nil {
-		return Value{}, err
-	}
-	if entry[0].text != name {
+func (p *Process) decodeModule(ctx context.Context, name string, key, value uint64) Value {
+	entry := p.decode(ctx, []uint64{key, value})
+	if !p.memory.failed() && entry[0].text != name {
 		delete(p.modules, name)
-		return Value{}, ErrUnstable
+		p.memory.fail(ErrUnstable)
 	}
-	return entry[1], allValid(entry)
+	p.memory.fail(allValid(entry))
+	return entry[1]
 }
 
 // searchModules returns the index of a name, or -1. Reading the names takes
 // longer than an import does, so only the pointers to them are read twice.
-func (p *Process) searchModules(ctx context.Context, dict uint64, modules table, name string) (int, error) {
-	again, err := p.readDict(dict, maxModules)
-	if err != nil {
-		return 0, err
+func (p *Process) searchModules(ctx context.Context, dict uint64, modules table, name string) int {
+	p.requireSame(p.readDict(dict, maxModules).equal(modules))
+	names := p.decode(ctx, modules.keys)
+	index := slices.IndexFunc(names, func(key Value) bool { return key.text == name })
+	if index < 0 {
+		p.memory.fail(allValid(names))
 	}
-	if !again.equal(modules) {
-		return 0, ErrUnstable
-	}
-	names, err := p.decode(ctx, modules.keys)
-	if err != nil {
-		return 0, err
-	}
-	if index := slices.IndexFunc(names, func(key Value) bool { return key.text == name }); index >= 0 {
-		return index, nil
-	}
-	return -1, allValid(names)
+	return index
 }

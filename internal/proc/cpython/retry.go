@@ -18,7 +18,7 @@ const (
 )
 
 // retry repeats an attempt until the process leaves the object alone for long enough.
-func retry[T any](ctx context.Context, p *Process, attempt func() (T, error)) (T, error) {
+func retry[T any](ctx context.Context, p *Process, attempt func() T) (T, error) {
 	var nothing T
 	malformed := 0
 	for i := range maxAttempts {
@@ -26,8 +26,8 @@ func retry[T any](ctx context.Context, p *Process, attempt func() (T, error)) (T
 			return nothing, err
 		}
 		p.beginAttempt()
-		result, err := attempt()
-		switch {
+		result := attempt()
+		switch err := p.memory.err; {
 		case err == nil:
 			return result, nil
 		case errors.Is(err, ErrUnstable):

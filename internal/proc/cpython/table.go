@@ -37,16 +37,14 @@ func (e entries) key(slot uint64) uint64 { return (slot+1)*e.size - 2*wordSize }
 
 // readEntries finds the array behind the header and the hash index of a PyDictKeysObject:
 // https://github.com/python/cpython/blob/v3.14.8/Include/internal/pycore_dict.h.
-func (p *Process) readEntries(keysObject uint64) (entries, error) {
+func (p *Process) readEntries(keysObject uint64) entries {
 	const wideHeader, header, generalKeys = 40, 32, 0
 	if p.layout.wideKeys {
-		keys, err := p.memory.read(keysObject, wideHeader)
-		if err != nil {
-			return entries{}, err
-		}
+		keys := p.memory.read(keysObject, wideHeader)
 		buckets, count := keys.word(8), keys.word(32) // dk_size, dk_nentries
 		if buckets&(buckets-1) != 0 || buckets > 1<<31 || count > buckets {
-			return entries{}, corrupt("no dict keys at %#x", keysObject)
+			p.memory.fail(corrupt("no dict keys at %#x", keysObject))
+			return entries{}
 		}
 		indexBytes := buckets
 		if buckets > 0xffff {
@@ -54,22 +52,20 @@ func (p *Process) readEntries(keysObject uint64) (entries, error) {
 		} else if buckets > 0xff {
 			indexBytes *= 2
 		}
-		return entries{keysObject + wideHeader + indexBytes, count, 3 * wordSize}, nil
+		return entries{keysObject + wideHeader + indexBytes, count, 3 * wordSize}
 	}
 
-	keys, err := p.memory.read(keysObject, header)
-	if err != nil {
-		return entries{}, err
-	}
-	logBuckets, logIndexBytes, kind, count := keys[8], keys[9], keys[10], keys.word(24)
+	keys := p.memory.read(keysObject, header)
+	logBuckets, logIndexBytes, kind, count := keys[8], keys[9], keys[10], keys.word(24) // dk_log2_size, dk_log2_index_bytes, dk_kind, dk_nentries
 	if logBuckets > 31 || logIndexBytes-logBuckets > 3 || kind > 2 || count > 1<<logBuckets {
-		return entries{}, corrupt("no dict keys at %#x", keysObject)
+		p.memory.fail(corrupt("no dict keys at %#x", keysObject))
+		return entries{}
 	}
 	found := entries{keysObject + header + 1<<logIndexBytes, count, 2 * wordSize}
 	if kind == generalKeys {
 		found.size += wordSize
 	}
-	return found, nil
+	return found
 }
 
 // dictHead is what says where a dict's entries are.
@@ -80,32 +76,23 @@ type dictHead struct {
 	values uint64
 }
 
-func (p *Process) readDictHead(address uint64) (dictHead, error) {
-	dict, err := p.header(address, Dict, dictSize)
-	if err != nil {
-		return dictHead{}, err
-	}
-	found, err := p.readEntries(dict.word(dictKeys))
+func (p *Process) readDictHead(address uint64) dictHead {
+	dict := p.header(address, Dict, dictSize)
+	found := p.readEntries(dict.word(dictKeys))
 	return dictHead{
 		stamp{dict.word(dictUsed), dict.word(dictTag), dict.word(dictKeys), found.count},
 		found, dict.word(dictValues),
-	}, err
+	}
 }
 
 // readDict reads the pointers of a dict's first live entries, up to limit.
-func (p *Process) readDict(address uint64, limit int) (table, error) {
-	head, err := p.readDictHead(address)
-	if err != nil {
-		return table{}, err
-	}
+func (p *Process) readDict(address uint64, limit int) table {
+	head := p.readDictHead(address)
 	var t table
 	if head.values != 0 {
-		t, err = p.readSplit(head.entries, head.values)
+		t = p.readSplit(head.entries, head.values)
 	} else {
-		t, err = p.readCombined(head.entries, limit)
-	}
-	if err != nil {
-		return table{}, err
+		t = p.readCombined(head.entries, limit)
 	}
 	t.stamp = head.stamp
 	count := min(len(t.keys), limit)
@@ -113,54 +100,44 @@ func (p *Process) readDict(address uint64, limit int) (table, error) {
 	// A writer that is held up inside an insertion, a deletion or a resize shows
 	// the same to both passes, but its count is off.
 	if uint64(count) != min(t.used, uint64(limit)) || t.used > t.slots {
-		return table{}, ErrUnstable
+		p.memory.fail(ErrUnstable)
 	}
-	return t, nil
+	return t
 }
 
-func (p *Process) readCombined(e entries, limit int) (table, error) {
+func (p *Process) readCombined(e entries, limit int) table {
 	room := min(e.count, uint64(limit))
 	t := table{keys: make([]uint64, 0, room), values: make([]uint64, 0, room)}
-	for first := uint64(0); first < e.count && len(t.keys) < limit; first += slotsPerRead {
+	for first := uint64(0); first < e.count && len(t.keys) < limit && !p.memory.failed(); first += slotsPerRead {
 		if first >= maxSlots {
-			return table{}, corrupt("a dict has over %d deleted entries", maxSlots-len(t.keys))
+			p.memory.fail(corrupt("a dict has over %d deleted entries", maxSlots-len(t.keys)))
+			return table{}
 		}
-		data, err := p.memory.read(e.start+first*e.size, min(slotsPerRead, e.count-first)*e.size)
-		if err != nil {
-			return table{}, err
-		}
+		data := p.memory.read(e.start+first*e.size, min(slotsPerRead, e.count-first)*e.size)
 		for slot := range uint64(len(data)) / e.size {
 			t.add(data.word(e.key(slot)), data.word(e.key(slot)+wordSize))
 		}
 	}
-	return t, nil
+	return t
 }
 
 // readSplit pairs a class's keys with an instance's values, in the class's order.
-func (p *Process) readSplit(e entries, values uint64) (table, error) {
+func (p *Process) readSplit(e entries, values uint64) table {
 	if e.count > maxSharedKeys {
-		return table{}, corrupt("a class has %d shared keys", e.count)
+		p.memory.fail(corrupt("a class has %d shared keys", e.count))
+		return table{}
 	}
-	keys, err := p.memory.read(e.start, e.count*e.size)
-	if err != nil {
-		return table{}, err
-	}
+	keys := p.memory.read(e.start, e.count*e.size)
 	if p.layout.instances == inlineValues {
-		capacity, err := p.memory.read(values, 1)
-		if err != nil {
-			return table{}, err
-		}
-		e.count = min(e.count, uint64(capacity[0]))
+		capacity := p.memory.read(values, 1)[0]
+		e.count = min(e.count, uint64(capacity))
 	}
-	pointers, err := p.memory.read(values+p.layout.valuesStart, e.count*wordSize)
-	if err != nil {
-		return table{}, err
-	}
+	pointers := p.memory.read(values+p.layout.valuesStart, e.count*wordSize)
 	var t table
 	for i := range e.count {
 		t.add(keys.word(e.key(i)), pointers.word(i*wordSize))
 	}
-	return t, nil
+	return t
 }
 
 func (t *table) add(key, value uint64) {

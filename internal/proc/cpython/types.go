@@ -6,81 +6,69 @@ type typeInfo struct {
 	dictOffset       int64
 }
 
-func (p *Process) kindOf(typeAddress uint64) (Kind, error) {
+func (p *Process) kindOf(typeAddress uint64) Kind {
 	switch typeAddress {
 	case p.strType:
-		return Str, nil
+		return Str
 	case p.floatType:
-		return Float, nil
+		return Float
 	case p.intType:
-		return Int, nil
+		return Int
 	case p.boolType:
-		return Bool, nil
+		return Bool
 	case p.setType:
-		return Set, nil
+		return Set
 	}
-	info, err := p.typeAt(typeAddress)
-	switch {
-	case err != nil:
-		return Invalid, err
+	switch info := p.typeAt(typeAddress); {
 	case info.flags&flagStr != 0:
-		return Str, nil
+		return Str
 	case info.flags&flagBytes != 0:
-		return Bytes, nil
+		return Bytes
 	case info.flags&flagInt != 0:
-		return Int, nil
+		return Int
 	case info.flags&flagList != 0:
-		return List, nil
+		return List
 	case info.flags&flagDict != 0:
-		return Dict, nil
+		return Dict
 	}
-	return Other, nil
+	return Other
 }
 
-func (p *Process) typeAt(address uint64) (typeInfo, error) {
+func (p *Process) typeAt(address uint64) typeInfo {
 	if info, ok := p.types[address]; ok {
-		return info, nil
+		return info
 	}
-	object, err := p.memory.read(address, typeDictOffset+wordSize)
-	if err != nil {
-		return typeInfo{}, err
+	object := p.memory.read(address, typeDictOffset+wordSize)
+	p.checkMetaclass(object.word(objectType))
+	if p.memory.failed() {
+		return typeInfo{}
 	}
-	if err := p.checkMetaclass(object.word(objectType)); err != nil {
-		return typeInfo{}, err
-	}
-	info := typeInfo{object.word(typeFlags), object.word(typeBasicSize), int64(object.word(typeDictOffset))}
-	p.types[address] = info
-	return info, nil
+	p.types[address] = typeInfo{object.word(typeFlags), object.word(typeBasicSize), int64(object.word(typeDictOffset))}
+	return p.types[address]
 }
 
 // checkMetaclass tells a type from other bytes: the types of its type end at type itself.
-func (p *Process) checkMetaclass(address uint64) error {
-	const maxMetaclasses = 4
+func (p *Process) checkMetaclass(address uint64) {
+	const maxMetaclasses = 4 // ABCMeta and its like are one step from type
 	for range maxMetaclasses {
 		if address == p.typeType {
-			return nil
+			return
 		}
-		metaclass, err := p.memory.read(address, typeFlags+wordSize)
-		if err != nil {
-			return err
-		}
+		metaclass := p.memory.read(address, typeFlags+wordSize)
 		if metaclass.word(typeFlags)&flagType == 0 {
 			break
 		}
 		address = metaclass.word(objectType)
 	}
-	return corrupt("no metaclass at %#x", address)
+	p.memory.fail(corrupt("no metaclass at %#x", address))
 }
 
 // header returns the first bytes of an object, which must still be of the given kind.
-func (p *Process) header(address uint64, want Kind, size uint64) (block, error) {
-	object, err := p.memory.read(address, size)
-	if err != nil {
-		return nil, err
+func (p *Process) header(address uint64, want Kind, size uint64) block {
+	object := p.memory.read(address, size)
+	if p.kindOf(object.word(objectType)) != want || object.word(0) == 0 {
+		p.memory.fail(corrupt("the object at %#x is not of the expected type", address))
+		clear(object)
 	}
-	kind, err := p.kindOf(object.word(objectType))
-	if err == nil && (kind != want || object.word(0) == 0) {
-		err = corrupt("the object at %#x is not of the expected type", address)
-	}
-	return object, err
+	return object
 }
