@@ -9,34 +9,34 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// ledger keeps one GPU's counters, each fed by one source at a time. The sources
-// count from different origins, so a change of source adds nothing.
-type ledger struct {
-	totals    gpulib.Totals[string, string]
-	xidTotals map[int]uint64
+// counters are one GPU's, each fed by one source at a time. The sources count from different
+// origins, so only what rises within one source is added, and a change of source adds nothing.
+type counters struct {
+	totals gpulib.Totals[string, string]
+	xids   map[int]uint64
 	// xidsSeen are each source's counts at its last reading.
 	xidsSeen map[string]map[int]uint64
 }
 
-func newLedger() *ledger {
-	return &ledger{totals: gpulib.Totals[string, string]{}, xidTotals: map[int]uint64{}, xidsSeen: map[string]map[int]uint64{}}
+func newCounters() *counters {
+	return &counters{totals: gpulib.Totals[string, string]{}, xids: map[int]uint64{}, xidsSeen: map[string]map[int]uint64{}}
 }
 
 // count feeds a counter from the first view that has it.
-func (l *ledger) count(name string, v views, pick func(model.GPU) *uint64) *uint64 {
+func (c *counters) count(name string, v views, pick func(model.GPU) *uint64) *uint64 {
 	for _, gpu := range v {
 		if n := pick(gpu); n != nil {
-			return l.totals.Add(name, map[string]uint64{gpu.Source: *n})
+			return c.totals.Add(name, map[string]uint64{gpu.Source: *n})
 		}
 	}
 	return nil
 }
 
 // traffic gives a rate only where there is no counter.
-func (l *ledger) traffic(name string, v views, pick func(model.GPU) model.Traffic) model.Traffic {
+func (c *counters) traffic(name string, v views, pick func(model.GPU) model.Traffic) model.Traffic {
 	t := model.Traffic{
-		TransmitBytes: l.count(name+" transmit", v, func(gpu model.GPU) *uint64 { return pick(gpu).TransmitBytes }),
-		ReceiveBytes:  l.count(name+" receive", v, func(gpu model.GPU) *uint64 { return pick(gpu).ReceiveBytes }),
+		TransmitBytes: c.count(name+" transmit", v, func(gpu model.GPU) *uint64 { return pick(gpu).TransmitBytes }),
+		ReceiveBytes:  c.count(name+" receive", v, func(gpu model.GPU) *uint64 { return pick(gpu).ReceiveBytes }),
 	}
 	// DCGM's rates cover the whole interval, and NVML's 20 ms of it.
 	for _, gpu := range slices.Backward(v) {
@@ -51,37 +51,33 @@ func (l *ledger) traffic(name string, v views, pick func(model.GPU) model.Traffi
 	return t
 }
 
-func (l *ledger) errors(v views) map[model.NVLinkError]uint64 {
-	counts := map[model.NVLinkError]uint64{}
+func (c *counters) errors(v views) (counts map[model.NVLinkError]uint64) {
 	for _, gpu := range v {
 		for kind, n := range gpu.NVLinkErrors {
 			if _, counted := counts[kind]; !counted {
-				counts[kind] = *l.totals.Add(string(kind), map[string]uint64{gpu.Source: n})
+				counts = gpulib.WithError(counts, kind, c.totals.Add(string(kind), map[string]uint64{gpu.Source: n}))
 			}
 		}
-	}
-	if len(counts) == 0 {
-		return nil
 	}
 	return counts
 }
 
-// xids counts what the first source that listens has newly heard. All hear the same errors.
-func (l *ledger) xids(v views) map[int]uint64 {
+// countXIDs counts what the first source that listens has newly heard. All hear the same errors.
+func (c *counters) countXIDs(v views) map[int]uint64 {
 	heard := false
 	for _, gpu := range v {
 		if gpu.XIDs == nil {
 			continue
 		}
 		for code, n := range gpu.XIDs {
-			if before := l.xidsSeen[gpu.Source][code]; !heard && n > before {
-				l.xidTotals[code] += n - before
+			if before := c.xidsSeen[gpu.Source][code]; !heard && n > before {
+				c.xids[code] += n - before
 			}
 		}
-		heard, l.xidsSeen[gpu.Source] = true, gpu.XIDs
+		heard, c.xidsSeen[gpu.Source] = true, gpu.XIDs
 	}
 	if !heard {
 		return nil
 	}
-	return maps.Clone(l.xidTotals)
+	return maps.Clone(c.xids)
 }

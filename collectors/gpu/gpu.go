@@ -3,7 +3,6 @@
 package gpu
 
 import (
-	"cmp"
 	"context"
 	"net/url"
 	"os"
@@ -21,17 +20,17 @@ import (
 type Options struct {
 	NVML, DCGM, Exporter bool
 	// ExporterURL is nil to read the one that a Query names.
-	ExporterURL *url.URL
-	// NVMLLibrary and DCGMAddress have the usual values when empty.
+	ExporterURL                 *url.URL
 	NVMLLibrary, DCGMAddress    string
 	DCGMEmbedded, DCGMProfiling bool
-	// Interval is the time between readings: 5 s when zero.
+	// Interval is the time between readings.
 	Interval time.Duration
 	// ProcPath shows whether the node has a driver. No library is looked for there.
 	ProcPath string
 }
 
-type source interface {
+// library reads the GPUs through one of NVIDIA's libraries.
+type library interface {
 	Read(context.Context) ([]model.GPU, *model.Failure)
 	Close()
 }
@@ -39,32 +38,34 @@ type source interface {
 // Reader reads the GPUs. A process has one at a time, and it is not safe for concurrent use.
 type Reader struct {
 	options    Options
-	nvml, dcgm source
+	nvml, dcgm library
 	exporter   *dcgmexporter.Reader
-	// ledgers are by UUID. They outlast a GPU's absence, and a node has few.
-	ledgers map[string]*ledger
+	// counters are by UUID. They outlast a GPU's absence, and a node has few.
+	counters map[string]*counters
 }
 
 // New returns a Reader that has loaded nothing yet.
-func New(options Options) *Reader {
-	r := &Reader{options: options, nvml: disabled{}, dcgm: disabled{}, exporter: dcgmexporter.NewReader(), ledgers: map[string]*ledger{}}
-	interval := cmp.Or(options.Interval, 5*time.Second)
-	if options.NVML {
-		r.nvml = nvml.NewReader(nvml.Options{Library: options.NVMLLibrary, Interval: interval})
+func New(o Options) *Reader {
+	return &Reader{
+		options:  o,
+		nvml:     nvml.NewReader(o.NVMLLibrary, o.Interval),
+		dcgm:     dcgm.NewReader(dcgm.Options{Address: o.DCGMAddress, Embedded: o.DCGMEmbedded, Profiling: o.DCGMProfiling, Interval: o.Interval}),
+		exporter: dcgmexporter.NewReader(),
+		counters: map[string]*counters{},
 	}
-	if options.DCGM {
-		r.dcgm = dcgm.NewReader(dcgm.Options{
-			Address: options.DCGMAddress, Embedded: options.DCGMEmbedded, Profiling: options.DCGMProfiling, Interval: interval,
-		})
-	}
-	return r
 }
+
+var (
+	errDisabled   = model.Failf(model.ReasonDisabled, "its collector is turned off")
+	errIdle       = model.Failf(model.ReasonNoProcess, "no engine runs on this node, so its GPUs are not held open")
+	errNoExporter = model.Failf(model.ReasonNoDriver, "no dcgm-exporter pod is in sight on this node")
+)
 
 // Query is what a reading needs to know of the node.
 type Query struct {
 	// Idle is set while no engine runs there.
 	Idle bool
-	// Exporter is the page of its dcgm-exporter pod, if one is in sight.
+	// Exporter is the URL of its dcgm-exporter pod, if one is in sight.
 	Exporter *url.URL
 	// GPUsGiven is set if an engine's pod has NVIDIA GPUs.
 	GPUsGiven bool
@@ -76,11 +77,12 @@ func (r *Reader) Read(ctx context.Context, query Query) (gpus []model.GPU, sourc
 	var fromNVML, fromDCGM, fromExporter []model.GPU
 	var nvmlFailure, dcgmFailure, exporterFailure *model.Failure
 	var others sync.WaitGroup
+	// Only an embedded host engine holds the devices open in this process.
 	others.Go(func() {
-		fromDCGM, dcgmFailure = readUnless(ctx, query.Idle && r.options.DCGM && r.options.DCGMEmbedded, r.dcgm)
+		fromDCGM, dcgmFailure = read(ctx, r.dcgm, r.options.DCGM, query.Idle && r.options.DCGMEmbedded)
 	})
 	others.Go(func() { fromExporter, exporterFailure = r.readExporter(ctx, query) })
-	fromNVML, nvmlFailure = readUnless(ctx, query.Idle && r.options.NVML, r.nvml)
+	fromNVML, nvmlFailure = read(ctx, r.nvml, r.options.NVML, query.Idle)
 	others.Wait()
 
 	// With nothing else to read them, GPUs that kvscope cannot reach are a mistake.
@@ -96,25 +98,27 @@ func (r *Reader) Read(ctx context.Context, query Query) (gpus []model.GPU, sourc
 		map[string]*model.Failure{model.SourceNVML: nvmlFailure, model.SourceDCGM: dcgmFailure, model.SourceDCGMExporter: exporterFailure}
 }
 
-// readUnless lets go of a source that holds the devices open, so that the driver can be unloaded as soon as its engines have left.
-func readUnless(ctx context.Context, idle bool, from source) ([]model.GPU, *model.Failure) {
-	if idle {
+// read lets go of an idle library: the driver cannot be unloaded while a process holds its devices open.
+func read(ctx context.Context, from library, on, idle bool) ([]model.GPU, *model.Failure) {
+	switch {
+	case !on:
+		return nil, errDisabled
+	case idle:
 		from.Close()
-		return nil, model.Failf(model.ReasonNoProcess, "no engine runs on this node, so its GPUs are not held open")
+		return nil, errIdle
+	default:
+		return from.Read(ctx)
 	}
-	return from.Read(ctx)
 }
-
-var errNoExporter = model.Failf(model.ReasonNoDriver, "no dcgm-exporter pod is in sight on this node")
 
 func (r *Reader) readExporter(ctx context.Context, query Query) ([]model.GPU, *model.Failure) {
 	switch {
 	case !r.options.Exporter:
 		return nil, errDisabled
 	case r.options.ExporterURL != nil:
-		return r.exporter.Read(ctx, dcgmexporter.Page{URL: r.options.ExporterURL})
+		return r.exporter.Read(ctx, dcgmexporter.Target{URL: r.options.ExporterURL})
 	case query.Exporter != nil:
-		return r.exporter.Read(ctx, dcgmexporter.Page{URL: query.Exporter, InPod: true})
+		return r.exporter.Read(ctx, dcgmexporter.Target{URL: query.Exporter, InPod: true})
 	default:
 		return nil, errNoExporter
 	}
@@ -128,16 +132,6 @@ func (r *Reader) Close() {
 }
 
 func (r *Reader) nodeHasDriver() bool {
-	_, err := os.Stat(filepath.Join(cmp.Or(r.options.ProcPath, "/proc"), "driver", "nvidia", "version"))
+	_, err := os.Stat(filepath.Join(r.options.ProcPath, "driver", "nvidia", "version"))
 	return err == nil
 }
-
-var errDisabled = model.Failf(model.ReasonDisabled, "its collector is switched off")
-
-type disabled struct{}
-
-func (disabled) Read(context.Context) ([]model.GPU, *model.Failure) {
-	return nil, errDisabled
-}
-
-func (disabled) Close() {}

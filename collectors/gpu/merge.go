@@ -18,22 +18,22 @@ func (r *Reader) merge(bySource ...[]model.GPU) []model.GPU {
 	}
 	var gpus []model.GPU
 	for _, uuid := range slices.Sorted(maps.Keys(byUUID)) {
-		if r.ledgers[uuid] == nil {
-			r.ledgers[uuid] = newLedger()
+		if r.counters[uuid] == nil {
+			r.counters[uuid] = newCounters()
 		}
-		gpus = append(gpus, byUUID[uuid].merge(r.ledgers[uuid]))
+		gpus = append(gpus, byUUID[uuid].merge(r.counters[uuid]))
 	}
 	excuseMIG(gpus)
 	return gpus
 }
 
-func (all views) merge(l *ledger) model.GPU {
+func (all views) merge(c *counters) model.GPU {
 	v := slices.DeleteFunc(slices.Clone(all), func(gpu model.GPU) bool { return gpu.Failure != nil })
 	// DCGM serves its cache for a while after a GPU has gone, so NVML's word on that stands.
 	if len(v) == 0 || all[0].Failure != nil && all[0].Failure.Reason == model.ReasonUnreachable {
 		v = all[:1]
 	}
-	// dcgm-exporter's values are late, and must not pass for those of a source that is not.
+	// dcgm-exporter's values are up to its refresh old, so they fill no gap in those of a source that is current.
 	if last := len(v) - 1; last > 0 && v[last].Source == model.SourceDCGMExporter {
 		v = v[:last]
 	}
@@ -49,15 +49,15 @@ func (all views) merge(l *ledger) model.GPU {
 			gpu.Links = other.Links
 		}
 	}
-	gpu.NVLink = l.traffic("nvlink", v, func(gpu model.GPU) model.Traffic { return gpu.NVLink })
-	gpu.PCIe = l.traffic("pcie", v, func(gpu model.GPU) model.Traffic { return gpu.PCIe })
-	gpu.PCIeReplays = l.count("pcie replays", v, func(gpu model.GPU) *uint64 { return gpu.PCIeReplays })
-	gpu.NVLinkErrors, gpu.XIDs = l.errors(v), l.xids(all)
+	gpu.NVLink = c.traffic("nvlink", v, func(gpu model.GPU) model.Traffic { return gpu.NVLink })
+	gpu.PCIe = c.traffic("pcie", v, func(gpu model.GPU) model.Traffic { return gpu.PCIe })
+	gpu.PCIeReplays = c.count("pcie replays", v, func(gpu model.GPU) *uint64 { return gpu.PCIeReplays })
+	gpu.NVLinkErrors, gpu.XIDs = c.errors(v), c.countXIDs(all)
 	return gpu
 }
 
-// excuseMIG does as DCGM does: the driver calls the links of a GPU with MIG down,
-// and so those that lead to one, which cannot be told from the rest.
+// excuseMIG counts links that are down as disabled, on a node with MIG. The driver calls the links of a GPU
+// with MIG down, and also the other GPUs' links that lead to it, which cannot be told from the rest.
 func excuseMIG(gpus []model.GPU) {
 	if !slices.ContainsFunc(gpus, func(gpu model.GPU) bool { return gpu.MIG }) {
 		return

@@ -87,7 +87,7 @@ func TestAnXIDThatBothHearCountsOnce(t *testing.T) {
 	}
 }
 
-type noDriver struct{ disabled }
+type noDriver struct{ library }
 
 func (noDriver) Read(context.Context) ([]model.GPU, *model.Failure) {
 	return nil, &model.Failure{Reason: model.ReasonNoDriver}
@@ -95,7 +95,7 @@ func (noDriver) Read(context.Context) ([]model.GPU, *model.Failure) {
 
 func TestADriverOutOfReachIsNotAnAbsentOne(t *testing.T) {
 	proc := t.TempDir()
-	r := New(Options{ProcPath: proc})
+	r := New(Options{NVML: true, ProcPath: proc})
 	r.nvml = noDriver{}
 	for _, want := range []model.Reason{model.ReasonNoDriver, model.ReasonHidden} {
 		_, sources := r.Read(t.Context(), Query{})

@@ -1,5 +1,5 @@
 // Package dcgm reads the GPUs' links, errors and processes from a DCGM host
-// engine. It serves only the kvscope binary.
+// engine.
 package dcgm
 
 import "time"

@@ -8,12 +8,10 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// computePIDs is DCGM_FI_DEV_COMPUTE_PIDS, which only DCGM's internal header names.
+// computePIDs is DCGM_FI_DEV_COMPUTE_PIDS, which only DCGM's internal header names:
+// https://github.com/NVIDIA/DCGM/blob/72fa3feaa67d716a75323a8f47c34ff3ee73f824/dcgmlib/dcgm_fields_internal.hpp#L71
 // The public way to list processes switches the GPUs' accounting mode on.
 const computePIDs dcgm.Short = 221
-
-// throughputUnit is that of the THROUGHPUT fields: DCGM divides KiB a second by 1000.
-const throughputUnit = 1024 * 1000
 
 var (
 	identityFields = []dcgm.Short{dcgm.DCGM_FI_DEV_GPU_UUID, dcgm.DCGM_FI_DEV_GPU_NAME, dcgm.DCGM_FI_DEV_PCI_BUS_ID}

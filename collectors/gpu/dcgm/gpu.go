@@ -36,12 +36,12 @@ func (s *session) readGPU(d *device) model.GPU {
 	gpu.NVLink = model.Traffic{
 		TransmitBytes: latest.counter(dcgm.DCGM_FI_DEV_NVLINK_TX_BYTES_TOTAL),
 		ReceiveBytes:  latest.counter(dcgm.DCGM_FI_DEV_NVLINK_RX_BYTES_TOTAL),
-		TransmitRate: cmp.Or(latest.rate(dcgm.DCGM_FI_DEV_NVLINK_TX_THROUGHPUT_TOTAL, throughputUnit, second),
+		TransmitRate: cmp.Or(latest.rate(dcgm.DCGM_FI_DEV_NVLINK_TX_THROUGHPUT_TOTAL, gpulib.ThroughputUnit, second),
 			latest.rate(dcgm.DCGM_FI_PROF_NVLINK_TX_BYTES, 1, second)),
-		ReceiveRate: cmp.Or(latest.rate(dcgm.DCGM_FI_DEV_NVLINK_RX_THROUGHPUT_TOTAL, throughputUnit, second),
+		ReceiveRate: cmp.Or(latest.rate(dcgm.DCGM_FI_DEV_NVLINK_RX_THROUGHPUT_TOTAL, gpulib.ThroughputUnit, second),
 			latest.rate(dcgm.DCGM_FI_PROF_NVLINK_RX_BYTES, 1, second)),
 	}
-	gpu.NVLinkErrors = d.countErrors(latest)
+	gpu.NVLinkErrors = d.errors.Add(errorFields, latest.counter)
 	gpu.PCIe = model.Traffic{
 		TransmitBytes: latest.counter(dcgm.DCGM_FI_PROF_PCIE_TX_BYTES_TOTAL),
 		ReceiveBytes:  latest.counter(dcgm.DCGM_FI_PROF_PCIE_RX_BYTES_TOTAL),
@@ -52,24 +52,4 @@ func (s *session) readGPU(d *device) model.GPU {
 	gpu.PCIeLink = model.PCIeLink{Generation: latest.intOrZero(dcgm.DCGM_FI_DEV_PCIE_LINK_GEN), Width: latest.intOrZero(dcgm.DCGM_FI_DEV_PCIE_LINK_WIDTH)}
 	gpu.PCIeMax = model.PCIeLink{Generation: latest.intOrZero(dcgm.DCGM_FI_DEV_PCIE_MAX_LINK_GEN), Width: latest.intOrZero(dcgm.DCGM_FI_DEV_PCIE_MAX_LINK_WIDTH)}
 	return gpu
-}
-
-// countErrors keeps totals, so that a field that is blank for a while does not look like new errors.
-func (d *device) countErrors(latest samples) map[model.NVLinkError]uint64 {
-	counts := map[model.NVLinkError]uint64{}
-	for kind, fields := range errorFields {
-		parts := map[dcgm.Short]uint64{}
-		for _, field := range fields {
-			if n, ok := latest.numbers[field]; ok {
-				parts[field] = n
-			}
-		}
-		if total := d.errors.Add(kind, parts); total != nil {
-			counts[kind] = *total
-		}
-	}
-	if len(counts) == 0 {
-		return nil
-	}
-	return counts
 }

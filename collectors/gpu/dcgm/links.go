@@ -32,7 +32,8 @@ func askLinks() (linkTable, error) {
 	return table, err
 }
 
-// linkEntity packs a dcgm_link_t: 8 bits of type, 16 of index and 8 of GPU.
+// linkEntity packs a dcgm_link_t: 8 bits of type, 16 of index and 8 of GPU:
+// https://github.com/NVIDIA/DCGM/blob/72fa3feaa67d716a75323a8f47c34ff3ee73f824/dcgmlib/dcgm_structs.h#L554
 func linkEntity(gpu uint, index int) dcgm.GroupEntityPair {
 	return dcgm.GroupEntityPair{EntityGroupId: dcgm.FE_LINK, EntityId: uint(dcgm.FE_GPU) | uint(index)<<8 | gpu<<24}
 }
@@ -55,7 +56,8 @@ func (s *session) watchLinks() {
 			links = append(links, model.NVLink{Index: index})
 		}
 		for _, link := range links {
-			if entity := linkEntity(d.id, link.Index); dcgm.AddEntityToGroup(group, entity.EntityGroupId, entity.EntityId) == nil {
+			entity := linkEntity(d.id, link.Index)
+			if err := dcgm.AddEntityToGroup(group, entity.EntityGroupId, entity.EntityId); err == nil {
 				d.links = append(d.links, entity)
 			}
 		}

@@ -27,7 +27,7 @@ var requiredSymbols = []string{
 type Reader struct {
 	options Options
 	loader  gpulib.Loader
-	library *gpulib.Library
+	library gpulib.Library
 	session *session
 	// xids outlive a session, by UUID.
 	xids map[string]*xidLog
@@ -79,10 +79,8 @@ func (r *Reader) Close() {
 }
 
 func (r *Reader) connect() (failure *model.Failure) {
-	if r.library == nil {
-		if r.library, failure = gpulib.Open(libraryName, requiredSymbols...); failure != nil {
-			return failure
-		}
+	if failure := r.library.Open(libraryName, requiredSymbols...); failure != nil {
+		return failure
 	}
 	if r.options.Embedded {
 		if _, err := dcgm.Init(dcgm.Embedded); err != nil {
@@ -91,7 +89,8 @@ func (r *Reader) connect() (failure *model.Failure) {
 	} else if _, err := dcgm.Init(dcgm.Standalone, connectArguments(r.options.Address)...); err != nil {
 		return model.Failf(model.ReasonUnreachable, "DCGM at %s: %v", r.options.Address, err)
 	}
-	if r.session, failure = newSession(r.options, r.xids); failure != nil {
+	r.session, failure = newSession(r.options, r.xids)
+	if failure != nil {
 		disconnect()
 	}
 	return failure

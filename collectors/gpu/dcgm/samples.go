@@ -44,8 +44,9 @@ func number(value *dcgm.FieldValue_v2) (uint64, bool) {
 
 // fresh is needed because a sample that could not be renewed stays the latest, with a good status.
 func (s *session) fresh(value *dcgm.FieldValue_v2) bool {
-	const slack = 5 * time.Second
-	return time.Since(time.UnixMicro(value.TS)) < 3*s.interval+slack
+	// A busy host engine may miss an update or two, and a short interval must not make that look like a stop.
+	const missedUpdates, slack = 3, 5 * time.Second
+	return time.Since(time.UnixMicro(value.TS)) < missedUpdates*s.interval+slack
 }
 
 func (s samples) counter(field dcgm.Short) *uint64 {

@@ -32,7 +32,7 @@ type device struct {
 	group  dcgm.GroupHandle
 	links  []dcgm.GroupEntityPair
 	last   model.GPU
-	errors gpulib.Totals[model.NVLinkError, dcgm.Short]
+	errors gpulib.ErrorTotals[dcgm.Short]
 }
 
 type reading struct {
@@ -69,7 +69,7 @@ func (s *session) watch(ids []uint, profiling bool) error {
 		if err != nil {
 			return err
 		}
-		s.devices = append(s.devices, &device{id: id, group: own, errors: gpulib.Totals[model.NVLinkError, dcgm.Short]{}})
+		s.devices = append(s.devices, &device{id: id, group: own})
 	}
 	s.fields = known(slices.Concat(identityFields, deviceFields, slices.Concat(slices.Collect(maps.Values(errorFields))...)))
 	// Before 4.5.3 these bytes are link 0's alone. The nearest sign of a later host engine is a field of 4.6.

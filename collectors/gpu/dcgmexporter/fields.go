@@ -3,15 +3,13 @@ package dcgmexporter
 import (
 	"cmp"
 
+	"github.com/kvscope/kvscope/collectors/gpu/gpulib"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
 // field is one of DCGM's, by its names without DCGM_FI_: that since DCGM 4.6, and any before.
 // The site's list of fields chooses both the name and the type, and types rates as counters, so only the name is trusted.
 type field []string
-
-// throughputUnit is that of the THROUGHPUT fields: DCGM divides KiB a second by 1000.
-const throughputUnit = 1024 * 1000
 
 var (
 	nvlinkCombined = field{"DEV_NVLINK_THROUGHPUT_TOTAL", "DEV_NVLINK_BANDWIDTH_TOTAL"}
@@ -21,7 +19,7 @@ var (
 	lastXID        = field{"DEV_XID_ERROR", "DEV_XID_ERRORS"}
 )
 
-// errorFields are summed by kind. None is on the page by default.
+// errorFields are summed by kind. None is exported by default.
 var errorFields = map[model.NVLinkError][]field{
 	model.NVLinkCRC: {
 		{"DEV_NVLINK_CRC_FLIT_ERROR_TOTAL", "DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL"},
@@ -37,7 +35,7 @@ var errorFields = map[model.NVLinkError][]field{
 	model.NVLinkSymbol:         {{"DEV_NVLINK_RX_SYMBOL_ERROR_TOTAL", "DEV_NVLINK_COUNT_RX_SYMBOL_ERRORS"}},
 }
 
-// gpu returns what one page shows by itself.
+// gpu returns what one scrape shows by itself.
 func (d *device) gpu() model.GPU {
 	gpu := d.GPU
 	// The PROF fields are rates in bytes a second, whatever their names suggest.
@@ -66,7 +64,7 @@ func (d *device) value(names field) *float64 {
 
 func (d *device) throughput(names field) *float64 {
 	if value := d.value(names); value != nil {
-		return new(*value * throughputUnit)
+		return new(*value * gpulib.ThroughputUnit)
 	}
 	return nil
 }

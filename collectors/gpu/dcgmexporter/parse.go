@@ -19,8 +19,8 @@ import (
 
 const (
 	prefix = "DCGM_FI_"
-	// These are far above what a node holds.
-	maxGPUs, maxContainers = 64, 256
+	// maxContainers is far above how many share a GPU.
+	maxContainers = 256
 )
 
 // device is one GPU's samples, by their names without the prefix.
@@ -29,12 +29,12 @@ type device struct {
 	values map[string]float64
 }
 
-// parse returns the page's GPUs, sorted by UUID. MIG instances and shared GPUs repeat their GPU's values.
-func parse(page []byte) ([]*device, error) {
+// parse returns a scrape's GPUs, sorted by UUID. MIG instances and shared GPUs repeat their GPU's values.
+func parse(text []byte) ([]*device, error) {
 	// Without the comments no type is declared, so none can be wrong or given twice.
 	var samples bytes.Buffer
-	for line := range bytes.Lines(page) {
-		if line = bytes.TrimSpace(line); bytes.HasPrefix(line, []byte(prefix)) {
+	for line := range bytes.Lines(text) {
+		if line := bytes.TrimSpace(line); bytes.HasPrefix(line, []byte(prefix)) {
 			samples.Write(line)
 			samples.WriteByte('\n')
 		}
@@ -59,9 +59,9 @@ func parse(page []byte) ([]*device, error) {
 		}
 	}
 	if len(devices) == 0 {
-		return nil, errors.New("its page has no " + prefix + " series of a GPU")
-	} else if len(devices) > maxGPUs {
-		return nil, fmt.Errorf("its page has %d GPUs, which no node holds", len(devices))
+		return nil, errors.New("it exports no " + prefix + " series of a GPU")
+	} else if len(devices) > gpulib.MaxGPUs {
+		return nil, fmt.Errorf("it exports %d GPUs, which no node holds", len(devices))
 	}
 	return slices.SortedFunc(maps.Values(devices), func(a, b *device) int { return cmp.Compare(a.UUID, b.UUID) }), nil
 }
@@ -80,7 +80,8 @@ func (d *device) add(name string, sample *dto.Metric) {
 	}
 }
 
-// isMeasured is false for DCGM's blanks, which old releases print: four values from 0x7ffffff0, from 2^47 and from 0x7ffffffffffffff0.
+// isMeasured is false for DCGM's blanks, which old releases print: four values from 0x7ffffff0, from 2^47 and from 0x7ffffffffffffff0:
+// https://github.com/NVIDIA/DCGM/blob/72fa3feaa67d716a75323a8f47c34ff3ee73f824/dcgmlib/dcgm_structs.h#L54
 func isMeasured(value float64) bool {
 	const int32Blank, floatBlank, int64Blank = 0x7ffffff0, 1 << 47, 0x7ffffffffffffff0
 	isBlank := func(first float64) bool { return value >= first && value <= first+3 }

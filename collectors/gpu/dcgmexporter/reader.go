@@ -1,4 +1,4 @@
-// Package dcgmexporter reads a node's GPUs from the page of its dcgm-exporter. That needs
+// Package dcgmexporter reads a node's GPUs from the metrics of its dcgm-exporter. That needs
 // no driver and no privilege, but the values are those that the site chose, and up to a refresh old.
 package dcgmexporter
 
@@ -17,11 +17,11 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// maxPageBytes is several times the page of eight GPUs with MIG and every field.
-const maxPageBytes = 8 << 20
+// maxScrapeBytes is several times a scrape of eight GPUs with MIG and every field.
+const maxScrapeBytes = 8 << 20
 
-// Page is where a dcgm-exporter serves.
-type Page struct {
+// Target is where a dcgm-exporter serves.
+type Target struct {
 	URL *url.URL
 	// InPod is set for a pod's address, which no certificate names. Nothing secret is sent there.
 	InPod bool
@@ -30,13 +30,13 @@ type Page struct {
 // Reader reads one exporter at a time. It is not safe for concurrent use.
 type Reader struct {
 	named, inPod *http.Client
-	// gpus are by UUID, and hold only those of the last page.
+	// gpus are by UUID, and hold only those of the last scrape.
 	gpus map[string]*history
 }
 
 // history is what must be remembered of a GPU to count for it.
 type history struct {
-	errors  gpulib.Totals[model.NVLinkError, string]
+	errors  gpulib.ErrorTotals[field]
 	lastXID uint64
 	xids    map[int]uint64
 }
@@ -53,25 +53,25 @@ func NewReader() *Reader {
 }
 
 // Read returns the GPUs by the end of ctx.
-func (r *Reader) Read(ctx context.Context, page Page) ([]model.GPU, *model.Failure) {
-	text, err := r.fetch(ctx, page)
+func (r *Reader) Read(ctx context.Context, target Target) ([]model.GPU, *model.Failure) {
+	text, err := r.fetch(ctx, target)
 	if errors.Is(err, context.DeadlineExceeded) {
-		return nil, model.Failf(model.ReasonTimeout, "dcgm-exporter at %s has not answered in time", page.URL.Host)
+		return nil, model.Failf(model.ReasonTimeout, "dcgm-exporter at %s has not answered in time", target.URL.Host)
 	} else if err != nil {
 		failure := model.AsFailure(err, model.ReasonUnreachable)
-		return nil, model.Failf(failure.Reason, "dcgm-exporter at %s: %v", page.URL.Host, failure)
+		return nil, model.Failf(failure.Reason, "dcgm-exporter at %s: %v", target.URL.Host, failure)
 	}
 	devices, err := parse(text)
 	if err != nil {
-		return nil, model.Failf(model.ReasonMalformed, "dcgm-exporter at %s: %v", page.URL.Host, err)
+		return nil, model.Failf(model.ReasonMalformed, "dcgm-exporter at %s: %v", target.URL.Host, err)
 	}
 	var gpus []model.GPU
 	histories := map[string]*history{}
 	for _, d := range devices {
 		h := r.gpus[d.UUID]
 		if h == nil {
-			// The XID that the first page shows may be weeks old.
-			h = &history{errors: gpulib.Totals[model.NVLinkError, string]{}, lastXID: d.xid(), xids: map[int]uint64{}}
+			// The XID that the first scrape shows may be weeks old.
+			h = &history{lastXID: d.xid(), xids: map[int]uint64{}}
 		}
 		histories[d.UUID], gpus = h, append(gpus, h.count(d))
 	}
@@ -85,15 +85,15 @@ func (r *Reader) Close() {
 	r.inPod.CloseIdleConnections()
 }
 
-func (r *Reader) fetch(ctx context.Context, page Page) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, page.URL.String(), nil)
+func (r *Reader) fetch(ctx context.Context, target Target) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.URL.String(), nil)
 	if err != nil {
 		return nil, err
 	}
 	request.Header.Set("Accept", "text/plain;version=0.0.4")
 	request.Header.Set("User-Agent", "kvscope/"+version.Version)
 	client := r.named
-	if page.InPod {
+	if target.InPod {
 		client = r.inPod
 	}
 	response, err := client.Do(request)
@@ -104,31 +104,18 @@ func (r *Reader) fetch(ctx context.Context, page Page) ([]byte, error) {
 	if response.StatusCode != http.StatusOK {
 		return nil, model.Failf(model.ReasonHTTPStatus, "HTTP %d %s", response.StatusCode, http.StatusText(response.StatusCode))
 	}
-	text, err := io.ReadAll(io.LimitReader(response.Body, maxPageBytes+1))
-	if len(text) > maxPageBytes {
-		return nil, model.Failf(model.ReasonTooLarge, "its page is larger than %d MiB", maxPageBytes>>20)
+	text, err := io.ReadAll(io.LimitReader(response.Body, maxScrapeBytes+1))
+	if len(text) > maxScrapeBytes {
+		return nil, model.Failf(model.ReasonTooLarge, "its reply is larger than %d MiB", maxScrapeBytes>>20)
 	}
 	return text, err
 }
 
-// count adds what only a series of pages shows.
+// count adds what only a series of scrapes shows.
 func (h *history) count(d *device) model.GPU {
 	gpu := d.gpu()
-	for kind, fields := range errorFields {
-		parts := map[string]uint64{}
-		for _, field := range fields {
-			if n := d.counter(field); n != nil {
-				parts[field[0]] = *n
-			}
-		}
-		if total := h.errors.Add(kind, parts); total != nil {
-			if gpu.NVLinkErrors == nil {
-				gpu.NVLinkErrors = map[model.NVLinkError]uint64{}
-			}
-			gpu.NVLinkErrors[kind] = *total
-		}
-	}
-	// The page has only the last XID's code, so one that repeats is counted once.
+	gpu.NVLinkErrors = h.errors.Add(errorFields, d.counter)
+	// A scrape has only the last XID's code, so one that repeats is counted once.
 	if code := d.xid(); d.value(lastXID) != nil && code != h.lastXID {
 		h.lastXID = code
 		if code > 0 && code <= gpulib.MaxXID {

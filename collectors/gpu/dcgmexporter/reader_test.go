@@ -18,7 +18,7 @@ import (
 func readFrom(t *testing.T, r *Reader, handler http.HandlerFunc) ([]model.GPU, *model.Failure) {
 	server := httptest.NewServer(handler)
 	defer server.Close()
-	return r.Read(t.Context(), Page{URL: &url.URL{Scheme: "http", Host: server.Listener.Addr().String()}})
+	return r.Read(t.Context(), Target{URL: &url.URL{Scheme: "http", Host: server.Listener.Addr().String()}})
 }
 
 func serving(page string) http.HandlerFunc {
@@ -109,7 +109,7 @@ func TestFailures(t *testing.T) {
 		{http.RedirectHandler("/elsewhere", http.StatusFound).ServeHTTP, model.ReasonHTTPStatus},
 		{serving("node_load1 0.5\n"), model.ReasonMalformed},
 		{serving(`DCGM_FI_DEV_GPU_TEMP{UUID="a`), model.ReasonMalformed},
-		{serving(strings.Repeat("#", maxPageBytes+1)), model.ReasonTooLarge},
+		{serving(strings.Repeat("#", maxScrapeBytes+1)), model.ReasonTooLarge},
 		{func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, model.ReasonUnreachable},
 	} {
 		if gpus, failure := readFrom(t, NewReader(), test.handler); gpus != nil || failure == nil || failure.Reason != test.want {

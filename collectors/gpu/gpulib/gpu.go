@@ -6,8 +6,15 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// MaxXID is far above the driver's codes, and bounds a label.
-const MaxXID = 1023
+const (
+	// MaxGPUs is far above what a node holds.
+	MaxGPUs = 64
+	// MaxXID is far above the driver's codes, and bounds a label.
+	MaxXID = 1023
+	// ThroughputUnit is the bytes a second in one unit of DCGM's THROUGHPUT fields, for which it divides KiB a second by 1000:
+	// https://github.com/NVIDIA/DCGM/blob/72fa3feaa67d716a75323a8f47c34ff3ee73f824/dcgmlib/src/DcgmCacheManager.cpp#L14476
+	ThroughputUnit = 1024 * 1000
+)
 
 // LinkStates are NVML's NVML_NVLINK_STATE_* values, which DCGM passes on.
 var LinkStates = map[uint64]model.NVLinkState{

@@ -12,20 +12,24 @@ import (
 // are bound once, on first use, and must not outlive what they point to.
 type Library struct{ dl *dl.DynamicLibrary }
 
-// Open loads a library that has all the symbols. The bindings look for none
-// themselves, and a call of one that is missing ends the process.
-func Open(name string, symbols ...string) (*Library, *model.Failure) {
-	library := &Library{dl.New(name, dl.RTLD_LAZY)}
-	if err := library.dl.Open(); err != nil {
-		return nil, model.Failf(model.ReasonNoDriver, "%v", err)
+// Open loads a library that has all the symbols, unless it is loaded already. The bindings
+// look for none themselves, and a call of one that is missing ends the process.
+func (l *Library) Open(name string, symbols ...string) *model.Failure {
+	if l.dl != nil {
+		return nil
+	}
+	opened := dl.New(name, dl.RTLD_LAZY)
+	if err := opened.Open(); err != nil {
+		return model.Failf(model.ReasonNoDriver, "%v", err)
 	}
 	for _, symbol := range symbols {
-		if !library.Has(symbol) {
-			_ = library.dl.Close() // so that a newer file can take its place
-			return nil, model.Failf(model.ReasonUnsupported, "%s lacks %s", name, symbol)
+		if opened.Lookup(symbol) != nil {
+			_ = opened.Close() // so that a newer file can take its place
+			return model.Failf(model.ReasonUnsupported, "%s lacks %s", name, symbol)
 		}
 	}
-	return library, nil
+	l.dl = opened
+	return nil
 }
 
 // Has reports whether a function may be called.

@@ -12,6 +12,7 @@ const (
 	retryRounds = 6
 	// retryPatience keeps an attempt that will probably fail again from holding up a reading.
 	retryPatience = 100 * time.Millisecond
+	// closePatience keeps a library that hangs as it unloads from holding up the end of kvscope.
 	closePatience = 2 * time.Second
 )
 
@@ -50,7 +51,8 @@ func (l *Loader) Ensure(ctx context.Context) *model.Failure {
 		ctx, cancel = context.WithTimeout(ctx, retryPatience)
 		defer cancel()
 	}
-	if failure, done := l.attempt.wait(ctx); done {
+	failure, done := l.attempt.wait(ctx)
+	if done {
 		l.up, l.failure, l.next = failure == nil, failure, time.Now().Add(retryRounds*l.Interval)
 	}
 	return l.failure

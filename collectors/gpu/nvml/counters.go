@@ -37,10 +37,7 @@ type counter struct {
 func newCounters() []*counter {
 	errors := func(kind model.NVLinkError, recipes ...recipe) *counter {
 		return &counter{recipes: recipes, store: func(gpu *model.GPU, n *uint64) {
-			if gpu.NVLinkErrors == nil {
-				gpu.NVLinkErrors = map[model.NVLinkError]uint64{}
-			}
-			gpu.NVLinkErrors[kind] = *n
+			gpu.NVLinkErrors = gpulib.WithError(gpu.NVLinkErrors, kind, n)
 		}}
 	}
 	return []*counter{
@@ -76,9 +73,7 @@ func (d *device) readCounters(gpu *model.GPU) {
 		if changed {
 			c.refused = 0
 		}
-		if total := c.total.Add(d.parts(c)); total != nil {
-			c.store(gpu, total)
-		}
+		c.store(gpu, c.total.Add(d.parts(c)))
 	}
 }
 

@@ -17,8 +17,9 @@ type device struct {
 	api     nvml.Interface
 	library *gpulib.Library
 	xids    *listener
-	kept    *sync.Map
-	index   int
+	// kept is the Reader's counters.
+	kept  *sync.Map
+	index int
 
 	handle   nvml.Device
 	identity model.GPU

@@ -29,7 +29,8 @@ func (d *device) fields(wanted ...field) (answered values, refused map[field]boo
 	answered, refused = values{}, map[field]bool{}
 	for i, entry := range batch {
 		result := nvml.Return(entry.NvmlReturn)
-		if value, ok := number(entry); d.succeeded(result) && ok {
+		succeeded := d.succeeded(result)
+		if value, ok := number(entry); succeeded && ok {
 			answered[wanted[i]] = value
 		} else if result == nvml.ERROR_NOT_SUPPORTED || result == nvml.ERROR_INVALID_ARGUMENT {
 			refused[wanted[i]] = true

@@ -2,7 +2,11 @@
 
 package nvml
 
-import "github.com/kvscope/kvscope/collectors/gpu/gpulib"
+import (
+	"time"
+
+	"github.com/kvscope/kvscope/collectors/gpu/gpulib"
+)
 
 // NewReader returns a reader that only says why it cannot read NVML.
-func NewReader(Options) gpulib.NoCgo { return gpulib.NoCgo{} }
+func NewReader(string, time.Duration) gpulib.NoCgo { return gpulib.NoCgo{} }

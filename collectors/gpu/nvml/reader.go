@@ -3,19 +3,16 @@
 package nvml
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
 	"github.com/kvscope/kvscope/collectors/gpu/gpulib"
 	"github.com/kvscope/kvscope/internal/model"
 )
-
-// maxGPUs is far above what a node holds.
-const maxGPUs = 64
 
 // Every driver that runs an Ampere GPU has these. Other functions are looked up before use.
 var requiredSymbols = []string{
@@ -26,7 +23,7 @@ var requiredSymbols = []string{
 type Reader struct {
 	path    string
 	loader  gpulib.Loader
-	library *gpulib.Library
+	library gpulib.Library
 	api     nvml.Interface
 	xids    listener
 	slots   []*slot
@@ -44,11 +41,10 @@ type slot struct {
 	last   model.GPU
 }
 
-// NewReader returns a Reader that has loaded nothing yet.
-func NewReader(options Options) *Reader {
-	r := &Reader{path: cmp.Or(options.Library, "libnvidia-ml.so.1")}
-	r.api = nvml.New(nvml.WithLibraryPath(r.path))
-	r.loader = gpulib.Loader{Name: "NVML", Interval: options.Interval, Load: r.load, Unload: r.unload}
+// NewReader returns a Reader that has loaded nothing yet. library is a name for the dynamic loader, or a path.
+func NewReader(library string, interval time.Duration) *Reader {
+	r := &Reader{path: library, api: nvml.New(nvml.WithLibraryPath(library))}
+	r.loader = gpulib.Loader{Name: "NVML", Interval: interval, Load: r.load, Unload: r.unload}
 	return r
 }
 
@@ -117,15 +113,12 @@ func (r *Reader) busy() bool {
 // to start again, which would forget it.
 func (r *Reader) changed() bool {
 	count, result := r.api.DeviceGetCount()
-	return stale(result) || result == nvml.SUCCESS && min(count, maxGPUs) > len(r.slots)
+	return stale(result) || result == nvml.SUCCESS && min(count, gpulib.MaxGPUs) > len(r.slots)
 }
 
 func (r *Reader) load() *model.Failure {
-	if r.library == nil {
-		var failure *model.Failure
-		if r.library, failure = gpulib.Open(r.path, requiredSymbols...); failure != nil {
-			return failure
-		}
+	if failure := r.library.Open(r.path, requiredSymbols...); failure != nil {
+		return failure
 	}
 	if result := r.api.Init(); result != nvml.SUCCESS {
 		return failureOf(result)
@@ -139,10 +132,10 @@ func (r *Reader) load() *model.Failure {
 		_ = r.api.Shutdown()
 		return model.Failf(model.ReasonNoDriver, "NVML sees no GPU")
 	}
-	r.xids.open(r.api, r.library)
+	r.xids.open(r.api, &r.library)
 	r.slots = nil
-	for index := range min(count, maxGPUs) {
-		r.slots = append(r.slots, &slot{device: &device{api: r.api, library: r.library, xids: &r.xids, kept: &r.counters, index: index}})
+	for index := range min(count, gpulib.MaxGPUs) {
+		r.slots = append(r.slots, &slot{device: &device{api: r.api, library: &r.library, xids: &r.xids, kept: &r.counters, index: index}})
 	}
 	return nil
 }

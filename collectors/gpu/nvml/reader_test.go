@@ -25,7 +25,7 @@ type rig struct {
 func withDriver(t *testing.T, gpus []nvmltest.GPU, test func(rig)) {
 	testenv.Alone(t, func(libraries string) {
 		driver := nvmltest.Absent(t, libraries, gpus...)
-		reader := NewReader(Options{Library: driver.Path, Interval: time.Millisecond})
+		reader := NewReader(driver.Path, time.Millisecond)
 		defer reader.Close()
 		test(rig{driver, t, reader})
 	})

@@ -51,7 +51,10 @@ func (l *listener) listen(handle nvml.Device, uuid string) {
 	l.mu.Lock()
 	_, registered := l.uuids[handle]
 	l.mu.Unlock()
-	if registered || l.set == nil || handle.RegisterEvents(nvml.EventTypeXidCriticalError, l.set) != nvml.SUCCESS {
+	if registered || l.set == nil {
+		return
+	}
+	if result := handle.RegisterEvents(nvml.EventTypeXidCriticalError, l.set); result != nvml.SUCCESS {
 		return
 	}
 	l.mu.Lock()

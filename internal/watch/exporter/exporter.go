@@ -23,6 +23,9 @@ import (
 	"github.com/kvscope/kvscope/internal/web/statuspage"
 )
 
+// Rounds have stalled once this many are missing, and for this long: a busy node may starve kvscope for a while.
+const stalledRounds, stalledAfter = 3, time.Minute
+
 // Exporter is one running kvscope.
 type Exporter struct {
 	Watcher *watch.Watcher
@@ -91,7 +94,8 @@ func (e *Exporter) logBlindSpots(status *model.Status) {
 	e.blindSpots = make(map[string][]string, len(status.Engines))
 	for _, assessment := range status.Engines {
 		name := assessment.Engine.Name
-		if e.blindSpots[name] = logged[name]; !assessment.Engine.Metrics.Up() {
+		if !assessment.Engine.Metrics.Up() {
+			e.blindSpots[name] = logged[name]
 			continue
 		}
 		e.blindSpots[name] = report.BlindSpots(assessment)
@@ -112,7 +116,7 @@ func (e *Exporter) Now() time.Time { return e.Watcher.Now() }
 // Stalled reports whether rounds have stopped coming.
 func (e *Exporter) Stalled() bool {
 	status := e.Status()
-	return status != nil && e.Now().Sub(status.Time) > max(time.Minute, 3*e.Watcher.Interval)
+	return status != nil && e.Now().Sub(status.Time) > max(stalledAfter, stalledRounds*e.Watcher.Interval)
 }
 
 // Reload reads the config file again. Its settings apply from the next round.

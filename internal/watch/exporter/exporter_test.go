@@ -12,7 +12,7 @@ import (
 
 // Run is tested through the serve command.
 
-func TestStalled(t *testing.T) {
+func TestRoundsStallOnlyAfterAMinuteAndThreeIntervals(t *testing.T) {
 	for _, test := range []struct {
 		interval, sinceRound time.Duration
 		want                 bool
