@@ -33,18 +33,16 @@ var oomScoreMetric = metrics.OfServer(metrics.Gauge, "oom_score_adj", "What is a
 func oomScores() watch.Source {
 	return watch.ServerSource[int]{
 		About: watch.About{Name: string(oomScore), Help: "Read how each engine's OOM score is adjusted.", Metrics: []*metrics.Metric{oomScoreMetric}},
-		Open: func(env *watch.Env) watch.Reader[watch.Server, int] {
-			return watch.Reader[watch.Server, int]{Read: func(_ context.Context, s watch.Server) (int, *model.Failure) {
-				text, err := os.ReadFile(filepath.Join(env.ProcPath, strconv.Itoa(s.PID), "oom_score_adj"))
-				if err != nil {
-					return 0, model.AsFailure(err, model.ReasonNoProcess)
-				}
-				score, err := strconv.Atoi(strings.TrimSpace(string(text)))
-				if err != nil {
-					return 0, model.AsFailure(err, model.ReasonMalformed)
-				}
-				return score, nil
-			}}
+		Read: func(_ context.Context, env *watch.Env, s watch.Server) (int, *model.Failure) {
+			text, err := os.ReadFile(filepath.Join(env.ProcPath, strconv.Itoa(s.PID), "oom_score_adj"))
+			if err != nil {
+				return 0, model.AsFailure(err, model.ReasonNoProcess)
+			}
+			score, err := strconv.Atoi(strings.TrimSpace(string(text)))
+			if err != nil {
+				return 0, model.AsFailure(err, model.ReasonMalformed)
+			}
+			return score, nil
 		},
 		Export: func(score int, add metrics.Add) { add(oomScoreMetric, float64(score)) },
 	}

@@ -21,13 +21,11 @@ func Host() watch.Source {
 			Effect: "fewer of the engine's settings are checked",
 			Every:  hostEvery,
 		},
-		Open: func(env *watch.Env) watch.Reader[watch.Server, model.Host] {
-			return watch.Reader[watch.Server, model.Host]{Read: func(_ context.Context, s watch.Server) (model.Host, *model.Failure) {
-				if s.Settings.ServesAlone() {
-					return model.Host{}, errServesAlone
-				}
-				return network.ReadHost(env.ProcPath, env.SysPath, s.InnerPID())
-			}}
+		Read: func(_ context.Context, env *watch.Env, s watch.Server) (model.Host, *model.Failure) {
+			if s.Settings.ServesAlone() {
+				return model.Host{}, errServesAlone
+			}
+			return network.ReadHost(env.ProcPath, env.SysPath, s.InnerPID())
 		},
 		Keep: func(s *watch.Server, got model.Reading[model.Host]) { s.Host.Update(got) },
 	}

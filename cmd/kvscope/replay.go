@@ -30,7 +30,8 @@ func replayCommand(cmd *kingpin.CmdClause) command {
 		}
 		var recorded *recording.Recording
 		err = interruptibly(ctx, func() (err error) {
-			recorded, err = recording.Open(*location, recording.Options{Patterns: cfg.LogPatterns(), Extra: collectors.All(&collectors.Options{}).ExtraTypes()})
+			options := recording.Options{Patterns: cfg.Current().LogPatterns(), Extra: collectors.All(&collectors.Options{}).ExtraTypes()}
+			recorded, err = recording.Open(*location, options)
 			return err
 		})
 		if err != nil {

@@ -6,8 +6,6 @@ import (
 	"io"
 	"os"
 	"sync"
-
-	"github.com/kvscope/kvscope/internal/model"
 )
 
 // maxFileBytes is what a ConfigMap can hold.
@@ -84,6 +82,3 @@ func readBounded(path string) ([]byte, error) {
 	}
 	return content, err
 }
-
-// LogPatterns returns those of the version in force.
-func (f *File) LogPatterns() []model.LogPattern { return f.Current().LogPatterns() }

@@ -20,28 +20,27 @@ func sourcesOf(pair *simulate.Live) watch.Sources {
 		collectors.Metrics(), collectors.Logs(defaults), collectors.Sockets(), collectors.Host(), collectors.Trace(defaults),
 		watch.ServerSource[[]model.RankState]{
 			About: watch.About{Name: model.SourceConnector, WithoutProcess: true},
-			Open:  simulated(pair, ranksOf),
+			Read:  simulated(pair, ranksOf),
 			Keep:  func(s *watch.Server, got model.Reading[[]model.RankState]) { s.State = got },
 		},
 		watch.ServerSource[model.Network]{
 			About: watch.About{Name: model.SourceNetwork, WithoutProcess: true},
-			Open:  simulated(pair, networkOf),
+			Read:  simulated(pair, networkOf),
 			Keep:  func(s *watch.Server, got model.Reading[model.Network]) { s.Network = got },
 		},
 		watch.NodeSource[[]model.RDMAPort]{
 			About: watch.About{Name: model.SourceRDMA},
-			Open:  simulated(pair, portsOf),
+			Read:  simulated(pair, portsOf),
 			Keep:  func(n *watch.Node, got model.Reading[[]model.RDMAPort]) { n.Ports = got },
 		},
 	}
 }
 
-func simulated[S, T any](pair *simulate.Live, valueOf func(*simulate.Pair, S) T) func(*watch.Env) watch.Reader[S, T] {
-	read := func(_ context.Context, subject S) (value T, _ *model.Failure) {
+func simulated[S, T any](pair *simulate.Live, valueOf func(*simulate.Pair, S) T) func(context.Context, *watch.Env, S) (T, *model.Failure) {
+	return func(_ context.Context, _ *watch.Env, subject S) (value T, _ *model.Failure) {
 		pair.Do(func(p *simulate.Pair) { value = valueOf(p, subject) })
 		return value, nil
 	}
-	return func(*watch.Env) watch.Reader[S, T] { return watch.Reader[S, T]{Read: read} }
 }
 
 func ranksOf(p *simulate.Pair, server watch.Server) (ranks []model.RankState) {

@@ -2,9 +2,11 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/kvscope/kvscope/alerts"
+	"github.com/kvscope/kvscope/collectors"
 	"github.com/kvscope/kvscope/internal/metrics"
 )
 
@@ -15,7 +17,8 @@ func metricReference() string {
 kvscope reads its engines once an interval, and a scrape returns the last reading without waiting. What is
 unknown has no series: an engine that does not answer has none of the last table. The usual ` + "`go_*` and\n`process_*`" + ` series are there too.
 `)
-	for _, section := range metrics.Sections {
+	last := len(metrics.Sections) - 1
+	for _, section := range slices.Concat(metrics.Sections[:last], ofSources(), metrics.Sections[last:]) {
 		fmt.Fprintf(&page, "\n## %s\n\n", section.Title)
 		if section.About != "" {
 			page.WriteString(section.About + "\n\n")
@@ -26,6 +29,16 @@ unknown has no series: an engine that does not answer has none of the last table
 		}
 	}
 	return page.String()
+}
+
+// ofSources returns a section for each source that declares metrics of its own.
+func ofSources() (sections []*metrics.Section) {
+	for _, source := range collectors.All(&collectors.Options{}).About() {
+		if len(source.Metrics) > 0 {
+			sections = append(sections, &metrics.Section{Title: "From the source `" + source.Name + "`", Metrics: source.Metrics})
+		}
+	}
+	return sections
 }
 
 // recordedReference lists the recorded series that are meant for dashboards and queries.

@@ -38,7 +38,7 @@ type runner[S any] struct {
 type task[S any] struct {
 	About
 	// open and keep are the source's, with the type of its value hidden.
-	open func() Reader[S, any]
+	open func(*Env) Reader[S, any]
 	keep func(got model.Reading[any])
 
 	// reader is nil until the first read, and after a release.
@@ -73,11 +73,6 @@ func newRunner[S any](env *Env, subject S) *runner[S] {
 }
 
 func (s SourceOf[S, T]) newTask(r *runner[S]) *task[S] {
-	open := func() Reader[S, any] {
-		reader := s.Open(r.env)
-		read := func(ctx context.Context, subject S) (any, *model.Failure) { return reader.Read(ctx, subject) }
-		return Reader[S, any]{Read: read, Close: reader.Close}
-	}
 	keep := func(got model.Reading[any]) {
 		typed := model.Typed[T](got)
 		if s.Keep != nil {
@@ -91,7 +86,7 @@ func (s SourceOf[S, T]) newTask(r *runner[S]) *task[S] {
 			r.statuses[s.Name] = got.Failure
 		}
 	}
-	return &task[S]{About: s.About, open: open, keep: keep}
+	return &task[S]{About: s.About, open: s.open, keep: keep}
 }
 
 // keepExtra makes a new map, since rounds and readers still hold the old one.
@@ -120,7 +115,7 @@ func (r *runner[S]) begin(t *task[S], subject S, inSight bool, now time.Time) re
 	case now.Before(t.due):
 		return nil
 	case t.reader == nil:
-		t.reader = &openReader[S]{Reader: t.open()}
+		t.reader = &openReader[S]{Reader: t.open(r.env)}
 	case !t.reader.began.IsZero():
 		// A read that waits in the kernel ignores its deadline. Asking again would cost a thread each round.
 		if taken := time.Since(t.reader.began); taken > r.env.Timeout+stuckGrace {

@@ -41,14 +41,16 @@ type About struct {
 	OutlivesProcess bool
 	// Start, if set, prepares what all readers share, before the first round. stop is called after the last.
 	Start func(*Env) (stop func())
-	// Metrics are those that Export gives.
+	// Metrics are those that Export gives, for the manual.
 	Metrics []*metrics.Metric
 }
 
-// SourceOf reads a T of a subject S. It needs only a Name and Open.
+// SourceOf reads a T of a subject S. It needs only a Name, and Read or Open.
 type SourceOf[S Server | Node, T any] struct {
 	About
-	// Open returns the reader of one subject; a server gets a new one with each new process. It must not block.
+	// Read is for a source that remembers nothing between reads. It is called as a Reader's is.
+	Read func(ctx context.Context, env *Env, subject S) (T, *model.Failure)
+	// Open is for one that does. A server gets a new reader with each new process. It must not block.
 	Open func(*Env) Reader[S, T]
 	// Export turns a value into samples of Metrics.
 	Export func(value T, add metrics.Add)
@@ -80,6 +82,15 @@ func (e *Env) isOff(source About) bool { return e.Off[source.switchName()] }
 func (a About) switchName() string { return cmp.Or(a.Switch, a.Name) }
 
 func (a About) about() About { return a }
+
+// open hides the type of the reader's value.
+func (s SourceOf[S, T]) open(env *Env) Reader[S, any] {
+	if s.Open == nil {
+		return Reader[S, any]{Read: func(ctx context.Context, subject S) (any, *model.Failure) { return s.Read(ctx, env, subject) }}
+	}
+	reader := s.Open(env)
+	return Reader[S, any]{Close: reader.Close, Read: func(ctx context.Context, subject S) (any, *model.Failure) { return reader.Read(ctx, subject) }}
+}
 
 // extra is what the outputs need to handle a value of a type that they do not know.
 type extra struct {
