@@ -97,10 +97,11 @@ func TestANewSourceReachesDetectorsMetricsAndReplay(t *testing.T) {
 func TestEachSourceHasANameOfItsOwn(t *testing.T) {
 	// Recordings have files of these names.
 	taken := map[string]bool{"trace": true, "gpus": true}
-	for _, source := range All(&Options{}).About() {
-		if taken[source.Name] || !regexp.MustCompile(`^[a-z][a-z0-9_]*$`).MatchString(source.Name) {
-			t.Errorf("the name %q is taken, or is not fit for a flag, a label and a file", source.Name)
+	for _, source := range All(&Options{}) {
+		name := source.Describe().Name
+		if taken[name] || !regexp.MustCompile(`^[a-z][a-z0-9_]*$`).MatchString(name) {
+			t.Errorf("the name %q is taken, or is not fit for a flag, a label and a file", name)
 		}
-		taken[source.Name] = true
+		taken[name] = true
 	}
 }

@@ -57,9 +57,9 @@ func addWatchFlags(cmd *kingpin.CmdClause) *watchFlags {
 	cmd.Flag("path.docker", "Where Docker's data root is mounted, for its containers' logs.").Default("/var/lib/docker").StringVar(&settings.DockerPath)
 
 	o.Sources = collectors.All(&settings)
-	for _, source := range o.Sources.About() {
-		if source.Help != "" {
-			f.collectors[source.Name] = cmd.Flag("collector."+source.Name, source.Help).Default("true").Bool()
+	for _, source := range o.Sources {
+		if about := source.Describe(); about.Help != "" {
+			f.collectors[about.Name] = cmd.Flag("collector."+about.Name, about.Help).Default("true").Bool()
 		}
 	}
 	cmd.Flag("collector.vllm.timeout", "Longest wait for one scrape of an engine, or one read of any other source.").Default("4s").DurationVar(&o.Timeout)

@@ -33,9 +33,9 @@ unknown has no series: an engine that does not answer has none of the last table
 
 // ofSources returns a section for each source that declares metrics of its own.
 func ofSources() (sections []*metrics.Section) {
-	for _, source := range collectors.All(&collectors.Options{}).About() {
-		if len(source.Metrics) > 0 {
-			sections = append(sections, &metrics.Section{Title: "From the source `" + source.Name + "`", Metrics: source.Metrics})
+	for _, source := range collectors.All(&collectors.Options{}) {
+		if about := source.Describe(); len(about.Metrics) > 0 {
+			sections = append(sections, &metrics.Section{Title: "From the source `" + about.Name + "`", Metrics: about.Metrics})
 		}
 	}
 	return sections

@@ -11,11 +11,7 @@ import (
 )
 
 // Source is something that kvscope reads: a ServerSource or a NodeSource.
-type Source interface {
-	about() About
-	// extra is zero for a source that keeps its readings in a field of the model.
-	extra() extra
-}
+type Source interface{ Describe() Description }
 
 // ServerSource reads a T of each server.
 type ServerSource[T any] = SourceOf[Server, T]
@@ -81,8 +77,6 @@ func (e *Env) isOff(source About) bool { return e.Off[source.switchName()] }
 
 func (a About) switchName() string { return cmp.Or(a.Switch, a.Name) }
 
-func (a About) about() About { return a }
-
 // open hides the type of the reader's value.
 func (s SourceOf[S, T]) open(env *Env) Reader[S, any] {
 	if s.Open == nil {
@@ -92,41 +86,35 @@ func (s SourceOf[S, T]) open(env *Env) Reader[S, any] {
 	return Reader[S, any]{Close: reader.Close, Read: func(ctx context.Context, subject S) (any, *model.Failure) { return reader.Read(ctx, subject) }}
 }
 
-// extra is what the outputs need to handle a value of a type that they do not know.
-type extra struct {
+// Description is a source without its types, for the flags, the outputs and the manual.
+type Description struct {
+	About
+	// valueType is nil for a source that keeps its readings in a field of the model.
 	valueType reflect.Type
 	export    func(any, metrics.Add)
 }
 
-func (s SourceOf[S, T]) extra() extra {
-	if s.Keep != nil {
-		return extra{}
+// Describe implements Source.
+func (s SourceOf[S, T]) Describe() Description {
+	d := Description{About: s.About}
+	if s.Keep == nil {
+		d.valueType = reflect.TypeFor[T]()
 	}
-	e := extra{valueType: reflect.TypeFor[T]()}
 	if s.Export != nil {
-		e.export = func(value any, add metrics.Add) { s.Export(value.(T), add) }
+		d.export = func(value any, add metrics.Add) { s.Export(value.(T), add) }
 	}
-	return e
+	return d
 }
 
 // Sources are read in their order.
 type Sources []Source
 
-// About describes each source.
-func (all Sources) About() []About {
-	described := make([]About, len(all))
-	for i, source := range all {
-		described[i] = source.about()
-	}
-	return described
-}
-
 // Exports returns how the sources export series of their own.
 func (all Sources) Exports() metrics.Exports {
 	exports := metrics.Exports{}
 	for _, source := range all {
-		if export := source.extra().export; export != nil {
-			exports[source.about().Name] = export
+		if d := source.Describe(); d.export != nil {
+			exports[d.Name] = d.export
 		}
 	}
 	return exports
@@ -136,8 +124,8 @@ func (all Sources) Exports() metrics.Exports {
 func (all Sources) ExtraTypes() map[string]reflect.Type {
 	types := map[string]reflect.Type{}
 	for _, source := range all {
-		if valueType := source.extra().valueType; valueType != nil {
-			types[source.about().Name] = valueType
+		if d := source.Describe(); d.valueType != nil {
+			types[d.Name] = d.valueType
 		}
 	}
 	return types

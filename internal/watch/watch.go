@@ -97,7 +97,7 @@ func New(options Options) (*Watcher, error) {
 // Run calls use with each Round, until ctx ends or use fails.
 func (w *Watcher) Run(ctx context.Context, use func(Round) error) error {
 	for _, source := range w.Sources {
-		if about := source.about(); about.Start != nil && !w.isOff(about) {
+		if about := source.Describe().About; about.Start != nil && !w.isOff(about) {
 			defer about.Start(&w.Env)()
 		}
 	}
