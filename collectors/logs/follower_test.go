@@ -165,7 +165,8 @@ func TestFollowsThroughRotationAndTruncation(t *testing.T) {
 	}
 
 	n.now = n.now.Add(replacedPatience)
-	if n.sees(""); len(n.tails) != 1 {
+	n.sees("")
+	if len(n.tails) != 1 {
 		t.Errorf("%d files are still open", len(n.tails))
 	}
 	must(t, os.Remove(n.path("out.log")))

@@ -55,7 +55,8 @@ func TestWithoutItsSocketsThePodStandsIn(t *testing.T) {
 	os.RemoveAll(filepath.Join(proc.Path, absentFolder, "net"))
 	proc.Link(absentFolder+"/net", "../1/net")
 	proc.Write("1/net/netstat", "IpExt: InOctets OutOctets\nIpExt: 100 200")
-	if got, _ = r.Read(t.Context(), absentPID, processes); got.PodTCP != (model.Traffic{}) {
+	got, _ = r.Read(t.Context(), absentPID, processes)
+	if got.PodTCP != (model.Traffic{}) {
 		t.Error("the node's traffic was taken for the pod's")
 	}
 }

@@ -151,7 +151,8 @@ func TestADictTooLargeForTheTimeBetweenChangesIsCutShort(t *testing.T) {
 	// Time is counted in bytes read, so that the machine's speed does not matter.
 	read := 0
 	g.watch(func(_ uint64, size int) {
-		if read += size; read > 700<<10 {
+		read += size
+		if read > 700<<10 {
 			read = 0
 			g.Run(`subject["extra"] = 0.0; del subject["extra"]`)
 		}
@@ -196,7 +197,8 @@ def run():
 				t.Fatalf("%d entries", got.Len)
 			}
 		}
-		if t.Logf("%d of %d reads failed", failed, reads); failed > reads/100 {
+		t.Logf("%d of %d reads failed", failed, reads)
+		if failed > reads/100 {
 			t.Fail()
 		}
 	})

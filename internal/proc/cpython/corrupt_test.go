@@ -105,7 +105,8 @@ func TestAnExitAtAnyPointIsAnError(t *testing.T) {
 		dict := g.value("{str(i): i / 2 for i in range(1000)}")
 		calls := 0
 		g.watch(func(uint64, int) {
-			if calls++; calls == survived+1 {
+			calls++
+			if calls == survived+1 {
 				kill(t, g.Python)
 			}
 		})

@@ -29,7 +29,8 @@ func TestScalars(t *testing.T) {
 	onEveryVersion(t, func(t *testing.T, g target) {
 		for expression, want := range tests {
 			got := g.value(expression)
-			if got.address = 0; got != want {
+			got.address = 0
+			if got != want {
 				t.Errorf("%s: got %+v, want %+v", expression, got, want)
 			}
 			var truth bool
