@@ -77,7 +77,7 @@ func (c *Command) readConfigFile(args []string, readFile func(string) ([]byte, e
 
 // reduceJSON drops all but the named settings from the flags that take JSON.
 func (c *Command) reduceJSON() {
-	for _, flag := range c.syntax.Flags {
+	for _, flag := range c.syntax.flags {
 		if flag.Takes != JSON || !c.Has(flag.Name) {
 			continue
 		}
@@ -98,7 +98,7 @@ func (c *Command) readVariables(environ []string, ownServer bool) {
 			c.Env[name] = redacted
 		case name == envComplete:
 			c.AllVariables = value == "true"
-		case slices.Contains(c.syntax.Variables, name), name != "" && name == c.Program.PortVariable:
+		case slices.Contains(c.syntax.variables, name), name != "" && name == c.Program.PortVariable:
 			c.Env[name] = model.CleanText(strings.TrimSpace(value), maxVariableBytes)
 		}
 	}
@@ -136,7 +136,7 @@ func (c *Command) Argv() []string {
 		argv = slices.Insert(argv, 0, "python3", "-m")
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Options)) {
-		switch flag, _ := c.syntax.flag("--" + name); {
+		switch flag, _ := c.syntax.lookup("--" + name); {
 		case name == FlagHost: // it matters only to reaching the server
 		case name == FlagConfig, flag.Takes == Path:
 			argv = append(argv, "--"+name, redacted)

@@ -34,7 +34,7 @@ func (s *Syntax) fileArguments(path string, readFile func(string) ([]byte, error
 	keys, values := members(document.Content[0])
 	for _, key := range keys {
 		flag, _, _ := strings.Cut(key, ".")
-		if _, known := s.flag("--" + flag); known {
+		if _, known := s.lookup("--" + flag); known {
 			args = append(args, arguments(key, pythonValue(values[key]))...)
 		}
 	}

@@ -115,7 +115,7 @@ func (s *Syntax) withoutUnknowns(words []string) (argv []string, missing unknown
 		if !inline || !isFlag(key) {
 			key, value = words[max(0, i-1)], word
 		}
-		switch flag, named := s.flag(key); {
+		switch flag, named := s.lookup(key); {
 		case !strings.Contains(word, Unknown):
 			missing.afterPort = missing.afterPort && flag.Name != FlagPort
 		case flag.Marker != "" && strings.Contains(value, flag.Marker):

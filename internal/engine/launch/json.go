@@ -11,7 +11,7 @@ import (
 var stringOrOddNumber = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?\bInfinity\b|\bNaN\b|\b\d+(?:\.\d+)?[kKmMgGtT]\b`)
 
 // standardJSON rewrites the numbers that an engine takes and the standard does not: Python's NaN and Infinity, and sizes such as 80G and 1.5k.
-// https://github.com/vllm-project/vllm/blob/017e9f4448b700e85ee16023287b025693c72b9e/vllm/engine/arg_utils.py#L275
+// https://github.com/vllm-project/vllm/blob/017e9f4448b700e85ee16023287b025693c72b9e/vllm/engine/arg_utils.py#L272
 func standardJSON(text string) string {
 	if json.Valid([]byte(text)) {
 		return text

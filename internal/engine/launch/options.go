@@ -118,7 +118,7 @@ func (s *Syntax) parseOptions(args []string) Options {
 		if off, negated := strings.CutPrefix(strings.ReplaceAll(name, "_", "-"), "--no-"); negated {
 			delete(found, off)
 		}
-		flag, known := s.flag(name)
+		flag, known := s.lookup(name)
 		if !known {
 			continue
 		}

@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// Flags that mean the same to every engine. A Syntax lists those that its engine takes.
+// Flags that mean the same to every engine. A Syntax adds those that its engine takes.
 const (
 	FlagConfig = "config"
 	FlagHost   = "host"
@@ -20,9 +20,6 @@ const (
 type Syntax struct {
 	// Programs start a server. One that is not listed is read as if it were the first.
 	Programs []*Program
-	// Flags and Variables are all that is kept.
-	Flags     []Flag
-	Variables []string
 
 	// Positional is the flag that a first argument without a dash stands for.
 	Positional string
@@ -32,6 +29,21 @@ type Syntax struct {
 	Headless string
 	// Image begins the name of the images whose entrypoint is the server.
 	Image string
+
+	flags     []Flag
+	variables []string
+}
+
+// AddFlag adds a flag to those that are kept, and returns its name.
+func (s *Syntax) AddFlag(flag Flag) string {
+	s.flags = append(s.flags, flag)
+	return flag.Name
+}
+
+// AddVariable adds an environment variable to those that are kept, and returns its name.
+func (s *Syntax) AddVariable(name string) string {
+	s.variables = append(s.variables, name)
+	return name
 }
 
 // Program is the engine's own server, or another that embeds the engine.
@@ -112,11 +124,11 @@ func pythonProgram(args []string) (program string, rest []string) {
 	return "", nil
 }
 
-// flag returns the flag that an argument names, in any of its spellings.
-func (s *Syntax) flag(arg string) (Flag, bool) {
+// lookup returns the flag that an argument names, in any of its spellings.
+func (s *Syntax) lookup(arg string) (Flag, bool) {
 	name, long := strings.CutPrefix(arg, "--")
 	name = strings.ReplaceAll(name, "_", "-")
-	for _, flag := range s.Flags {
+	for _, flag := range s.flags {
 		abbreviated := flag.Abbreviation != "" && strings.HasPrefix(name, flag.Abbreviation) && strings.HasPrefix(flag.Name, name)
 		if long && (name == flag.Name || abbreviated) || flag.Short != "" && arg == flag.Short {
 			return flag, true

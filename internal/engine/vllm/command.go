@@ -105,7 +105,7 @@ func (c command) listeners() ([]engine.Listener, *model.Failure) {
 	tls := c.Has(flagCertFile)
 	listeners := []engine.Listener{{Port: port, UnixSocket: c.Text(flagUDS), TLS: tls}}
 	// In this mode each local rank is a server, on the port after the last:
-	// https://github.com/vllm-project/vllm/blob/017e9f4448b700e85ee16023287b025693c72b9e/vllm/entrypoints/openai/dp_supervisor.py
+	// https://github.com/vllm-project/vllm/blob/017e9f4448b700e85ee16023287b025693c72b9e/vllm/entrypoints/openai/dp_supervisor.py#L119
 	for i := 1; c.Has(flagDPMultiPort) && i < c.localRanks(); i++ {
 		listeners = append(listeners, engine.Listener{Port: port + i, TLS: tls})
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// defaultEvents is where KV events are published: https://github.com/vllm-project/vllm/blob/017e9f4448b700e85ee16023287b025693c72b9e/vllm/config/kv_events.py
+// defaultEvents is where KV events are published: https://github.com/vllm-project/vllm/blob/017e9f4448b700e85ee16023287b025693c72b9e/vllm/config/kv_events.py#L23
 const defaultEvents = "tcp://*:5557"
 
 // setup returns what the checks of settings need.
