@@ -26,10 +26,11 @@ type Cluster struct {
 	VarLog string
 }
 
-// knownPod is what is remembered of a pod with an engine, so that no name changes whatever the API server does.
+// knownPod is what is remembered of a pod with an engine. An engine's name is a label of its
+// series, so it must not change when the API server goes away or comes back.
 type knownPod struct {
 	*kube.Pod
-	// name is that of its first server, and names are those of all, by serverKey.
+	// name is that of its first server, and names are those of all, by draft.key.
 	name  string
 	names map[string]string
 	// containers are their names by id, and withProcess the ids of those in which a server has been seen.
@@ -63,8 +64,8 @@ func (s *Scanner) listedPod(ref proc.Container) *kube.Pod {
 	return s.cluster.Pods[at]
 }
 
-// vouchedPod returns the pod as the API server or the kubelet names it, or nil.
-func (s *Scanner) vouchedPod(pods []proc.Container) (*kube.Pod, proc.Container) {
+// trustedPod returns the outermost of the pods that the API server or the kubelet names, or nil.
+func (s *Scanner) trustedPod(pods []proc.Container) (*kube.Pod, proc.Container) {
 	for _, ref := range pods {
 		if pod := s.listedPod(ref); pod != nil {
 			return pod, ref
@@ -104,9 +105,10 @@ func (s *Scanner) logNames(folder string) (names [][]string) {
 	return names
 }
 
+// maxFileName is Linux's NAME_MAX.
 const maxFileName = 255
 
-// admits reports whether a process may be read. A pod's own word on its namespace never counts here.
+// admits reports whether a process may be read. A pod can forge its own files, so selfNamedPod never counts here.
 func (s *Scanner) admits(pid int) bool {
 	if s.OnlyOwnUser && !s.isOwn(pid) {
 		return false
@@ -114,7 +116,7 @@ func (s *Scanner) admits(pid int) bool {
 	if s.cluster == nil || len(s.cluster.Namespaces) == 0 {
 		return true
 	}
-	pod, _ := s.vouchedPod(s.process(pid).Cgroups().Pods())
+	pod, _ := s.trustedPod(s.process(pid).Cgroups().Pods())
 	return pod != nil && slices.Contains(s.cluster.Namespaces, pod.Namespace)
 }
 
@@ -123,15 +125,16 @@ func (s *Scanner) place(pid int, pods []proc.Container) placement {
 	if s.cluster == nil || len(pods) == 0 {
 		return placement{}
 	}
-	pod, ref := s.vouchedPod(pods)
+	pod, ref := s.trustedPod(pods)
 	if pod == nil {
-		if ref = pods[len(pods)-1]; len(s.cluster.Namespaces) > 0 {
+		if len(s.cluster.Namespaces) > 0 {
 			return placement{} // only --engine pid= gets this far
 		}
+		ref = pods[len(pods)-1]
 		pod = s.selfNamedPod(pid, ref.PodUID)
 	}
 	known := s.remember(ref.PodUID, pod)
-	if _, looked := known.containers[ref.ID]; !looked {
+	if _, named := known.containers[ref.ID]; !named {
 		known.containers[ref.ID] = s.containerName(pid, ref.ID)
 	}
 	return placement{known, ref.ID}
@@ -141,7 +144,7 @@ func (s *Scanner) remember(uid string, pod *kube.Pod) *knownPod {
 	known := s.pods[uid]
 	for _, other := range s.pods {
 		if known == nil && other.UID == pod.UID {
-			known = other // a static pod
+			known = other // a static pod, whose cgroup has another uid than the API server's
 		}
 	}
 	if known == nil {
@@ -170,7 +173,8 @@ func (s *Scanner) selfNamedPod(pid int, uid string) *kube.Pod {
 	namespace, name := read("/var/run/secrets/kubernetes.io/serviceaccount/namespace"), read("/etc/hostname")
 	taken := func(pod *kube.Pod) bool { return pod.Namespace == namespace && pod.Name == name }
 	// With the host's network, the host name is the node's.
-	if host, _, _ := strings.Cut(s.node, "."); namespace == "" || name == "" || name == s.node || name == host || slices.ContainsFunc(s.cluster.Pods, taken) {
+	host, _, _ := strings.Cut(s.node, ".")
+	if namespace == "" || name == "" || name == s.node || name == host || slices.ContainsFunc(s.cluster.Pods, taken) {
 		namespace, name = "", ""
 	}
 	return &kube.Pod{Pod: model.Pod{Namespace: namespace, Name: name}, UID: uid}
@@ -198,12 +202,14 @@ type draft struct {
 }
 
 func (d *draft) placeIn(at placement) {
-	if d.pod = at.pod; at.pod != nil {
+	d.pod = at.pod
+	if at.pod != nil {
 		d.container = at.pod.containers[at.containerID]
 	}
 }
 
-// nameInPods calls a pod's first server namespace/pod, and adds its key for each of the rest.
+// nameInPods calls a pod's first server namespace/pod, and adds its key for each of the rest. A server keeps
+// the name that it had. An engine without a launcher, as under Ray, is one of many, and always gets its key.
 func nameInPods(drafts []draft) {
 	byPod := map[*knownPod][]*draft{}
 	for i := range drafts {

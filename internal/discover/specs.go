@@ -39,23 +39,26 @@ func (s *Scanner) draftsOfContainer(pod *knownPod, c *kube.Container) []draft {
 	listeners := []engine.Listener{{}}
 	if c.Command != nil {
 		base.Settings = c.Command.Settings
-		if listeners, base.Failure = listenersOf(c.Command); base.Failure != nil {
+		listeners, base.Failure = listenersOf(c.Command)
+		if base.Failure != nil {
 			return []draft{base}
 		}
 	}
 	hidesMore := c.Command != nil && c.Command.HidesListeners
 	if hidesMore {
-		listeners = declaredRun(pod.Pod, c, listeners[0])
+		listeners = consecutiveListeners(pod.Pod, c, listeners[0])
 	}
 	drafts := base.split(listeners)
 	for i, listener := range listeners {
 		drafts[i].locate = func(server *Server, access model.Access) {
-			if listener, server.Failure = chooseListener(pod.Pod, c, listener, i, access); server.Failure == nil {
-				s.locateInPod(server, pod.Pod, c, listener)
+			chosen, failure := chooseListener(pod.Pod, c, listener, i, access)
+			server.Failure = failure
+			if failure == nil {
+				s.locateInPod(server, pod.Pod, c, chosen)
 			}
 		}
 	}
-	// One port must not pass for the whole container.
+	// Say that the other ports are not read, or this one would pass for the whole container.
 	if hidesMore && len(listeners) == 1 {
 		base.key, base.Failure = "/other-ranks", model.Failf(model.ReasonHidden,
 			"its container serves on several ports, and the spec does not show which: list them in its ports, or give kvscope the host's PID namespace")
@@ -64,8 +67,8 @@ func (s *Scanner) draftsOfContainer(pod *knownPod, c *kube.Container) []draft {
 	return drafts
 }
 
-// declaredRun returns a container's first listener, and one for each port that it declares in a row after that.
-func declaredRun(pod *kube.Pod, c *kube.Container, given engine.Listener) []engine.Listener {
+// consecutiveListeners returns a container's first listener, and one for each port that it declares in a row after that.
+func consecutiveListeners(pod *kube.Pod, c *kube.Container, given engine.Listener) []engine.Listener {
 	next, failure := chooseListener(pod, c, given, 0, model.Access{})
 	if failure != nil || !slices.Contains(c.Ports, next.Port) {
 		return []engine.Listener{given}
@@ -80,12 +83,12 @@ func declaredRun(pod *kube.Pod, c *kube.Container, given engine.Listener) []engi
 // chooseListener returns the port that is known to serve the metrics of a container's n-th listener.
 func chooseListener(pod *kube.Pod, c *kube.Container, given engine.Listener, n int, access model.Access) (engine.Listener, *model.Failure) {
 	listener := given
-	switch probed := slices.ContainsFunc(c.Probes, func(p kube.Probe) bool { return p.Port == given.Port }); {
+	switch probed := c.ProbeAt(given.Port).Port != 0; {
 	case access.Port != 0:
 	case given.UnixSocket != "":
 		return listener, model.Failf(model.ReasonHidden, "it listens on a Unix socket: use --port, or give kvscope the host's PID namespace")
 	case given.Port != 0 && (c.PortSure || probed || slices.Contains(c.Ports, given.Port-n)):
-	// With a port for each rank the probe may be the supervisor's, and the ports after it anything.
+	// Where each rank has a port, the probe may be their supervisor's. So a port after it counts only if it is declared.
 	case len(c.Probes) > 0 && (n == 0 || slices.Contains(c.Ports, c.Probes[0].Port+n)):
 		listener.Port = c.Probes[0].Port + n
 	case c.StackPort != 0 && len(c.Probes) == 0:
@@ -93,14 +96,13 @@ func chooseListener(pod *kube.Pod, c *kube.Container, given engine.Listener, n i
 	default:
 		return listener, model.Failf(model.ReasonHidden, "its pod's spec does not show its HTTP port: give it an HTTP probe, or the annotation %s", kube.AnnotationPort)
 	}
-	if at := slices.IndexFunc(c.Probes, func(p kube.Probe) bool { return p.Port == listener.Port }); at >= 0 {
-		listener.TLS = c.Probes[at].TLS
+	if probe := c.ProbeAt(listener.Port); probe.Port != 0 {
+		listener.TLS = probe.TLS
 	}
 	listener = overridden(listener, n, access)
 
-	reserves := func(other kube.Container) bool { return other.Reserves(listener.Port) }
 	switch {
-	case slices.ContainsFunc(pod.Containers, reserves), c.Command == nil && engines.IsDefaultSideChannel(listener.Port):
+	case pod.Reserves(listener.Port), c.Command == nil && engines.IsDefaultSideChannel(listener.Port):
 		return listener, errReserved(listener.Port)
 	case listener.Port == given.Port && c.Command != nil && c.Command.OnlyLoopback:
 		return listener, model.Failf(model.ReasonHidden, "it listens only on its pod's loopback: start it with --host 0.0.0.0")
@@ -123,14 +125,15 @@ func (s *Scanner) locateInPod(server *Server, pod *kube.Pod, c *kube.Container, 
 	address := netip.AddrPortFrom(pod.IP, uint16(listener.Port))
 	socket := podSocket{pod.UID, c.ID, address, listener.TLS}
 	endpoint := s.remotes[socket]
-	answered := slices.ContainsFunc(c.Probes, func(p kube.Probe) bool { return p.Passed && p.Port == listener.Port })
-	switch server.Outside = address; {
+	answered := c.ProbeAt(listener.Port).Passed
+	server.Outside = address
+	switch {
 	case !c.Running || !pod.IP.IsValid():
 		server.Failure = model.Failf(model.ReasonStarting, "its container does not run yet")
-	case !pod.IP.IsGlobalUnicast() && !pod.IP.IsLoopback() || listener.Port != int(address.Port()):
+	case !pod.HasAddress() || listener.Port != int(address.Port()):
 		server.Failure = model.Failf(model.ReasonHidden, "%s is no address of a pod", hostPort(pod.IP.String(), listener.Port))
 	case pod.HostNetwork:
-		server.Failure = s.checkHostPort(c, listener.Port, answered || endpoint != nil)
+		server.Failure = s.checkHostPort(pod, c, listener.Port, answered || endpoint != nil)
 	}
 	if server.Failure != nil {
 		return
@@ -143,17 +146,13 @@ func (s *Scanner) locateInPod(server *Server, pod *kube.Pod, c *kube.Container, 
 	s.nextRemotes[socket], server.Endpoint, server.Address = endpoint, endpoint, endpoint.String()
 }
 
-// checkHostPort wants proof, since on the node's network a port may be anyone's: the
-// scheduler has kept it for this container, and the kubelet has had an HTTP answer there.
-func (s *Scanner) checkHostPort(c *kube.Container, port int, answered bool) *model.Failure {
-	for _, other := range s.cluster.Pods {
-		if other.HostNetwork && !other.Ended && slices.ContainsFunc(other.Containers, func(c kube.Container) bool { return c.Reserves(port) }) {
-			return errReserved(port)
-		}
-	}
-	provable := slices.ContainsFunc(c.Probes, func(p kube.Probe) bool { return p.Port == port && p.Reported })
+// checkHostPort wants two proofs, since on the node's network a port may be anyone's. The container
+// declares it, so the scheduler has kept it free, and the kubelet has had an HTTP answer there.
+func (s *Scanner) checkHostPort(pod *kube.Pod, c *kube.Container, port int, answered bool) *model.Failure {
 	switch {
-	case !slices.Contains(c.Ports, port) || !provable:
+	case s.cluster.Reserves(pod, port):
+		return errReserved(port)
+	case !slices.Contains(c.Ports, port) || !c.ProbeAt(port).Reported:
 		return model.Failf(model.ReasonHidden, "on the host's network, port %d is not known to be its own: "+
 			"list it in the container's ports with an HTTP readiness probe, or give kvscope the host's PID namespace", port)
 	case !answered:

@@ -20,7 +20,7 @@ type Container struct {
 	// ID is the runtime's, without its prefix. It changes with each start.
 	ID      string
 	Running bool
-	// Command is nil unless its spec starts vLLM. PortSure says that nothing unknown may change its port.
+	// Command is nil unless its spec starts an engine. PortSure says that nothing unknown may change its port.
 	Command  *engine.Command
 	PortSure bool
 	// Annotated and Suspected mark one without a Command that its pod's annotations or labels point to.
@@ -28,7 +28,8 @@ type Container struct {
 	// Ports are the TCP ports that it declares, and StackPort the one of them that its stack serves metrics on.
 	Ports     []int
 	StackPort int
-	Probes    []Probe
+	// Probes has one entry for each port that is probed.
+	Probes []Probe
 
 	sideChannels []int
 	// nvidiaGPUs is set if it asks for some.
@@ -39,16 +40,26 @@ type Container struct {
 type Probe struct {
 	Port int
 	TLS  bool
-	// Reported is set if the pod's status shows its outcome, and Passed if that is good.
+	// Reported is set if the pod's status shows the outcome, as it does not for a liveness probe. Passed is set if that is good.
 	Reported, Passed bool
 }
 
-// IsEngine reports whether the container runs vLLM, or may.
+// IsEngine reports whether the container runs an engine, or may.
 func (c *Container) IsEngine() bool { return c.Command != nil || c.Annotated || c.Suspected }
 
 // Reserves reports whether its spec shows that port may be a side channel or an event publisher.
-func (c Container) Reserves(port int) bool {
+func (c *Container) Reserves(port int) bool {
 	return slices.Contains(c.sideChannels, port) || c.Command != nil && c.Command.Reserves(port)
+}
+
+// ProbeAt returns the probe of a port. Its Port is zero if there is none.
+func (c *Container) ProbeAt(port int) Probe {
+	for _, probe := range c.Probes {
+		if probe.Port == port {
+			return probe
+		}
+	}
+	return Probe{}
 }
 
 // maxContainers bounds the work that one pod can cause.
@@ -98,7 +109,10 @@ func (c *Container) addProbe(spec *corev1.Container, probe *corev1.Probe, passed
 	if probe.HTTPGet.Port.Type == intstr.String {
 		port = namedPort(spec, probe.HTTPGet.Port.StrVal)
 	}
-	if port != 0 {
+	// A liveness probe is added last, so an earlier probe of its port keeps Reported.
+	if at := slices.IndexFunc(c.Probes, func(p Probe) bool { return p.Port == port }); at >= 0 {
+		c.Probes[at].Passed = c.Probes[at].Passed || passed
+	} else if port != 0 {
 		c.Probes = append(c.Probes, Probe{Port: port, TLS: probe.HTTPGet.Scheme == corev1.URISchemeHTTPS, Reported: probe != spec.LivenessProbe, Passed: passed})
 	}
 }
@@ -112,52 +126,13 @@ func namedPort(spec *corev1.Container, name string) int {
 	return 0
 }
 
-// suspect gives each container its stack's port. If no spec shows vLLM, as when
-// a script in the image starts it, it marks the container that most likely runs it.
-func (p *Pod) suspect(from *corev1.Pod, stack stack) {
-	likeliest, best := -1, -1
-	for i := range from.Spec.Containers {
-		spec, c := &from.Spec.Containers[i], &p.Containers[i]
-		port := stack.port
-		if stack.ray {
-			port = cmp.Or(namedPort(spec, "metrics"), port)
-			c.Probes = nil // they ask Ray's own services
-		}
-		if slices.Contains(c.Ports, port) {
-			c.StackPort = port
-		}
-		score := 0
-		for _, sign := range []bool{slices.Contains(c.Ports, p.Access.Port), hasGPU(spec), c.StackPort != 0} {
-			if score *= 2; sign {
-				score++
-			}
-		}
-		if score > best {
-			likeliest, best = i, score
-		}
-	}
-	if likeliest >= 0 && !slices.ContainsFunc(p.Containers, func(c Container) bool { return c.Command != nil }) {
-		c := &p.Containers[likeliest]
-		c.Annotated = !stack.ray && (p.Access.Port != 0 || from.Annotations[annotationRole] != "")
-		c.Suspected = !c.Annotated && (stack.ray || stack.role != "")
-	}
-}
-
-func hasGPU(spec *corev1.Container) bool {
-	for resource := range spec.Resources.Limits {
-		if strings.HasSuffix(string(resource), "/gpu") {
-			return true
-		}
-	}
-	return false
-}
-
 var reference = regexp.MustCompile(`\$\$|\$\([\w.-]+\)`)
 
 // maxExpandedBytes bounds what one container's references expand to.
 const maxExpandedBytes = 256 << 10
 
-// resolve expands $(NAME) as the kubelet does. Secrets and ConfigMaps are never read.
+// resolve expands $(NAME) as the kubelet does. Secrets and ConfigMaps are never read, so their values are unknown.
+// https://kubernetes.io/docs/tasks/inject-data-application/define-interdependent-environment-variables/
 func resolve(pod *corev1.Pod, spec *corev1.Container) launch.Container {
 	resolved := launch.Container{Image: spec.Image, Env: map[string]string{}, Follower: cmp.Or(pod.Labels[labelWorkerIndex], "0") != "0"}
 	budget := maxExpandedBytes
@@ -167,7 +142,8 @@ func resolve(pod *corev1.Pod, spec *corev1.Container) launch.Container {
 				return "$"
 			}
 			value, known := resolved.Env[found[2:len(found)-1]]
-			if budget -= len(value); !known || budget < 0 {
+			budget -= len(value)
+			if !known || budget < 0 {
 				return launch.Unknown
 			}
 			return value

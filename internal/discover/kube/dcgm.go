@@ -30,34 +30,27 @@ func dcgmExporterOf(pod *corev1.Pod, containers []Container) dcgmExporter {
 		if len(c.Ports) == 1 {
 			found.port = c.Ports[0]
 		}
-		found.tls = slices.ContainsFunc(c.Probes, func(p Probe) bool { return p.Port == found.port && p.TLS })
+		found.tls = c.ProbeAt(found.port).TLS
 		return found
 	}
 	return dcgmExporter{}
 }
 
-// DCGMExporter returns the page of a running dcgm-exporter, or nil. A DaemonSet's comes before any other.
-func (v View) DCGMExporter() (page *url.URL) {
+// DCGMExporter returns the URL of the metrics of a running dcgm-exporter, or nil. A DaemonSet's comes before any other.
+func (v View) DCGMExporter() (metrics *url.URL) {
 	for _, pod := range v.Pods {
-		if pod.dcgm.port == 0 || pod.Ended || !pod.IP.IsGlobalUnicast() && !pod.IP.IsLoopback() || v.reserves(pod.IP, pod.dcgm.port) {
+		if pod.dcgm.port == 0 || pod.Ended || !pod.HasAddress() || v.Reserves(pod, pod.dcgm.port) {
 			continue
 		}
-		page = &url.URL{Scheme: "http", Host: netip.AddrPortFrom(pod.IP, uint16(pod.dcgm.port)).String(), Path: "/metrics"}
+		metrics = &url.URL{Scheme: "http", Host: netip.AddrPortFrom(pod.IP, uint16(pod.dcgm.port)).String(), Path: "/metrics"}
 		if pod.dcgm.tls {
-			page.Scheme = "https"
+			metrics.Scheme = "https"
 		}
 		if strings.HasPrefix(pod.Workload, "DaemonSet/") {
 			break
 		}
 	}
-	return page
-}
-
-// reserves reports whether a port may be a side channel. Pods on the host's network share their address.
-func (v View) reserves(address netip.Addr, port int) bool {
-	return slices.ContainsFunc(v.Pods, func(pod *Pod) bool {
-		return pod.IP == address && !pod.Ended && slices.ContainsFunc(pod.Containers, func(c Container) bool { return c.Reserves(port) })
-	})
+	return metrics
 }
 
 // EnginesHaveGPUs reports whether a running engine's container was given NVIDIA GPUs.

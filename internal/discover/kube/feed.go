@@ -17,8 +17,8 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// feed is the node's pods in one namespace, or in all. It is both ends of a
-// reflector: the source, to see each failure, and the store, to keep no whole pod.
+// feed is the node's pods in one namespace, or in all. A reflector copies objects from a source to a
+// store, and feed is both. As the source it sees each failure, and as the store it keeps no whole pod.
 type feed struct {
 	client          *rest.RESTClient
 	node, namespace string
@@ -53,7 +53,7 @@ func (f *feed) list(ctx context.Context, options metav1.ListOptions) (runtime.Ob
 	pods := &corev1.PodList{}
 	err := f.request(options).Do(ctx).Into(pods)
 	if err != nil {
-		f.note(err)
+		f.noteOutcome(err)
 	}
 	return pods, err
 }
@@ -65,11 +65,11 @@ func (f *feed) watch(ctx context.Context, options metav1.ListOptions) (watch.Int
 	if _, streams := events.(*watch.StreamWatcher); err == nil && !streams {
 		events, err = nil, errors.New("it gave no answer")
 	}
-	f.note(err)
+	f.noteOutcome(err)
 	return events, err
 }
 
-func (f *feed) note(err error) {
+func (f *feed) noteOutcome(err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	defer f.once.Do(func() { close(f.answered) })

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvscope/kvscope/internal/config"
+	"github.com/kvscope/kvscope/internal/engine/launch"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -27,14 +28,14 @@ const (
 	annotationIgnore     = "kvscope.io/ignore"
 )
 
-// maxAnnotationBytes holds every threshold many times over.
-const maxAnnotationBytes = 4 << 10
+// maxAnnotationBytes holds every threshold many times over, and maxProblemBytes a message that quotes part of one.
+const maxAnnotationBytes, maxProblemBytes = 4 << 10, 512
 
 // Pod is all that is kept of a pod. It is never changed once made.
 type Pod struct {
 	model.Pod
 	UID string
-	// IP is the kubelet's word, and never the pod's own. It is not valid before the pod has one.
+	// IP comes from the kubelet, so the pod cannot forge it. It is not valid before the pod has one.
 	IP          netip.Addr
 	HostNetwork bool
 	// Ended is set once no container will run again. Its IP may then be another pod's.
@@ -55,6 +56,15 @@ func (p *Pod) Describe(container string) *model.Pod {
 	return &pod
 }
 
+// Reserves reports whether the spec of any of its containers shows that port must never be dialled.
+func (p *Pod) Reserves(port int) bool {
+	return slices.ContainsFunc(p.Containers, func(c Container) bool { return c.Reserves(port) })
+}
+
+// HasAddress is false for an IP that no pod has, such as a cloud's link-local metadata service.
+func (p *Pod) HasAddress() bool { return p.IP.IsGlobalUnicast() || p.IP.IsLoopback() }
+
+// strip keeps what finding engines needs. The rest is large, and may hold secrets.
 func strip(from *corev1.Pod) *Pod {
 	stack := stackOf(from.Labels)
 	pod := &Pod{
@@ -72,7 +82,7 @@ func strip(from *corev1.Pod) *Pod {
 		pod.Role, pod.RoleIsLabel = stack.role, true
 	}
 	pod.Containers = containersOf(from)
-	pod.suspect(from, stack)
+	pod.applyStack(from, stack)
 	pod.dcgm = dcgmExporterOf(from, pod.Containers)
 	return pod
 }
@@ -106,54 +116,43 @@ func (p *Pod) readAnnotations(annotations map[string]string) {
 			continue
 		}
 		if err := p.annotate(key, strings.TrimSpace(annotations[key])); err != nil {
-			p.Problem = cmp.Or(p.Problem, errors.New(model.CleanText(fmt.Sprintf("%s: %v", key, err), maxAnnotationBytes/8)))
+			p.Problem = cmp.Or(p.Problem, errors.New(model.CleanText(fmt.Sprintf("%s: %v", key, err), maxProblemBytes)))
 		}
 	}
 }
 
-func (p *Pod) annotate(key, value string) error {
+func (p *Pod) annotate(key, value string) (err error) {
 	if len(value) > maxAnnotationBytes {
 		return fmt.Errorf("it is too long: the limit is %d KiB", maxAnnotationBytes>>10)
 	}
 	switch key {
 	case annotationRole:
-		var err error
 		p.Role, err = model.ParseRole(value)
-		return err
+	case annotationThresholds:
+		p.Thresholds, err = config.ParseThresholds([]byte(value))
 	case annotationPool:
 		if value == "" || value != model.CleanLabel(value) {
 			return errors.New("expected short, printable text")
 		}
 		p.Pool = value
 	case AnnotationPort:
-		if p.Access.Port = parsePort(value); p.Access.Port == 0 {
+		p.Access.Port = launch.ParsePort(value)
+		if p.Access.Port == 0 {
 			return fmt.Errorf("expected a port number, not %q", value)
 		}
 	case annotationScheme:
-		if value = strings.ToLower(value); value != "http" && value != "https" {
+		value = strings.ToLower(value)
+		if value != "http" && value != "https" {
 			return fmt.Errorf("expected http or https, not %q", value)
 		}
 		p.Access.Scheme = value
 	case annotationIgnore:
-		var err error
-		if p.Access.Ignore, err = strconv.ParseBool(value); err != nil {
+		p.Access.Ignore, err = strconv.ParseBool(value)
+		if err != nil {
 			return fmt.Errorf("expected true or false, not %q", value)
 		}
-	case annotationThresholds:
-		var err error
-		p.Thresholds, err = config.ParseThresholds([]byte(value))
-		return err
 	default:
 		return errors.New("unknown annotation: use role, pool, port, scheme, thresholds or ignore")
 	}
-	return nil
-}
-
-// parsePort is zero for anything but a port.
-func parsePort(text string) int {
-	n, err := strconv.ParseUint(text, 10, 16)
-	if err != nil {
-		return 0
-	}
-	return int(n)
+	return err
 }

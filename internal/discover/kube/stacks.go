@@ -3,8 +3,12 @@ package kube
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kvscope/kvscope/internal/engine/launch"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -29,10 +33,13 @@ var roles = map[string]model.Role{"prefill": model.RolePrefill, "encode-prefill"
 // roleInName finds the role in production-stack's free model labels, such as llama-prefill.
 var roleInName = regexp.MustCompile(`(?:^|[-_.])(prefill|decode)r?(?:$|[-_.\d])`)
 
+// stackOf knows KServe, llm-d, Dynamo, AIBrix, KubeRay and production-stack, in this order.
+// https://github.com/kserve/kserve/blob/aaac4e294dae2c7b1aa1886447793f3aa1c30912/pkg/constants/constants.go#L445
+// https://github.com/vllm-project/aibrix/blob/e3e10f9e4aebe9aac5e7d992fb87d2648e01628b/pkg/constants/model.go
 func stackOf(labels map[string]string) stack {
 	const vllmPort, llmdDecodePort, kserveDecodePort, dynamoPort, rayPort = 8000, 8200, 8001, 9090, 8080
 	// A routing sidecar takes vLLM's usual port in a decode pod.
-	sidecarred := func(role model.Role, pool string, decodePort int) stack {
+	withSidecar := func(role model.Role, pool string, decodePort int) stack {
 		if role == model.RoleDecode {
 			return stack{role: role, pool: pool, port: decodePort}
 		}
@@ -45,17 +52,17 @@ func stackOf(labels map[string]string) stack {
 		if strings.HasSuffix(component, "-prefill") {
 			role = model.RolePrefill
 		}
-		return sidecarred(role, labels["app.kubernetes.io/name"], kserveDecodePort)
+		return withSidecar(role, labels["app.kubernetes.io/name"], kserveDecodePort)
 	case llmdRole != "":
-		return sidecarred(roles[llmdRole], labels["llm-d.ai/model"], llmdDecodePort)
+		return withSidecar(roles[llmdRole], labels["llm-d.ai/model"], llmdDecodePort)
 	case labels["nvidia.com/dynamo-component-type"] != "":
 		return stack{
 			role: cmp.Or(roles[labels["nvidia.com/dynamo-component-type"]], roles[labels["nvidia.com/dynamo-sub-component-type"]]),
 			pool: labels["nvidia.com/dynamo-graph-deployment-name"], port: dynamoPort,
 		}
 	case labels["model.aibrix.ai/name"] != "", labels["roleset-name"] != "":
-		// Not roleset-name, which changes with each rollout.
-		return stack{role: roles[labels["role-name"]], pool: labels["model.aibrix.ai/name"], port: cmp.Or(parsePort(labels["model.aibrix.ai/port"]), vllmPort)}
+		// roleset-name changes with each rollout, so it cannot name the pool.
+		return stack{role: roles[labels["role-name"]], pool: labels["model.aibrix.ai/name"], port: cmp.Or(launch.ParsePort(labels["model.aibrix.ai/port"]), vllmPort)}
 	case labels["ray.io/node-type"] != "":
 		return stack{port: rayPort, ray: true}
 	}
@@ -71,4 +78,49 @@ func groupOf(labels map[string]string) string {
 		return name + "-" + index
 	}
 	return ""
+}
+
+// applyStack gives each container its stack's port. If no spec shows an engine, as when
+// a script in the image starts it, it marks the container that most likely runs one.
+func (p *Pod) applyStack(from *corev1.Pod, stack stack) {
+	var likeliest *Container
+	best := -1
+	for i := range from.Spec.Containers {
+		spec, c := &from.Spec.Containers[i], &p.Containers[i]
+		port := stack.port
+		if stack.ray {
+			port = cmp.Or(namedPort(spec, "metrics"), port)
+			c.Probes = nil // they ask Ray's own services
+		}
+		if slices.Contains(c.Ports, port) {
+			c.StackPort = port
+		}
+		if score := likelihood(slices.Contains(c.Ports, p.Access.Port), hasGPU(spec), c.StackPort != 0); score > best {
+			likeliest, best = c, score
+		}
+	}
+	if likeliest != nil && !slices.ContainsFunc(p.Containers, func(c Container) bool { return c.Command != nil }) {
+		likeliest.Annotated = !stack.ray && (p.Access.Port != 0 || from.Annotations[annotationRole] != "")
+		likeliest.Suspected = !likeliest.Annotated && (stack.ray || stack.role != "")
+	}
+}
+
+// likelihood lets each sign outweigh all the later ones.
+func likelihood(signs ...bool) (score int) {
+	for _, sign := range signs {
+		score *= 2
+		if sign {
+			score++
+		}
+	}
+	return score
+}
+
+func hasGPU(spec *corev1.Container) bool {
+	for resource := range spec.Resources.Limits {
+		if strings.HasSuffix(string(resource), "/gpu") {
+			return true
+		}
+	}
+	return false
 }

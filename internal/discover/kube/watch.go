@@ -3,6 +3,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,7 +27,8 @@ import (
 )
 
 const (
-	tokenFile   = "/var/run/secrets/kubernetes.io/serviceaccount/token"
+	tokenFile = "/var/run/secrets/kubernetes.io/serviceaccount/token"
+	// listTimeout is far above the time that listing one node's pods takes.
 	listTimeout = 30 * time.Second
 )
 
@@ -60,6 +62,13 @@ type View struct {
 // Stale reports whether the pods of a namespace may be out of date.
 func (v View) Stale(namespace string) bool {
 	return v.Failure != nil && !slices.Contains(v.current, namespace)
+}
+
+// Reserves reports whether port must never be dialled at a pod's address. Pods on the host's network share theirs.
+func (v View) Reserves(at *Pod, port int) bool {
+	return slices.ContainsFunc(v.Pods, func(pod *Pod) bool {
+		return (pod.IP == at.IP || pod.HostNetwork && at.HostNetwork) && !pod.Ended && pod.Reserves(port)
+	})
 }
 
 // Watcher follows the pods. It is safe for concurrent use.
@@ -114,7 +123,7 @@ func loadConfig(kubeconfig string) (*rest.Config, error) {
 		}
 		return config, nil
 	}
-	// Not the deferred loader, which falls back on the service account.
+	// The library's usual, deferred loader would fall back on the service account if the file were empty.
 	file, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: kubeconfig}).Load()
 	var config *rest.Config
 	if err == nil {
@@ -156,9 +165,7 @@ func (w *Watcher) View() View {
 		for _, key := range slices.Sorted(maps.Keys(f.pods)) {
 			view.Pods = append(view.Pods, f.pods[key])
 		}
-		if view.Failure == nil {
-			view.Failure = f.failure
-		}
+		view.Failure = cmp.Or(view.Failure, f.failure)
 		if f.failure == nil && f.namespace != metav1.NamespaceAll {
 			view.current = append(view.current, f.namespace)
 		}
