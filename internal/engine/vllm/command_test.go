@@ -178,18 +178,20 @@ func TestNoSecretIsPublished(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add("vllm serve m -tp 2 -dp 4 -dpl 2 -dpm --kv-transfer-config "+multi, "")
 	f.Add("vllm serve --config c.yaml --kv-transfer-config.kv_connector_extra_config.kv_lease_duration=60", "port: 1\nserved-model-name: [a, b]\n")
+	f.Add(" -dpl 2 -dpm", "")
 	f.Add("python app.py --config c.yaml", "kv-transfer-config: {kv_connector: NixlConnector}\nheadless: no\n")
 	f.Add("VLLM_NIXL_ABORT_REQUEST_TIMEOUT=5 python -m dynamo.vllm --connector kvbm nixl --is-prefill-worker", "")
 	f.Fuzz(func(t *testing.T, line, file string) {
 		command := parse(line, file)
 		settings := command.Settings
 		checkSettings(t, command, settings)
-		// A recording has a line for each, and discovery pairs listeners with ranks.
+		// A recording has a line for each, and discovery pairs listeners with the ranks that are known.
 		if published := strings.Join(append(command.Argv, command.Environ...), " "); strings.ContainsAny(published, "\r\n\x00") {
 			t.Errorf("a line break in %q", published)
 		}
-		if listeners := command.Listeners; len(listeners) > 1 && len(listeners) != len(settings.DataParallelRanks) {
-			t.Errorf("%d listeners for the ranks %v", len(listeners), settings.DataParallelRanks)
+		listeners, ranks := command.Listeners, settings.DataParallelRanks
+		if len(listeners) > 1 && len(ranks) > 0 && len(listeners) != len(ranks) {
+			t.Errorf("%d listeners for the ranks %v", len(listeners), ranks)
 		}
 	})
 }
