@@ -46,16 +46,19 @@ var ErrCutShort = errors.New("it breaks off")
 
 // Read reads one log to its end.
 func (e *Explainer) Read(name string, input io.Reader) error {
-	text, err := decode(input)
+	reader, err := newLineReader(input)
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	text, note := unexport(text)
+	lines, note := restore(reader.lines)
 	if note != "" {
 		e.notes = append(e.notes, model.CleanLabel(name)+" "+note)
 	}
-	read, err := io.Copy(feeder{e.classifier}, text)
-	e.anyText = e.anyText || read > 0
+	for line := range lines {
+		// No time of arrival is given, so that a log means the same with and without its timestamps.
+		e.classifier.Feed([]byte(line), time.Time{})
+		e.anyText = true
+	}
 	batch := e.classifier.EndPaste()
 	e.skipped.Add(batch.Skipped)
 	for _, event := range batch.Events {
@@ -69,18 +72,10 @@ func (e *Explainer) Read(name string, input io.Reader) error {
 		})
 		e.add(model.CleanLabel(name), event, namesRequests)
 	}
-	if err != nil {
-		return fmt.Errorf("%s: %w (%w)", name, ErrCutShort, err)
+	if !errors.Is(reader.err, io.EOF) {
+		return fmt.Errorf("%s: %w (%w)", name, ErrCutShort, reader.err)
 	}
 	return nil
-}
-
-// feeder gives no time of arrival, so that a log means the same with and without its timestamps.
-type feeder struct{ classifier *classify.Classifier }
-
-func (f feeder) Write(data []byte) (int, error) {
-	f.classifier.Feed(data, time.Time{})
-	return len(data), nil
 }
 
 func (e *Explainer) add(input string, event model.LogEvent, namesRequests bool) {

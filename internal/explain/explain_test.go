@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -326,21 +325,4 @@ func TestCutGzipIsExplainedAsFarAsItGoes(t *testing.T) {
 	if err := e.Read("log", strings.NewReader(packed[:len(packed)-6])); !errors.Is(err, ErrCutShort) || len(e.Findings()) != 2 {
 		t.Errorf("got %v and %+v", err, e.Findings())
 	}
-}
-
-func FuzzDecode(f *testing.F) {
-	for _, change := range variants {
-		f.Add(change(expiry))
-	}
-	f.Fuzz(func(t *testing.T, input string) {
-		decoded, err := decode(strings.NewReader(input))
-		if err != nil {
-			return
-		}
-		text, _ := io.ReadAll(io.LimitReader(decoded, 1<<20))
-		plain := !strings.ContainsFunc(input, func(r rune) bool { return r > '~' || r < ' ' && r != '\n' })
-		if unfolded := replaced("\n", ""); plain && unfolded(string(text)) != unfolded(input) {
-			t.Errorf("plain text became %q", text)
-		}
-	})
 }

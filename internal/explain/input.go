@@ -1,21 +1,49 @@
 package explain
 
 import (
+	"bufio"
 	"bytes"
 	"compress/gzip"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/kvscope/kvscope/collectors/logs/unwrap"
 )
 
-// sniffBytes is how much of the start of an input tells its form.
-const sniffBytes = 8 << 10
+const (
+	// sniffBytes is how much of the start of an input tells its form.
+	sniffBytes = 8 << 10
+	// maxRecordBytes is far more than a log store allows in one record.
+	maxRecordBytes = 16 << 20
+)
 
-// decode returns the text of a log that may be gzipped, have a byte-order mark, or be changed by pasting.
-func decode(raw io.Reader) (io.Reader, error) {
+var listStart = regexp.MustCompile(`^[\s>]*\[ ?\{"`)
+
+// lineReader cuts an input into lines.
+type lineReader struct {
+	input *bufio.Reader
+	// end is what ends a line: LF, or CR where that stands alone.
+	end byte
+	// midLine is set after a piece of a line that is too long.
+	midLine bool
+	// list is set within a JSON list on one line, which may have any length. It has yet to read
+	// unread, and may read room bytes more for its next record.
+	list   *json.Decoder
+	unread string
+	room   int
+	// err is what ended the input.
+	err error
+}
+
+// newLineReader reads a log that may be gzipped, or have a byte-order mark.
+func newLineReader(raw io.Reader) (*lineReader, error) {
 	input, head, err := sniff(raw)
 	if err != nil {
 		return nil, err
@@ -33,11 +61,63 @@ func decode(raw io.Reader) (io.Reader, error) {
 	if binary(head) {
 		return nil, errors.New("it is not text: give a log in UTF-8, or in UTF-16 with a byte-order mark. Only gzip is unpacked")
 	}
-	carriageReturns := bytes.Contains(head, []byte("\r")) && !bytes.Contains(head, []byte("\n"))
-	if input, head, err = sniff(transform.NewReader(input, unpaste{carriageReturns: carriageReturns})); err != nil {
-		return nil, err
+	r := &lineReader{input: bufio.NewReaderSize(input, 2*unwrap.MaxLineBytes), end: '\n'}
+	if bytes.Contains(head, []byte("\r")) && !bytes.Contains(head, []byte("\n")) {
+		r.end = '\r'
 	}
-	return unfold(input, head), nil
+	return r, nil
+}
+
+// lines yields the lines that have not been read yet, each with its LF. One that is too long comes in pieces.
+func (r *lineReader) lines(yield func(string) bool) {
+	for r.err == nil || r.list != nil {
+		if line := r.next(); line != "" && !yield(line) {
+			return
+		}
+	}
+}
+
+// next gives each record of a JSON list a line of its own.
+func (r *lineReader) next() string {
+	if r.list == nil {
+		line := r.readLine()
+		if !listStart.MatchString(line) {
+			return line
+		}
+		r.unread, r.room, r.list = line[strings.IndexByte(line, '['):], maxRecordBytes, json.NewDecoder(r)
+		_, _ = r.list.Token() // it is the bracket
+	}
+	var record json.RawMessage
+	r.room = maxRecordBytes
+	if err := r.list.Decode(&record); err != nil {
+		r.list = nil // it has ended, or is cut short
+		return ""
+	}
+	return string(record) + "\n"
+}
+
+func (r *lineReader) readLine() string {
+	line, err := r.input.ReadSlice(r.end)
+	r.midLine = errors.Is(err, bufio.ErrBufferFull)
+	if err == nil {
+		line[len(line)-1] = '\n'
+	} else if !r.midLine {
+		r.err = err
+	}
+	return retyped(string(line))
+}
+
+// Read gives the list's decoder the rest of its line.
+func (r *lineReader) Read(into []byte) (int, error) {
+	if r.unread == "" && r.midLine {
+		r.unread = r.readLine()
+	}
+	if r.unread == "" || r.room <= 0 {
+		return 0, io.EOF
+	}
+	n := copy(into, r.unread)
+	r.unread, r.room = r.unread[n:], r.room-n
+	return n, nil
 }
 
 // sniff returns the start of an input, and a reader of all of it. An input that
@@ -60,5 +140,6 @@ func binary(head []byte) bool {
 			controls++
 		}
 	}
-	return controls > len(head)/25
+	const mostPercent = 4 // random bytes have twice as many
+	return 100*controls > mostPercent*len(head)
 }

@@ -1,12 +1,10 @@
 package explain
 
 import (
-	"bytes"
-	"cmp"
 	"fmt"
-	"io"
+	"iter"
 	"regexp"
-	"slices"
+	"strings"
 )
 
 var (
@@ -17,26 +15,23 @@ var (
 
 // newestFirst goes by the times, and by which side of "Traceback" the frames are on.
 // A few steps back in time prove nothing: people paste one pod's log after another's.
-func newestFirst(head []byte) bool {
-	var later, earlier, same, framesBelow, framesAbove int
-	var last []byte
-	lines := slices.Collect(bytes.Lines(head))
-	isFrame := func(i int) bool { return i >= 0 && i < len(lines) && frame.Match(lines[i]) }
+func newestFirst(lines []string) bool {
+	var later, earlier, framesBelow, framesAbove int
+	var last string
+	isFrame := func(i int) bool { return i >= 0 && i < len(lines) && frame.MatchString(lines[i]) }
 	for i, line := range lines {
-		if at := lineTime.Find(line); at != nil {
+		if at := lineTime.FindString(line); at != "" {
 			// Times of unlike length come from different writers.
-			switch order := bytes.Compare(at, last); {
+			switch {
 			case len(at) != len(last):
-			case order > 0:
+			case at > last:
 				later++
-			case order < 0:
+			case at < last:
 				earlier++
-			default:
-				same++
 			}
 			last = at
 		}
-		if bytes.Contains(line, []byte("Traceback (most recent call last)")) {
+		if strings.Contains(line, "Traceback (most recent call last)") {
 			if isFrame(i + 1) {
 				framesBelow++
 			} else if isFrame(i - 1) {
@@ -44,27 +39,34 @@ func newestFirst(head []byte) bool {
 			}
 		}
 	}
+	// Writers interleave, so some lines go the other way in any log. Times are the weaker sign, and need the larger majority.
+	const frameMajority, timeMajority, minSteps = 2, 4, 3
 	if framesBelow+framesAbove > 0 {
-		return framesAbove > 2*framesBelow && earlier >= later
+		return framesAbove > frameMajority*framesBelow && earlier >= later
 	}
-	return earlier > 4*later && (earlier >= 3 || earlier == len(lines)-1)
+	return earlier > timeMajority*later && (earlier >= minSteps || earlier == len(lines)-1)
 }
 
+// maxReversedBytes is far more than a log store exports at once.
 const maxReversedBytes = 64 << 20
 
-func reversed(text io.Reader) (_ io.Reader, note string) {
-	all, err := io.ReadAll(io.LimitReader(text, maxReversedBytes+1))
-	if len(all) > maxReversedBytes {
-		return io.MultiReader(bytes.NewReader(all), text),
-			fmt.Sprintf("is newest first and larger than %d MiB, so a cause may be vague: pipe it through tac", maxReversedBytes>>20)
+// reversed goes on reading lines where it stopped, if they are too many to turn.
+func reversed(lines iter.Seq[string]) (_ iter.Seq[string], note string) {
+	var all strings.Builder
+	for line := range lines {
+		all.WriteString(line)
+		if all.Len() > maxReversedBytes {
+			return prepend([]string{all.String()}, lines),
+				fmt.Sprintf("is newest first and larger than %d MiB, so a cause may be vague: pipe it through tac", maxReversedBytes>>20)
+		}
 	}
-	turned := bytes.NewBuffer(make([]byte, 0, len(all)+1))
-	for len(all) > 0 {
-		all = bytes.TrimSuffix(all, []byte("\n"))
-		start := bytes.LastIndexByte(all, '\n') + 1
-		turned.Write(all[start:])
-		turned.WriteByte('\n')
-		all = all[:start]
-	}
-	return io.MultiReader(turned, ended{cmp.Or(err, io.EOF)}), "is newest first, so it was read from its end"
+	return func(yield func(string) bool) {
+		for rest := strings.TrimSuffix(all.String(), "\n"); rest != ""; {
+			start := strings.LastIndexByte(rest, '\n') + 1
+			if !yield(rest[start:] + "\n") {
+				return
+			}
+			rest = rest[:max(0, start-1)]
+		}
+	}, "is newest first, so it was read from its end"
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"html"
-	"io"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -80,36 +79,72 @@ func TestOnePodAfterAnotherIsNotNewestFirst(t *testing.T) {
 }
 
 func TestALogTooLargeToTurnIsReadAsItIs(t *testing.T) {
-	text, note := reversed(strings.NewReader(strings.Repeat("x", maxReversedBytes+5)))
-	if n, _ := io.Copy(io.Discard, text); n != maxReversedBytes+5 || !strings.Contains(note, "larger than 64 MiB") {
-		t.Errorf("read %d bytes, with the note %q", n, note)
+	const lines = 66
+	line := strings.Repeat("x", maxReversedBytes/64-1) + "\n"
+	text, note := reversed(prepend(slices.Repeat([]string{line}, lines), strings.Lines("")))
+	size := 0
+	for piece := range text {
+		size += len(piece)
+	}
+	if size != lines*len(line) || !strings.Contains(note, "larger than 64 MiB") {
+		t.Errorf("read %d bytes, with the note %q", size, note)
 	}
 }
 
-func FuzzListSplitter(f *testing.F) {
+func TestEachLineMayBeAList(t *testing.T) {
+	text := "It fails:\n" + asList(timeout+expiry) + "\n> " + asList(timeout+late)
+	if got := explained(t, text).Findings(); len(got) != 3 || got[1].Cause != "read_after_expiry" {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestAListThatIsCutShortGivesItsWholeRecords(t *testing.T) {
+	list := asList(expiry + late + timeout)
+	if got := explained(t, list[:strings.Index(list, "Handshake")]).Findings(); len(got) != 2 || got[0].Cause != "read_after_expiry" {
+		t.Errorf("got %+v", got)
+	}
+}
+
+// restored returns the text that the classifier would be fed, or false if the input is refused.
+func restored(input string) (string, bool) {
+	reader, err := newLineReader(iotest.HalfReader(strings.NewReader(input)))
+	if err != nil {
+		return "", false
+	}
+	lines, _ := restore(reader.lines)
+	return strings.Join(take(lines, 1<<20), ""), true
+}
+
+// FuzzList wants each record of a JSON list on a line of its own, whatever it holds.
+func FuzzList(f *testing.F) {
 	f.Add(`"},{\`, "[,]\n")
 	f.Fuzz(func(t *testing.T, first, second string) {
 		one, _ := json.Marshal(map[string]any{"line": first, "labels": []string{second, first}})
 		two, _ := json.Marshal(map[string]string{"line": second})
-		got, err := io.ReadAll(&listSplitter{input: iotest.HalfReader(strings.NewReader(fmt.Sprintf("[%s,%s]\n[a,b]", one, two)))})
-		if want := fmt.Sprintf("\n%s\n%s\n\n[a,b]", one, two); err != nil || string(got) != want {
+		reader, err := newLineReader(iotest.HalfReader(strings.NewReader(fmt.Sprintf("[%s,%s]\n[a,b]", one, two))))
+		must(t, err)
+		want := []string{retyped(string(one)) + "\n", retyped(string(two)) + "\n", "[a,b]"}
+		if got := slices.Collect(reader.lines); !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	})
 }
 
-// FuzzUnexport wants no line lost or changed, unless the text is a list or has entities.
-func FuzzUnexport(f *testing.F) {
+// FuzzRestore wants nothing of plain text lost or changed but its order and its folds, unless it is a list or has entities.
+func FuzzRestore(f *testing.F) {
+	for _, change := range variants {
+		f.Add(change(expiry))
+	}
 	f.Add(upsideDown(stamped(withFrames)))
 	f.Add(html.EscapeString(asList(withFrames)))
+	f.Add(folded(60)(strings.Repeat(expiry, 3)))
 	f.Fuzz(func(t *testing.T, input string) {
-		text, _ := unexport(strings.NewReader(input))
-		got, err := io.ReadAll(text)
-		must(t, err)
-		sorted := func(text string) []string {
-			return slices.Sorted(strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' }))
+		got, ok := restored(input)
+		plain := !strings.ContainsFunc(input, func(r rune) bool { return r > '~' || r == '&' || r < ' ' && r != '\n' }) && !strings.Contains(input, `{"`)
+		letters := func(text string) []byte {
+			return slices.Sorted(slices.Values([]byte(strings.ReplaceAll(text, "\n", ""))))
 		}
-		if !strings.HasPrefix(input, "[") && !strings.Contains(input, "&") && !slices.Equal(sorted(input), sorted(string(got))) {
+		if ok && plain && !slices.Equal(letters(input), letters(got)) {
 			t.Errorf("%q became %q", input, got)
 		}
 	})
