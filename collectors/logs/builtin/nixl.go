@@ -9,6 +9,8 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
+// This file has NIXL, and libfabric under it. UCX has a file of its own.
+
 // The layers of the transports, from the wire upwards.
 const (
 	ucxLayer = iota + 1

@@ -32,7 +32,7 @@ var python = &rule.Set{
 	},
 	Sites: []rule.Site{
 		{Name: regexp.MustCompile(`\.py|^` + unwrap.PythonLogger), Scope: rule.ByLogger},
-		// No logging call is among a file's first nine lines, so such a number stands for an unknown line.
+		// No real logging call is among a file's first nine lines, so a site with such a number may stand for many.
 		{Name: regexp.MustCompile(`\.py:\d\d+$`), Scope: rule.ByOneCall},
 	},
 	Regions: []rule.Region{

@@ -31,7 +31,11 @@ func FuzzMarkWildcards(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if got, want := markWildcards(expression).FindString(text), regex.FindString(text); got != want {
+		marked, err := markWildcards(expression)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, want := marked.FindString(text), regex.FindString(text); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	})

@@ -19,11 +19,12 @@ const (
 )
 
 // markWildcards returns the expression with a group around each part that can match words of any kind.
-func markWildcards(expression string) *regexp.Regexp {
+func markWildcards(expression string) (*regexp.Regexp, error) {
 	tree, err := syntax.Parse(expression, syntax.Perl)
 	if err != nil {
-		panic(err)
+		return nil, err
 	}
+	marked := false
 	var mark func(*syntax.Regexp) *syntax.Regexp
 	mark = func(node *syntax.Regexp) *syntax.Regexp {
 		switch {
@@ -35,10 +36,15 @@ func markWildcards(expression string) *regexp.Regexp {
 			}
 			return node
 		default:
+			marked = true
 			return &syntax.Regexp{Op: syntax.OpCapture, Name: wildcardGroup, Sub: []*syntax.Regexp{node}}
 		}
 	}
-	return regexp.MustCompile(mark(tree).String())
+	tree = mark(tree)
+	if marked { // printing a tree is slow
+		expression = tree.String()
+	}
+	return regexp.Compile(expression)
 }
 
 // matchesWords is false for fixed text, digits and punctuation.

@@ -44,7 +44,11 @@ func NewTable(sets ...*Set) *Table {
 		t.sites, t.regions = append(t.sites, set.Sites...), append(t.regions, set.Regions...)
 		t.hints, t.packages = append(t.hints, set.Hints...), append(t.packages, set.Packages...)
 		for _, r := range set.Rules {
-			t.entries = append(t.entries, &Entry{Rule: r, regex: markWildcards(r.Match)})
+			regex, err := markWildcards(r.Match)
+			if err != nil {
+				panic(err)
+			}
+			t.entries = append(t.entries, &Entry{Rule: r, regex: regex})
 		}
 	}
 	slices.SortStableFunc(t.entries, func(a, b *Entry) int { return cmp.Compare(a.vagueness(), b.vagueness()) })
@@ -67,11 +71,12 @@ func (r *Rule) vagueness() int {
 func (t *Table) With(patterns []model.LogPattern) (*Table, error) {
 	var custom []*Entry
 	for i, p := range patterns {
-		if _, err := regexp.Compile(p.Regex); err != nil {
+		regex, err := markWildcards(p.Regex)
+		if err != nil {
 			return nil, fmt.Errorf("log pattern %d: %w", i+1, err)
 		}
 		r := Rule{Match: p.Regex, Kind: p.Kind, Cause: p.Cause, Level: unwrap.Info, Summary: p.Summary, Remedy: p.Remedy}
-		custom = append(custom, &Entry{Rule: r, Custom: true, regex: markWildcards(p.Regex)})
+		custom = append(custom, &Entry{Rule: r, Custom: true, regex: regex})
 	}
 	more := *t
 	more.entries = append(custom, t.entries...)

@@ -104,7 +104,8 @@ func readFigures(m *rule.Match, f *rule.Failure, known *rule.Memory) rule.Verdic
 	// The detector of descriptors_inflated wants three rounds of the fewest requests that count.
 	const rounds = 3
 	enough, i := model.DefaultThresholds().MinRequests, readInterval(m.Line.Message)
-	switch run := rule.StateOf[streaks](known).extend(m.Line.Source, i); {
+	run := rule.StateOf[streaks](known).extend(m.Line.Source, i)
+	switch {
 	case run.failed >= enough:
 		f.Kind, f.Cause, f.Aftermath, f.Times = transfer, undetermined, true, int(min(i.failed, math.MaxUint16))
 	case run.inflated >= rounds*enough:
