@@ -64,7 +64,8 @@ type tableTitles struct {
 }
 
 func readTableTitle(m *rule.Match, _ *rule.Failure, known *rule.Memory) rule.Verdict {
-	rule.StateOf[tableTitles](known).Put(m.Line.Source, m.Group("operation"))
+	const maxBytes = 400 // UCX's titles have about 100
+	rule.StateOf[tableTitles](known).Put(m.Line.Source, model.CleanText(m.Group("operation"), maxBytes))
 	return rule.Noted
 }
 

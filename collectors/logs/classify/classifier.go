@@ -11,8 +11,12 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// maxRequests is how many ids of failed or expired requests are remembered, at about 40 bytes each.
-const maxRequests = 1 << 16
+const (
+	// maxRequests is how many ids of failed or expired requests are remembered, each as a hash.
+	maxRequests = 1 << 16
+	// maxFrames is more than the frames of a few different tracebacks.
+	maxFrames = 1 << 8
+)
 
 // Classifier turns the bytes of one engine's log into events, in bounded memory.
 // It reads no clock, so the same calls give the same events. It is not safe for
@@ -66,7 +70,7 @@ type ofWriters struct {
 func New(rules *rule.Table, transcribe bool) *Classifier {
 	c := &Classifier{given: rules, rules: rules, transcribe: transcribe}
 	c.log = unwrap.Log{Parser: rules.Parser, Wants: c.wants, Yield: c.classify}
-	c.input = c.NewStream()
+	c.input, c.frames.Limit = c.NewStream(), maxFrames
 	c.forget()
 	return c
 }
