@@ -1,88 +1,109 @@
 // Package detect turns snapshots into findings. It does no I/O and reads no
 // clock, so a live node and its recording give the same findings.
 //
-// A meter turns each engine's readings into steps of traffic. Each detector has a file and
-// judges those steps, and a pool's ledger their sums; the tracker turns verdicts into findings.
-// docs/detectors.md explains the reasoning.
+// An engine's adapter settles its readings into an account. Each package below this one asks one
+// question of that account, and the tracker turns their verdicts into findings.
 package detect
 
 import (
 	"maps"
 	"time"
 
+	"github.com/kvscope/kvscope/internal/detect/detector"
+	"github.com/kvscope/kvscope/internal/engine"
+	"github.com/kvscope/kvscope/internal/engine/engines"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// departedFor is how long a departed engine's history and findings are kept.
-// An engine that comes back under its name within this time carries on.
-const departedFor = 5 * time.Minute
-
 // Judge holds all the state that snapshots leave behind.
 type Judge struct {
-	engines map[string]*engine
-	pools   map[string]*pool
+	engines map[string]*followed
+	pools   map[string]*detector.Pool
 	tracker tracker
+}
+
+// followed is an engine with its meter and its detectors.
+type followed struct {
+	detector.Engine
+	adapter *engine.Adapter
+	meter   detector.Meter
+	// model is the one that it last served.
+	model string
 }
 
 // New returns a Judge that has seen nothing.
 func New() *Judge {
-	return &Judge{engines: map[string]*engine{}, pools: map[string]*pool{}, tracker: tracker{active: map[findingKey]*tracked{}}}
+	return &Judge{engines: map[string]*followed{}, pools: map[string]*detector.Pool{}, tracker: tracker{active: map[findingKey]*tracked{}}}
 }
 
 // Next takes the next snapshot. It returns the active findings with what is
 // known of each engine, and the findings that changed.
 func (j *Judge) Next(snapshot model.Snapshot) (*model.Status, []Event) {
-	before := make(map[string]presence, len(j.pools))
-	for name, p := range j.pools {
-		before[name], p.now = p.now, presence{}
-	}
-
-	// Each pass needs the one before it done for the whole node.
-	present := make([]*engine, len(snapshot.Engines))
+	now, node := snapshot.Time, make([]*detector.Engine, len(snapshot.Engines))
 	for i, seen := range snapshot.Engines {
-		present[i] = j.engineFor(seen)
-		present[i].read(seen, snapshot.Time)
+		e := j.follow(seen)
+		e.Engine.Engine, e.Account, e.Now, e.Neighbours, e.Shared = seen, e.meter.Read(seen), now, node, j.pool(seen.Pool, now)
+		node[i] = &e.Engine
 	}
-	for _, e := range present {
-		p := j.poolFor(e.Pool, snapshot.Time)
-		p.now.node = present
-		e.detect(p)
-		p.enter(e)
+	inStep(node, detector.Detector.Observe)
+	for _, pool := range j.pools {
+		pool.EndRound(now)
 	}
-	for name, p := range j.pools {
-		p.settle(before[name])
-	}
-	status := &model.Status{Time: snapshot.Time, Node: snapshot.Node, Engines: make([]model.Assessment, len(present))}
-	for i, e := range present {
-		status.Engines[i] = e.assess(j.pools[e.Pool])
-	}
-	linkSymptoms(present, status.Engines)
+	inStep(node, func(d detector.Detector, e *detector.Engine) { e.Verdicts.Ask(d, e) })
 
-	// Only now, since an engine that is still there after a gap in the snapshots has not departed.
-	maps.DeleteFunc(j.engines, func(_ string, e *engine) bool { return snapshot.Time.Sub(e.seen) > departedFor })
-	maps.DeleteFunc(j.pools, func(_ string, p *pool) bool { return snapshot.Time.Sub(p.seen) > departedFor })
+	status := &model.Status{Time: now, Node: snapshot.Node, Engines: make([]model.Assessment, len(node))}
+	for i, e := range node {
+		status.Engines[i] = assess(e)
+	}
+	// Only now, since an engine that is still there after a gap in the snapshots has not left.
+	maps.DeleteFunc(j.engines, func(_ string, e *followed) bool { return now.Sub(e.Now) > detector.GoneAfter })
+	maps.DeleteFunc(j.pools, func(_ string, p *detector.Pool) bool { return now.Sub(p.Seen) > detector.GoneAfter })
 
-	events := j.tracker.update(snapshot.Time, status.Engines)
+	events := j.tracker.update(now, status.Engines)
 	status.Findings = j.tracker.findings()
 	return status, events
 }
 
-func (j *Judge) engineFor(seen model.Engine) *engine {
-	e := j.engines[seen.Name]
-	// Another model at the same address is another engine, with other traffic.
-	if e == nil || seen.Metrics.Up() && e.meter.model != "" && seen.Model != "" && e.meter.model != seen.Model {
-		e = &engine{}
+// inStep runs each detector on all engines before the next, so that one can see what those before it made of the other engines.
+func inStep(node []*detector.Engine, run func(detector.Detector, *detector.Engine)) {
+	if len(node) == 0 {
+		return
+	}
+	for i := range node[0].Detectors {
+		for _, e := range node {
+			run(e.Detectors[i], e)
+		}
+	}
+}
+
+func assess(e *detector.Engine) model.Assessment {
+	a := e.Report
+	a.Engine, a.Role, a.Restarted, a.Compat, a.Verdicts = e.Engine, e.Account.Role, e.Restarted(), e.Account.Compat, e.Verdicts.Close()
+	a.Intake.Confirmed = a.Intake.Confirmed && a.Verdict(model.TransferStopped).Judgement == model.Healthy
+	return a
+}
+
+// follow begins anew where another model, or another kind of engine, has taken over a name.
+func (j *Judge) follow(seen model.Engine) *followed {
+	e, adapter := j.engines[seen.Name], engines.Of(seen.Settings)
+	if seen.Metrics.Up() {
+		adapter = engines.ByName(seen.Metrics.Value.Adapter)
+	}
+	otherModel := e != nil && seen.Metrics.Up() && e.model != "" && seen.Model != "" && e.model != seen.Model
+	if e == nil || otherModel || e.adapter != adapter && seen.Metrics.Up() {
+		e = &followed{Engine: detector.Engine{Detectors: detectors(adapter)}, adapter: adapter, meter: adapter.NewMeter()}
 		j.engines[seen.Name] = e
+	}
+	if seen.Metrics.Up() {
+		e.model = seen.Model
 	}
 	return e
 }
 
-func (j *Judge) poolFor(name string, now time.Time) *pool {
-	p := j.pools[name]
-	if p == nil {
-		p = &pool{}
-		j.pools[name] = p
+func (j *Judge) pool(name string, now time.Time) *detector.Pool {
+	if j.pools[name] == nil {
+		j.pools[name] = &detector.Pool{}
 	}
-	p.seen = now
-	return p
+	j.pools[name].Seen = now
+	return j.pools[name]
 }

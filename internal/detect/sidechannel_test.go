@@ -74,23 +74,11 @@ func TestListenerThatWasDeadBeforeKvscopeLooked(t *testing.T) {
 		{"prefill", port + producer, func(*launched) {}, []string{"e" + died + "critical"}},
 		{"decode, which nobody dials", port + consumer, func(*launched) {}, []string{"e" + died + "warning"}},
 		{"default port, connector in sight", producer, func(e *launched) {
-			e.State = model.Reading[[]model.RankState]{Value: []model.RankState{{Rank: "0"}}, Time: epoch}
+			e.State = model.Reading[[]model.RankState]{Value: []model.RankState{{Rank: "0", Details: &model.ConnectorDetails{CompatHash: "ab"}}}, Time: epoch}
 		}, []string{"e" + died + "critical"}},
 		{"default port, nothing else to go by", producer, func(*launched) {}, nil},
 		{"a launcher that picks its own ports", port + producer, func(e *launched) { e.Settings.Setup.MayChoosePort = true }, nil},
 		{"sockets denied", port + producer, func(e *launched) { e.Sockets.Failure = model.Failf(model.ReasonDenied, "no") }, nil},
-		{"vLLM 0.11.0, a port for each worker", port + producer + " -dp 2 -tp 4", func(e *launched) {
-			e.Version, e.Metrics.Value.Rank, e.Sockets.Value.Cores = "0.11.0", "1", []int{0, 1}
-			e.listen("10.0.0.7:7004")
-		}, nil},
-		{"vLLM 0.11.0 that does not tell its version", producer, func(e *launched) {
-			e.State = model.Reading[[]model.RankState]{Value: []model.RankState{{Rank: "0"}}, Time: epoch}
-			e.listen("10.0.0.7:5557")
-		}, nil},
-		{"a development build whose number lags", producer, func(e *launched) {
-			e.Version, e.State = "0.11.0rc2.dev400", model.Reading[[]model.RankState]{Value: []model.RankState{{Rank: "0"}}, Time: epoch}
-			e.listen("10.0.0.7:5600")
-		}, nil},
 		{"one data-parallel rank", port + producer + " -dp 2", func(e *launched) {
 			e.Metrics.Value.Rank, e.Sockets.Value.Cores = "1", []int{0, 1}
 			e.listen("10.0.0.7:7000")

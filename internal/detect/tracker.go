@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/internal/catalogue"
+	"github.com/kvscope/kvscope/internal/detect/detector"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/wording"
 )
@@ -60,7 +61,8 @@ func (t *tracker) update(now time.Time, assessments []model.Assessment) []Event 
 				if key := (findingKey{engine: assessment.Engine.Name, kind: part.Kind}); t.active[key].hasDwindledTo(part) {
 					events = append(events, t.clear(now, key))
 				}
-				if event, changed := t.apply(now, assessment.Engine, part); changed {
+				event, changed := t.apply(now, assessment.Engine, part)
+				if changed {
 					events = append(events, event)
 				}
 			}
@@ -69,7 +71,7 @@ func (t *tracker) update(now time.Time, assessments []model.Assessment) []Event 
 
 	var departed []Event
 	for key, known := range t.active {
-		if now.Sub(known.seen) > departedFor {
+		if now.Sub(known.seen) > detector.GoneAfter {
 			known.finding.Evidence = append(slices.Clip(known.finding.Evidence), "The engine was last seen at "+wording.Clock(known.seen)+".")
 			departed = append(departed, t.clear(now, key))
 		}

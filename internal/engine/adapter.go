@@ -4,6 +4,7 @@ package engine
 
 import (
 	"github.com/kvscope/kvscope/collectors/logs/rule"
+	"github.com/kvscope/kvscope/internal/detect/detector"
 	"github.com/kvscope/kvscope/internal/engine/launch"
 	"github.com/kvscope/kvscope/internal/model"
 )
@@ -25,6 +26,10 @@ type Adapter struct {
 	Series Series
 	Memory Memory
 	Log    *rule.Set
+
+	// NewMeter returns what settles one engine's readings for the detectors, and NewChecks the detector of what only this engine has.
+	NewMeter  func() detector.Meter
+	NewChecks func() detector.Detector
 }
 
 // SideChannel is the port on which an engine's peers reach it, and which must never be dialled.

@@ -45,3 +45,15 @@ type RDMACard struct {
 	Name string `json:"name"`
 	EFA  bool   `json:"efa,omitempty"`
 }
+
+// SharesNetwork reports whether two servers are known to be in one network namespace.
+func (h Host) SharesNetwork(other Host) bool { return h.Network != "" && h.Network == other.Network }
+
+// Process is one start of a process. A later one may get the same PID.
+type Process struct {
+	PID   int
+	Start uint64
+}
+
+// Launcher is the process whose sockets these are.
+func (s Sockets) Launcher() Process { return Process{s.PID, s.Start} }

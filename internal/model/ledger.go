@@ -13,6 +13,8 @@ const (
 	GraveShare = 0.38
 	// GraveMargin is how far that share must also exceed the pool's usual loss: its cancellations, and decodes that nobody watches.
 	GraveMargin = 0.15
+	// CriticalFailedShare of the transfers must fail to page.
+	CriticalFailedShare = 0.5
 	// MendedShare ends a grave loss. It lies above the most that cancellations are taken to cost.
 	MendedShare = 1.0 / 3
 	// LeastCancelled is the least share that cancellations are taken to cost.

@@ -1,7 +1,9 @@
 package model
 
 import (
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -76,4 +78,24 @@ type Route struct {
 type TCPBytes struct {
 	Scope          string
 	Sent, Received float64
+}
+
+// HasNVLink reports whether any of the GPUs has a working NVLink.
+func (l Links) HasNVLink() bool {
+	return slices.ContainsFunc(l.GPUs, func(gpu GPU) bool { count, _ := gpu.WorkingNVLinks(); return count > 0 })
+}
+
+// KnowsNVLinks is false where HasNVLink proves nothing: dcgm-exporter does not list a GPU's links.
+func (l Links) KnowsNVLinks() bool {
+	return slices.ContainsFunc(l.GPUs, func(gpu GPU) bool { return gpu.Source != SourceDCGMExporter })
+}
+
+// MultiNodeGPU names the model of the GPUs, if that has NVLink between nodes.
+func (l Links) MultiNodeGPU() string {
+	for _, gpu := range l.GPUs {
+		if strings.Contains(gpu.Name, "GB200") || strings.Contains(gpu.Name, "GB300") {
+			return gpu.Name
+		}
+	}
+	return ""
 }

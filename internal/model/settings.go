@@ -67,3 +67,11 @@ func (s *Settings) Has(kinds ...ConnectorKind) bool {
 	_, found := s.Connector(kinds...)
 	return found
 }
+
+// SetupOrZero returns the Setup of settings that may be nil.
+func (s *Settings) SetupOrZero() Setup {
+	if s == nil {
+		return Setup{}
+	}
+	return s.Setup
+}

@@ -125,3 +125,8 @@ func (e *Engine) Sources() map[string]*Failure {
 	}
 	return sources
 }
+
+// Headless reports whether the engine is the part of a server that runs on a further node, and serves no HTTP.
+func (e *Engine) Headless() bool {
+	return e.Metrics.Failure != nil && e.Metrics.Failure.Reason == ReasonNoHTTP
+}

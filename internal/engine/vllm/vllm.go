@@ -2,8 +2,11 @@
 package vllm
 
 import (
+	"github.com/kvscope/kvscope/internal/detect/detector"
 	"github.com/kvscope/kvscope/internal/engine"
+	"github.com/kvscope/kvscope/internal/engine/vllm/checks"
 	"github.com/kvscope/kvscope/internal/engine/vllm/logrules"
+	"github.com/kvscope/kvscope/internal/engine/vllm/meter"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -22,4 +25,7 @@ var Adapter = &engine.Adapter{
 	Series: series,
 	Memory: engine.Memory{Sought: "a NIXL worker", NewChain: newChain},
 	Log:    logrules.New(IsCache),
+
+	NewMeter:  func() detector.Meter { return &meter.Meter{} },
+	NewChecks: func() detector.Detector { return &checks.Detector{} },
 }
