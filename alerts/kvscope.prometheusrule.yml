@@ -390,6 +390,18 @@ spec:
               {{ else if eq $id "transfer_failed/telemetry_missing" -}}
               Cause: NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
               Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
+              {{ else if eq $id "transfer_failed/receive_buffer_full" -}}
+              Cause: the buffer that receives KV is full, and requests wait for room in it (receive_buffer_full).
+              Next: Restart the engine that logs it, which empties the buffer. Then make the buffer larger (pd_buffer_size in LMCache, max_tokens_in_buffer in TensorRT-LLM), and find out why requests that were prefilled did not reach decode.
+              {{ else if eq $id "transfer_failed/peer_banned" -}}
+              Cause: one write to a decode failed, and prefill has refused that decode ever since (peer_banned).
+              Next: Restart the decode at the address that the evidence names: prefill lifts the ban when it registers anew. Then find out why the first write failed. With SGLANG_ENABLE_FAILED_SESSION_PROBE=1 (SGLang 0.5.13 and later), prefill lifts such bans by itself.
+              {{ else if eq $id "transfer_failed/prefill_leg_lost" -}}
+              Cause: decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
+              Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, with the same bootstrap_room, and with the bootstrap_host of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
+              {{ else if eq $id "transfer_failed/decode_leg_lost" -}}
+              Cause: prefill waits for decode to ask for the KV of requests that decode does not seem to have got (decode_leg_lost).
+              Next: Look in the router's log for failed requests to decode. It must send each request to both engines, with the same bootstrap_room. If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.
               {{ else if eq $id "transfer_failed/transfer_hung" -}}
               Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
               Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
@@ -535,6 +547,18 @@ spec:
               {{ else if eq $id "transfer_failed/telemetry_missing" -}}
               Cause: NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
               Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
+              {{ else if eq $id "transfer_failed/receive_buffer_full" -}}
+              Cause: the buffer that receives KV is full, and requests wait for room in it (receive_buffer_full).
+              Next: Restart the engine that logs it, which empties the buffer. Then make the buffer larger (pd_buffer_size in LMCache, max_tokens_in_buffer in TensorRT-LLM), and find out why requests that were prefilled did not reach decode.
+              {{ else if eq $id "transfer_failed/peer_banned" -}}
+              Cause: one write to a decode failed, and prefill has refused that decode ever since (peer_banned).
+              Next: Restart the decode at the address that the evidence names: prefill lifts the ban when it registers anew. Then find out why the first write failed. With SGLANG_ENABLE_FAILED_SESSION_PROBE=1 (SGLang 0.5.13 and later), prefill lifts such bans by itself.
+              {{ else if eq $id "transfer_failed/prefill_leg_lost" -}}
+              Cause: decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
+              Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, with the same bootstrap_room, and with the bootstrap_host of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
+              {{ else if eq $id "transfer_failed/decode_leg_lost" -}}
+              Cause: prefill waits for decode to ask for the KV of requests that decode does not seem to have got (decode_leg_lost).
+              Next: Look in the router's log for failed requests to decode. It must send each request to both engines, with the same bootstrap_room. If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.
               {{ else if eq $id "transfer_failed/transfer_hung" -}}
               Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
               Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
@@ -680,6 +704,18 @@ spec:
               {{ else if eq $id "transfer_failed/telemetry_missing" -}}
               Cause: NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
               Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
+              {{ else if eq $id "transfer_failed/receive_buffer_full" -}}
+              Cause: the buffer that receives KV is full, and requests wait for room in it (receive_buffer_full).
+              Next: Restart the engine that logs it, which empties the buffer. Then make the buffer larger (pd_buffer_size in LMCache, max_tokens_in_buffer in TensorRT-LLM), and find out why requests that were prefilled did not reach decode.
+              {{ else if eq $id "transfer_failed/peer_banned" -}}
+              Cause: one write to a decode failed, and prefill has refused that decode ever since (peer_banned).
+              Next: Restart the decode at the address that the evidence names: prefill lifts the ban when it registers anew. Then find out why the first write failed. With SGLANG_ENABLE_FAILED_SESSION_PROBE=1 (SGLang 0.5.13 and later), prefill lifts such bans by itself.
+              {{ else if eq $id "transfer_failed/prefill_leg_lost" -}}
+              Cause: decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
+              Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, with the same bootstrap_room, and with the bootstrap_host of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
+              {{ else if eq $id "transfer_failed/decode_leg_lost" -}}
+              Cause: prefill waits for decode to ask for the KV of requests that decode does not seem to have got (decode_leg_lost).
+              Next: Look in the router's log for failed requests to decode. It must send each request to both engines, with the same bootstrap_room. If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.
               {{ else if eq $id "transfer_failed/transfer_hung" -}}
               Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
               Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
@@ -824,6 +860,18 @@ spec:
               {{ else if eq $id "transfer_failed/telemetry_missing" -}}
               Cause: NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
               Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
+              {{ else if eq $id "transfer_failed/receive_buffer_full" -}}
+              Cause: the buffer that receives KV is full, and requests wait for room in it (receive_buffer_full).
+              Next: Restart the engine that logs it, which empties the buffer. Then make the buffer larger (pd_buffer_size in LMCache, max_tokens_in_buffer in TensorRT-LLM), and find out why requests that were prefilled did not reach decode.
+              {{ else if eq $id "transfer_failed/peer_banned" -}}
+              Cause: one write to a decode failed, and prefill has refused that decode ever since (peer_banned).
+              Next: Restart the decode at the address that the evidence names: prefill lifts the ban when it registers anew. Then find out why the first write failed. With SGLANG_ENABLE_FAILED_SESSION_PROBE=1 (SGLang 0.5.13 and later), prefill lifts such bans by itself.
+              {{ else if eq $id "transfer_failed/prefill_leg_lost" -}}
+              Cause: decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
+              Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, with the same bootstrap_room, and with the bootstrap_host of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
+              {{ else if eq $id "transfer_failed/decode_leg_lost" -}}
+              Cause: prefill waits for decode to ask for the KV of requests that decode does not seem to have got (decode_leg_lost).
+              Next: Look in the router's log for failed requests to decode. It must send each request to both engines, with the same bootstrap_room. If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.
               {{ else if eq $id "transfer_failed/transfer_hung" -}}
               Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
               Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
@@ -1031,6 +1079,18 @@ spec:
               {{ else if eq $id "transfer_failed/telemetry_missing" -}}
               Cause: NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
               Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
+              {{ else if eq $id "transfer_failed/receive_buffer_full" -}}
+              Cause: the buffer that receives KV is full, and requests wait for room in it (receive_buffer_full).
+              Next: Restart the engine that logs it, which empties the buffer. Then make the buffer larger (pd_buffer_size in LMCache, max_tokens_in_buffer in TensorRT-LLM), and find out why requests that were prefilled did not reach decode.
+              {{ else if eq $id "transfer_failed/peer_banned" -}}
+              Cause: one write to a decode failed, and prefill has refused that decode ever since (peer_banned).
+              Next: Restart the decode at the address that the evidence names: prefill lifts the ban when it registers anew. Then find out why the first write failed. With SGLANG_ENABLE_FAILED_SESSION_PROBE=1 (SGLang 0.5.13 and later), prefill lifts such bans by itself.
+              {{ else if eq $id "transfer_failed/prefill_leg_lost" -}}
+              Cause: decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
+              Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, with the same bootstrap_room, and with the bootstrap_host of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
+              {{ else if eq $id "transfer_failed/decode_leg_lost" -}}
+              Cause: prefill waits for decode to ask for the KV of requests that decode does not seem to have got (decode_leg_lost).
+              Next: Look in the router's log for failed requests to decode. It must send each request to both engines, with the same bootstrap_room. If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.
               {{ else if eq $id "transfer_failed/transfer_hung" -}}
               Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
               Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
@@ -1127,6 +1187,9 @@ spec:
               {{ else if eq $id "misconfigured/connector_refused_config" -}}
               Cause: the KV connector stopped it from starting (connector_refused_config).
               Next: Read the exception, which often names the setting to change. If it names none, the connector does not support this model, attention backend or parallel layout in this version: roll back the last change to them, or to --kv-transfer-config.
+              {{ else if eq $id "misconfigured/roce_gid_missing" -}}
+              Cause: an RDMA port has no address (GID) at the index that the transport uses (roce_gid_missing).
+              Next: Set MC_GID_INDEX on both engines to the RoCE v2 entry that `show_gids` lists inside the container, and restart them. If it lists none, the pod has no address on the RDMA network: use the host's network, or attach the pod to that one.
               {{ else if eq $id "misconfigured/ucx_device_unavailable" -}}
               Cause: UCX_NET_DEVICES names a device that UCX cannot use (ucx_device_unavailable).
               Next: Name devices that `ucx_info -d` lists inside the container, with their port (mlx5_0:1). If it lists no RDMA device, give the container /dev/infiniband or its RDMA resource, and use an image with rdma-core.
@@ -1351,6 +1414,18 @@ spec:
               {{ else if eq $id "transfer_failed/telemetry_missing" -}}
               Cause: NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
               Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
+              {{ else if eq $id "transfer_failed/receive_buffer_full" -}}
+              Cause: the buffer that receives KV is full, and requests wait for room in it (receive_buffer_full).
+              Next: Restart the engine that logs it, which empties the buffer. Then make the buffer larger (pd_buffer_size in LMCache, max_tokens_in_buffer in TensorRT-LLM), and find out why requests that were prefilled did not reach decode.
+              {{ else if eq $id "transfer_failed/peer_banned" -}}
+              Cause: one write to a decode failed, and prefill has refused that decode ever since (peer_banned).
+              Next: Restart the decode at the address that the evidence names: prefill lifts the ban when it registers anew. Then find out why the first write failed. With SGLANG_ENABLE_FAILED_SESSION_PROBE=1 (SGLang 0.5.13 and later), prefill lifts such bans by itself.
+              {{ else if eq $id "transfer_failed/prefill_leg_lost" -}}
+              Cause: decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
+              Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, with the same bootstrap_room, and with the bootstrap_host of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
+              {{ else if eq $id "transfer_failed/decode_leg_lost" -}}
+              Cause: prefill waits for decode to ask for the KV of requests that decode does not seem to have got (decode_leg_lost).
+              Next: Look in the router's log for failed requests to decode. It must send each request to both engines, with the same bootstrap_room. If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.
               {{ else if eq $id "transfer_failed/transfer_hung" -}}
               Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
               Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.

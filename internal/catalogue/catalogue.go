@@ -86,7 +86,7 @@ var Entries = []KindEntry{
 		Confirm:     "`kvscope_connector_failed_transfers_total` rises, or requests wait while `kvscope_connector_transfer_size_bytes_count` stands still. A rising external_kv_transfer does not rule it out.",
 		PageAlert:   "KVTransferFailing",
 		TicketAlert: "KVTransferErrors",
-		Causes: slices.Concat(loggedFailureCauses, hangingCauses, verifiedCauses, []CauseEntry{{
+		Causes: slices.Concat(loggedFailureCauses, writeCauses, hangingCauses, verifiedCauses, []CauseEntry{{
 			Cause: model.Undetermined,
 			Remedy: "Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. " +
 				"Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, " +

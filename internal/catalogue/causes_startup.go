@@ -71,6 +71,7 @@ var loggedSettingCauses = []CauseEntry{
 		},
 	},
 	refusedConfigCause,
+	missingGIDCause,
 	{
 		Cause:   UCXDeviceUnavailable,
 		Nature:  Condition,

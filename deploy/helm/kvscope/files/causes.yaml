@@ -38,6 +38,7 @@ misconfigured:
     - ucx_no_cuda
     - memory_registration_failed
     - connector_refused_config
+    - roce_gid_missing
     - ucx_device_unavailable
     - connector_missing
     - invalid_transfer_params
@@ -68,6 +69,10 @@ transfer_failed:
     - connector_crashed
     - peer_disconnected
     - telemetry_missing
+    - receive_buffer_full
+    - peer_banned
+    - prefill_leg_lost
+    - decode_leg_lost
     - transfer_hung
     - kv_corrupt
     - undetermined

@@ -1,0 +1,59 @@
+package catalogue
+
+import "github.com/kvscope/kvscope/internal/model"
+
+// Causes of engines where prefill writes the KV, and decode waits for it. Their
+// routers send each request to both at once: those are its two legs.
+const (
+	PeerBanned        model.Cause = "peer_banned"
+	PrefillLegLost    model.Cause = "prefill_leg_lost"
+	DecodeLegLost     model.Cause = "decode_leg_lost"
+	ReceiveBufferFull model.Cause = "receive_buffer_full"
+	RoCEGIDMissing    model.Cause = "roce_gid_missing"
+)
+
+// writeCauses are causes of TransferFailed.
+var writeCauses = []CauseEntry{
+	{
+		Cause:   ReceiveBufferFull,
+		Meaning: "the buffer that receives KV is full, and requests wait for room in it",
+		Harm:    "Requests hang while /health stays 200. KV that no request claims is never freed, so it does not pass by itself.",
+		Confirm: "The log repeats 'Failed to allocate memory object, retrying' (LMCache), or has 'Cannot assign cache transfer buffer' (TensorRT-LLM).",
+		Remedy: "Restart the engine that logs it, which empties the buffer. Then make the buffer larger (pd_buffer_size in LMCache, max_tokens_in_buffer in TensorRT-LLM), " +
+			"and find out why requests that were prefilled did not reach decode.",
+	},
+	{
+		Cause:   PeerBanned,
+		Meaning: "one write to a decode failed, and prefill has refused that decode ever since",
+		Harm:    "Every request between the two fails at once, even after decode has recovered. Both pass /health, and decode's log blames prefill.",
+		Confirm: "Prefill's log has 'Session ADDRESS failed', and then 'remote mooncake session ADDRESS is not alive' for each request.",
+		Remedy: "Restart the decode at the address that the evidence names: prefill lifts the ban when it registers anew. Then find out why the first write failed. " +
+			"With SGLANG_ENABLE_FAILED_SESSION_PROBE=1 (SGLang 0.5.13 and later), prefill lifts such bans by itself.",
+	},
+	{
+		Cause:   PrefillLegLost,
+		Meaning: "decode waits for the KV of requests that prefill does not seem to have got",
+		Harm:    "Each such request holds its memory on decode until it times out, after 300 s by default. Then it fails, in a stream under HTTP 200.",
+		Confirm: "Decode's log has 'timed out … in KVPoll.WaitingForInput', and no prefill's log has the same bootstrap_room.",
+		Remedy: "Look in the router's log for failed requests to prefill. It must send each request to both engines, with the same bootstrap_room, and with the " +
+			"bootstrap_host of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.",
+	},
+	{
+		Cause:   DecodeLegLost,
+		Meaning: "prefill waits for decode to ask for the KV of requests that decode does not seem to have got",
+		Harm:    "Each such request waits on prefill until it times out, after 300 s by default, and is never answered.",
+		Confirm: "Prefill's log has 'timed out … in KVPoll.Bootstrapping', and no decode's log has the same bootstrap_room.",
+		Remedy: "Look in the router's log for failed requests to decode. It must send each request to both engines, with the same bootstrap_room. " +
+			"If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.",
+	},
+}
+
+var missingGIDCause = CauseEntry{
+	Cause:   RoCEGIDMissing,
+	Nature:  Condition,
+	Meaning: "an RDMA port has no address (GID) at the index that the transport uses",
+	Harm:    "The transport leaves that card out, or cannot connect over it. Transfers then fail, and the engines blame each other.",
+	Confirm: "`show_gids` in the engine's container lists no RoCE v2 entry for that device and index.",
+	Remedy: "Set MC_GID_INDEX on both engines to the RoCE v2 entry that `show_gids` lists inside the container, and restart them. " +
+		"If it lists none, the pod has no address on the RDMA network: use the host's network, or attach the pod to that one.",
+}
