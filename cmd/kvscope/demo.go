@@ -10,6 +10,7 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 	"github.com/prometheus/exporter-toolkit/web/kingpinflag"
 
+	"github.com/kvscope/kvscope/internal/config/userfile"
 	"github.com/kvscope/kvscope/internal/demo"
 )
 
@@ -21,6 +22,9 @@ func demoCommand(cmd *kingpin.CmdClause) command {
 
 	return func(ctx context.Context, c console) error {
 		if err := checkInterval(*interval); err != nil {
+			return err
+		}
+		if err := userfile.CopyPipes(ctx, webFlags.WebConfigFile); err != nil {
 			return err
 		}
 		// The story goes to the terminal; the log would only tell it again.

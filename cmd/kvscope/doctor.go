@@ -21,7 +21,7 @@ func doctorCommand(cmd *kingpin.CmdClause) command {
 
 	return func(ctx context.Context, c console) error {
 		// The report says all that the log would.
-		options, cfg, err := flags.options(slog.New(slog.DiscardHandler))
+		options, cfg, err := flags.options(ctx, slog.New(slog.DiscardHandler))
 		if err != nil {
 			return err
 		}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kvscope/kvscope/internal/config"
+	"github.com/kvscope/kvscope/internal/config/userfile"
 	"github.com/kvscope/kvscope/internal/explain"
 	"github.com/kvscope/kvscope/internal/report"
 )
@@ -21,6 +22,9 @@ func explainCommand(cmd *kingpin.CmdClause) command {
 	configFile := cmd.Flag("config.file", "YAML file whose log_patterns add to the known lines.").PlaceHolder("FILE").String()
 
 	return func(ctx context.Context, c console) error {
+		if err := userfile.CopyPipes(ctx, configFile); err != nil {
+			return err
+		}
 		cfg, err := config.Open(*configFile)
 		if err != nil {
 			return err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/kvscope/kvscope/collectors"
 	"github.com/kvscope/kvscope/internal/config"
+	"github.com/kvscope/kvscope/internal/config/userfile"
 	"github.com/kvscope/kvscope/internal/discover"
 	"github.com/kvscope/kvscope/internal/discover/kube"
 	"github.com/kvscope/kvscope/internal/model"
@@ -71,7 +73,7 @@ func addWatchFlags(cmd *kingpin.CmdClause) *watchFlags {
 }
 
 // options checks the flags, and opens the config file.
-func (f *watchFlags) options(logger *slog.Logger) (watch.Options, *config.File, error) {
+func (f *watchFlags) options(ctx context.Context, logger *slog.Logger) (watch.Options, *config.File, error) {
 	options := f.parsed
 	options.Logger, options.OnlyOwnUser, options.Off = logger, discover.InOwnJob(), map[string]bool{}
 	for name, on := range f.collectors {
@@ -84,6 +86,9 @@ func (f *watchFlags) options(logger *slog.Logger) (watch.Options, *config.File, 
 		return options, nil, errors.New("--collector.vllm.timeout must be above zero")
 	}
 	if err := f.chooseEngines(&options); err != nil {
+		return options, nil, err
+	}
+	if err := f.checkFiles(ctx, &options); err != nil {
 		return options, nil, err
 	}
 	file, err := config.Open(*f.configFile)
@@ -115,10 +120,25 @@ func (f *watchFlags) chooseEngines(options *watch.Options) error {
 		if err != nil {
 			return err
 		}
+		options.Specs = append(options.Specs, spec)
+	}
+	return nil
+}
+
+// checkFiles makes the files that the flags name fit to be read again and again, and tries those of the engines.
+func (f *watchFlags) checkFiles(ctx context.Context, options *watch.Options) error {
+	paths := []*string{f.configFile, &f.kubernetes.options.Kubeconfig}
+	for i := range options.Specs {
+		spec := &options.Specs[i]
+		paths = append(paths, &spec.TokenFile, &spec.TLS.CAFile, &spec.TLS.CertFile, &spec.TLS.KeyFile)
+	}
+	if err := userfile.CopyPipes(ctx, paths...); err != nil {
+		return err
+	}
+	for _, spec := range options.Specs {
 		if err := collectors.CheckSpec(spec); err != nil {
 			return err
 		}
-		options.Specs = append(options.Specs, spec)
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kvscope/kvscope/internal/canary"
+	"github.com/kvscope/kvscope/internal/config/userfile"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -25,6 +26,9 @@ func probeCommand(cmd *kingpin.CmdClause) command {
 			return canary.Work()
 		}
 		if err := flags.check(); err != nil {
+			return err
+		}
+		if err := userfile.CopyPipes(ctx, &flags.tokenFile, webFlags.WebConfigFile); err != nil {
 			return err
 		}
 		targets, err := flags.targets()

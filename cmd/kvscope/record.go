@@ -21,7 +21,7 @@ func recordCommand(cmd *kingpin.CmdClause) command {
 	flags := addWatchFlags(cmd)
 
 	return func(ctx context.Context, c console) error {
-		options, file, err := flags.options(c.log)
+		options, file, err := flags.options(ctx, c.log)
 		if err != nil {
 			return err
 		}

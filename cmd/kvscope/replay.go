@@ -10,6 +10,7 @@ import (
 
 	"github.com/kvscope/kvscope/collectors"
 	"github.com/kvscope/kvscope/internal/config"
+	"github.com/kvscope/kvscope/internal/config/userfile"
 	"github.com/kvscope/kvscope/internal/detect"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/recording"
@@ -24,6 +25,9 @@ func replayCommand(cmd *kingpin.CmdClause) command {
 	configFile := configFlag(cmd)
 
 	return func(ctx context.Context, c console) error {
+		if err := userfile.CopyPipes(ctx, configFile); err != nil {
+			return err
+		}
 		cfg, err := config.Open(*configFile)
 		if err != nil {
 			return err

@@ -14,6 +14,7 @@ import (
 	toolkit "github.com/prometheus/exporter-toolkit/web"
 	"github.com/prometheus/exporter-toolkit/web/kingpinflag"
 
+	"github.com/kvscope/kvscope/internal/config/userfile"
 	"github.com/kvscope/kvscope/internal/watch"
 	"github.com/kvscope/kvscope/internal/watch/exporter"
 )
@@ -27,12 +28,15 @@ func serveCommand(cmd *kingpin.CmdClause) command {
 	checkOnly := cmd.Flag("config.check", "Check the flags and the config files, and exit.").Bool()
 
 	return func(ctx context.Context, c console) error {
-		options, file, err := flags.options(c.log)
+		options, file, err := flags.options(ctx, c.log)
 		if err != nil {
 			return err
 		}
 		watcher, err := watch.New(options)
 		if err != nil {
+			return err
+		}
+		if err := userfile.CopyPipes(ctx, webFlags.WebConfigFile); err != nil {
 			return err
 		}
 		if err := toolkit.Validate(*webFlags.WebConfigFile); err != nil {

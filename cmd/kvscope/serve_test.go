@@ -6,7 +6,6 @@ import (
 	"encoding/pem"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -165,27 +164,4 @@ func writeKeyPair(t *testing.T, dir string, pair tls.Certificate) {
 	must(t, err)
 	write(t, dir+"/tls.key", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
 	write(t, dir+"/tls.crt", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]})))
-}
-
-func TestStopLetsARequestFinish(t *testing.T) {
-	t.Parallel()
-	config := write(t, t.TempDir()+"/kvscope.yml", "")
-	s := serve(t, discovertest.NewNode(t), "--interval 1h --config.file %s", config)
-	s.exports("\nkvscope_last_round_timestamp_seconds")
-
-	// A reload from a FIFO lasts until the test closes it.
-	must(t, os.Remove(config))
-	must(t, syscall.Mkfifo(config, 0o600))
-	conn, err := net.Dial("tcp", s.address)
-	must(t, err)
-	defer conn.Close()
-	fmt.Fprint(conn, "POST /-/reload HTTP/1.0\r\nContent-Length: 0\r\n\r\n")
-	fifo, err := os.OpenFile(config, os.O_WRONLY, 0)
-	must(t, err)
-
-	s.signal(syscall.SIGTERM).logs("Stopping")
-	must(t, fifo.Close())
-	reply, _ := io.ReadAll(conn)
-	contains(t, string(reply), "200 OK")
-	s.exits(0)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/alecthomas/kingpin/v2"
 
+	"github.com/kvscope/kvscope/internal/config/userfile"
 	"github.com/kvscope/kvscope/internal/verify"
 )
 
@@ -30,6 +31,9 @@ func verifyCommand(cmd *kingpin.CmdClause) command {
 	asJSON := cmd.Flag("json", "Print the findings and the verdict as JSON.").Bool()
 
 	return func(ctx context.Context, c console) (err error) {
+		if err := userfile.CopyPipes(ctx, keyFile, engineKeyFile, &o.TLS.CAFile, &o.TLS.CertFile, &o.TLS.KeyFile); err != nil {
+			return err
+		}
 		o.Key, err = verify.ReadKey(*keyFile, os.Getenv(verify.KeyVariable))
 		if err != nil {
 			return fmt.Errorf("--api-key-file or %s: %w", verify.KeyVariable, err)

@@ -11,13 +11,13 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/prometheus/common/config"
 	"github.com/prometheus/common/version"
 
+	"github.com/kvscope/kvscope/internal/config/userfile"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/proc/bufferpool"
 )
@@ -140,12 +140,7 @@ func (e Endpoint) token() (string, error) {
 	if e.TokenFile == "" {
 		return "", nil
 	}
-	file, err := os.Open(e.TokenFile)
-	if err != nil {
-		return "", fmt.Errorf("token file: %w", err)
-	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, maxTokenBytes+1))
+	content, err := userfile.Read(e.TokenFile)
 	if err != nil {
 		return "", fmt.Errorf("token file: %w", err)
 	} else if len(content) > maxTokenBytes {

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+
+	"github.com/kvscope/kvscope/internal/config/userfile"
 )
 
 // TokenVariable holds the token when no file is named. A flag would show it to every user of the node.
@@ -21,12 +23,8 @@ func ReadToken(path string) (Token, error) {
 	const shortest, longest = 16, 4096
 	text := []byte(os.Getenv(TokenVariable))
 	if path != "" {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		text, err = io.ReadAll(io.LimitReader(file, 2*longest))
+		var err error
+		text, err = userfile.Read(path)
 		if err != nil {
 			return nil, err
 		}

@@ -3,13 +3,10 @@ package config
 import (
 	"bytes"
 	"fmt"
-	"io"
-	"os"
 	"sync"
-)
 
-// maxFileBytes is what a ConfigMap can hold.
-const maxFileBytes = 1 << 20
+	"github.com/kvscope/kvscope/internal/config/userfile"
+)
 
 // File is a config file that can be reloaded. It is safe for concurrent use.
 type File struct {
@@ -36,7 +33,7 @@ func (f *File) Reload() (changed bool, err error) {
 	if f.path == "" {
 		return false, nil
 	}
-	content, err := readBounded(f.path)
+	content, err := userfile.Read(f.path)
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -68,17 +65,4 @@ func (f *File) Loaded() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.err == nil
-}
-
-func readBounded(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	if len(content) > maxFileBytes {
-		return nil, fmt.Errorf("larger than %d MiB", maxFileBytes>>20)
-	}
-	return content, err
 }

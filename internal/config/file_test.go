@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kvscope/kvscope/internal/config/userfile"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -40,7 +41,7 @@ func TestReloadKeepsTheLastGoodConfig(t *testing.T) {
 		{"broken", "thresholds: {min_requests: x}", true, path + ": line 1", 20},
 		{"still broken", "thresholds: {min_requests: x}", false, path + ": line 1", 20},
 		{"removed", gone, true, "no such file", 20},
-		{"huge", strings.Repeat("#", maxFileBytes+1), true, "larger than 1 MiB", 20},
+		{"huge", strings.Repeat("#", userfile.MaxBytes+1), true, "larger than 1 MiB", 20},
 		{"restored", "thresholds: {min_requests: 20}", true, "", 20},
 	} {
 		save(step.content)

@@ -3,10 +3,10 @@ package verify
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
 	"strings"
+
+	"github.com/kvscope/kvscope/internal/config/userfile"
 )
 
 // KeyVariable holds the API key where no file is given.
@@ -19,7 +19,7 @@ const maxKeyBytes = 16 << 10
 func ReadKey(file, fallback string) (string, error) {
 	text := fallback
 	if file != "" {
-		content, err := readStart(file)
+		content, err := userfile.Read(file)
 		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 			return "", fmt.Errorf("the file cannot be read: %w", pathErr.Err)
 		}
@@ -30,13 +30,4 @@ func ReadKey(file, fallback string) (string, error) {
 		return "", errors.New("it must hold the key, in plain ASCII, and nothing else")
 	}
 	return key, nil
-}
-
-func readStart(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, maxKeyBytes+1))
 }

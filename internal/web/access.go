@@ -3,11 +3,11 @@ package web
 import (
 	"net/http"
 	"net/netip"
-	"os"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/kvscope/kvscope/internal/config/userfile"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -37,6 +37,9 @@ func (a Access) limit(r *http.Request, status *model.Status) *model.Status {
 	return &limited
 }
 
+// shared shares a route's replies only among clients who may see the same.
+func (a Access) shared(handler http.HandlerFunc) http.Handler { return shared(handler, a.trusts) }
+
 func (a Access) trusts(r *http.Request) bool {
 	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // the zero address is not loopback
 	return a.Everyone || peer.Addr().IsLoopback() || a.authenticated(r)
@@ -51,7 +54,7 @@ func (a Access) authenticated(r *http.Request) bool {
 			CAFile string `yaml:"client_ca_file"`
 		} `yaml:"tls_server_config"`
 	}
-	text, err := os.ReadFile(a.ConfigFile)
+	text, err := userfile.Read(a.ConfigFile)
 	if err != nil || yaml.Unmarshal(text, &config) != nil {
 		return false
 	}

@@ -17,9 +17,6 @@ import (
 	"github.com/kvscope/kvscope/internal/web/statuspage"
 )
 
-// maxScrapesInFlight is node_exporter's default.
-const maxScrapesInFlight = 40
-
 // Exporter is what the handlers ask.
 type Exporter interface {
 	// Status returns nil until the first round has ended.
@@ -44,14 +41,14 @@ func Handler(exporter Exporter, options Options, logger *slog.Logger) http.Handl
 	gatherer := metrics.WithRuntime(metrics.Collector{Status: exporter.Status, ConfigLoaded: exporter.ConfigLoaded, Now: exporter.Now, Exports: options.Exports})
 
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
+	mux.Handle("GET /{$}", options.Access.shared(func(w http.ResponseWriter, r *http.Request) {
 		status := options.Access.limit(r, exporter.Status())
 		now := statuspage.Moment{Status: status, Stalled: exporter.Stalled(), BadConfig: !exporter.ConfigLoaded()}
 		if err := options.Page.Write(w, r, now); err != nil {
 			logger.Error("The status page cannot be made", "err", err)
 			http.Error(w, "The status page cannot be made.", http.StatusInternalServerError)
 		}
-	})
+	}))
 	mux.Handle("GET /metrics", Metrics(gatherer, logger))
 	mux.Handle("GET /api/v1/findings", withStatus(exporter, options.Access, "application/json", func(w io.Writer, status *model.Status) error {
 		return report.JSON(w, status.Findings)
@@ -78,16 +75,15 @@ func Handler(exporter Exporter, options Options, logger *slog.Logger) http.Handl
 
 // Metrics serves what can be gathered, and logs what cannot.
 func Metrics(gatherer prometheus.Gatherer, logger *slog.Logger) http.Handler {
-	return promhttp.HandlerFor(gatherer, promhttp.HandlerOpts{
-		ErrorLog:            slog.NewLogLogger(logger.Handler(), slog.LevelError),
-		ErrorHandling:       promhttp.ContinueOnError,
-		MaxRequestsInFlight: maxScrapesInFlight,
-	})
+	return shared(promhttp.HandlerFor(gatherer, promhttp.HandlerOpts{
+		ErrorLog:      slog.NewLogLogger(logger.Handler(), slog.LevelError),
+		ErrorHandling: promhttp.ContinueOnError,
+	}), nil)
 }
 
 // withStatus refuses to answer before the first round: no findings would read as good health.
-func withStatus(exporter Exporter, access Access, contentType string, write func(io.Writer, *model.Status) error) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
+func withStatus(exporter Exporter, access Access, contentType string, write func(io.Writer, *model.Status) error) http.Handler {
+	return access.shared(func(w http.ResponseWriter, r *http.Request) {
 		status := access.limit(r, exporter.Status())
 		if status == nil {
 			http.Error(w, "kvscope has not read its engines yet.", http.StatusServiceUnavailable)
@@ -96,5 +92,5 @@ func withStatus(exporter Exporter, access Access, contentType string, write func
 		w.Header().Set("Content-Type", contentType)
 		w.Header().Set("Cache-Control", "no-store") // what it holds depends on who asks
 		_ = write(w, status)                        // it fails only when the client has gone
-	}
+	})
 }

@@ -58,12 +58,12 @@ func (e *Exporter) Run(ctx context.Context, flags *toolkit.FlagConfig) error {
 			return nil
 		})
 	})
+	go e.followConfig(ctx)
 	group.Go(func() error { return web.Serve(ctx, handler, flags, e.Logger) })
 	return group.Wait()
 }
 
 func (e *Exporter) judge(judge *detect.Judge, round watch.Round) {
-	_ = e.Reload() // a failure is logged, and exported
 	cfg := e.Config.Current()
 	status, events := judge.Next(join.Snapshot(round.Time, round.Node, round.Readings(), cfg))
 	status.ConfigFitted = cfg.Fitted()
@@ -117,6 +117,18 @@ func (e *Exporter) Now() time.Time { return e.Watcher.Now() }
 func (e *Exporter) Stalled() bool {
 	status := e.Status()
 	return status != nil && e.Now().Sub(status.Time) > max(stalledAfter, stalledRounds*e.Watcher.Interval)
+}
+
+// followConfig reloads once an interval. Nothing waits for it, since a file on a dead server blocks its reader.
+func (e *Exporter) followConfig(ctx context.Context) {
+	for ticks := time.Tick(e.Watcher.Interval); ; {
+		select {
+		case <-ticks:
+			_ = e.Reload() // a failure is logged, and exported
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 // Reload reads the config file again. Its settings apply from the next round.
