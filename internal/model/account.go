@@ -96,6 +96,8 @@ type TransferTotals struct {
 type TransportSetup struct {
 	// Pushes is set where prefill is set up to write the KV. Pulls is set where this engine's own transfers are its arrivals.
 	Pushes, Pulls bool
+	// AwaitsPrefill is set where decode may get a request before prefill has computed it.
+	AwaitsPrefill bool
 	// LocalShare is the part of its ranks that run on this node.
 	LocalShare float64
 	// CacheOnHost is set if KV moves from and to host memory, and BesideCache if a cache connector may move KV too.

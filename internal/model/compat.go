@@ -36,7 +36,7 @@ func (e *Engine) Compat() Compat {
 	if e.Settings != nil && e.Settings.Setup.Offloading {
 		configured = false
 	}
-	if !configured && details.Kind == "" && !e.Metrics.Value.NIXL {
+	if !configured && (e.Settings.Has(ConnectorWritten) || details.Kind == "" && !e.Metrics.Value.NIXL) {
 		return Compat{}
 	}
 	var c Compat

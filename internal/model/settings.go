@@ -36,6 +36,10 @@ type Settings struct {
 type Connector struct {
 	Name string
 	Kind ConnectorKind
+	// Transport names the library that moves the KV, and Holds is set if prefill keeps
+	// the blocks until decode asks for them. Both are given only for a ConnectorWritten.
+	Transport string
+	Holds     bool
 }
 
 // ConnectorKind is what a connector does, as far as kvscope knows.
@@ -43,8 +47,10 @@ type ConnectorKind string
 
 // Kinds of connector.
 const (
-	ConnectorPull    ConnectorKind = "nixl_pull"
-	ConnectorPush    ConnectorKind = "nixl_push"
+	ConnectorPull ConnectorKind = "nixl_pull"
+	ConnectorPush ConnectorKind = "nixl_push"
+	// ConnectorWritten is any other by which prefill writes the KV into decode.
+	ConnectorWritten ConnectorKind = "written"
 	ConnectorCache   ConnectorKind = "cache"
 	ConnectorUnknown ConnectorKind = "unknown"
 )

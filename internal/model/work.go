@@ -35,6 +35,8 @@ type Work struct {
 
 	// Transferred counts the transfers that this engine made, and Arrived the requests whose KV came, whichever side moved it.
 	Transferred, Arrived, Failed, Expired float64
+	// Offered counts the requests that a prefill finished for hand-over.
+	Offered float64
 	// ArrivedTokens go with Arrived. Behind a queue, the ReceivedTokens are counted much later.
 	ArrivedTokens float64
 
@@ -95,11 +97,11 @@ func (w *Work) AddScaled(other *Work, factor float64) {
 }
 
 // Counts lists the fields that add up over steps.
-func (w *Work) Counts() [21]*float64 {
+func (w *Work) Counts() [22]*float64 {
 	return [...]*float64{
 		&w.Seconds, &w.PromisedTokens, &w.Started, &w.PromptTokens, &w.ComputedTokens, &w.ExternalTokens, &w.ReceivedTokens,
 		&w.Finished, &w.MultiToken, &w.Errored, &w.Siblings, &w.FullyLoaded, &w.PrefillSeconds,
-		&w.Transferred, &w.Arrived, &w.Failed, &w.Expired, &w.OffloadBytes, &w.ArrivedTokens, &w.CacheServed, &w.FallbackTokens,
+		&w.Transferred, &w.Offered, &w.Arrived, &w.Failed, &w.Expired, &w.OffloadBytes, &w.ArrivedTokens, &w.CacheServed, &w.FallbackTokens,
 	}
 }
 

@@ -18,8 +18,6 @@ type prefillSide struct {
 	// held is nil where it is not known. estimate is what the last reading alone gave.
 	held, estimate *float64
 
-	// mayBeChecks is how many more small prompts can be health checks.
-	mayBeChecks float64
 	// siblings have been prefilled for an n above 1, and strandedSiblings of them have yet to expire.
 	siblings         detector.History
 	strandedSiblings float64
@@ -30,7 +28,7 @@ func (side *prefillSide) observe(step model.Work, parents float64, lease time.Du
 	if step.Unwatched {
 		return counts{}
 	}
-	added := counts{offered: parents * side.countOffers(step), failed: parents * step.Failed, expired: side.countExpired(step, lease)}
+	added := counts{offered: parents * step.Offered, failed: parents * step.Failed, expired: side.countExpired(step, lease)}
 	side.offered, side.failed, side.expired = side.offered+added.offered, side.failed+added.failed, side.expired+added.expired
 	side.computedTokens, side.seconds = side.computedTokens+step.ComputedTokens, side.seconds+step.PrefillSeconds
 	if fresh := int(min(math.Round(added.offered), model.RunRequests)); fresh > 0 {
@@ -38,17 +36,6 @@ func (side *prefillSide) observe(step model.Work, parents float64, lease time.Du
 		side.latest = slices.Concat(slices.Repeat([]time.Time{step.From}, fresh), side.latest[:min(len(side.latest), model.RunRequests-fresh)])
 	}
 	return added
-}
-
-// countOffers tells the router's requests from health checks. Both ask for one token, but a health
-// check's prompt is tiny, or small and seldom: a chat template makes some 30 tokens of a single word.
-func (side *prefillSide) countOffers(step model.Work) float64 {
-	// The allowance carries over a little, since checks do not keep to the scrapes.
-	const mostSaved = 2
-	side.mayBeChecks = min(side.mayBeChecks, mostSaved) + model.MostHealthChecks*step.Seconds
-	checks := min(step.Prompts.Between(model.TinyPrompt, model.SmallPrompt), side.mayBeChecks)
-	side.mayBeChecks -= checks
-	return max(0, min(step.OneToken(), step.Prompts[model.TinyPrompt])-checks-step.Errored)
 }
 
 // countExpired leaves out the siblings, which expire although their request has been handed over.
@@ -64,6 +51,8 @@ func (side *prefillSide) countExpired(step model.Work, lease time.Duration) floa
 func (side *prefillSide) countHeld(e *detector.Engine) {
 	load, step, recent := e.Account.Load, e.Account.Step, &e.Account.Recent
 	switch {
+	case !e.Account.Part.Holds:
+		side.held = nil
 	case e.State.Up() && len(e.State.Value) > 0:
 		held, _ := stranded.Of(e).Held()
 		side.held = new(max(0, held-side.strandedSiblings))

@@ -82,7 +82,7 @@ func (d *Detector) watchGauges(e *detector.Engine, step *model.Work) model.Verdi
 	waiting, limit := a.Transfers.InFlight, limitOf(e)
 	if a.Part.Receives && d.promised && deferred-d.arrived > waiting {
 		waiting = deferred - d.arrived
-		if !a.Transport.Pulls {
+		if a.Transport.AwaitsPrefill {
 			limit *= pushPatience
 		}
 	}

@@ -53,7 +53,7 @@ func (s *Syntax) Parse(argv, environ []string, readFile func(path string) ([]byt
 	if program == nil && !c.Has(s.Telltale) {
 		c.markPartial() // it may be configured anywhere
 	}
-	c.readVariables(environ, ownServer)
+	c.readVariables(slices.Concat(environ, s.fileVariables(environ, readFile)), ownServer)
 	return c
 }
 

@@ -10,28 +10,18 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kvscope/kvscope/internal/config/yamlsize"
+	"github.com/kvscope/kvscope/internal/model"
 )
 
 // fileArguments turns the named settings of a --config file into arguments.
 // The server puts them before those of its command line, and parses all as one:
 // https://github.com/vllm-project/vllm/blob/017e9f4448b700e85ee16023287b025693c72b9e/vllm/utils/argparse_utils.py#L525
 func (s *Syntax) fileArguments(path string, readFile func(string) ([]byte, error)) ([]string, error) {
-	content, err := readFile(path)
+	keys, values, err := readMapping(path, readFile)
 	if err != nil {
-		return nil, fmt.Errorf("its --config file cannot be read: %w", err)
+		return nil, fmt.Errorf("its --config file %w", err)
 	}
-	// Python allows repeated keys, and decoding into a Go map does not. So this decodes into nodes.
-	var document yaml.Node
-	err = yaml.Unmarshal(content, &document)
-	if err != nil || len(document.Content) != 1 || document.Content[0].Kind != yaml.MappingNode {
-		return nil, errors.New("its --config file is not a YAML mapping") // the parser's message could quote a secret
-	}
-	if err := yamlsize.Check(&document); err != nil {
-		return nil, fmt.Errorf("its --config file is too large: %w", err)
-	}
-
 	var args []string
-	keys, values := members(document.Content[0])
 	for _, key := range keys {
 		flag, _, _ := strings.Cut(key, ".")
 		if _, known := s.lookup("--" + flag); known {
@@ -39,6 +29,41 @@ func (s *Syntax) fileArguments(path string, readFile func(string) ([]byte, error
 		}
 	}
 	return args, nil
+}
+
+// fileVariables returns the fileSettings that are set in a file, as variables. A file that cannot be read sets none.
+func (s *Syntax) fileVariables(environ []string, readFile func(string) ([]byte, error)) (variables []string) {
+	for _, setting := range s.fileSettings {
+		for _, variable := range environ {
+			path, namesFile := strings.CutPrefix(variable, setting.fileVariable+"=")
+			if !namesFile {
+				continue
+			}
+			if _, values, _ := readMapping(path, readFile); values[setting.key] != nil {
+				variables = append(variables, setting.variable+"="+model.CleanLabel(fmt.Sprint(pythonValue(values[setting.key]))))
+			}
+		}
+	}
+	return variables
+}
+
+// readMapping reads a YAML file's top level. Its error follows the file's name in a sentence.
+func readMapping(path string, readFile func(string) ([]byte, error)) (keys []string, values map[string]*yaml.Node, err error) {
+	content, err := readFile(path)
+	if err != nil {
+		return nil, nil, fmt.Errorf("cannot be read: %w", err)
+	}
+	// Python allows repeated keys, and decoding into a Go map does not. So this decodes into nodes.
+	var document yaml.Node
+	err = yaml.Unmarshal(content, &document)
+	if err != nil || len(document.Content) != 1 || document.Content[0].Kind != yaml.MappingNode {
+		return nil, nil, errors.New("is not a YAML mapping") // the parser's message could quote a secret
+	}
+	if err := yamlsize.Check(&document); err != nil {
+		return nil, nil, fmt.Errorf("is too large: %w", err)
+	}
+	keys, values = members(document.Content[0])
+	return keys, values, nil
 }
 
 func arguments(key string, value any) []string {

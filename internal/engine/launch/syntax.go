@@ -32,6 +32,8 @@ type Syntax struct {
 
 	flags     []Flag
 	variables []string
+	// fileSettings are variables that a file may set instead.
+	fileSettings []fileSetting
 }
 
 // AddFlag adds a flag to those that are kept, and returns its name.
@@ -45,6 +47,15 @@ func (s *Syntax) AddVariable(name string) string {
 	s.variables = append(s.variables, name)
 	return name
 }
+
+// AddFileSetting is AddVariable for a library that takes a setting from the key of a YAML file instead, if
+// fileVariable names one. The setting is kept as the variable either way, so a recording needs no file.
+func (s *Syntax) AddFileSetting(fileVariable, key, variable string) string {
+	s.fileSettings = append(s.fileSettings, fileSetting{fileVariable, key, variable})
+	return s.AddVariable(variable)
+}
+
+type fileSetting struct{ fileVariable, key, variable string }
 
 // Program is the engine's own server, or another that embeds the engine.
 type Program struct {

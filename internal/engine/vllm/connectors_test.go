@@ -18,9 +18,12 @@ func TestConnectors(t *testing.T) {
 		serve  = "vllm serve m --kv-transfer-config "
 		extra  = serve + "{'kv_connector':'NixlConnector','kv_connector_extra_config':"
 		dynamo = "python -m dynamo.vllm --model m "
+
+		mooncake = "{'kv_connector':'MooncakeConnector','kv_role':'kv_producer'}"
 	)
 	type list = []model.Connector
 	offload := model.Connector{Name: "OffloadingConnector", Kind: model.ConnectorCache}
+	written := model.Connector{Name: "MooncakeConnector", Kind: model.ConnectorWritten, Transport: "Mooncake", Holds: true}
 	nixl := model.Connector{Name: "nixl", Kind: model.ConnectorPull}
 
 	for _, tc := range []struct {
@@ -36,6 +39,9 @@ func TestConnectors(t *testing.T) {
 		{name: "unknown connector", line: serve + "{'kv_connector':'Acme','kv_role':'kv_consumer'}",
 			role: model.RoleDecode, connectors: list{{Name: "Acme", Kind: model.ConnectorUnknown}}},
 		{name: "a cache declares nothing", line: serve + "{'kv_connector':'OffloadingConnector','kv_role':'kv_consumer'}", connectors: list{offload}},
+
+		{name: "Mooncake", line: serve + mooncake, role: model.RolePrefill, connectors: list{written}, lease: 480 * time.Second},
+		{name: "Mooncake with a shorter hold", line: "VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT=30 " + serve + mooncake, role: model.RolePrefill, connectors: list{written}, lease: 30 * time.Second},
 
 		{name: "MultiConnector", line: serve + multi, role: model.RolePrefill, connectors: list{offload, pull}, lease: 45 * time.Second},
 		{name: "MultiConnector with the role on top", role: model.RoleDecode, connectors: list{pull},
@@ -62,5 +68,28 @@ func TestConnectors(t *testing.T) {
 				s.Lease, s.Bidirectional = tc.lease, tc.bidirectional
 			}))
 		})
+	}
+}
+
+func TestLMCacheIsToldFromItsPDModeByItsOwnSettings(t *testing.T) {
+	const serve = "vllm serve m --kv-transfer-config {'kv_connector':'LMCacheConnectorV1','kv_role':'kv_both'}"
+	const byFile = "LMCACHE_CONFIG_FILE=c.yaml " + serve
+	for _, tc := range []struct {
+		name, line, file string
+		kind             model.ConnectorKind
+		role             model.Role
+	}{
+		{"no settings", serve, "", model.ConnectorCache, ""},
+		{"a cache's file", byFile, "local_cpu: True\nenable_pd: False\n", model.ConnectorCache, ""},
+		{"a file that is no YAML", byFile, "{", model.ConnectorCache, ""},
+		{"a sender's file", byFile, "enable_pd: True\npd_role: \"sender\"\n", model.ConnectorWritten, model.RolePrefill},
+		{"a file from Windows", byFile, "\ufeffenable_pd: yes\r\npd_role: receiver\r\n", model.ConnectorWritten, model.RoleDecode},
+		{"variables", "LMCACHE_ENABLE_PD=True LMCACHE_PD_ROLE=receiver " + serve, "", model.ConnectorWritten, model.RoleDecode},
+	} {
+		command := parse(tc.line, tc.file)
+		if got := command.Settings; got.Connectors[0].Kind != tc.kind || got.Role != tc.role {
+			t.Errorf("%s: got %s on %q, want %s on %q", tc.name, got.Connectors[0].Kind, got.Role, tc.kind, tc.role)
+		}
+		checkSettings(t, command, command.Settings) // what is published parses to the same
 	}
 }

@@ -2,6 +2,8 @@ package vllm
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -34,6 +36,14 @@ func spellings() (all []engine.Spelling) {
 	for _, row := range model.SeriesTable {
 		if row.Series != model.StartTime && !strings.HasPrefix(string(row.Series), cacheInfo) {
 			all = append(all, engine.Spelling{Series: row.Series, Shape: row.Shape, Text: string(row.Series)})
+		}
+	}
+	// A connector that has series of its own names them as NIXL's are named.
+	for _, name := range slices.Sorted(maps.Keys(connectors)) {
+		for _, row := range model.SeriesTable {
+			if rest, isNIXL := strings.CutPrefix(string(row.Series), "nixl_"); isNIXL && connectors[name].series != "" {
+				all = append(all, engine.Spelling{Series: row.Series, Shape: row.Shape, Text: connectors[name].series + rest})
+			}
 		}
 	}
 	// Older releases have only this name: https://github.com/vllm-project/vllm/blob/017e9f4448b700e85ee16023287b025693c72b9e/vllm/distributed/kv_transfer/kv_connector/v1/offloading/metrics.py#L132

@@ -80,7 +80,7 @@ func (c command) compat() model.Compat {
 
 // nixl returns the config of the NIXL connector, which may be a MultiConnector's child.
 func (k kvConfig) nixl() kvConfig {
-	if kind := connectorKinds[k.Connector]; kind == model.ConnectorPull || kind == model.ConnectorPush {
+	if kind := connectors[k.Connector].kind; kind == model.ConnectorPull || kind == model.ConnectorPush {
 		return k
 	}
 	for _, child := range k.Extra.Connectors {

@@ -73,7 +73,7 @@ func configure(engine *model.Engine, server string, annotated model.Access, cfg 
 
 // roleOfPod takes the label decode only from an engine that shows a connector: llm-d and Dynamo also give it to one that serves alone.
 func roleOfPod(engine *model.Engine) model.Role {
-	if pod := engine.Pod; !pod.RoleIsLabel || pod.Role != model.RoleDecode || engine.Settings.HandsOver() || engine.ProvesNIXL() {
+	if pod := engine.Pod; !pod.RoleIsLabel || pod.Role != model.RoleDecode || engine.Settings.HandsOver() || engine.ProvesConnector() {
 		return pod.Role
 	}
 	return ""

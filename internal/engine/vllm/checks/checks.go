@@ -91,12 +91,16 @@ func (s site) mistakes() (found []model.Verdict) {
 		found = append(found, mistake(catalogue.ConnectorReplaced, model.Warning, "Its arguments have both a NIXL connector and --kv-offloading-size."))
 	case s.Account.Part.Unconnected && (role == model.RolePrefill || role == model.RoleDecode):
 		found = append(found, mistake(catalogue.ConnectorMissing, model.Warning, "It is declared %s, but its arguments name no KV connector.", role))
-	case s.Account.Part.Connected:
+	case s.usesNIXL():
 		for _, check := range nixlChecks {
 			found = append(found, check(s))
 		}
 	}
 	return found
+}
+
+func (s site) usesNIXL() bool {
+	return s.Account.Part.Connected && (s.Settings.Has(model.ConnectorPull, model.ConnectorPush) || !s.Settings.Has(model.ConnectorWritten))
 }
 
 func mistake(cause model.Cause, severity model.Severity, format string, args ...any) model.Verdict {

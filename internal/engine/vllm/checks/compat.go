@@ -100,7 +100,7 @@ var comparisons = []struct {
 // reported on the side that receives, so that a pair has one finding.
 func (s site) compareWithPeers() {
 	peers := vllmSites(s.Peers())
-	if len(peers) == 0 || s.Account.Role == model.RolePrefill || !s.Account.Part.Connected {
+	if len(peers) == 0 || s.Account.Role == model.RolePrefill || !s.usesNIXL() {
 		s.incompatible = nil
 		return
 	}

@@ -58,7 +58,7 @@ func (s site) sideChannelAddress() netip.Addr {
 
 // hasSideChannel is false, too, for a rank whose engine core runs on another node.
 func (s site) hasSideChannel() bool {
-	if !s.Account.Part.Connected || s.connectorReplaced() {
+	if !s.usesNIXL() || s.connectorReplaced() {
 		return false
 	}
 	if spread := s.Settings != nil && s.Settings.DataParallel > 1; spread || s.Headless() {

@@ -28,7 +28,7 @@ func (e view) account(step *model.Work) model.Account {
 	account.Transport = e.transportSetup(account.Compat)
 
 	idle := e.totals.Started > 0 && e.totals.Running+e.totals.Waiting == 0
-	account.Load.Resting = e.Metrics.Up() && e.Metrics.Value.NIXL && idle && !account.Lease.NeverRests
+	account.Load.Resting = e.Metrics.Up() && (e.Metrics.Value.NIXL || e.Settings.Has(model.ConnectorWritten)) && idle && !account.Lease.NeverRests
 	return account
 }
 
@@ -126,8 +126,9 @@ func (e view) transferTotals() model.TransferTotals {
 
 func (e view) transportSetup(compat model.Compat) model.TransportSetup {
 	setup := e.Settings.SetupOrZero()
+	_, isWritten := e.written()
 	transport := model.TransportSetup{
-		Pushes: compat.Mode == model.ConnectorPush, Pulls: e.pulls(), LocalShare: 1,
+		Pushes: compat.Mode == model.ConnectorPush || isWritten, Pulls: e.pulls(), AwaitsPrefill: !e.pulls() && !isWritten, LocalShare: 1,
 		CacheOnHost: cmp.Or(model.DetailsOf(e.State.Value).BufferDevice, setup.BufferDevice) == "cpu",
 		BesideCache: e.Settings.Has(model.ConnectorCache), InPod: setup.Kubernetes,
 		NVLinkBetweenNodes: e.Links.MultiNodeGPU() != "" && setup.MultiNodeNVLink,
@@ -154,7 +155,9 @@ func (e view) words() *model.Words {
 		HiddenFailures: "No request ended in an error: vLLM recomputed the prompts or, with a hybrid model, may have answered from missing KV.",
 		NeverHeld:      "They are still in its _reqs_to_process, and never reached _reqs_to_send.",
 	}
-	if !e.Metrics.Value.NIXL && !e.Metrics.Value.Lazy {
+	if connector, isWritten := e.written(); isWritten {
+		words.Transport = connector.Transport
+	} else if !e.Metrics.Value.NIXL && !e.Metrics.Value.Lazy {
 		words.NoConnector = "The engine shows no NIXL series: check that it has a --kv-transfer-config, and no --kv-offloading-size, which replaces it."
 	}
 	return words

@@ -51,7 +51,7 @@ func (a *arrivals) count(step *model.Work, e view, last *totals) {
 // pulls reports whether the engine's own count of transfers shows its arrivals.
 // In push mode, which is newer than tokens by source, that count moves on prefill.
 func (e view) pulls() bool {
-	return e.totals.has(model.TransferBytes) && !e.Settings.Has(model.ConnectorPush) &&
+	return e.totals.has(model.TransferBytes) && !e.Settings.Has(model.ConnectorPush, model.ConnectorWritten) &&
 		(e.arrivals.pulled || e.Settings.Has(model.ConnectorPull) || !e.totals.bySource())
 }
 
@@ -96,7 +96,7 @@ func (a *arrivals) countCacheHits(step *model.Work, e view, tokens float64) {
 	if step.Arrived > 0 {
 		a.cacheServedInARow = 0
 	}
-	cacheIsAskedLast := e.Settings.Has(model.ConnectorPull, model.ConnectorPush) && e.Settings.Connectors[0].Kind != model.ConnectorCache
+	cacheIsAskedLast := e.Settings.Has(model.ConnectorPull, model.ConnectorPush, model.ConnectorWritten) && e.Settings.Connectors[0].Kind != model.ConnectorCache
 	if cacheIsAskedLast || a.cacheServedInARow >= mostCacheServed && !a.countedAtEnd {
 		step.FallbackTokens = min(tokens, step.PromisedTokens)
 		return

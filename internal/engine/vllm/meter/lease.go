@@ -17,6 +17,9 @@ func (e view) lease() model.Lease {
 	if e.Settings != nil {
 		settings = *e.Settings
 	}
+	if _, isWritten := e.written(); isWritten {
+		return model.Lease{Duration: settings.Lease, Exact: true}
+	}
 	details := model.DetailsOf(e.State.Value)
 	// Workers that are read and show no lease are of a release without heartbeats.
 	mayRenew := details.Kind == ""

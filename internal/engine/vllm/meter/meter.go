@@ -23,6 +23,8 @@ type Meter struct {
 	vanished string
 	// owedTokens were promised to requests that have not yet reached their first token.
 	owedTokens float64
+	// mayBeChecks is how many more small prompts can be health checks.
+	mayBeChecks float64
 
 	ranks    ranks
 	arrivals arrivals
@@ -90,6 +92,9 @@ func (m *Meter) step(e view) *model.Work {
 	m.ranks.observe(&now, e.Settings, m.role)
 	m.ranks.toRequests(&step, now.transfers-last.transfers)
 	m.arrivals.count(&step, e, &last)
+	if !first {
+		step.Offered = m.countOffers(&step)
+	}
 	m.recent.Remember(step, recentRequests)
 
 	// Before 0.15 no series counts expiries, but each is logged.
@@ -98,6 +103,17 @@ func (m *Meter) step(e view) *model.Work {
 	}
 	m.log.expired = 0
 	return &step
+}
+
+// countOffers tells the router's requests from health checks. Both ask for one token, but a health
+// check's prompt is tiny, or small and seldom: a chat template makes some 30 tokens of a single word.
+func (m *Meter) countOffers(step *model.Work) float64 {
+	// The allowance carries over a little, since checks do not keep to the scrapes.
+	const mostSaved = 2
+	m.mayBeChecks = min(m.mayBeChecks, mostSaved) + model.MostHealthChecks*step.Seconds
+	checks := min(step.Prompts.Between(model.TinyPrompt, model.SmallPrompt), m.mayBeChecks)
+	m.mayBeChecks -= checks
+	return max(0, min(step.OneToken(), step.Prompts[model.TinyPrompt])-checks-step.Errored)
 }
 
 // settleTokens removes what is only an effect of when each counter moves.

@@ -14,15 +14,22 @@ const minRoleRequests = 3
 func (e view) part() model.Part {
 	_, listener := SideChannel(e.Engine)
 	part := model.Part{
-		Connected: e.usesNIXL(), Unconnected: e.lacksConnector(),
+		Connected: e.connected(), Unconnected: e.lacksConnector(),
 		Offers: e.role == model.RolePrefill && e.otherHandOver() == "", Listens: e.Sockets.Up() && listener.IsValid(),
 	}
 	part.Receives, part.Unclear = e.owedKV()
 	part.OnlyCaches = e.Settings.Has(model.ConnectorCache) && !e.Settings.HandsOver() && !part.Connected
 	// A bidirectional decode holds blocks for a next turn that often never comes, so its expiries are routine.
 	bidirectional := e.Settings != nil && e.Settings.Bidirectional
-	part.Holds = part.Connected && (e.role == model.RolePrefill || e.role != model.RoleDecode && !bidirectional)
+	written, isWritten := e.written()
+	part.Holds = part.Connected && (written.Holds || !isWritten) && (e.role == model.RolePrefill || e.role != model.RoleDecode && !bidirectional)
 	return part
+}
+
+// written returns the engine's connector, unless that is NIXL's, which is taken where nothing shows another.
+func (e view) written() (model.Connector, bool) {
+	connector, _ := e.Settings.Connector(model.ConnectorPull, model.ConnectorPush, model.ConnectorWritten)
+	return connector, connector.Kind == model.ConnectorWritten
 }
 
 // declaredRole is what the operator, or else the engine's arguments, say.
@@ -33,10 +40,11 @@ func (e view) declaredRole() model.Role {
 	return e.Role
 }
 
-func (e view) usesNIXL() bool {
+// connected reports whether the engine has a connector whose hand-overs can be judged.
+func (e view) connected() bool {
 	// LMCache and expert parallelism call NIXL too, so its probes speak only where the arguments do not.
 	traced := e.everTraced && (e.Settings == nil || !e.Settings.ConnectorsKnown)
-	return e.Role != model.RoleAggregated && (e.Metrics.Value.NIXL || traced || e.ProvesNIXL())
+	return e.Role != model.RoleAggregated && (e.Metrics.Value.NIXL || traced || e.ProvesConnector())
 }
 
 // inferRole goes by behaviour where no role is declared, as under kv_both. No series names the role.
@@ -46,17 +54,17 @@ func (e view) inferRole() model.Role {
 	}
 	life := e.totals
 	fetchesMostKV := life.fetchesKV() && life.ExternalTokens > life.ComputedTokens &&
-		!e.Settings.Has(model.ConnectorPush) && (e.Settings == nil || !e.Settings.Bidirectional)
+		!e.Settings.Has(model.ConnectorPush, model.ConnectorWritten) && (e.Settings == nil || !e.Settings.Bidirectional)
 	switch {
 	case fetchesMostKV:
 		return model.RoleDecode
-	case servesOnlyFirstTokens(&life, e.recent) && (e.usesNIXL() || e.Metrics.Value.Lazy):
+	case servesOnlyFirstTokens(&life, e.recent) && (e.connected() || e.Metrics.Value.Lazy):
 		return model.RolePrefill
-	case e.usesNIXL() && e.everArrived:
+	case e.connected() && e.everArrived:
 		return model.RoleDecode
-	case e.usesNIXL() && e.role == model.RolePrefill && life.Prompts[model.SmallPrompt] < minRoleRequests:
+	case e.connected() && e.role == model.RolePrefill && life.Prompts[model.SmallPrompt] < minRoleRequests:
 		return e.role // just restarted, or idle
-	case e.usesNIXL(), e.unclearConnector() != "", e.Metrics.Time.IsZero() && (e.Settings == nil || !e.Settings.ConnectorsKnown):
+	case e.connected(), e.unclearConnector() != "", e.Metrics.Time.IsZero() && (e.Settings == nil || !e.Settings.ConnectorsKnown):
 		return model.RoleUnknown
 	default:
 		return model.RoleAggregated
@@ -83,17 +91,17 @@ func servesOnlyFirstTokens(life *totals, recent model.Work) bool {
 	return prompts >= minRoleRequests && oneToken >= nearlyAll*prompts && (life.MultiToken < few*prompts || matchesBetter)
 }
 
-// owedKV reports whether the engine should receive KV by NIXL, or why that is unclear.
+// owedKV reports whether the engine should receive KV, or why that is unclear.
 func (e view) owedKV() (owed bool, unclear string) {
 	declared := e.declaredRole()
 	switch {
 	case e.role == model.RolePrefill, declared == model.RoleAggregated:
 		return false, e.otherHandOver()
-	case e.usesNIXL() && (declared != "" && !e.Settings.Has(model.ConnectorUnknown) || e.ProvesNIXL() || e.everArrived):
+	case e.connected() && (declared != "" && !e.Settings.Has(model.ConnectorUnknown) || e.ProvesConnector() || e.everArrived):
 		return true, ""
 	case e.otherHandOver() != "":
 		return false, e.otherHandOver()
-	case e.usesNIXL():
+	case e.connected():
 		return false, "its NIXL series are all zero, as vLLM's Rust front end serves them for any engine; declare the engine's role"
 	case e.Settings.Has(model.ConnectorCache), e.Metrics.Value.Cache:
 		return false, ""
@@ -108,11 +116,11 @@ func (e view) owedKV() (owed bool, unclear string) {
 func (e view) otherHandOver() string {
 	unknown, hasUnknown := e.Settings.Connector(model.ConnectorUnknown)
 	switch takesSide := e.role == model.RolePrefill || e.role == model.RoleDecode; {
-	case e.Role == model.RoleAggregated, e.ProvesNIXL():
+	case e.Role == model.RoleAggregated, e.ProvesConnector():
 		return ""
 	case hasUnknown:
 		return fmt.Sprintf("kvscope does not judge transfers through the connector %s", unknown.Name)
-	case !takesSide, e.usesNIXL():
+	case !takesSide, e.connected():
 		return ""
 	case e.Settings.Has(model.ConnectorCache), e.Metrics.Value.Cache:
 		return "it has only a cache connector, and kvscope does not judge a hand-over through a cache"
@@ -126,7 +134,7 @@ func (e view) otherHandOver() string {
 // lacksConnector needs all the arguments. Where the launcher may add a connector by itself, it needs a scrape too.
 func (e view) lacksConnector() bool {
 	s := e.Settings
-	if s == nil || len(s.Connectors) > 0 || e.usesNIXL() {
+	if s == nil || len(s.Connectors) > 0 || e.connected() {
 		return false
 	}
 	scrapeShowsNone := !e.Metrics.Time.IsZero() && !e.Metrics.Value.Cache && e.totals.ExternalTokens == 0
