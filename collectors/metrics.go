@@ -2,6 +2,7 @@ package collectors
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 
@@ -58,6 +59,9 @@ type metricsReader struct {
 }
 
 func (s *metricsReader) read(ctx context.Context, server watch.Server) (got scrape, failure *model.Failure) {
+	if command := server.Process.Command; command != nil && command.NoMetrics != nil {
+		return got, cmp.Or(server.Process.Failure, command.NoMetrics)
+	}
 	if failure := s.connect(server); failure != nil {
 		return got, failure
 	}

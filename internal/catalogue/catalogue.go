@@ -64,7 +64,7 @@ var Entries = []KindEntry{
 		Harm:        "It depends on the setting: from an engine that never starts to a risk that has cost nothing yet.",
 		Confirm:     "`kvscope doctor` on the engine's node prints the setting, and why it is wrong there.",
 		TicketAlert: "KVMisconfigured",
-		Causes: slices.Concat(loggedSettingCauses, settingCauses, []CauseEntry{{
+		Causes: slices.Concat(loggedSettingCauses, settingCauses, legSettingCauses, []CauseEntry{{
 			Cause:  model.Undetermined,
 			Remedy: "Compare the engine's flags, its variables for NIXL and its transport, and its devices with those of one that works.",
 		}}),

@@ -17,6 +17,8 @@ type Command struct {
 	// data-parallel rank. If there is none, NoListener says why.
 	Listeners  []Listener
 	NoListener *model.Failure
+	// NoMetrics is set if it listens, but was not told to serve metrics there.
+	NoMetrics *model.Failure
 	// HidesListeners is set if it has more of them than the arguments show.
 	HidesListeners bool
 	// OnlyLoopback is set if it cannot be reached at its machine's address.

@@ -5,8 +5,8 @@ import "github.com/kvscope/kvscope/internal/model"
 // The most series that each thing on a node can add.
 const (
 	NodeSeries   = 100
-	EngineSeries = 820
-	RankSeries   = 9
+	EngineSeries = 860
+	RankSeries   = 10
 	FlowSeries   = 6
 	GPUSeries    = 30
 	// MaxFlows of an engine are 256, and one for each operation with the other peers.

@@ -86,6 +86,9 @@ func worstEngine(ranks, flows int) model.Assessment {
 	e.Job, e.State = other.Job, model.Reading[[]model.RankState]{Time: other.State.Time}
 	for rank := range ranks {
 		e.State.Value = append(e.State.Value, model.RankState{Rank: fmt.Sprint(rank), Details: other.State.Value[0].Details})
+		if rank%2 == 1 {
+			e.State.Value[rank].Queues = fullQueues()
+		}
 	}
 	a.Holdings = make([]model.Holding, ranks)
 	for series := range e.Metrics.Value.Histograms {

@@ -168,6 +168,7 @@ func TestPromtoolAcceptsEveryMetric(t *testing.T) {
 	// With every row of the table, so that a new one needs no value above.
 	all := status()
 	all.Costs = map[string]model.Cost{model.SourceRDMA: {Duration: time.Millisecond, Success: true}}
+	all.Engines[1].Engine.State.Value[1].Queues = fullQueues()
 	full := all.Engines[0].Engine.Metrics.Value
 	for _, row := range model.SeriesTable {
 		switch row.Shape {

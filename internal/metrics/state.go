@@ -41,12 +41,38 @@ var (
 	ConnectorInfo = workers.perEngine(Gauge, "connector_info",
 		"1, labelled with the settings that the NIXL connector runs with. The compatibility hash does not cover the last three.",
 		"mode", "kv_role", "failure_policy", "buffer_device", "attention_backend", "block_size", "layout", "tensor_parallel_size")
+
+	QueuedRequests = workers.perEngine(Gauge, "queued_requests",
+		"Requests of an SGLang rank by what they wait for: peer, memory, transfer or compute. Unlike SGLang's own gauges, it stays true in a stall.", "rank", "stage")
+	QueueOldestAge = workers.perEngine(Gauge, "queue_oldest_age_seconds",
+		"How long the oldest of those requests has been in its stage, or 0 if there is none.", "rank", "stage")
+	BannedPeers = perRank("banned_peers",
+		"Decode ranks that a prefill rank refuses to write to, since a write to them failed. Dead ones linger.")
+	ListenerUp = perRank("peer_listener_up",
+		"1 while the thread that takes the peers' messages lives, and 0 once it has ended.")
 )
+
+func (out sink) queues(queues *model.Queues, name, pool, rank string) {
+	for stage, queue := range queues.ByStage {
+		out.value(QueuedRequests, float64(queue.Length), name, pool, rank, string(stage))
+		if queue.Length == 0 || len(queue.Oldest) > 0 {
+			out.value(QueueOldestAge, queue.OldestAge().Seconds(), name, pool, rank, string(stage))
+		}
+	}
+	ifPresent(out, BannedPeers, queues.BannedCount, name, pool, rank)
+	if queues.Listening != nil {
+		out.flag(ListenerUp, *queues.Listening, name, pool, rank)
+	}
+}
 
 func (out sink) state(a model.Assessment) {
 	name, pool, ranks := a.Engine.Name, a.Engine.Pool, a.Engine.State.Value
 	for i, rank := range ranks {
 		value := func(metric *Metric, value float64) { out.value(metric, value, name, pool, rank.Rank) }
+		if rank.Queues != nil {
+			out.queues(rank.Queues, name, pool, rank.Rank)
+			continue
+		}
 		value(ReqsToSend, float64(rank.HeldCount))
 		value(ReqsToSendOverdue, float64(rank.Overdue))
 		value(ReqsToSendOldestAge, a.Holdings[i].OldestAge.Seconds())

@@ -29,13 +29,15 @@ type Compat struct {
 }
 
 // Compat takes each value from the workers' memory, else the metrics, else the
-// arguments. It is zero for an engine that shows no NIXL connector.
+// arguments. It is zero for an engine that is not known to compare any with its peers.
 func (e *Engine) Compat() Compat {
 	details := DetailsOf(e.State.Value)
 	connector, configured := e.Settings.Connector(ConnectorPull, ConnectorPush)
 	if e.Settings != nil && e.Settings.Setup.Offloading {
 		configured = false
 	}
+	// An adapter gives the mode itself where its engine compares settings whatever the connector.
+	configured = configured || e.Settings.SetupOrZero().Compat.Mode != ""
 	if !configured && (e.Settings.Has(ConnectorWritten) || details.Kind == "" && !e.Metrics.Value.NIXL) {
 		return Compat{}
 	}
@@ -45,9 +47,10 @@ func (e *Engine) Compat() Compat {
 		c.TensorParallel = e.Settings.TensorParallel
 	}
 	c.Version = e.Version
-	c.Mode = cmp.Or(details.Kind, connector.Kind)
+	c.Mode = cmp.Or(details.Kind, connector.Kind, c.Mode)
 	c.AttentionBackend = cmp.Or(details.AttentionBackend, c.AttentionBackend)
 	c.BlockSize = cmp.Or(details.BlockSize, int(e.Metrics.Value.Gauges[BlockTokens]), c.BlockSize)
+	c.CacheDType = cmp.Or(details.CacheDType, c.CacheDType)
 	c.Layout = cmp.Or(details.Layout, c.Layout)
 	c.TensorParallel = cmp.Or(details.TensorParallel, c.TensorParallel)
 	return c

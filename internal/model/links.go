@@ -12,7 +12,7 @@ type Links struct {
 	// GPUs are those on which its processes compute.
 	GPUs []GPU
 	// Ports are those that it has open or names, if Tied, and otherwise all that can be seen.
-	// Named is set if UCX_NET_DEVICES names them.
+	// Named is set if its transport's settings name them.
 	Ports       []RDMAPort
 	Tied, Named bool
 	// NodeHasRDMA is set if any port in sight is active and faster than TCP, whether or not the engine has it.

@@ -49,6 +49,7 @@ type Reason string
 const (
 	ReasonStarting    Reason = "starting"
 	ReasonNoHTTP      Reason = "no_http"
+	ReasonMetricsOff  Reason = "metrics_off"
 	ReasonDisabled    Reason = "disabled"
 	ReasonDenied      Reason = "denied"
 	ReasonHidden      Reason = "hidden"
@@ -69,7 +70,7 @@ const (
 )
 
 // ExpectedReasons are those for which a source is down with nothing wrong.
-var ExpectedReasons = []Reason{ReasonStarting, ReasonNoHTTP, ReasonDisabled, ReasonNoProcess, ReasonNoConnector, ReasonNoDriver, ReasonNoDevice}
+var ExpectedReasons = []Reason{ReasonStarting, ReasonNoHTTP, ReasonMetricsOff, ReasonDisabled, ReasonNoProcess, ReasonNoConnector, ReasonNoDriver, ReasonNoDevice}
 
 // Failure is why a source gave nothing.
 type Failure struct {

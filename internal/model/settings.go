@@ -22,6 +22,8 @@ type Settings struct {
 	// Lease and AbortTimeout are how long prefill holds unfetched blocks, in
 	// newer and in older vLLM. Zero means not set.
 	Lease, AbortTimeout time.Duration
+	// WaitTimeout is how long a request waits in a queue for its peer before it fails; zero if that is not known.
+	WaitTimeout time.Duration
 
 	TensorParallel, PipelineParallel, DataParallel int
 	// DataParallelRanks are the ranks expected on this server's metrics page.

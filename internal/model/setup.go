@@ -5,12 +5,16 @@ import "cmp"
 // Setup is the part of an engine's settings that can be wrong before any traffic.
 // A text is empty where it was not given.
 type Setup struct {
-	// AllArguments and AllVariables say that what is not given has vLLM's default.
+	// AllArguments and AllVariables say that what is not given has the engine's default.
 	// That is unknown if it could not be read, or if Python code may set it.
 	AllArguments, AllVariables bool
 	// Kubernetes is set inside a pod.
 	Kubernetes bool
 
+	// MetricsOff is set if the engine is known to serve no metrics.
+	MetricsOff bool
+
+	// The side channel is where a peer first calls: in SGLang, the bootstrap server.
 	SideChannelHost string
 	// SideChannelPort is the first rank's; zero if it is not given.
 	SideChannelPort int
@@ -26,6 +30,10 @@ type Setup struct {
 	// UCX is false if NIXL is told to use only other backends.
 	UCX, Libfabric            bool
 	UCXTransports, UCXDevices string
+	// RDMADevices are the cards, separated by commas, that a transport other than UCX is told to use.
+	RDMADevices string
+	// OnlyTCP is set if such a transport is told to use TCP.
+	OnlyTCP bool
 	// NCCLVariable names a variable that chooses NCCL's network.
 	NCCLVariable string
 	// ExpandableSegments is set if the KV cache lies in memory that PyTorch may remap.

@@ -2,7 +2,7 @@ package model
 
 import "time"
 
-// RankState is the NIXL connector of one worker process, as its memory shows it.
+// RankState is the connector of one worker process, as its memory shows it.
 type RankState struct {
 	// Rank tells an engine's workers apart: the tensor-parallel rank, or
 	// "pp1-tp0" under pipeline parallelism.
@@ -22,6 +22,8 @@ type RankState struct {
 
 	// Details is nil where only the held requests are known.
 	Details *ConnectorDetails
+	// Queues is set, in the place of the held requests, for an engine that gets each request at the same time as its peer.
+	Queues *Queues
 }
 
 // HeldRequest is a finished request whose blocks wait for decode.
@@ -50,6 +52,7 @@ type ConnectorDetails struct {
 	TensorParallel   int    `json:"tensor_parallel_size,omitempty"`
 	BlockSize        int    `json:"block_size,omitempty"`
 	Blocks           int    `json:"num_blocks,omitempty"`
+	CacheDType       string `json:"kv_cache_dtype,omitempty"`
 	Layout           string `json:"kv_cache_layout,omitempty"`
 	AttentionBackend string `json:"attention_backend,omitempty"`
 	BufferDevice     string `json:"kv_buffer_device,omitempty"`

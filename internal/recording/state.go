@@ -9,6 +9,7 @@ import (
 	"math"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -41,6 +42,8 @@ const (
 	columnClock
 	columnDeadlines
 	columnDetails
+	// columnQueues is written only for a rank that has them.
+	columnQueues
 )
 
 var idEscaper = strings.NewReplacer("%", "%25", ",", "%2C", " ", "%20", `"`, "%22")
@@ -51,13 +54,18 @@ func stateLine(at time.Time, rank model.RankState) ([]byte, error) {
 		ids[i], deadlines[i] = idEscaper.Replace(held.ID), strconv.FormatFloat(held.Deadline, 'f', -1, 64)
 	}
 	details, err := json.Marshal(rank.Details)
+	if err == nil && rank.Queues != nil {
+		var queues []byte
+		queues, err = json.Marshal(rank.Queues)
+		details = fmt.Appendf(details, "\t%s", queues)
+	}
 	return fmt.Appendf(nil, "%d\t%d\t%d\t%s\t%s\t%s\t%s\n", at.UnixMilli(), rank.HeldCount, rank.Overdue,
 		strings.Join(ids, ","), strconv.FormatFloat(rank.Clock, 'f', -1, 64), strings.Join(deadlines, ","), details), err
 }
 
 const (
-	// maxHeld bounds the entries of all ranks, which take 24 bytes of memory each.
-	maxHeld = 20_000_000
+	// maxHeld bounds the entries of all ranks, which take entrySize bytes of memory each. Queues take about as much as their text.
+	maxHeld, entrySize = 20_000_000, 24
 	// lineAsEntries is how many entries take as much memory as a line by itself.
 	lineAsEntries = 4
 )
@@ -72,6 +80,9 @@ func (r *reader) readRank(folder, file string, content io.Reader) error {
 			state.value.DataParallelRank, state.value.Rank = name[1], cmp.Or(name[2], "0")
 			states = append(states, state)
 			r.held += len(state.value.Held) + lineAsEntries
+			if state.value.Queues != nil {
+				r.held += len(line) / entrySize
+			}
 		}
 		return err
 	})
@@ -84,11 +95,11 @@ func (r *reader) readRank(folder, file string, content io.Reader) error {
 }
 
 func parseStateLine(line string) (reading timed[model.RankState], err error) {
-	columns := strings.SplitN(line, "\t", columnDetails+2)
+	columns := strings.SplitN(line, "\t", columnQueues+2)
 	if len(columns) < columnIDs {
 		return reading, errors.New("it needs a time, two counts and the ids, separated by tabs")
 	}
-	columns = append(columns, make([]string, max(0, columnDetails+1-len(columns)))...)
+	columns = append(columns, make([]string, max(0, columnQueues+1-len(columns)))...)
 	for i := range columns {
 		columns[i] = strings.Trim(columns[i], ` "`)
 	}
@@ -140,12 +151,29 @@ func parseOwnColumns(columns []string, state *model.RankState) error {
 		}
 	}
 	if err := decodeClean([]byte(columns[columnDetails]), &state.Details); err != nil {
-		return errors.New("its last column is not the connector's details")
+		return errors.New("its seventh column is not the connector's details")
 	}
 	if d := state.Details; d != nil {
-		for _, text := range []*string{&d.EngineID, &d.CompatHash, &d.KVRole, &d.FailurePolicy, &d.Layout, &d.AttentionBackend, &d.BufferDevice} {
+		for _, text := range []*string{&d.EngineID, &d.CompatHash, &d.KVRole, &d.FailurePolicy, &d.CacheDType, &d.Layout, &d.AttentionBackend, &d.BufferDevice} {
 			*text = model.CleanLabel(*text)
 		}
 	}
+	if columns[columnQueues] == "" {
+		return nil
+	}
+	if err := decodeClean([]byte(columns[columnQueues]), &state.Queues); err != nil || state.Queues != nil && !plausible(state.Queues) {
+		return errors.New("its eighth column is not a rank's queues")
+	}
 	return nil
+}
+
+// plausible reports whether queues keep the promises of their type, on which detectors rely.
+func plausible(queues *model.Queues) bool {
+	for stage, queue := range queues.ByStage {
+		oldestFirst := slices.IsSortedFunc(queue.Oldest, func(a, b model.WaitingRequest) int { return cmp.Compare(b.Age, a.Age) })
+		if !slices.Contains(model.Stages, stage) || !oldestFirst || len(queue.Oldest) > min(queue.Length, model.MaxWaiting) {
+			return false
+		}
+	}
+	return queues.Role == model.RolePrefill || queues.Role == model.RoleDecode
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kvscope/kvscope/internal/engine"
 	"github.com/kvscope/kvscope/internal/engine/launch"
+	"github.com/kvscope/kvscope/internal/engine/sglang"
 	"github.com/kvscope/kvscope/internal/engine/vllm"
 	"github.com/kvscope/kvscope/internal/model"
 )
@@ -15,6 +16,7 @@ import (
 // All are the known engines. A server that shows no sign of any is taken for the first.
 var All = []*engine.Adapter{
 	vllm.Adapter,
+	sglang.Adapter,
 }
 
 // ByName returns the adapter that a model.Settings or model.Metrics names, or else the first.

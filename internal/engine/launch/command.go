@@ -137,7 +137,7 @@ func (c *Command) Argv() []string {
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Options)) {
 		switch flag, _ := c.syntax.lookup("--" + name); {
-		case name == FlagHost: // it matters only to reaching the server
+		case flag.Private:
 		case name == FlagConfig, flag.Takes == Path:
 			argv = append(argv, "--"+name, redacted)
 		default:

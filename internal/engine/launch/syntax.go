@@ -77,6 +77,8 @@ type Flag struct {
 	// Abbreviation is the shortest prefix that argparse would take for it.
 	Abbreviation string
 	Takes        ValueKind
+	// Private is set for a flag that matters only to reaching the server, and is never published.
+	Private bool
 	// Reduce returns the named settings of a JSON value, as JSON. Every such flag needs it.
 	Reduce func(json string) (string, error)
 

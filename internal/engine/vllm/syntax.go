@@ -37,7 +37,7 @@ var (
 	flagServedName = syntax.AddFlag(launch.Flag{Name: "served-model-name", Abbreviation: "served", Takes: launch.Name})
 	_              = syntax.AddFlag(launch.Flag{Name: launch.FlagConfig, Takes: launch.Path})
 	_              = syntax.AddFlag(launch.Flag{Name: launch.FlagPort, Abbreviation: "por", Takes: launch.Number})
-	_              = syntax.AddFlag(launch.Flag{Name: launch.FlagHost, Takes: launch.Name})
+	_              = syntax.AddFlag(launch.Flag{Name: launch.FlagHost, Takes: launch.Name, Private: true})
 	flagUDS        = syntax.AddFlag(launch.Flag{Name: "uds", Takes: launch.Path, MovesPort: true})
 	flagCertFile   = syntax.AddFlag(launch.Flag{Name: "ssl-certfile", Abbreviation: "ssl-certf", Takes: launch.Path})
 	flagHeadless   = syntax.AddFlag(launch.Flag{Name: "headless"})

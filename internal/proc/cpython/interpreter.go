@@ -36,6 +36,7 @@ type interpreter struct {
 	// The addresses of _PyRuntime, None and the built-in types.
 	runtime, none                                            uint64
 	typeType, strType, intType, boolType, floatType, setType uint64
+	methodType, functionType, cellType, tupleType            uint64
 }
 
 // Version returns the interpreter's version.
@@ -51,6 +52,7 @@ func (p *Process) identify(ctx context.Context, images []image) error {
 		runtime: symbols["_PyRuntime"], none: symbols["_Py_NoneStruct"],
 		typeType: symbols["PyType_Type"], strType: symbols["PyUnicode_Type"], intType: symbols["PyLong_Type"],
 		boolType: symbols["PyBool_Type"], floatType: symbols["PyFloat_Type"], setType: symbols["PySet_Type"],
+		methodType: symbols["PyMethod_Type"], functionType: symbols["PyFunction_Type"], cellType: symbols["PyCell_Type"], tupleType: symbols["PyTuple_Type"],
 	}
 	switch {
 	case symbols["Py_Version"] != 0:
@@ -80,6 +82,7 @@ func (p *Process) identify(ctx context.Context, images []image) error {
 var wantedSymbols = []string{
 	"_PyRuntime", "_Py_NoneStruct", "Py_Version", "Py_NewRef", "_Py_NegativeRefcount",
 	"PyType_Type", "PyUnicode_Type", "PyLong_Type", "PyBool_Type", "PyFloat_Type", "PySet_Type",
+	"PyMethod_Type", "PyFunction_Type", "PyCell_Type", "PyTuple_Type",
 }
 
 // findSymbols takes each symbol from the first image that has it: a program that

@@ -10,6 +10,8 @@ const (
 	intDigits  = 24 // PyLongObject.ob_digit
 	listItems  = 24 // PyListObject.ob_item
 	setUsed    = 24 // PySetObject.used
+	setMask    = 32 // PySetObject.mask
+	setTable   = 40 // PySetObject.table
 	strLength  = 16 // PyASCIIObject.length
 	strState   = 32 // PyASCIIObject.state
 
@@ -18,6 +20,12 @@ const (
 	dictKeys   = 32 // PyDictObject.ma_keys
 	dictValues = 40 // PyDictObject.ma_values
 	dictSize   = 48
+
+	methodFunction  = 16 // PyMethodObject.im_func
+	methodSelf      = 24 // PyMethodObject.im_self
+	functionName    = 32 // PyFunctionObject.func_name
+	functionClosure = 72 // PyFunctionObject.func_closure
+	cellContent     = 16 // PyCellObject.ob_ref
 
 	typeBasicSize  = 32  // PyTypeObject.tp_basicsize
 	typeItemSize   = 40  // PyTypeObject.tp_itemsize

@@ -29,6 +29,8 @@ func TestLayoutsMatchTheHeaders(t *testing.T) {
 				"compactSize": l.compactSize, "mainInterpreter": l.mainInterpreter, "modules": l.modules,
 				"valuesStart": l.valuesStart, "sysDict310": sysDict310, "debugFreeThreaded": debugFreeThreaded,
 				"debugInterpreters": debugInterpreters, "debugModules": l.debugModules,
+				"setMask": setMask, "setTable": setTable, "methodFunction": methodFunction, "methodSelf": methodSelf,
+				"functionName": functionName, "functionClosure": functionClosure, "cellContent": cellContent,
 			}
 			output, err := exec.Command(compile(t, "offsets.c", version)).Output()
 			if err != nil || len(output) == 0 {

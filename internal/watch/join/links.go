@@ -108,8 +108,11 @@ func tiePorts(links *model.Links, e *model.Engine, network model.Reading[model.N
 	if e.Settings != nil && e.Settings.Setup.UCX && !strings.HasPrefix(e.Settings.Setup.UCXDevices, "^") {
 		named = strings.Split(strings.ReplaceAll(e.Settings.Setup.UCXDevices, " ", ""), ",")
 	}
-	// NCCL opens every device too, so UCX's own list is the narrower.
-	isOwn := func(p model.RDMAPort) bool { return slices.Contains(named, p.Name()) }
+	cards := strings.Split(e.Settings.SetupOrZero().RDMADevices, ",")
+	// NCCL opens every device too, so the transport's own list is the narrower.
+	isOwn := func(p model.RDMAPort) bool {
+		return slices.Contains(named, p.Name()) || slices.Contains(cards, p.Device)
+	}
 	if links.Named = slices.ContainsFunc(links.Ports, isOwn); !links.Named {
 		isOwn = func(p model.RDMAPort) bool { return slices.Contains(open, p.Device) }
 	}

@@ -45,6 +45,9 @@ func completed(settings *model.Settings, ranks []model.RankState) *model.Setting
 		all = *settings
 	}
 	all.Role = cmp.Or(all.Role, model.RoleOfKVRole(details.KVRole))
+	if queues := ranks[0].Queues; queues != nil {
+		all.Role = queues.Role // newer engines can change sides while they run
+	}
 	all.TensorParallel = cmp.Or(all.TensorParallel, details.TensorParallel)
 	all.Bidirectional = all.Bidirectional || details.Bidirectional
 	return &all

@@ -63,6 +63,10 @@ misconfigured:
     - expandable_segments
     - recompute_policy
     - hash_check_off
+    - bootstrap_on_loopback
+    - fake_backend
+    - mooncake_on_tcp
+    - metrics_off
     - undetermined
 transfer_failed:
     - rdma_completion_error

@@ -16,7 +16,7 @@ groups:
         expr: |-
           # An engine out of sight would pass for lost hand-overs. One missed reading is soon made up.
           group by (__cluster__, pool) (
-            (kvscope_source_up{__selector__, source="vllm", reason!~"starting|no_http|disabled|no_process|no_connector|no_driver|no_device"} == 0 and on (__cluster__, pool, engine) engine:kvscope_side:info) and on (__cluster__, pool, engine) kvscope_source_up{__selector__, source="vllm"} offset 30s == 0
+            (kvscope_source_up{__selector__, source="vllm", reason!~"starting|no_http|metrics_off|disabled|no_process|no_connector|no_driver|no_device"} == 0 and on (__cluster__, pool, engine) engine:kvscope_side:info) and on (__cluster__, pool, engine) kvscope_source_up{__selector__, source="vllm"} offset 30s == 0
             or last_over_time(kvscope_engine_info{__selector__, role!="aggregated"}[__hold.replacement__]) and on (__cluster__, job, instance) up{__selector__} == 0
             or kvscope_engine_info{__selector__, role!="aggregated"} offset 30s unless on (__cluster__, job, instance) kvscope_build_info{__selector__}
           )
@@ -113,7 +113,7 @@ groups:
           and sum by (__cluster__, pool) (kvscope_handover_dry_long_prompts{__selector__}) >= 2
           # and neither its queue nor the pool's usual loss explains that.
           and clamp_min(sum by (__cluster__, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}) * (max by (__cluster__, pool) (timestamp(kvscope_handover_offer_age_seconds{__selector__}) - kvscope_handover_offer_age_seconds{__selector__}) - pool:kvscope_last_arrival:timestamp_seconds) / 120, 8) - sum by (__cluster__, pool) (kvscope_handovers_waiting{__selector__}) >= clamp_min(-13.8 / ln(pool:kvscope_excused_loss:ratio1h < 0.8), 8)
-          unless on (__cluster__, pool) (pool:kvscope_partly_seen:info or (kvscope_source_up{__selector__, source="vllm", reason!~"starting|no_http|disabled|no_process|no_connector|no_driver|no_device"} == 0 and on (__cluster__, pool, engine) engine:kvscope_side:info))
+          unless on (__cluster__, pool) (pool:kvscope_partly_seen:info or (kvscope_source_up{__selector__, source="vllm", reason!~"starting|no_http|metrics_off|disabled|no_process|no_connector|no_driver|no_device"} == 0 and on (__cluster__, pool, engine) engine:kvscope_side:info))
           # Prefill may have been scraped after decode. An arrival that shows later must restart the page's wait.
           unless (pool:kvscope_last_arrival:timestamp_seconds > pool:kvscope_last_arrival:timestamp_seconds offset 1s + 1 and on (__cluster__, pool) pool:kvscope_proved_loss:info{kind="transfer_stopped"})
           ), "kind", "transfer_stopped", "", ""), "severity", "critical", "", "")
@@ -1257,6 +1257,18 @@ groups:
             {{ else if eq $id "misconfigured/hash_check_off" -}}
             Cause: the handshake accepts an incompatible peer, which can give wrong answers (hash_check_off).
             Next: Remove enforce_handshake_compat from kv_connector_extra_config.
+            {{ else if eq $id "misconfigured/bootstrap_on_loopback" -}}
+            Cause: prefill's bootstrap server listens where no decode in another pod or on another node can reach it (bootstrap_on_loopback).
+            Next: Start prefill with --host 0.0.0.0, or with its own routable address. SGLang's bootstrap server binds --host too, which is 127.0.0.1 unless it is given.
+            {{ else if eq $id "misconfigured/fake_backend" -}}
+            Cause: its transfer backend moves no KV, and only pretends to (fake_backend).
+            Next: Use mooncake or nixl, the same on prefill and decode. fake is for benchmarks of one side alone.
+            {{ else if eq $id "misconfigured/mooncake_on_tcp" -}}
+            Cause: Mooncake will move the KV over TCP, and reports no error for it (mooncake_on_tcp).
+            Next: Unset MC_FORCE_TCP, since any value forces TCP, and use the backend mooncake in place of mooncake_tcp. Give the engine the node's RDMA devices, and restart it.
+            {{ else if eq $id "misconfigured/metrics_off" -}}
+            Cause: it serves no metrics (metrics_off).
+            Next: Start it with --enable-metrics.
             {{ else if eq $id "misconfigured/undetermined" -}}
             Cause: not known (misconfigured).
             Next: Compare the engine's flags, its variables for NIXL and its transport, and its devices with those of one that works.
@@ -2096,7 +2108,7 @@ groups:
           summary: kvscope is down{{ with $labels.instance }} on {{ . }}{{ end }}.
       - alert: KVScopeEngineUnseen
         expr: |-
-          max by (__cluster__, pool, engine) (1 - kvscope_source_up{__selector__, source="vllm", reason!~"starting|no_http|disabled|no_process|no_connector|no_driver|no_device"}) > 0
+          max by (__cluster__, pool, engine) (1 - kvscope_source_up{__selector__, source="vllm", reason!~"starting|no_http|metrics_off|disabled|no_process|no_connector|no_driver|no_device"}) > 0
           or max by (__cluster__, pool, engine) (
             kvscope_detector_covered{__selector__, detector=~"transfer_stopped|transfer_failed"} == 0
             and on (__cluster__, pool, engine) kvscope_kv_receiving{__selector__} and on (__cluster__, pool, engine) kvscope_source_up{__selector__, source="vllm"} == 1
@@ -2117,9 +2129,9 @@ groups:
           summary: kvscope has lost sight of {{ $labels.engine }} in pool {{ $labels.pool }}.
       - alert: KVScopeSourceDown
         expr: |-
-          max by (__cluster__, job, instance, source) (1 - kvscope_source_up{__selector__, source=~"rdma|ebpf", reason!~"starting|no_http|disabled|no_process|no_connector|no_driver|no_device"}) > 0
+          max by (__cluster__, job, instance, source) (1 - kvscope_source_up{__selector__, source=~"rdma|ebpf", reason!~"starting|no_http|metrics_off|disabled|no_process|no_connector|no_driver|no_device"}) > 0
           or (
-            max by (__cluster__, job, instance, source) (1 - kvscope_source_up{__selector__, source=~"nvml|dcgm|dcgm_exporter", reason!~"starting|no_http|disabled|no_process|no_connector|no_driver|no_device"}) > 0
+            max by (__cluster__, job, instance, source) (1 - kvscope_source_up{__selector__, source=~"nvml|dcgm|dcgm_exporter", reason!~"starting|no_http|metrics_off|disabled|no_process|no_connector|no_driver|no_device"}) > 0
             unless on (__cluster__, job, instance) (kvscope_gpu_up{__selector__} == 1 or kvscope_source_up{__selector__, source="nvml", reason="no_process"})
           )
         for: 15m

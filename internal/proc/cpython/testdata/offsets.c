@@ -17,6 +17,13 @@ int main(void) {
   SHOW(bytesValue, offsetof(PyBytesObject, ob_sval));
   SHOW(listItems, offsetof(PyListObject, ob_item));
   SHOW(setUsed, offsetof(PySetObject, used));
+  SHOW(setMask, offsetof(PySetObject, mask));
+  SHOW(setTable, offsetof(PySetObject, table));
+  SHOW(methodFunction, offsetof(PyMethodObject, im_func));
+  SHOW(methodSelf, offsetof(PyMethodObject, im_self));
+  SHOW(functionName, offsetof(PyFunctionObject, func_name));
+  SHOW(functionClosure, offsetof(PyFunctionObject, func_closure));
+  SHOW(cellContent, offsetof(PyCellObject, ob_ref));
   SHOW(strLength, offsetof(PyASCIIObject, length));
   SHOW(strState, offsetof(PyASCIIObject, state));
   SHOW(dictUsed, offsetof(PyDictObject, ma_used));

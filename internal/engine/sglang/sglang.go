@@ -1,0 +1,30 @@
+// Package sglang is the adapter for SGLang 0.5.5 and later, whether it runs by itself or under Dynamo.
+package sglang
+
+import (
+	"github.com/kvscope/kvscope/collectors/logs/rule"
+	"github.com/kvscope/kvscope/internal/detect/detector"
+	"github.com/kvscope/kvscope/internal/engine"
+	"github.com/kvscope/kvscope/internal/engine/sglang/checks"
+	"github.com/kvscope/kvscope/internal/engine/sglang/meter"
+)
+
+// Name is the adapter's name.
+const Name = "sglang"
+
+// Adapter is all that kvscope knows of SGLang. It has no SideChannel: its
+// schedulers listen on random ports, so no port is dialled unless it is known to be the launcher's.
+var Adapter = &engine.Adapter{
+	Name: Name,
+
+	Syntax:   syntax,
+	Describe: describe,
+	Titled:   titled,
+
+	Memory: engine.Memory{Sought: "a scheduler's hand-over queues", NewChain: newChain},
+
+	Log: &rule.Set{},
+
+	NewMeter:  func() detector.Meter { return &meter.Meter{} },
+	NewChecks: func() detector.Detector { return &checks.Detector{} },
+}
