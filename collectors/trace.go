@@ -10,6 +10,10 @@ import (
 	"github.com/kvscope/kvscope/internal/watch"
 )
 
+// errHidesSuccess spares an engine the probes to which each of its transfers would look failed, and the last one hung.
+var errHidesSuccess = model.Failf(model.ReasonNoConnector,
+	"entry probes cannot tell how this engine's transfers end: if it uses NIXL, --collector.ebpf.return-probes traces them")
+
 // Trace reads what the probes on NIXL have counted in each of a server's processes.
 func Trace(o *Options) watch.Source {
 	var tracer *ebpf.Tracer
@@ -28,6 +32,9 @@ func Trace(o *Options) watch.Source {
 		Open: func(*watch.Env) watch.Reader[watch.Server, []model.Trace] {
 			reader := tracer.NewReader()
 			read := func(ctx context.Context, s watch.Server) ([]model.Trace, *model.Failure) {
+				if engines.Of(s.Settings).HidesSuccess && !o.Trace.ReturnProbes {
+					return nil, errHidesSuccess
+				}
 				traces, failure := reader.Read(ctx, s.Process.Processes)
 				addRanks(traces, s.Process.Processes)
 				return traces, failure

@@ -26,6 +26,8 @@ type Adapter struct {
 	Series Series
 	Memory Memory
 	Log    *rule.Set
+	// HidesSuccess is set if no call that it makes of NIXL shows that a transfer has ended well. Only return probes can trace it.
+	HidesSuccess bool
 
 	// NewMeter returns what settles one engine's readings for the detectors, and NewChecks the detector of what only this engine has.
 	NewMeter  func() detector.Meter

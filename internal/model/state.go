@@ -14,7 +14,8 @@ type RankState struct {
 	// Clock is the worker's monotonic time at the reading, in seconds.
 	// Deadlines are on that clock. It is zero where deadlines are not known.
 	Clock float64
-	// Held is _reqs_to_send, in the worker's order. It is cut short if
+	// Held is _reqs_to_send, or Mooncake's reqs_need_send, in the worker's order.
+	// It is cut short if
 	// HeldCount is above what is read.
 	Held []HeldRequest
 	// HeldCount counts all entries, and Overdue those known to be past their deadline.

@@ -43,6 +43,7 @@ type rankJSON struct {
 	Renewed   int     `json:"renewed"`
 	OldestAge float64 `json:"oldest_age_seconds"`
 	*model.ConnectorDetails
+	Queues *queuesJSON `json:"queues,omitempty"`
 }
 
 type sourceJSON struct {
@@ -102,7 +103,7 @@ func describe(a model.Assessment) engineJSON {
 	}
 	for i, holding := range a.Holdings {
 		rank := e.State.Value[i]
-		described.Ranks = append(described.Ranks, rankJSON{rank.Rank, rank.HeldCount, rank.Overdue, holding.Renewed, holding.OldestAge.Seconds(), rank.Details})
+		described.Ranks = append(described.Ranks, rankJSON{rank.Rank, rank.HeldCount, rank.Overdue, holding.Renewed, holding.OldestAge.Seconds(), rank.Details, describeQueues(rank.Queues)})
 	}
 	for _, verdict := range a.Verdicts {
 		described.Detectors[string(verdict.Kind)] = detectorJSON{verdict.Judgement != model.Blind, verdict.Missing}
@@ -123,6 +124,9 @@ func describeSources(sources map[string]*model.Failure) map[string]sourceJSON {
 func Held(e model.Engine) (held, overdue int, known bool) {
 	for _, rank := range e.State.Value {
 		held, overdue = max(held, rank.HeldCount), max(overdue, rank.Overdue)
+		if rank.Queues != nil && rank.Queues.Role == model.RolePrefill {
+			held = max(held, rank.Queues.ByStage[model.AwaitingTransfer].Length)
+		}
 	}
 	return held, overdue, e.State.Up() && len(e.State.Value) > 0
 }

@@ -29,6 +29,8 @@ const (
 	Multi Shape = "multi"
 	// Old is vLLM 0.11: no lease, hash or failure policy.
 	Old Shape = "old"
+	// Mooncake is vLLM's MooncakeConnector. Hold, Renew, Release and Held are not for it.
+	Mooncake Shape = "mooncake"
 	// None is an API server, which has the module but no connector.
 	None Shape = "none"
 	// Importing does not have the module yet.

@@ -86,6 +86,23 @@ class PushWorker(PullWorker):
         self._sending_transfers: defaultdict[str, list[int]] = defaultdict(list)
 
 
+@dataclass
+class SendBlockMeta:
+    p_req_id: str
+    expire_time: float = float("inf")
+
+
+class MooncakeWorker:
+    def __init__(self, options: Options) -> None:
+        self.vllm_config = make_config(options, "fail")
+        self.engine_id: str = options["EngineID"]
+        self.tp_rank: int = options["TensorRank"]
+        self.tp_size: int = options["TensorSize"]
+        self.block_size = 16
+        self._remote_agents = {"peer": {0: {0: "tcp://10.0.0.1:15000"}}}
+        self.reqs_need_send: dict[str, SendBlockMeta] = {}
+
+
 class OtherWorker:
     """Like MoRIIO's, it has the dict without being NIXL's."""
 
@@ -111,7 +128,7 @@ worker: OldWorker
 def load(options: Options) -> None:
     global worker
     shape = options["Shape"]
-    worker = {"old": OldWorker, "push": PushWorker}.get(shape, PullWorker)(options)
+    worker = {"old": OldWorker, "push": PushWorker, "mooncake": MooncakeWorker}.get(shape, PullWorker)(options)
     agent: object = Connector(worker)
     if shape == "multi":
         inner = MultiConnector(None, Connector(None), agent)

@@ -25,6 +25,10 @@ var Adapter = &engine.Adapter{
 
 	Log: &rule.Set{},
 
+	// It never asks for a transfer's telemetry, and keeps the handles of its last chunk until the next comes:
+	// https://github.com/sgl-project/sglang/blob/v0.5.18/python/sglang/srt/disaggregation/nixl/conn.py#L1332
+	HidesSuccess: true,
+
 	NewMeter:  func() detector.Meter { return &meter.Meter{} },
 	NewChecks: func() detector.Detector { return &checks.Detector{} },
 }

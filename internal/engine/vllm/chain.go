@@ -12,7 +12,7 @@ import (
 	"github.com/kvscope/kvscope/internal/proc/cpython"
 )
 
-// This file follows a worker process's objects to its NIXL connector. It goes by the names of attributes,
+// This file follows a worker process's objects to its NIXL or Mooncake connector. It goes by the names of attributes,
 // not of classes, and decodes only those that it names: never a prompt, a key or transport metadata.
 
 const (
@@ -73,7 +73,9 @@ func (c *chain) Follow(ctx context.Context, agent cpython.Value, title string) (
 		c.configs = c.readConfigs(ctx, agent, root)
 	}
 	details := c.readDetails(ctx, worker)
-	c.readPeers(ctx, worker["_remote_agents"], details)
+	if worker.has(attrNIXL) { // Mooncake's holds addresses, and none of its peers has shaken hands
+		c.readPeers(ctx, worker["_remote_agents"], details)
+	}
 	c.readings++
 
 	at, err := locate(worker, c.configs.parallel, title)
@@ -81,7 +83,7 @@ func (c *chain) Follow(ctx context.Context, agent cpython.Value, title string) (
 		return nil, err
 	}
 	// Reading the details ignores errors. This comes last, so that it reports an exit or a timeout that cost one of them.
-	state, err := c.readHeld(ctx, worker[attrHeld])
+	state, err := c.readHeld(ctx, worker)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +92,7 @@ func (c *chain) Follow(ctx context.Context, agent cpython.Value, title string) (
 	return &engine.Rank{Place: []int{at.data, at.pipeline, at.context, at.tensor}, State: state}, nil
 }
 
-// findWorker returns the first NIXL worker in the order in which vLLM asks its connectors, or nil.
+// findWorker returns the first NIXL or Mooncake worker in the order in which vLLM asks its connectors, or nil.
 func (c *chain) findWorker(ctx context.Context, agent cpython.Value) (attributes, error) {
 	pending := []cpython.Value{agent}
 	for visited := 0; len(pending) > 0; visited++ {
@@ -104,6 +106,10 @@ func (c *chain) findWorker(ctx context.Context, agent cpython.Value) (attributes
 		worker, err := c.python.Attributes(ctx, connector[attrWorker], workerAttributes...)
 		if err != nil {
 			return nil, err
+		}
+		if attributes(worker).has(attrNeedSend) {
+			worker["world_size"] = worker["tp_size"]
+			return worker, nil
 		}
 		if attributes(worker).has(attrNIXL) {
 			if !attributes(worker).has(attrHeld) {
@@ -124,31 +130,39 @@ func (c *chain) findWorker(ctx context.Context, agent cpython.Value) (attributes
 	return nil, nil
 }
 
-func (c *chain) readHeld(ctx context.Context, dict cpython.Value) (model.RankState, error) {
+func (c *chain) readHeld(ctx context.Context, worker attributes) (state model.RankState, err error) {
 	// The clock is read first, so that no entry looks overdue before it is.
 	// If it cannot be read, the entries are still worth having.
-	var state model.RankState
 	if now, err := c.python.Monotonic(); err == nil {
 		state.Clock = now.Seconds()
 	}
-	contents, err := c.python.Contents(ctx, dict, maxHeld)
-	if err != nil {
-		return model.RankState{}, fmt.Errorf("%s: %w", attrHeld, err)
+	if worker.has(attrNeedSend) {
+		state.Held, state.HeldCount, err = c.readNeedSend(ctx, worker[attrNeedSend])
+	} else {
+		state.Held, state.HeldCount, err = c.readDeadlines(ctx, worker[attrHeld])
 	}
-
-	state.HeldCount = contents.Len
-	state.Held = make([]model.HeldRequest, len(contents.Keys))
-	for i, id := range contents.Keys {
-		deadline, ok := contents.Values[i].Number()
-		if id.Kind != cpython.Str || !ok || math.IsNaN(deadline) || math.IsInf(deadline, 0) {
-			return model.RankState{}, errors.New(attrHeld + " does not map ids to deadlines")
-		}
-		state.Held[i] = model.HeldRequest{ID: label(id), Deadline: deadline}
-		if state.Clock != 0 && deadline < state.Clock {
+	for _, held := range state.Held {
+		if state.Clock != 0 && held.Deadline < state.Clock {
 			state.Overdue++
 		}
 	}
-	return state, nil
+	return state, err
+}
+
+func (c *chain) readDeadlines(ctx context.Context, dict cpython.Value) (held []model.HeldRequest, count int, err error) {
+	contents, err := c.python.Contents(ctx, dict, maxHeld)
+	if err != nil {
+		return nil, 0, fmt.Errorf("%s: %w", attrHeld, err)
+	}
+	held = make([]model.HeldRequest, len(contents.Keys))
+	for i, id := range contents.Keys {
+		deadline, ok := contents.Values[i].Number()
+		if id.Kind != cpython.Str || !ok || math.IsNaN(deadline) || math.IsInf(deadline, 0) {
+			return nil, 0, errors.New(attrHeld + " does not map ids to deadlines")
+		}
+		held[i] = model.HeldRequest{ID: label(id), Deadline: deadline}
+	}
+	return held, contents.Len, nil
 }
 
 func label(value cpython.Value) string { return model.CleanLabel(value.Text()) }

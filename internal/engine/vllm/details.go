@@ -13,8 +13,8 @@ import (
 // workerAttributes are all that is read of a worker:
 // https://github.com/vllm-project/vllm/blob/017e9f4448b700e85ee16023287b025693c72b9e/vllm/distributed/kv_transfer/kv_connector/v1/nixl/base_worker.py
 var workerAttributes = []string{
-	attrNIXL, attrHeld, "vllm_config",
-	"engine_id", "tp_rank", "world_size", "compat_hash", "enforce_compat_hash",
+	attrNIXL, attrHeld, attrNeedSend, "vllm_config",
+	"engine_id", "tp_rank", "world_size", "tp_size", "compat_hash", "enforce_compat_hash",
 	"block_size", "num_blocks", "kv_cache_layout", "backend_name", "kv_buffer_device",
 	"_lease_extension", "_bidirectional_kv_xfer_enabled",
 	"_remote_agents", "_handshake_futures", "_recving_transfers", "_sending_transfers", "_reqs_to_process",
@@ -67,6 +67,9 @@ func (c *chain) readDetails(ctx context.Context, worker attributes) *model.Conne
 	}
 	if worker.has("_sending_transfers") {
 		details.Kind = model.ConnectorPush
+	}
+	if worker.has(attrNeedSend) {
+		details.Kind = model.ConnectorWritten
 	}
 	if enforces, ok := worker["enforce_compat_hash"].Truth(); ok {
 		details.EnforcesCompatHash = &enforces

@@ -18,7 +18,7 @@ var parallelAttributes = []string{
 
 var (
 	engineIDDP  = regexp.MustCompile(`_dp(\d{1,6})$`)
-	errRankless = errors.New("its NIXL worker has no tp_rank")
+	errRankless = errors.New("its worker has no tp_rank")
 )
 
 // unused is the rank along a kind of parallelism that is not in use.

@@ -23,7 +23,7 @@ var Adapter = &engine.Adapter{
 	Titled:      titled,
 
 	Series: series,
-	Memory: engine.Memory{Sought: "a NIXL worker", NewChain: newChain},
+	Memory: engine.Memory{Sought: "a NIXL or Mooncake worker", NewChain: newChain},
 	Log:    logrules.New(IsCache),
 
 	NewMeter:  func() detector.Meter { return &meter.Meter{} },
