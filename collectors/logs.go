@@ -53,7 +53,7 @@ func (r *logReader) read(ctx context.Context, s watch.Server) (model.LogBatch, *
 func (r *logReader) close() { r.follower.Close() }
 
 func (r *logReader) options(spec *watch.Spec) logs.Options {
-	options := logs.Options{ProcPath: r.env.ProcPath, Since: r.env.Started, Now: r.env.Now, Transcribe: r.env.Recording}
+	options := logs.Options{ProcPath: r.env.ProcPath, Since: r.env.Started, Now: r.env.Now, Transcribe: r.env.Text != watch.NoText}
 	if spec != nil {
 		options.Path = spec.Log
 	}

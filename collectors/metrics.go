@@ -19,7 +19,7 @@ func Metrics() watch.Source {
 	return watch.ServerSource[scrape]{
 		About: watch.About{Name: model.SourceVLLM, Help: "Scrape each engine's metrics.", WithoutProcess: true},
 		Open: func(env *watch.Env) watch.Reader[watch.Server, scrape] {
-			s := &metricsReader{keepText: env.Recording}
+			s := &metricsReader{keep: env.Text}
 			return watch.Reader[watch.Server, scrape]{Read: s.read}
 		},
 		Keep: func(s *watch.Server, got model.Reading[scrape]) {
@@ -50,12 +50,14 @@ type scrape struct {
 }
 
 type metricsReader struct {
-	keepText bool
-	client   *scraper.Client
+	keep   watch.Text
+	client *scraper.Client
 	// endpoint is the socket that client dials, for a server that discovery has found.
 	endpoint *discover.Endpoint
 	// versionOf is the start time of the process that was last asked for its version; nil if none was.
 	versionOf *float64
+	// textBytes is the length of the last text kept.
+	textBytes int
 }
 
 func (s *metricsReader) read(ctx context.Context, server watch.Server) (got scrape, failure *model.Failure) {
@@ -65,11 +67,7 @@ func (s *metricsReader) read(ctx context.Context, server watch.Server) (got scra
 	if failure := s.connect(server); failure != nil {
 		return got, failure
 	}
-	var text *bytes.Buffer
-	if s.keepText {
-		text = new(bytes.Buffer)
-	}
-	got.page, failure = s.client.Scrape(ctx, text)
+	got, failure = s.scrape(ctx)
 	if failure != nil && failure.Reason == model.ReasonUnreachable {
 		s.versionOf = nil // it may come back as another version
 		// A server refuses connections while its model loads, and discovery can tell that it does.
@@ -80,9 +78,6 @@ func (s *metricsReader) read(ctx context.Context, server watch.Server) (got scra
 	if failure != nil {
 		return scrape{}, failure
 	}
-	if s.keepText {
-		got.text = text.Bytes()
-	}
 
 	first, command := got.page[0], server.Process.Command
 	started := first.Gauges[model.StartTime]
@@ -91,6 +86,22 @@ func (s *metricsReader) read(ctx context.Context, server watch.Server) (got scra
 		got.version, s.versionOf = new(s.client.Version(ctx)), &started
 	}
 	return got, nil
+}
+
+func (s *metricsReader) scrape(ctx context.Context) (got scrape, failure *model.Failure) {
+	// A reply is about as long as the last, and a buffer that must grow is copied.
+	const growthBytes = 512
+	text := bytes.NewBuffer(make([]byte, 0, s.textBytes+growthBytes))
+	switch s.keep {
+	case watch.WholeText:
+		got.page, failure = s.client.Scrape(ctx, text)
+	case watch.UsedText:
+		got.page, failure = s.client.ScrapeExcerpt(ctx, text)
+	default:
+		got.page, failure = s.client.Scrape(ctx, nil)
+	}
+	got.text, s.textBytes = text.Bytes(), text.Len()
+	return got, failure
 }
 
 // connect makes sure that the client is one for the server's present socket.

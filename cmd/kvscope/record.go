@@ -8,11 +8,8 @@ import (
 
 	"github.com/alecthomas/kingpin/v2"
 
-	"github.com/kvscope/kvscope/internal/config"
-	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/recording"
 	"github.com/kvscope/kvscope/internal/watch"
-	"github.com/kvscope/kvscope/internal/watch/join"
 )
 
 func recordCommand(cmd *kingpin.CmdClause) command {
@@ -28,7 +25,7 @@ func recordCommand(cmd *kingpin.CmdClause) command {
 		if *duration < 0 {
 			return errors.New("--duration must not be negative")
 		}
-		options.Recording = true
+		options.Text, options.EvenTime = watch.WholeText, true // a recording holds only wall times
 		watcher, err := watch.New(options)
 		if err != nil {
 			return err
@@ -40,7 +37,8 @@ func recordCommand(cmd *kingpin.CmdClause) command {
 		if err != nil {
 			return err
 		}
-		r := recorder{writer: writer, config: file}
+		writer.NodeName = options.Node
+		save := func(round watch.Round) error { return writer.Round(round, file.Current()) }
 
 		if *duration != 0 {
 			var cancel context.CancelFunc
@@ -48,63 +46,14 @@ func recordCommand(cmd *kingpin.CmdClause) command {
 			defer cancel()
 		}
 		fmt.Fprintf(c.err, "Recording to %s. Ctrl-C ends it.\n", *location)
-		if err := errors.Join(watcher.Run(ctx, r.save), r.writer.Close()); err != nil {
+		if err := errors.Join(watcher.Run(ctx, save), writer.Close()); err != nil {
 			return err
 		}
-		servers, readings := r.writer.Saved()
+		servers, readings := writer.Saved()
 		if readings == 0 {
 			return fmt.Errorf("no engine gave its metrics (%d were found), so %s has nothing to replay", servers, *location)
 		}
 		fmt.Fprintf(c.out, "Saved the recording (engines: %d, readings: %d). To judge it: kvscope replay %s\n", servers, readings, *location)
 		return nil
 	}
-}
-
-type recorder struct {
-	writer  *recording.Writer
-	config  *config.File
-	present map[string]bool
-}
-
-func (r *recorder) save(round watch.Round) error {
-	err := r.writer.Node(round.Node, round.Time)
-	before := r.present
-	r.present = map[string]bool{}
-	for _, server := range round.Servers {
-		r.present[server.Name] = true
-		var argv, environ []string
-		if command := server.Process.Command; command != nil {
-			argv, environ = command.Argv, command.Environ
-		}
-		err = errors.Join(err, r.writer.Server(r.configured(server.Server), argv, environ))
-		err = errors.Join(err, r.writer.State(server.Name, server.State), r.writer.Log(server.Name, server.Log), r.writer.Readings(server.Server, round.Time))
-		if server.Scrape != nil {
-			err = errors.Join(err, r.writer.Scrape(server.Name, server.Metrics.Time, server.Scrape))
-		}
-	}
-	for name := range before {
-		if !r.present[name] {
-			err = errors.Join(err, r.writer.Left(name, round.Time))
-		}
-	}
-	return err
-}
-
-// configured adds the role and pool that the config file gives all of a
-// server's engines, so that the recording replays alike without that file.
-func (r *recorder) configured(server model.Server) model.Identity {
-	engines := join.Snapshot(time.Time{}, model.Node{}, []model.Server{server}, r.config.Current()).Engines
-	if len(engines) == 0 {
-		return server.Identity
-	}
-	identity, first := server.Identity, engines[0]
-	for _, engine := range engines {
-		if engine.Role != first.Role || engine.Pool != first.Pool {
-			return identity
-		}
-	}
-	if identity.Role = first.Role; first.Pool != join.DefaultPool(first.Model) {
-		identity.Pool = first.Pool
-	}
-	return identity
 }

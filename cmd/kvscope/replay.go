@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/alecthomas/kingpin/v2"
@@ -15,12 +17,11 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/recording"
 	"github.com/kvscope/kvscope/internal/report"
-	"github.com/kvscope/kvscope/internal/watch/join"
 	"github.com/kvscope/kvscope/internal/wording"
 )
 
 func replayCommand(cmd *kingpin.CmdClause) command {
-	location := cmd.Arg("path", "The recording: a folder or a .tar.gz.").Required().String()
+	locations := cmd.Arg("path", "Recordings: folders or .tar.gz files. Those of several nodes are judged as one incident.").Required().Strings()
 	asJSON := cmd.Flag("json", "Print the findings as JSON.").Bool()
 	configFile := configFlag(cmd)
 
@@ -28,14 +29,17 @@ func replayCommand(cmd *kingpin.CmdClause) command {
 		if err := userfile.CopyPipes(ctx, configFile); err != nil {
 			return err
 		}
-		cfg, err := config.Open(*configFile)
-		if err != nil {
-			return err
+		options := recording.Options{Extra: collectors.All(&collectors.Options{}).ExtraTypes()}
+		if *configFile != "" {
+			file, err := config.Open(*configFile)
+			if err != nil {
+				return err
+			}
+			options.Config = file.Current()
 		}
-		var recorded *recording.Recording
-		err = interruptibly(ctx, func() (err error) {
-			options := recording.Options{Patterns: cfg.Current().LogPatterns(), Extra: collectors.All(&collectors.Options{}).ExtraTypes()}
-			recorded, err = recording.Open(*location, options)
+		var recorded *recording.Collection
+		err := interruptibly(ctx, func() (err error) {
+			recorded, err = recording.OpenAll(*locations, options)
 			return err
 		})
 		if err != nil {
@@ -44,29 +48,47 @@ func replayCommand(cmd *kingpin.CmdClause) command {
 		for _, damage := range recorded.Damage {
 			fmt.Fprintln(c.err, "kvscope: damaged recording:", damage)
 		}
-		outcome, err := replay(ctx, recorded, cfg.Current())
-		if err != nil {
-			return err
-		}
-
-		if outcome.start.IsZero() {
+		incidents := recorded.Incidents()
+		if len(incidents) == 0 {
 			// Every file of a recording is optional, so this is no error.
 			fmt.Fprintln(c.err, "kvscope: the recording has no scrapes or other readings, so nothing was judged")
+		} else if len(incidents) > 1 {
+			fmt.Fprintf(c.err, "kvscope: the recordings are of %d separate times, and each time is judged by itself\n", len(incidents))
 		}
 
-		if *asJSON {
-			outcome.printBlindSpots(c)
-			err = report.JSON(c.out, outcome.findings)
-		} else {
+		var findings []model.Finding
+		var unrepeated bool
+		for i, incident := range incidents {
+			outcome, err := replay(ctx, incident)
+			if err != nil {
+				return err
+			}
+			findings = append(findings, outcome.findings...)
+			if options.Config == nil {
+				unrepeated = outcome.compareWithLive(c, incident) || unrepeated
+			}
+			if *asJSON {
+				outcome.printBlindSpots(c)
+				continue
+			}
+			if i > 0 {
+				fmt.Fprintln(c.out)
+			}
 			outcome.print(c)
+		}
+		if *asJSON {
+			model.SortFindings(findings)
+			err = report.JSON(c.out, findings)
 		}
 		switch {
 		case err != nil:
 			return err
-		case report.Faulty(outcome.findings):
+		case report.Faulty(findings):
 			return errFindings
 		case recorded.Incomplete:
 			return errors.New("nothing was found, but too much of the recording is damaged to call it healthy")
+		case unrepeated:
+			return errors.New("nothing was found, but the recording was kept for a finding, so it cannot be called healthy")
 		default:
 			return nil
 		}
@@ -81,17 +103,17 @@ type replayOutcome struct {
 	coverage report.Coverage
 }
 
-func replay(ctx context.Context, recorded *recording.Recording, cfg *config.Config) (replayOutcome, error) {
+func replay(ctx context.Context, incident recording.Incident) (replayOutcome, error) {
 	outcome, judge := replayOutcome{last: &model.Status{}}, detect.New()
-	for at, servers := range recorded.Play() {
+	for snapshot := range incident.Snapshots() {
 		if ctx.Err() != nil {
 			return outcome, errInterrupted
 		}
 		if outcome.start.IsZero() {
-			outcome.start = at
+			outcome.start = snapshot.Time
 		}
 		var events []detect.Event
-		outcome.last, events = judge.Next(join.Snapshot(at, recorded.Node(at), servers, cfg))
+		outcome.last, events = judge.Next(snapshot)
 		outcome.coverage.Note(outcome.last)
 		for _, event := range events {
 			if event.Change == detect.Cleared {
@@ -102,6 +124,24 @@ func replay(ctx context.Context, recorded *recording.Recording, cfg *config.Conf
 	outcome.findings = append(outcome.findings, outcome.last.Findings...)
 	model.SortFindings(outcome.findings)
 	return outcome, nil
+}
+
+// compareWithLive says where the replay cannot be taken at its word, and reports whether it lacks a finding of the live run.
+// That may have rested on what was usual for hours, which some minutes do not show.
+func (o replayOutcome) compareWithLive(c console, incident recording.Incident) (unrepeated bool) {
+	if incident.HasConfig() {
+		fmt.Fprintln(c.err, "kvscope: judging by the config that was in force when it was recorded; --config.file replaces it")
+	}
+	for _, live := range incident.LiveFindings() {
+		repeats := func(f model.Finding) bool {
+			return f.Kind == live.Kind && (f.Engine == live.Engine || strings.HasSuffix(f.Engine, "/"+live.Engine))
+		}
+		if !slices.ContainsFunc(o.findings, repeats) {
+			fmt.Fprintf(c.err, "kvscope: %s: %s / %s was raised live at %s, and the replay does not repeat it\n", live.Engine, live.Kind, live.Cause, wording.Clock(live.RaisedAt))
+			unrepeated = true
+		}
+	}
+	return unrepeated
 }
 
 // printBlindSpots keeps an empty list of findings from passing for good health.
@@ -117,9 +157,6 @@ func (o replayOutcome) printBlindSpots(c console) {
 }
 
 func (o replayOutcome) print(c console) {
-	if o.start.IsZero() {
-		return
-	}
 	fmt.Fprintf(c.out, "Replayed %s from %s.\n", o.last.Time.Sub(o.start).Round(time.Second), wording.Clock(o.start))
 	for _, assessment := range o.last.Engines {
 		fmt.Fprintf(c.out, "  %s: role %s, pool %s\n", assessment.Engine.Name, assessment.Role, assessment.Engine.Pool)

@@ -43,27 +43,40 @@ func recordingOfBoth(t *testing.T, faults ...simulate.Fault) string {
 	return dir
 }
 
+// buried moves a recording some folders down, and returns the top one.
+func buried(t *testing.T, recording string) string {
+	top := t.TempDir()
+	must(t, os.MkdirAll(top+"/ticket/files", 0o700))
+	must(t, os.Rename(recording, top+"/ticket/files/take"))
+	return top
+}
+
 func TestReplay(t *testing.T) {
 	t.Parallel()
 	healthy, broken := recordingOf(t, simulate.None), recordingOf(t, simulate.None, simulate.ParamsNotIssued)
 	damaged := recordingOf(t)
 	write(t, damaged+"/decode/metrics/1800000000000.prom", "<html>")
+	keptFor := recordingOf(t, simulate.None)
+	write(t, keptFor+"/recording.json", `{"findings":[{"engine":"decode","kind":"transfer_slow","cause":"undetermined","raised_at":"2027-01-15T08:00:00Z"}]}`)
 	for name, test := range map[string]struct {
 		args string
 		code int
 		says string
 	}{
-		"healthy":         {healthy, 0, "KV arrives, but cannot tell whether some is lost: no prefill"},
-		"a healthy pair":  {recordingOfBoth(t, simulate.None), 0, "Nothing found"},
-		"a broken pair":   {recordingOfBoth(t, simulate.None, simulate.ParamsNotIssued), 1, "CRITICAL  transfer_stopped / params_not_issued"},
-		"healthy as JSON": {healthy + " --json", 0, `"findings": []`},
-		"muted":           {broken + " --config.file " + write(t, t.TempDir()+"/kvscope.yml", "mute: [transfer_stopped]"), 0, "MUTED  transfer_stopped"},
-		"broken":          {broken, 1, "WARNING  transfer_stopped"},
-		"mended":          {recordingOf(t, simulate.None, simulate.ParamsNotIssued, simulate.None) + " --json", 1, `"cleared_at": "2027-`},
-		"damaged":         {damaged, 2, "damaged"},
-		"without pages":   {recordingOf(t) + " --json", 0, "nothing was judged"},
-		"not a recording": {t.TempDir(), 2, "not a recording"},
-		"absent":          {t.TempDir() + "/absent", 2, "absent"},
+		"healthy":                      {healthy, 0, "KV arrives, but cannot tell whether some is lost: no prefill"},
+		"a healthy pair":               {recordingOfBoth(t, simulate.None), 0, "Nothing found"},
+		"a broken pair":                {recordingOfBoth(t, simulate.None, simulate.ParamsNotIssued), 1, "CRITICAL  transfer_stopped / params_not_issued"},
+		"healthy as JSON":              {healthy + " --json", 0, `"findings": []`},
+		"muted":                        {broken + " --config.file " + write(t, t.TempDir()+"/kvscope.yml", "mute: [transfer_stopped]"), 0, "MUTED  transfer_stopped"},
+		"broken":                       {broken, 1, "WARNING  transfer_stopped"},
+		"mended":                       {recordingOf(t, simulate.None, simulate.ParamsNotIssued, simulate.None) + " --json", 1, `"cleared_at": "2027-`},
+		"damaged":                      {damaged, 2, "damaged"},
+		"without pages":                {recordingOf(t) + " --json", 0, "nothing was judged"},
+		"not a recording":              {t.TempDir(), 2, "not a recording"},
+		"two folders down":             {buried(t, recordingOf(t, simulate.None, simulate.ParamsNotIssued)), 1, "WARNING  transfer_stopped"},
+		"one path without a recording": {healthy + " " + t.TempDir(), 2, "not a recording"},
+		"kept for a finding":           {keptFor, 2, "decode: transfer_slow / undetermined was raised live at 2027-01-15 08:00:00 UTC, and the replay does not repeat it"},
+		"absent":                       {t.TempDir() + "/absent", 2, "absent"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := start(t, "replay %s", test.args).exits(test.code)
@@ -117,5 +130,5 @@ func TestRecordThenReplay(t *testing.T) {
 func TestRecordNothing(t *testing.T) {
 	t.Parallel()
 	p := start(t, "record %s/empty.tar.gz --duration 100ms --path.procfs %s", t.TempDir(), t.TempDir()).exits(2)
-	contains(t, p.stderr.String(), "no engine gave a metrics page")
+	contains(t, p.stderr.String(), "no engine gave its metrics")
 }

@@ -74,6 +74,15 @@ func NewClient(endpoint Endpoint) (*Client, error) {
 
 // Scrape reads the metrics within ctx's deadline, and copies its text to raw, if set.
 func (c *Client) Scrape(ctx context.Context, raw *bytes.Buffer) (model.Page, *model.Failure) {
+	return c.scrape(ctx, raw, nil)
+}
+
+// ScrapeExcerpt is Scrape, but copies only the lines that kvscope reads: about a quarter. They parse to the same page.
+func (c *Client) ScrapeExcerpt(ctx context.Context, excerpt *bytes.Buffer) (model.Page, *model.Failure) {
+	return c.scrape(ctx, nil, excerpt)
+}
+
+func (c *Client) scrape(ctx context.Context, raw, excerpt *bytes.Buffer) (model.Page, *model.Failure) {
 	response, err := c.get(ctx, c.endpoint.URL)
 	if err != nil {
 		return nil, classify(ctx, err, model.ReasonUnreachable)
@@ -86,7 +95,9 @@ func (c *Client) Scrape(ctx context.Context, raw *bytes.Buffer) (model.Page, *mo
 	}
 	p := c.parser.Take()
 	defer c.parser.Keep(p)
+	p.excerpt = excerpt
 	page, err := p.parse(body)
+	p.excerpt = nil
 	if err != nil {
 		return nil, classify(ctx, fmt.Errorf("the reply broke off: %w", err), model.ReasonTruncated)
 	}

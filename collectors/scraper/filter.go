@@ -61,7 +61,12 @@ func (p *parser) filter(body io.Reader) (*filtered, error) {
 		line = bytes.TrimSpace(bytes.TrimPrefix(line, byteOrderMark))
 		switch {
 		case err == nil:
+			before := kept.progress()
 			kept.keep(line)
+			if p.excerpt != nil && kept.progress() != before {
+				p.excerpt.Write(line)
+				p.excerpt.WriteByte('\n')
+			}
 		case !errors.Is(err, io.EOF):
 			return nil, err
 		case len(line) > 0 && line[0] != '#' && kept.vocabulary != nil:
@@ -70,6 +75,17 @@ func (p *parser) filter(body io.Reader) (*filtered, error) {
 			return kept, nil
 		}
 	}
+}
+
+// progress changes with each line that bears on the outcome.
+type progress struct {
+	vocabulary   *vocabulary
+	relayed      bool
+	bytes, signs int
+}
+
+func (f *filtered) progress() progress {
+	return progress{f.vocabulary, f.relayed, f.bytes, len(f.signs)}
 }
 
 // nextLine returns one line. A line over the limit is skipped, unless it is needed.

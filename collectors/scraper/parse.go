@@ -1,6 +1,7 @@
 package scraper
 
 import (
+	"bytes"
 	"cmp"
 	"io"
 	"maps"
@@ -26,6 +27,8 @@ func Parse(body io.Reader) (model.Page, error) { return new(parser).parse(body) 
 type parser struct {
 	known   map[string]*series
 	scrapes int
+	// excerpt, if set, takes the lines that were of use.
+	excerpt *bytes.Buffer
 }
 
 func (p *parser) parse(body io.Reader) (model.Page, error) {

@@ -59,8 +59,23 @@ func buckets(boundsAndCounts ...float64) (all []model.Bucket) {
 	return all
 }
 
+// checkExcerpt wants the lines that were of use to parse to the same page as the whole text.
+func checkExcerpt(t *testing.T, text string) {
+	t.Helper()
+	var used bytes.Buffer
+	whole, err := (&parser{excerpt: &used}).parse(strings.NewReader(text))
+	if err != nil {
+		return
+	}
+	again, err := Parse(&used)
+	if diff := cmp.Diff(whole, again); err != nil || diff != "" {
+		t.Errorf("its excerpt gives %v (-whole +excerpt):\n%s", err, diff)
+	}
+}
+
 func checkPage(t *testing.T, text string, want model.Page) {
 	t.Helper()
+	checkExcerpt(t, text)
 	got, err := Parse(strings.NewReader(text))
 	if err != nil {
 		t.Fatal(err)
@@ -242,6 +257,7 @@ func FuzzParse(f *testing.F) {
 	f.Add(lines(`vllm:nixl_num_descriptors_bucket{le='10'} 1`, `vllm:nixl_num_descriptors_count 2`, `vllm:nixl_num_descriptors_sum 30`))
 	f.Add(lines(`vllm:cache_config_info{block_size='16',num_gpu_blocks='9'} 1`))
 	f.Fuzz(func(t *testing.T, text string) {
+		checkExcerpt(t, text)
 		page, err := Parse(strings.NewReader(text))
 		if _, explained := errors.AsType[*model.Failure](err); explained == (len(page) > 0) {
 			t.Fatalf("want engines or a failure, got %v and %v", page, err)

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -16,6 +18,9 @@ type Config struct {
 	Mute       []mute       `yaml:"mute"`
 	Engines    []rule       `yaml:"engines"`
 	Patterns   []logPattern `yaml:"log_patterns"`
+
+	// text is what it was parsed from.
+	text []byte
 }
 
 type rule struct {
@@ -42,7 +47,7 @@ type selector struct {
 
 // Parse checks a config file strictly: an unknown key or value is an error.
 func Parse(content []byte) (*Config, error) {
-	config := &Config{}
+	config := &Config{text: content}
 	if err := decode(content, config); err != nil {
 		return nil, err
 	}
@@ -56,6 +61,24 @@ func Parse(content []byte) (*Config, error) {
 		return nil, err
 	}
 	return config, nil
+}
+
+// Text returns the config as YAML that parses to the same, without the operator's comments. It is empty if nothing is set.
+func (c *Config) Text() string {
+	var document yaml.Node
+	if yaml.Unmarshal(c.text, &document) != nil || len(document.Content) == 0 {
+		return ""
+	}
+	dropComments(&document)
+	text, _ := yaml.Marshal(&document) // it has just been read
+	return string(text)
+}
+
+func dropComments(node *yaml.Node) {
+	node.HeadComment, node.LineComment, node.FootComment = "", "", ""
+	for _, child := range node.Content {
+		dropComments(child)
+	}
 }
 
 // Apply sets the engine's policy, and its role and pool where a rule gives them. server is the engine's name

@@ -48,6 +48,15 @@ func (t *tracked) hasDwindledTo(verdict model.Verdict) bool {
 	return t != nil && t.severity != model.Info && verdict.Judgement == model.Faulty && verdict.Severity == model.Info
 }
 
+// leave notes that the engine has gone while the fault stood, which is no recovery.
+func (t *tracked) leave() {
+	f, note := &t.finding, "The engine was last seen at "+wording.Clock(t.seen)+"."
+	f.EngineLeft, f.Evidence = true, append(slices.Clip(f.Evidence), note)
+	if f.Unquoted != nil {
+		f.Unquoted = append(slices.Clip(f.Unquoted), note)
+	}
+}
+
 // tracker turns verdicts into findings, one per engine and kind, or cause.
 type tracker struct {
 	active map[findingKey]*tracked
@@ -72,7 +81,7 @@ func (t *tracker) update(now time.Time, assessments []model.Assessment) []Event 
 	var departed []Event
 	for key, known := range t.active {
 		if now.Sub(known.seen) > detector.GoneAfter {
-			known.finding.Evidence = append(slices.Clip(known.finding.Evidence), "The engine was last seen at "+wording.Clock(known.seen)+".")
+			known.leave()
 			departed = append(departed, t.clear(now, key))
 		}
 	}

@@ -46,6 +46,9 @@ func TestTrackerKeepsOneFindingThroughAnIncident(t *testing.T) {
 		var got []string
 		for _, event := range tracker.update(start.Add(time.Duration(step.minute)*time.Minute), assessments) {
 			f := event.Finding
+			if f.EngineLeft != (step.verdict == nil) {
+				t.Errorf("step %d: EngineLeft is %v", i, f.EngineLeft)
+			}
 			got = append(got, fmt.Sprintf("%s %s %s at %s %v", event.Change, f.Cause, f.Severity, f.RaisedAt.Sub(start), f.Evidence))
 		}
 		if diff := cmp.Diff(step.want, got); diff != "" {

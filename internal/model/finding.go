@@ -35,10 +35,17 @@ type Finding struct {
 	Remedy    string     `json:"remedy"`
 	RaisedAt  time.Time  `json:"raised_at"`
 	ClearedAt *time.Time `json:"cleared_at"`
+	// EngineLeft is set if it ended because its engine was gone. No recovery was seen.
+	EngineLeft bool `json:"engine_left,omitempty"`
 	// Muted findings have the severity Info.
 	Muted bool `json:"muted,omitempty"`
 	// Unquoted is Evidence without its request ids and log text; nil if it has none.
 	Unquoted []string `json:"-"`
+}
+
+// Continues reports whether the finding is a later state of another, which was then active.
+func (f Finding) Continues(earlier Finding) bool {
+	return earlier.ClearedAt == nil && f.Engine == earlier.Engine && f.Kind == earlier.Kind && (f.Cause == earlier.Cause || !f.Kind.PerCause())
 }
 
 // SortFindings puts the most important first: active before cleared, then by

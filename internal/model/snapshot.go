@@ -77,6 +77,8 @@ type Server struct {
 // Its Pool is never empty.
 type Engine struct {
 	Identity
+	// Node tells machines apart in a snapshot that joins several, as a replay's may. It is empty otherwise.
+	Node    string
 	Model   string
 	Policy  Policy
 	Metrics Reading[Metrics]

@@ -22,11 +22,27 @@ const (
 	metricsSuffix = ".prom"
 	jsonlSuffix   = ".jsonl"
 	nodeFolder    = "_node"
+	// failuresFile tells of the scrapes that gave no page.
+	failuresFile = "failed_scrapes.jsonl"
 )
 
 type manifest struct {
 	Format  int    `json:"format"`
 	Kvscope string `json:"kvscope,omitempty"`
+	// Node names the machine.
+	Node string `json:"node,omitempty"`
+	// Config is the config file that was in force.
+	Config string `json:"config,omitempty"`
+	// Findings are those for which an incident was kept.
+	Findings []LiveFinding `json:"findings,omitempty"`
+}
+
+// LiveFinding is what kvscope raised while it recorded.
+type LiveFinding struct {
+	Engine   string      `json:"engine"`
+	Kind     model.Kind  `json:"kind"`
+	Cause    model.Cause `json:"cause"`
+	RaisedAt time.Time   `json:"raised_at"`
 }
 
 // serverFacts are what was known of a server besides its arguments and readings.
@@ -40,9 +56,11 @@ type serverFacts struct {
 	LeftAt time.Time `json:"left_at,omitzero"`
 }
 
+var folderEscaper = strings.NewReplacer("%", "%25", "/", "%2F")
+
 // folderName escapes what a folder's name cannot hold, or must not start with.
 func folderName(server string) string {
-	name := strings.NewReplacer("%", "%25", "/", "%2F").Replace(server)
+	name := folderEscaper.Replace(server)
 	if rest, hidden := strings.CutPrefix(name, "."); hidden {
 		return "%2E" + rest
 	}

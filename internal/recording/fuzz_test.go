@@ -28,10 +28,11 @@ import (
 // everyFile is a recording with each kind of file. Its texts would clear a terminal.
 func everyFile() files {
 	recording := files{
-		manifestFile:    `{"format":1}`,
-		"d/engine.json": `{"role":"decode","pool":"p","pod":{"name":"\u001b[2J","thresholds":{"min_requests":2}}}`,
-		"d/cmdline":     "vllm\nserve\nm\n-tp\n2\n--kv-transfer-config\n{\"kv_connector\":\"NixlConnector\",\n\"kv_role\":\"kv_both\"}\n",
-		"d/environ":     "UCX_TLS=tcp\nVLLM_NIXL_SIDE_CHANNEL_HOST=10.0.0.9\n",
+		manifestFile:             `{"format":1,"node":"\u001b[2J","config":"thresholds: {hung_seconds: 20}"}`,
+		"d/failed_scrapes.jsonl": `{"unix_ms":1800000020000,"failure":{"reason":"timeout","detail":"\u001b[2J"}}`,
+		"d/engine.json":          `{"role":"decode","pool":"p","pod":{"name":"\u001b[2J","thresholds":{"min_requests":2}}}`,
+		"d/cmdline":              "vllm\nserve\nm\n-tp\n2\n--kv-transfer-config\n{\"kv_connector\":\"NixlConnector\",\n\"kv_role\":\"kv_both\"}\n",
+		"d/environ":              "UCX_TLS=tcp\nVLLM_NIXL_SIDE_CHANNEL_HOST=10.0.0.9\n",
 	}
 	for i, at := 0, start; i < 3; i, at = i+1, at.Add(40*time.Second) {
 		recording[pageFile("d", int64(40*i))] = page(5000 * i)
@@ -88,12 +89,21 @@ func checkReplay(t *testing.T, recording *Recording) (findings int) {
 }
 
 func (f files) readInto(r *reader) (*Recording, error) {
-	for _, name := range slices.Sorted(maps.Keys(f)) {
-		if err := r.readFile("r/"+name, strings.NewReader(f[name])); err != nil {
-			return r.finish("r", err)
+	return r.only(func() error {
+		for _, name := range slices.Sorted(maps.Keys(f)) {
+			if err := r.readFile("r/"+name, strings.NewReader(f[name])); err != nil {
+				return err
+			}
 		}
+		return nil
+	})
+}
+
+func (r *reader) only(walk func() error) (*Recording, error) {
+	if err := r.take("r", walk); err != nil {
+		return nil, err
 	}
-	return r.finish("r", nil)
+	return r.finish().only()
 }
 
 func TestEveryFileReachesTheDetectors(t *testing.T) {
@@ -142,7 +152,7 @@ func FuzzArchive(f *testing.F) {
 		var pages []int
 		for _, form := range [][]byte{archive, packed.Bytes()} {
 			r := newReader(Options{})
-			if recording, err := r.finish("r", walkArchive(bytes.NewReader(form), r.readFile)); err == nil {
+			if recording, err := r.only(func() error { return r.archive("r", bytes.NewReader(form), 0) }); err == nil {
 				checkReplay(t, recording)
 				pages = append(pages, r.scrapes)
 			}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
@@ -33,6 +34,11 @@ type jsonLine struct {
 	Failure *model.Failure  `json:"failure,omitempty"`
 }
 
+// failure returns the line's, fit to be shown.
+func (l jsonLine) failure() *model.Failure {
+	return model.Failf(model.Reason(model.CleanLabel(string(l.Failure.Reason))), "%s", l.Failure.Detail)
+}
+
 // Readings saves a server's sources as they stood in a round, all but its metrics, state and log.
 func (w *Writer) Readings(server model.Server, at time.Time) (err error) {
 	for file, reading := range serverFields.readings(&server, server.Extra) {
@@ -52,24 +58,43 @@ func (w *Writer) Node(node model.Node, at time.Time) (err error) {
 	return err
 }
 
+// lastLine is the latest line of a file in full, whatever was left out of it.
+type lastLine struct {
+	jsonLine
+	readAt time.Time
+	// repeat asks for the next line to be written in full, too.
+	repeat bool
+}
+
 // appendJSON begins a file only once its source has a value.
 func (w *Writer) appendJSON(name string, reading model.Reading[any], at time.Time) (err error) {
 	last, begun := w.lastLines[name]
+	if !begun && !reading.Up() {
+		return nil
+	}
 	line := jsonLine{Millis: at.UnixMilli(), Failure: reading.Down()}
 	if reading.Up() {
-		line.Age = max(0, line.Millis-reading.Time.UnixMilli())
+		line.Age, line.Value = max(0, line.Millis-reading.Time.UnixMilli()), last.Value
+	}
+	if reading.Up() && (last.Value == nil || !reading.Time.Equal(last.readAt)) {
 		line.Value, err = json.Marshal(reading.Value)
+		if err != nil {
+			return err
+		}
 	}
-	if err != nil || !begun && !reading.Up() {
-		return err
-	}
-	w.lastLines[name] = line
-	if bytes.Equal(line.Value, last.Value) && reflect.DeepEqual(line.Failure, last.Failure) {
+	w.lastLines[name] = lastLine{jsonLine: line, readAt: reading.Time}
+	if !last.repeat && bytes.Equal(line.Value, last.Value) && reflect.DeepEqual(line.Failure, last.Failure) {
 		line.Value, line.Failure = nil, nil
 	}
+	// The value is put in by hand: json.Marshal would check it again, which takes longer than making it did.
+	value := line.Value
+	line.Value = nil
 	text, err := json.Marshal(line)
 	if err != nil {
 		return err
+	}
+	if value != nil {
+		text = slices.Concat(text[:len(text)-1], []byte(`,"value":`), value, []byte("}"))
 	}
 	return w.appendTo(name, append(text, '\n'))
 }
@@ -94,7 +119,7 @@ func (r *reader) readJSONL(content io.Reader, valueType reflect.Type) (jsonFile,
 			reading.Failure = errDamaged
 			return err
 		case line.Failure != nil:
-			reading.Failure = model.Failf(model.Reason(model.CleanLabel(string(line.Failure.Reason))), "%s", line.Failure.Detail)
+			reading.Failure = line.failure()
 			r.jsonBytes += len(text)
 		case value != nil:
 			reading = model.Reading[any]{Value: value}

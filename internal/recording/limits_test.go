@@ -95,7 +95,8 @@ func TestEndlessArchivesAreRefused(t *testing.T) {
 		if testing.Short() && tc.first == nil {
 			continue
 		}
-		err := walkArchive(io.MultiReader(bytes.NewReader(tc.first), &endless{text: tc.then}), newReader(Options{}).readFile)
+		r := newReader(Options{})
+		err := r.archive("r", &counter{io.MultiReader(bytes.NewReader(tc.first), &endless{text: tc.then}), &r.packed}, 0)
 		if _, refused := errors.AsType[refusal](err); !refused || !strings.Contains(err.Error(), tc.want) {
 			t.Errorf("got %v, want %q", err, tc.want)
 		}

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -34,7 +35,7 @@ const (
 func (r *reader) readLog(s *server, file string, content io.Reader) (err error) {
 	start, _ := strconv.Atoi(logFileName.FindStringSubmatch(file)[1])
 	classifier := classify.New(builtin.Rules(), false)
-	if err := classifier.SetPatterns(r.Patterns); err != nil {
+	if err := classifier.SetPatterns(r.recording(path.Dir(s.folder)).config.LogPatterns()); err != nil {
 		return err
 	}
 	before := len(s.log)

@@ -21,7 +21,7 @@ func (r *Recording) Play() iter.Seq2[time.Time, []model.Server] {
 		for _, now := range r.times() {
 			present = present[:0]
 			for _, p := range players {
-				if p.facts.LeftAt.IsZero() || now.Before(p.facts.LeftAt) {
+				if p.isThere(now) {
 					present = append(present, p.advance(now))
 				}
 			}
@@ -80,6 +80,10 @@ func newPlayer(s *server) *player {
 		p.rankPlayers = append(p.rankPlayers, rankPlayer{s.ranks[file], s.ranks[file].lifetime()})
 	}
 	return p
+}
+
+func (p *player) isThere(now time.Time) bool {
+	return p.facts.LeftAt.IsZero() || now.Before(p.facts.LeftAt)
 }
 
 // advance must be called with each of the recording's times, in order.

@@ -161,7 +161,8 @@ func TestOpenRefuses(t *testing.T) {
 		{files{"r.zip": "PK\x03\x04"}.folder(t) + "/r.zip", "unpack any other archive"},
 		{files{"r.tar.gz": "\x1f\x8b"}.folder(t) + "/r.tar.gz", "cut short"},
 		{files{"recording.json": `{"format":2}`, pageFile("d", 0): page(1)}.archive(t), "it has format 2, and this kvscope reads up to 1"},
-		{files{pageFile("one/d", 0): page(1), pageFile("two/d", 0): page(1)}.folder(t), "several recordings"},
+		{files{"deep/r.tar.xz": ""}.folder(t), "r.tar.xz: it was passed over"},
+		{files{"deep/r.tar.gz": "Forbidden"}.folder(t), "holds no recording that can be read: r.tar.gz: not a folder"},
 		{crowd.plainTar(t, 1), "more than 10000 engine folders"},
 	} {
 		if _, err := Open(tc.location, Options{}); err == nil || !strings.Contains(err.Error(), tc.want) {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kvscope/kvscope/internal/config"
 	"github.com/kvscope/kvscope/internal/engine/engines"
 	"github.com/kvscope/kvscope/internal/model"
 )
@@ -31,6 +32,25 @@ func (s *server) identify() error {
 		return nil
 	}
 	return command.Problem
+}
+
+func (r *reader) readManifest(recording *Recording, file io.Reader) error {
+	m := &recording.manifest
+	err := r.readJSON(file, m)
+	m.Node = model.CleanLabel(m.Node)
+	for i, f := range m.Findings {
+		m.Findings[i] = LiveFinding{model.CleanLabel(f.Engine), model.Kind(model.CleanLabel(string(f.Kind))), model.Cause(model.CleanLabel(string(f.Cause))), f.RaisedAt}
+	}
+	if err != nil || m.Config == "" || r.Config != nil {
+		return err
+	}
+	recorded, err := config.Parse([]byte(m.Config))
+	if err != nil {
+		m.Config = ""
+		return fmt.Errorf("its config cannot be used, so the defaults are: %w", err)
+	}
+	recording.config = recorded
+	return nil
 }
 
 func (r *reader) readFacts(file io.Reader) (serverFacts, error) {

@@ -7,28 +7,37 @@ const maxRatio, ratioFreeBytes = 500, 256 << 20
 
 var errSwollen = refuse("it unpacks to more than %d times its size: if that is right, unpack it and give the folder", maxRatio)
 
-// counter counts what is read of an archive's file.
+// swelling sets what archives unpack to against what has been read of their files.
+type swelling struct {
+	packed, whole, content int64
+	// swollen stays set, though more of a file may be read afterwards.
+	swollen bool
+}
+
+// counter adds up what is read.
 type counter struct {
 	io.Reader
-	bytes int64
+	bytes *int64
 }
 
 func (c *counter) Read(into []byte) (int, error) {
 	n, err := c.Reader.Read(into)
-	c.bytes += int64(n)
+	*c.bytes += int64(n)
 	return n, err
 }
 
-// unpacked fails once it has given out of all proportion to what has been read of the file.
+// guard returns a reader that fails once its count is out of all proportion to the files.
+func (s *swelling) guard(stream io.Reader, count *int64) io.Reader {
+	return &unpacked{counter{stream, count}, s}
+}
+
 type unpacked struct {
 	counter
-	file *counter
-	// swollen stays set, though more of the file may be read afterwards.
-	swollen bool
+	*swelling
 }
 
 func (u *unpacked) Read(into []byte) (int, error) {
-	u.swollen = u.swollen || u.bytes > ratioFreeBytes+maxRatio*u.file.bytes
+	u.swollen = u.swollen || *u.bytes > ratioFreeBytes+maxRatio*u.packed
 	if u.swollen {
 		return 0, errSwollen
 	}

@@ -1,59 +1,53 @@
 package recording
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/prometheus/common/version"
-
+	"github.com/kvscope/kvscope/internal/config"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// A recording has request ids, addresses and pods' names, so only its owner may read it.
-const folderMode, fileMode = 0o700, 0o600
+// store is where a Writer's files go: a folder, or a Tape.
+type store interface {
+	// write replaces a file.
+	write(name string, content []byte) error
+	appendTo(name string, lines []byte) error
+	// addTo puts one more file into a folder of similar ones.
+	addTo(folder, file string, content []byte) error
+}
 
-// Writer saves a recording. Each file appears whole, or grows by lines, so what has
-// been written stays readable if kvscope is killed.
+// Writer saves a recording.
 type Writer struct {
-	folder string
-	// archive is where Close packs the folder; empty if it stays a folder.
-	archive string
-	// facts and written are what the disk holds, by server and by path.
+	store
+	// NodeName names the machine.
+	NodeName string
+	// finish is called by Close.
+	finish func() error
+
+	// facts and written are what the store holds, by server and by path.
 	facts   map[string]serverFacts
 	written map[string]string
 	stateAt map[string]time.Time
 	logs    map[string]logPosition
 	// lastLines are those of the .jsonl files, by path.
-	lastLines map[string]jsonLine
-	readings  int
+	lastLines map[string]lastLine
+	// config and present are those of the last round.
+	config   *config.Config
+	present  map[string]origin
+	readings int
 }
 
-// Create starts a recording in a new or empty folder, or in a new .tar.gz.
-func Create(location string) (*Writer, error) {
-	w := &Writer{
-		folder: location, facts: map[string]serverFacts{}, written: map[string]string{},
-		stateAt: map[string]time.Time{}, logs: map[string]logPosition{}, lastLines: map[string]jsonLine{},
+func newWriter(to store) *Writer {
+	return &Writer{
+		store: to, facts: map[string]serverFacts{}, written: map[string]string{},
+		stateAt: map[string]time.Time{}, logs: map[string]logPosition{}, lastLines: map[string]lastLine{},
 	}
-	if strings.HasSuffix(location, ".tar.gz") || strings.HasSuffix(location, ".tgz") {
-		if _, err := os.Lstat(location); err == nil {
-			return nil, fmt.Errorf("%s exists already: give another name", location)
-		}
-		w.archive, w.folder = location, location+".partial"
-	}
-	switch entries, err := os.ReadDir(w.folder); {
-	case len(entries) > 0:
-		return nil, fmt.Errorf("%s is not empty: give another name", w.folder)
-	case err != nil && !errors.Is(err, fs.ErrNotExist):
-		return nil, err
-	}
-	return w, w.writeJSON(manifestFile, manifest{Format: formatVersion, Kvscope: version.Version})
 }
 
 // Server saves what is known of a server. argv and environ hold only named settings.
@@ -73,16 +67,24 @@ func (w *Writer) Left(server string, at time.Time) error {
 	facts := w.facts[server]
 	facts.LeftAt = at.UTC()
 	if file, known := w.logs[server]; known {
-		w.logs[server] = logPosition{file.number, -1} // its successor counts its starts anew
+		w.logs[server] = logPosition{number: file.number, start: -1} // its successor counts its starts anew
 	}
 	return w.writeJSON(filepath.Join(folderName(server), serverFile), facts)
 }
 
 // Scrape saves one reply of a server's metrics endpoint.
 func (w *Writer) Scrape(server string, at time.Time, body []byte) error {
-	name := filepath.Join(folderName(server), metricsFolder, strconv.FormatInt(at.UnixMilli(), 10)+metricsSuffix)
+	if bytes.Contains(body, []byte("//")) { // few have a URL, and those are spared two copies
+		body = []byte(model.WithoutCredentials(string(body)))
+	}
 	w.readings++
-	return w.write(name, []byte(model.WithoutCredentials(string(body))))
+	return w.addTo(filepath.Join(folderName(server), metricsFolder), strconv.FormatInt(at.UnixMilli(), 10)+metricsSuffix, body)
+}
+
+// failedScrape saves why a server gave no page in a round.
+func (w *Writer) failedScrape(server string, at time.Time, why *model.Failure) error {
+	line, err := json.Marshal(jsonLine{Millis: at.UnixMilli(), Failure: why})
+	return errors.Join(err, w.appendTo(filepath.Join(folderName(server), failuresFile), append(line, '\n')))
 }
 
 // State saves a reading of a server's workers, unless it has been saved already.
@@ -109,36 +111,32 @@ func (w *Writer) Log(server string, log model.Reading[[]model.LogBatch]) error {
 	for _, batch := range log.Value {
 		file, known := w.logs[server]
 		if known && file.start != batch.Start {
-			file, known = logPosition{number: file.number + 1}, false
+			file = logPosition{number: file.number + 1}
 		}
-		if len(batch.Transcript) == 0 && (known || !log.Up()) {
+		if len(batch.Transcript) == 0 && (file.begun || !log.Up()) {
 			continue
 		}
 		if err := w.appendTo(filepath.Join(folderName(server), logFile(file.number)), batch.Transcript); err != nil {
 			return err
 		}
-		w.logs[server] = logPosition{file.number, batch.Start}
+		w.logs[server] = logPosition{file.number, batch.Start, true}
 		w.readings++
 	}
 	return nil
 }
 
 // logPosition is the file that a server's log goes to, and the start that it is of.
-type logPosition struct{ number, start int }
+type logPosition struct {
+	number, start int
+	// begun is set once the file exists. Even an empty one shows that the log was followed.
+	begun bool
+}
 
 // Saved returns how many servers, and how many readings of them, have been saved.
 func (w *Writer) Saved() (servers, readings int) { return len(w.facts), w.readings }
 
 // Close packs the recording, if it is to be an archive. If that fails, the folder stays.
-func (w *Writer) Close() error {
-	if w.archive == "" {
-		return nil
-	}
-	if err := pack(w.folder, w.archive); err != nil {
-		return fmt.Errorf("packing %s failed, so the recording stays in %s: %w", w.archive, w.folder, err)
-	}
-	return os.RemoveAll(w.folder)
-}
+func (w *Writer) Close() error { return w.finish() }
 
 func (w *Writer) writeJSON(name string, value any) error {
 	text, err := json.Marshal(value)
@@ -159,29 +157,4 @@ func (w *Writer) writeLines(name string, lines []string) error {
 		w.written[name] = text
 	}
 	return err
-}
-
-func (w *Writer) write(name string, content []byte) error {
-	target := filepath.Join(w.folder, name)
-	if err := os.MkdirAll(filepath.Dir(target), folderMode); err != nil {
-		return err
-	}
-	partial := filepath.Join(filepath.Dir(target), ".partial")
-	if err := os.WriteFile(partial, content, fileMode); err != nil {
-		return err
-	}
-	return os.Rename(partial, target)
-}
-
-func (w *Writer) appendTo(name string, lines []byte) error {
-	target := filepath.Join(w.folder, name)
-	if err := os.MkdirAll(filepath.Dir(target), folderMode); err != nil {
-		return err
-	}
-	file, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_APPEND, fileMode)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(lines)
-	return errors.Join(err, file.Close())
 }

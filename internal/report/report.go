@@ -22,6 +22,26 @@ func JSONWith(w io.Writer, findings []model.Finding, key string, value any) erro
 	return writeJSON(w, map[string]any{"findings": describeFindings(findings).Findings, key: value})
 }
 
+// Incident is one entry of /api/v1/incidents.
+type Incident struct {
+	ID       string          `json:"id"`
+	Findings []model.Finding `json:"findings"`
+	// Recording is the path of its download, which covers the time From to To.
+	Recording string    `json:"recording"`
+	From      time.Time `json:"from"`
+	To        time.Time `json:"to"`
+}
+
+// IncidentsJSON writes incidents, with their findings as JSON does.
+func IncidentsJSON(w io.Writer, incidents []Incident) error {
+	incidents = append([]Incident{}, incidents...)
+	for i := range incidents {
+		in := &incidents[i]
+		in.Findings, in.From, in.To = describeFindings(in.Findings).Findings, in.From.UTC(), in.To.UTC()
+	}
+	return writeJSON(w, map[string][]Incident{"incidents": incidents})
+}
+
 type findingsJSON struct {
 	Findings []model.Finding `json:"findings"`
 }
@@ -59,7 +79,9 @@ func Text(f model.Finding) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s  on %s (pool %s)\n", Title(f), f.Engine, f.Pool)
 	state := "still active"
-	if f.ClearedAt != nil {
+	if f.EngineLeft {
+		state = "and its engine left before any recovery was seen"
+	} else if f.ClearedAt != nil {
 		state = "cleared " + f.ClearedAt.Sub(f.RaisedAt).Round(time.Second).String() + " later"
 	}
 	text.WriteString(Wrap("  ", f.Summary))

@@ -16,7 +16,7 @@ type Server struct {
 	// Spec is nil for a server that only discovery knows, and Process is zero for one that it does not.
 	Spec    *Spec
 	Process discover.Server
-	// Scrape is the text of its metrics, if no earlier Round had it. It is kept only with Options.Recording.
+	// Scrape is the text of its metrics, if no earlier Round had it. It is empty unless Options.Text asks for it.
 	Scrape []byte
 }
 

@@ -47,12 +47,24 @@ type Options struct {
 	Interval time.Duration
 	// Timeout bounds one read of one source.
 	Timeout time.Duration
-	// Recording asks the sources for the text behind their values, too.
-	Recording bool
-	Logger    *slog.Logger
+	// Text asks the sources for the text behind their values, too.
+	Text Text
+	// EvenTime makes the rounds' wall times go on evenly when the clock is set.
+	EvenTime bool
+	Logger   *slog.Logger
 	// Now, if set, stands in for time.Now.
 	Now func() time.Time
 }
+
+// Text is how much the sources keep of the text that they have read.
+type Text int
+
+// UsedText is the lines of a scrape that kvscope reads, and WholeText all of them. Of a log, both keep the recognised lines.
+const (
+	NoText Text = iota
+	UsedText
+	WholeText
+)
 
 // Watcher watches one node.
 type Watcher struct {
@@ -149,8 +161,7 @@ func (w *Watcher) closeNode() {
 // It keeps its monotonic reading, by which the detectors measure, so setting the clock does not disturb them.
 func (w *Watcher) roundTime() time.Time {
 	now := w.Now()
-	if w.Recording {
-		// A recording holds only wall times, so these must go on evenly.
+	if w.EvenTime {
 		now = w.Started.Add(now.Sub(w.Started))
 	}
 	return now.Add(-time.Duration(now.Nanosecond()) % time.Millisecond)

@@ -91,7 +91,7 @@ func TestRoundsOutlastSettingTheClock(t *testing.T) {
 	for _, set := range []time.Duration{-3 * time.Hour, 3 * time.Hour} {
 		for recording, wantWall := range map[bool]time.Duration{false: set + time.Minute, true: time.Minute} {
 			now := time.Now()
-			watcher, err := New(Options{Recording: recording, Now: func() time.Time { return now }})
+			watcher, err := New(Options{EvenTime: recording, Now: func() time.Time { return now }})
 			must(t, err)
 			before := watcher.roundTime()
 			now = testenv.ClockSet(now.Add(time.Minute), set)

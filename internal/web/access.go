@@ -11,8 +11,11 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-const withheldNote = "Request ids and log lines are withheld. To see them, connect over loopback (kubectl port-forward, ssh -L), " +
-	"set up authentication in --web.config.file, or start kvscope with --web.show-requests."
+const (
+	howToBeTrusted = "To see them, connect over loopback (kubectl port-forward, ssh -L), " +
+		"set up authentication in --web.config.file, or start kvscope with --web.show-requests."
+	withheldNote = "Request ids and log lines are withheld. " + howToBeTrusted
+)
 
 // Access decides who sees request ids and log lines, which may tell of the engines' clients.
 type Access struct {
@@ -23,18 +26,25 @@ type Access struct {
 
 // limit returns the status as this client may see it.
 func (a Access) limit(r *http.Request, status *model.Status) *model.Status {
-	quotes := func(f model.Finding) bool { return f.Unquoted != nil }
 	if status == nil || !slices.ContainsFunc(status.Findings, quotes) || a.trusts(r) {
 		return status
 	}
 	limited := *status
-	limited.Findings = slices.Clone(status.Findings)
-	for i, f := range limited.Findings {
+	limited.Findings = withheld(status.Findings)
+	return &limited
+}
+
+func quotes(f model.Finding) bool { return f.Unquoted != nil }
+
+// withheld returns the findings without their request ids and log lines.
+func withheld(findings []model.Finding) []model.Finding {
+	findings = slices.Clone(findings)
+	for i, f := range findings {
 		if quotes(f) {
-			limited.Findings[i].Evidence = append(slices.Clip(f.Unquoted), withheldNote)
+			findings[i].Evidence = append(slices.Clip(f.Unquoted), withheldNote)
 		}
 	}
-	return &limited
+	return findings
 }
 
 // shared shares a route's replies only among clients who may see the same.

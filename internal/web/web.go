@@ -13,6 +13,7 @@ import (
 
 	"github.com/kvscope/kvscope/internal/metrics"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/recording/flight"
 	"github.com/kvscope/kvscope/internal/report"
 	"github.com/kvscope/kvscope/internal/web/statuspage"
 )
@@ -31,6 +32,7 @@ type Exporter interface {
 // Options are the settings of the HTTP interface.
 type Options struct {
 	Page   *statuspage.Page
+	Flight *flight.Recorder
 	Access Access
 	// Exports are the series that sources give themselves.
 	Exports metrics.Exports
@@ -41,6 +43,8 @@ func Handler(exporter Exporter, options Options, logger *slog.Logger) http.Handl
 	gatherer := metrics.WithRuntime(metrics.Collector{Status: exporter.Status, ConfigLoaded: exporter.ConfigLoaded, Now: exporter.Now, Exports: options.Exports})
 
 	mux := http.NewServeMux()
+	incidents := newIncidentRoutes(options.Flight, options.Access, logger)
+	incidents.register(mux)
 	mux.Handle("GET /{$}", options.Access.shared(func(w http.ResponseWriter, r *http.Request) {
 		status := options.Access.limit(r, exporter.Status())
 		now := statuspage.Moment{Status: status, Stalled: exporter.Stalled(), BadConfig: !exporter.ConfigLoaded()}

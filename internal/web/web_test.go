@@ -14,6 +14,7 @@ import (
 
 	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/recording/flight"
 	"github.com/kvscope/kvscope/internal/web/statuspage"
 )
 
@@ -30,7 +31,7 @@ func (f fake) Reload() error         { return f.reloadErr }
 func (f fake) ConfigLoaded() bool    { return f.reloadErr == nil }
 
 func (f fake) handler(access Access) http.Handler {
-	return Handler(f, Options{Page: statuspage.New(statuspage.Options{Interval: time.Second}), Access: access}, slog.New(slog.DiscardHandler))
+	return Handler(f, Options{Page: statuspage.New(statuspage.Options{Interval: time.Second}), Flight: flight.New(""), Access: access}, slog.New(slog.DiscardHandler))
 }
 
 func (f fake) ask(request string) *httptest.ResponseRecorder {
@@ -60,6 +61,7 @@ func TestRoutes(t *testing.T) {
 		{fake{reloadErr: errors.New("bad")}, "GET /", 200, "config file is bad"},
 		{ready, "GET /api/v1/findings", 200, `"findings": []`},
 		{ready, "GET /api/v1/engines", 200, `"engines": []`},
+		{ready, "GET /api/v1/incidents", 200, `"incidents": []`},
 		{ready, "GET /debug/pprof/", 404, ""},
 		{ready, "GET /-/reload", 405, ""},
 		{ready, "POST /-/reload", 200, ""},

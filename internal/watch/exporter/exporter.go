@@ -16,6 +16,7 @@ import (
 	"github.com/kvscope/kvscope/internal/config"
 	"github.com/kvscope/kvscope/internal/detect"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/recording/flight"
 	"github.com/kvscope/kvscope/internal/report"
 	"github.com/kvscope/kvscope/internal/watch"
 	"github.com/kvscope/kvscope/internal/watch/join"
@@ -40,6 +41,7 @@ type Exporter struct {
 
 	status atomic.Pointer[model.Status]
 	page   *statuspage.Page
+	flight *flight.Recorder
 	// blindSpots are the last ones logged, by engine.
 	blindSpots map[string][]string
 }
@@ -47,8 +49,9 @@ type Exporter struct {
 // Run watches and serves until ctx ends, and then lets open requests finish.
 func (e *Exporter) Run(ctx context.Context, flags *toolkit.FlagConfig) error {
 	e.page = statuspage.New(statuspage.Options{Node: e.Node, Notice: e.Notice, Interval: e.Watcher.Interval})
+	e.flight, e.Watcher.Text = flight.New(e.Node), watch.UsedText
 	access := web.Access{Everyone: e.ShowRequests, ConfigFile: *flags.WebConfigFile}
-	handler := web.Handler(e, web.Options{Page: e.page, Access: access, Exports: e.Watcher.Sources.Exports()}, e.Logger)
+	handler := web.Handler(e, web.Options{Page: e.page, Flight: e.flight, Access: access, Exports: e.Watcher.Sources.Exports()}, e.Logger)
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
@@ -67,6 +70,9 @@ func (e *Exporter) judge(judge *detect.Judge, round watch.Round) {
 	cfg := e.Config.Current()
 	status, events := judge.Next(join.Snapshot(round.Time, round.Node, round.Readings(), cfg))
 	status.ConfigFitted = cfg.Fitted()
+	if err := e.flight.Record(round, cfg, status, events); err != nil {
+		e.Logger.Debug("The flight recorder lacks a part of a round", "err", err)
+	}
 	e.page.Record(status, events)
 	e.status.Store(status)
 

@@ -46,10 +46,14 @@ func Snapshot(at time.Time, node model.Node, servers []model.Server, cfg *config
 			}
 		}
 	}
-	// Of engines that clash in name the first stays: two would corrupt /metrics.
-	slices.SortStableFunc(snapshot.Engines, func(a, b model.Engine) int { return cmp.Compare(a.Name, b.Name) })
-	snapshot.Engines = slices.CompactFunc(snapshot.Engines, func(a, b model.Engine) bool { return a.Name == b.Name })
+	snapshot.Engines = Distinct(snapshot.Engines)
 	return snapshot
+}
+
+// Distinct sorts engines by name. Of those that clash the first stays: two would corrupt /metrics.
+func Distinct(engines []model.Engine) []model.Engine {
+	slices.SortStableFunc(engines, func(a, b model.Engine) int { return cmp.Compare(a.Name, b.Name) })
+	return slices.CompactFunc(engines, func(a, b model.Engine) bool { return a.Name == b.Name })
 }
 
 // Access returns whether and where a server is to be read, before anything has been.
