@@ -55,6 +55,7 @@ scorecard: build
 	$(SHARED)/scorecard ./kvscope $(SHARED)/recordings/stacks
 	$(SHARED)/scorecard ./kvscope $(SHARED)/logs
 	$(SHARED)/scorecard ./kvscope $(SHARED)/logs/unforeseen
+	$(SHARED)/scorecard ./kvscope $(SHARED)/logs/engines
 
 # The figures in docs/figures.md, but for those of cost, the soak and real engines.
 figures: scorecard

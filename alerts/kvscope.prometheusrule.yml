@@ -392,10 +392,13 @@ spec:
               Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
               {{ else if eq $id "transfer_failed/receive_buffer_full" -}}
               Cause: the buffer that receives KV is full, and requests wait for room in it (receive_buffer_full).
-              Next: Restart the engine that logs it, which empties the buffer. Then make the buffer larger (pd_buffer_size in LMCache, max_tokens_in_buffer in TensorRT-LLM), and find out why requests that were prefilled did not reach decode.
+              Next: Restart the engine that logs it, which empties the buffer. Then make the buffer larger (pd_buffer_size in LMCache), and find out why requests that were prefilled did not reach decode.
               {{ else if eq $id "transfer_failed/peer_banned" -}}
               Cause: one write to a decode failed, and prefill has refused that decode ever since (peer_banned).
               Next: Restart the decode at the address that the evidence names: prefill lifts the ban when it registers anew. Then find out why the first write failed. With SGLANG_ENABLE_FAILED_SESSION_PROBE=1 (SGLang 0.5.13 and later), prefill lifts such bans by itself.
+              {{ else if eq $id "transfer_failed/write_failed" -}}
+              Cause: prefill could not write the KV to decode (write_failed).
+              Next: Give prefill's log to `kvscope explain`: the transport's error is there. Check that decode was up and not stalled at that time, and that prefill reaches the transport's ports and RDMA cards on decode's node.
               {{ else if eq $id "transfer_failed/prefill_leg_lost" -}}
               Cause: decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
               Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, with the same bootstrap_room, and with the bootstrap_host of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
@@ -549,10 +552,13 @@ spec:
               Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
               {{ else if eq $id "transfer_failed/receive_buffer_full" -}}
               Cause: the buffer that receives KV is full, and requests wait for room in it (receive_buffer_full).
-              Next: Restart the engine that logs it, which empties the buffer. Then make the buffer larger (pd_buffer_size in LMCache, max_tokens_in_buffer in TensorRT-LLM), and find out why requests that were prefilled did not reach decode.
+              Next: Restart the engine that logs it, which empties the buffer. Then make the buffer larger (pd_buffer_size in LMCache), and find out why requests that were prefilled did not reach decode.
               {{ else if eq $id "transfer_failed/peer_banned" -}}
               Cause: one write to a decode failed, and prefill has refused that decode ever since (peer_banned).
               Next: Restart the decode at the address that the evidence names: prefill lifts the ban when it registers anew. Then find out why the first write failed. With SGLANG_ENABLE_FAILED_SESSION_PROBE=1 (SGLang 0.5.13 and later), prefill lifts such bans by itself.
+              {{ else if eq $id "transfer_failed/write_failed" -}}
+              Cause: prefill could not write the KV to decode (write_failed).
+              Next: Give prefill's log to `kvscope explain`: the transport's error is there. Check that decode was up and not stalled at that time, and that prefill reaches the transport's ports and RDMA cards on decode's node.
               {{ else if eq $id "transfer_failed/prefill_leg_lost" -}}
               Cause: decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
               Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, with the same bootstrap_room, and with the bootstrap_host of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
@@ -706,10 +712,13 @@ spec:
               Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
               {{ else if eq $id "transfer_failed/receive_buffer_full" -}}
               Cause: the buffer that receives KV is full, and requests wait for room in it (receive_buffer_full).
-              Next: Restart the engine that logs it, which empties the buffer. Then make the buffer larger (pd_buffer_size in LMCache, max_tokens_in_buffer in TensorRT-LLM), and find out why requests that were prefilled did not reach decode.
+              Next: Restart the engine that logs it, which empties the buffer. Then make the buffer larger (pd_buffer_size in LMCache), and find out why requests that were prefilled did not reach decode.
               {{ else if eq $id "transfer_failed/peer_banned" -}}
               Cause: one write to a decode failed, and prefill has refused that decode ever since (peer_banned).
               Next: Restart the decode at the address that the evidence names: prefill lifts the ban when it registers anew. Then find out why the first write failed. With SGLANG_ENABLE_FAILED_SESSION_PROBE=1 (SGLang 0.5.13 and later), prefill lifts such bans by itself.
+              {{ else if eq $id "transfer_failed/write_failed" -}}
+              Cause: prefill could not write the KV to decode (write_failed).
+              Next: Give prefill's log to `kvscope explain`: the transport's error is there. Check that decode was up and not stalled at that time, and that prefill reaches the transport's ports and RDMA cards on decode's node.
               {{ else if eq $id "transfer_failed/prefill_leg_lost" -}}
               Cause: decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
               Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, with the same bootstrap_room, and with the bootstrap_host of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
@@ -862,10 +871,13 @@ spec:
               Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
               {{ else if eq $id "transfer_failed/receive_buffer_full" -}}
               Cause: the buffer that receives KV is full, and requests wait for room in it (receive_buffer_full).
-              Next: Restart the engine that logs it, which empties the buffer. Then make the buffer larger (pd_buffer_size in LMCache, max_tokens_in_buffer in TensorRT-LLM), and find out why requests that were prefilled did not reach decode.
+              Next: Restart the engine that logs it, which empties the buffer. Then make the buffer larger (pd_buffer_size in LMCache), and find out why requests that were prefilled did not reach decode.
               {{ else if eq $id "transfer_failed/peer_banned" -}}
               Cause: one write to a decode failed, and prefill has refused that decode ever since (peer_banned).
               Next: Restart the decode at the address that the evidence names: prefill lifts the ban when it registers anew. Then find out why the first write failed. With SGLANG_ENABLE_FAILED_SESSION_PROBE=1 (SGLang 0.5.13 and later), prefill lifts such bans by itself.
+              {{ else if eq $id "transfer_failed/write_failed" -}}
+              Cause: prefill could not write the KV to decode (write_failed).
+              Next: Give prefill's log to `kvscope explain`: the transport's error is there. Check that decode was up and not stalled at that time, and that prefill reaches the transport's ports and RDMA cards on decode's node.
               {{ else if eq $id "transfer_failed/prefill_leg_lost" -}}
               Cause: decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
               Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, with the same bootstrap_room, and with the bootstrap_host of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
@@ -1081,10 +1093,13 @@ spec:
               Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
               {{ else if eq $id "transfer_failed/receive_buffer_full" -}}
               Cause: the buffer that receives KV is full, and requests wait for room in it (receive_buffer_full).
-              Next: Restart the engine that logs it, which empties the buffer. Then make the buffer larger (pd_buffer_size in LMCache, max_tokens_in_buffer in TensorRT-LLM), and find out why requests that were prefilled did not reach decode.
+              Next: Restart the engine that logs it, which empties the buffer. Then make the buffer larger (pd_buffer_size in LMCache), and find out why requests that were prefilled did not reach decode.
               {{ else if eq $id "transfer_failed/peer_banned" -}}
               Cause: one write to a decode failed, and prefill has refused that decode ever since (peer_banned).
               Next: Restart the decode at the address that the evidence names: prefill lifts the ban when it registers anew. Then find out why the first write failed. With SGLANG_ENABLE_FAILED_SESSION_PROBE=1 (SGLang 0.5.13 and later), prefill lifts such bans by itself.
+              {{ else if eq $id "transfer_failed/write_failed" -}}
+              Cause: prefill could not write the KV to decode (write_failed).
+              Next: Give prefill's log to `kvscope explain`: the transport's error is there. Check that decode was up and not stalled at that time, and that prefill reaches the transport's ports and RDMA cards on decode's node.
               {{ else if eq $id "transfer_failed/prefill_leg_lost" -}}
               Cause: decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
               Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, with the same bootstrap_room, and with the bootstrap_host of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
@@ -1428,10 +1443,13 @@ spec:
               Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
               {{ else if eq $id "transfer_failed/receive_buffer_full" -}}
               Cause: the buffer that receives KV is full, and requests wait for room in it (receive_buffer_full).
-              Next: Restart the engine that logs it, which empties the buffer. Then make the buffer larger (pd_buffer_size in LMCache, max_tokens_in_buffer in TensorRT-LLM), and find out why requests that were prefilled did not reach decode.
+              Next: Restart the engine that logs it, which empties the buffer. Then make the buffer larger (pd_buffer_size in LMCache), and find out why requests that were prefilled did not reach decode.
               {{ else if eq $id "transfer_failed/peer_banned" -}}
               Cause: one write to a decode failed, and prefill has refused that decode ever since (peer_banned).
               Next: Restart the decode at the address that the evidence names: prefill lifts the ban when it registers anew. Then find out why the first write failed. With SGLANG_ENABLE_FAILED_SESSION_PROBE=1 (SGLang 0.5.13 and later), prefill lifts such bans by itself.
+              {{ else if eq $id "transfer_failed/write_failed" -}}
+              Cause: prefill could not write the KV to decode (write_failed).
+              Next: Give prefill's log to `kvscope explain`: the transport's error is there. Check that decode was up and not stalled at that time, and that prefill reaches the transport's ports and RDMA cards on decode's node.
               {{ else if eq $id "transfer_failed/prefill_leg_lost" -}}
               Cause: decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
               Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, with the same bootstrap_room, and with the bootstrap_host of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.

@@ -20,6 +20,7 @@ const (
 var pathCauses = []CauseEntry{
 	{
 		Cause:   TCPFallback,
+		Nature:  Condition,
 		Meaning: "it rides TCP, though a faster path is there or used to be",
 		Harm:    "KV moves many times slower than the hardware allows, and the copies take CPU from the engine.",
 		Confirm: "`kvscope_kv_path_info` says tcp, and `kvscope_engine_tcp_receive_bytes_total` rises with the KV's bytes.",

@@ -33,6 +33,8 @@ type fault struct {
 	peers  []model.LogPeer
 	// named is its count in the logs that name its requests.
 	named int
+	// onBothSides is set if the other side's log has failures of the same requests.
+	onBothSides bool
 }
 
 // New returns an Explainer that also knows the operator's patterns.
@@ -62,8 +64,8 @@ func (e *Explainer) Read(name string, input io.Reader) error {
 	batch := e.classifier.EndPaste()
 	e.skipped.Add(batch.Skipped)
 	for _, event := range batch.Events {
-		// vLLM's speed is divided by the transfers under way, so it proves nothing against UCX's own word.
-		if event.Cause == catalogue.LowThroughput && batch.Facts.ZeroCopy {
+		// vLLM's speed is divided by the transfers under way, and Mooncake needs no card for NVLink. So neither counts against the transport's own word.
+		if (event.Cause == catalogue.LowThroughput || event.Cause == catalogue.TCPFallback) && batch.Facts.ZeroCopy {
 			continue
 		}
 		event.Circumstances |= batch.Facts.Circumstances

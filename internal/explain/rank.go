@@ -10,7 +10,7 @@ import (
 
 // sorted returns the faults with the root cause first.
 func (e *Explainer) sorted() []*fault {
-	faults := slices.SortedStableFunc(slices.Values(e.faults), func(a, b *fault) int {
+	faults := slices.SortedStableFunc(slices.Values(e.joined()), func(a, b *fault) int {
 		return cmp.Or(catalogue.CompareCauses(a.LogEvent, b.LogEvent), cmp.Compare(b.Count, a.Count))
 	})
 	// The catalogue has one order for all incidents, but a crash is the root of whatever did not bring it on.
@@ -25,7 +25,38 @@ func (e *Explainer) sorted() []*fault {
 			others = append(others, f)
 		}
 	}
+	// A peer that has gone cannot be dialled either, though handshakes come first in the catalogue.
+	for i, f := range others {
+		if at := slices.IndexFunc(others[:i], f.leadsToTimeout); at >= 0 {
+			others = slices.Insert(slices.Delete(others, i, i+1), at, f)
+		}
+	}
 	return slices.Concat(causes, crashes, others)
+}
+
+// joined returns the faults as they stand once the logs are compared. A leg was not lost if the other side has logged the same requests.
+func (e *Explainer) joined() (faults []*fault) {
+	var waited *fault
+	for _, f := range e.faults {
+		shares := func(other *fault) bool { return other != f && f.SharesRequests(&other.LogEvent) }
+		switch {
+		case !catalogue.IsLostLeg(f.Cause) || !slices.ContainsFunc(e.faults, shares):
+			faults = append(faults, f)
+		case waited == nil:
+			waited = new(*f)
+			waited.Cause, waited.onBothSides = catalogue.TransferHung, true
+			faults = append(faults, waited)
+		default: // each side has waited for the other
+			waited.Count, waited.Lines = max(waited.Count, f.Count), slices.Concat(waited.Lines, f.Lines)
+			waited.inputs = model.AppendNew(slices.Clip(waited.inputs), len(waited.inputs)+len(f.inputs), f.inputs...)
+		}
+	}
+	return faults
+}
+
+func (f *fault) leadsToTimeout(other *fault) bool {
+	unanswered := other.Cause == catalogue.SideChannelTimeout || other.Cause == catalogue.SideChannelLoopback
+	return f.Cause == catalogue.PeerDisconnected && unanswered && slices.ContainsFunc(f.peers, func(peer model.LogPeer) bool { return slices.Contains(other.peers, peer) })
 }
 
 func (f *fault) isCrash() bool {
@@ -35,7 +66,7 @@ func (f *fault) isCrash() bool {
 // followsFrom reports whether mending the other fault is likely to end this one.
 func (f *fault) followsFrom(other *fault) bool {
 	breaks := other.Kind == model.Misconfigured || other.Kind == model.HandshakeFailed || other.Kind == model.TransferFailed
-	keepsFromStarting := catalogue.NatureOf(other.Kind, other.Cause) == catalogue.Fatal || other.Cause == catalogue.UCXNoCUDA
+	keepsFromStarting := catalogue.NatureOf(other.Kind, other.Cause) == catalogue.Fatal || other.Cause == catalogue.UCXNoCUDA || other.Cause == catalogue.RoCEGIDMissing
 	isOneOf := func(causes ...model.Cause) bool { return slices.Contains(causes, other.Cause) }
 	switch f.Cause {
 	case catalogue.ConnectorRefusedConfig:
@@ -47,7 +78,9 @@ func (f *fault) followsFrom(other *fault) bool {
 	case catalogue.LeaseExpired:
 		return breaks || other.Kind == model.BlocksStranded
 	case catalogue.SideChannelTimeout, catalogue.SideChannelLoopback:
-		return other.isCrash() || isOneOf(catalogue.SideChannelListenerDied, catalogue.SideChannelPortInUse, catalogue.SideChannelAddressNotLocal)
+		return other.isCrash() || other.leadsToTimeout(f) || isOneOf(catalogue.SideChannelListenerDied, catalogue.SideChannelPortInUse, catalogue.SideChannelAddressNotLocal)
+	case catalogue.WriteFailed, catalogue.TransferHung, catalogue.PrefillLegLost, catalogue.DecodeLegLost:
+		return breaks && !catalogue.IsLostLeg(other.Cause)
 	case catalogue.PeerDisconnected:
 		return isOneOf(catalogue.RDMACompletionError, catalogue.ConnectorCrashed)
 	case catalogue.PrefillRequestFailed, catalogue.PrefillBypassed:

@@ -73,6 +73,9 @@ func (f *fault) details() []string {
 	if len(peers) > 0 {
 		details = append(details, "Peer: "+some(peers, 2*examples, len(peers)))
 	}
+	if f.onBothSides {
+		details = append(details, "The other side has logged failures of the same requests, so the router did send them to both.")
+	}
 	if f.LocalHash != "" {
 		details = append(details, "This engine's hash: "+f.LocalHash, "The peer's hash: "+f.RemoteHash)
 	}

@@ -1,7 +1,7 @@
 package model
 
 // Circumstances are what an engine's log or settings show that changes a remedy.
-type Circumstances uint8
+type Circumstances uint16
 
 // Circumstances.
 const (
@@ -14,6 +14,11 @@ const (
 	StagesOnHost
 	// HasTransportError is set where the finding quotes an error of the transport itself.
 	HasTransportError
+	// RunsSGLang names the engine. Without it, the words are those for vLLM.
+	RunsSGLang
+	// UsesMooncake and UsesMoRI name the libraries that move KV in NIXL's place.
+	UsesMooncake
+	UsesMoRI
 )
 
 // Has reports whether all of the others hold.

@@ -61,7 +61,7 @@ type LogEvent struct {
 	Old bool
 	// First and Last are when the lines were written, or when they were read if that is unknown or they are old.
 	First, Last time.Time
-	// Requests are the first of the failed requests, by prefill's id where the log gives it.
+	// Requests are the first of the failed requests, by an id that both sides know where the log gives one.
 	Requests []string
 	// FailureTypes are vLLM's own words, such as handshake_setup_failed.
 	FailureTypes []string
@@ -96,12 +96,14 @@ type LogPeer struct {
 type LogFacts struct {
 	// EngineIDs has one id for each data-parallel rank.
 	EngineIDs []string
+	// Addresses are those by which its peers' logs name its ranks.
+	Addresses []string
 	// CompatHash is the engine's own, unless enforce_handshake_compat is off: then it is a peer's.
 	CompatHash string
 	Layout     string
 	// Circumstances hold for all of its events.
 	Circumstances Circumstances
-	// ZeroCopy is set if UCX has chosen RDMA or CUDA IPC from GPU to GPU.
+	// ZeroCopy is set if the transport has chosen RDMA or NVLink from GPU to GPU.
 	ZeroCopy bool
 }
 
@@ -159,6 +161,11 @@ func (e *LogEvent) Add(later LogEvent) {
 	}
 	e.AfterHandshake = e.AfterHandshake || later.AfterHandshake
 	e.Circumstances |= later.Circumstances
+}
+
+// SharesRequests reports whether the two name any request in common.
+func (e *LogEvent) SharesRequests(other *LogEvent) bool {
+	return slices.ContainsFunc(e.Requests, func(id string) bool { return slices.Contains(other.Requests, id) })
 }
 
 // AppendNew appends the texts that the list lacks, until it has limit.

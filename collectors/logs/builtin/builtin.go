@@ -15,7 +15,7 @@ var Rules = sync.OnceValue(func() *rule.Table { return rule.NewTable(Sets()...) 
 
 // Sets returns the sets from the special to the general, since the first rule that matches wins.
 func Sets() []*rule.Set {
-	sets := []*rule.Set{nixl, ucx, libfabric}
+	sets := []*rule.Set{nixl, ucx, libfabric, mooncake, lmcache, tensorRT}
 	for _, adapter := range engines.All {
 		sets = append(sets, adapter.Log)
 	}

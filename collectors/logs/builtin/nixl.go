@@ -16,6 +16,7 @@ const (
 	ucxLayer = iota + 1
 	libfabricLayer
 	nixlLayer
+	mooncakeLayer
 )
 
 // nixlAPI is NIXL's Python wrapper. Its exceptions hold only a status, so the frame must say which call failed.

@@ -65,6 +65,8 @@ type authors struct {
 	others    rule.Recent[unwrap.Source, *echo]
 	// untagged is the last of a writer without a tag, as under Dynamo. Its text can pose as any line at all.
 	untagged echo
+	// reach is how far apart the stamps of its lines may be.
+	reach time.Duration
 	// flushed is when the log had last been read to its end.
 	flushed time.Time
 }
@@ -74,6 +76,8 @@ const (
 	maxEchoLines = 100
 	// oneWrite is how far apart a runtime may stamp the lines of one exception.
 	oneWrite = 500 * time.Millisecond
+	// oneMessage is the same for a short message. Every cancellation logs one, so a longer span would hide real failures.
+	oneMessage = 20 * time.Millisecond
 )
 
 // credit judges the latest line of the log.
@@ -134,7 +138,7 @@ func (a *authors) frontEndEchoes(l *line, now time.Time) bool {
 
 // othersEcho reports the same for the other writers, and notes where their text ends.
 func (a *authors) othersEcho(l *line, number int64) bool {
-	if e := a.untagged; !e.written.IsZero() && e.stderr == l.Stderr && l.Stamp.Sub(e.written).Abs() < oneWrite {
+	if e := a.untagged; !e.written.IsZero() && e.stderr == l.Stderr && l.Stamp.Sub(e.written).Abs() < a.reach {
 		return true
 	}
 	e := a.others.Get(l.Source.Process())
@@ -163,7 +167,12 @@ func (a *authors) quotes(l *line, log *unwrap.Log) {
 	default:
 		a.others.Put(l.Source.Process(), &echo{heard: log.Now, lastLine: log.Lines + maxEchoLines})
 		if l.Source.PID == "" {
-			a.untagged = echo{written: l.Stamp, stderr: l.Stderr}
+			a.untagged, a.reach = echo{written: l.Stamp, stderr: l.Stderr}, oneWrite
 		}
 	}
+}
+
+// quotesAtOnce notes that the lines written together with this one may be a client's. Only a runtime's stamps show which those are.
+func (a *authors) quotesAtOnce(l *line) {
+	a.untagged, a.reach = echo{written: l.Stamp, stderr: l.Stderr}, oneMessage
 }

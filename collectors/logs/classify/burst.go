@@ -105,7 +105,7 @@ func (c *Classifier) firstMention(f failure) bool {
 	if breaksTransfers(f.Kind) {
 		fate = string(f.Kind)
 	}
-	key := hashRequest(fate, f.Request)
+	key := hashRequest(f.Side+fate, f.Request)
 	if c.counted.Get(key) {
 		return false
 	}
@@ -174,7 +174,9 @@ func explains(cause, vague model.Cause) bool {
 	case catalogue.MemoryRegistrationFailed:
 		return cause == catalogue.MemlockTooLow || cause == catalogue.UCXNoCUDA
 	case catalogue.BackendInitFailed:
-		return cause == catalogue.MemlockTooLow || cause == catalogue.UCXNoCUDA || cause == catalogue.UCXDeviceUnavailable
+		return cause == catalogue.MemlockTooLow || cause == catalogue.UCXNoCUDA || cause == catalogue.UCXDeviceUnavailable || cause == catalogue.RoCEGIDMissing
+	case catalogue.WriteFailed:
+		return cause == catalogue.PeerBanned
 	default:
 		return false
 	}

@@ -86,7 +86,8 @@ func (c *Classifier) site(name string) *rule.Site {
 func (c *Classifier) readKnown(l *line) {
 	m := l.match
 	l.shown = c.show(l)
-	if l.isTransportError() && m.Role != rule.Signal {
+	c.batch.Facts.Circumstances |= m.Program
+	if l.isTransportError() && !l.is(rule.Signal, rule.Harmless) {
 		c.noteTransportError(l)
 	}
 	if c.pasted() {
@@ -103,7 +104,10 @@ func (c *Classifier) readKnown(l *line) {
 		// A file that is appended to may hold earlier runs, whose faults have gone with them.
 		authors := c.authors // the line itself may be a client's
 		c.forget()
-		c.authors = authors
+		c.authors, c.batch.Facts.Circumstances = authors, m.Program
+	case m.Role == rule.Quote:
+		c.authors.quotesAtOnce(l)
+		return
 	case l.is(rule.Launch, rule.Harmless, rule.Thread), m.Role == rule.Router && !c.pasted():
 		return
 	default:
@@ -151,10 +155,10 @@ func (c *Classifier) judge(l *line) {
 
 // learn notes what an engine says of itself.
 func (c *Classifier) learn(l *line) {
-	// maxEngines is more than the data-parallel ranks of one node.
+	// maxEngines is more than the ranks of one node.
 	const maxEngines = 64
 	facts, m := &c.batch.Facts, l.match
-	if m.Shows != 0 && facts.Circumstances.Has(m.Shows) {
+	if m.Shows != 0 && facts.Circumstances.Has(m.Shows) && m.Read == nil {
 		l.shown = ""
 		return
 	}
@@ -169,6 +173,9 @@ func (c *Classifier) learn(l *line) {
 	facts.Layout = cmp.Or(model.CleanLabel(m.Group("layout")), facts.Layout)
 	if id := model.CleanLabel(m.Group("engine")); id != "" && !slices.Contains(facts.EngineIDs, id) {
 		facts.EngineIDs = append(facts.EngineIDs, id)
+	}
+	if address := rule.Name(m.Group("address")); address != "" {
+		facts.Addresses = model.AppendNew(slices.Clip(facts.Addresses), maxEngines, address)
 	}
 	if len(facts.EngineIDs) > maxEngines {
 		facts.EngineIDs = slices.Delete(facts.EngineIDs, 0, 1)

@@ -54,6 +54,7 @@ func (c *Classifier) failureOf(l *line) (failure, rule.Verdict) {
 	f.Old, f.First, f.Last, f.DataParallelRank = l.Old, l.Time, l.Time, l.Source.Rank
 	f.blame(m.Entry)
 	f.readGroups(m)
+	f.Circumstances = l.site.Shows & (model.UsesMooncake | model.UsesMoRI)
 	if count, err := strconv.ParseUint(m.Group("count"), 10, 16); err == nil {
 		f.Times = int(count)
 	}
@@ -77,6 +78,7 @@ func (f *failure) readGroups(m *rule.Match) {
 	fill := func(field *string, group string) { *field = cmp.Or(*field, rule.Name(m.Group(group))) }
 	fill(&f.Peer.EngineID, "peer")
 	fill(&f.Peer.Address, "address")
+	fill(&f.Side, "side")
 	fill(&f.LocalHash, "local")
 	fill(&f.RemoteHash, "remote")
 	// The id stays whole here, since only exactly the same id is the same request.

@@ -97,6 +97,7 @@ func (c *Classifier) extendTrace(l *line) {
 			l.shown = at.Line
 		}
 		t.pass(at)
+		c.batch.Facts.Circumstances |= at.Program
 	case l.is(rule.Statement):
 		t.passed |= l.match.Scope
 		t.suspect(l.match.Kind, l.match.Cause)

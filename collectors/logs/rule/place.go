@@ -78,6 +78,8 @@ type Region struct {
 	// With a Kind, a frame stands in for a missing heading.
 	Kind  model.Kind
 	Cause model.Cause
+
+	program model.Circumstances
 }
 
 // Functions returns a pattern for exactly these names, which are separated by |.
@@ -91,6 +93,8 @@ type Location struct {
 	// Kind and Cause are those of the first of its regions that has any.
 	Kind  model.Kind
 	Cause model.Cause
+	// Program is what the Sets of its regions show.
+	Program model.Circumstances
 }
 
 // Site returns all that is known of a site.
@@ -116,6 +120,7 @@ func (t *Table) Locate(m *Match) Location {
 	for _, r := range t.regions {
 		if cmp.Or(r.File, r.Function) != nil && (r.Function == nil || r.Function.MatchString(function)) && (r.File == nil || r.File.MatchString("/"+path)) {
 			at.Scope, at.Kind, at.Cause = at.Scope|r.Scope, cmp.Or(at.Kind, r.Kind), cmp.Or(at.Cause, r.Cause)
+			at.Program |= r.program
 		}
 	}
 	if at.Scope.Has(InWrapper) {

@@ -19,12 +19,14 @@ type Set struct {
 	Hints []string
 	// Packages are folders such as "/vllm/". A frame's path is cut before one, since the part above may name a user.
 	Packages []string
+	// Shows is what any of its wordings or frames says of the engine: that it runs this program.
+	Shows model.Circumstances
 }
 
 // Rule is a wording that kvscope knows.
 type Rule struct {
 	// Match is searched for in the writer's own words. Its fixed text and named groups may be passed on, and nothing
-	// that another wildcard matches. The groups request, peer, address, local, remote and count go into a Failure.
+	// that another wildcard matches. The groups request, side, peer, address, local, remote and count go into a Failure.
 	Match string
 	Role  Role
 	Kind  model.Kind
@@ -72,9 +74,10 @@ const (
 	UnexpectedRead             // a request's KV was read, though prefill no longer held it
 	Report                     // figures or a table, which Read judges
 	Router                     // a router's account of a prefill
-	Fact                       // something that the engine says of itself; the groups are engine, hash and layout
+	Fact                       // something that the engine says of itself; the groups are engine, address, hash and layout
 	Launch                     // the engine starts
 	Harmless                   // alarming at most
+	Quote                      // it goes on with a client's text, line breaks included
 )
 
 // LeadsTraceback reports whether more of a traceback may follow such a line.
@@ -84,7 +87,8 @@ func (r Role) LeadsTraceback() bool { return r >= Heading && r <= Statement }
 type Failure struct {
 	// LogEvent has no Count, Requests or Lines: those depend on which other lines it repeats.
 	model.LogEvent
-	Request string
+	// Side tells apart the two failures of a request that prefill and decode both log under one id.
+	Request, Side string
 	// Times is how many failures the line stands for.
 	Times int
 	// Aftermath is set if it does not say what failed.
@@ -110,6 +114,14 @@ type Memory struct {
 	// Pasted is set for a log that comes without its engine's metrics.
 	Pasted bool
 	states []any
+}
+
+// OnlyIfPasted is the Read of a line that proves little in a running engine, but is worth explaining to whoever asks about it.
+func OnlyIfPasted(_ *Match, _ *Failure, known *Memory) Verdict {
+	if known.Pasted {
+		return Failed
+	}
+	return Ignored
 }
 
 // StateOf returns the log's one value of a type, in which a Set keeps what it needs of earlier lines.

@@ -28,6 +28,8 @@ type Entry struct {
 	Rule
 	// Custom is set for an operator's pattern.
 	Custom bool
+	// Program is what its Set shows.
+	Program model.Circumstances
 	// regex is Match with a group around each wildcard.
 	regex *regexp.Regexp
 }
@@ -41,14 +43,18 @@ func NewTable(sets ...*Set) *Table {
 	var formats []unwrap.Format
 	for _, set := range sets {
 		formats = append(formats, set.Format)
-		t.sites, t.regions = append(t.sites, set.Sites...), append(t.regions, set.Regions...)
+		t.sites = append(t.sites, set.Sites...)
+		for _, r := range set.Regions {
+			r.program = set.Shows
+			t.regions = append(t.regions, r)
+		}
 		t.hints, t.packages = append(t.hints, set.Hints...), append(t.packages, set.Packages...)
 		for _, r := range set.Rules {
 			regex, err := markWildcards(r.Match)
 			if err != nil {
 				panic(err)
 			}
-			t.entries = append(t.entries, &Entry{Rule: r, regex: regex})
+			t.entries = append(t.entries, &Entry{Rule: r, Program: set.Shows, regex: regex})
 		}
 	}
 	slices.SortStableFunc(t.entries, func(a, b *Entry) int { return cmp.Compare(a.vagueness(), b.vagueness()) })

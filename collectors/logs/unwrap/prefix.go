@@ -40,12 +40,14 @@ type Logger struct {
 	Landmark string
 	// Site is put before the prefix's own site. Level is the level of a logger that prints none.
 	Site, Level string
+	// MayCarry is set for a prefix that is only a time, which other programs put before the lines that they pass on.
+	MayCarry bool
 }
 
 // glog is the logger of abseil, and so of NIXL, and of Kubernetes' programs.
 var glog = Logger{
 	Prefix:   regexp.MustCompile(`^(?P<level>[IWEF])\d{4}(?:\d{4})? ` + ClockPattern + ` +(?P<pid>\d+) (?P<site>[\w.]+:\d+)\]`),
-	Landmark: `[IWEF]\d{4} \d\d:\d\d:`,
+	Landmark: `[IWEF]\d{4}(?:\d{4})? \d\d:\d\d:`,
 }
 
 // processTag is what Ray, and engines after its example, put before each line of a process.
@@ -134,7 +136,8 @@ func (p *Parser) cutWrapper(l *Line, text string) (inside string, isMessage bool
 	}
 	l.pastTags = l.FrontEnd
 	for _, logger := range p.Loggers {
-		if groups := logger.Prefix.FindStringSubmatch(head); groups != nil {
+		groups := logger.Prefix.FindStringSubmatch(head)
+		if groups != nil && (!logger.MayCarry || !p.beginsRecord(head[len(groups[0]):])) {
 			l.set("level", logger.Level)
 			inside = l.cut(logger.Prefix, groups, text)
 			l.Source.Site = logger.Site + l.Source.Site
@@ -154,6 +157,16 @@ func (p *Parser) cutWrapper(l *Line, text string) (inside string, isMessage bool
 	}
 	length := p.unknownPrefix(head)
 	return text[length:], length == 0
+}
+
+// beginsRecord reports whether text begins with a landmark.
+func (p *Parser) beginsRecord(text string) bool {
+	text = strings.TrimLeft(text, " ")
+	if !mayHaveLandmark(text) {
+		return false
+	}
+	at := p.landmark.FindStringIndex(text)
+	return at != nil && at[0] == 0
 }
 
 // cut takes note of the groups that prefix has matched in text, and returns the rest.

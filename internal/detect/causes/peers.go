@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kvscope/kvscope/internal/catalogue"
@@ -43,6 +44,10 @@ func (p *Peers) Judge(e *detector.Engine, verdicts *detector.Verdicts) {
 	}
 	if fault := verdicts.Fault(model.HandshakeFailed, ""); fault != nil {
 		blameDeadListener(e, fault)
+	}
+	if fault := verdicts.Fault(model.TransferFailed, ""); fault != nil {
+		vetoLostLeg(e, fault)
+		nameBannedPair(e, fault)
 	}
 }
 
@@ -117,5 +122,39 @@ func blameDeadListener(e *detector.Engine, own *model.Verdict) {
 			own.Summary, own.Remedy = "", fmt.Sprintf("Restart %s, and see its own finding.", peer.Name)
 			return
 		}
+	}
+}
+
+// vetoLostLeg corrects a log that blames the router, if the other side has logged the same requests, and so did get them.
+func vetoLostLeg(e *detector.Engine, own *model.Verdict) {
+	if !catalogue.IsLostLeg(own.Cause) {
+		return
+	}
+	for _, peer := range e.Peers() {
+		if logged.Of(e).SharesRequests(logged.Of(peer)) {
+			own.Cause, own.Summary, own.Remedy = catalogue.TransferHung, "", ""
+			own.CauseEvidence = fmt.Sprintf("Its peer %s has logged failures of the same requests, so the router did send them to both.", peer.Name)
+			return
+		}
+	}
+}
+
+// nameBannedPair tells both sides of a ban which engine to restart. Prefill's log has only an address, and decode's only that prefill failed.
+func nameBannedPair(e *detector.Engine, own *model.Verdict) {
+	if !slices.Contains([]model.Cause{catalogue.PeerBanned, catalogue.WriteFailed, model.Undetermined}, own.Cause) {
+		return
+	}
+	var banned, pairs []string
+	for _, peer := range e.Peers() {
+		for _, pair := range [][2]*detector.Engine{{e, peer}, {peer, e}} {
+			prefill, decode := pair[0], pair[1]
+			if fault := prefill.Verdicts.Fault(model.TransferFailed, ""); fault != nil && fault.Cause == catalogue.PeerBanned && logged.Of(prefill).Bans(logged.Of(decode)) {
+				banned, pairs = model.AppendNew(banned, len(e.Neighbours), decode.Name), append(pairs, prefill.Name+" has banned "+decode.Name+".")
+			}
+		}
+	}
+	if len(banned) > 0 {
+		own.Cause, own.CauseEvidence = catalogue.PeerBanned, strings.Join(pairs, " ")
+		own.Summary, own.Remedy = "", catalogue.RemedyOfBan(strings.Join(banned, " and "))
 	}
 }

@@ -217,6 +217,24 @@ func (d *Detector) FailedHandshakesSince(from time.Time) (failed float64) {
 	return failed
 }
 
+// SharesRequests reports whether both engines have logged a failure of the same request.
+func (d *Detector) SharesRequests(other *Detector) bool {
+	for _, ours := range d.episodes {
+		for _, theirs := range other.episodes {
+			if ours.SharesRequests(&theirs.LogEvent) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// Bans reports whether the engine has logged a ban of one of a peer's ranks.
+func (d *Detector) Bans(peer *Detector) bool {
+	ep := d.episodes[faultKey{model.TransferFailed, catalogue.PeerBanned}]
+	return ep != nil && slices.ContainsFunc(ep.peers, func(named peerCount) bool { return slices.Contains(peer.totals.Facts.Addresses, named.peer.Address) })
+}
+
 // MayHaveDialled reports whether the handshakes that fail may be with a peer. That is
 // false only if the peer's engine id is known, and is none of those that the log names.
 func (d *Detector) MayHaveDialled(peer *detector.Engine) bool {

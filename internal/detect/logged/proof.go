@@ -104,6 +104,8 @@ func (ep *Episode) isContradicted(e *detector.Engine) bool {
 		return e.Account.Part.Listens
 	case catalogue.LowThroughput:
 		return route.IsFast()
+	case catalogue.TCPFallback:
+		return route.IsFast() || Of(e).totals.Facts.ZeroCopy
 	case catalogue.EmulatedDataPath:
 		// Emulation over an RDMA card is RDMA to every counter.
 		overRDMA := ep.Circumstances.Has(model.StagesOnHost) && route.Likely() == model.PathRDMA

@@ -39,7 +39,7 @@ func (d *Detector) Judge(e *detector.Engine, verdicts *detector.Verdicts) {
 func (ep *Episode) Verdict(e *detector.Engine) model.Verdict {
 	verdict := detector.Fault(ep.Cause, ep.severity(e), ep.evidence()...)
 	event := ep.LogEvent
-	event.Circumstances |= e.Account.Transport.Circumstances
+	event.Circumstances |= e.Account.Transport.Circumstances | Of(e).totals.Facts.Circumstances
 	verdict.Kind = ep.Kind
 	verdict.Summary, verdict.Remedy = catalogue.DescribeEvent(&event)
 	if !e.Metrics.Up() && !e.Metrics.Time.IsZero() && !e.Metrics.Time.After(ep.heard) && !isCondition(ep.LogEvent) {
@@ -53,6 +53,10 @@ func (ep *Episode) severity(e *detector.Engine) model.Severity {
 	switch {
 	case ep.Old && e.Settings == nil:
 		return model.Info // nothing shows that the process which logged it is the one that runs
+	case ep.Cause == catalogue.TCPFallback && !e.Links.NodeHasRDMA:
+		return model.Info // the node has nothing faster
+	case ep.Cause == catalogue.RoCEGIDMissing && e.Account.Life.Delivered() > 0:
+		return model.Info // the transport tries every card, and KV moves over another
 	case ep.Cause == catalogue.ReadAfterExpiry:
 		return model.Critical
 	case ep.Cause == catalogue.SideChannelListenerDied:

@@ -2,10 +2,10 @@
 package sglang
 
 import (
-	"github.com/kvscope/kvscope/collectors/logs/rule"
 	"github.com/kvscope/kvscope/internal/detect/detector"
 	"github.com/kvscope/kvscope/internal/engine"
 	"github.com/kvscope/kvscope/internal/engine/sglang/checks"
+	"github.com/kvscope/kvscope/internal/engine/sglang/logrules"
 	"github.com/kvscope/kvscope/internal/engine/sglang/meter"
 )
 
@@ -23,7 +23,7 @@ var Adapter = &engine.Adapter{
 
 	Memory: engine.Memory{Sought: "a scheduler's hand-over queues", NewChain: newChain},
 
-	Log: &rule.Set{},
+	Log: logrules.Set,
 
 	// It never asks for a transfer's telemetry, and keeps the handles of its last chunk until the next comes:
 	// https://github.com/sgl-project/sglang/blob/v0.5.18/python/sglang/srt/disaggregation/nixl/conn.py#L1332

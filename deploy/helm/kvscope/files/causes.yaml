@@ -75,6 +75,7 @@ transfer_failed:
     - telemetry_missing
     - receive_buffer_full
     - peer_banned
+    - write_failed
     - prefill_leg_lost
     - decode_leg_lost
     - transfer_hung

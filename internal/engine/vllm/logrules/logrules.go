@@ -25,7 +25,7 @@ func New(isCache func(connector string) bool) *rule.Set {
 	}
 	return &rule.Set{
 		Format: format, Sites: sites, Regions: regions,
-		Rules: slices.Concat(tracebacks, failures, healthy, []rule.Rule{created}),
+		Rules: slices.Concat(tracebacks, overMooncake, overMoRI, failures, healthy, []rule.Rule{created}),
 		// LMCache has a folder named vllm too, so it comes first.
 		Packages: []string{"/lmcache/integration/", "/vllm/"},
 	}

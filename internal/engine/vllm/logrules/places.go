@@ -5,12 +5,15 @@ import (
 
 	"github.com/kvscope/kvscope/collectors/logs/rule"
 	"github.com/kvscope/kvscope/internal/catalogue"
+	"github.com/kvscope/kvscope/internal/model"
 )
 
 var sites = []rule.Site{
 	// These tell the API server where it has no tag: under Dynamo, or when another process wrote its tag at the same moment.
 	{Name: regexp.MustCompile(`entrypoints|renderer|serving|chat_utils|api_server|async_llm|protocol|_parser|processor|preprocess|(?:^|/)logger\.py`), Scope: rule.ByFrontEnd},
 	{Name: regexp.MustCompile(`nixl|connector|worker|scheduler|core|executor|runner|ray_`), Scope: rule.ByWorker},
+	{Name: regexp.MustCompile(`^mooncake_(?:connector|utils)\.py`), Shows: model.UsesMooncake},
+	{Name: regexp.MustCompile(`^moriio_`), Scope: rule.ByWorker | rule.Caught, Shows: model.UsesMoRI},
 	// A connector logs only what it has caught. The loops of the engine and the workers log what ends them.
 	{Name: regexp.MustCompile(`nixl|connector|^(?:base|pull|push)_(?:worker|scheduler)`), Scope: rule.Caught},
 	{Name: regexp.MustCompile(`\bcore\b|executor|worker_base|ray_`), Scope: rule.Fatal},
@@ -24,7 +27,7 @@ var regions = []rule.Region{
 	{Function: rule.Functions(`_nixl_handshake`), Scope: rule.InHandshake | rule.InTransfer, Kind: handshake, Cause: undetermined},
 	{Function: rule.Functions(`_validate_remote_agent_handshake`), Scope: rule.InValidation | rule.InTransfer, Kind: handshake, Cause: undetermined},
 	{Function: rule.Functions(`add_remote_agent|block_size_ratio|tp_ratio`), Scope: rule.InValidation},
-	{File: regexp.MustCompile(`nixl_(?:connector|utils)\.py$`), Scope: rule.InTransfer},
+	{File: regexp.MustCompile(`(?:nixl_(?:connector|utils)|mooncake_connector|moriio_\w+)\.py$`), Scope: rule.InTransfer},
 
 	{File: regexp.MustCompile(`/kv_(?:transfer|connector)(?:/|\.py$)`), Scope: rule.InConnector},
 	// A connector from outside vLLM's tree is known by where plug-ins keep it, or by the methods that it must have.
