@@ -76,7 +76,7 @@ func Groups(o Options) []Group {
 func unexpanded(o Options) []Group {
 	return []Group{
 		// One group, since a page must see the sums, and the pages before it, as of the same evaluation.
-		{Name: "kvscope.findings", Rules: slices.Concat(censusRules(), ledgerRules(), verdictRules(), activeRules(), harmRules(), causeRules(), pages(), tickets())},
+		{Name: "kvscope.findings", Rules: slices.Concat(censusRules(), ledgerRules(), baselineRules(), verdictRules(), activeRules(), harmRules(), causeRules(), pages(), tickets())},
 		{Name: "kvscope.compat", Interval: slowInterval, Rules: compatRules()},
 		{Name: "kvscope.rollouts", Interval: slowInterval, Rules: rolloutRules()},
 		{Name: "kvscope.peer-speed", Interval: slowInterval, Rules: peerSpeedRules()},
@@ -127,6 +127,13 @@ func (r Rule) help(text string) Rule {
 func warning(rule Rule) Rule {
 	rule.Labels = severityLabel(model.Warning)
 	return rule
+}
+
+// poolWarning is about a whole pool. Its description gives the details, and then the runbook's fix.
+func poolWarning(rule Rule, details string) Rule {
+	rule.KeepFiringFor = "$bridge"
+	rule.Annotations = annotations(poolSummary(rule.Runbook), details+"Next: "+rule.Runbook.Fix, FleetDashboard)
+	return warning(rule)
 }
 
 func severityLabel(severity model.Severity) map[string]string {

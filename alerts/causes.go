@@ -8,12 +8,35 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
+// ledgerCause is catalogue.CauseOfLoss over a pool's sums. It keeps its last answer while that does not show.
+func ledgerCause() string {
+	const (
+		recomputed = `$verdict{` + RecomputedKinds + `}`
+		lost       = `(($lost{window="2m"} >= $inFlight or on ($pool) $lost >= $inFlight) and on ($pool) ` + recomputed + `)`
+		held       = "sum by ($pool) (kvscope_handovers_held)"
+		// Held blocks stop growing after a lease, so without a count of expiries only a few show that none are kept.
+		seesAllKept = `(` + held + ` < $freedForCause * max by ($pool) ($lost) or ` + held + ` and on ($pool) kvscope_handovers_expired_total)`
+		beyondUsual = `$lost{window="2m"} - ` + offered + ` * on ($pool) group_left () $excused`
+	)
+	cause := func(cause model.Cause, test string) string {
+		return Labelled("group by ($pool) ("+test+")", "cause", cause)
+	}
+	return strings.Join([]string{
+		cause(catalogue.ParamsNotIssued, `kvscope_finding{kind="transfer_stopped"} and on ($engine, instance) kvscope_engine_info{role="prefill"}`),
+		cause(catalogue.ParamsNotForwarded, unfetched+` >= $heldForCause * `+lost),
+		cause(catalogue.ParamsNotIssued, unfetched+` < $freedForCause * `+lost+` and on ($pool) `+seesAllKept),
+		`$ledgerCause{cause!="prefill_bypassed"} and on ($pool) ` + recomputed,
+		cause(catalogue.NeverClaimed, `$verdict{kind="blocks_stranded"} unless on ($pool) `+recomputed),
+		cause(catalogue.PrefillBypassed, beyondUsual+` < $offeredForCause * `+long+` and on ($pool) kvscope_finding{`+RecomputedKinds+`} unless on ($pool) $verdict`),
+	}, "\nor on ($pool) ")
+}
+
 // breakingSettings stop transfers by themselves, so they lead where a harmed engine has one.
 var breakingSettings = []model.Cause{catalogue.ConnectorMissing, catalogue.ConnectorReplaced, catalogue.InvalidTransferParams}
 
-// score ranks a kind's causes by their number of engines, with some set above and below.
+// score ranks a kind's causes by their number of engines, with some set above and below. No pool has 10,000 engines.
 const score = `# The ledger sees all nodes, so it outranks what one node concludes.
-10000 * group by ($pool, kind) ($active{` + missedKinds + `}) * on ($pool) group_left (cause) topk by ($pool) (1, $ledgerCause{cause!="never_claimed"})
+10000 * group by ($pool, kind) ($active{` + RecomputedKinds + `}) * on ($pool) group_left (cause) topk by ($pool) (1, $ledgerCause{cause!="never_claimed"})
 # One engine with these explains the others' findings, or matters more.
 or 10000 * group by ($pool, kind, cause) ($active{cause=~"side_channel_listener_died|read_after_expiry"})
 or count by ($pool, kind, cause) ($active{cause!="undetermined"})

@@ -30,9 +30,10 @@ count by ($pool, side) ($side unless on ($engine) (`+starting+` unless on ($engi
 func active() string {
 	const (
 		findings  = `group by ($engine, kind, cause, severity) (kvscope_finding{severity!="info"} and on ($engine) kvscope_engine_info)`
-		suspect   = `on ($engine, kind) (kvscope_finding{` + missedKinds + `} and on ($engine, instance) kvscope_engine_info{role!~"prefill|aggregated"})`
-		overruled = "\n# A node that has only some of the pool's engines may count a loss where the whole pool has none.\n" +
-			`unless on ($engine, kind) (kvscope_finding{cause=~"params_not_issued|params_not_forwarded"} and on ($pool) ($lost or $usual > 1 / 3))`
+		suspect   = `on ($engine, kind) (kvscope_finding{` + RecomputedKinds + `} and on ($engine, instance) kvscope_engine_info{role!~"prefill|aggregated"})`
+		overruled = `
+# A node that has only some of the pool's engines may count a loss where the whole pool has none.
+unless on ($engine, kind) (kvscope_finding{cause=~"params_not_issued|params_not_forwarded"} and on ($pool) ($lost or $usual > $mendedShare))`
 		// A light verdict must not hide a bypass that follows it.
 		outranked = "\n" + `unless on ($pool) $verdict{severity="critical"} unless on ($pool, severity) $verdict`
 		// A stop tells more than a partial loss, and a page more than a ticket.
@@ -43,7 +44,7 @@ func active() string {
 		return "group by ($engine) (" + ofSide + " and on ($engine) " + involved + " or on ($pool) " + ofSide + ")\n  * on ($pool) group_left (kind, severity) " + verdict
 	}
 	proved := onEngines(recomputed, "decode", `(rate(kvscope_long_prompts_computed_total[2m]) > 0 or kvscope_handover_dry_long_prompts > 0)`) +
-		"\nor " + onEngines(`($unmuted{kind="blocks_stranded"} unless on ($pool) $unmuted{`+missedKinds+`, severity="critical"})`, "prefill", `kvscope_handovers_held >= 1`)
+		"\nor " + onEngines(`($unmuted{kind="blocks_stranded"} unless on ($pool) $unmuted{`+RecomputedKinds+`, severity="critical"})`, "prefill", `kvscope_handovers_held >= 1`)
 	return Labelled(Labelled("\n"+proved, "cause", "undetermined"), "basis", "ledger") +
 		"\nor " + Labelled(findings+"\nand "+suspect+outranked+overruled, "basis", "suspicion") +
 		"\nor " + Labelled(findings+"\nunless "+suspect, "basis", "node")

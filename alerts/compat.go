@@ -45,13 +45,11 @@ func compatRules() []Rule {
 		record("setting", "engine:kvscope_compat_setting:info",
 			"(\n  "+strings.Join(settings, "\n  or ")+"\n) * on ($engine) group_left (side) topk by ($engine) (1, $side)"),
 		record("unmatched", "engine:kvscope_compat_unmatched:info", unmatched),
-		warning(Rule{
-			Alert: "KVPeersIncompatible", Expr: "count by ($pool) (group by ($engine) ($unmatched))", For: "$ticketFor", KeepFiringFor: "$bridge",
+		poolWarning(Rule{
+			Alert: "KVPeersIncompatible", Expr: "count by ($pool) (group by ($engine) ($unmatched))", For: "$ticketFor",
 			When: "An engine's compatibility hash, vLLM version, model path, mode or model revision matches none that is known on the other side. " +
 				"It waits while other engines still pair and one is loading.",
 			Runbook: book,
-			Annotations: annotations(poolSummary(book),
-				listed(ofPool("$unmatched{%s}"), ` ({{ .Labels.setting }} {{ printf "%.40s" .Labels.value }})`)+"Next: "+book.Fix, FleetDashboard),
-		}),
+		}, listed(ofPool("$unmatched{%s}"), ` ({{ .Labels.setting }} {{ printf "%.40s" .Labels.value }})`)),
 	}
 }

@@ -18,7 +18,7 @@ var word = regexp.MustCompile(`\$\w+`)
 
 // Expander turns the queries of the rules and the dashboards into PromQL.
 //
-// In a query, a $word stands for an option, a list of labels, a recorded series or, as $up, Prometheus's own up.
+// In a query, a $word stands for an option, a threshold, a list of labels, a recorded series or, as $up, Prometheus's own up.
 // A series that is neither declared nor recorded is refused.
 type Expander struct {
 	words  map[string]string
@@ -39,7 +39,7 @@ type Series struct {
 
 // NewExpander returns the expander for the rules of these options.
 func NewExpander(o Options) Expander {
-	e := Expander{words: optionWords(o), series: map[string]Series{"up": {Selector: o.Selector}}}
+	e := Expander{words: wordsOf(o), series: map[string]Series{"up": {Selector: o.Selector}}}
 	for _, m := range metrics.All() {
 		for _, name := range m.SeriesNames() {
 			e.series[name] = Series{Labels: m.Labels, Selector: o.Selector}
@@ -62,8 +62,8 @@ func NewExpander(o Options) Expander {
 	return e
 }
 
-func optionWords(o Options) map[string]string {
-	return map[string]string{
+func wordsOf(o Options) map[string]string {
+	words := map[string]string{
 		// Alerts keep only the pool's labels, so that neither a refined cause nor a replaced pod makes a new one.
 		"cluster": o.ClusterLabel, "pool": o.ClusterLabel + ", pool", "engine": o.ClusterLabel + ", pool, engine",
 		"node": o.ClusterLabel + ", instance", "target": o.ClusterLabel + ", job, instance",
@@ -75,6 +75,10 @@ func optionWords(o Options) map[string]string {
 
 		"up": "up", "expected": anyOf(model.ExpectedReasons...),
 	}
+	for name, number := range numbers {
+		words[name], words[name+"Percent"] = fmt.Sprintf("%.4g", number), percent(number)
+	}
+	return words
 }
 
 // Query expands a query in one pass, so that an option's text is never taken for a word or a series.
@@ -128,6 +132,9 @@ func anyOf[T ~string](values ...T) string {
 	}
 	return strings.Join(names, "|")
 }
+
+// smaller selects the smaller of two values, where both are known.
+func smaller(a, b string) string { return fmt.Sprintf("(%[1]s < %[2]s or %[2]s and %[1]s)", a, b) }
 
 func percent(share float64) string { return fmt.Sprintf("%.4g%%", 100*share) }
 

@@ -34,8 +34,8 @@ or $active{` + failing + `, severity="critical"} and on ($engine, kind) $active 
 or $active{kind="transfer_stopped", basis="node", severity="critical"}
 # One read after expiry makes the finding critical, whatever the state of the cache.
 or (
-  $active{kind="blocks_stranded", severity="critical", cause!="read_after_expiry"} unless on ($engine) kvscope_kv_cache_usage_ratio < 0.1
-  or $active{kind="blocks_stranded", severity="critical"} and on ($engine) kvscope_kv_cache_usage_ratio >= 0.95
+  $active{kind="blocks_stranded", severity="critical", cause!="read_after_expiry"} unless on ($engine) kvscope_kv_cache_usage_ratio < $emptyCache
+  or $active{kind="blocks_stranded", severity="critical"} and on ($engine) kvscope_kv_cache_usage_ratio >= $fullCache
 ) and on ($engine, kind, severity) $active offset $strandedFor`
 
 // suspected is what decode alone has shown for long enough.
@@ -44,7 +44,7 @@ var suspected = `$active{kind="transfer_stopped", basis="suspicion", severity="c
 const widelyFailing = `# One bad pair among a few fails a share of the pool's requests, and may be critical on no engine.
 $active{` + failing + `} and on ($pool) (` + failsNow + `)
 and on ($pool) (increase(kvscope_handovers_failed_total[1m] offset $failingFor) > 0)
-and on ($pool) sum by ($pool) ($counts{count="failed", window="2m"}) >= 8
+and on ($pool) sum by ($pool) ($counts{count="failed", window="2m"}) >= $leastFailures
 and on ($pool) sum by ($pool) (rate(kvscope_handovers_failed_total[1m]))
   / (sum by ($pool) (rate(kvscope_handovers_failed_total[1m])) + sum by ($pool) (rate(kvscope_handovers_received_total[1m]))) >= $pageShare`
 
@@ -63,7 +63,7 @@ func paging() string {
 		"$grave and on ($pool, kind) (\n" + shareOfSide("$grave") + "\n) >= $pageShare",
 		suspected,
 		widelyFailing,
-		Labelled("group by ($engine) ($suspect and on ($pool) sum by ($pool) ($suspect) >= 3)", "kind", suspectAnswers),
+		Labelled("group by ($engine) ($suspect and on ($pool) sum by ($pool) ($suspect) >= $suspectReads)", "kind", suspectAnswers),
 	}, "\nor\n") + "\n)"
 }
 

@@ -10,6 +10,8 @@ import (
 )
 
 // This file adds up the counts that the nodes have settled. verdict.go judges the sums.
+//
+// Of the tokens, $prefilled = $received + $cached + $wasted.
 
 // eachWindow joins a query for each of the ledger's windows, which it calls WINDOW.
 func eachWindow(query string) string {
@@ -20,9 +22,6 @@ func eachWindow(query string) string {
 	}
 	return strings.Join(parts, "\nor ")
 }
-
-// counted selects one of the counts, in every window, for arithmetic with another.
-func counted(count string) string { return `sum by ($pool, window) ($counts{count="` + count + `"})` }
 
 // lately selects one of the counts in the short window.
 func lately(count string) string {
@@ -52,7 +51,7 @@ func counts() string {
 
 // lost is absent for a window in which the pool was partly out of sight.
 func lost() string {
-	return "clamp_min(sum by ($pool, window) ($counts{count=\"offered\"} or -$counts{count=~\"received|failed|waiting\"}), 0)\nand " + counted("offered") +
+	return "clamp_min(sum by ($pool, window) ($counts{count=\"offered\"} or -$counts{count=~\"received|failed|waiting\"}), 0)\nand " + offered +
 		"\nunless on ($pool, window) (\n" + eachWindow("max_over_time($partlySeen[WINDOW])") + "\n)"
 }
 
@@ -62,7 +61,9 @@ const unread = `(kvscope_source_up{source="vllm", reason!~"$expected"} == 0 and 
 const partlySeen = `# An engine out of sight would pass for lost hand-overs. One missed reading is soon made up.
 group by ($pool) (
   ` + unread + ` and on ($engine) kvscope_source_up{source="vllm"} offset 30s == 0
-  or last_over_time(kvscope_engine_info{role!="aggregated"}[$replacement]) and on ($target) $up == 0
+  or last_over_time(kvscope_engine_info{role!="aggregated"}[$replacement]) and on ($target) ($up == 0 or $up offset 30s == 0)
+  # This decode answers, but without a series that the count needs.
+  or kvscope_kv_receiving and on ($engine) kvscope_source_up{source="vllm"} == 1 unless on ($engine) kvscope_handovers_received_total
   or kvscope_engine_info{role!="aggregated"} offset 30s unless on ($target) kvscope_build_info
 )`
 
@@ -81,8 +82,8 @@ func failedRatio(by string) string {
 }
 
 func ledgerRules() []Rule {
-	lostLately := `sum by ($pool) ($lost{window="2m"} and ` + counted("received") + ")"
-	recomputed := fmt.Sprintf("(%[1]s < %[2]s or %[2]s and %[1]s)", lostLately, fmt.Sprintf("%v * %s", model.LostPerLong, lately("long")))
+	lostLately := `sum by ($pool) ($lost{window="2m"} and ` + received + ")"
+	recomputed := smaller(lostLately, "$lostPerLong * "+lately("long"))
 	// shareOfOffers is zero in an idle pool.
 	shareOfOffers := func(requests string) string {
 		return "clamp_max(" + requests + " / clamp_min(" + lately("offered") + ", 1), 1)"

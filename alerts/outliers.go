@@ -10,7 +10,7 @@ func peerSpeedRules() []Rule {
 		record("peerSize", "peer:kvscope_transfer_bytes:mean5m", "sum by ($pool, peer) (rate(kvscope_nixl_transfer_bytes_total[5m])) / $peerTransfers"),
 		record("peerSpeed", "peer:kvscope_speed_bytes_per_second:p75_5m", `# Three quarters of its peers get this speed or less.
 quantile by ($pool, peer) (0.75, rate(kvscope_nixl_transfer_bytes_total[5m]) / (rate(kvscope_nixl_transfer_seconds_total[5m]) > 0))
-and $peerTransfers * 300 >= 30`),
+and $peerTransfers * 300 >= $leastSample`),
 	}
 }
 
@@ -19,15 +19,15 @@ or sum by ($engine, peer) (rate(kvscope_log_failures_total{kind=~"handshake_fail
 
 const failingPairs = `count by ($pool, peer) ($pairFailures unless sum by ($engine, peer) (rate(kvscope_nixl_transfers_total[5m])) > $pairFailures)`
 
-const failingPeers = `$failingPairs >= 2 and sum by ($pool, peer) ($pairFailures) * 300 >= 8
-unless $failingPairs < 0.75 * count by ($pool, peer) (group by ($engine, peer) (rate(kvscope_nixl_transfers_total[5m]) > 0) or $pairFailures)
+const failingPeers = `$failingPairs >= 2 and sum by ($pool, peer) ($pairFailures) * 300 >= $leastFailures
+unless $failingPairs < $nearlyAll * count by ($pool, peer) (group by ($engine, peer) (rate(kvscope_nixl_transfers_total[5m]) > 0) or $pairFailures)
 # Without the probes, the pairs that work are not seen.
 unless ($failingPairs < on ($pool) group_left () $serving{side="decode"} / 2 unless on ($pool) $peerTransfers)`
 
-// slowerThanOthers selects the speeds under a third of the pool's better ones, unless the transfers are much smaller.
+// slowerThanOthers selects the speeds far under the pool's better ones, unless the transfers are much smaller.
 func slowerThanOthers(speed, size string) string {
-	return speed + " < on ($pool) group_left () quantile by ($pool) (0.75, " + speed + ") / 3\n" +
-		"and ignoring (measure) " + size + " >= on ($pool) group_left () quantile by ($pool) (0.5, " + size + ") * 0.66"
+	return speed + " < on ($pool) group_left () quantile by ($pool) (0.75, " + speed + ") / $outlierFactor\n" +
+		"and ignoring (measure) " + size + " >= on ($pool) group_left () quantile by ($pool) (0.5, " + size + ") * $likeSize"
 }
 
 // asEngines gives peers the names of their engines. One that no kvscope watches keeps its id or address.
@@ -39,7 +39,7 @@ func asEngines(peers string) string {
 }
 
 const badNodes = `count by ($node) ($placed and on ($engine) $outlier) >= 2
-and count by ($node) ($placed and on ($engine) $outlier) >= 0.75 * count by ($node) ($placed)`
+and count by ($node) ($placed and on ($engine) $outlier) >= $nearlyAll * count by ($node) ($placed)`
 
 func outlierRules() []Rule {
 	return []Rule{
@@ -51,8 +51,8 @@ func outlierRules() []Rule {
 		record("failingPeers", "peer:kvscope_failing:count", failingPeers),
 		record("slowPeers", "peer:kvscope_slow:bytes_per_second", slowerThanOthers("$peerSpeed", "$peerSize")),
 		record("outlier", "engine:kvscope_outlier:info",
-			Labelled("(\n"+asEngines("$failingPeers")+"\nor group by ($engine) ($engineFailedRatio >= 0.75)\n)\n"+
-				"# Where nearly all fails, no engine stands out.\nunless on ($pool) $failedRatio > 0.75", "symptom", "failing")+"\nor "+
+			Labelled("(\n"+asEngines("$failingPeers")+"\nor group by ($engine) ($engineFailedRatio >= $nearlyAll)\n)\n"+
+				"# Where nearly all fails, no engine stands out.\nunless on ($pool) $failedRatio > $nearlyAll", "symptom", "failing")+"\nor "+
 				Labelled(asEngines("$slowPeers")+"\n# The side that makes the transfers is measured by itself.\nor group by ($engine) (\n"+
 					slowerThanOthers(`$measure{measure="speed"}`, `$measure{measure="size"}`)+"\n)", "symptom", "slow")).
 			help("1 for an engine that is `slow` or `failing` (the label `symptom`) with nearly all its peers."),
@@ -63,7 +63,7 @@ unless on ($engine) $worseEngine{measure="speed"}
 unless on ($engine, symptom) `+Labelled(`$active{kind=~"handshake_failed|transfer_failed"} and on ($engine) $side{side="decode"}`, "symptom", "failing")),
 
 		outlierAlert("KVPeerFailing", "failing",
-			"Most transfers with one engine fail, for two or more and 75% of its peers, while the rest of the pool works.",
+			"Most transfers with one engine fail, for two or more and $nearlyAllPercent of its peers, while the rest of the pool works.",
 			Runbook{
 				Meaning: "One engine fails for nearly all its peers",
 				Harm:    "The requests that pass through it end in errors or are computed twice. Its `/health` may stay 200, so the router goes on using it.",
@@ -71,7 +71,7 @@ unless on ($engine, symptom) `+Labelled(`$active{kind=~"handshake_failed|transfe
 				Fix:     "Take it out of the router's pool. Restart it if its side channel no longer listens; otherwise check its address, and the links and network policy of its node.",
 			}),
 		outlierAlert("KVPeerSlow", "slow",
-			"Transfers with one engine run at under a third of the others' speed, at like sizes, for 75% of its peers.",
+			"Transfers with one engine run at under a third of the others' speed, at like sizes, for $nearlyAllPercent of its peers.",
 			Runbook{
 				Meaning: "One engine is slow for nearly all its peers",
 				Harm:    "The requests that pass through it wait longer for their first token, which shows as a tail on every peer.",
@@ -80,7 +80,7 @@ unless on ($engine, symptom) `+Labelled(`$active{kind=~"handshake_failed|transfe
 			}),
 		warning(Rule{
 			Alert: "KVNodeDegraded", Expr: "$badNodes", For: "$trendFor", KeepFiringFor: "$bridge",
-			When: "Two or more, and 75%, of a node's engines are slow or failing for their peers.",
+			When: "Two or more, and $nearlyAllPercent, of a node's engines are slow or failing for their peers.",
 			Annotations: annotations("Node {{ $labels.instance }}: Its engines are slow or failing for their peers.",
 				listed("printf `$outlier and on ($engine) $placed{$cluster=%q, instance=%q}` $labels.$cluster $labels.instance | query", " ({{ .Labels.symptom }})")+
 					"Next: "+nodeFix, FabricDashboard),
@@ -98,8 +98,7 @@ const nodeFix = "Cordon the node and move its engines. Then check `ibstat`, `dme
 
 func outlierAlert(name, symptom, when string, book Runbook) Rule {
 	matcher := `symptom="` + symptom + `"`
-	return warning(Rule{
-		Alert: name, Expr: "count by ($pool) ($loneOutlier{" + matcher + "})", For: "$trendFor", KeepFiringFor: "$bridge", When: when, Runbook: book,
-		Annotations: annotations(poolSummary(book), listed(ofPool("$loneOutlier{"+matcher+", %s}"), "")+"Next: "+book.Fix, FleetDashboard),
-	})
+	return poolWarning(Rule{
+		Alert: name, Expr: "count by ($pool) ($loneOutlier{" + matcher + "})", For: "$trendFor", When: when, Runbook: book,
+	}, listed(ofPool("$loneOutlier{"+matcher+", %s}"), ""))
 }

@@ -38,17 +38,17 @@ var pageTable = []page{
 	{harm: model.TransferFailed, after: confirmation, holds: "$bridge", when: fmt.Sprintf(failingWhen, model.TransferFailed)},
 	{
 		harm: model.TransferStopped, after: "$stoppedFor", apart: []model.Kind{suspectAnswers},
-		when: "The [ledger](alerting.md#the-ledger) shows 38% or more of the hand-overs lost and computed again; or no KV has arrived for `bypass_seconds` (5 minutes) " +
+		when: "The [ledger](alerting.md#the-ledger) shows $graveSharePercent or more of the hand-overs lost and computed again; or no KV has arrived for `bypass_seconds` (5 minutes) " +
 			"while decode keeps computing long prompts; or the memory of $pagePercent or more of the prefills shows that they keep no blocks.",
 	},
 	{
 		harm: suspectAnswers, after: "$failingFor", holds: "$bridge", apart: []model.Kind{model.EngineHung, model.HandshakeFailed, model.TransferStopped},
-		when: "3 or more requests of the pool were read after expiry within 15 minutes.",
+		when: "$suspectReads or more requests of the pool were read after expiry within 15 minutes.",
 	},
 	{
 		harm: model.BlocksStranded, after: "$stoppedFor", holds: "$bridge",
-		when: "The ledger shows 38% or more of the hand-overs lost and left on prefill; or for $strandedFor, $pagePercent or more of the prefills have had a " +
-			"critical `blocks_stranded`. With the cause `read_after_expiry`, their cache must be 95% full.",
+		when: "The ledger shows $graveSharePercent or more of the hand-overs lost and left on prefill; or for $strandedFor, $pagePercent or more of the prefills have had a " +
+			"critical `blocks_stranded`. With the cause `read_after_expiry`, their cache must be $fullCachePercent full.",
 	},
 }
 

@@ -7,15 +7,14 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// probeFailing goes by a share of the time, so that a link that fails every other round counts, and one
-// restart of a peer does not. Wrong bytes count even once.
+// probeFailing goes by a share of the time. Wrong bytes count even once.
 const probeFailing = `group by ($node, check, target) (
-  (avg_over_time(kvscope_probe_success[10m]) < 0.75 and kvscope_probe_success)
+  (avg_over_time(kvscope_probe_success[10m]) < $probeShare and kvscope_probe_success)
   or increase(kvscope_probe_failures_total{outcome="corrupt"}[1h]) > 0
   or max_over_time(kvscope_probe_outcome{outcome="corrupt"}[1h])
 )`
 
-// ownTargets are another thing to each who probes them.
+// ownTargets name the prober's own machine, so two probers with the same one test different things.
 const ownTargets = `"self|(localhost|127[.][0-9.]+|.::1.):[0-9]+"`
 
 const failingTargets = `# All who probe a target share one alert, unless it is on their own machine.

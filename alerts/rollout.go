@@ -12,8 +12,7 @@ import (
 func tenMinutes(selector string) string { return "sum by ($engine) (rate(" + selector + "[10m]))" }
 
 const (
-	// Fewer than 30 in ten minutes say too little.
-	enoughInTenMinutes = " * 600 >= 30"
+	enoughInTenMinutes = " * 600 >= $leastSample"
 	meanReceived       = "avg_over_time($engineReceived[10m])"
 	transferBytes      = "kvscope_connector_transfer_size_bytes"
 )
@@ -30,14 +29,14 @@ func measures() string {
 	}, "\nor ")
 }
 
-// before reaches past a failed scrape.
+// before selects a series as it was when no new engine had started. The range reaches past a failed scrape.
 func before(metric string) string { return "last_over_time(" + metric + "[10m] offset $newFor)" }
 
 // newEngines takes an earlier start time for a restart too: the node's clock may have been set back.
 func newEngines() string {
 	return `$side unless on ($engine) (
   kvscope_engine_info and on ($engine, engine_id) ` + before("kvscope_engine_info") + `
-  unless on ($engine) abs(max by ($engine) (kvscope_engine_start_time_seconds) - max by ($engine) (` + before("kvscope_engine_start_time_seconds") + `)) > 60
+  unless on ($engine) abs(max by ($engine) (kvscope_engine_start_time_seconds) - max by ($engine) (` + before("kvscope_engine_start_time_seconds") + `)) > $startWobbleSeconds
 )`
 }
 
@@ -61,14 +60,12 @@ const versusPredecessors = `(
 
 // worse selects the ratios that are worse beyond doubt.
 func worse(ratios string) string {
-	return strings.ReplaceAll(`RATIOS{measure="transferred_share"} < 0.75
-# Twice the ranks make twice the descriptors.
-or RATIOS{measure="descriptors_per_token"} > 2.5
-# Small transfers are slow in good health.
-or RATIOS{measure="speed"} < 0.5 and ignoring (measure) RATIOS{measure="size"} > 0.66`, "RATIOS", ratios)
+	return strings.ReplaceAll(`RATIOS{measure="transferred_share"} < $worseShare
+or RATIOS{measure="descriptors_per_token"} > $worseDescriptors
+or RATIOS{measure="speed"} < $worseSpeed and ignoring (measure) RATIOS{measure="size"} > $likeSize`, "RATIOS", ratios)
 }
 
-const worseWhen = "under 75% of the transferred share, over 2.5 times the descriptors per token, or under half the speed at like sizes"
+const worseWhen = "under $worseSharePercent of the transferred share, over $worseDescriptors times the descriptors per token, or under half the speed at like sizes"
 
 func rolloutRules() []Rule {
 	const harm = "Time to the first token is longer there, or prefill's work is thrown away. It spreads to the whole pool if the rollout goes on."
@@ -98,21 +95,17 @@ func rolloutRules() []Rule {
 			help("Each `measure` of a new engine, as a multiple of its older siblings' median."),
 		record("worseRollout", "pool:kvscope_worse_than_predecessors:ratio", worse("$versusPredecessors")),
 		record("worseEngine", "engine:kvscope_worse_than_siblings:ratio", worse("$versusSiblings")),
-		warning(Rule{
-			Alert: "KVRolloutWorse", Expr: "count by ($pool) ($worseRollout)", For: "$trendFor", KeepFiringFor: "$bridge", Runbook: rollout,
+		poolWarning(Rule{
+			Alert: "KVRolloutWorse", Expr: "count by ($pool) ($worseRollout)", For: "$trendFor", Runbook: rollout,
 			When: "In the $newFor after a [rollout](alerting.md#new-engines-and-rollouts), the pool has " + worseWhen + ".",
-			Annotations: annotations(poolSummary(rollout),
-				"{{ range "+ofPool("$worseRollout{%s}")+` | sortByLabel "measure" -}}
+		}, "{{ range "+ofPool("$worseRollout{%s}")+` | sortByLabel "measure" -}}
 {{ .Labels.measure }} is {{ printf "%.2g" .Value }} times what it was.
 {{ end -}}
-`+listed(ofPool("$rolledOut{%s}"), "")+"Next: "+rollout.Fix, FleetDashboard),
-		}),
-		warning(Rule{
-			Alert: "KVNewEngineWorse", For: "$trendFor", KeepFiringFor: "$bridge", Runbook: newcomer,
+`+listed(ofPool("$rolledOut{%s}"), "")),
+		poolWarning(Rule{
+			Alert: "KVNewEngineWorse", For: "$trendFor", Runbook: newcomer,
 			Expr: "count by ($pool) (group by ($engine) ($worseEngine unless on ($engine) ($rolledOut and on ($pool) $worseRollout)))",
 			When: "An engine younger than $newFor has, against its older siblings, " + worseWhen + ".",
-			Annotations: annotations(poolSummary(newcomer),
-				listed(ofPool("$worseEngine{%s}"), ` ({{ .Labels.measure }} {{ printf "%.2g" .Value }} times theirs)`)+"Next: "+newcomer.Fix, FleetDashboard),
-		}),
+		}, listed(ofPool("$worseEngine{%s}"), ` ({{ .Labels.measure }} {{ printf "%.2g" .Value }} times theirs)`)),
 	}
 }

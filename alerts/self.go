@@ -1,7 +1,7 @@
 package alerts
 
 // Stalled selects the kvscopes that answer but have judged nothing for 5 minutes. The value is on the node's clock,
-// which may be wrong, so it is compared only with itself. It also comes round again on a clock that is set back.
+// which may be wrong, so it is compared only with itself. A clock that is set back repeats a value, hence the second test.
 const Stalled = `(
   kvscope_last_round_timestamp_seconds == last_over_time(kvscope_last_round_timestamp_seconds[5m] offset 5m)
   and changes(kvscope_last_round_timestamp_seconds[5m]) == 0
@@ -24,7 +24,7 @@ or max by ($engine) (
   and on ($engine) kvscope_kv_receiving and on ($engine) kvscope_source_up{source="vllm"} == 1
 )`
 
-// sourceDown leaves out the sources of GPUs where any other of them reads one, or no engine runs.
+// sourceDown excuses a source of GPUs if another one reads them, or if no engine runs.
 const sourceDown = `max by ($target, source) (1 - kvscope_source_up{source=~"rdma|ebpf", reason!~"$expected"}) > 0
 or (
   max by ($target, source) (1 - kvscope_source_up{source=~"nvml|dcgm|dcgm_exporter", reason!~"$expected"}) > 0

@@ -15,7 +15,7 @@ type chart struct {
 	width              uint32
 	stacked            bool
 	lines              []line
-	// least keeps the axis from shrinking below it. Counts and their rates have 1.
+	// least is the lowest value for the top of the axis. For counts and their rates it defaults to 1.
 	least float64
 	// empty replaces "No data" where the absence has a likelier meaning.
 	empty string
@@ -26,10 +26,10 @@ type line struct {
 	legend, expr string
 	// colour is left out where the query gives several series.
 	colour string
-	// yardstick draws it dashed and outside the stack, as what the others are compared with.
-	yardstick bool
-	// apart puts it on an axis of its own, and share on one from 0 to 100%.
-	apart, share bool
+	// reference draws it dashed and outside the stack, as what the others are compared with.
+	reference bool
+	// rightAxis puts it on an axis of its own. So does share, whose axis runs from 0 to 100%.
+	rightAxis, share bool
 }
 
 func (c chart) build(s site) (dashboard.Panel, error) {
@@ -48,18 +48,18 @@ func (c chart) build(s site) (dashboard.Panel, error) {
 	}
 	for i, l := range c.lines {
 		b.WithTarget(s.target(i, l.expr).Range().LegendFormat(l.legend))
-		if look := l.look(); look != nil {
-			b.OverrideByQuery(refID(i), look)
+		if overrides := l.overrides(); overrides != nil {
+			b.OverrideByQuery(refID(i), overrides)
 		}
 	}
 	return b.Build()
 }
 
-func (l line) look() (p properties) {
+func (l line) overrides() (p properties) {
 	if l.colour != "" {
 		p.set("color", dashboard.FieldColor{Mode: dashboard.FieldColorModeIdFixed, FixedColor: &l.colour})
 	}
-	if l.yardstick {
+	if l.reference {
 		p.set("custom.stacking", common.StackingConfig{Mode: new(common.StackingModeNone)})
 		p.set("custom.fillOpacity", 0)
 		p.set("custom.lineWidth", 2)
@@ -69,7 +69,7 @@ func (l line) look() (p properties) {
 		p.set("unit", units.PercentUnit)
 		p.set("max", 1)
 	}
-	if l.apart || l.share {
+	if l.rightAxis || l.share {
 		p.set("custom.axisPlacement", common.AxisPlacementRight)
 	}
 	return p

@@ -54,7 +54,7 @@ func navigation(s site, from string) (links []cog.Builder[dashboard.DashboardLin
 		return dashboard.NewDashboardLinkBuilder(title).Type(dashboard.DashboardLinkTypeLink).Icon(icon).Url(url).Tags([]string{})
 	}
 	for _, to := range []struct{ uid, title, choice string }{
-		// The way back up lets go of the engine, which would hide its siblings.
+		// The link to Fleet resets the engine variable, which would hide the other engines.
 		{alerts.FleetDashboard, "Fleet", samePool + "&var-engine=$__all"},
 		{alerts.EngineDashboard, "Engine", samePool + "&${engine:queryparam}"},
 		{alerts.FabricDashboard, "Fabric", samePool + "&${engine:queryparam}"},

@@ -77,7 +77,7 @@ func (b board) build(s site) (dashboard.Dashboard, error) {
 		place(r.panels)
 	}
 	built, err := d.Build()
-	// The SDK's default hides them in a menu.
+	// The SDK's default placement hides links and annotations in a menu.
 	for i := range built.Links {
 		built.Links[i].Placement = nil
 	}

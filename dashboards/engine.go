@@ -139,7 +139,7 @@ func heldPanels() []panel {
 			lines: []line{
 				{legend: "held", expr: held, colour: blue},
 				{legend: "overdue", expr: overdue, colour: red},
-				{legend: "cache in use (right)", expr: cacheUsage, colour: plain, yardstick: true, share: true},
+				{legend: "cache in use (right)", expr: cacheUsage, colour: plain, reference: true, share: true},
 			},
 		},
 		chart{
@@ -147,7 +147,7 @@ func heldPanels() []panel {
 			about: "At the lease, requests are expiring unfetched. Above it, decode keeps renewing them while they queue, or expiry is stuck.",
 			lines: []line{
 				{legend: "age", expr: "max(kvscope_reqs_to_send_oldest_age_seconds)", colour: blue},
-				{legend: "lease", expr: "max(kvscope_connector_lease_seconds)", colour: plain, yardstick: true},
+				{legend: "lease", expr: "max(kvscope_connector_lease_seconds)", colour: plain, reference: true},
 			},
 		},
 		chart{
@@ -163,7 +163,7 @@ func handshakePanels() []panel {
 		return chart{
 			title: title, unit: units.Short, empty: "No data: kvscope cannot read the engine's log", about: about + " Each point counts the five minutes before it.",
 			lines: []line{
-				{legend: "all causes", colour: plain, yardstick: true, expr: sum(lately("kvscope_log_failures_total{"+kinds+"}")) + ` or 0 * count(kvscope_source_up{source="logs"} == 1)`},
+				{legend: "all causes", colour: plain, reference: true, expr: sum(lately("kvscope_log_failures_total{"+kinds+"}")) + ` or 0 * count(kvscope_source_up{source="logs"} == 1)`},
 				{legend: "{{cause}}", expr: sumBy("cause", lately("kvscope_log_failures_total{"+kinds+"}")) + " > 0"},
 			},
 		}
@@ -195,7 +195,7 @@ func requestPanels() []panel {
 				{legend: "running", expr: sum("kvscope_requests_running"), colour: blue},
 				{legend: "waiting", expr: sum("kvscope_requests_waiting"), colour: purple},
 				{legend: "deferred", expr: sum("kvscope_requests_deferred"), colour: orange},
-				{legend: "KV may yet come", expr: sum("kvscope_handovers_waiting"), colour: plain, yardstick: true},
+				{legend: "KV may yet come", expr: sum("kvscope_handovers_waiting"), colour: plain, reference: true},
 			},
 		},
 		chart{

@@ -82,7 +82,7 @@ func trafficPanels() []panel {
 			lines: []line{
 				{legend: link + " received", expr: sum(received), colour: blue},
 				{legend: link + " sent", expr: sum(sent), colour: purple},
-				{legend: "KV", expr: sum(kvBytes), colour: plain, yardstick: true},
+				{legend: "KV", expr: sum(kvBytes), colour: plain, reference: true},
 			},
 		}
 	}
@@ -150,8 +150,8 @@ func errorPanels() []panel {
 	}
 	// A port counts the ticks that it waits by the million, which would flatten the errors.
 	congestion := class(model.RDMACongestion, grey)
-	congestion.legend, congestion.apart = "congestion (right)", true
-	trouble := []step{{0.001, orange}}
+	congestion.legend, congestion.rightAxis = "congestion (right)", true
+	trouble := []step{{aboveZero, orange}}
 	return []panel{
 		chart{
 			title: "RDMA trouble by class", unit: perSecond, empty: "No RDMA port with such counters is seen",

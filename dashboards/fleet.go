@@ -5,6 +5,7 @@ import (
 
 	"github.com/grafana/grafana-foundation-sdk/go/units"
 
+	"github.com/kvscope/kvscope/alerts"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -17,8 +18,9 @@ func fleetRows() []row {
 	}
 }
 
+// Red is where an alert begins, by default. Orange is well above what a healthy pool shows.
 var (
-	twiceSteps  = []step{{0, green}, {0.1, orange}, {0.25, red}}
+	twiceSteps  = []step{{0, green}, {0.1, orange}, {alerts.TwiceShare, red}}
 	failedSteps = []step{{0, green}, {0.005, orange}, {0.1, red}}
 	cacheSteps  = []step{{0.9, orange}}
 )

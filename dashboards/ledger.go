@@ -17,8 +17,7 @@ func ofAllPools(figure string) string {
 }
 
 const (
-	bothSides   = "Unknown: a side is out of sight"
-	missedKinds = `kind=~"transfer_stopped|transfer_partial"`
+	bothSides = "Unknown: a side is out of sight"
 	// troubled are the findings of engines that go without some KV, or may.
 	troubled = `kvscope_finding{kind=~"transfer_stopped|transfer_partial|transfer_failed|handshake_failed|engine_hung", severity!="info"}`
 )
@@ -33,12 +32,12 @@ var moving = wholePool(`4 * group by ($pool) (
   ) unless on ($pool) ($engineReceived@pool > 0 unless on ($engine) ` + troubled + `)
 )
 or 3 * group by ($pool) ($unmuted or ` + troubled + ` unless ` + suspicions + `)
-or 2 * group by ($pool) (` + suspicions + ` or $twiceRatio >= 0.25)
+or 2 * group by ($pool) (` + suspicions + ` or $twiceRatio >= $twiceShare)
 or group by ($pool) (` + handOvers("received") + ` > 0)
 or 0 * group by ($pool) (` + handOvers("received") + `)`)
 
 // suspicions are what decodes make of missing KV. The router may have chosen so.
-var suspicions = ofSide(model.RoleDecode, `kvscope_finding{`+missedKinds+`, severity!="info"}`)
+var suspicions = ofSide(model.RoleDecode, `kvscope_finding{`+alerts.RecomputedKinds+`, severity!="info"}`)
 
 var movingWords = words{
 	"4": word("No", red), "3": word("Partly", orange), "2": word("In doubt", orange), "1": word("Yes", green), "0": word("None seen", grey),
@@ -119,8 +118,8 @@ func ledgerPanels() []panel {
 				{legend: "received", expr: sum(handOvers("received")), colour: green},
 				{legend: "failed", expr: sum(handOvers("failed")), colour: orange},
 				{legend: "lost", expr: sum(handOvers("lost")), colour: red},
-				{legend: "offered", expr: sum(handOvers("offered")), colour: plain, yardstick: true},
-				{legend: "expired", expr: sum(handOvers("expired")), colour: purple, yardstick: true},
+				{legend: "offered", expr: sum(handOvers("offered")), colour: plain, reference: true},
+				{legend: "expired", expr: sum(handOvers("expired")), colour: purple, reference: true},
 			},
 		},
 		chart{
@@ -130,7 +129,7 @@ func ledgerPanels() []panel {
 				{legend: "received by decode", expr: sum("$received"), colour: green},
 				{legend: "decode had it already", expr: sum("$cached"), colour: blue},
 				{legend: "wasted", expr: sum("$wasted"), colour: red},
-				{legend: "prefilled", expr: sum("$prefilled"), colour: plain, yardstick: true},
+				{legend: "prefilled", expr: sum("$prefilled"), colour: plain, reference: true},
 			},
 		},
 		chart{

@@ -79,7 +79,7 @@ func (l list) build(s site) (dashboard.Panel, error) {
 			queries++
 		}
 		order[field], fields = len(fields), append(fields, field)
-		b.OverrideByName(field, c.look(s))
+		b.OverrideByName(field, c.overrides(s))
 	}
 	if l.worstFirst != "" {
 		b.SortBy(sortBy(l.worstFirst, true))
@@ -91,7 +91,7 @@ func (l list) build(s site) (dashboard.Panel, error) {
 	}).Build()
 }
 
-func (c column) look(s site) (p properties) {
+func (c column) overrides(s site) (p properties) {
 	p.set("displayName", c.title)
 	// The panel's text for no rows would otherwise fill each empty cell.
 	p.set("noValue", "–")
@@ -108,7 +108,7 @@ func (c column) look(s site) (p properties) {
 		p.set("mappings", c.words.mappings())
 	}
 	if c.steps != nil {
-		steps, _ := thresholds(plain, c.steps).Build() // it has all that is required
+		steps, _ := thresholds(plain, c.steps).Build() // it fails only if a required field is unset
 		p.set("thresholds", steps)
 	}
 	if c.link != nil {

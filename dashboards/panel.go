@@ -51,8 +51,11 @@ type step struct {
 	colour string
 }
 
+// aboveZero is where a step begins that colours any event. A rate or an increase may be a small fraction.
+const aboveZero = 0.001
+
 // anyIs colours a count of bad things.
-func anyIs(colour string) []step { return []step{{0, green}, {0.001, colour}} }
+func anyIs(colour string) []step { return []step{{0, green}, {aboveZero, colour}} }
 
 // thresholds starts from a colour without meaning, because Grafana gives that one to "No data".
 func thresholds(base string, steps []step) *dashboard.ThresholdsConfigBuilder {

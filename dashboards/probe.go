@@ -25,7 +25,7 @@ func probePanels() []panel {
 			columns: []column{
 				{title: "From", label: "instance", width: 160}, {title: "To", label: "target"}, {title: "Check", label: "check"},
 				{title: "Outcome", label: "outcome", words: outcomes},
-				{title: "Failed, 1 h", expr: sumBy(key, "increase(kvscope_probe_failures_total[1h])"), unit: units.Short, steps: []step{{0.001, orange}}},
+				{title: "Failed, 1 h", expr: sumBy(key, "increase(kvscope_probe_failures_total[1h])"), unit: units.Short, steps: []step{{aboveZero, orange}}},
 				{title: "Handshake", expr: "kvscope_probe_handshake_seconds", unit: units.Seconds},
 				{title: "Best speed", expr: "kvscope_probe_speed_bytes_per_second", unit: units.BytesPerSecondSI},
 			},

@@ -14,7 +14,7 @@ const silentNodes = `group by ($node) (
   or ` + alerts.Stalled + `
 )`
 
-// sourcesDown has no pool for the node's own, so it takes those of the whole cluster.
+// sourcesDown selects the sources that are down. A node's own sources belong to no pool, so it takes those of the whole cluster.
 func sourcesDown(reasons string) string {
 	return `(kvscope_source_up{` + reasons + `} or kvscope_source_up{engine="", ` + reasons + `}@cluster) == 0`
 }

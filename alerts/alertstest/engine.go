@@ -28,6 +28,8 @@ type Engine struct {
 	Loading, Cold bool
 	// Unscraped and the two after it are troubles of the node's kvscope.
 	Unscraped, Unreadable, Troubled bool
+	// Uncounted engines answer, but without a series that the ledger needs.
+	Uncounted bool
 	// Skew is how many seconds its node's clock is ahead, and StalledAt the minute of its kvscope's last round, if rounds have stopped.
 	Skew, StalledAt float64
 	// InKubernetes gives its kvscope's target the label node, as the chart does.
@@ -135,6 +137,9 @@ func (e Engine) scrape(p page, now float64) {
 	}
 	p.gauge(series("source_up", "source", "vllm"), 1)
 	e.traffic(p, series)
+	if e.Uncounted {
+		return
+	}
 	switch e.Role {
 	case "prefill":
 		e.offers(p, series)

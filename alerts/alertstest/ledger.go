@@ -103,6 +103,16 @@ var ledgerScenarios = []scenario{
 		fires: []Firing{{Alert: "KVScopeLedgerOpen", After: 14.5, By: 17, Until: 20, Says: []string{"partly blind"}}},
 	},
 	{
+		name: "a decode that cannot be counted is no loss beside long prompts", minutes: 10,
+		fleet: func(m float64) []Engine {
+			p, d := pool(1, 2)
+			d[1].Requests, d[1].Computed = 2*d[1].Requests, 0.5 // as many direct calls as hand-overs
+			d[0].Uncounted = m >= 2
+			return slices.Concat(p, d)
+		},
+		holds: []string{`absent(pool:kvscope_handovers:rate2m{state="lost"})`},
+	},
+	{
 		name: "half of the prefills are unwatched", minutes: 20,
 		fleet: func(float64) []Engine {
 			p, d := pool(2, 1)

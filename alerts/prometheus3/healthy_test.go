@@ -22,17 +22,9 @@ var phases = []func(*site){
 	routerSpills, directBatch, engineRestarts, kvscopeRestarts, kvscopeIsDown, newDecodeWarmsUp,
 }
 
-// knownFalsePage is a pool that the rules still get wrong: it pushes a hand-over every few minutes, and
-// its decodes take cache hits for arrivals, and so learn that short prompts are long.
-const knownFalsePage = 29
-
 func TestHealthyPoolsNeverPage(t *testing.T) {
 	var alerted tally
 	playPools(t, *healthyHours, func(s *site) {
-		if s.seed == knownFalsePage {
-			t.Logf("seed %d is left out, since it is known to page", s.seed)
-			return
-		}
 		s.healthyHour()
 		counted := map[string]bool{}
 		for _, n := range s.heard {
@@ -48,19 +40,25 @@ func TestHealthyPoolsNeverPage(t *testing.T) {
 	}
 }
 
-func TestHardHealthyPools(t *testing.T) {
-	const (
-		// A decode of undeclared role gets as many one-token health checks as real prompts.
-		checksPassForOffers = 20092
-		// Prometheus starts beside a prefill that already holds many blocks, and does not know of one decode.
-		heldFromTheStart = 20233
-		// A node restarts beside a decode that is only warming up, and knows nothing of the one that gets the hand-overs.
-		nodeSeesTooLittle = 20073
-		// A router that goes by load uses prefill for only a few seconds.
-		shortBurst, burstAtTheStart, burstAsKvscopeReturns = 20122, 30167, 30060
-	)
-	playSeeds(t, []uint64{checksPassForOffers, heldFromTheStart, nodeSeesTooLittle, shortBurst, burstAtTheStart, burstAsKvscopeReturns}, (*site).healthyHour)
+// Each of these seeds draws a healthy pool that comes close to a page.
+var hardSeeds = []uint64{
+	// A decode of undeclared role gets as many one-token health checks as real prompts.
+	20092,
+	// Prometheus starts beside a prefill that already holds many blocks, and does not know of one decode.
+	20233,
+	// A node restarts beside a decode that is only warming up, and knows nothing of the one that gets the hand-overs.
+	20073,
+	// A router that goes by load uses prefill for only a few seconds: in the middle, at the start, and as kvscope returns.
+	20122, 30167, 30060,
+	// Clients cancel 30% of the requests beside long prompts that skip prefill, and vLLM counts no expiries.
+	40169,
+	// Decode's kvscope is down from the start, so its first window has only a part of the arrivals.
+	40177,
+	// Prometheus does not know of a decode. In the first, held blocks are overestimated; in the second, kvscope is down for long.
+	40209, 30035,
 }
+
+func TestHardHealthyPoolsDoNotPage(t *testing.T) { playSeeds(t, hardSeeds, (*site).healthyHour) }
 
 func (s *site) healthyHour() {
 	sc := s.anyPool()

@@ -55,11 +55,15 @@ func (out sink) ledger(a model.Assessment, now time.Time) {
 	name, pool := a.Engine.Name, a.Engine.Pool
 	if offers := a.Offers; offers != nil {
 		out.offers(name, pool, offers, now)
-		out.mutes(a.Engine, model.BlocksStranded)
 	}
 	if receipts := a.Receipts; receipts != nil {
 		out.receipts(name, pool, receipts, now)
 		out.value(ToleratedLoss, a.Engine.Policy.Thresholds.PartialShare, name, pool)
+	}
+	// The rules need the mute of every engine of a side, and so also of one that cannot be read.
+	if a.Role == model.RolePrefill {
+		out.mutes(a.Engine, model.BlocksStranded)
+	} else if a.Role != model.RoleAggregated {
 		out.mutes(a.Engine, model.TransferStopped, model.TransferPartial)
 	}
 }

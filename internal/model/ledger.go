@@ -19,6 +19,8 @@ const (
 	MendedShare = 1.0 / 3
 	// LeastCancelled is the least share that cancellations are taken to cost.
 	LeastCancelled = 0.2
+	// LikelyCancelled is what they are taken to cost in a pool that has no history yet.
+	LikelyCancelled = 0.25
 	// MostCancelled is the most that they are taken to cost.
 	MostCancelled = 0.3
 	// MostUsualLoss is the most at which a stop can be proved. Beyond it, nearly all decodes are out of sight.
