@@ -53,6 +53,7 @@ scorecard: build
 	$(SHARED)/scorecard ./kvscope $(SHARED)/recordings
 	$(SHARED)/scorecard ./kvscope $(SHARED)/recordings/traffic
 	$(SHARED)/scorecard ./kvscope $(SHARED)/recordings/stacks
+	$(SHARED)/scorecard ./kvscope $(SHARED)/recordings/engines
 	$(SHARED)/scorecard ./kvscope $(SHARED)/logs
 	$(SHARED)/scorecard ./kvscope $(SHARED)/logs/unforeseen
 	$(SHARED)/scorecard ./kvscope $(SHARED)/logs/engines

@@ -37,8 +37,9 @@ var breakingSettings = []model.Cause{catalogue.ConnectorMissing, catalogue.Conne
 // score ranks a kind's causes by their number of engines, with some set above and below. No pool has 10,000 engines.
 const score = `# The ledger sees all nodes, so it outranks what one node concludes.
 10000 * group by ($pool, kind) ($active{` + RecomputedKinds + `}) * on ($pool) group_left (cause) topk by ($pool) (1, $ledgerCause{cause!="never_claimed"})
+or 10000 * group by ($pool, kind) ($active{kind="transfer_failed", cause=~"undetermined|transfer_hung"}) * on ($pool) group_left (cause) $lostLeg
 # One engine with these explains the others' findings, or matters more.
-or 10000 * group by ($pool, kind, cause) ($active{cause=~"side_channel_listener_died|read_after_expiry"})
+or 10000 * group by ($pool, kind, cause) ($active{cause=~"side_channel_listener_died|read_after_expiry|peer_banned"})
 or count by ($pool, kind, cause) ($active{cause!="undetermined"})
 or 0.5 * group by ($pool, kind) ($active{kind="blocks_stranded"}) * on ($pool) group_left (cause) $ledgerCause{cause="never_claimed"}
 or `
@@ -55,6 +56,7 @@ func causeRules() []Rule {
 		leaders = append(leaders, fmt.Sprintf(`topk by ($pool) (1, $score{kind=~%q} and on ($pool) $paging{kind=%q})`, kinds, page.harm))
 	}
 	return []Rule{
+		record("lostLeg", "pool:kvscope_lost_leg:info", lostLeg()),
 		record("score", "pool:kvscope_cause:score", score+Labelled("0 * group by ($pool, kind) ($active)", "cause", model.Undetermined)),
 		record("leading", "pool:kvscope_leading_cause:info", "# Causes come before their symptoms.\ngroup by ($pool, kind, cause) (\n  "+strings.Join(leaders, "\n  or on ($pool) ")+"\n)").
 			help("1, with the `kind` and `cause` that a page names, for each pool that is harmed enough to page."),

@@ -39,6 +39,9 @@ unless on ($engine, kind) (kvscope_finding{cause=~"params_not_issued|params_not_
 		// A stop tells more than a partial loss, and a page more than a ticket.
 		recomputed = `($unmuted{kind="transfer_stopped"} or on ($pool) $unmuted{kind="transfer_partial", severity="critical"} or on ($pool) $unmuted{kind="transfer_partial"})`
 	)
+	queued := `
+# A node sees only that requests wait. The other side may show that they are merely queued there.
+unless on ($engine, cause) (kvscope_finding{cause="transfer_hung"} and on ($engine) (` + waitsForBusyPeer() + `))`
 	onEngines := func(verdict, side, involved string) string {
 		ofSide := `$side{side="` + side + `"}`
 		return "group by ($engine) (" + ofSide + " and on ($engine) " + involved + " or on ($pool) " + ofSide + ")\n  * on ($pool) group_left (kind, severity) " + verdict
@@ -47,7 +50,7 @@ unless on ($engine, kind) (kvscope_finding{cause=~"params_not_issued|params_not_
 		"\nor " + onEngines(`($unmuted{kind="blocks_stranded"} unless on ($pool) $unmuted{`+RecomputedKinds+`, severity="critical"})`, "prefill", `kvscope_handovers_held >= 1`)
 	return Labelled(Labelled("\n"+proved, "cause", "undetermined"), "basis", "ledger") +
 		"\nor " + Labelled(findings+"\nand "+suspect+outranked+overruled, "basis", "suspicion") +
-		"\nor " + Labelled(findings+"\nunless "+suspect, "basis", "node")
+		"\nor " + Labelled(findings+"\nunless "+suspect+queued, "basis", "node")
 }
 
 func activeRules() []Rule {

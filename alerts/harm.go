@@ -28,7 +28,7 @@ const grave = `$active{kind="engine_hung"}
 or $active{` + failing + `, severity="critical"} and on ($engine, kind) $active offset $failingFor
   unless on ($engine) (
     kvscope_handovers_received_total > kvscope_handovers_received_total offset 30s
-    unless on ($engine) (` + failsNow + ` or $active{cause="transfer_hung"})
+    unless on ($engine) (` + failsNow + ` or $active{cause=~"transfer_hung|prefill_leg_lost"})
   )
 # A prefill's memory shows that it keeps no blocks.
 or $active{kind="transfer_stopped", basis="node", severity="critical"}
@@ -41,12 +41,14 @@ or (
 // suspected is what decode alone has shown for long enough.
 var suspected = `$active{kind="transfer_stopped", basis="suspicion", severity="critical"} and on ($pool) (` + lately("long") + " > 0 unless " + lately("received") + " > 0)"
 
-const widelyFailing = `# One bad pair among a few fails a share of the pool's requests, and may be critical on no engine.
+var failureRate = onceEach("rate(kvscope_handovers_failed_total[1m])")
+
+var widelyFailing = `# One bad pair among a few fails a share of the pool's requests, and may be critical on no engine.
 $active{` + failing + `} and on ($pool) (` + failsNow + `)
 and on ($pool) (increase(kvscope_handovers_failed_total[1m] offset $failingFor) > 0)
 and on ($pool) sum by ($pool) ($counts{count="failed", window="2m"}) >= $leastFailures
-and on ($pool) sum by ($pool) (rate(kvscope_handovers_failed_total[1m]))
-  / (sum by ($pool) (rate(kvscope_handovers_failed_total[1m])) + sum by ($pool) (rate(kvscope_handovers_received_total[1m]))) >= $pageShare`
+and on ($pool) ` + failureRate + `
+  / (` + failureRate + ` + sum by ($pool) (rate(kvscope_handovers_received_total[1m]))) >= $pageShare`
 
 const lateReads = `kvscope_log_failures_total{cause="read_after_expiry"}`
 

@@ -28,6 +28,12 @@ func lately(count string) string {
 	return `sum by ($pool) ($counts{count="` + count + `", window="2m"})`
 }
 
+// onceEach sums a pool's failures. Where both sides wait for a request, both may count its failure, so it takes the side with more.
+func onceEach(failures string) string {
+	return "max by ($pool) (sum by ($pool, side) (" + Labelled(onSide(failures+" and on ($engine) kvscope_legs_waiting", "prefill"), "side", "prefill") +
+		" or on ($engine, instance) " + failures + "))"
+}
+
 func counts() string {
 	rise := func(counter string) string { return "sum by ($pool) (increase(" + counter + "[WINDOW]))" }
 	// A queue that shrinks explains nothing: its requests may never have been hand-overs.
@@ -40,7 +46,7 @@ func counts() string {
 	var parts []string
 	for _, c := range [][2]string{
 		{"offered", rise("kvscope_handovers_offered_total")}, {"received", rise("kvscope_handovers_received_total")},
-		{"failed", rise("kvscope_handovers_failed_total")}, {"waiting", waiting},
+		{"failed", onceEach("increase(kvscope_handovers_failed_total[WINDOW])")}, {"waiting", waiting},
 		{"expired", rise("kvscope_handovers_expired_total")}, {"held", held},
 		{"long", rise("kvscope_long_prompts_computed_total")},
 	} {

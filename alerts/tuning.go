@@ -15,6 +15,7 @@ var numbers = map[string]float64{
 	"sigmas": model.Sigmas, "lnRareChance": math.Log(model.RareChance), "mostUsualLoss": model.MostUsualLoss,
 	"runRequests": model.RunRequests, "runPrompts": model.RunPrompts, "lostPerLong": model.LostPerLong,
 	"offeredForCause": model.OfferedForCause, "heldForCause": model.HeldForCause, "freedForCause": model.FreedForCause,
+	"lostLegShare": model.LostLegShare,
 
 	// A new pool's history begins with so many samples like the present one, so that its first few do not settle its shares.
 	"priorSamples": 3,

@@ -43,6 +43,9 @@ type Engine struct {
 	Cached, Computed, Failing float64
 	// Held is the number of hand-overs whose blocks a prefill holds.
 	Held, CacheUsage float64
+	// Paired engines get each request at the same time as their peer. Waiting of them have yet to be handed over.
+	Paired, Busy bool
+	Waiting      float64
 	// These multiply the usual figures of its transfers.
 	Speed, Size, Descriptors float64
 
@@ -137,6 +140,10 @@ func (e Engine) scrape(p page, now float64) {
 	}
 	p.gauge(series("source_up", "source", "vllm"), 1)
 	e.traffic(p, series)
+	if e.Paired {
+		p.gauge(series("legs_waiting"), e.Waiting)
+		p.gauge(series("legs_busy"), flag(e.Busy))
+	}
 	if e.Uncounted {
 		return
 	}

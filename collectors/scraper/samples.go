@@ -2,11 +2,13 @@ package scraper
 
 import (
 	"cmp"
+	"iter"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/kvscope/kvscope/internal/engine"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -81,29 +83,50 @@ func (s samples) readNumber(spelled spelling, into map[model.Series]float64) {
 	}
 }
 
-// sum adds up the samples that a spelling selects, whatever their other labels.
-func (s samples) sum(spelled spelling, suffix string) (total float64, found bool) {
-	for _, sample := range s[spelled.family+suffix] {
-		if sample.label(spelled.label) != spelled.value {
-			continue
+// selected yields the samples of a spelling, whatever their other labels.
+func (s samples) selected(spelled spelling, suffix string) iter.Seq[sample] {
+	return func(yield func(sample) bool) {
+		named := s[spelled.family+suffix]
+		// A shard's first copy in sight need not be its rank 0, which may run on another node.
+		var firstCopy map[string]int
+		if spelled.Over != engine.AllRanks && slices.ContainsFunc(named, func(s sample) bool { return s.copy != 0 }) {
+			firstCopy = map[string]int{}
+			for _, sample := range named {
+				if first, seen := firstCopy[sample.shard]; !seen || sample.copy < first {
+					firstCopy[sample.shard] = sample.copy
+				}
+			}
 		}
+		for _, sample := range named {
+			counts := firstCopy == nil || sample.copy == firstCopy[sample.shard]
+			if counts && sample.label(spelled.label) == spelled.value && !yield(sample) {
+				return
+			}
+		}
+	}
+}
+
+func (s samples) sum(spelled spelling, suffix string) (total float64, found bool) {
+	var count float64
+	for sample := range s.selected(spelled, suffix) {
 		if !usable(sample.value) {
 			return 0, false
 		}
-		total, found = total+sample.value, true
+		total, count = total+sample.value, count+1
 	}
-	return total, found
+	if spelled.Over == engine.MeanOfShards {
+		total /= max(1, count)
+	}
+	return total, count > 0
 }
 
 // histogram returns a histogram only if it is whole and consistent.
 func (s samples) histogram(spelled spelling) (model.Histogram, bool) {
-	lines := s[spelled.family+"_bucket"]
-	buckets := make([]model.Bucket, 0, min(len(lines), maxBuckets))
-	for _, sample := range lines {
-		if sample.label(spelled.label) != spelled.value {
-			continue
-		}
+	unit := cmp.Or(spelled.Unit, 1)
+	buckets := make([]model.Bucket, 0, min(len(s[spelled.family+"_bucket"]), maxBuckets))
+	for sample := range s.selected(spelled, "_bucket") {
 		bound, err := strconv.ParseFloat(sample.label("le"), 64)
+		bound *= unit
 		if err != nil || !usable(bound) && !math.IsInf(bound, 1) || !usable(sample.value) {
 			return model.Histogram{}, false
 		}
@@ -124,7 +147,7 @@ func (s samples) histogram(spelled spelling) (model.Histogram, bool) {
 	if !hasCount || !hasSum {
 		return model.Histogram{}, false
 	}
-	h := model.Histogram{Count: count, Sum: sum, Buckets: buckets}
+	h := model.Histogram{Count: count, Sum: sum * unit, Buckets: buckets}
 	for i, bucket := range h.Buckets {
 		if bucket.Count > count || i > 0 && bucket.Count < h.Buckets[i-1].Count {
 			return model.Histogram{}, false

@@ -22,6 +22,8 @@ type series struct {
 	vocabulary *vocabulary
 	engine     engineKey
 	model      string
+	shard      string
+	copy       int
 	counts     bool
 }
 
@@ -66,7 +68,7 @@ func (p *lineParser) parse(line []byte, v *vocabulary) (sample, *model.Failure) 
 			if v != nil {
 				owner, counts := v.Owner(s.label)
 				s.engine = engineKey{model.CleanLabel(owner.Replica), model.CleanLabel(owner.Rank)}
-				s.model, s.counts = owner.Model, counts
+				s.model, s.shard, s.copy, s.counts = owner.Model, owner.Shard, owner.Copy, counts
 			}
 			// Without a TYPE line, every sample is untyped.
 			return sample{s, metric.GetUntyped().GetValue()}, nil

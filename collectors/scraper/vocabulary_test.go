@@ -1,6 +1,7 @@
 package scraper
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -46,5 +47,25 @@ func TestAnotherEngineNeedsOnlyItsSeries(t *testing.T) {
 	}}
 	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); err != nil || diff != "" {
 		t.Errorf("error %v (-want +got):\n%s", err, diff)
+	}
+}
+
+func TestSGLangsRanksCountEachRequestOnce(t *testing.T) {
+	var text strings.Builder
+	// Two data-parallel ranks of two schedulers each, as the second node of a server has them.
+	for rank, requests := range []int{3, 3, 5, 5} {
+		labels := fmt.Sprintf(`model_name="m",engine_type="prefill",dp_rank="%d",pp_rank="0",tp_rank="%d"`, 2+rank/2, 4+rank)
+		fmt.Fprintf(&text, "sglang:max_total_num_tokens{%[1]s} 100\nsglang:token_usage{%[1]s} 0.%[2]d\n", labels, requests)
+		fmt.Fprintf(&text, "sglang:num_running_reqs{%[1]s,priority=\"\"} %[2]d\nsglang:num_running_reqs{%[1]s,priority=\"1\"} %[2]d\n", labels, requests)
+		fmt.Fprintf(&text, "sglang:kv_transfer_total_mb_count{%[1]s} %[2]d\nsglang:kv_transfer_total_mb_sum{%[1]s} %[2]d\n", labels, requests)
+	}
+	page, err := Parse(strings.NewReader(text.String()))
+	if err != nil || len(page) != 1 {
+		t.Fatalf("got %d engines and %v", len(page), err)
+	}
+	m := page[0]
+	got := fmt.Sprint(m.Role, " ", m.Gauges[model.RunningRequests], m.Gauges[model.CacheTokens], m.Gauges[model.CacheUsage], m.Histograms[model.TransferBytes].Sum/(1<<20))
+	if want := "prefill 8 200 0.4 16"; got != want {
+		t.Errorf("role, running requests, cache size, cache usage and MiB moved are %s, want %s", got, want)
 	}
 }

@@ -1,6 +1,7 @@
 package detect
 
 import (
+	"github.com/kvscope/kvscope/internal/detect/banned"
 	"github.com/kvscope/kvscope/internal/detect/causes"
 	"github.com/kvscope/kvscope/internal/detect/descriptors"
 	"github.com/kvscope/kvscope/internal/detect/detector"
@@ -8,7 +9,9 @@ import (
 	"github.com/kvscope/kvscope/internal/detect/frozen"
 	"github.com/kvscope/kvscope/internal/detect/handover"
 	"github.com/kvscope/kvscope/internal/detect/hung"
+	"github.com/kvscope/kvscope/internal/detect/legs"
 	"github.com/kvscope/kvscope/internal/detect/links"
+	"github.com/kvscope/kvscope/internal/detect/listener"
 	"github.com/kvscope/kvscope/internal/detect/logged"
 	"github.com/kvscope/kvscope/internal/detect/lostpeer"
 	"github.com/kvscope/kvscope/internal/detect/path"
@@ -32,6 +35,9 @@ func detectors(adapter *engine.Adapter) []detector.Detector {
 		&hung.Detector{},
 		&lostpeer.Detector{},
 		&failed.Detector{},
+		&banned.Detector{},
+		&listener.Detector{},
+		&legs.Detector{},
 		&path.Detector{},
 		&links.Detector{},
 		&descriptors.Detector{},

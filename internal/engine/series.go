@@ -15,8 +15,7 @@ type Series struct {
 	// Infos read the families whose labels are settings.
 	Infos map[string]func(Labels, *model.Metrics)
 	Signs []Sign
-	// Owner says whose a sample is. The samples of one owner and spelling are summed, so
-	// it returns false for one that only repeats another, as each tensor-parallel rank's may.
+	// Owner says whose a sample is. The samples of one engine and spelling are summed, so it returns false for a part of another.
 	Owner func(Labels) (Owner, bool)
 	// Missing says why a reply may have none of them.
 	Missing string
@@ -28,7 +27,21 @@ type Spelling struct {
 	Shape  model.Shape
 	// Text is a family, without prefix or suffix, or family{label="value"} for a part of one.
 	Text string
+	// Unit is the size of its unit in bytes or seconds, where that is not 1.
+	Unit float64
+	Over Over
 }
+
+// Over says how the samples of an engine's ranks make one value.
+type Over int
+
+// Ways to join samples.
+const (
+	// Shards sums over one copy of each shard, and so counts each request once.
+	Shards Over = iota
+	MeanOfShards
+	AllRanks
+)
 
 // Sign shows a connector by how the names of its series begin, so that it is noticed even if they have been renamed.
 type Sign struct {
@@ -41,5 +54,11 @@ type Sign struct {
 // Labels returns the value of one of a sample's labels, or nothing.
 type Labels func(name string) string
 
-// Owner is one of the engines that share an endpoint. Its fields are those of model.Metrics.
-type Owner struct{ Model, Replica, Rank string }
+// Owner is where a sample comes from.
+type Owner struct {
+	// These tell apart the engines that share an endpoint, as in model.Metrics.
+	Model, Replica, Rank string
+	// A Shard serves a part of an engine's requests. Its ranks each count them, and Copy numbers those.
+	Shard string
+	Copy  int
+}

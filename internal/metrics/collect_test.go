@@ -79,7 +79,7 @@ func status() *model.Status {
 		},
 		Engines: []model.Assessment{
 			{
-				Engine: logging, Role: model.RoleDecode, Intake: model.Intake{Owed: true, Ever: true},
+				Engine: logging, Role: model.RoleDecode, Intake: model.Intake{Owed: true, Ever: true}, Legs: &model.LegsReport{Waiting: 129, Busy: true},
 				Receipts: &model.Receipts{
 					Received: 121, Failed: 122, Waiting: 123, Long: 124, ReceivedTokens: 125, ComputedTokens: 126, Dry: true, DrySince: at.Add(-127 * time.Second), DryLong: 128,
 				},

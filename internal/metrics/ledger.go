@@ -17,19 +17,24 @@ var handOvers = &Section{
 // Each engine's side of the ledger.
 var (
 	Offered = handOvers.perEngine(Counter, "handovers_offered_total",
-		"Requests that a prefill finished for hand-over: those that ask for one token, and are no health checks.")
+		"Requests that a prefill finished for hand-over, without health checks. In vLLM they are those that ask for one token.")
 	Received = handOvers.perEngine(Counter, "handovers_received_total",
 		"Hand-overs whose KV a decode received, or took from a cache connector that vLLM asks first. In push mode it is an estimate.")
 	Waiting = handOvers.perEngine(Gauge, "handovers_waiting",
 		"Requests on a decode whose KV may yet come.")
 	Failed = handOvers.perEngine(Counter, "handovers_failed_total",
-		"Hand-overs whose handshake or transfer failed, on the side that noticed.")
+		"Hand-overs whose handshake or transfer failed, on the side that noticed. In SGLang that may be both.")
 	Expired = handOvers.perEngine(Counter, "handovers_expired_total",
 		"Hand-overs whose blocks a prefill freed unfetched. The siblings of a request with n above 1 are left out. Before vLLM 0.15 it needs the log.")
 	Held = handOvers.perEngine(Gauge, "handovers_held",
 		"Hand-overs whose blocks a prefill holds. Without the workers' memory it is estimated from the cache in use.")
 	LongComputed = handOvers.perEngine(Counter, "long_prompts_computed_total",
 		"Prompts that a decode computed itself, though they were like those that it receives. It is estimated from their sizes.")
+
+	LegsWaiting = handOvers.perEngine(Gauge, "legs_waiting",
+		"Requests on an SGLang prefill or decode whose hand-over has not ended. Both sides get each request at once, so a pool's two sums should match.")
+	LegsBusy = handOvers.perEngine(Gauge, "legs_busy",
+		"1 if such an engine has lately had a reason to keep its peers waiting: a prefill computes, or a decode generates with a full cache.")
 
 	OfferAge = handOvers.perEngine(Gauge, "handover_offer_age_seconds",
 		"The most time that has passed since each of a prefill's last 8 offers; nth 1 is the latest.", "nth")
@@ -59,6 +64,10 @@ func (out sink) ledger(a model.Assessment, now time.Time) {
 	if receipts := a.Receipts; receipts != nil {
 		out.receipts(name, pool, receipts, now)
 		out.value(ToleratedLoss, a.Engine.Policy.Thresholds.PartialShare, name, pool)
+	}
+	if legs := a.Legs; legs != nil {
+		out.value(LegsWaiting, legs.Waiting, name, pool)
+		out.flag(LegsBusy, legs.Busy, name, pool)
 	}
 	// The rules need the mute of every engine of a side, and so also of one that cannot be read.
 	if a.Role == model.RolePrefill {

@@ -20,6 +20,8 @@ type Account struct {
 	// Started is when the engine says that it started; zero if it does not.
 	Started time.Time
 	Load    Load
+	// Legs is nil unless the engine is Paired, and can be read.
+	Legs *Legs
 
 	Transfers TransferTotals
 	Transport TransportSetup
@@ -36,6 +38,8 @@ type Part struct {
 	OnlyCaches bool
 	// An engine Receives the KV of its prompts, Offers that of the requests that it finishes, and Holds blocks for a peer.
 	Receives, Offers, Holds bool
+	// Paired engines get their leg of a request at the same time as their peer, and wait for it. Such a decode never computes a prompt.
+	Paired bool
 	// Unclear says why an engine that is not seen to take part may do so all the same.
 	Unclear string
 	// Listens is set while it is seen to listen for its peers' handshakes.

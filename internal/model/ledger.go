@@ -48,6 +48,8 @@ const (
 	HeldForCause = 1.0 / 2
 	// FreedForCause is the share under which they count as freed: decode asked, and the KV went unused.
 	FreedForCause = 1.0 / 3
+	// LostLegShare of the requests that wait on one side, or fewer, must wait on the other to say that it never got them.
+	LostLegShare = 1.0 / 2
 )
 
 // LedgerWindows are the spans over which shares are judged: one for speed, and one for thin traffic.

@@ -10,6 +10,8 @@ type Metrics struct {
 	Replica string
 	// Rank is the data-parallel rank.
 	Rank string
+	// Role is empty unless the series name it.
+	Role Role
 
 	Counters   map[Series]float64
 	Gauges     map[Series]float64

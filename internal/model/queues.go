@@ -28,6 +28,8 @@ const MaxWaiting = 32
 type Queues struct {
 	// Role is the side whose queues the rank runs.
 	Role Role `json:"role"`
+	// Shard is its data-parallel rank. The ranks of one shard hold the same requests.
+	Shard int `json:"shard,omitempty"`
 	// ByStage has an entry, if only an empty one, for each stage that the role has.
 	ByStage map[Stage]Queue `json:"stages"`
 

@@ -64,6 +64,8 @@ type Assessment struct {
 	// Offers and Receipts are its side of the ledger, while its metrics are read. It has at most one of them.
 	Offers   *Offers
 	Receipts *Receipts
+	// Legs is nil for an engine that does not wait for another leg, or cannot be read.
+	Legs *LegsReport
 	// Holdings go with Engine.State.Value, while that is up.
 	Holdings []Holding
 	Log      LogTotals

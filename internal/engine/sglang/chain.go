@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/kvscope/kvscope/internal/engine"
 	"github.com/kvscope/kvscope/internal/model"
@@ -126,9 +127,15 @@ func (c *chain) readManager(ctx context.Context, queue cpython.Value, into *mode
 // placed names a scheduler's rank. Its title has those of its ranks that are one of several.
 func placed(state model.RankState, title string) *engine.Rank {
 	ranks := ranksIn(title)
-	state.DataParallelRank, state.Rank = titled(title).DataParallelRank, strconv.Itoa(ranks["TP"])
-	if stage, given := ranks["PP"]; given {
-		state.Rank = fmt.Sprintf("pp%d-tp%d", stage, ranks["TP"])
+	state.Queues.Shard, state.Rank = ranks["DP"], strconv.Itoa(ranks["TP"])
+	var outer string
+	for _, kind := range []string{"DP", "PP"} {
+		if rank, given := ranks[kind]; given {
+			outer += fmt.Sprintf("%s%d-", strings.ToLower(kind), rank)
+		}
+	}
+	if outer != "" {
+		state.Rank = outer + "tp" + state.Rank
 	}
 	return &engine.Rank{Place: []int{ranks["DP"], ranks["PP"], ranks["TP"]}, State: state}
 }

@@ -56,7 +56,6 @@ func (c command) settings() *model.Settings {
 	settings := &model.Settings{
 		Model:            cmp.Or(c.Text(flagServedName), c.Text(flagModelPath)),
 		ConnectorsKnown:  c.Has(flagMode) || c.showsAll(),
-		TensorParallel:   c.size(flagTP),
 		PipelineParallel: c.size(flagPP),
 		DataParallel:     c.size(flagDP),
 		Setup: model.Setup{
@@ -64,12 +63,8 @@ func (c command) settings() *model.Settings {
 			MetricsOff: c.showsAll() && !c.Has(flagMetrics),
 		},
 	}
-	if settings.DataParallel > 1 {
-		settings.DataParallelRanks, _ = c.localRanks()
-		if c.Has(flagDPAttention) {
-			settings.TensorParallel = c.ranksOfOneCache()
-		}
-	}
+	// It names no DataParallelRanks: one front end counts the requests of all, so the server is judged as one engine.
+	settings.TensorParallel = c.ranksOfOneCache()
 	if host, _, err := net.SplitHostPort(c.Text(flagLeader)); err == nil && !launch.IsLoopback(host) {
 		settings.Leader = host
 	}
@@ -143,28 +138,11 @@ func (c command) ranksOfOneCache() int {
 	return c.size(flagTP)
 }
 
-// localRanks returns the data-parallel ranks that have a scheduler on this node. Only the first scheduler of each reports
-// its series, on its own node. Nodes go to pipeline stages first, and a stage's schedulers are dealt out in order:
-// https://github.com/sgl-project/sglang/blob/v0.5.18/python/sglang/srt/managers/data_parallel_controller.py
-func (c command) localRanks() (ranks []int, reports bool) {
-	node, nodesOfStage := c.Number(flagNodeRank, 0), max(1, c.Number(flagNodes, 1)/max(1, c.size(flagPP)))
-	first, count, reports := 0, c.size(flagDP), node == 0
-	if ofCache, onNode := c.ranksOfOneCache(), c.size(flagTP)/nodesOfStage; c.Has(flagDPAttention) && ofCache > 0 {
-		scheduler := node % nodesOfStage * onNode
-		first, count, reports = scheduler/ofCache, max(1, onNode/ofCache), node < nodesOfStage && scheduler%ofCache == 0
-	}
-	for i := range count {
-		ranks = append(ranks, first+i)
-	}
-	return ranks, reports
-}
-
 func (c command) listeners() ([]engine.Listener, *model.Failure) {
 	port, failure := c.Port()
-	_, reports := c.localRanks()
 	switch {
-	case !reports:
-		return nil, model.Failf(model.ReasonNoHTTP, "this node's schedulers serve no metrics: their leader reports for them")
+	case c.Number(flagNodeRank, 0) > 0:
+		return nil, model.Failf(model.ReasonNoHTTP, "this node has no front end: its leader counts the requests")
 	case failure != nil:
 		return nil, failure
 	case c.Program.Wraps:
@@ -173,6 +151,6 @@ func (c command) listeners() ([]engine.Listener, *model.Failure) {
 		// https://github.com/sgl-project/sglang/blob/v0.5.18/python/sglang/srt/entrypoints/grpc_server.py
 		return []engine.Listener{{Port: c.Number(flagGRPCHTTP, port+1)}}, nil
 	default:
-		return []engine.Listener{{Port: port, TLS: c.Has(flagCertFile) && c.Number(flagNodeRank, 0) == 0}}, nil
+		return []engine.Listener{{Port: port, TLS: c.Has(flagCertFile)}}, nil
 	}
 }

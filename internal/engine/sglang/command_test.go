@@ -97,21 +97,16 @@ func TestCardsInEachOfTheirForms(t *testing.T) {
 	}
 }
 
-func TestEachNodeReportsForItsOwnRanks(t *testing.T) {
-	for arguments, want := range map[string]struct {
-		Ranks        []int
-		Tensor, Port int
-	}{
-		"--tp 2 --dp 2": {[]int{0, 1}, 2, 30000},
-		"--tp 16 --dp 4 --enable-dp-attention --nnodes 2 --node-rank 1":       {[]int{2, 3}, 4, 30000},
-		"--tp 32 --dp 2 --enable-dp-attention --nnodes 4 --node-rank 2":       {[]int{1}, 16, 30000},
-		"--tp 32 --dp 2 --enable-dp-attention --nnodes 4 --node-rank 3":       {[]int{1}, 16, 0},
-		"--tp 8 --pp 2 --dp 2 --enable-dp-attention --nnodes 2 --node-rank 1": {[]int{0, 1}, 4, 0},
-		"--tp 16 --nnodes 2 --node-rank 1":                                    {nil, 16, 0},
-		"--port 9000 --grpc-mode":                                             {nil, 1, 9001},
+func TestOnlyTheLeaderOfAServerIsScraped(t *testing.T) {
+	for arguments, want := range map[string]struct{ Tensor, Port int }{
+		"--tp 2 --dp 2": {2, 30000},
+		"--tp 16 --dp 4 --enable-dp-attention --nnodes 2 --node-rank 0": {4, 30000},
+		"--tp 16 --dp 4 --enable-dp-attention --nnodes 2 --node-rank 1": {4, 0},
+		"--tp 16 --nnodes 2 --node-rank 1":                              {16, 0},
+		"--port 9000 --grpc-mode":                                       {1, 9001},
 	} {
 		command, got := parse(t, "sglang serve m "+arguments), want
-		got.Ranks, got.Tensor, got.Port = command.Settings.DataParallelRanks, command.Settings.TensorParallel, 0
+		got.Tensor, got.Port = command.Settings.TensorParallel, 0
 		if command.NoListener == nil {
 			got.Port = command.Listeners[0].Port
 		}

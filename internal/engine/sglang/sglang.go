@@ -21,6 +21,7 @@ var Adapter = &engine.Adapter{
 	Describe: describe,
 	Titled:   titled,
 
+	Series: series,
 	Memory: engine.Memory{Sought: "a scheduler's hand-over queues", NewChain: newChain},
 
 	Log: logrules.Set,

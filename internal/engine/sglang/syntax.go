@@ -50,7 +50,6 @@ var (
 	flagPP          = syntax.AddFlag(launch.Flag{Name: "pp-size", Short: "--pipeline-parallel-size", Abbreviation: "pp", Takes: launch.Number})
 	flagDP          = syntax.AddFlag(launch.Flag{Name: "dp-size", Short: "--data-parallel-size", Abbreviation: "dp", Takes: launch.Number})
 	flagDPAttention = syntax.AddFlag(launch.Flag{Name: "enable-dp-attention", Abbreviation: "enable-dp-a"})
-	flagNodes       = syntax.AddFlag(launch.Flag{Name: "nnodes", Abbreviation: "nn", Takes: launch.Number, Voids: flagDP})
 	flagNodeRank    = syntax.AddFlag(launch.Flag{Name: "node-rank", Abbreviation: "node", Takes: launch.Number, Voids: flagDP})
 	flagLeader      = syntax.AddFlag(launch.Flag{Name: "dist-init-addr", Short: "--nccl-init-addr", Abbreviation: "dist-i", Takes: launch.Name})
 

@@ -19,12 +19,8 @@ var titleRank = regexp.MustCompile(`_(DP|PP|MOE_DP|TP)(\d{1,6})`)
 
 // titled knows no front end: the launcher holds the HTTP socket itself.
 func titled(title string) (process engine.Process) {
-	if !strings.HasPrefix(title, schedulerTitle) {
-		return process
-	}
-	process.Kind = engine.Worker
-	if rank, given := ranksIn(title)["DP"]; given {
-		process.DataParallelRank = strconv.Itoa(rank)
+	if strings.HasPrefix(title, schedulerTitle) {
+		process.Kind = engine.Worker
 	}
 	return process
 }

@@ -102,7 +102,7 @@ func suffix(metrics model.Metrics, page model.Page, settings *model.Settings) st
 		suffix = "/" + metrics.Replica
 	}
 	otherRank := func(other model.Metrics) bool { return other.Replica == metrics.Replica && other.Rank != "0" }
-	if slices.ContainsFunc(page, otherRank) || settings != nil && settings.DataParallel > 1 {
+	if slices.ContainsFunc(page, otherRank) || settings != nil && len(settings.DataParallelRanks) > 0 {
 		suffix += "/dp" + metrics.Rank
 	}
 	return suffix

@@ -35,7 +35,7 @@ func TestNamesAndPools(t *testing.T) {
 		{"given pool", servers{pooled}, []string{"a in blue"}},
 		{"the page's model wins", servers{server("a", &model.Settings{Model: "/weights"}, rank("0"))}, []string{"a in qwen"}},
 		{"data parallel", servers{server("a", nil, rank("0"), rank("1"))}, []string{"a/dp0 in qwen", "a/dp1 in qwen"}},
-		{"one rank of several", servers{server("a", &model.Settings{DataParallel: 2}, rank("0"))}, []string{"a/dp0 in qwen"}},
+		{"one rank of several", servers{server("a", &model.Settings{DataParallel: 2, DataParallelRanks: []int{0}}, rank("0"))}, []string{"a/dp0 in qwen"}},
 		{"Ray", servers{server("a", nil, replica("x", "0"), replica("y", "0"), replica("y", "1"))},
 			[]string{"a/x in qwen", "a/y/dp0 in qwen", "a/y/dp1 in qwen"}},
 		{"loading", servers{server("a", &model.Settings{Model: "qwen", DataParallel: 4, DataParallelRanks: []int{2, 3}})},

@@ -17,7 +17,9 @@ groups:
           # An engine out of sight would pass for lost hand-overs. One missed reading is soon made up.
           group by (__cluster__, pool) (
             (kvscope_source_up{__selector__, source="vllm", reason!~"starting|no_http|metrics_off|disabled|no_process|no_connector|no_driver|no_device"} == 0 and on (__cluster__, pool, engine) engine:kvscope_side:info) and on (__cluster__, pool, engine) kvscope_source_up{__selector__, source="vllm"} offset 30s == 0
-            or last_over_time(kvscope_engine_info{__selector__, role!="aggregated"}[__hold.replacement__]) and on (__cluster__, job, instance) up{__selector__} == 0
+            or last_over_time(kvscope_engine_info{__selector__, role!="aggregated"}[__hold.replacement__]) and on (__cluster__, job, instance) (up{__selector__} == 0 or up{__selector__} offset 30s == 0)
+            # This decode answers, but without a series that the count needs.
+            or kvscope_kv_receiving{__selector__} and on (__cluster__, pool, engine) kvscope_source_up{__selector__, source="vllm"} == 1 unless on (__cluster__, pool, engine) kvscope_handovers_received_total{__selector__}
             or kvscope_engine_info{__selector__, role!="aggregated"} offset 30s unless on (__cluster__, job, instance) kvscope_build_info{__selector__}
           )
       - record: pool:kvscope_ledger:increase
@@ -25,7 +27,7 @@ groups:
           label_replace(
             label_replace(sum by (__cluster__, pool) (increase(kvscope_handovers_offered_total{__selector__}[2m])), "count", "offered", "", "")
             or label_replace(sum by (__cluster__, pool) (increase(kvscope_handovers_received_total{__selector__}[2m])), "count", "received", "", "")
-            or label_replace(sum by (__cluster__, pool) (increase(kvscope_handovers_failed_total{__selector__}[2m])), "count", "failed", "", "")
+            or label_replace(max by (__cluster__, pool) (sum by (__cluster__, pool, side) (label_replace((increase(kvscope_handovers_failed_total{__selector__}[2m]) and on (__cluster__, pool, engine) kvscope_legs_waiting{__selector__} and on (__cluster__, pool, engine) engine:kvscope_side:info{side="prefill"}), "side", "prefill", "", "") or on (__cluster__, pool, engine, instance) increase(kvscope_handovers_failed_total{__selector__}[2m]))), "count", "failed", "", "")
             or label_replace(clamp_min(sum by (__cluster__, pool) (kvscope_handovers_waiting{__selector__}) - (sum by (__cluster__, pool) (kvscope_handovers_waiting{__selector__} offset 2m) or sum by (__cluster__, pool) (0 * kvscope_handovers_waiting{__selector__})), 0), "count", "waiting", "", "")
             or label_replace(sum by (__cluster__, pool) (increase(kvscope_handovers_expired_total{__selector__}[2m])), "count", "expired", "", "")
             or label_replace(clamp_min(sum by (__cluster__, pool) (kvscope_handovers_held{__selector__}) - (sum by (__cluster__, pool) (kvscope_handovers_held{__selector__} offset 2m) or sum by (__cluster__, pool) (min_over_time(kvscope_handovers_held{__selector__}[2m]))), 0), "count", "held", "", "")
@@ -33,7 +35,7 @@ groups:
           or label_replace(
             label_replace(sum by (__cluster__, pool) (increase(kvscope_handovers_offered_total{__selector__}[10m])), "count", "offered", "", "")
             or label_replace(sum by (__cluster__, pool) (increase(kvscope_handovers_received_total{__selector__}[10m])), "count", "received", "", "")
-            or label_replace(sum by (__cluster__, pool) (increase(kvscope_handovers_failed_total{__selector__}[10m])), "count", "failed", "", "")
+            or label_replace(max by (__cluster__, pool) (sum by (__cluster__, pool, side) (label_replace((increase(kvscope_handovers_failed_total{__selector__}[10m]) and on (__cluster__, pool, engine) kvscope_legs_waiting{__selector__} and on (__cluster__, pool, engine) engine:kvscope_side:info{side="prefill"}), "side", "prefill", "", "") or on (__cluster__, pool, engine, instance) increase(kvscope_handovers_failed_total{__selector__}[10m]))), "count", "failed", "", "")
             or label_replace(clamp_min(sum by (__cluster__, pool) (kvscope_handovers_waiting{__selector__}) - (sum by (__cluster__, pool) (kvscope_handovers_waiting{__selector__} offset 10m) or sum by (__cluster__, pool) (0 * kvscope_handovers_waiting{__selector__})), 0), "count", "waiting", "", "")
             or label_replace(sum by (__cluster__, pool) (increase(kvscope_handovers_expired_total{__selector__}[10m])), "count", "expired", "", "")
             or label_replace(clamp_min(sum by (__cluster__, pool) (kvscope_handovers_held{__selector__}) - (sum by (__cluster__, pool) (kvscope_handovers_held{__selector__} offset 10m) or sum by (__cluster__, pool) (min_over_time(kvscope_handovers_held{__selector__}[10m]))), 0), "count", "held", "", "")
@@ -84,20 +86,26 @@ groups:
         expr: pool:kvscope_computed_twice_tokens:rate2m / ((pool:kvscope_computed_twice_tokens:rate2m + pool:kvscope_received_tokens:rate2m) > 0)
       - record: pool:kvscope_transferred:ratio_rate2m
         expr: pool:kvscope_received_tokens:rate2m / ((pool:kvscope_received_tokens:rate2m + pool:kvscope_computed_tokens:rate2m) > 0)
-      - record: pool:kvscope_unexplained_handovers:increase2m
+      - record: pool:kvscope_ledger_in_sight:increase2m
         expr: |-
-          sum by (__cluster__, pool) (clamp_min(
-            (pool:kvscope_lost_handovers:increase{window="2m"} unless pool:kvscope_lost_handovers:increase <= 2 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="long"})) - (clamp_min(sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) - 0.3 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="offered"}), 0) or 0 * pool:kvscope_lost_handovers:increase), 0
-          ))
+          sum by (__cluster__, pool, count) ((
+          label_replace(
+            clamp_min((pool:kvscope_lost_handovers:increase unless pool:kvscope_lost_handovers:increase <= 2 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="long"})) - (clamp_min(sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) - 0.3 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="offered"}), 0) or 0 * pool:kvscope_lost_handovers:increase), 0)
+            or (pool:kvscope_lost_handovers:increase < sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="offered"}) * on (__cluster__, pool) group_left () pool:kvscope_usual_loss:ratio1h or sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="offered"}) * on (__cluster__, pool) group_left () pool:kvscope_usual_loss:ratio1h and pool:kvscope_lost_handovers:increase) and sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) > 0, "count", "unexplained", "", "")
+          or label_replace(pool:kvscope_lost_handovers:increase, "count", "lost", "", "")
+          or pool:kvscope_ledger:increase{count="offered"}
+          ) and on (__cluster__, pool, window) pool:kvscope_lost_handovers:increase{window="2m"})
       - record: pool:kvscope_usual_loss:ratio1h
         expr: |-
-          clamp_max(sum by (__cluster__, pool) (sum_over_time(pool:kvscope_unexplained_handovers:increase2m[1h] offset 2m))
-            / clamp_min(sum by (__cluster__, pool) (sum_over_time(pool:kvscope_ledger:increase{count="offered", window="2m"}[1h] offset 2m)) + 3 * sum by (__cluster__, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}), 1), 1)
-          or 0 * sum by (__cluster__, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"})
+          # This share is lost without a second sign, and proves nothing.
+          clamp_max(((sum by (__cluster__, pool) (sum_over_time(pool:kvscope_ledger_in_sight:increase2m{count="unexplained"}[1h] offset 2m)) or 0 * sum by (__cluster__, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"})) + 0 * 3 * sum by (__cluster__, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}))
+            / clamp_min((sum by (__cluster__, pool) (sum_over_time(pool:kvscope_ledger_in_sight:increase2m{count="offered"}[1h] offset 2m)) or 0 * sum by (__cluster__, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"})) + 3 * sum by (__cluster__, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}), 1), 1)
       - record: pool:kvscope_excused_loss:ratio1h
         expr: |-
-          clamp_max(sum by (__cluster__, pool) (sum_over_time(pool:kvscope_ledger:increase{count="expired", window="2m"}[1h] offset 2m))
-            / clamp_min(sum by (__cluster__, pool) (sum_over_time(pool:kvscope_ledger:increase{count="offered", window="2m"}[1h] offset 2m)) + 3 * sum by (__cluster__, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}), 1), 0.3) > pool:kvscope_usual_loss:ratio1h or pool:kvscope_usual_loss:ratio1h
+          # This share does not page. Cancellations beside long prompts that skip prefill have every sign
+          # of a fault, so up to what they may cost, any loss is learnt.
+          clamp_max(((sum by (__cluster__, pool) (sum_over_time(pool:kvscope_ledger_in_sight:increase2m{count="lost"}[1h] offset 2m)) or 0 * sum by (__cluster__, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"})) + 0.25 * 3 * sum by (__cluster__, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}))
+            / clamp_min((sum by (__cluster__, pool) (sum_over_time(pool:kvscope_ledger_in_sight:increase2m{count="offered"}[1h] offset 2m)) or 0 * sum by (__cluster__, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"})) + 3 * sum by (__cluster__, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}), 1), 0.3) > pool:kvscope_usual_loss:ratio1h or pool:kvscope_usual_loss:ratio1h
       - record: pool:kvscope_last_arrival:timestamp_seconds
         expr: |-
           max by (__cluster__, pool) (timestamp(kvscope_handover_dry_seconds{__selector__}) - kvscope_handover_dry_seconds{__selector__} or pool:kvscope_last_arrival:timestamp_seconds)
@@ -112,10 +120,16 @@ groups:
           and (min by (__cluster__, pool) (topk by (__cluster__, pool) (8, (timestamp(kvscope_handover_offer_age_seconds{__selector__}) - kvscope_handover_offer_age_seconds{__selector__}))) < min by (__cluster__, pool) (timestamp(kvscope_handover_dry_seconds{__selector__})) - 5 or sum by (__cluster__, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}) * (min by (__cluster__, pool) (timestamp(kvscope_handover_dry_seconds{__selector__})) - 5 - pool:kvscope_last_arrival:timestamp_seconds) / 120 >= 8)
           and sum by (__cluster__, pool) (kvscope_handover_dry_long_prompts{__selector__}) >= 2
           # and neither its queue nor the pool's usual loss explains that.
-          and clamp_min(sum by (__cluster__, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}) * (max by (__cluster__, pool) (timestamp(kvscope_handover_offer_age_seconds{__selector__}) - kvscope_handover_offer_age_seconds{__selector__}) - pool:kvscope_last_arrival:timestamp_seconds) / 120, 8) - sum by (__cluster__, pool) (kvscope_handovers_waiting{__selector__}) >= clamp_min(-13.8 / ln(pool:kvscope_excused_loss:ratio1h < 0.8), 8)
+          and clamp_min(sum by (__cluster__, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}) * (max by (__cluster__, pool) (timestamp(kvscope_handover_offer_age_seconds{__selector__}) - kvscope_handover_offer_age_seconds{__selector__}) - pool:kvscope_last_arrival:timestamp_seconds) / 120, 8) - sum by (__cluster__, pool) (kvscope_handovers_waiting{__selector__})
+            >= clamp_min(-13.82 / ln(pool:kvscope_usual_loss:ratio1h < 0.8), 8)
           unless on (__cluster__, pool) (pool:kvscope_partly_seen:info or (kvscope_source_up{__selector__, source="vllm", reason!~"starting|no_http|metrics_off|disabled|no_process|no_connector|no_driver|no_device"} == 0 and on (__cluster__, pool, engine) engine:kvscope_side:info))
           # Prefill may have been scraped after decode. An arrival that shows later must restart the page's wait.
           unless (pool:kvscope_last_arrival:timestamp_seconds > pool:kvscope_last_arrival:timestamp_seconds offset 1s + 1 and on (__cluster__, pool) pool:kvscope_proved_loss:info{kind="transfer_stopped"})
+          ), "kind", "transfer_stopped", "", ""), "severity", "critical", "", "")
+          or
+          label_replace(label_replace(group by (__cluster__, pool) (
+          # A grave loss is a stop if a whole window has no arrival.
+          pool:kvscope_lost_handovers:increase >= 20 and sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) == 0 and on (__cluster__, pool) pool:kvscope_proved_loss:info{kind="transfer_partial", severity="critical"}
           ), "kind", "transfer_stopped", "", ""), "severity", "critical", "", "")
           or
           label_replace(label_replace(group by (__cluster__, pool) (
@@ -142,6 +156,8 @@ groups:
           # Two nodes' scrapes cut a short burst differently, so offers must go on.
           unless on (__cluster__, pool) min by (__cluster__, pool) (kvscope_handover_offer_age_seconds{__selector__}) > 40)
           and sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"})
+          # Without the workers' memory, held blocks are only estimated. Expiries must bear that out.
+          and on (__cluster__, pool) (pool:kvscope_ledger:increase{count="expired"} > 0 or kvscope_source_up{__selector__, source="connector"} == 1 and on (__cluster__, pool, engine) kvscope_handovers_held{__selector__})
           ), "kind", "blocks_stranded", "", ""), "severity", "critical", "", "")
           or
           label_replace(label_replace(group by (__cluster__, pool) (
@@ -166,13 +182,13 @@ groups:
             unless (pool:kvscope_proved_loss:info{severity="warning"} and on (__cluster__, pool) pool:kvscope_proved_loss:info{severity="critical"} and on (__cluster__, pool) ALERTS{severity="critical", alertstate="firing"})
             unless (
           pool:kvscope_proved_loss:info{kind=~"transfer_stopped|transfer_partial", severity="critical"} and on (__cluster__, pool) (
-            (pool:kvscope_lost_handovers:increase < (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2)) or (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2))) or 2 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="long"}) < (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2)) or (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2))) and pool:kvscope_lost_handovers:increase)
+            (pool:kvscope_lost_handovers:increase < (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) * 0.5 < (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2)) or (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2)) and sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) * 0.5) or 2 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="long"}) < (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) * 0.5 < (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2)) or (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2)) and sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) * 0.5) and pool:kvscope_lost_handovers:increase)
             # What arrived before the loss began does not count.
             and on (__cluster__, pool, window) (label_replace(pool:kvscope_proved_loss:info offset 2m, "window", "2m", "", "")
           or label_replace(pool:kvscope_proved_loss:info offset 10m, "window", "10m", "", ""))
           )
           or pool:kvscope_proved_loss:info{kind="blocks_stranded"} and on (__cluster__, pool) (
-            (pool:kvscope_lost_handovers:increase < (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2)) or (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2))) or sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) < (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) / 2 < (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2)) or (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2))) and pool:kvscope_lost_handovers:increase)
+            (pool:kvscope_lost_handovers:increase < (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) * 0.5 < (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2)) or (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2)) and sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) * 0.5) or sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) < (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) * 0.5 < (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2)) or (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2)) and sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) * 0.5) and pool:kvscope_lost_handovers:increase)
             # What arrived before the loss began does not count.
             and on (__cluster__, pool, window) (label_replace(pool:kvscope_proved_loss:info offset 2m, "window", "2m", "", "")
           or label_replace(pool:kvscope_proved_loss:info offset 10m, "window", "10m", "", ""))
@@ -189,10 +205,10 @@ groups:
         expr: |-
           label_replace(group by (__cluster__, pool) (kvscope_finding{__selector__, kind="transfer_stopped"} and on (__cluster__, pool, engine, instance) kvscope_engine_info{__selector__, role="prefill"}), "cause", "params_not_issued", "", "")
           or on (__cluster__, pool) label_replace(group by (__cluster__, pool) (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) >= 0.5 * ((pool:kvscope_lost_handovers:increase{window="2m"} >= 4 or on (__cluster__, pool) pool:kvscope_lost_handovers:increase >= 4) and on (__cluster__, pool) pool:kvscope_proved_loss:info{kind=~"transfer_stopped|transfer_partial"})), "cause", "params_not_forwarded", "", "")
-          or on (__cluster__, pool) label_replace(group by (__cluster__, pool) (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) < 0.333 * ((pool:kvscope_lost_handovers:increase{window="2m"} >= 4 or on (__cluster__, pool) pool:kvscope_lost_handovers:increase >= 4) and on (__cluster__, pool) pool:kvscope_proved_loss:info{kind=~"transfer_stopped|transfer_partial"}) and on (__cluster__, pool) (sum by (__cluster__, pool) (kvscope_handovers_held{__selector__}) < max by (__cluster__, pool) (pool:kvscope_lost_handovers:increase) / 3 or sum by (__cluster__, pool) (kvscope_handovers_held{__selector__}) and on (__cluster__, pool) kvscope_handovers_expired_total{__selector__})), "cause", "params_not_issued", "", "")
+          or on (__cluster__, pool) label_replace(group by (__cluster__, pool) (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count=~"expired|held"}) < 0.3333 * ((pool:kvscope_lost_handovers:increase{window="2m"} >= 4 or on (__cluster__, pool) pool:kvscope_lost_handovers:increase >= 4) and on (__cluster__, pool) pool:kvscope_proved_loss:info{kind=~"transfer_stopped|transfer_partial"}) and on (__cluster__, pool) (sum by (__cluster__, pool) (kvscope_handovers_held{__selector__}) < 0.3333 * max by (__cluster__, pool) (pool:kvscope_lost_handovers:increase) or sum by (__cluster__, pool) (kvscope_handovers_held{__selector__}) and on (__cluster__, pool) kvscope_handovers_expired_total{__selector__})), "cause", "params_not_issued", "", "")
           or on (__cluster__, pool) pool:kvscope_ledger_cause:info{cause!="prefill_bypassed"} and on (__cluster__, pool) pool:kvscope_proved_loss:info{kind=~"transfer_stopped|transfer_partial"}
           or on (__cluster__, pool) label_replace(group by (__cluster__, pool) (pool:kvscope_proved_loss:info{kind="blocks_stranded"} unless on (__cluster__, pool) pool:kvscope_proved_loss:info{kind=~"transfer_stopped|transfer_partial"}), "cause", "never_claimed", "", "")
-          or on (__cluster__, pool) label_replace(group by (__cluster__, pool) (pool:kvscope_lost_handovers:increase{window="2m"} - sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="offered"}) * on (__cluster__, pool) group_left () pool:kvscope_excused_loss:ratio1h < sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="long"}) / 4 and on (__cluster__, pool) kvscope_finding{__selector__, kind=~"transfer_stopped|transfer_partial"} unless on (__cluster__, pool) pool:kvscope_proved_loss:info), "cause", "prefill_bypassed", "", "")
+          or on (__cluster__, pool) label_replace(group by (__cluster__, pool) (pool:kvscope_lost_handovers:increase{window="2m"} - sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="offered"}) * on (__cluster__, pool) group_left () pool:kvscope_excused_loss:ratio1h < 0.25 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="long"}) and on (__cluster__, pool) kvscope_finding{__selector__, kind=~"transfer_stopped|transfer_partial"} unless on (__cluster__, pool) pool:kvscope_proved_loss:info), "cause", "prefill_bypassed", "", "")
       - record: pool:kvscope_ledger_verdict:info
         expr: |-
           pool:kvscope_proved_loss:info unless on (__cluster__, pool, kind) (count by (__cluster__, pool, kind, cause, side) (kvscope_muted{__selector__} * on (__cluster__, pool, engine) group_left (side) topk by (__cluster__, pool, engine) (1, engine:kvscope_side:info)) >= on (__cluster__, pool, side) group_left () pool:kvscope_serving_engines:count
@@ -211,9 +227,12 @@ groups:
           and on (__cluster__, pool, engine, kind) (kvscope_finding{__selector__, kind=~"transfer_stopped|transfer_partial"} and on (__cluster__, pool, engine, instance) kvscope_engine_info{__selector__, role!~"prefill|aggregated"})
           unless on (__cluster__, pool) pool:kvscope_proved_loss:info{severity="critical"} unless on (__cluster__, pool, severity) pool:kvscope_proved_loss:info
           # A node that has only some of the pool's engines may count a loss where the whole pool has none.
-          unless on (__cluster__, pool, engine, kind) (kvscope_finding{__selector__, cause=~"params_not_issued|params_not_forwarded"} and on (__cluster__, pool) (pool:kvscope_lost_handovers:increase or pool:kvscope_usual_loss:ratio1h > 1 / 3)), "basis", "suspicion", "", "")
+          unless on (__cluster__, pool, engine, kind) (kvscope_finding{__selector__, cause=~"params_not_issued|params_not_forwarded"} and on (__cluster__, pool) (pool:kvscope_lost_handovers:increase or pool:kvscope_usual_loss:ratio1h > 0.3333)), "basis", "suspicion", "", "")
           or label_replace(group by (__cluster__, pool, engine, kind, cause, severity) (kvscope_finding{__selector__, severity!="info"} and on (__cluster__, pool, engine) kvscope_engine_info{__selector__})
-          unless on (__cluster__, pool, engine, kind) (kvscope_finding{__selector__, kind=~"transfer_stopped|transfer_partial"} and on (__cluster__, pool, engine, instance) kvscope_engine_info{__selector__, role!~"prefill|aggregated"}), "basis", "node", "", "")
+          unless on (__cluster__, pool, engine, kind) (kvscope_finding{__selector__, kind=~"transfer_stopped|transfer_partial"} and on (__cluster__, pool, engine, instance) kvscope_engine_info{__selector__, role!~"prefill|aggregated"})
+          # A node sees only that requests wait. The other side may show that they are merely queued there.
+          unless on (__cluster__, pool, engine, cause) (kvscope_finding{__selector__, cause="transfer_hung"} and on (__cluster__, pool, engine) ((kvscope_legs_waiting{__selector__} and on (__cluster__, pool, engine) engine:kvscope_side:info{side="decode"}) and on (__cluster__, pool) sum by (__cluster__, pool) (kvscope_legs_waiting{__selector__} and on (__cluster__, pool, engine) kvscope_legs_busy{__selector__} == 1 and on (__cluster__, pool, engine) engine:kvscope_side:info{side="prefill"}) >= 0.5 * sum by (__cluster__, pool) (kvscope_legs_waiting{__selector__} and on (__cluster__, pool, engine) engine:kvscope_side:info{side="decode"})
+          or (kvscope_legs_waiting{__selector__} and on (__cluster__, pool, engine) engine:kvscope_side:info{side="prefill"}) and on (__cluster__, pool) sum by (__cluster__, pool) (kvscope_legs_waiting{__selector__} and on (__cluster__, pool, engine) kvscope_legs_busy{__selector__} == 1 and on (__cluster__, pool, engine) engine:kvscope_side:info{side="decode"}) >= 0.5 * sum by (__cluster__, pool) (kvscope_legs_waiting{__selector__} and on (__cluster__, pool, engine) engine:kvscope_side:info{side="prefill"}))), "basis", "node", "", "")
       - record: pool:kvscope_affected_engines:ratio
         expr: |-
           clamp_max(count by (__cluster__, pool, kind, side) (group by (__cluster__, pool, engine, kind) (engine:kvscope_active_finding:info) * on (__cluster__, pool, engine) group_left (side) topk by (__cluster__, pool, engine) (1, engine:kvscope_side:info))
@@ -224,7 +243,7 @@ groups:
           or engine:kvscope_active_finding:info{kind=~"handshake_failed|transfer_failed", cause!="side_channel_listener_died", severity="critical"} and on (__cluster__, pool, engine, kind) engine:kvscope_active_finding:info offset __for.failing__
             unless on (__cluster__, pool, engine) (
               kvscope_handovers_received_total{__selector__} > kvscope_handovers_received_total{__selector__} offset 30s
-              unless on (__cluster__, pool, engine) (kvscope_handovers_failed_total{__selector__} > kvscope_handovers_failed_total{__selector__} offset 30s or engine:kvscope_active_finding:info{cause="transfer_hung"})
+              unless on (__cluster__, pool, engine) (kvscope_handovers_failed_total{__selector__} > kvscope_handovers_failed_total{__selector__} offset 30s or engine:kvscope_active_finding:info{cause=~"transfer_hung|prefill_leg_lost"})
             )
           # A prefill's memory shows that it keeps no blocks.
           or engine:kvscope_active_finding:info{kind="transfer_stopped", basis="node", severity="critical"}
@@ -257,8 +276,8 @@ groups:
           engine:kvscope_active_finding:info{kind=~"handshake_failed|transfer_failed", cause!="side_channel_listener_died"} and on (__cluster__, pool) (kvscope_handovers_failed_total{__selector__} > kvscope_handovers_failed_total{__selector__} offset 30s)
           and on (__cluster__, pool) (increase(kvscope_handovers_failed_total{__selector__}[1m] offset __for.failing__) > 0)
           and on (__cluster__, pool) sum by (__cluster__, pool) (pool:kvscope_ledger:increase{count="failed", window="2m"}) >= 8
-          and on (__cluster__, pool) sum by (__cluster__, pool) (rate(kvscope_handovers_failed_total{__selector__}[1m]))
-            / (sum by (__cluster__, pool) (rate(kvscope_handovers_failed_total{__selector__}[1m])) + sum by (__cluster__, pool) (rate(kvscope_handovers_received_total{__selector__}[1m]))) >= __page-share__
+          and on (__cluster__, pool) max by (__cluster__, pool) (sum by (__cluster__, pool, side) (label_replace((rate(kvscope_handovers_failed_total{__selector__}[1m]) and on (__cluster__, pool, engine) kvscope_legs_waiting{__selector__} and on (__cluster__, pool, engine) engine:kvscope_side:info{side="prefill"}), "side", "prefill", "", "") or on (__cluster__, pool, engine, instance) rate(kvscope_handovers_failed_total{__selector__}[1m])))
+            / (max by (__cluster__, pool) (sum by (__cluster__, pool, side) (label_replace((rate(kvscope_handovers_failed_total{__selector__}[1m]) and on (__cluster__, pool, engine) kvscope_legs_waiting{__selector__} and on (__cluster__, pool, engine) engine:kvscope_side:info{side="prefill"}), "side", "prefill", "", "") or on (__cluster__, pool, engine, instance) rate(kvscope_handovers_failed_total{__selector__}[1m]))) + sum by (__cluster__, pool) (rate(kvscope_handovers_received_total{__selector__}[1m]))) >= __page-share__
           or
           label_replace(group by (__cluster__, pool, engine) (engine:kvscope_reads_after_expiry:increase15m and on (__cluster__, pool) sum by (__cluster__, pool) (engine:kvscope_reads_after_expiry:increase15m) >= 3), "kind", "read_after_expiry", "", "")
           )
@@ -281,12 +300,23 @@ groups:
               unless on (__cluster__, pool, engine, kind) (max_over_time(engine:kvscope_paging:info{basis="suspicion"}[__hold.replacement__]) and on (__cluster__, pool, engine) (kvscope_handover_dry_seconds{__selector__} and kvscope_handover_dry_seconds{__selector__} offset __hold.restart__))
           )
           ))
+      - record: pool:kvscope_lost_leg:info
+        expr: |-
+          group by (__cluster__, pool, cause) (label_replace(sum by (__cluster__, pool) (kvscope_legs_waiting{__selector__} and on (__cluster__, pool, engine) engine:kvscope_side:info{side="prefill"}) < 0.5 * (sum by (__cluster__, pool) (kvscope_legs_waiting{__selector__} and on (__cluster__, pool, engine) engine:kvscope_side:info{side="decode"}) >= 8), "cause", "prefill_leg_lost", "", "") or pool:kvscope_lost_leg:info{cause="prefill_leg_lost"})
+          and on (__cluster__, pool) (engine:kvscope_active_finding:info{kind=~"transfer_failed|handshake_failed"} and on (__cluster__, pool, engine) engine:kvscope_side:info{side="decode"})
+          # A peer with a fault of its own got its leg, and one that cannot be read may have.
+          unless on (__cluster__, pool) ((engine:kvscope_active_finding:info{kind=~"transfer_failed|handshake_failed"} and on (__cluster__, pool, engine) engine:kvscope_side:info{side="prefill"}) or engine:kvscope_side:info{side="prefill"} unless on (__cluster__, pool, engine) kvscope_legs_waiting{__selector__})
+          or group by (__cluster__, pool, cause) (label_replace(sum by (__cluster__, pool) (kvscope_legs_waiting{__selector__} and on (__cluster__, pool, engine) engine:kvscope_side:info{side="decode"}) < 0.5 * (sum by (__cluster__, pool) (kvscope_legs_waiting{__selector__} and on (__cluster__, pool, engine) engine:kvscope_side:info{side="prefill"}) >= 8), "cause", "decode_leg_lost", "", "") or pool:kvscope_lost_leg:info{cause="decode_leg_lost"})
+          and on (__cluster__, pool) (engine:kvscope_active_finding:info{kind=~"transfer_failed|handshake_failed"} and on (__cluster__, pool, engine) engine:kvscope_side:info{side="prefill"})
+          # A peer with a fault of its own got its leg, and one that cannot be read may have.
+          unless on (__cluster__, pool) ((engine:kvscope_active_finding:info{kind=~"transfer_failed|handshake_failed"} and on (__cluster__, pool, engine) engine:kvscope_side:info{side="decode"}) or engine:kvscope_side:info{side="decode"} unless on (__cluster__, pool, engine) kvscope_legs_waiting{__selector__})
       - record: pool:kvscope_cause:score
         expr: |-
           # The ledger sees all nodes, so it outranks what one node concludes.
           10000 * group by (__cluster__, pool, kind) (engine:kvscope_active_finding:info{kind=~"transfer_stopped|transfer_partial"}) * on (__cluster__, pool) group_left (cause) topk by (__cluster__, pool) (1, pool:kvscope_ledger_cause:info{cause!="never_claimed"})
+          or 10000 * group by (__cluster__, pool, kind) (engine:kvscope_active_finding:info{kind="transfer_failed", cause=~"undetermined|transfer_hung"}) * on (__cluster__, pool) group_left (cause) pool:kvscope_lost_leg:info
           # One engine with these explains the others' findings, or matters more.
-          or 10000 * group by (__cluster__, pool, kind, cause) (engine:kvscope_active_finding:info{cause=~"side_channel_listener_died|read_after_expiry"})
+          or 10000 * group by (__cluster__, pool, kind, cause) (engine:kvscope_active_finding:info{cause=~"side_channel_listener_died|read_after_expiry|peer_banned"})
           or count by (__cluster__, pool, kind, cause) (engine:kvscope_active_finding:info{cause!="undetermined"})
           or 0.5 * group by (__cluster__, pool, kind) (engine:kvscope_active_finding:info{kind="blocks_stranded"}) * on (__cluster__, pool) group_left (cause) pool:kvscope_ledger_cause:info{cause="never_claimed"}
           or label_replace(0 * group by (__cluster__, pool, kind) (engine:kvscope_active_finding:info), "cause", "undetermined", "", "")
@@ -1760,7 +1790,7 @@ groups:
       - alert: KVScopeLedgerOpen
         expr: |-
           group by (__cluster__, pool) (
-            pool:kvscope_unexplained_handovers:increase2m - (sum by (__cluster__, pool) (pool:kvscope_ledger:increase{count=~"expired|held", window="2m"}) or 0 * pool:kvscope_unexplained_handovers:increase2m) > clamp_min(0.35 * sum by (__cluster__, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}), 4)
+            sum by (__cluster__, pool) (pool:kvscope_ledger_in_sight:increase2m{count="unexplained"} or -pool:kvscope_ledger:increase{count=~"expired|held", window="2m"}) > clamp_min(0.35 * sum by (__cluster__, pool) (pool:kvscope_ledger:increase{count="offered", window="2m"}), 4)
             or sum by (__cluster__, pool) (pool:kvscope_ledger:increase{count="received", window="2m"} or -pool:kvscope_ledger:increase{count="offered", window="2m"}) > clamp_min(0.35 * sum by (__cluster__, pool) (pool:kvscope_ledger:increase{count="received", window="2m"}), 4)
           )
           unless on (__cluster__, pool) (pool:kvscope_partly_seen:info or pool:kvscope_proved_loss:info)
@@ -1855,16 +1885,12 @@ groups:
       - record: pool:kvscope_worse_than_predecessors:ratio
         expr: |-
           pool:kvscope_versus_predecessors:ratio{measure="transferred_share"} < 0.75
-          # Twice the ranks make twice the descriptors.
           or pool:kvscope_versus_predecessors:ratio{measure="descriptors_per_token"} > 2.5
-          # Small transfers are slow in good health.
           or pool:kvscope_versus_predecessors:ratio{measure="speed"} < 0.5 and ignoring (measure) pool:kvscope_versus_predecessors:ratio{measure="size"} > 0.66
       - record: engine:kvscope_worse_than_siblings:ratio
         expr: |-
           engine:kvscope_versus_siblings:ratio{measure="transferred_share"} < 0.75
-          # Twice the ranks make twice the descriptors.
           or engine:kvscope_versus_siblings:ratio{measure="descriptors_per_token"} > 2.5
-          # Small transfers are slow in good health.
           or engine:kvscope_versus_siblings:ratio{measure="speed"} < 0.5 and ignoring (measure) engine:kvscope_versus_siblings:ratio{measure="size"} > 0.66
       - alert: KVRolloutWorse
         expr: count by (__cluster__, pool) (pool:kvscope_worse_than_predecessors:ratio)
