@@ -158,6 +158,7 @@ func (m flatMemory) read(buffer []byte, spans ...region) (total int, _ error) {
 func (m flatMemory) process() *Process {
 	regions := []region{{flatStart, flatStart + uint64(len(m))}}
 	return &Process{
+		names:   map[string]uint64{},
 		memory:  &memory{source: slices.Clip(m), regions: regions, remap: func() ([]region, error) { return regions, nil }},
 		modules: map[string]moduleSearch{},
 	}

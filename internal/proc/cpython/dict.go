@@ -67,26 +67,46 @@ func (p *Process) tryLookup(ctx context.Context, names []string, read func() tab
 	if first.used > maxNames {
 		p.memory.fail(corrupt("%d names are too many to search", first.used))
 	}
-	keys := p.decode(ctx, first.keys)
-	var chosen []int
-	var pointers []uint64
-	for i, key := range keys {
-		if key.Kind == Str && slices.Contains(names, key.text) {
-			chosen, pointers = append(chosen, i), append(pointers, first.values[i])
-		}
+	chosen, present := p.findNames(ctx, first.keys, names)
+	pointers := make([]uint64, len(chosen))
+	for n, i := range chosen {
+		pointers[n] = first.values[i]
 	}
 	values := p.decode(ctx, pointers)
 
 	again := read()
 	p.requireSame(slices.Equal(again.keys, first.keys) && !slices.ContainsFunc(chosen, func(i int) bool { return again.values[i] != first.values[i] }))
 	p.requireSame(slices.Equal(p.decode(ctx, pointers), values))
-	p.memory.fail(allValid(keys))
 
 	found := make(map[string]Value, len(chosen))
-	for n, i := range chosen {
-		found[keys[i].text] = values[n]
+	for n, name := range present {
+		found[name] = values[n]
 	}
 	return found
+}
+
+// findNames returns those of the names that are among the keys, and their places there. Python keeps one string
+// for an attribute's name, in all objects. So the strings that were found last time are tried before hundreds are read.
+func (p *Process) findNames(ctx context.Context, keys []uint64, names []string) (places []int, present []string) {
+	known := make([]uint64, len(names))
+	for n, name := range names {
+		known[n] = p.names[name]
+		places = append(places, slices.Index(keys, known[n]))
+	}
+	isNamed := func(key Value, name string) bool { return key.Kind == Str && key.text == name }
+	if !slices.Contains(places, -1) && slices.EqualFunc(p.decode(ctx, known), names, isNamed) {
+		return places, names
+	}
+
+	places = nil
+	decoded := p.decode(ctx, keys)
+	p.memory.fail(allValid(decoded))
+	for i, key := range decoded {
+		if key.Kind == Str && slices.Contains(names, key.text) {
+			places, present, p.names[key.text] = append(places, i), append(present, key.text), keys[i]
+		}
+	}
+	return places, present
 }
 
 // requireSame fails the attempt unless two readings of one thing agree.

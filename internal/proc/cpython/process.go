@@ -28,6 +28,8 @@ type Process struct {
 	// A class stays in types for one attempt, as it can be freed too. A built-in type cannot.
 	types   map[uint64]typeInfo
 	modules map[string]moduleSearch
+	// names are the addresses at which the names that callers ask for were last found.
+	names map[string]uint64
 	// clockAhead is as of clockRead.
 	clockAhead time.Duration
 	clockRead  time.Time
@@ -42,7 +44,7 @@ func Open(ctx context.Context, procPath string, pid int) (*Process, error) {
 	if err != nil {
 		return nil, orGone(err)
 	}
-	p := &Process{procPath: procPath, folder: folder, modules: map[string]moduleSearch{}, pause: time.Millisecond}
+	p := &Process{procPath: procPath, folder: folder, modules: map[string]moduleSearch{}, names: map[string]uint64{}, pause: time.Millisecond}
 	err = p.open(ctx, process)
 	if err != nil {
 		// The files of a dying process fail in many ways, a refusal among them.

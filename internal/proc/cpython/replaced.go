@@ -24,13 +24,13 @@ type glance struct {
 func (p *Process) ListAt(ctx context.Context, object Value, name string, limit int) (Contents, error) {
 	return retry(ctx, p, func() Contents {
 		keys := p.readInstance(object.address).keys
-		at := slices.IndexFunc(p.decode(ctx, keys), func(key Value) bool { return key.Kind == Str && key.text == name })
-		if at < 0 {
+		at, _ := p.findNames(ctx, keys, []string{name})
+		if len(at) == 0 {
 			p.memory.fail(corrupt("the object at %#x has no attribute %s", object.address, name))
 		}
 		var last *glance
 		for i := 0; i < glancesPerAttempt && !p.memory.failed(); i++ {
-			next := p.glanceAt(object.address, keys[at], limit)
+			next := p.glanceAt(object.address, keys[at[0]], limit)
 			switch {
 			case next == nil:
 			case last != nil && last.length == next.length && slices.Equal(last.pointers, next.pointers):
