@@ -32,7 +32,7 @@ func doctorSays(t *testing.T, code int, flags string, parts ...string) string {
 
 func TestDoctorOnAnEmptyNode(t *testing.T) {
 	t.Parallel()
-	contains(t, start(t, "doctor --path.procfs %s", t.TempDir()).exits(0).stdout.String(), "No vLLM engine was found", "--engine")
+	contains(t, start(t, "doctor --path.procfs %s", t.TempDir()).exits(0).stdout.String(), "No vLLM or SGLang engine was found", "--engine")
 	contains(t, start(t, "doctor --json --path.procfs %s", t.TempDir()).exits(0).stdout.String(), `"findings": []`, `"engines": []`, `"doubts": []`)
 }
 

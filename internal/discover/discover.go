@@ -1,4 +1,4 @@
-// Package discover finds vLLM servers through /proc and in pod specs. It only reads,
+// Package discover finds the engines' servers through /proc and in pod specs. It only reads,
 // and offers an address only if the server's own HTTP is known to be there.
 package discover
 
@@ -15,7 +15,7 @@ import (
 	"github.com/kvscope/kvscope/internal/proc"
 )
 
-// Server is one vLLM server on this node.
+// Server is one server on this node.
 type Server struct {
 	model.Identity
 	// Start tells this process from a later one with the same PID.

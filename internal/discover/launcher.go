@@ -149,7 +149,7 @@ func (s *Scanner) locate(server *Server, listener engine.Listener, l *launcher, 
 	case listened:
 		server.Failure = errNoLongerListens
 	case !l.recognised:
-		server.Failure = model.Failf(model.ReasonHidden, "its HTTP port is not known, because it is not one of vLLM's launchers")
+		server.Failure = model.Failf(model.ReasonHidden, "its HTTP port is not known, because it is no launcher of vLLM or SGLang")
 	case l.command.Problem != nil:
 		server.Failure = model.Failf(model.ReasonHidden, "its HTTP port is not known, because %v: name it with --engine", l.command.Problem)
 	default:

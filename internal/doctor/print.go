@@ -21,7 +21,7 @@ const mostInFull, mostRows, mostGaps = 2, 12, 5
 // Print writes the check-up for a terminal.
 func (c *Checkup) Print(w io.Writer) {
 	if len(c.Engines) == 0 {
-		fmt.Fprintf(w, "No vLLM engine was found on %s.\n", c.node)
+		fmt.Fprintf(w, "No vLLM or SGLang engine was found on %s.\n", c.node)
 		fmt.Fprint(w, report.Wrap("", report.NoEngineHint))
 		return
 	}

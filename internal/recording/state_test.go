@@ -22,13 +22,17 @@ func playedStates(recording *Recording) (states []model.Reading[[]model.RankStat
 func TestStateRoundTrip(t *testing.T) {
 	held := []model.HeldRequest{{ID: "a,b %2C", Deadline: 1030.123456789}, {ID: `"解码"`, Deadline: -1}}
 	details := &model.ConnectorDetails{EngineID: "id", Lease: 30 * time.Second, ToProcess: new(0), Peers: []string{"peer"}}
+	queues := &model.Queues{
+		Role: model.RolePrefill, Banned: []string{"10.0.0.2:1"}, BannedCount: new(1), Listening: new(false),
+		ByStage: map[model.Stage]model.Queue{model.AwaitingPeer: {Length: 40, Oldest: []model.WaitingRequest{{ID: "7", Age: time.Minute}}}, model.AwaitingTransfer: {}},
+	}
 	want := []model.Reading[[]model.RankState]{
 		{Time: start, Value: []model.RankState{
 			{Rank: "pp1-tp0", DataParallelRank: "1", Clock: 1000.5, Held: held, HeldCount: 30_000, Overdue: 1, Details: details},
 			{Rank: "0", DataParallelRank: "1", Clock: 1000.25, Details: details},
 		}},
 		// It has come back with other ranks.
-		{Time: start.Add(5 * time.Second), Value: []model.RankState{{Rank: "0", Clock: 1005, Details: details}}},
+		{Time: start.Add(5 * time.Second), Value: []model.RankState{{Rank: "0", Clock: 1005, Details: details, Queues: queues}}},
 	}
 	location := filepath.Join(t.TempDir(), "r.tar.gz")
 	writer := create(t, location)
@@ -72,6 +76,8 @@ func TestDamagedStateCostsOnlyItsLines(t *testing.T) {
 		"1800000001000\t2\t0\ta,b\t10\t40":         "a deadline for each id",
 		"1800000001000\t1\t0\ta\tNaN\t40\tnull":    "not a number",
 		"1800000001000\t1\t0\ta\t10\t40\t{\"engin": "details",
+		"1800000001000\t0\t0\t\t0\t\tnull\t" + `{"role":"decode","stages":{"any text":{}}}`:        "queues",
+		"1800000001000\t0\t0\t\t0\t\tnull\t" + `{"role":"decode","stages":{"peer":{"length":-1}}}`: "queues",
 	} {
 		recording := open(t, files{"p/reqs_to_send.tsv": good + line}.folder(t))
 		if damage := strings.Join(recording.Damage, "\n"); !strings.Contains(damage, "line 2") || !strings.Contains(damage, want) {

@@ -163,7 +163,7 @@ func TestARankHasItsPlaceAndSettings(t *testing.T) {
 	got := s.read()
 	got.Queues = nil
 	want := model.RankState{
-		DataParallelRank: "3", Rank: "pp1-tp7",
+		Rank: "dp3-pp1-tp7",
 		Details: &model.ConnectorDetails{PID: s.PID, Kind: model.ConnectorWritten, TensorParallel: 2, BlockSize: 64, CacheDType: "fp8_e4m3"},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {

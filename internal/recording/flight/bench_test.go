@@ -83,7 +83,7 @@ func BenchmarkRound(b *testing.B) {
 					must(b, n.Record(round, n.config, &model.Status{}, nil))
 				}
 			}
-			b.ReportMetric(float64((cpuTime(b) - began).Microseconds())/float64(b.N*len(rounds)), "CPU-µs/round")
+			b.ReportMetric(float64((cpuTime(b)-began).Microseconds())/float64(b.N*len(rounds)), "CPU-µs/round")
 			b.ReportMetric((heapBytes()-before)/(1<<20), "MiB")
 			b.ReportMetric(n.lastRound.Sub(n.recent[0].From).Minutes(), "minutes")
 			runtime.KeepAlive(rounds)
