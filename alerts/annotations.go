@@ -70,7 +70,7 @@ func causeText(kinds ...model.Kind) string {
 			} else {
 				fmt.Fprintf(&text, "Cause: %s (%s).\n", cause.Meaning, cause.Cause)
 			}
-			fmt.Fprintf(&text, "Next: %s\n{{ else ", cause.Remedy)
+			fmt.Fprintf(&text, "Next: %s\n{{ else ", catalogue.SharedRemedy(kind, cause.Cause))
 		}
 	}
 	// The operator's own log patterns bring causes that the catalogue lacks.

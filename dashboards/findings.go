@@ -42,7 +42,8 @@ func adviceColumn(kinds ...model.Kind) column {
 			continue
 		}
 		for _, cause := range entry.Causes {
-			summary, remedy := catalogue.Describe(entry.Kind, cause.Cause)
+			summary, _ := catalogue.Describe(entry.Kind, cause.Cause)
+			remedy := catalogue.SharedRemedy(entry.Kind, cause.Cause)
 			advice[string(entry.Kind)+"/"+string(cause.Cause)] = dashboard.ValueMappingResult{Text: new(strings.TrimSpace(summary + " " + remedy))}
 		}
 	}

@@ -66,14 +66,14 @@ var Entries = []KindEntry{
 		TicketAlert: "KVMisconfigured",
 		Causes: slices.Concat(loggedSettingCauses, settingCauses, legSettingCauses, []CauseEntry{{
 			Cause:  model.Undetermined,
-			Remedy: "Compare the engine's flags, its variables for NIXL and its transport, and its devices with those of one that works.",
+			Remedy: "Compare the engine's flags, its transport's variables, and its devices with those of one that works.",
 		}}),
 	},
 	engineHungEntry,
 	{
 		Kind:        model.HandshakeFailed,
 		Meaning:     "Prefill and decode cannot connect to each other",
-		Harm:        "Requests between the two engines end in HTTP 500, or under the recompute policy are computed twice. Prefill holds their blocks until the lease ends.",
+		Harm:        "Requests between the two engines end in HTTP 500, or under vLLM's recompute policy are computed twice. Prefill keeps them until they time out.",
 		Confirm:     "`kvscope_log_failures_total` rises, and names the peer. `kvscope explain` on decode's log gives the reason.",
 		PageAlert:   "KVHandshakeFailing",
 		TicketAlert: "KVHandshakeErrors",
@@ -82,8 +82,8 @@ var Entries = []KindEntry{
 	{
 		Kind:        model.TransferFailed,
 		Meaning:     "KV transfers end in errors, or never end",
-		Harm:        "Requests end in HTTP 500, wait without end, or under the recompute policy are computed twice. On hybrid models, vLLM 0.18 to 0.29 can answer them with garbage.",
-		Confirm:     "`kvscope_connector_failed_transfers_total` rises, or requests wait while `kvscope_connector_transfer_size_bytes_count` stands still. A rising external_kv_transfer does not rule it out.",
+		Harm:        "Requests end in HTTP 500, wait without end, or under vLLM's recompute policy are computed twice. On hybrid models, vLLM 0.18 to 0.29 can answer them with garbage.",
+		Confirm:     "`kvscope_connector_failed_transfers_total` rises, or requests wait while `kvscope_connector_transfer_size_bytes_count` stands still. With vLLM, a rising external_kv_transfer does not rule it out.",
 		PageAlert:   "KVTransferFailing",
 		TicketAlert: "KVTransferErrors",
 		Causes: slices.Concat(loggedFailureCauses, writeCauses, hangingCauses, verifiedCauses, []CauseEntry{{

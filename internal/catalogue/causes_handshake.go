@@ -18,9 +18,9 @@ var handshakeCauses = []CauseEntry{
 	{
 		Cause:   SideChannelListenerDied,
 		Nature:  Condition,
-		Meaning: "this engine's side channel has stopped listening, so no new peer can reach it, though /health stays 200",
-		Harm:    "Peers that have shaken hands keep working. Every new or restarted one fails, so the next rollout or scale-up turns it into an outage.",
-		Confirm: "`kvscope_side_channel_listening` is 0, `ss -ltn` lacks the port, and the log has 'Exception in thread nixl_handshake_listener'.",
+		Meaning: "this engine has stopped listening for its peers' handshakes, though /health stays 200",
+		Harm:    "With vLLM over NIXL, peers that have shaken hands keep working, and the next rollout or scale-up turns it into an outage. With SGLang, every request stalls at once.",
+		Confirm: "The log has 'Exception in thread', for vLLM's nixl_handshake_listener or SGLang's bootstrap_thread. With vLLM, `kvscope_side_channel_listening` is 0.",
 		Remedy: "Restart this engine; nothing else brings the listener back. Then find what sent it a bad message: a scrape, probe or port scan " +
 			"aimed at VLLM_NIXL_SIDE_CHANNEL_PORT, or a peer with another vLLM version or parallel layout.",
 	},
@@ -46,9 +46,9 @@ var handshakeCauses = []CauseEntry{
 	{
 		Cause:   TopologyMismatch,
 		Nature:  Certain,
-		Meaning: "the two engines' block sizes, tensor-parallel sizes or cache layouts do not fit together",
+		Meaning: "the two engines' block or page sizes, parallel sizes or KV caches do not fit together",
 		Harm:    "Every request between these two engines fails its transfer.",
-		Confirm: "Compare block_size, tensor_parallel_size and layout in `kvscope_compat_info`. The hash does not cover them.",
+		Confirm: "Compare block_size, tensor_parallel_size and layout in `kvscope_compat_info`. vLLM's hash does not cover them. SGLang's decode dies with 'Page size mismatch' or 'KV cache dtype mismatch'.",
 		Remedy: "Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. " +
 			"For a hybrid model use the same tensor-parallel size, since the real block size depends on it.",
 		Lines: []string{
@@ -65,10 +65,10 @@ var handshakeCauses = []CauseEntry{
 	},
 	{
 		Cause:   RemoteMetadataRejected,
-		Meaning: "the peer answered, but NIXL could not connect to it",
+		Meaning: "the peer answered, but the transport could not connect to it",
 		Harm:    "Every request between these two engines fails its transfer.",
-		Confirm: "Decode's traceback ends in a NIXL error, often with a UCX error just before it.",
-		Remedy: "The side channel works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, " +
+		Confirm: "Decode's traceback ends in a NIXL error, often with a UCX error just before it. Mooncake logs 'Failed to modify QP to RTR' on prefill.",
+		Remedy: "The handshake works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, " +
 			"that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version.",
 		Lines: []string{`loadRemoteMD(?:: | failed)|error loading connection info for backend`},
 	},
@@ -83,17 +83,17 @@ var handshakeCauses = []CauseEntry{
 	},
 	{
 		Cause:   SideChannelLoopback,
-		Meaning: "the peer gave a loopback address for its side channel, and nothing answers there",
+		Meaning: "the peer's address for handshakes is a loopback one, and nothing answers there",
 		Harm:    "Every request for that peer waits for a timeout, and then fails its transfer.",
-		Confirm: "The failure in decode's log has localhost or 127.0.0.1 as remote_host.",
+		Confirm: "The failure in decode's log names the peer as localhost or 127.0.0.1.",
 		Remedy: "Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. " +
 			"If the two do share a network namespace, check the port, and that the peer's listener is alive.",
 	},
 	{
 		Cause:   SideChannelTimeout,
-		Meaning: "the peer's side channel does not answer",
+		Meaning: "the peer's port for handshakes does not answer",
 		Harm:    "Every request for that peer waits for a timeout, and then fails its transfer.",
-		Confirm: "Decode's log has 'zmq.error.Again'. `kvscope_side_channel_listening` on the peer tells a dead listener from a blocked path.",
+		Confirm: "With vLLM over NIXL, decode's log has 'zmq.error.Again', and `kvscope_side_channel_listening` on the peer tells a dead listener from a blocked path. Otherwise the log names the bootstrap server.",
 		Remedy: "On the peer, check with `ss -ltn` that the port is listening; if not, restart the peer. Otherwise check that its VLLM_NIXL_SIDE_CHANNEL_HOST " +
 			"can be routed from here, and that firewalls and network policies allow the port. Do not test it with curl: one HTTP request kills the listener.",
 	},

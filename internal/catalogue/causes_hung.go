@@ -12,7 +12,7 @@ var engineHungEntry = KindEntry{
 	TicketAlert: "KVEngineStalled",
 	Causes: []CauseEntry{{
 		Cause: model.Undetermined,
-		Remedy: "Take it out of the router's pool. Save `py-spy dump --pid PID` of its EngineCore and of each worker, and look for an XID in dmesg " +
+		Remedy: "Take it out of the router's pool. Save `py-spy dump --pid PID` of its scheduler and of each worker, and look for an XID in dmesg " +
 			"and for an NCCL timeout in its log. Then restart it.",
 	}},
 }

@@ -52,15 +52,15 @@ var writeCauses = []CauseEntry{
 		Meaning: "decode waits for the KV of requests that prefill does not seem to have got",
 		Harm:    "Each such request holds its memory on decode until it times out, which takes minutes. Then it fails, in a stream under HTTP 200.",
 		Confirm: "With SGLang, decode's log has 'timed out … in KVPoll.WaitingForInput', and no prefill's log has the same bootstrap_room. With vLLM it has 'Timeout waiting for P side ready'.",
-		Remedy: "Look in the router's log for failed requests to prefill. It must send each request to both engines, with the same bootstrap_room, and with the " +
-			"bootstrap_host of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.",
+		Remedy: "Look in the router's log for failed requests to prefill. It must send each request to both engines, and tell decode of the prefill that it chose. " +
+			"If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.",
 	},
 	{
 		Cause:   DecodeLegLost,
 		Meaning: "prefill waits for decode to ask for the KV of requests that decode does not seem to have got",
 		Harm:    "Each such request waits on prefill until it times out, which takes minutes, and is never answered.",
 		Confirm: "With SGLang, prefill's log has 'timed out … in KVPoll.Bootstrapping', and no decode's log has the same bootstrap_room.",
-		Remedy: "Look in the router's log for failed requests to decode. It must send each request to both engines, with the same bootstrap_room. " +
+		Remedy: "Look in the router's log for failed requests to decode. It must send each request to both engines. " +
 			"If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.",
 	},
 }

@@ -78,7 +78,7 @@ var linkCauses = []CauseEntry{
 		Meaning: "an RDMA port is down",
 		Harm:    "Transfers over that port fail, or crowd onto another port or TCP.",
 		Confirm: "`ibstat` shows the port in another state than Active.",
-		Remedy:  "Check `ibstat`, the cable and the switch's port, and on InfiniBand the subnet manager. Restart the engine once the port is back: NIXL may not use it again.",
+		Remedy:  "Check `ibstat`, the cable and the switch's port, and on InfiniBand the subnet manager. Restart the engine once the port is back: its transport may not use it again.",
 	},
 	{
 		Cause:   RDMAFlapped,

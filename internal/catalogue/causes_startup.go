@@ -20,9 +20,9 @@ var loggedSettingCauses = []CauseEntry{
 	{
 		Cause:   SideChannelPortInUse,
 		Nature:  Fatal,
-		Meaning: "another socket has the side channel's port, so the engine hangs while it starts",
-		Harm:    "The engine never serves, and its GPUs stand idle.",
-		Confirm: "Its output has 'Address already in use' after 'Exception in thread nixl_handshake_listener'.",
+		Meaning: "another socket has its port for handshakes",
+		Harm:    "vLLM hangs while it starts, and its GPUs stand idle. SGLang starts, but no decode finds it.",
+		Confirm: "Its output has 'Address already in use', from vLLM's nixl_handshake_listener or SGLang's bootstrap server.",
 		Remedy: "Give each engine on the node its own VLLM_NIXL_SIDE_CHANNEL_PORT, and restart this one. Leave room: an engine uses that port " +
 			"plus its data-parallel rank (up to vLLM 0.11.0, one port for every GPU). `ss -ltnp` shows who has the port; it may be an earlier engine that never exited.",
 	},
@@ -93,8 +93,8 @@ var loggedSettingCauses = []CauseEntry{
 	},
 	{
 		Cause:   InvalidTransferParams,
-		Meaning: "the router sends incomplete kv_transfer_params, and those requests are left waiting",
-		Harm:    "Those requests get no answer until their client gives up.",
+		Meaning: "requests come without all the parameters that pair their prefill with their decode",
+		Harm:    "vLLM gives those requests no answer until their client gives up. SGLang refuses them with HTTP 400.",
 		Confirm: "The finding quotes the log's line, which shows the parameters that came.",
 		Remedy: "Make the router pass kv_transfer_params from prefill's reply to decode unchanged. Decode needs remote_engine_id, remote_request_id, " +
 			"remote_host, remote_port and remote_block_ids. An older router or prefill leaves out the newer fields: upgrade it.",
@@ -111,11 +111,11 @@ var loggedSettingCauses = []CauseEntry{
 	{
 		Cause:   BackendInitFailed,
 		Nature:  Fatal,
-		Meaning: "NIXL could not start its transport",
+		Meaning: "its transport could not start",
 		Harm:    "The engine never serves, and its GPUs stand idle.",
-		Confirm: "The log has a NIXL backend error during start-up, with UCX's reason just before it.",
+		Confirm: "The log has NIXL's or Mooncake's error during start-up, with the reason just before it.",
 		Remedy: "Read the UCX errors just before it. Set UCX_NET_DEVICES to the cards beside the GPUs that this container may use, leaving out management and " +
-			"BlueField ports. If UAR space ran out, lower num_threads in kv_connector_extra_config.",
+			"BlueField ports. If UAR space ran out, lower the backend's num_threads.",
 		Lines: []string{`backend creation failed for '(?:UCX|LIBFABRIC)'`},
 	},
 }

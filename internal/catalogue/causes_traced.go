@@ -12,9 +12,9 @@ const (
 
 var hangingCauses = []CauseEntry{{
 	Cause:   TransferHung,
-	Meaning: "requests wait for KV that does not come, and nothing will time them out",
-	Harm:    "Those requests get no answer, and keep their blocks on decode, whose cache fills.",
-	Confirm: "`kvscope_nixl_oldest_open_transfer_age_seconds` grows, and the finding names the peer; or `kvscope_requests_deferred` stays up while no transfer ends.",
+	Meaning: "requests wait for a transfer that does not begin, or does not end",
+	Harm:    "Those requests keep their blocks on decode, whose cache fills. vLLM never times them out; SGLang does after minutes.",
+	Confirm: "`kvscope_nixl_oldest_open_transfer_age_seconds` grows, and the finding names the peer; or requests wait (with vLLM, `kvscope_requests_deferred`) while no transfer ends.",
 	Remedy: "Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. " +
 		"Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.",
 }}
@@ -42,6 +42,6 @@ var measuredSlownessCauses = []CauseEntry{
 		Harm:    "Every request on this engine waits longer for its first token.",
 		Confirm: "`kvscope_connector_transfer_duration_seconds` has risen, and `kvscope_connector_transfer_size_bytes` has not.",
 		Remedy: "Find what changed at that time: this engine's or its peers' image, transport settings, placement or links. " +
-			"kvscope_nixl_transport_samples_total shows which transport carries the KV.",
+			"kvscope_kv_path_info shows which path carries the KV.",
 	},
 }

@@ -19,7 +19,7 @@ var loggedFailureCauses = []CauseEntry{
 		Cause:   RDMACompletionError,
 		Meaning: "the network card reported that an RDMA operation failed",
 		Harm:    "The transfer fails, and so may all later ones on that connection.",
-		Confirm: "The finding quotes UCX's line, with the device and the card's reason.",
+		Confirm: "The finding quotes the transport's line, with the device and the card's reason.",
 		Remedy: "For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. " +
 			"For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.",
 	},
@@ -28,7 +28,7 @@ var loggedFailureCauses = []CauseEntry{
 		Cause:   PeerDisconnected,
 		Meaning: "the connection to the peer was lost",
 		Harm:    "The transfers under way with that peer fail, and so may all later ones.",
-		Confirm: "The log has NIXL_ERR_REMOTE_DISCONNECT. A new engine_id in the peer's `kvscope_engine_info` shows a restart.",
+		Confirm: "The log has NIXL_ERR_REMOTE_DISCONNECT, or with SGLang 'Lost connection with prefill instance'. With vLLM, a new engine_id in the peer's `kvscope_engine_info` shows a restart.",
 		Remedy: "Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, " +
 			"restart this engine too: it can keep the dead connection for good.",
 		Lines: []string{
@@ -70,7 +70,7 @@ var loggedStrandingCauses = []CauseEntry{
 		Cause:   LeaseExpired,
 		Meaning: "leases ran out before decode read the blocks",
 		Harm:    "Prefill's work on those requests is lost, and a decode that still reads them may give a wrong answer.",
-		Confirm: "Prefill's log says 'Releasing expired KV blocks' for a real share of its requests.",
+		Confirm: "Prefill's log says 'Releasing expired KV blocks', or over Mooncake 'without being sent', for a real share of its requests.",
 		Remedy: "A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params " +
 			"and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode.",
 	},
@@ -90,7 +90,7 @@ var loggedSlownessCauses = []CauseEntry{
 		Cause:   LowThroughput,
 		Meaning: "transfers of 64 MB or more move at under 1,000 MB/s, which is typical of TCP",
 		Harm:    "Long prompts wait far longer for their KV than they would over RDMA or NVLink.",
-		Confirm: "Read the throughput in the 'KV Transfer metrics' lines of the log.",
+		Confirm: "Read the throughput in the 'KV Transfer metrics' lines of vLLM's log.",
 		Remedy: "Start decode with UCX_PROTO_INFO=y, and see which transport reads GPU memory. If it is tcp, give the container RDMA devices, or on one node allow cuda_ipc " +
 			"or use the push connector. If it is RDMA, look for congestion and for a high number of descriptors.",
 	},

@@ -7,11 +7,17 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// DescribeEvent returns a logged event's summary and remedy: its own, or else those that fit its circumstances.
+// DescribeVerdict returns a fault's summary and remedy: its own, or else those that fit its circumstances.
+func DescribeVerdict(v *model.Verdict) (summary, remedy string) {
+	summary, _ = Describe(v.Kind, v.Cause)
+	// A cause from the config file has no remedy here.
+	remedy = cmp.Or(v.Remedy, RemedyUnder(v.Circumstances, v.Kind, v.Cause), RemedyUnder(v.Circumstances, v.Kind, model.Undetermined))
+	return cmp.Or(v.Summary, summary), remedy
+}
+
+// DescribeEvent is DescribeVerdict for a logged event.
 func DescribeEvent(e *model.LogEvent) (summary, remedy string) {
-	summary, remedy = Describe(e.Kind, e.Cause)
-	_, general := Describe(e.Kind, model.Undetermined)
-	return cmp.Or(e.Summary, summary), cmp.Or(e.Remedy, RemedyUnder(e.Circumstances, e.Kind, e.Cause), remedy, general)
+	return DescribeVerdict(&model.Verdict{Kind: e.Kind, Cause: e.Cause, Summary: e.Summary, Remedy: e.Remedy, Circumstances: e.Circumstances})
 }
 
 // CompareCauses orders events as the catalogue does: causes before their

@@ -54,6 +54,10 @@ func (j *Judge) Next(snapshot model.Snapshot) (*model.Status, []Event) {
 
 	status := &model.Status{Time: now, Node: snapshot.Node, Engines: make([]model.Assessment, len(node))}
 	for i, e := range node {
+		shown := j.engines[e.Name].adapter.Log.Shows | e.Settings.Circumstances() | e.Account.Transport.Circumstances | e.Report.Log.Facts.Circumstances
+		for _, fault := range e.Verdicts.Faults() {
+			fault.Circumstances |= shown
+		}
 		status.Engines[i] = assess(e)
 	}
 	// Only now, since an engine that is still there after a gap in the snapshots has not left.

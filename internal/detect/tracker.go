@@ -127,9 +127,8 @@ func (t *tracker) apply(now time.Time, engine model.Engine, verdict model.Verdic
 	before := *finding
 	if verdict.Judgement == model.Faulty {
 		if verdict.Cause != model.Undetermined || change == Raised || finding.Cause == model.Undetermined {
-			summary, remedy := catalogue.Describe(verdict.Kind, verdict.Cause)
 			finding.Cause, known.causeEvidence = verdict.Cause, verdict.CauseEvidence
-			finding.Summary, finding.Remedy = cmp.Or(verdict.Summary, summary), cmp.Or(verdict.Remedy, remedy)
+			finding.Summary, finding.Remedy = catalogue.DescribeVerdict(&verdict)
 		}
 		// A setting that proves harmless must not keep its ticket open for the engine's life.
 		if verdict.Severity.Compare(known.severity) > 0 || verdict.Kind.PerCause() {

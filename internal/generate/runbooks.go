@@ -71,14 +71,14 @@ func causes(page *strings.Builder, entry catalogue.KindEntry, earlier []catalogu
 		listed = " Its causes: " + strings.Join(links, ", ") + "."
 	}
 	fmt.Fprintf(page, "\n### %s\n\n%s.%s\n\nWith the cause `undetermined`: %s\n",
-		entry.Kind, entry.Meaning, listed, entry.Cause(model.Undetermined).Remedy)
+		entry.Kind, entry.Meaning, listed, catalogue.SharedRemedy(entry.Kind, model.Undetermined))
 	for _, cause := range entry.Causes {
 		if cause.Cause == model.Undetermined || slices.ContainsFunc(earlier, func(other catalogue.KindEntry) bool { return other.Cause(cause.Cause).Remedy == cause.Remedy }) {
 			continue
 		}
-		summary, remedy := catalogue.Describe(entry.Kind, cause.Cause)
+		summary, _ := catalogue.Describe(entry.Kind, cause.Cause)
 		section(page, "#### "+string(cause.Cause), alerts.Runbook{
-			Meaning: strings.TrimSuffix(summary, "."), Harm: cmp.Or(cause.Harm, entry.Harm), Confirm: cmp.Or(cause.Confirm, entry.Confirm), Fix: remedy,
+			Meaning: strings.TrimSuffix(summary, "."), Harm: cmp.Or(cause.Harm, entry.Harm), Confirm: cmp.Or(cause.Confirm, entry.Confirm), Fix: catalogue.SharedRemedy(entry.Kind, cause.Cause),
 		})
 	}
 }

@@ -16,10 +16,29 @@ const (
 	HasTransportError
 	// RunsSGLang names the engine. Without it, the words are those for vLLM.
 	RunsSGLang
-	// UsesMooncake and UsesMoRI name the libraries that move KV in NIXL's place.
+	// These name what moves the KV. Where NIXL shows beside another, the other is taken for a cache.
+	UsesNIXL
 	UsesMooncake
-	UsesMoRI
+	UsesOtherConnector
 )
+
+// Circumstances are those that the connectors show. The settings may be nil.
+func (s *Settings) Circumstances() (c Circumstances) {
+	if s == nil {
+		return 0
+	}
+	for _, connector := range s.Connectors {
+		switch {
+		case connector.Kind == ConnectorPull, connector.Kind == ConnectorPush, connector.Transport == "NIXL":
+			c |= UsesNIXL
+		case connector.Transport == "Mooncake":
+			c |= UsesMooncake
+		case connector.Kind != ConnectorCache:
+			c |= UsesOtherConnector
+		}
+	}
+	return c
+}
 
 // Has reports whether all of the others hold.
 func (c Circumstances) Has(others Circumstances) bool { return c&others == others }

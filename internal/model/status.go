@@ -26,6 +26,8 @@ type Verdict struct {
 	CauseEvidence string
 	// Summary and Remedy, if set, replace the catalogue's.
 	Summary, Remedy string
+	// Circumstances choose among the catalogue's remedies.
+	Circumstances Circumstances
 	// Missing says what the detector lacks, when Blind.
 	Missing string
 	// Causes has a Faulty verdict for each cause that holds, where the kind is PerCause.

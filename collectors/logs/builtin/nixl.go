@@ -24,6 +24,7 @@ const (
 var nixlAPI = regexp.MustCompile(`nixl\w*/_api\.py$`)
 
 var nixl = &rule.Set{
+	Shows: model.UsesNIXL,
 	Rules: []rule.Rule{
 		{Match: `(?P<target>\w+ = )?(?:self\.)?agent\.loadRemoteMD\(`, Role: rule.Statement, Kind: model.HandshakeFailed, Cause: catalogue.RemoteMetadataRejected, Scope: rule.InMetadata | rule.InTransfer},
 		{Match: `(?:self\.)?agent\.registerMem\(`, Role: rule.Statement, Kind: model.Misconfigured, Cause: catalogue.MemoryRegistrationFailed, Scope: rule.InTransfer},

@@ -54,7 +54,7 @@ func (c *Classifier) failureOf(l *line) (failure, rule.Verdict) {
 	f.Old, f.First, f.Last, f.DataParallelRank = l.Old, l.Time, l.Time, l.Source.Rank
 	f.blame(m.Entry)
 	f.readGroups(m)
-	f.Circumstances = l.site.Shows & (model.UsesMooncake | model.UsesMoRI)
+	f.Circumstances = l.site.Shows & (model.UsesMooncake | model.UsesOtherConnector)
 	if count, err := strconv.ParseUint(m.Group("count"), 10, 16); err == nil {
 		f.Times = int(count)
 	}

@@ -3,7 +3,6 @@
 package causes
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -29,7 +28,6 @@ func (*Detector) Judge(e *detector.Engine, verdicts *detector.Verdicts) {
 			continue
 		}
 		blameMissingConnector(e, fault)
-		fault.Remedy = cmp.Or(fault.Remedy, catalogue.RemedyUnder(e.Account.Transport.Circumstances, fault.Kind, fault.Cause))
 		nameFromLog(e, fault)
 		blameSiblings(e, fault)
 		citeLinks(e, fault)

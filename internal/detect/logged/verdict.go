@@ -38,10 +38,7 @@ func (d *Detector) Judge(e *detector.Engine, verdicts *detector.Verdicts) {
 // Verdict words the episode as a fault.
 func (ep *Episode) Verdict(e *detector.Engine) model.Verdict {
 	verdict := detector.Fault(ep.Cause, ep.severity(e), ep.evidence()...)
-	event := ep.LogEvent
-	event.Circumstances |= e.Account.Transport.Circumstances | Of(e).totals.Facts.Circumstances
-	verdict.Kind = ep.Kind
-	verdict.Summary, verdict.Remedy = catalogue.DescribeEvent(&event)
+	verdict.Kind, verdict.Summary, verdict.Remedy, verdict.Circumstances = ep.Kind, ep.Summary, ep.Remedy, ep.Circumstances
 	if !e.Metrics.Up() && !e.Metrics.Time.IsZero() && !e.Metrics.Time.After(ep.heard) && !isCondition(ep.LogEvent) {
 		detector.Say(&verdict, "The engine has not answered since: it may have crashed.")
 	}

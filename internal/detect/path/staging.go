@@ -39,6 +39,6 @@ func (d *staging) verdict() model.Verdict {
 		return model.Verdict{}
 	}
 	verdict := detector.Fault(catalogue.EmulatedDataPath, model.Warning, d.evidence)
-	verdict.Remedy = catalogue.RemedyUnder(model.StagesOnHost, model.TransportDegraded, catalogue.EmulatedDataPath)
+	verdict.Circumstances = model.StagesOnHost
 	return verdict
 }

@@ -17,7 +17,8 @@ var Set = &rule.Set{
 	Rules:    slices.Concat(tracebacks, healthy, failedRequests, failures),
 	Regions:  regions,
 	Packages: []string{"/sglang/srt/"},
-	Shows:    model.RunsSGLang,
+	// Mooncake is its backend unless NIXL shows.
+	Shows: model.RunsSGLang | model.UsesMooncake,
 }
 
 var format = unwrap.Format{

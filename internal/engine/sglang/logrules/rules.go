@@ -128,8 +128,8 @@ var tracebacks = []rule.Rule{
 // healthy are lines that healthy engines print.
 var healthy = []rule.Rule{
 	{Match: `server_args=ServerArgs\(`, Level: unwrap.Info, Role: rule.Launch, About: "the start of SGLang"},
-	{Match: `NIXL KVManager initialized with backend: UCX`, Level: unwrap.Info, Role: rule.Fact, Shows: model.UsesUCX, About: "NIXL's UCX backend"},
-	{Match: `NIXL KVManager initialized with backend: LIBFABRIC`, Level: unwrap.Info, Role: rule.Fact, Shows: model.UsesLibfabric, About: "NIXL's LIBFABRIC backend"},
+	{Match: `NIXL KVManager initialized with backend: UCX`, Level: unwrap.Info, Role: rule.Fact, Shows: model.UsesNIXL | model.UsesUCX, About: "NIXL's UCX backend"},
+	{Match: `NIXL KVManager initialized with backend: LIBFABRIC`, Level: unwrap.Info, Role: rule.Fact, Shows: model.UsesNIXL | model.UsesLibfabric, About: "NIXL's LIBFABRIC backend"},
 	{Match: `End of (?:pd |prefill )?disaggregation (?:mode )?warmup`, Level: unwrap.Info, Role: rule.Harmless, About: "SGLang's warm-up, which moves no KV"},
 	{Match: `Session ` + address + ` recovered via probe`, Level: unwrap.Info, Role: rule.Harmless, About: "a ban that SGLang's probe has lifted"},
 	{Match: `Failed to get prefill server info: 503`, Role: rule.Harmless, About: "a prefill that was still starting"},

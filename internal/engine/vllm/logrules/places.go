@@ -13,7 +13,7 @@ var sites = []rule.Site{
 	{Name: regexp.MustCompile(`entrypoints|renderer|serving|chat_utils|api_server|async_llm|protocol|_parser|processor|preprocess|(?:^|/)logger\.py`), Scope: rule.ByFrontEnd},
 	{Name: regexp.MustCompile(`nixl|connector|worker|scheduler|core|executor|runner|ray_`), Scope: rule.ByWorker},
 	{Name: regexp.MustCompile(`^mooncake_(?:connector|utils)\.py`), Shows: model.UsesMooncake},
-	{Name: regexp.MustCompile(`^moriio_`), Scope: rule.ByWorker | rule.Caught, Shows: model.UsesMoRI},
+	{Name: regexp.MustCompile(`^moriio_`), Scope: rule.ByWorker | rule.Caught, Shows: model.UsesOtherConnector},
 	// A connector logs only what it has caught. The loops of the engine and the workers log what ends them.
 	{Name: regexp.MustCompile(`nixl|connector|^(?:base|pull|push)_(?:worker|scheduler)`), Scope: rule.Caught},
 	{Name: regexp.MustCompile(`\bcore\b|executor|worker_base|ray_`), Scope: rule.Fatal},

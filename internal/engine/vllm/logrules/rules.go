@@ -85,7 +85,7 @@ var failures = []rule.Rule{
 
 // healthy are lines that healthy engines print.
 var healthy = []rule.Rule{
-	{Match: `Initializing NIXL (?:worker|Scheduler) (?P<engine>\S+)`, Level: unwrap.Info, Role: rule.Fact, Read: notePeerConnector, About: "the start of the NIXL connector"},
+	{Match: `Initializing NIXL (?:worker|Scheduler) (?P<engine>\S+)`, Level: unwrap.Info, Role: rule.Fact, Shows: model.UsesNIXL, Read: notePeerConnector, About: "the start of the NIXL connector"},
 	{Match: `NIXL compatibility check passed \(hash: (?P<hash>\w+)\)`, Level: unwrap.Info, Role: rule.Fact, About: "a handshake's passed compatibility check"},
 	{Match: `Detected kv cache layout (?P<layout>\w+)|NixlConnector setting KV cache layout to (?P<layout>\w+)`, Level: unwrap.Info, Role: rule.Fact},
 	// https://github.com/vllm-project/vllm/blob/017e9f4448b700e85ee16023287b025693c72b9e/vllm/entrypoints/serve/utils/api_utils.py#L272
