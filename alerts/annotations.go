@@ -52,6 +52,10 @@ func listed(pipeline, more string) string {
 
 // causeText gives the cause and the first step for the template's $kind and the sample's cause.
 func causeText(kinds ...model.Kind) string {
+	remedy := catalogue.SharedRemedy
+	if len(kinds) > 1 {
+		remedy = catalogue.BriefRemedy
+	}
 	var text strings.Builder
 	text.WriteString("{{ $id := print $kind \"/\" .Labels.cause -}}\n{{ ")
 	for _, kind := range kinds {
@@ -70,7 +74,7 @@ func causeText(kinds ...model.Kind) string {
 			} else {
 				fmt.Fprintf(&text, "Cause: %s (%s).\n", cause.Meaning, cause.Cause)
 			}
-			fmt.Fprintf(&text, "Next: %s\n{{ else ", catalogue.SharedRemedy(kind, cause.Cause))
+			fmt.Fprintf(&text, "Next: %s\n{{ else ", remedy(kind, cause.Cause))
 		}
 	}
 	// The operator's own log patterns bring causes that the catalogue lacks.

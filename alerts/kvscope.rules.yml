@@ -368,17 +368,17 @@ groups:
             Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
             {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
-            Cause: the router sends incomplete kv_transfer_params, and those requests are left waiting (invalid_transfer_params).
-            Next: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. Decode needs remote_engine_id, remote_request_id, remote_host, remote_port and remote_block_ids. An older router or prefill leaves out the newer fields: upgrade it.
+            Cause: requests come without all the parameters that pair their prefill with their decode (invalid_transfer_params).
+            Next: With vLLM over NIXL: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. With vLLM over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr. With SGLang: Send requests through the router, and run that with --pd-disaggregation: it adds bootstrap_host, bootstrap_port and bootstrap_room.
             {{ else if eq $id "misconfigured/connector_replaced" -}}
             Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
             Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
             {{ else if eq $id "engine_hung/undetermined" -}}
             Cause: not known (engine_hung).
-            Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its EngineCore and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
+            Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its scheduler and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
             {{ else if eq $id "handshake_failed/side_channel_listener_died" -}}
-            Cause: this engine's side channel has stopped listening, so no new peer can reach it, though /health stays 200 (side_channel_listener_died).
-            Next: Restart this engine; nothing else brings the listener back. Then find what sent it a bad message: a scrape, probe or port scan aimed at VLLM_NIXL_SIDE_CHANNEL_PORT, or a peer with another vLLM version or parallel layout.
+            Cause: this engine has stopped listening for its peers' handshakes, though /health stays 200 (side_channel_listener_died).
+            Next: Restart this engine; nothing else brings the listener back.
             {{ else if eq $id "handshake_failed/compat_hash_mismatch" -}}
             Cause: the two engines differ in a setting that must be equal (compat_hash_mismatch).
             Next: Run both with the same vLLM version, model name or path (spelled the same), dtype, KV cache dtype, attention backend, hybrid cache manager, speculative settings and push or pull connector. During an upgrade, keep the router from pairing old with new. Turning the check off risks wrong answers.
@@ -386,32 +386,32 @@ groups:
             Cause: another engine answered at the peer's address (engine_id_mismatch).
             Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on prefill to its own routable address: with the default, localhost, decode dials itself. Give engines on one node different ports, and all nodes of one engine the same engine_id. Just after a restart of prefill, a few of these are expected.
             {{ else if eq $id "handshake_failed/topology_mismatch" -}}
-            Cause: the two engines' block sizes, tensor-parallel sizes or cache layouts do not fit together (topology_mismatch).
-            Next: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. For a hybrid model use the same tensor-parallel size, since the real block size depends on it.
+            Cause: the two engines' block or page sizes, parallel sizes or KV caches do not fit together (topology_mismatch).
+            Next: With vLLM: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. With SGLang: Give prefill and decode the same --page-size and --kv-cache-dtype.
             {{ else if eq $id "handshake_failed/remote_metadata_rejected" -}}
-            Cause: the peer answered, but NIXL could not connect to it (remote_metadata_rejected).
-            Next: The side channel works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version.
+            Cause: the peer answered, but the transport could not connect to it (remote_metadata_rejected).
+            Next: Over NIXL: The handshake works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version. Over Mooncake: Check that the peer is still up, that both sides have a valid MC_GID_INDEX and the same MTU, and that the two cards reach each other (`ib_write_bw`).
             {{ else if eq $id "handshake_failed/wire_format_mismatch" -}}
             Cause: the peer's reply cannot be decoded (wire_format_mismatch).
             Next: Run the same vLLM version on both, and check that remote_port is the peer's side channel and not another service.
             {{ else if eq $id "handshake_failed/side_channel_loopback" -}}
-            Cause: the peer gave a loopback address for its side channel, and nothing answers there (side_channel_loopback).
-            Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. If the two do share a network namespace, check the port, and that the peer's listener is alive.
+            Cause: the peer's address for handshakes is a loopback one, and nothing answers there (side_channel_loopback).
+            Next: With vLLM over NIXL: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. With vLLM over Mooncake: Give the router prefill's routable address, since decode dials what the router passes on. With SGLang: Give the router prefill's routable address, since decode dials what the router passes on, and start prefill with --host 0.0.0.0.
             {{ else if eq $id "handshake_failed/side_channel_timeout" -}}
-            Cause: the peer's side channel does not answer (side_channel_timeout).
-            Next: On the peer, check with `ss -ltn` that the port is listening; if not, restart the peer. Otherwise check that its VLLM_NIXL_SIDE_CHANNEL_HOST can be routed from here, and that firewalls and network policies allow the port. Do not test it with curl: one HTTP request kills the listener.
+            Cause: the peer's port for handshakes does not answer (side_channel_timeout).
+            Next: With vLLM over NIXL: On the peer, check with `ss -ltn`, never with curl, that the port is listening; if not, restart the peer. With vLLM over Mooncake: Check that prefill is up, that the router has its VLLM_MOONCAKE_BOOTSTRAP_PORT, and that firewalls and network policies allow that port. With SGLang: Check that prefill is up with --host 0.0.0.0, that the router has its --disaggregation-bootstrap-port, and that network policies allow that port.
             {{ else if eq $id "handshake_failed/undetermined" -}}
             Cause: not known (handshake_failed).
-            Next: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. Give the whole log to `kvscope explain`, and check that both engines run the same image and flags.
+            Next: With vLLM over NIXL: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: The reason follows 'with exception' on the log's line for each request.
             {{ else if eq $id "transfer_failed/rdma_completion_error" -}}
             Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
             Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
             {{ else if eq $id "transfer_failed/connector_crashed" -}}
             Cause: the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
-            Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search vLLM's and NIXL's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
+            Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search the engine's and the transport's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
             {{ else if eq $id "transfer_failed/peer_disconnected" -}}
             Cause: the connection to the peer was lost (peer_disconnected).
-            Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
+            Next: With vLLM: Find out whether the peer crashed or was replaced, or a link went down. With SGLang: Find out whether the peer crashed or was replaced, or a link went down, and take it out of the router's pool until it is back.
             {{ else if eq $id "transfer_failed/telemetry_missing" -}}
             Cause: NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
             Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
@@ -426,31 +426,31 @@ groups:
             Next: Give prefill's log to `kvscope explain`: the transport's error is there. Check that decode was up and not stalled at that time, and that prefill reaches the transport's ports and RDMA cards on decode's node.
             {{ else if eq $id "transfer_failed/prefill_leg_lost" -}}
             Cause: decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
-            Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, with the same bootstrap_room, and with the bootstrap_host of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
+            Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, and tell decode of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
             {{ else if eq $id "transfer_failed/decode_leg_lost" -}}
             Cause: prefill waits for decode to ask for the KV of requests that decode does not seem to have got (decode_leg_lost).
-            Next: Look in the router's log for failed requests to decode. It must send each request to both engines, with the same bootstrap_room. If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.
+            Next: Look in the router's log for failed requests to decode. It must send each request to both engines. If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.
             {{ else if eq $id "transfer_failed/transfer_hung" -}}
-            Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
-            Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
+            Cause: requests wait for a transfer that does not begin, or does not end (transfer_hung).
+            Next: With vLLM: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. With SGLang: Look at the other side first: a prefill that is overloaded, or a decode whose cache is full, keeps this one waiting.
             {{ else if eq $id "transfer_failed/kv_corrupt" -}}
             Cause: they count as successes, but decode's answers from that KV are wrong (kv_corrupt).
-            Next: Take the pair out of service: clients get wrong answers with HTTP 200. Check that both engines have the same weights, KV cache dtype, layout and attention backend, and that enforce_handshake_compat is on. Roll back the last change of vLLM or NIXL. If one pair alone has it, check GPUDirect RDMA on its nodes.
+            Next: With vLLM: Take the pair out of service: clients get wrong answers with HTTP 200. With SGLang: Take the pair out of service. Check that both engines have the same weights and attention backend, and that neither has the fake transfer backend.
             {{ else if eq $id "transfer_failed/undetermined" -}}
             Cause: not known (transfer_failed).
-            Next: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype.
+            Next: With vLLM over NIXL: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: If every request between two engines fails at once, prefill has banned that decode: restart the decode.
             {{ else if eq $id "transfer_stopped/params_not_issued" "transfer_partial/params_not_issued" -}}
             Cause: prefill does the work but holds nothing for decode (params_not_issued).
-            Next: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. If they are missing, roll back prefill's vLLM or connector change. If they are there, the router no longer sets that flag.
+            Next: Over NIXL: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
             {{ else if eq $id "transfer_stopped/params_not_forwarded" "transfer_partial/params_not_forwarded" -}}
             Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
-            Next: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar.
+            Next: Over NIXL: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
             {{ else if eq $id "transfer_stopped/prefill_bypassed" "transfer_partial/prefill_bypassed" -}}
             Cause: the requests do not pass through prefill (prefill_bypassed).
             Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly. If the router is meant to skip prefill for this long, raise bypass_seconds.
             {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
             Cause: not known (transfer_stopped).
-            Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
+            Next: Over NIXL: Look at this pool's prefill. If it is idle, the router bypasses it. Over Mooncake: If this pool's prefill is idle, the router bypasses it.
             {{ else if eq $id "transfer_stopped/prefill_request_failed" "transfer_partial/prefill_request_failed" -}}
             Cause: the router's requests to prefill fail (prefill_request_failed).
             Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
@@ -462,7 +462,7 @@ groups:
             Next: A few are normal: a client hung up, or asked for several answers (n > 1; the ids then begin with 1_, 2_ and so on). For more, check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
             {{ else if eq $id "blocks_stranded/lease_expired" -}}
             Cause: leases ran out before decode read the blocks (lease_expired).
-            Next: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode.
+            Next: Over NIXL: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode. Over Mooncake: Look for a finding on this pool's decode engines first.
             {{ else if eq $id "blocks_stranded/renewed_without_end" -}}
             Cause: decode renews their lease but never reads them (renewed_without_end).
             Next: Find the decode engine whose waiting requests never drain (kvscope_requests_deferred), and search its log for these request ids. Cancel the requests or restart that engine: the blocks are freed one lease after its heartbeats end.
@@ -477,10 +477,10 @@ groups:
             Next: Have clients send n separate requests, which the prefix cache makes cheap, or have the router split them. Until then, a shorter kv_lease_duration frees the blocks sooner.
             {{ else if eq $id "blocks_stranded/never_claimed" -}}
             Cause: no decode reads them or renews their lease (never_claimed).
-            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+            Next: Look for a finding on this pool's decode engines first.
             {{ else if eq $id "blocks_stranded/undetermined" -}}
             Cause: not known (blocks_stranded).
-            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+            Next: Look for a finding on this pool's decode engines first.
             {{ else -}}
             Cause: {{ .Labels.cause }}.
             {{ end -}}
@@ -528,17 +528,17 @@ groups:
             Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
             {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
-            Cause: the router sends incomplete kv_transfer_params, and those requests are left waiting (invalid_transfer_params).
-            Next: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. Decode needs remote_engine_id, remote_request_id, remote_host, remote_port and remote_block_ids. An older router or prefill leaves out the newer fields: upgrade it.
+            Cause: requests come without all the parameters that pair their prefill with their decode (invalid_transfer_params).
+            Next: With vLLM over NIXL: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. With vLLM over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr. With SGLang: Send requests through the router, and run that with --pd-disaggregation: it adds bootstrap_host, bootstrap_port and bootstrap_room.
             {{ else if eq $id "misconfigured/connector_replaced" -}}
             Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
             Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
             {{ else if eq $id "engine_hung/undetermined" -}}
             Cause: not known (engine_hung).
-            Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its EngineCore and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
+            Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its scheduler and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
             {{ else if eq $id "handshake_failed/side_channel_listener_died" -}}
-            Cause: this engine's side channel has stopped listening, so no new peer can reach it, though /health stays 200 (side_channel_listener_died).
-            Next: Restart this engine; nothing else brings the listener back. Then find what sent it a bad message: a scrape, probe or port scan aimed at VLLM_NIXL_SIDE_CHANNEL_PORT, or a peer with another vLLM version or parallel layout.
+            Cause: this engine has stopped listening for its peers' handshakes, though /health stays 200 (side_channel_listener_died).
+            Next: Restart this engine; nothing else brings the listener back.
             {{ else if eq $id "handshake_failed/compat_hash_mismatch" -}}
             Cause: the two engines differ in a setting that must be equal (compat_hash_mismatch).
             Next: Run both with the same vLLM version, model name or path (spelled the same), dtype, KV cache dtype, attention backend, hybrid cache manager, speculative settings and push or pull connector. During an upgrade, keep the router from pairing old with new. Turning the check off risks wrong answers.
@@ -546,32 +546,32 @@ groups:
             Cause: another engine answered at the peer's address (engine_id_mismatch).
             Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on prefill to its own routable address: with the default, localhost, decode dials itself. Give engines on one node different ports, and all nodes of one engine the same engine_id. Just after a restart of prefill, a few of these are expected.
             {{ else if eq $id "handshake_failed/topology_mismatch" -}}
-            Cause: the two engines' block sizes, tensor-parallel sizes or cache layouts do not fit together (topology_mismatch).
-            Next: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. For a hybrid model use the same tensor-parallel size, since the real block size depends on it.
+            Cause: the two engines' block or page sizes, parallel sizes or KV caches do not fit together (topology_mismatch).
+            Next: With vLLM: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. With SGLang: Give prefill and decode the same --page-size and --kv-cache-dtype.
             {{ else if eq $id "handshake_failed/remote_metadata_rejected" -}}
-            Cause: the peer answered, but NIXL could not connect to it (remote_metadata_rejected).
-            Next: The side channel works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version.
+            Cause: the peer answered, but the transport could not connect to it (remote_metadata_rejected).
+            Next: Over NIXL: The handshake works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version. Over Mooncake: Check that the peer is still up, that both sides have a valid MC_GID_INDEX and the same MTU, and that the two cards reach each other (`ib_write_bw`).
             {{ else if eq $id "handshake_failed/wire_format_mismatch" -}}
             Cause: the peer's reply cannot be decoded (wire_format_mismatch).
             Next: Run the same vLLM version on both, and check that remote_port is the peer's side channel and not another service.
             {{ else if eq $id "handshake_failed/side_channel_loopback" -}}
-            Cause: the peer gave a loopback address for its side channel, and nothing answers there (side_channel_loopback).
-            Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. If the two do share a network namespace, check the port, and that the peer's listener is alive.
+            Cause: the peer's address for handshakes is a loopback one, and nothing answers there (side_channel_loopback).
+            Next: With vLLM over NIXL: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. With vLLM over Mooncake: Give the router prefill's routable address, since decode dials what the router passes on. With SGLang: Give the router prefill's routable address, since decode dials what the router passes on, and start prefill with --host 0.0.0.0.
             {{ else if eq $id "handshake_failed/side_channel_timeout" -}}
-            Cause: the peer's side channel does not answer (side_channel_timeout).
-            Next: On the peer, check with `ss -ltn` that the port is listening; if not, restart the peer. Otherwise check that its VLLM_NIXL_SIDE_CHANNEL_HOST can be routed from here, and that firewalls and network policies allow the port. Do not test it with curl: one HTTP request kills the listener.
+            Cause: the peer's port for handshakes does not answer (side_channel_timeout).
+            Next: With vLLM over NIXL: On the peer, check with `ss -ltn`, never with curl, that the port is listening; if not, restart the peer. With vLLM over Mooncake: Check that prefill is up, that the router has its VLLM_MOONCAKE_BOOTSTRAP_PORT, and that firewalls and network policies allow that port. With SGLang: Check that prefill is up with --host 0.0.0.0, that the router has its --disaggregation-bootstrap-port, and that network policies allow that port.
             {{ else if eq $id "handshake_failed/undetermined" -}}
             Cause: not known (handshake_failed).
-            Next: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. Give the whole log to `kvscope explain`, and check that both engines run the same image and flags.
+            Next: With vLLM over NIXL: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: The reason follows 'with exception' on the log's line for each request.
             {{ else if eq $id "transfer_failed/rdma_completion_error" -}}
             Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
             Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
             {{ else if eq $id "transfer_failed/connector_crashed" -}}
             Cause: the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
-            Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search vLLM's and NIXL's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
+            Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search the engine's and the transport's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
             {{ else if eq $id "transfer_failed/peer_disconnected" -}}
             Cause: the connection to the peer was lost (peer_disconnected).
-            Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
+            Next: With vLLM: Find out whether the peer crashed or was replaced, or a link went down. With SGLang: Find out whether the peer crashed or was replaced, or a link went down, and take it out of the router's pool until it is back.
             {{ else if eq $id "transfer_failed/telemetry_missing" -}}
             Cause: NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
             Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
@@ -586,31 +586,31 @@ groups:
             Next: Give prefill's log to `kvscope explain`: the transport's error is there. Check that decode was up and not stalled at that time, and that prefill reaches the transport's ports and RDMA cards on decode's node.
             {{ else if eq $id "transfer_failed/prefill_leg_lost" -}}
             Cause: decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
-            Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, with the same bootstrap_room, and with the bootstrap_host of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
+            Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, and tell decode of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
             {{ else if eq $id "transfer_failed/decode_leg_lost" -}}
             Cause: prefill waits for decode to ask for the KV of requests that decode does not seem to have got (decode_leg_lost).
-            Next: Look in the router's log for failed requests to decode. It must send each request to both engines, with the same bootstrap_room. If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.
+            Next: Look in the router's log for failed requests to decode. It must send each request to both engines. If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.
             {{ else if eq $id "transfer_failed/transfer_hung" -}}
-            Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
-            Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
+            Cause: requests wait for a transfer that does not begin, or does not end (transfer_hung).
+            Next: With vLLM: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. With SGLang: Look at the other side first: a prefill that is overloaded, or a decode whose cache is full, keeps this one waiting.
             {{ else if eq $id "transfer_failed/kv_corrupt" -}}
             Cause: they count as successes, but decode's answers from that KV are wrong (kv_corrupt).
-            Next: Take the pair out of service: clients get wrong answers with HTTP 200. Check that both engines have the same weights, KV cache dtype, layout and attention backend, and that enforce_handshake_compat is on. Roll back the last change of vLLM or NIXL. If one pair alone has it, check GPUDirect RDMA on its nodes.
+            Next: With vLLM: Take the pair out of service: clients get wrong answers with HTTP 200. With SGLang: Take the pair out of service. Check that both engines have the same weights and attention backend, and that neither has the fake transfer backend.
             {{ else if eq $id "transfer_failed/undetermined" -}}
             Cause: not known (transfer_failed).
-            Next: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype.
+            Next: With vLLM over NIXL: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: If every request between two engines fails at once, prefill has banned that decode: restart the decode.
             {{ else if eq $id "transfer_stopped/params_not_issued" "transfer_partial/params_not_issued" -}}
             Cause: prefill does the work but holds nothing for decode (params_not_issued).
-            Next: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. If they are missing, roll back prefill's vLLM or connector change. If they are there, the router no longer sets that flag.
+            Next: Over NIXL: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
             {{ else if eq $id "transfer_stopped/params_not_forwarded" "transfer_partial/params_not_forwarded" -}}
             Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
-            Next: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar.
+            Next: Over NIXL: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
             {{ else if eq $id "transfer_stopped/prefill_bypassed" "transfer_partial/prefill_bypassed" -}}
             Cause: the requests do not pass through prefill (prefill_bypassed).
             Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly. If the router is meant to skip prefill for this long, raise bypass_seconds.
             {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
             Cause: not known (transfer_stopped).
-            Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
+            Next: Over NIXL: Look at this pool's prefill. If it is idle, the router bypasses it. Over Mooncake: If this pool's prefill is idle, the router bypasses it.
             {{ else if eq $id "transfer_stopped/prefill_request_failed" "transfer_partial/prefill_request_failed" -}}
             Cause: the router's requests to prefill fail (prefill_request_failed).
             Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
@@ -622,7 +622,7 @@ groups:
             Next: A few are normal: a client hung up, or asked for several answers (n > 1; the ids then begin with 1_, 2_ and so on). For more, check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
             {{ else if eq $id "blocks_stranded/lease_expired" -}}
             Cause: leases ran out before decode read the blocks (lease_expired).
-            Next: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode.
+            Next: Over NIXL: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode. Over Mooncake: Look for a finding on this pool's decode engines first.
             {{ else if eq $id "blocks_stranded/renewed_without_end" -}}
             Cause: decode renews their lease but never reads them (renewed_without_end).
             Next: Find the decode engine whose waiting requests never drain (kvscope_requests_deferred), and search its log for these request ids. Cancel the requests or restart that engine: the blocks are freed one lease after its heartbeats end.
@@ -637,10 +637,10 @@ groups:
             Next: Have clients send n separate requests, which the prefix cache makes cheap, or have the router split them. Until then, a shorter kv_lease_duration frees the blocks sooner.
             {{ else if eq $id "blocks_stranded/never_claimed" -}}
             Cause: no decode reads them or renews their lease (never_claimed).
-            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+            Next: Look for a finding on this pool's decode engines first.
             {{ else if eq $id "blocks_stranded/undetermined" -}}
             Cause: not known (blocks_stranded).
-            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+            Next: Look for a finding on this pool's decode engines first.
             {{ else -}}
             Cause: {{ .Labels.cause }}.
             {{ end -}}
@@ -688,17 +688,17 @@ groups:
             Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
             {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
-            Cause: the router sends incomplete kv_transfer_params, and those requests are left waiting (invalid_transfer_params).
-            Next: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. Decode needs remote_engine_id, remote_request_id, remote_host, remote_port and remote_block_ids. An older router or prefill leaves out the newer fields: upgrade it.
+            Cause: requests come without all the parameters that pair their prefill with their decode (invalid_transfer_params).
+            Next: With vLLM over NIXL: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. With vLLM over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr. With SGLang: Send requests through the router, and run that with --pd-disaggregation: it adds bootstrap_host, bootstrap_port and bootstrap_room.
             {{ else if eq $id "misconfigured/connector_replaced" -}}
             Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
             Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
             {{ else if eq $id "engine_hung/undetermined" -}}
             Cause: not known (engine_hung).
-            Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its EngineCore and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
+            Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its scheduler and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
             {{ else if eq $id "handshake_failed/side_channel_listener_died" -}}
-            Cause: this engine's side channel has stopped listening, so no new peer can reach it, though /health stays 200 (side_channel_listener_died).
-            Next: Restart this engine; nothing else brings the listener back. Then find what sent it a bad message: a scrape, probe or port scan aimed at VLLM_NIXL_SIDE_CHANNEL_PORT, or a peer with another vLLM version or parallel layout.
+            Cause: this engine has stopped listening for its peers' handshakes, though /health stays 200 (side_channel_listener_died).
+            Next: Restart this engine; nothing else brings the listener back.
             {{ else if eq $id "handshake_failed/compat_hash_mismatch" -}}
             Cause: the two engines differ in a setting that must be equal (compat_hash_mismatch).
             Next: Run both with the same vLLM version, model name or path (spelled the same), dtype, KV cache dtype, attention backend, hybrid cache manager, speculative settings and push or pull connector. During an upgrade, keep the router from pairing old with new. Turning the check off risks wrong answers.
@@ -706,32 +706,32 @@ groups:
             Cause: another engine answered at the peer's address (engine_id_mismatch).
             Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on prefill to its own routable address: with the default, localhost, decode dials itself. Give engines on one node different ports, and all nodes of one engine the same engine_id. Just after a restart of prefill, a few of these are expected.
             {{ else if eq $id "handshake_failed/topology_mismatch" -}}
-            Cause: the two engines' block sizes, tensor-parallel sizes or cache layouts do not fit together (topology_mismatch).
-            Next: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. For a hybrid model use the same tensor-parallel size, since the real block size depends on it.
+            Cause: the two engines' block or page sizes, parallel sizes or KV caches do not fit together (topology_mismatch).
+            Next: With vLLM: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. With SGLang: Give prefill and decode the same --page-size and --kv-cache-dtype.
             {{ else if eq $id "handshake_failed/remote_metadata_rejected" -}}
-            Cause: the peer answered, but NIXL could not connect to it (remote_metadata_rejected).
-            Next: The side channel works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version.
+            Cause: the peer answered, but the transport could not connect to it (remote_metadata_rejected).
+            Next: Over NIXL: The handshake works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version. Over Mooncake: Check that the peer is still up, that both sides have a valid MC_GID_INDEX and the same MTU, and that the two cards reach each other (`ib_write_bw`).
             {{ else if eq $id "handshake_failed/wire_format_mismatch" -}}
             Cause: the peer's reply cannot be decoded (wire_format_mismatch).
             Next: Run the same vLLM version on both, and check that remote_port is the peer's side channel and not another service.
             {{ else if eq $id "handshake_failed/side_channel_loopback" -}}
-            Cause: the peer gave a loopback address for its side channel, and nothing answers there (side_channel_loopback).
-            Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. If the two do share a network namespace, check the port, and that the peer's listener is alive.
+            Cause: the peer's address for handshakes is a loopback one, and nothing answers there (side_channel_loopback).
+            Next: With vLLM over NIXL: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. With vLLM over Mooncake: Give the router prefill's routable address, since decode dials what the router passes on. With SGLang: Give the router prefill's routable address, since decode dials what the router passes on, and start prefill with --host 0.0.0.0.
             {{ else if eq $id "handshake_failed/side_channel_timeout" -}}
-            Cause: the peer's side channel does not answer (side_channel_timeout).
-            Next: On the peer, check with `ss -ltn` that the port is listening; if not, restart the peer. Otherwise check that its VLLM_NIXL_SIDE_CHANNEL_HOST can be routed from here, and that firewalls and network policies allow the port. Do not test it with curl: one HTTP request kills the listener.
+            Cause: the peer's port for handshakes does not answer (side_channel_timeout).
+            Next: With vLLM over NIXL: On the peer, check with `ss -ltn`, never with curl, that the port is listening; if not, restart the peer. With vLLM over Mooncake: Check that prefill is up, that the router has its VLLM_MOONCAKE_BOOTSTRAP_PORT, and that firewalls and network policies allow that port. With SGLang: Check that prefill is up with --host 0.0.0.0, that the router has its --disaggregation-bootstrap-port, and that network policies allow that port.
             {{ else if eq $id "handshake_failed/undetermined" -}}
             Cause: not known (handshake_failed).
-            Next: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. Give the whole log to `kvscope explain`, and check that both engines run the same image and flags.
+            Next: With vLLM over NIXL: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: The reason follows 'with exception' on the log's line for each request.
             {{ else if eq $id "transfer_failed/rdma_completion_error" -}}
             Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
             Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
             {{ else if eq $id "transfer_failed/connector_crashed" -}}
             Cause: the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
-            Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search vLLM's and NIXL's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
+            Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search the engine's and the transport's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
             {{ else if eq $id "transfer_failed/peer_disconnected" -}}
             Cause: the connection to the peer was lost (peer_disconnected).
-            Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
+            Next: With vLLM: Find out whether the peer crashed or was replaced, or a link went down. With SGLang: Find out whether the peer crashed or was replaced, or a link went down, and take it out of the router's pool until it is back.
             {{ else if eq $id "transfer_failed/telemetry_missing" -}}
             Cause: NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
             Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
@@ -746,31 +746,31 @@ groups:
             Next: Give prefill's log to `kvscope explain`: the transport's error is there. Check that decode was up and not stalled at that time, and that prefill reaches the transport's ports and RDMA cards on decode's node.
             {{ else if eq $id "transfer_failed/prefill_leg_lost" -}}
             Cause: decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
-            Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, with the same bootstrap_room, and with the bootstrap_host of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
+            Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, and tell decode of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
             {{ else if eq $id "transfer_failed/decode_leg_lost" -}}
             Cause: prefill waits for decode to ask for the KV of requests that decode does not seem to have got (decode_leg_lost).
-            Next: Look in the router's log for failed requests to decode. It must send each request to both engines, with the same bootstrap_room. If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.
+            Next: Look in the router's log for failed requests to decode. It must send each request to both engines. If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.
             {{ else if eq $id "transfer_failed/transfer_hung" -}}
-            Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
-            Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
+            Cause: requests wait for a transfer that does not begin, or does not end (transfer_hung).
+            Next: With vLLM: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. With SGLang: Look at the other side first: a prefill that is overloaded, or a decode whose cache is full, keeps this one waiting.
             {{ else if eq $id "transfer_failed/kv_corrupt" -}}
             Cause: they count as successes, but decode's answers from that KV are wrong (kv_corrupt).
-            Next: Take the pair out of service: clients get wrong answers with HTTP 200. Check that both engines have the same weights, KV cache dtype, layout and attention backend, and that enforce_handshake_compat is on. Roll back the last change of vLLM or NIXL. If one pair alone has it, check GPUDirect RDMA on its nodes.
+            Next: With vLLM: Take the pair out of service: clients get wrong answers with HTTP 200. With SGLang: Take the pair out of service. Check that both engines have the same weights and attention backend, and that neither has the fake transfer backend.
             {{ else if eq $id "transfer_failed/undetermined" -}}
             Cause: not known (transfer_failed).
-            Next: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype.
+            Next: With vLLM over NIXL: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: If every request between two engines fails at once, prefill has banned that decode: restart the decode.
             {{ else if eq $id "transfer_stopped/params_not_issued" "transfer_partial/params_not_issued" -}}
             Cause: prefill does the work but holds nothing for decode (params_not_issued).
-            Next: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. If they are missing, roll back prefill's vLLM or connector change. If they are there, the router no longer sets that flag.
+            Next: Over NIXL: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
             {{ else if eq $id "transfer_stopped/params_not_forwarded" "transfer_partial/params_not_forwarded" -}}
             Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
-            Next: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar.
+            Next: Over NIXL: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
             {{ else if eq $id "transfer_stopped/prefill_bypassed" "transfer_partial/prefill_bypassed" -}}
             Cause: the requests do not pass through prefill (prefill_bypassed).
             Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly. If the router is meant to skip prefill for this long, raise bypass_seconds.
             {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
             Cause: not known (transfer_stopped).
-            Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
+            Next: Over NIXL: Look at this pool's prefill. If it is idle, the router bypasses it. Over Mooncake: If this pool's prefill is idle, the router bypasses it.
             {{ else if eq $id "transfer_stopped/prefill_request_failed" "transfer_partial/prefill_request_failed" -}}
             Cause: the router's requests to prefill fail (prefill_request_failed).
             Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
@@ -782,7 +782,7 @@ groups:
             Next: A few are normal: a client hung up, or asked for several answers (n > 1; the ids then begin with 1_, 2_ and so on). For more, check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
             {{ else if eq $id "blocks_stranded/lease_expired" -}}
             Cause: leases ran out before decode read the blocks (lease_expired).
-            Next: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode.
+            Next: Over NIXL: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode. Over Mooncake: Look for a finding on this pool's decode engines first.
             {{ else if eq $id "blocks_stranded/renewed_without_end" -}}
             Cause: decode renews their lease but never reads them (renewed_without_end).
             Next: Find the decode engine whose waiting requests never drain (kvscope_requests_deferred), and search its log for these request ids. Cancel the requests or restart that engine: the blocks are freed one lease after its heartbeats end.
@@ -797,10 +797,10 @@ groups:
             Next: Have clients send n separate requests, which the prefix cache makes cheap, or have the router split them. Until then, a shorter kv_lease_duration frees the blocks sooner.
             {{ else if eq $id "blocks_stranded/never_claimed" -}}
             Cause: no decode reads them or renews their lease (never_claimed).
-            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+            Next: Look for a finding on this pool's decode engines first.
             {{ else if eq $id "blocks_stranded/undetermined" -}}
             Cause: not known (blocks_stranded).
-            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+            Next: Look for a finding on this pool's decode engines first.
             {{ else -}}
             Cause: {{ .Labels.cause }}.
             {{ end -}}
@@ -847,17 +847,17 @@ groups:
             Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
             {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
-            Cause: the router sends incomplete kv_transfer_params, and those requests are left waiting (invalid_transfer_params).
-            Next: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. Decode needs remote_engine_id, remote_request_id, remote_host, remote_port and remote_block_ids. An older router or prefill leaves out the newer fields: upgrade it.
+            Cause: requests come without all the parameters that pair their prefill with their decode (invalid_transfer_params).
+            Next: With vLLM over NIXL: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. With vLLM over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr. With SGLang: Send requests through the router, and run that with --pd-disaggregation: it adds bootstrap_host, bootstrap_port and bootstrap_room.
             {{ else if eq $id "misconfigured/connector_replaced" -}}
             Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
             Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
             {{ else if eq $id "engine_hung/undetermined" -}}
             Cause: not known (engine_hung).
-            Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its EngineCore and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
+            Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its scheduler and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
             {{ else if eq $id "handshake_failed/side_channel_listener_died" -}}
-            Cause: this engine's side channel has stopped listening, so no new peer can reach it, though /health stays 200 (side_channel_listener_died).
-            Next: Restart this engine; nothing else brings the listener back. Then find what sent it a bad message: a scrape, probe or port scan aimed at VLLM_NIXL_SIDE_CHANNEL_PORT, or a peer with another vLLM version or parallel layout.
+            Cause: this engine has stopped listening for its peers' handshakes, though /health stays 200 (side_channel_listener_died).
+            Next: Restart this engine; nothing else brings the listener back.
             {{ else if eq $id "handshake_failed/compat_hash_mismatch" -}}
             Cause: the two engines differ in a setting that must be equal (compat_hash_mismatch).
             Next: Run both with the same vLLM version, model name or path (spelled the same), dtype, KV cache dtype, attention backend, hybrid cache manager, speculative settings and push or pull connector. During an upgrade, keep the router from pairing old with new. Turning the check off risks wrong answers.
@@ -865,32 +865,32 @@ groups:
             Cause: another engine answered at the peer's address (engine_id_mismatch).
             Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on prefill to its own routable address: with the default, localhost, decode dials itself. Give engines on one node different ports, and all nodes of one engine the same engine_id. Just after a restart of prefill, a few of these are expected.
             {{ else if eq $id "handshake_failed/topology_mismatch" -}}
-            Cause: the two engines' block sizes, tensor-parallel sizes or cache layouts do not fit together (topology_mismatch).
-            Next: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. For a hybrid model use the same tensor-parallel size, since the real block size depends on it.
+            Cause: the two engines' block or page sizes, parallel sizes or KV caches do not fit together (topology_mismatch).
+            Next: With vLLM: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. With SGLang: Give prefill and decode the same --page-size and --kv-cache-dtype.
             {{ else if eq $id "handshake_failed/remote_metadata_rejected" -}}
-            Cause: the peer answered, but NIXL could not connect to it (remote_metadata_rejected).
-            Next: The side channel works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version.
+            Cause: the peer answered, but the transport could not connect to it (remote_metadata_rejected).
+            Next: Over NIXL: The handshake works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version. Over Mooncake: Check that the peer is still up, that both sides have a valid MC_GID_INDEX and the same MTU, and that the two cards reach each other (`ib_write_bw`).
             {{ else if eq $id "handshake_failed/wire_format_mismatch" -}}
             Cause: the peer's reply cannot be decoded (wire_format_mismatch).
             Next: Run the same vLLM version on both, and check that remote_port is the peer's side channel and not another service.
             {{ else if eq $id "handshake_failed/side_channel_loopback" -}}
-            Cause: the peer gave a loopback address for its side channel, and nothing answers there (side_channel_loopback).
-            Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. If the two do share a network namespace, check the port, and that the peer's listener is alive.
+            Cause: the peer's address for handshakes is a loopback one, and nothing answers there (side_channel_loopback).
+            Next: With vLLM over NIXL: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. With vLLM over Mooncake: Give the router prefill's routable address, since decode dials what the router passes on. With SGLang: Give the router prefill's routable address, since decode dials what the router passes on, and start prefill with --host 0.0.0.0.
             {{ else if eq $id "handshake_failed/side_channel_timeout" -}}
-            Cause: the peer's side channel does not answer (side_channel_timeout).
-            Next: On the peer, check with `ss -ltn` that the port is listening; if not, restart the peer. Otherwise check that its VLLM_NIXL_SIDE_CHANNEL_HOST can be routed from here, and that firewalls and network policies allow the port. Do not test it with curl: one HTTP request kills the listener.
+            Cause: the peer's port for handshakes does not answer (side_channel_timeout).
+            Next: With vLLM over NIXL: On the peer, check with `ss -ltn`, never with curl, that the port is listening; if not, restart the peer. With vLLM over Mooncake: Check that prefill is up, that the router has its VLLM_MOONCAKE_BOOTSTRAP_PORT, and that firewalls and network policies allow that port. With SGLang: Check that prefill is up with --host 0.0.0.0, that the router has its --disaggregation-bootstrap-port, and that network policies allow that port.
             {{ else if eq $id "handshake_failed/undetermined" -}}
             Cause: not known (handshake_failed).
-            Next: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. Give the whole log to `kvscope explain`, and check that both engines run the same image and flags.
+            Next: With vLLM over NIXL: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: The reason follows 'with exception' on the log's line for each request.
             {{ else if eq $id "transfer_failed/rdma_completion_error" -}}
             Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
             Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
             {{ else if eq $id "transfer_failed/connector_crashed" -}}
             Cause: the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
-            Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search vLLM's and NIXL's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
+            Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search the engine's and the transport's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
             {{ else if eq $id "transfer_failed/peer_disconnected" -}}
             Cause: the connection to the peer was lost (peer_disconnected).
-            Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
+            Next: With vLLM: Find out whether the peer crashed or was replaced, or a link went down. With SGLang: Find out whether the peer crashed or was replaced, or a link went down, and take it out of the router's pool until it is back.
             {{ else if eq $id "transfer_failed/telemetry_missing" -}}
             Cause: NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
             Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
@@ -905,31 +905,31 @@ groups:
             Next: Give prefill's log to `kvscope explain`: the transport's error is there. Check that decode was up and not stalled at that time, and that prefill reaches the transport's ports and RDMA cards on decode's node.
             {{ else if eq $id "transfer_failed/prefill_leg_lost" -}}
             Cause: decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
-            Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, with the same bootstrap_room, and with the bootstrap_host of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
+            Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, and tell decode of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
             {{ else if eq $id "transfer_failed/decode_leg_lost" -}}
             Cause: prefill waits for decode to ask for the KV of requests that decode does not seem to have got (decode_leg_lost).
-            Next: Look in the router's log for failed requests to decode. It must send each request to both engines, with the same bootstrap_room. If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.
+            Next: Look in the router's log for failed requests to decode. It must send each request to both engines. If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.
             {{ else if eq $id "transfer_failed/transfer_hung" -}}
-            Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
-            Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
+            Cause: requests wait for a transfer that does not begin, or does not end (transfer_hung).
+            Next: With vLLM: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. With SGLang: Look at the other side first: a prefill that is overloaded, or a decode whose cache is full, keeps this one waiting.
             {{ else if eq $id "transfer_failed/kv_corrupt" -}}
             Cause: they count as successes, but decode's answers from that KV are wrong (kv_corrupt).
-            Next: Take the pair out of service: clients get wrong answers with HTTP 200. Check that both engines have the same weights, KV cache dtype, layout and attention backend, and that enforce_handshake_compat is on. Roll back the last change of vLLM or NIXL. If one pair alone has it, check GPUDirect RDMA on its nodes.
+            Next: With vLLM: Take the pair out of service: clients get wrong answers with HTTP 200. With SGLang: Take the pair out of service. Check that both engines have the same weights and attention backend, and that neither has the fake transfer backend.
             {{ else if eq $id "transfer_failed/undetermined" -}}
             Cause: not known (transfer_failed).
-            Next: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype.
+            Next: With vLLM over NIXL: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: If every request between two engines fails at once, prefill has banned that decode: restart the decode.
             {{ else if eq $id "transfer_stopped/params_not_issued" "transfer_partial/params_not_issued" -}}
             Cause: prefill does the work but holds nothing for decode (params_not_issued).
-            Next: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. If they are missing, roll back prefill's vLLM or connector change. If they are there, the router no longer sets that flag.
+            Next: Over NIXL: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
             {{ else if eq $id "transfer_stopped/params_not_forwarded" "transfer_partial/params_not_forwarded" -}}
             Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
-            Next: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar.
+            Next: Over NIXL: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
             {{ else if eq $id "transfer_stopped/prefill_bypassed" "transfer_partial/prefill_bypassed" -}}
             Cause: the requests do not pass through prefill (prefill_bypassed).
             Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly. If the router is meant to skip prefill for this long, raise bypass_seconds.
             {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
             Cause: not known (transfer_stopped).
-            Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
+            Next: Over NIXL: Look at this pool's prefill. If it is idle, the router bypasses it. Over Mooncake: If this pool's prefill is idle, the router bypasses it.
             {{ else if eq $id "transfer_stopped/prefill_request_failed" "transfer_partial/prefill_request_failed" -}}
             Cause: the router's requests to prefill fail (prefill_request_failed).
             Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
@@ -941,7 +941,7 @@ groups:
             Next: A few are normal: a client hung up, or asked for several answers (n > 1; the ids then begin with 1_, 2_ and so on). For more, check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
             {{ else if eq $id "blocks_stranded/lease_expired" -}}
             Cause: leases ran out before decode read the blocks (lease_expired).
-            Next: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode.
+            Next: Over NIXL: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode. Over Mooncake: Look for a finding on this pool's decode engines first.
             {{ else if eq $id "blocks_stranded/renewed_without_end" -}}
             Cause: decode renews their lease but never reads them (renewed_without_end).
             Next: Find the decode engine whose waiting requests never drain (kvscope_requests_deferred), and search its log for these request ids. Cancel the requests or restart that engine: the blocks are freed one lease after its heartbeats end.
@@ -956,10 +956,10 @@ groups:
             Next: Have clients send n separate requests, which the prefix cache makes cheap, or have the router split them. Until then, a shorter kv_lease_duration frees the blocks sooner.
             {{ else if eq $id "blocks_stranded/never_claimed" -}}
             Cause: no decode reads them or renews their lease (never_claimed).
-            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+            Next: Look for a finding on this pool's decode engines first.
             {{ else if eq $id "blocks_stranded/undetermined" -}}
             Cause: not known (blocks_stranded).
-            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+            Next: Look for a finding on this pool's decode engines first.
             {{ else -}}
             Cause: {{ .Labels.cause }}.
             {{ end -}}
@@ -1005,7 +1005,7 @@ groups:
             Next: A few are normal: a client hung up, or asked for several answers (n > 1; the ids then begin with 1_, 2_ and so on). For more, check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
             {{ else if eq $id "blocks_stranded/lease_expired" -}}
             Cause: leases ran out before decode read the blocks (lease_expired).
-            Next: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode.
+            Next: Over NIXL: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode. Over Mooncake: Look for a finding on this pool's decode engines first. If there is none, check whether the router drops decode's request, or its transfer_id. A shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT frees the blocks sooner.
             {{ else if eq $id "blocks_stranded/renewed_without_end" -}}
             Cause: decode renews their lease but never reads them (renewed_without_end).
             Next: Find the decode engine whose waiting requests never drain (kvscope_requests_deferred), and search its log for these request ids. Cancel the requests or restart that engine: the blocks are freed one lease after its heartbeats end.
@@ -1020,10 +1020,10 @@ groups:
             Next: Have clients send n separate requests, which the prefix cache makes cheap, or have the router split them. Until then, a shorter kv_lease_duration frees the blocks sooner.
             {{ else if eq $id "blocks_stranded/never_claimed" -}}
             Cause: no decode reads them or renews their lease (never_claimed).
-            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+            Next: Over NIXL: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration. Over Mooncake: Look for a finding on this pool's decode engines first. If there is none, check whether the router drops decode's request, or its transfer_id. A shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT frees the blocks sooner.
             {{ else if eq $id "blocks_stranded/undetermined" -}}
             Cause: not known (blocks_stranded).
-            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+            Next: Over NIXL: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration. Over Mooncake: Look for a finding on this pool's decode engines first. If there is none, check whether the router drops decode's request, or its transfer_id. A shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT frees the blocks sooner.
             {{ else -}}
             Cause: {{ .Labels.cause }}.
             {{ end -}}
@@ -1069,17 +1069,17 @@ groups:
             Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
             {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
-            Cause: the router sends incomplete kv_transfer_params, and those requests are left waiting (invalid_transfer_params).
-            Next: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. Decode needs remote_engine_id, remote_request_id, remote_host, remote_port and remote_block_ids. An older router or prefill leaves out the newer fields: upgrade it.
+            Cause: requests come without all the parameters that pair their prefill with their decode (invalid_transfer_params).
+            Next: With vLLM over NIXL: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. With vLLM over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr. With SGLang: Send requests through the router, and run that with --pd-disaggregation: it adds bootstrap_host, bootstrap_port and bootstrap_room.
             {{ else if eq $id "misconfigured/connector_replaced" -}}
             Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
             Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
             {{ else if eq $id "engine_hung/undetermined" -}}
             Cause: not known (engine_hung).
-            Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its EngineCore and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
+            Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its scheduler and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
             {{ else if eq $id "handshake_failed/side_channel_listener_died" -}}
-            Cause: this engine's side channel has stopped listening, so no new peer can reach it, though /health stays 200 (side_channel_listener_died).
-            Next: Restart this engine; nothing else brings the listener back. Then find what sent it a bad message: a scrape, probe or port scan aimed at VLLM_NIXL_SIDE_CHANNEL_PORT, or a peer with another vLLM version or parallel layout.
+            Cause: this engine has stopped listening for its peers' handshakes, though /health stays 200 (side_channel_listener_died).
+            Next: Restart this engine; nothing else brings the listener back.
             {{ else if eq $id "handshake_failed/compat_hash_mismatch" -}}
             Cause: the two engines differ in a setting that must be equal (compat_hash_mismatch).
             Next: Run both with the same vLLM version, model name or path (spelled the same), dtype, KV cache dtype, attention backend, hybrid cache manager, speculative settings and push or pull connector. During an upgrade, keep the router from pairing old with new. Turning the check off risks wrong answers.
@@ -1087,32 +1087,32 @@ groups:
             Cause: another engine answered at the peer's address (engine_id_mismatch).
             Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on prefill to its own routable address: with the default, localhost, decode dials itself. Give engines on one node different ports, and all nodes of one engine the same engine_id. Just after a restart of prefill, a few of these are expected.
             {{ else if eq $id "handshake_failed/topology_mismatch" -}}
-            Cause: the two engines' block sizes, tensor-parallel sizes or cache layouts do not fit together (topology_mismatch).
-            Next: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. For a hybrid model use the same tensor-parallel size, since the real block size depends on it.
+            Cause: the two engines' block or page sizes, parallel sizes or KV caches do not fit together (topology_mismatch).
+            Next: With vLLM: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. With SGLang: Give prefill and decode the same --page-size and --kv-cache-dtype.
             {{ else if eq $id "handshake_failed/remote_metadata_rejected" -}}
-            Cause: the peer answered, but NIXL could not connect to it (remote_metadata_rejected).
-            Next: The side channel works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version.
+            Cause: the peer answered, but the transport could not connect to it (remote_metadata_rejected).
+            Next: Over NIXL: The handshake works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version. Over Mooncake: Check that the peer is still up, that both sides have a valid MC_GID_INDEX and the same MTU, and that the two cards reach each other (`ib_write_bw`).
             {{ else if eq $id "handshake_failed/wire_format_mismatch" -}}
             Cause: the peer's reply cannot be decoded (wire_format_mismatch).
             Next: Run the same vLLM version on both, and check that remote_port is the peer's side channel and not another service.
             {{ else if eq $id "handshake_failed/side_channel_loopback" -}}
-            Cause: the peer gave a loopback address for its side channel, and nothing answers there (side_channel_loopback).
-            Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. If the two do share a network namespace, check the port, and that the peer's listener is alive.
+            Cause: the peer's address for handshakes is a loopback one, and nothing answers there (side_channel_loopback).
+            Next: With vLLM over NIXL: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. With vLLM over Mooncake: Give the router prefill's routable address, since decode dials what the router passes on. With SGLang: Give the router prefill's routable address, since decode dials what the router passes on, and start prefill with --host 0.0.0.0.
             {{ else if eq $id "handshake_failed/side_channel_timeout" -}}
-            Cause: the peer's side channel does not answer (side_channel_timeout).
-            Next: On the peer, check with `ss -ltn` that the port is listening; if not, restart the peer. Otherwise check that its VLLM_NIXL_SIDE_CHANNEL_HOST can be routed from here, and that firewalls and network policies allow the port. Do not test it with curl: one HTTP request kills the listener.
+            Cause: the peer's port for handshakes does not answer (side_channel_timeout).
+            Next: With vLLM over NIXL: On the peer, check with `ss -ltn`, never with curl, that the port is listening; if not, restart the peer. With vLLM over Mooncake: Check that prefill is up, that the router has its VLLM_MOONCAKE_BOOTSTRAP_PORT, and that firewalls and network policies allow that port. With SGLang: Check that prefill is up with --host 0.0.0.0, that the router has its --disaggregation-bootstrap-port, and that network policies allow that port.
             {{ else if eq $id "handshake_failed/undetermined" -}}
             Cause: not known (handshake_failed).
-            Next: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. Give the whole log to `kvscope explain`, and check that both engines run the same image and flags.
+            Next: With vLLM over NIXL: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: The reason follows 'with exception' on the log's line for each request.
             {{ else if eq $id "transfer_failed/rdma_completion_error" -}}
             Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
             Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
             {{ else if eq $id "transfer_failed/connector_crashed" -}}
             Cause: the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
-            Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search vLLM's and NIXL's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
+            Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search the engine's and the transport's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
             {{ else if eq $id "transfer_failed/peer_disconnected" -}}
             Cause: the connection to the peer was lost (peer_disconnected).
-            Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
+            Next: With vLLM: Find out whether the peer crashed or was replaced, or a link went down. With SGLang: Find out whether the peer crashed or was replaced, or a link went down, and take it out of the router's pool until it is back.
             {{ else if eq $id "transfer_failed/telemetry_missing" -}}
             Cause: NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
             Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
@@ -1127,31 +1127,31 @@ groups:
             Next: Give prefill's log to `kvscope explain`: the transport's error is there. Check that decode was up and not stalled at that time, and that prefill reaches the transport's ports and RDMA cards on decode's node.
             {{ else if eq $id "transfer_failed/prefill_leg_lost" -}}
             Cause: decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
-            Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, with the same bootstrap_room, and with the bootstrap_host of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
+            Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, and tell decode of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
             {{ else if eq $id "transfer_failed/decode_leg_lost" -}}
             Cause: prefill waits for decode to ask for the KV of requests that decode does not seem to have got (decode_leg_lost).
-            Next: Look in the router's log for failed requests to decode. It must send each request to both engines, with the same bootstrap_room. If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.
+            Next: Look in the router's log for failed requests to decode. It must send each request to both engines. If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.
             {{ else if eq $id "transfer_failed/transfer_hung" -}}
-            Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
-            Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
+            Cause: requests wait for a transfer that does not begin, or does not end (transfer_hung).
+            Next: With vLLM: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. With SGLang: Look at the other side first: a prefill that is overloaded, or a decode whose cache is full, keeps this one waiting.
             {{ else if eq $id "transfer_failed/kv_corrupt" -}}
             Cause: they count as successes, but decode's answers from that KV are wrong (kv_corrupt).
-            Next: Take the pair out of service: clients get wrong answers with HTTP 200. Check that both engines have the same weights, KV cache dtype, layout and attention backend, and that enforce_handshake_compat is on. Roll back the last change of vLLM or NIXL. If one pair alone has it, check GPUDirect RDMA on its nodes.
+            Next: With vLLM: Take the pair out of service: clients get wrong answers with HTTP 200. With SGLang: Take the pair out of service. Check that both engines have the same weights and attention backend, and that neither has the fake transfer backend.
             {{ else if eq $id "transfer_failed/undetermined" -}}
             Cause: not known (transfer_failed).
-            Next: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype.
+            Next: With vLLM over NIXL: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: If every request between two engines fails at once, prefill has banned that decode: restart the decode.
             {{ else if eq $id "transfer_stopped/params_not_issued" "transfer_partial/params_not_issued" -}}
             Cause: prefill does the work but holds nothing for decode (params_not_issued).
-            Next: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. If they are missing, roll back prefill's vLLM or connector change. If they are there, the router no longer sets that flag.
+            Next: Over NIXL: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
             {{ else if eq $id "transfer_stopped/params_not_forwarded" "transfer_partial/params_not_forwarded" -}}
             Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
-            Next: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar.
+            Next: Over NIXL: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
             {{ else if eq $id "transfer_stopped/prefill_bypassed" "transfer_partial/prefill_bypassed" -}}
             Cause: the requests do not pass through prefill (prefill_bypassed).
             Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly. If the router is meant to skip prefill for this long, raise bypass_seconds.
             {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
             Cause: not known (transfer_stopped).
-            Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
+            Next: Over NIXL: Look at this pool's prefill. If it is idle, the router bypasses it. Over Mooncake: If this pool's prefill is idle, the router bypasses it.
             {{ else if eq $id "transfer_stopped/prefill_request_failed" "transfer_partial/prefill_request_failed" -}}
             Cause: the router's requests to prefill fail (prefill_request_failed).
             Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
@@ -1163,7 +1163,7 @@ groups:
             Next: A few are normal: a client hung up, or asked for several answers (n > 1; the ids then begin with 1_, 2_ and so on). For more, check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
             {{ else if eq $id "blocks_stranded/lease_expired" -}}
             Cause: leases ran out before decode read the blocks (lease_expired).
-            Next: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode.
+            Next: Over NIXL: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode. Over Mooncake: Look for a finding on this pool's decode engines first.
             {{ else if eq $id "blocks_stranded/renewed_without_end" -}}
             Cause: decode renews their lease but never reads them (renewed_without_end).
             Next: Find the decode engine whose waiting requests never drain (kvscope_requests_deferred), and search its log for these request ids. Cancel the requests or restart that engine: the blocks are freed one lease after its heartbeats end.
@@ -1178,10 +1178,10 @@ groups:
             Next: Have clients send n separate requests, which the prefix cache makes cheap, or have the router split them. Until then, a shorter kv_lease_duration frees the blocks sooner.
             {{ else if eq $id "blocks_stranded/never_claimed" -}}
             Cause: no decode reads them or renews their lease (never_claimed).
-            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+            Next: Look for a finding on this pool's decode engines first.
             {{ else if eq $id "blocks_stranded/undetermined" -}}
             Cause: not known (blocks_stranded).
-            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+            Next: Look for a finding on this pool's decode engines first.
             {{ else -}}
             Cause: {{ .Labels.cause }}.
             {{ end -}}
@@ -1210,8 +1210,8 @@ groups:
             {{ end -}}
             {{ $id := print $kind "/" .Labels.cause -}}
             {{ if eq $id "misconfigured/side_channel_port_in_use" -}}
-            Cause: another socket has the side channel's port, so the engine hangs while it starts (side_channel_port_in_use).
-            Next: Give each engine on the node its own VLLM_NIXL_SIDE_CHANNEL_PORT, and restart this one. Leave room: an engine uses that port plus its data-parallel rank (up to vLLM 0.11.0, one port for every GPU). `ss -ltnp` shows who has the port; it may be an earlier engine that never exited.
+            Cause: another socket has its port for handshakes (side_channel_port_in_use).
+            Next: With vLLM: Give each engine on the node its own VLLM_NIXL_SIDE_CHANNEL_PORT, and restart this one. Leave room: an engine uses that port plus its data-parallel rank (up to vLLM 0.11.0, one port for every GPU). `ss -ltnp` shows who has the port; it may be an earlier engine that never exited. With SGLang: Give each prefill on the node its own --disaggregation-bootstrap-port, tell the router of it, and restart this one. `ss -ltnp` shows who has the port.
             {{ else if eq $id "misconfigured/side_channel_address_not_local" -}}
             Cause: the side channel's address belongs to no interface of this node or pod (side_channel_address_not_local).
             Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on each node to that node's own address (in Kubernetes, status.podIP), and restart. A Service's address will not do, and Ray workers must not inherit the head node's.
@@ -1223,10 +1223,10 @@ groups:
             Next: Install the NIXL wheel for the image's CUDA version (nixl-cu12 or nixl-cu13), or a UCX built with CUDA or ROCm; `ucx_info -d` must list cuda_copy. If UCX_TLS is set, include cuda_copy and cuda_ipc.
             {{ else if eq $id "misconfigured/memory_registration_failed" -}}
             Cause: the KV cache could not be registered with the network card (memory_registration_failed).
-            Next: Check that GPUDirect RDMA works on the node (nvidia_peermem is loaded, or the driver has DMA-BUF), that `ulimit -l` is unlimited, and that UCX_NET_DEVICES lists only the cards beside the GPUs. If it began with a new image, roll that back.
+            Next: Over NIXL: Check that GPUDirect RDMA works on the node (nvidia_peermem is loaded, or the driver has DMA-BUF), that `ulimit -l` is unlimited, and that UCX_NET_DEVICES lists only the cards beside the GPUs. If it began with a new image, roll that back. Over Mooncake: Check that GPUDirect RDMA works on the node (nvidia_peermem is loaded, or the driver has DMA-BUF), that `ulimit -l` is unlimited, and that PYTORCH_CUDA_ALLOC_CONF has no expandable_segments. Then restart the engine: it may run on, but no write can succeed.
             {{ else if eq $id "misconfigured/connector_refused_config" -}}
             Cause: the KV connector stopped it from starting (connector_refused_config).
-            Next: Read the exception, which often names the setting to change. If it names none, the connector does not support this model, attention backend or parallel layout in this version: roll back the last change to them, or to --kv-transfer-config.
+            Next: Read the exception, which often names the setting to change. If it names none, the connector does not support this model, attention backend or parallel layout in this version: roll back the last change to them, or to the settings of KV transfer.
             {{ else if eq $id "misconfigured/roce_gid_missing" -}}
             Cause: an RDMA port has no address (GID) at the index that the transport uses (roce_gid_missing).
             Next: Set MC_GID_INDEX on both engines to the RoCE v2 entry that `show_gids` lists inside the container, and restart them. If it lists none, the pod has no address on the RDMA network: use the host's network, or attach the pod to that one.
@@ -1237,14 +1237,14 @@ groups:
             Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
             {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
-            Cause: the router sends incomplete kv_transfer_params, and those requests are left waiting (invalid_transfer_params).
-            Next: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. Decode needs remote_engine_id, remote_request_id, remote_host, remote_port and remote_block_ids. An older router or prefill leaves out the newer fields: upgrade it.
+            Cause: requests come without all the parameters that pair their prefill with their decode (invalid_transfer_params).
+            Next: With vLLM over NIXL: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. Decode needs remote_engine_id, remote_request_id, remote_host, remote_port and remote_block_ids. An older router or prefill leaves out the newer fields: upgrade it. With vLLM over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr. With SGLang: Send requests through the router, and run that with --pd-disaggregation: it adds bootstrap_host, bootstrap_port and bootstrap_room. An engine cannot be called directly.
             {{ else if eq $id "misconfigured/nixl_missing" -}}
             Cause: the connector needs NIXL, which cannot be imported (nixl_missing).
             Next: Install the NIXL wheel for the image's CUDA version. `python -c 'import nixl._api'` in the engine's environment shows why it does not load.
             {{ else if eq $id "misconfigured/backend_init_failed" -}}
-            Cause: NIXL could not start its transport (backend_init_failed).
-            Next: Read the UCX errors just before it. Set UCX_NET_DEVICES to the cards beside the GPUs that this container may use, leaving out management and BlueField ports. If UAR space ran out, lower num_threads in kv_connector_extra_config.
+            Cause: its transport could not start (backend_init_failed).
+            Next: Over NIXL: Read the UCX errors just before it. Set UCX_NET_DEVICES to the cards beside the GPUs that this container may use, leaving out management and BlueField ports. If UAR space ran out, lower the backend's num_threads. Over Mooncake: Read Mooncake's lines just before it, which say why it left out each card. Check that `ibv_devinfo` in the container lists the cards that the engine is given, with an active port.
             {{ else if eq $id "misconfigured/side_channel_on_loopback" -}}
             Cause: the side channel's address leads a peer in another pod or on another node back to itself (side_channel_on_loopback).
             Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST to this engine's own routable address (in Kubernetes, status.podIP), and restart. 0.0.0.0 will not do: peers are told to dial it.
@@ -1256,7 +1256,7 @@ groups:
             Next: Give prefill and decode the same value, spelled the same. If these engines are not meant to pair, give them different pools.
             {{ else if eq $id "misconfigured/topology_differs" -}}
             Cause: its block size, tensor-parallel size or cache layout fits no peer on this node (topology_differs).
-            Next: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. If these engines are not meant to pair, give them different pools.
+            Next: With vLLM: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. If these engines are not meant to pair, give them different pools. With SGLang: Give prefill and decode the same --page-size and --kv-cache-dtype. An attention backend may set the page size too. If these engines are not meant to pair, give them different pools.
             {{ else if eq $id "misconfigured/revision_differs" -}}
             Cause: its peers on this node load another revision of the model, which the handshake does not notice (revision_differs).
             Next: Give prefill and decode the same --revision: KV from other weights gives wrong answers and no error.
@@ -1316,7 +1316,7 @@ groups:
             Next: Start it with --enable-metrics.
             {{ else if eq $id "misconfigured/undetermined" -}}
             Cause: not known (misconfigured).
-            Next: Compare the engine's flags, its variables for NIXL and its transport, and its devices with those of one that works.
+            Next: Compare the engine's flags, its transport's variables, and its devices with those of one that works.
             {{ else -}}
             Cause: {{ .Labels.cause }}.
             {{ end -}}
@@ -1352,7 +1352,7 @@ groups:
             {{ $id := print $kind "/" .Labels.cause -}}
             {{ if eq $id "engine_hung/undetermined" -}}
             Cause: not known (engine_hung).
-            Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its EngineCore and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
+            Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its scheduler and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
             {{ else -}}
             Cause: {{ .Labels.cause }}.
             {{ end -}}
@@ -1391,8 +1391,8 @@ groups:
             {{ end -}}
             {{ $id := print $kind "/" .Labels.cause -}}
             {{ if eq $id "handshake_failed/side_channel_listener_died" -}}
-            Cause: this engine's side channel has stopped listening, so no new peer can reach it, though /health stays 200 (side_channel_listener_died).
-            Next: Restart this engine; nothing else brings the listener back. Then find what sent it a bad message: a scrape, probe or port scan aimed at VLLM_NIXL_SIDE_CHANNEL_PORT, or a peer with another vLLM version or parallel layout.
+            Cause: this engine has stopped listening for its peers' handshakes, though /health stays 200 (side_channel_listener_died).
+            Next: With vLLM over NIXL: Restart this engine; nothing else brings the listener back. Then find what sent it a bad message: a scrape, probe or port scan aimed at VLLM_NIXL_SIDE_CHANNEL_PORT, or a peer with another vLLM version or parallel layout. With vLLM over Mooncake: Restart this engine; nothing else brings the listener back. The log's line has the reason. With SGLang: Restart this engine; nothing else brings the listener back. Then read the exception. A peer with another SGLang version or parallel layout can cause it, and so can one scrape, probe or port scan of a scheduler's port.
             {{ else if eq $id "handshake_failed/compat_hash_mismatch" -}}
             Cause: the two engines differ in a setting that must be equal (compat_hash_mismatch).
             Next: Run both with the same vLLM version, model name or path (spelled the same), dtype, KV cache dtype, attention backend, hybrid cache manager, speculative settings and push or pull connector. During an upgrade, keep the router from pairing old with new. Turning the check off risks wrong answers.
@@ -1400,23 +1400,23 @@ groups:
             Cause: another engine answered at the peer's address (engine_id_mismatch).
             Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on prefill to its own routable address: with the default, localhost, decode dials itself. Give engines on one node different ports, and all nodes of one engine the same engine_id. Just after a restart of prefill, a few of these are expected.
             {{ else if eq $id "handshake_failed/topology_mismatch" -}}
-            Cause: the two engines' block sizes, tensor-parallel sizes or cache layouts do not fit together (topology_mismatch).
-            Next: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. For a hybrid model use the same tensor-parallel size, since the real block size depends on it.
+            Cause: the two engines' block or page sizes, parallel sizes or KV caches do not fit together (topology_mismatch).
+            Next: With vLLM: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. For a hybrid model use the same tensor-parallel size, since the real block size depends on it. With SGLang: Give prefill and decode the same --page-size and --kv-cache-dtype. An attention backend may set the page size too. For a hybrid model, give both the same tensor-parallel size too. Then restart decode.
             {{ else if eq $id "handshake_failed/remote_metadata_rejected" -}}
-            Cause: the peer answered, but NIXL could not connect to it (remote_metadata_rejected).
-            Next: The side channel works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version.
+            Cause: the peer answered, but the transport could not connect to it (remote_metadata_rejected).
+            Next: Over NIXL: The handshake works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version. Over Mooncake: Check that the peer is still up, that both sides have a valid MC_GID_INDEX and the same MTU, and that the two cards reach each other (`ib_write_bw`). On a network of separate rails, give both engines only cards that do.
             {{ else if eq $id "handshake_failed/wire_format_mismatch" -}}
             Cause: the peer's reply cannot be decoded (wire_format_mismatch).
             Next: Run the same vLLM version on both, and check that remote_port is the peer's side channel and not another service.
             {{ else if eq $id "handshake_failed/side_channel_loopback" -}}
-            Cause: the peer gave a loopback address for its side channel, and nothing answers there (side_channel_loopback).
-            Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. If the two do share a network namespace, check the port, and that the peer's listener is alive.
+            Cause: the peer's address for handshakes is a loopback one, and nothing answers there (side_channel_loopback).
+            Next: With vLLM over NIXL: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. If the two do share a network namespace, check the port, and that the peer's listener is alive. With vLLM over Mooncake: Give the router prefill's routable address, since decode dials what the router passes on. If the two do share a network namespace, check that prefill is up, and that the router has its VLLM_MOONCAKE_BOOTSTRAP_PORT. Then restart decode: those requests never end. With SGLang: Give the router prefill's routable address, since decode dials what the router passes on, and start prefill with --host 0.0.0.0. If the two do share a network namespace, check that prefill is up, and that the router has its --disaggregation-bootstrap-port.
             {{ else if eq $id "handshake_failed/side_channel_timeout" -}}
-            Cause: the peer's side channel does not answer (side_channel_timeout).
-            Next: On the peer, check with `ss -ltn` that the port is listening; if not, restart the peer. Otherwise check that its VLLM_NIXL_SIDE_CHANNEL_HOST can be routed from here, and that firewalls and network policies allow the port. Do not test it with curl: one HTTP request kills the listener.
+            Cause: the peer's port for handshakes does not answer (side_channel_timeout).
+            Next: With vLLM over NIXL: On the peer, check with `ss -ltn`, never with curl, that the port is listening; if not, restart the peer. Otherwise check that its VLLM_NIXL_SIDE_CHANNEL_HOST can be routed from here, and that firewalls and network policies allow the port. One HTTP request kills the listener. With vLLM over Mooncake: Check that prefill is up, that the router has its VLLM_MOONCAKE_BOOTSTRAP_PORT, and that firewalls and network policies allow that port. Then restart decode: the requests that wait never end. With SGLang: Check that prefill is up with --host 0.0.0.0, that the router has its --disaggregation-bootstrap-port, and that network policies allow that port. From decode, `curl http://ADDRESS/health` on that port must answer. Never test a scheduler's own ports.
             {{ else if eq $id "handshake_failed/undetermined" -}}
             Cause: not known (handshake_failed).
-            Next: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. Give the whole log to `kvscope explain`, and check that both engines run the same image and flags.
+            Next: With vLLM over NIXL: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. Give the whole log to `kvscope explain`, and check that both engines run the same image and flags. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: The reason follows 'with exception' on the log's line for each request. Give both engines' logs to `kvscope explain`, and check that they run the same image.
             {{ else -}}
             Cause: {{ .Labels.cause }}.
             {{ end -}}
@@ -1459,10 +1459,10 @@ groups:
             Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
             {{ else if eq $id "transfer_failed/connector_crashed" -}}
             Cause: the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
-            Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search vLLM's and NIXL's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
+            Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search the engine's and the transport's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
             {{ else if eq $id "transfer_failed/peer_disconnected" -}}
             Cause: the connection to the peer was lost (peer_disconnected).
-            Next: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.
+            Next: With vLLM: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good. With SGLang: Find out whether the peer crashed or was replaced, or a link went down, and take it out of the router's pool until it is back.
             {{ else if eq $id "transfer_failed/telemetry_missing" -}}
             Cause: NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
             Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
@@ -1477,19 +1477,19 @@ groups:
             Next: Give prefill's log to `kvscope explain`: the transport's error is there. Check that decode was up and not stalled at that time, and that prefill reaches the transport's ports and RDMA cards on decode's node.
             {{ else if eq $id "transfer_failed/prefill_leg_lost" -}}
             Cause: decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
-            Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, with the same bootstrap_room, and with the bootstrap_host of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
+            Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, and tell decode of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
             {{ else if eq $id "transfer_failed/decode_leg_lost" -}}
             Cause: prefill waits for decode to ask for the KV of requests that decode does not seem to have got (decode_leg_lost).
-            Next: Look in the router's log for failed requests to decode. It must send each request to both engines, with the same bootstrap_room. If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.
+            Next: Look in the router's log for failed requests to decode. It must send each request to both engines. If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.
             {{ else if eq $id "transfer_failed/transfer_hung" -}}
-            Cause: requests wait for KV that does not come, and nothing will time them out (transfer_hung).
-            Next: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.
+            Cause: requests wait for a transfer that does not begin, or does not end (transfer_hung).
+            Next: With vLLM: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine. With SGLang: Look at the other side first: a prefill that is overloaded, or a decode whose cache is full, keeps this one waiting. If both wait, search prefill's log for 'Exception in thread', and check that each reaches the other's SGLANG_HOST_IP on any port. If only one waits, the router does not send the other its requests.
             {{ else if eq $id "transfer_failed/kv_corrupt" -}}
             Cause: they count as successes, but decode's answers from that KV are wrong (kv_corrupt).
-            Next: Take the pair out of service: clients get wrong answers with HTTP 200. Check that both engines have the same weights, KV cache dtype, layout and attention backend, and that enforce_handshake_compat is on. Roll back the last change of vLLM or NIXL. If one pair alone has it, check GPUDirect RDMA on its nodes.
+            Next: With vLLM: Take the pair out of service: clients get wrong answers with HTTP 200. Check that both engines have the same weights, KV cache dtype, layout and attention backend, and that enforce_handshake_compat is not off. Roll back the last change of vLLM or its transport. If one pair alone has it, check GPUDirect RDMA on its nodes. With SGLang: Take the pair out of service. Check that both engines have the same weights and attention backend, and that neither has the fake transfer backend.
             {{ else if eq $id "transfer_failed/undetermined" -}}
             Cause: not known (transfer_failed).
-            Next: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype.
+            Next: With vLLM over NIXL: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: If every request between two engines fails at once, prefill has banned that decode: restart the decode. Give both engines' logs to `kvscope explain`, and trust prefill's: decode's blames prefill for anything.
             {{ else -}}
             Cause: {{ .Labels.cause }}.
             {{ end -}}
@@ -1531,16 +1531,16 @@ groups:
             {{ $id := print $kind "/" .Labels.cause -}}
             {{ if eq $id "transfer_stopped/params_not_issued" "transfer_partial/params_not_issued" -}}
             Cause: prefill does the work but holds nothing for decode (params_not_issued).
-            Next: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. If they are missing, roll back prefill's vLLM or connector change. If they are there, the router no longer sets that flag.
+            Next: Over NIXL: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. If they are missing, roll back prefill's vLLM or connector change. If they are there, the router no longer sets that flag. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
             {{ else if eq $id "transfer_stopped/params_not_forwarded" "transfer_partial/params_not_forwarded" -}}
             Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
-            Next: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar.
+            Next: Over NIXL: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr. Roll back the last change to the router or its sidecar.
             {{ else if eq $id "transfer_stopped/prefill_bypassed" "transfer_partial/prefill_bypassed" -}}
             Cause: the requests do not pass through prefill (prefill_bypassed).
             Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly. If the router is meant to skip prefill for this long, raise bypass_seconds.
             {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
             Cause: not known (transfer_stopped).
-            Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
+            Next: Over NIXL: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part. Over Mooncake: If this pool's prefill is idle, the router bypasses it. Otherwise look at what the router sends. The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
             {{ else if eq $id "transfer_stopped/prefill_request_failed" "transfer_partial/prefill_request_failed" -}}
             Cause: the router's requests to prefill fail (prefill_request_failed).
             Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
@@ -1588,16 +1588,16 @@ groups:
             {{ $id := print $kind "/" .Labels.cause -}}
             {{ if eq $id "transfer_partial/params_not_issued" -}}
             Cause: prefill does the work but holds nothing for decode (params_not_issued).
-            Next: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. If they are missing, roll back prefill's vLLM or connector change. If they are there, the router no longer sets that flag.
+            Next: Over NIXL: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. If they are missing, roll back prefill's vLLM or connector change. If they are there, the router no longer sets that flag. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
             {{ else if eq $id "transfer_partial/params_not_forwarded" -}}
             Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
-            Next: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar.
+            Next: Over NIXL: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr. Roll back the last change to the router or its sidecar.
             {{ else if eq $id "transfer_partial/prefill_bypassed" -}}
             Cause: the requests do not pass through prefill (prefill_bypassed).
             Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly. If the router is meant to skip prefill for this long, raise bypass_seconds.
             {{ else if eq $id "transfer_partial/undetermined" -}}
             Cause: not known (transfer_partial).
-            Next: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.
+            Next: Over NIXL: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part. Over Mooncake: If this pool's prefill is idle, the router bypasses it. Otherwise look at what the router sends. The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
             {{ else -}}
             Cause: {{ .Labels.cause }}.
             {{ end -}}
@@ -1640,7 +1640,7 @@ groups:
             Next: A few are normal: a client hung up, or asked for several answers (n > 1; the ids then begin with 1_, 2_ and so on). For more, check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
             {{ else if eq $id "blocks_stranded/lease_expired" -}}
             Cause: leases ran out before decode read the blocks (lease_expired).
-            Next: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode.
+            Next: Over NIXL: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode. Over Mooncake: Look for a finding on this pool's decode engines first. If there is none, check whether the router drops decode's request, or its transfer_id. A shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT frees the blocks sooner.
             {{ else if eq $id "blocks_stranded/renewed_without_end" -}}
             Cause: decode renews their lease but never reads them (renewed_without_end).
             Next: Find the decode engine whose waiting requests never drain (kvscope_requests_deferred), and search its log for these request ids. Cancel the requests or restart that engine: the blocks are freed one lease after its heartbeats end.
@@ -1655,10 +1655,10 @@ groups:
             Next: Have clients send n separate requests, which the prefix cache makes cheap, or have the router split them. Until then, a shorter kv_lease_duration frees the blocks sooner.
             {{ else if eq $id "blocks_stranded/never_claimed" -}}
             Cause: no decode reads them or renews their lease (never_claimed).
-            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+            Next: Over NIXL: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration. Over Mooncake: Look for a finding on this pool's decode engines first. If there is none, check whether the router drops decode's request, or its transfer_id. A shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT frees the blocks sooner.
             {{ else if eq $id "blocks_stranded/undetermined" -}}
             Cause: not known (blocks_stranded).
-            Next: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.
+            Next: Over NIXL: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration. Over Mooncake: Look for a finding on this pool's decode engines first. If there is none, check whether the router drops decode's request, or its transfer_id. A shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT frees the blocks sooner.
             {{ else -}}
             Cause: {{ .Labels.cause }}.
             {{ end -}}
@@ -1692,10 +1692,10 @@ groups:
             Next: Give the container its RDMA devices, and let UCX_TLS include rc and cuda_ipc. On one node, the engines must see each other's GPUs and share the IPC and PID namespaces; drop expandable_segments from PYTORCH_CUDA_ALLOC_CONF. On EFA use the LIBFABRIC backend. UCX_PROTO_INFO=y should then show zero-copy.
             {{ else if eq $id "transport_degraded/low_throughput" -}}
             Cause: transfers of 64 MB or more move at under 1,000 MB/s, which is typical of TCP (low_throughput).
-            Next: Start decode with UCX_PROTO_INFO=y, and see which transport reads GPU memory. If it is tcp, give the container RDMA devices, or on one node allow cuda_ipc or use the push connector. If it is RDMA, look for congestion and for a high number of descriptors.
+            Next: Over NIXL: Start decode with UCX_PROTO_INFO=y, and see which transport reads GPU memory. If it is tcp, give the container RDMA devices, or on one node allow cuda_ipc or use the push connector. If it is RDMA, look for congestion and for a high number of descriptors. Over Mooncake: Give both engines the node's RDMA devices and an image with rdma-core, and restart them. Mooncake logs 'Found N HCAs' as it starts, and takes TCP if that is 0 or MC_FORCE_TCP is set. If it does use RDMA, look for congestion.
             {{ else if eq $id "transport_degraded/tcp_fallback" -}}
             Cause: it rides TCP, though a faster path is there or used to be (tcp_fallback).
-            Next: Run `kvscope doctor` on both nodes: the usual reasons are a container without /dev/infiniband, UCX_TLS or UCX_NET_DEVICES, and an image whose UCX lacks RDMA or CUDA. On one node, the engines must see each other's GPUs and share the IPC and PID namespaces. UCX_PROTO_INFO=y prints UCX's choice.
+            Next: Over NIXL: Run `kvscope doctor` on both nodes: the usual reasons are a container without /dev/infiniband, UCX_TLS or UCX_NET_DEVICES, and an image whose UCX lacks RDMA or CUDA. On one node, the engines must see each other's GPUs and share the IPC and PID namespaces. UCX_PROTO_INFO=y prints UCX's choice. Over Mooncake: Give both engines the node's RDMA devices and an image with rdma-core, and restart them. Mooncake logs 'Found N HCAs' as it starts, and takes TCP if that is 0 or MC_FORCE_TCP is set.
             {{ else if eq $id "transport_degraded/link_congested" -}}
             Cause: the RDMA network is congested (link_congested).
             Next: Find what else loads these ports, such as collectives or storage, and whether many decodes read from one prefill at once. On RoCE, check that ECN and flow control are set alike on the cards and the switches.
@@ -1707,10 +1707,10 @@ groups:
             Next: Look at that peer and its node: its link's rate and errors, whether it has its RDMA devices, and its transport's settings. Take it out of the router's pool meanwhile.
             {{ else if eq $id "transport_degraded/speed_fell" -}}
             Cause: transfers take several times as long as those of like size used to (speed_fell).
-            Next: Find what changed at that time: this engine's or its peers' image, transport settings, placement or links. kvscope_nixl_transport_samples_total shows which transport carries the KV.
+            Next: Find what changed at that time: this engine's or its peers' image, transport settings, placement or links. kvscope_kv_path_info shows which path carries the KV.
             {{ else if eq $id "transport_degraded/undetermined" -}}
             Cause: not known (transport_degraded).
-            Next: Start decode with UCX_PROTO_INFO=y to see which transport carries the KV, and check the links between the two engines.
+            Next: Over NIXL: Start decode with UCX_PROTO_INFO=y to see which transport carries the KV, and check the links between the two engines. Over Mooncake: Check the links between the two engines, and that Mooncake logged 'installTransport, type=rdma' as it started.
             {{ else -}}
             Cause: {{ .Labels.cause }}.
             {{ end -}}
@@ -1755,7 +1755,7 @@ groups:
             Next: Look for AER messages in `dmesg`. Drain the node when you can, and reseat the card or its riser.
             {{ else if eq $id "link_unhealthy/rdma_port_down" -}}
             Cause: an RDMA port is down (rdma_port_down).
-            Next: Check `ibstat`, the cable and the switch's port, and on InfiniBand the subnet manager. Restart the engine once the port is back: NIXL may not use it again.
+            Next: Check `ibstat`, the cable and the switch's port, and on InfiniBand the subnet manager. Restart the engine once the port is back: its transport may not use it again.
             {{ else if eq $id "link_unhealthy/rdma_link_downed" -}}
             Cause: an RDMA port went down and came back (rdma_link_downed).
             Next: Check the cable and the transceivers (`mlxlink`), and the switch's log. Transfers under way have failed, and the engine may need a restart.

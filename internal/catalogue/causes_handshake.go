@@ -94,8 +94,8 @@ var handshakeCauses = []CauseEntry{
 		Meaning: "the peer's port for handshakes does not answer",
 		Harm:    "Every request for that peer waits for a timeout, and then fails its transfer.",
 		Confirm: "With vLLM over NIXL, decode's log has 'zmq.error.Again', and `kvscope_side_channel_listening` on the peer tells a dead listener from a blocked path. Otherwise the log names the bootstrap server.",
-		Remedy: "On the peer, check with `ss -ltn` that the port is listening; if not, restart the peer. Otherwise check that its VLLM_NIXL_SIDE_CHANNEL_HOST " +
-			"can be routed from here, and that firewalls and network policies allow the port. Do not test it with curl: one HTTP request kills the listener.",
+		Remedy: "On the peer, check with `ss -ltn`, never with curl, that the port is listening; if not, restart the peer. Otherwise check that its VLLM_NIXL_SIDE_CHANNEL_HOST " +
+			"can be routed from here, and that firewalls and network policies allow the port. One HTTP request kills the listener.",
 	},
 	{
 		Cause: model.Undetermined,

@@ -3,8 +3,8 @@ package catalogue
 import "github.com/kvscope/kvscope/internal/model"
 
 const (
-	mooncakeNeedsRDMA = "Mooncake logs 'Found N HCAs' as it starts, and takes TCP if that is 0 or MC_FORCE_TCP is set. " +
-		"Give both engines the node's RDMA devices and an image with rdma-core, and restart them."
+	mooncakeNeedsRDMA = "Give both engines the node's RDMA devices and an image with rdma-core, and restart them. " +
+		"Mooncake logs 'Found N HCAs' as it starts, and takes TCP if that is 0 or MC_FORCE_TCP is set."
 	mooncakeRouter = "The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, " +
 		"and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr."
 	mooncakeUnfetched = "Look for a finding on this pool's decode engines first. If there is none, check whether the router drops decode's request, " +

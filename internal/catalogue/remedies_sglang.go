@@ -19,8 +19,8 @@ var sglangRemedies = []fittedRemedy{
 		Remedy: "Give the router prefill's routable address, since decode dials what the router passes on, and start prefill with --host 0.0.0.0. " +
 			"If the two do share a network namespace, check that prefill is up, and that the router has its --disaggregation-bootstrap-port."},
 	{Kind: model.HandshakeFailed, Cause: SideChannelTimeout, When: model.RunsSGLang,
-		Remedy: "From decode, `curl http://ADDRESS/health` on prefill's bootstrap port must answer. If not, check that prefill is up with --host 0.0.0.0, " +
-			"that the router has its --disaggregation-bootstrap-port, and that firewalls and network policies allow that port. Never test a scheduler's own ports."},
+		Remedy: "Check that prefill is up with --host 0.0.0.0, that the router has its --disaggregation-bootstrap-port, and that network policies allow that port. " +
+			"From decode, `curl http://ADDRESS/health` on that port must answer. Never test a scheduler's own ports."},
 	{Kind: model.HandshakeFailed, Cause: model.Undetermined, When: model.RunsSGLang,
 		Remedy: "The reason follows 'with exception' on the log's line for each request. Give both engines' logs to `kvscope explain`, and check that they run the same image."},
 
@@ -32,8 +32,8 @@ var sglangRemedies = []fittedRemedy{
 	{Kind: model.TransferFailed, Cause: KVCorrupt, When: model.RunsSGLang,
 		Remedy: "Take the pair out of service. Check that both engines have the same weights and attention backend, and that neither has the fake transfer backend."},
 	{Kind: model.TransferFailed, Cause: model.Undetermined, When: model.RunsSGLang,
-		Remedy: "Give both engines' logs to `kvscope explain`, and trust prefill's: decode's blames prefill for anything. The reason follows 'with exception'. " +
-			"If every request between two engines fails at once, prefill has banned that decode: restart the decode."},
+		Remedy: "If every request between two engines fails at once, prefill has banned that decode: restart the decode. " +
+			"Give both engines' logs to `kvscope explain`, and trust prefill's: decode's blames prefill for anything."},
 }
 
 const sameCache = "Give prefill and decode the same --page-size and --kv-cache-dtype. An attention backend may set the page size too."

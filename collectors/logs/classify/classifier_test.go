@@ -389,7 +389,7 @@ func TestReadAfterExpiryNeedsTheSameID(t *testing.T) {
 func TestFacts(t *testing.T) {
 	batch := classify(logged(1, "INFO", "Initializing NIXL worker e_dp0", "Initializing NIXL worker e_dp1", "Initializing NIXL Scheduler e_dp0") +
 		logged(1, "INFO", "Detected kv cache layout HND") + logged(1, "INFO", "NIXL compatibility check passed (hash: abc)"))
-	if diff := cmp.Diff(model.LogBatch{Facts: model.LogFacts{EngineIDs: []string{"e_dp0", "e_dp1"}, CompatHash: "abc", Layout: "HND"}}, batch); diff != "" {
+	if diff := cmp.Diff(model.LogBatch{Facts: model.LogFacts{EngineIDs: []string{"e_dp0", "e_dp1"}, CompatHash: "abc", Layout: "HND", Circumstances: model.UsesNIXL}}, batch); diff != "" {
 		t.Error(diff)
 	}
 }
