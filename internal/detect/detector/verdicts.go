@@ -151,7 +151,7 @@ func (v *Verdicts) Ask(d Detector, e *Engine) {
 
 // Close ends a round, and returns the verdict of each kind.
 func (v *Verdicts) Close() (joined []model.Verdict) {
-	for _, kind := range []model.Kind{model.TransferFailed, model.TransferStopped, model.TransferPartial, model.BlocksStranded, model.TransportDegraded, model.HandshakeFailed, model.LinkUnhealthy, model.Misconfigured, model.EngineHung} {
+	for _, kind := range model.Kinds {
 		joined = append(joined, v.Joined(kind))
 		*v.of(kind) = opinions{before: v.of(kind).witnesses}
 	}
