@@ -22,7 +22,7 @@ import (
 // A pool depends only on its seed, so one that fails can be run again alone:
 //
 //	go test -v -run TestHealthyPoolsNeverPage -seed 17 -hours 1 -timeline
-//	go test -v -run TestFullStopsAreFoundInTime -seed 17 -pools 1 -timeline
+//	go test -v -run TestFullStops -seed 17 -pools 1 -timeline
 //	go test -v -run TestStories/decode_hangs -seed 17 -pools 1 -timeline
 var (
 	firstSeed    = flag.Uint64("seed", 1, "the first pool's seed")

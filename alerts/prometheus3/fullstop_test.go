@@ -23,7 +23,7 @@ const (
 
 var causeOf = map[simulate.Fault]string{simulate.ParamsNotIssued: "params_not_issued", simulate.ParamsNotForwarded: "params_not_forwarded"}
 
-func TestFullStopsAreFoundInTime(t *testing.T) {
+func TestFullStopsAreFoundMostlyOnTimeAndNeverAMinuteLate(t *testing.T) {
 	var figures, judged, late tally
 	playPools(t, cmp.Or(*faultyPools, 40), func(s *site) {
 		stop := beginStop(s)

@@ -56,6 +56,8 @@ var hardSeeds = []uint64{
 	40177,
 	// Prometheus does not know of a decode. In the first, held blocks are overestimated; in the second, kvscope is down for long.
 	40209, 30035,
+	// So few prompts are long enough for prefill that five minutes pass without one.
+	29,
 }
 
 func TestHardHealthyPoolsDoNotPage(t *testing.T) { playSeeds(t, hardSeeds, (*site).healthyHour) }

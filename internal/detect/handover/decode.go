@@ -27,7 +27,9 @@ type decodeSide struct {
 	everArrived, witnessed bool
 	// arrivals are counted since the last fault or restart, and everArrivals over all that is known of the engine.
 	arrivals, everArrivals float64
-	thresholds             model.Thresholds
+	// prompts counts all that it has served, and promptsAtArrival those up to the latest arrival.
+	prompts, promptsAtArrival float64
+	thresholds                model.Thresholds
 
 	stopped suspectedStop
 	partial suspectedLoss
@@ -44,7 +46,9 @@ func (side *decodeSide) observe(step model.Work, parents float64, thresholds mod
 	if step.Restarted {
 		side.arrivals = 0
 	}
+	side.prompts += max(step.Arrived, step.Started-step.HealthChecks())
 	if step.Arrived > 0 {
+		side.promptsAtArrival = side.prompts
 		side.everArrived, side.witnessed = true, side.witnessed || !step.Unwatched
 		side.everArrivals += step.Arrived
 		side.recent.Remember(step, profileRequests)
@@ -125,6 +129,11 @@ func (side *decodeSide) suspect(step model.Work) {
 		side.healthy.Add(side.pending)
 		side.pending = model.Work{}
 	}
+}
+
+// missedArrivals is how many of the prompts since the latest arrival would have had KV, at the share that ever has.
+func (side *decodeSide) missedArrivals() float64 {
+	return (side.prompts - side.promptsAtArrival) * side.everArrivals / max(1, side.promptsAtArrival)
 }
 
 // usualLong counts the long prompts that were computed in good health, as direct calls are, among those and the arrivals.
