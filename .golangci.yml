@@ -20,9 +20,14 @@ linters:
     depguard:
       rules:
         detectors-do-no-io:
-          files: ["**/internal/detect/*.go", "**/internal/model/*.go", "**/internal/catalogue/*.go", "**/internal/wording/*.go", "!$test"]
+          files: ["**/internal/detect/**", "**/internal/engine/*/meter/*.go", "**/internal/model/*.go", "**/internal/catalogue/*.go", "**/internal/wording/*.go", "!$test"]
           list-mode: strict
-          allow: [cmp, errors, fmt, maps, math, net/netip, slices, strconv, strings, time, unicode, github.com/kvscope/kvscope/internal/catalogue, github.com/kvscope/kvscope/internal/model, github.com/kvscope/kvscope/internal/wording]
+          allow: [cmp, errors, fmt, iter, maps, math, net/netip, slices, strconv, strings, time, unicode, github.com/kvscope/kvscope/internal/catalogue, github.com/kvscope/kvscope/internal/detect, github.com/kvscope/kvscope/internal/engine, github.com/kvscope/kvscope/internal/model, github.com/kvscope/kvscope/internal/wording]
+        detectors-know-no-engine:
+          files: ["**/internal/detect/*/*.go"]
+          deny:
+            - pkg: github.com/kvscope/kvscope/internal/engine
+              desc: a detector judges the engine's model.Account
         simulator-stands-alone:
           files: ["**/internal/simulate/*.go", "!$test"]
           deny:
@@ -37,7 +42,10 @@ linters:
     exhaustive:
       default-signifies-exhaustive: true
     forbidigo:
+      analyze-types: true
       forbid:
+        - pattern: ^model\.(Metrics\.\w+|Settings\.\w+|Series)$
+          msg: a detector judges the engine's model.Account, and not its own series or settings
         - pattern: ^time\.(Now|Since|Until)$
           msg: detectors read no clock
   exclusions:
@@ -45,6 +53,12 @@ linters:
     rules:
       - linters: [forbidigo]
         path-except: internal/(detect|wording)/
+      - linters: [forbidigo]
+        path: _test\.go
+      # This file only picks the adapter.
+      - linters: [forbidigo]
+        path: internal/detect/detect\.go
+        text: \.Adapter
       # cgo writes 0 == 0 into each call that takes a pointer.
       - linters: [gocritic]
         path: nixlprobe/

@@ -13,7 +13,7 @@ import (
 
 // live lets the wall clock be set, as on a real node.
 func (r *rig) live() *rig {
-	r.booted = time.Now() //nolint:forbidigo // nothing else gives a monotonic reading
+	r.booted = time.Now() // nothing else gives a monotonic reading
 	return r
 }
 

@@ -179,7 +179,7 @@ func TestSeriesThatVanishesIsNotZero(t *testing.T) {
 	r := warm(simulate.Deployment{}, steady)
 	r.edit = func(m *model.Metrics) { delete(m.Counters, model.ExternalTokens) }
 	r.run(10 * time.Minute)
-	if got := r.status.Engines[0]; got.Intake.Confirmed || !strings.Contains(got.Verdicts[1].Missing, "external_kv_transfer") {
+	if got := r.status.Engines[0]; got.Intake.Confirmed || !strings.Contains(got.Verdict(model.TransferStopped).Missing, "external_kv_transfer") {
 		t.Errorf("without the series the engine stands as %+v, %+v", got.Intake, got.Verdicts)
 	}
 	r.edit = nil

@@ -141,15 +141,15 @@ var traps = []trap{
 }
 
 // A decode alone may warn when the mix of sizes changes, or before any KV has shown it the router's threshold.
-// Nothing else may be found.
-func TestHealthyEngineHoursRaiseOnlySuspicions(t *testing.T) {
+// Where short prompts are just like those that used to arrive, five minutes of them pass for a stop. Nothing else may be found.
+func TestHealthyEngineHoursRaiseOnlySuspicionsAndSeldomCritically(t *testing.T) {
 	hours := *healthyHours
 	if testing.Short() {
 		hours = 20
 	}
 	var mu sync.Mutex
 	var requests float64
-	warned := map[model.Kind]int{}
+	warned, critical := map[model.Kind]int{}, 0
 	eachSeed(hours, func(seed uint64) {
 		d := newDice(seed)
 		r := d.scenario(seed)
@@ -166,9 +166,12 @@ func TestHealthyEngineHoursRaiseOnlySuspicions(t *testing.T) {
 		mu.Lock()
 		defer mu.Unlock()
 		requests += served
+		if r.isCritical() {
+			critical++
+		}
 		kinds := map[model.Kind]bool{}
 		for _, f := range slices.Concat(r.raised, r.status.Findings) {
-			if f.Severity == model.Critical || f.Kind != model.TransferStopped && f.Kind != model.TransferPartial {
+			if f.Severity == model.Critical && r.Workload.ShortShare < 1 || f.Kind != model.TransferStopped && f.Kind != model.TransferPartial {
 				t.Errorf("seed %d: false %s %s on %s at %s: %q\n%s\n%s", seed, f.Severity, f.Kind, f.Engine, f.RaisedAt.Sub(epoch), f.Evidence, r, story)
 			}
 			kinds[f.Kind] = true
@@ -177,7 +180,10 @@ func TestHealthyEngineHoursRaiseOnlySuspicions(t *testing.T) {
 			warned[kind]++
 		}
 	})
-	t.Logf("%d hours of one decode engine each, %.0f million requests. Hours with a warning: %v", hours, requests/1e6, warned)
+	t.Logf("%d hours of one decode engine each, %.0f million requests. Hours with a warning: %v; critical: %d", hours, requests/1e6, warned, critical)
+	if critical > 1+hours/50 {
+		t.Errorf("%d of %d hours had a critical finding", critical, hours)
+	}
 	for kind, count := range warned {
 		if count > 2+hours/5 {
 			t.Errorf("%d of %d hours had a %s", count, hours, kind)

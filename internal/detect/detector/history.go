@@ -21,7 +21,7 @@ type Mark struct {
 const (
 	// horizon is how far back, beyond a lease, counts are asked for.
 	horizon = 10 * time.Minute
-	// A rate is taken over at least RateSpan and rateRequests, so that its peak is not noise.
+	// RateSpan and rateRequests are the least over which a rate is taken, so that its peak is not noise.
 	RateSpan, rateRequests = 10 * time.Second, 20
 )
 

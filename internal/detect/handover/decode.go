@@ -131,9 +131,19 @@ func (side *decodeSide) suspect(step model.Work) {
 	}
 }
 
-// missedArrivals is how many of the prompts since the latest arrival would have had KV, at the share that ever has.
-func (side *decodeSide) missedArrivals() float64 {
-	return (side.prompts - side.promptsAtArrival) * side.everArrivals / max(1, side.promptsAtArrival)
+// missesArrivals reports whether a span without KV had traffic that should have brought several arrivals.
+//
+// It must have had enough prompts, at the share that ever has had KV. And they must be as large as before: if the largest
+// fifth of the prompts used to be over 500 tokens, and a fifth used to arrive, then many must still be over 500.
+func (side *decodeSide) missesArrivals(dry *model.Work) bool {
+	// The edge is the highest with most of an arrival's worth of prompts above it. A part of the expected ones must still be there.
+	const most, part = 0.8, 0.25
+	expected := (side.prompts - side.promptsAtArrival) * side.everArrivals / max(1, side.promptsAtArrival)
+	edge, ended := model.SingleToken, min(1, side.recent.Finished/max(1, side.recent.Started))
+	for edge < model.TopEdge && side.recent.Prompts[edge+1] > most*ended*side.recent.Arrived {
+		edge++
+	}
+	return expected >= side.thresholds.MinRequests/2 && dry.Prompts[edge] >= part*expected
 }
 
 // usualLong counts the long prompts that were computed in good health, as direct calls are, among those and the arrivals.

@@ -108,8 +108,8 @@ func (side *decodeSide) stoppedVerdict(e *detector.Engine, p *pool) model.Verdic
 			"and this will page. If it serves alone, set role: aggregated.", e.Account.Words.DeclareDecode)
 	case d.grew.Sub(d.began) < patience:
 		say("A router may choose this for a while. It turns critical if it goes on for %s.", wording.Duration(patience))
-	case side.everArrivals >= side.thresholds.MinRequests && side.missedArrivals() < side.thresholds.MinRequests/2:
-		say("So few of its prompts have ever had KV that a gap like this may be chance. It turns critical if it goes on.")
+	case side.everArrivals >= side.thresholds.MinRequests && !side.thresholds.ShortPromptSet && !side.missesArrivals(&d.work):
+		say("Few of these prompts are as large as those that used to have KV, so the gap may be chance. It turns critical when more of those come.")
 	default:
 		verdict.Severity = model.Critical
 	}

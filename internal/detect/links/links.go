@@ -149,7 +149,7 @@ func (d *Detector) watchPort(e *detector.Engine, port model.RDMAPort, kvMoved bo
 	received, sent := d.deltas.Carried(name, port.Traffic, false, at), d.deltas.Carried(name, port.Traffic, true, at)
 	// Where the engine's devices are not known, a port is its own once it has been busy under RDMA transfers.
 	use.carriedKV = use.carriedKV || received.Bytes+sent.Bytes > 0 && path.Of(e).Latest == model.PathRDMA
-	// UCX opens every port, also those that have never had a cable.
+	// A transport library may open every port, also those that have never had a cable.
 	lifetime := port.Traffic.ReceiveBytes
 	use.wasUp = use.wasUp || port.State == model.RDMAActive || lifetime != nil && *lifetime > 0
 	if !use.isOwn(&e.Links) {

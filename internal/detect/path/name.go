@@ -21,7 +21,7 @@ const (
 	mayCarry = 0.5
 	// Up to this, its bytes follow the KV closely enough to be mostly KV.
 	follows = 1.6
-	// leastHits is the fewest samples of UCX's transports that say anything.
+	// leastHits is the fewest samples of the transports that say anything.
 	leastHits = 20
 	// sampleLasts bridges the pause between two of the probes' windows.
 	sampleLasts = 2 * time.Minute
@@ -80,7 +80,7 @@ func (d *Detector) route(e *detector.Engine) model.Route {
 	// A fallback may have begun since an earlier window.
 	if s := d.sampled; s.at.Equal(e.Now) || e.Now.Sub(s.at) < sampleLasts && !ratios(route.Carried).follow(model.PathTCP) {
 		transport = s.transport
-		route.Evidence += fmt.Sprintf(" UCX used %s in %s of the samples.", transport, wording.Percent(s.share))
+		route.Evidence += fmt.Sprintf(" The transport library used %s in %s of the samples.", transport, wording.Percent(s.share))
 	}
 	route.Path = pathOf(e, known, transport, d.PeerOnNode || d.allPeersOnNode(e))
 	route.LinkRate = linkRate(e, route.Path)

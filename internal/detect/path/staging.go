@@ -9,7 +9,7 @@ import (
 	"github.com/kvscope/kvscope/internal/wording"
 )
 
-// staging finds RDMA without GPUDirect. UCX then copies each fragment between the GPU and a buffer
+// staging finds RDMA without GPUDirect. The transport library then copies each fragment between the GPU and a buffer
 // on the host, and sends it as a message. The card carries every byte, so only the probes' samples show it.
 type staging struct {
 	// agreeing counts the comparisons in a row that saw it.
@@ -30,7 +30,7 @@ func (d *staging) observe(path model.Path, hits map[model.Transport]float64) {
 		*d = staging{}
 	default:
 		d.agreeing++
-		d.evidence = fmt.Sprintf("Its KV takes RDMA, but %s of UCX's samples are copies between the GPU and host memory (cuda_copy): GPUDirect RDMA is not in use.", wording.Percent(copies/all))
+		d.evidence = fmt.Sprintf("Its KV takes RDMA, but %s of the probes' samples are copies between the GPU and host memory (cuda_copy): GPUDirect RDMA is not in use.", wording.Percent(copies/all))
 	}
 }
 

@@ -165,6 +165,6 @@ func (d *Detector) nameCause(ranks []model.RankState) {
 	}
 }
 
-func (d *byEntries) raised() bool {
+func (d *byEntries) entriesRaised() bool {
 	return d.unclaimed.Raised || len(d.blocked)+len(d.endless)+len(d.split) > 0
 }

@@ -27,11 +27,11 @@ func (d *Detector) Judge(e *detector.Engine, verdicts *detector.Verdicts) {
 func (d *Detector) verdict(e *detector.Engine) model.Verdict {
 	holds := e.Account.Part.Holds
 	switch {
-	case e.State.Up() && holds && (d.byEntries.raised() || d.expired.Raised):
+	case e.State.Up() && holds && (d.entriesRaised() || d.expired.Raised):
 		return d.entriesVerdict(e)
 	case e.State.Up() && (!holds || d.entriesShowLeaks(e)):
 		return detector.Healthy()
-	case d.byEntries.raised() && !d.expired.Raised:
+	case d.entriesRaised() && !d.expired.Raised:
 		return detector.Blind("the workers' memory cannot be read")
 	default:
 		return e.FromMetrics(holds, e.Account.Can.CountExpiries, func() model.Verdict { return d.counterVerdict(e) })

@@ -2,7 +2,6 @@ package sglang
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -128,14 +127,14 @@ func (c *chain) readManager(ctx context.Context, queue cpython.Value, into *mode
 func placed(state model.RankState, title string) *engine.Rank {
 	ranks := ranksIn(title)
 	state.Queues.Shard, state.Rank = ranks["DP"], strconv.Itoa(ranks["TP"])
-	var outer string
+	var outer []string
 	for _, kind := range []string{"DP", "PP"} {
 		if rank, given := ranks[kind]; given {
-			outer += fmt.Sprintf("%s%d-", strings.ToLower(kind), rank)
+			outer = append(outer, strings.ToLower(kind)+strconv.Itoa(rank))
 		}
 	}
-	if outer != "" {
-		state.Rank = outer + "tp" + state.Rank
+	if outer != nil {
+		state.Rank = strings.Join(outer, "-") + "-tp" + state.Rank
 	}
 	return &engine.Rank{Place: []int{ranks["DP"], ranks["PP"], ranks["TP"]}, State: state}
 }

@@ -161,9 +161,12 @@ func TestARankHasItsPlaceAndSettings(t *testing.T) {
 	s := startScheduler(t, testenv.AnyPython(t), `"prefill"`)
 	s.title = "sglang::scheduler_DP3_PP1_ATTN_CP0_MOE_DP5_TP7_EP7"
 	got := s.read()
+	if got.Queues.Shard != 3 {
+		t.Errorf("its shard is %d", got.Queues.Shard)
+	}
 	got.Queues = nil
 	want := model.RankState{
-		Rank: "dp3-pp1-tp7",
+		Rank:    "dp3-pp1-tp7",
 		Details: &model.ConnectorDetails{PID: s.PID, Kind: model.ConnectorWritten, TensorParallel: 2, BlockSize: 64, CacheDType: "fp8_e4m3"},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {

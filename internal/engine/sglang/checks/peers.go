@@ -57,5 +57,5 @@ func (s site) differences(peer site) (found []string) {
 
 // knowsDType is false for an auto that only the arguments show, since a model's own config may settle it.
 func (s site) knowsDType() bool {
-	return model.DetailsOf(s.State.Value).CacheDType != "" || s.Setup.Compat.CacheDType != "" && s.Setup.Compat.CacheDType != model.Auto
+	return model.DetailsOf(s.State.Value).CacheDType != "" || s.Compat.CacheDType != "" && s.Compat.CacheDType != model.Auto
 }
