@@ -66,6 +66,7 @@ func Groups(o Options) []Group {
 			if rule.Alert != "" {
 				maps.Copy(rule.Labels, o.Labels)
 				rule.Annotations["runbook_url"] = "$runbooks#" + strings.ToLower(rule.Alert)
+				rule.Annotations["description"] += statusPageText(*rule)
 			}
 			expander.expand(rule)
 		}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"go.yaml.in/yaml/v3"
+	kubeyaml "sigs.k8s.io/yaml"
 
 	"github.com/kvscope/kvscope/alerts"
 	"github.com/kvscope/kvscope/alerts/alertstest"
@@ -67,5 +68,18 @@ func TestEveryAlertHasAScenarioAndARunbook(t *testing.T) {
 				t.Errorf("%s lacks a part of its runbook: %+v", rule.Alert, book)
 			}
 		}
+	}
+}
+
+// `kubectl apply` keeps the whole object in an annotation, and the API server refuses more than 256 KiB of those.
+func TestResourceFitsKubectlApply(t *testing.T) {
+	files, err := alerts.Files(alerts.Defaults())
+	if err != nil {
+		t.Fatal(err)
+	}
+	const roomForASitesOptions = 8 << 10
+	applied, err := kubeyaml.YAMLToJSON(files[alerts.ResourceFile])
+	if err != nil || len(applied) > 256<<10-roomForASitesOptions {
+		t.Errorf("the PrometheusRule has %d bytes as JSON: %v", len(applied), err)
 	}
 }

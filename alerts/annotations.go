@@ -78,7 +78,7 @@ func causeText(kinds ...model.Kind) string {
 		}
 	}
 	// The operator's own log patterns bring causes that the catalogue lacks.
-	return text.String() + "-}}\nCause: {{ .Labels.cause }}.\n{{ end -}}\n"
+	return text.String() + "-}}\nCause: {{ .Labels.cause }}.\nNext: See $runbooks#{{ $kind }}\n{{ end -}}\n"
 }
 
 // onNode follows an engine's name with its node: the label node where the targets have one, or else their address.
@@ -95,8 +95,7 @@ func findingsText(leader, figures, cause string) string {
 		"{{ range " + ofKind("$affected{%s}") + " | sortByLabel \"side\" -}}\n" +
 		"Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.\n{{ end -}}\n" +
 		figures + listed(ofKind("group by (engine, node, instance) (kvscope_engine_info and on ($engine) $active{%s})"), onNode) + cause +
-		`The evidence is at /api/v1/findings of the kvscope on the engine's node.
-{{- else -}}
+		`{{- else -}}
 No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
 {{- end }}`
 }
@@ -110,10 +109,12 @@ var lossFigure = figure(`$lost{window="2m", %s} / ignoring (count) $counts{count
 	"{{ .Value | humanizePercentage }} of the hand-overs of the last 2 minutes were lost.")
 
 // pageDescription tells of the incident's leading cause, which may be of another kind than the page that was first.
-func pageDescription() string {
+// A symptom leads only once its cause has ended, so it is just named and linked: the rules must fit what `kubectl apply` takes.
+func pageDescription(own model.Kind) string {
+	kinds := []model.Kind{model.Misconfigured, model.EngineHung, model.HandshakeFailed, model.TransferFailed, model.TransferStopped, model.BlocksStranded}
 	return findingsText("topk(1, $leading{%s})",
 		figure("$failedRatio{%s} >= 0.01", "{{ .Value | humanizePercentage }} of the pool's transfers fail.")+lossFigure,
-		failingPeersText+causeText(model.Misconfigured, model.EngineHung, model.HandshakeFailed, model.TransferFailed, model.TransferStopped, model.BlocksStranded))
+		failingPeersText+causeText(kinds[:slices.Index(kinds, own)+1]...))
 }
 
 // ticketDescription leaves the cause to the page where there is one, since a symptom's own cause could contradict it.

@@ -71,7 +71,8 @@ func wordsOf(o Options) map[string]string {
 		"stoppedFor": o.StoppedFor, "failingFor": o.FailingFor, "strandedFor": o.StrandedFor, "ticketFor": o.TicketFor, "trendFor": o.TrendFor,
 		"bridge": o.Bridge, "replacement": o.Replacement, "newFor": o.NewFor,
 		"pageShare": strconv.FormatFloat(o.PageShare, 'f', -1, 64), "pagePercent": percent(o.PageShare),
-		"runbooks": o.RunbookURL, "grafana": strings.TrimSuffix(o.GrafanaURL, "/"),
+		"local": o.LocalURL(), "app": o.App, "port": o.Port,
+		"runbooks": o.Runbooks(), "grafana": strings.TrimSuffix(o.GrafanaURL, "/"),
 
 		"up": "up", "expected": anyOf(model.ExpectedReasons...),
 	}

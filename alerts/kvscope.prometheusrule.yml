@@ -381,119 +381,23 @@ spec:
               {{ else if eq $id "engine_hung/undetermined" -}}
               Cause: not known (engine_hung).
               Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its scheduler and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
-              {{ else if eq $id "handshake_failed/side_channel_listener_died" -}}
-              Cause: this engine has stopped listening for its peers' handshakes, though /health stays 200 (side_channel_listener_died).
-              Next: Restart this engine; nothing else brings the listener back.
-              {{ else if eq $id "handshake_failed/compat_hash_mismatch" -}}
-              Cause: the two engines differ in a setting that must be equal (compat_hash_mismatch).
-              Next: Run both with the same vLLM version, model name or path (spelled the same), dtype, KV cache dtype, attention backend, hybrid cache manager, speculative settings and push or pull connector. During an upgrade, keep the router from pairing old with new. Turning the check off risks wrong answers.
-              {{ else if eq $id "handshake_failed/engine_id_mismatch" -}}
-              Cause: another engine answered at the peer's address (engine_id_mismatch).
-              Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on prefill to its own routable address: with the default, localhost, decode dials itself. Give engines on one node different ports, and all nodes of one engine the same engine_id. Just after a restart of prefill, a few of these are expected.
-              {{ else if eq $id "handshake_failed/topology_mismatch" -}}
-              Cause: the two engines' block or page sizes, parallel sizes or KV caches do not fit together (topology_mismatch).
-              Next: With vLLM: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. With SGLang: Give prefill and decode the same --page-size and --kv-cache-dtype.
-              {{ else if eq $id "handshake_failed/remote_metadata_rejected" -}}
-              Cause: the peer answered, but the transport could not connect to it (remote_metadata_rejected).
-              Next: Over NIXL: The handshake works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version. Over Mooncake: Check that the peer is still up, that both sides have a valid MC_GID_INDEX and the same MTU, and that the two cards reach each other (`ib_write_bw`).
-              {{ else if eq $id "handshake_failed/wire_format_mismatch" -}}
-              Cause: the peer's reply cannot be decoded (wire_format_mismatch).
-              Next: Run the same vLLM version on both, and check that remote_port is the peer's side channel and not another service.
-              {{ else if eq $id "handshake_failed/side_channel_loopback" -}}
-              Cause: the peer's address for handshakes is a loopback one, and nothing answers there (side_channel_loopback).
-              Next: With vLLM over NIXL: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. With vLLM over Mooncake: Give the router prefill's routable address, since decode dials what the router passes on. With SGLang: Give the router prefill's routable address, since decode dials what the router passes on, and start prefill with --host 0.0.0.0.
-              {{ else if eq $id "handshake_failed/side_channel_timeout" -}}
-              Cause: the peer's port for handshakes does not answer (side_channel_timeout).
-              Next: With vLLM over NIXL: On the peer, check with `ss -ltn`, never with curl, that the port is listening; if not, restart the peer. With vLLM over Mooncake: Check that prefill is up, that the router has its VLLM_MOONCAKE_BOOTSTRAP_PORT, and that firewalls and network policies allow that port. With SGLang: Check that prefill is up with --host 0.0.0.0, that the router has its --disaggregation-bootstrap-port, and that network policies allow that port.
-              {{ else if eq $id "handshake_failed/undetermined" -}}
-              Cause: not known (handshake_failed).
-              Next: With vLLM over NIXL: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: The reason follows 'with exception' on the log's line for each request.
-              {{ else if eq $id "transfer_failed/rdma_completion_error" -}}
-              Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
-              Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
-              {{ else if eq $id "transfer_failed/connector_crashed" -}}
-              Cause: the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
-              Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search the engine's and the transport's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
-              {{ else if eq $id "transfer_failed/peer_disconnected" -}}
-              Cause: the connection to the peer was lost (peer_disconnected).
-              Next: With vLLM: Find out whether the peer crashed or was replaced, or a link went down. With SGLang: Find out whether the peer crashed or was replaced, or a link went down, and take it out of the router's pool until it is back.
-              {{ else if eq $id "transfer_failed/telemetry_missing" -}}
-              Cause: NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
-              Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
-              {{ else if eq $id "transfer_failed/receive_buffer_full" -}}
-              Cause: the buffer that receives KV is full, and requests wait for room in it (receive_buffer_full).
-              Next: Restart the engine that logs it, which empties the buffer. Then make the buffer larger (pd_buffer_size in LMCache), and find out why requests that were prefilled did not reach decode.
-              {{ else if eq $id "transfer_failed/peer_banned" -}}
-              Cause: one write to a decode failed, and prefill has refused that decode ever since (peer_banned).
-              Next: Restart the decode at the address that the evidence names: prefill lifts the ban when it registers anew. Then find out why the first write failed. With SGLANG_ENABLE_FAILED_SESSION_PROBE=1 (SGLang 0.5.13 and later), prefill lifts such bans by itself.
-              {{ else if eq $id "transfer_failed/write_failed" -}}
-              Cause: prefill could not write the KV to decode (write_failed).
-              Next: Give prefill's log to `kvscope explain`: the transport's error is there. Check that decode was up and not stalled at that time, and that prefill reaches the transport's ports and RDMA cards on decode's node.
-              {{ else if eq $id "transfer_failed/prefill_leg_lost" -}}
-              Cause: decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
-              Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, and tell decode of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
-              {{ else if eq $id "transfer_failed/decode_leg_lost" -}}
-              Cause: prefill waits for decode to ask for the KV of requests that decode does not seem to have got (decode_leg_lost).
-              Next: Look in the router's log for failed requests to decode. It must send each request to both engines. If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.
-              {{ else if eq $id "transfer_failed/transfer_hung" -}}
-              Cause: requests wait for a transfer that does not begin, or does not end (transfer_hung).
-              Next: With vLLM: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. With SGLang: Look at the other side first: a prefill that is overloaded, or a decode whose cache is full, keeps this one waiting.
-              {{ else if eq $id "transfer_failed/kv_corrupt" -}}
-              Cause: they count as successes, but decode's answers from that KV are wrong (kv_corrupt).
-              Next: With vLLM: Take the pair out of service: clients get wrong answers with HTTP 200. With SGLang: Take the pair out of service. Check that both engines have the same weights and attention backend, and that neither has the fake transfer backend.
-              {{ else if eq $id "transfer_failed/undetermined" -}}
-              Cause: not known (transfer_failed).
-              Next: With vLLM over NIXL: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: If every request between two engines fails at once, prefill has banned that decode: restart the decode.
-              {{ else if eq $id "transfer_stopped/params_not_issued" "transfer_partial/params_not_issued" -}}
-              Cause: prefill does the work but holds nothing for decode (params_not_issued).
-              Next: Over NIXL: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
-              {{ else if eq $id "transfer_stopped/params_not_forwarded" "transfer_partial/params_not_forwarded" -}}
-              Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
-              Next: Over NIXL: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
-              {{ else if eq $id "transfer_stopped/prefill_bypassed" "transfer_partial/prefill_bypassed" -}}
-              Cause: the requests do not pass through prefill (prefill_bypassed).
-              Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly. If the router is meant to skip prefill for this long, raise bypass_seconds.
-              {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
-              Cause: not known (transfer_stopped).
-              Next: Over NIXL: Look at this pool's prefill. If it is idle, the router bypasses it. Over Mooncake: If this pool's prefill is idle, the router bypasses it.
-              {{ else if eq $id "transfer_stopped/prefill_request_failed" "transfer_partial/prefill_request_failed" -}}
-              Cause: the router's requests to prefill fail (prefill_request_failed).
-              Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
-              {{ else if eq $id "blocks_stranded/read_after_expiry" -}}
-              Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
-              Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
-              {{ else if eq $id "blocks_stranded/unknown_request_notified" -}}
-              Cause: decode reports reads of requests that prefill does not know, so the real ones may not be freed (unknown_request_notified).
-              Next: A few are normal: a client hung up, or asked for several answers (n > 1; the ids then begin with 1_, 2_ and so on). For more, check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
-              {{ else if eq $id "blocks_stranded/lease_expired" -}}
-              Cause: leases ran out before decode read the blocks (lease_expired).
-              Next: Over NIXL: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode. Over Mooncake: Look for a finding on this pool's decode engines first.
-              {{ else if eq $id "blocks_stranded/renewed_without_end" -}}
-              Cause: decode renews their lease but never reads them (renewed_without_end).
-              Next: Find the decode engine whose waiting requests never drain (kvscope_requests_deferred), and search its log for these request ids. Cancel the requests or restart that engine: the blocks are freed one lease after its heartbeats end.
-              {{ else if eq $id "blocks_stranded/ranks_disagree" -}}
-              Cause: some ranks hold requests that others have released (ranks_disagree).
-              Next: Decode tells only some of prefill's ranks that it is done, or tells them under the wrong request id. Search prefill's log for 'unrecognized request'. Give both sides the same tensor-parallel size, or roll back the last change of vLLM.
-              {{ else if eq $id "blocks_stranded/expiry_blocked" -}}
-              Cause: their lease has run out, and vLLM does not free them (expiry_blocked).
-              Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not. Before 0.27, ranks on other nodes take deadlines from the scheduler's clock: upgrade, or keep prefill on one node.
-              {{ else if eq $id "blocks_stranded/siblings_stranded" -}}
-              Cause: requests with n above 1 are prefilled n times, and decode is told of only one (siblings_stranded).
-              Next: Have clients send n separate requests, which the prefix cache makes cheap, or have the router split them. Until then, a shorter kv_lease_duration frees the blocks sooner.
-              {{ else if eq $id "blocks_stranded/never_claimed" -}}
-              Cause: no decode reads them or renews their lease (never_claimed).
-              Next: Look for a finding on this pool's decode engines first.
-              {{ else if eq $id "blocks_stranded/undetermined" -}}
-              Cause: not known (blocks_stranded).
-              Next: Look for a finding on this pool's decode engines first.
               {{ else -}}
               Cause: {{ .Labels.cause }}.
+              Next: See http://localhost:10942/runbooks#{{ $kind }}
               {{ end -}}
-              The evidence is at /api/v1/findings of the kvscope on the engine's node.
               {{- else -}}
               No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-              {{- end }}
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvenginehung
+              {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) (engine:kvscope_active_finding:info and on (cluster, pool, kind) pool:kvscope_leading_cause:info) or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvenginehung
             summary: 'Pool {{ $labels.pool }}: An engine holds running requests and makes no progress.'
         - alert: KVHandshakeFailing
           expr: |-
@@ -568,92 +472,23 @@ spec:
               {{ else if eq $id "handshake_failed/undetermined" -}}
               Cause: not known (handshake_failed).
               Next: With vLLM over NIXL: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: The reason follows 'with exception' on the log's line for each request.
-              {{ else if eq $id "transfer_failed/rdma_completion_error" -}}
-              Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
-              Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
-              {{ else if eq $id "transfer_failed/connector_crashed" -}}
-              Cause: the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
-              Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search the engine's and the transport's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
-              {{ else if eq $id "transfer_failed/peer_disconnected" -}}
-              Cause: the connection to the peer was lost (peer_disconnected).
-              Next: With vLLM: Find out whether the peer crashed or was replaced, or a link went down. With SGLang: Find out whether the peer crashed or was replaced, or a link went down, and take it out of the router's pool until it is back.
-              {{ else if eq $id "transfer_failed/telemetry_missing" -}}
-              Cause: NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
-              Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
-              {{ else if eq $id "transfer_failed/receive_buffer_full" -}}
-              Cause: the buffer that receives KV is full, and requests wait for room in it (receive_buffer_full).
-              Next: Restart the engine that logs it, which empties the buffer. Then make the buffer larger (pd_buffer_size in LMCache), and find out why requests that were prefilled did not reach decode.
-              {{ else if eq $id "transfer_failed/peer_banned" -}}
-              Cause: one write to a decode failed, and prefill has refused that decode ever since (peer_banned).
-              Next: Restart the decode at the address that the evidence names: prefill lifts the ban when it registers anew. Then find out why the first write failed. With SGLANG_ENABLE_FAILED_SESSION_PROBE=1 (SGLang 0.5.13 and later), prefill lifts such bans by itself.
-              {{ else if eq $id "transfer_failed/write_failed" -}}
-              Cause: prefill could not write the KV to decode (write_failed).
-              Next: Give prefill's log to `kvscope explain`: the transport's error is there. Check that decode was up and not stalled at that time, and that prefill reaches the transport's ports and RDMA cards on decode's node.
-              {{ else if eq $id "transfer_failed/prefill_leg_lost" -}}
-              Cause: decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
-              Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, and tell decode of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
-              {{ else if eq $id "transfer_failed/decode_leg_lost" -}}
-              Cause: prefill waits for decode to ask for the KV of requests that decode does not seem to have got (decode_leg_lost).
-              Next: Look in the router's log for failed requests to decode. It must send each request to both engines. If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.
-              {{ else if eq $id "transfer_failed/transfer_hung" -}}
-              Cause: requests wait for a transfer that does not begin, or does not end (transfer_hung).
-              Next: With vLLM: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. With SGLang: Look at the other side first: a prefill that is overloaded, or a decode whose cache is full, keeps this one waiting.
-              {{ else if eq $id "transfer_failed/kv_corrupt" -}}
-              Cause: they count as successes, but decode's answers from that KV are wrong (kv_corrupt).
-              Next: With vLLM: Take the pair out of service: clients get wrong answers with HTTP 200. With SGLang: Take the pair out of service. Check that both engines have the same weights and attention backend, and that neither has the fake transfer backend.
-              {{ else if eq $id "transfer_failed/undetermined" -}}
-              Cause: not known (transfer_failed).
-              Next: With vLLM over NIXL: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: If every request between two engines fails at once, prefill has banned that decode: restart the decode.
-              {{ else if eq $id "transfer_stopped/params_not_issued" "transfer_partial/params_not_issued" -}}
-              Cause: prefill does the work but holds nothing for decode (params_not_issued).
-              Next: Over NIXL: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
-              {{ else if eq $id "transfer_stopped/params_not_forwarded" "transfer_partial/params_not_forwarded" -}}
-              Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
-              Next: Over NIXL: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
-              {{ else if eq $id "transfer_stopped/prefill_bypassed" "transfer_partial/prefill_bypassed" -}}
-              Cause: the requests do not pass through prefill (prefill_bypassed).
-              Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly. If the router is meant to skip prefill for this long, raise bypass_seconds.
-              {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
-              Cause: not known (transfer_stopped).
-              Next: Over NIXL: Look at this pool's prefill. If it is idle, the router bypasses it. Over Mooncake: If this pool's prefill is idle, the router bypasses it.
-              {{ else if eq $id "transfer_stopped/prefill_request_failed" "transfer_partial/prefill_request_failed" -}}
-              Cause: the router's requests to prefill fail (prefill_request_failed).
-              Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
-              {{ else if eq $id "blocks_stranded/read_after_expiry" -}}
-              Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
-              Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
-              {{ else if eq $id "blocks_stranded/unknown_request_notified" -}}
-              Cause: decode reports reads of requests that prefill does not know, so the real ones may not be freed (unknown_request_notified).
-              Next: A few are normal: a client hung up, or asked for several answers (n > 1; the ids then begin with 1_, 2_ and so on). For more, check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
-              {{ else if eq $id "blocks_stranded/lease_expired" -}}
-              Cause: leases ran out before decode read the blocks (lease_expired).
-              Next: Over NIXL: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode. Over Mooncake: Look for a finding on this pool's decode engines first.
-              {{ else if eq $id "blocks_stranded/renewed_without_end" -}}
-              Cause: decode renews their lease but never reads them (renewed_without_end).
-              Next: Find the decode engine whose waiting requests never drain (kvscope_requests_deferred), and search its log for these request ids. Cancel the requests or restart that engine: the blocks are freed one lease after its heartbeats end.
-              {{ else if eq $id "blocks_stranded/ranks_disagree" -}}
-              Cause: some ranks hold requests that others have released (ranks_disagree).
-              Next: Decode tells only some of prefill's ranks that it is done, or tells them under the wrong request id. Search prefill's log for 'unrecognized request'. Give both sides the same tensor-parallel size, or roll back the last change of vLLM.
-              {{ else if eq $id "blocks_stranded/expiry_blocked" -}}
-              Cause: their lease has run out, and vLLM does not free them (expiry_blocked).
-              Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not. Before 0.27, ranks on other nodes take deadlines from the scheduler's clock: upgrade, or keep prefill on one node.
-              {{ else if eq $id "blocks_stranded/siblings_stranded" -}}
-              Cause: requests with n above 1 are prefilled n times, and decode is told of only one (siblings_stranded).
-              Next: Have clients send n separate requests, which the prefix cache makes cheap, or have the router split them. Until then, a shorter kv_lease_duration frees the blocks sooner.
-              {{ else if eq $id "blocks_stranded/never_claimed" -}}
-              Cause: no decode reads them or renews their lease (never_claimed).
-              Next: Look for a finding on this pool's decode engines first.
-              {{ else if eq $id "blocks_stranded/undetermined" -}}
-              Cause: not known (blocks_stranded).
-              Next: Look for a finding on this pool's decode engines first.
               {{ else -}}
               Cause: {{ .Labels.cause }}.
+              Next: See http://localhost:10942/runbooks#{{ $kind }}
               {{ end -}}
-              The evidence is at /api/v1/findings of the kvscope on the engine's node.
               {{- else -}}
               No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-              {{- end }}
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvhandshakefailing
+              {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) (engine:kvscope_active_finding:info and on (cluster, pool, kind) pool:kvscope_leading_cause:info) or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvhandshakefailing
             summary: 'Pool {{ $labels.pool }}: Prefill and decode cannot connect to each other.'
         - alert: KVTransferFailing
           expr: |-
@@ -764,56 +599,23 @@ spec:
               {{ else if eq $id "transfer_failed/undetermined" -}}
               Cause: not known (transfer_failed).
               Next: With vLLM over NIXL: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: If every request between two engines fails at once, prefill has banned that decode: restart the decode.
-              {{ else if eq $id "transfer_stopped/params_not_issued" "transfer_partial/params_not_issued" -}}
-              Cause: prefill does the work but holds nothing for decode (params_not_issued).
-              Next: Over NIXL: Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
-              {{ else if eq $id "transfer_stopped/params_not_forwarded" "transfer_partial/params_not_forwarded" -}}
-              Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
-              Next: Over NIXL: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
-              {{ else if eq $id "transfer_stopped/prefill_bypassed" "transfer_partial/prefill_bypassed" -}}
-              Cause: the requests do not pass through prefill (prefill_bypassed).
-              Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly. If the router is meant to skip prefill for this long, raise bypass_seconds.
-              {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
-              Cause: not known (transfer_stopped).
-              Next: Over NIXL: Look at this pool's prefill. If it is idle, the router bypasses it. Over Mooncake: If this pool's prefill is idle, the router bypasses it.
-              {{ else if eq $id "transfer_stopped/prefill_request_failed" "transfer_partial/prefill_request_failed" -}}
-              Cause: the router's requests to prefill fail (prefill_request_failed).
-              Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
-              {{ else if eq $id "blocks_stranded/read_after_expiry" -}}
-              Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
-              Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
-              {{ else if eq $id "blocks_stranded/unknown_request_notified" -}}
-              Cause: decode reports reads of requests that prefill does not know, so the real ones may not be freed (unknown_request_notified).
-              Next: A few are normal: a client hung up, or asked for several answers (n > 1; the ids then begin with 1_, 2_ and so on). For more, check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
-              {{ else if eq $id "blocks_stranded/lease_expired" -}}
-              Cause: leases ran out before decode read the blocks (lease_expired).
-              Next: Over NIXL: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode. Over Mooncake: Look for a finding on this pool's decode engines first.
-              {{ else if eq $id "blocks_stranded/renewed_without_end" -}}
-              Cause: decode renews their lease but never reads them (renewed_without_end).
-              Next: Find the decode engine whose waiting requests never drain (kvscope_requests_deferred), and search its log for these request ids. Cancel the requests or restart that engine: the blocks are freed one lease after its heartbeats end.
-              {{ else if eq $id "blocks_stranded/ranks_disagree" -}}
-              Cause: some ranks hold requests that others have released (ranks_disagree).
-              Next: Decode tells only some of prefill's ranks that it is done, or tells them under the wrong request id. Search prefill's log for 'unrecognized request'. Give both sides the same tensor-parallel size, or roll back the last change of vLLM.
-              {{ else if eq $id "blocks_stranded/expiry_blocked" -}}
-              Cause: their lease has run out, and vLLM does not free them (expiry_blocked).
-              Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not. Before 0.27, ranks on other nodes take deadlines from the scheduler's clock: upgrade, or keep prefill on one node.
-              {{ else if eq $id "blocks_stranded/siblings_stranded" -}}
-              Cause: requests with n above 1 are prefilled n times, and decode is told of only one (siblings_stranded).
-              Next: Have clients send n separate requests, which the prefix cache makes cheap, or have the router split them. Until then, a shorter kv_lease_duration frees the blocks sooner.
-              {{ else if eq $id "blocks_stranded/never_claimed" -}}
-              Cause: no decode reads them or renews their lease (never_claimed).
-              Next: Look for a finding on this pool's decode engines first.
-              {{ else if eq $id "blocks_stranded/undetermined" -}}
-              Cause: not known (blocks_stranded).
-              Next: Look for a finding on this pool's decode engines first.
               {{ else -}}
               Cause: {{ .Labels.cause }}.
+              Next: See http://localhost:10942/runbooks#{{ $kind }}
               {{ end -}}
-              The evidence is at /api/v1/findings of the kvscope on the engine's node.
               {{- else -}}
               No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-              {{- end }}
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvtransferfailing
+              {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) (engine:kvscope_active_finding:info and on (cluster, pool, kind) pool:kvscope_leading_cause:info) or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvtransferfailing
             summary: 'Pool {{ $labels.pool }}: KV transfers end in errors, or never end.'
         - alert: KVTransferStopped
           expr: |-
@@ -938,41 +740,23 @@ spec:
               {{ else if eq $id "transfer_stopped/prefill_request_failed" "transfer_partial/prefill_request_failed" -}}
               Cause: the router's requests to prefill fail (prefill_request_failed).
               Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
-              {{ else if eq $id "blocks_stranded/read_after_expiry" -}}
-              Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
-              Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
-              {{ else if eq $id "blocks_stranded/unknown_request_notified" -}}
-              Cause: decode reports reads of requests that prefill does not know, so the real ones may not be freed (unknown_request_notified).
-              Next: A few are normal: a client hung up, or asked for several answers (n > 1; the ids then begin with 1_, 2_ and so on). For more, check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
-              {{ else if eq $id "blocks_stranded/lease_expired" -}}
-              Cause: leases ran out before decode read the blocks (lease_expired).
-              Next: Over NIXL: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode. Over Mooncake: Look for a finding on this pool's decode engines first.
-              {{ else if eq $id "blocks_stranded/renewed_without_end" -}}
-              Cause: decode renews their lease but never reads them (renewed_without_end).
-              Next: Find the decode engine whose waiting requests never drain (kvscope_requests_deferred), and search its log for these request ids. Cancel the requests or restart that engine: the blocks are freed one lease after its heartbeats end.
-              {{ else if eq $id "blocks_stranded/ranks_disagree" -}}
-              Cause: some ranks hold requests that others have released (ranks_disagree).
-              Next: Decode tells only some of prefill's ranks that it is done, or tells them under the wrong request id. Search prefill's log for 'unrecognized request'. Give both sides the same tensor-parallel size, or roll back the last change of vLLM.
-              {{ else if eq $id "blocks_stranded/expiry_blocked" -}}
-              Cause: their lease has run out, and vLLM does not free them (expiry_blocked).
-              Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not. Before 0.27, ranks on other nodes take deadlines from the scheduler's clock: upgrade, or keep prefill on one node.
-              {{ else if eq $id "blocks_stranded/siblings_stranded" -}}
-              Cause: requests with n above 1 are prefilled n times, and decode is told of only one (siblings_stranded).
-              Next: Have clients send n separate requests, which the prefix cache makes cheap, or have the router split them. Until then, a shorter kv_lease_duration frees the blocks sooner.
-              {{ else if eq $id "blocks_stranded/never_claimed" -}}
-              Cause: no decode reads them or renews their lease (never_claimed).
-              Next: Look for a finding on this pool's decode engines first.
-              {{ else if eq $id "blocks_stranded/undetermined" -}}
-              Cause: not known (blocks_stranded).
-              Next: Look for a finding on this pool's decode engines first.
               {{ else -}}
               Cause: {{ .Labels.cause }}.
+              Next: See http://localhost:10942/runbooks#{{ $kind }}
               {{ end -}}
-              The evidence is at /api/v1/findings of the kvscope on the engine's node.
               {{- else -}}
               No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-              {{- end }}
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvtransferstopped
+              {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) (engine:kvscope_active_finding:info and on (cluster, pool, kind) pool:kvscope_leading_cause:info) or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvtransferstopped
             summary: 'Pool {{ $labels.pool }}: Decode gets no KV from prefill, and serves the prompts by itself.'
         - alert: KVAnswersSuspect
           expr: |-
@@ -1031,12 +815,21 @@ spec:
               Next: Over NIXL: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration. Over Mooncake: Look for a finding on this pool's decode engines first. If there is none, check whether the router drops decode's request, or its transfer_id. A shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT frees the blocks sooner.
               {{ else -}}
               Cause: {{ .Labels.cause }}.
+              Next: See http://localhost:10942/runbooks#{{ $kind }}
               {{ end -}}
-              The evidence is at /api/v1/findings of the kvscope on the engine's node.
               {{- else -}}
               No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-              {{- end }}
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvanswerssuspect
+              {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) (engine:kvscope_active_finding:info and on (cluster, pool, kind) pool:kvscope_leading_cause:info) or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvanswerssuspect
             summary: 'Pool {{ $labels.pool }}: Several answers may be wrong, because decode read KV that prefill had freed.'
         - alert: KVCacheStranded
           expr: |-
@@ -1189,12 +982,21 @@ spec:
               Next: Look for a finding on this pool's decode engines first.
               {{ else -}}
               Cause: {{ .Labels.cause }}.
+              Next: See http://localhost:10942/runbooks#{{ $kind }}
               {{ end -}}
-              The evidence is at /api/v1/findings of the kvscope on the engine's node.
               {{- else -}}
               No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-              {{- end }}
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvcachestranded
+              {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) (engine:kvscope_active_finding:info and on (cluster, pool, kind) pool:kvscope_leading_cause:info) or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvcachestranded
             summary: 'Pool {{ $labels.pool }}: Prefill holds KV blocks that are not fetched in time.'
         - alert: KVMisconfigured
           expr: count by (cluster, pool) (group by (cluster, pool, engine) (engine:kvscope_active_finding:info{kind="misconfigured"}))
@@ -1324,12 +1126,21 @@ spec:
               Next: Compare the engine's flags, its transport's variables, and its devices with those of one that works.
               {{ else -}}
               Cause: {{ .Labels.cause }}.
+              Next: See http://localhost:10942/runbooks#{{ $kind }}
               {{ end -}}
-              The evidence is at /api/v1/findings of the kvscope on the engine's node.
               {{- else -}}
               No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-              {{- end }}
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvmisconfigured
+              {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info{kind="misconfigured"} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvmisconfigured
             summary: 'Pool {{ $labels.pool }}: The engine''s set-up breaks KV transfer, or puts it at risk.'
         - alert: KVEngineStalled
           expr: |-
@@ -1360,13 +1171,22 @@ spec:
               Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its scheduler and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
               {{ else -}}
               Cause: {{ .Labels.cause }}.
+              Next: See http://localhost:10942/runbooks#{{ $kind }}
               {{ end -}}
               {{ end -}}
-              The evidence is at /api/v1/findings of the kvscope on the engine's node.
               {{- else -}}
               No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-              {{- end }}
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvenginestalled
+              {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info{kind="engine_hung"} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvenginestalled
             summary: 'Pool {{ $labels.pool }}: An engine holds running requests and makes no progress.'
         - alert: KVHandshakeErrors
           expr: |-
@@ -1424,13 +1244,22 @@ spec:
               Next: With vLLM over NIXL: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. Give the whole log to `kvscope explain`, and check that both engines run the same image and flags. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: The reason follows 'with exception' on the log's line for each request. Give both engines' logs to `kvscope explain`, and check that they run the same image.
               {{ else -}}
               Cause: {{ .Labels.cause }}.
+              Next: See http://localhost:10942/runbooks#{{ $kind }}
               {{ end -}}
               {{ end -}}
-              The evidence is at /api/v1/findings of the kvscope on the engine's node.
               {{- else -}}
               No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-              {{- end }}
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvhandshakeerrors
+              {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info{kind="handshake_failed"} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvhandshakeerrors
             summary: 'Pool {{ $labels.pool }}: Prefill and decode cannot connect to each other.'
         - alert: KVTransferErrors
           expr: |-
@@ -1497,13 +1326,22 @@ spec:
               Next: With vLLM over NIXL: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: If every request between two engines fails at once, prefill has banned that decode: restart the decode. Give both engines' logs to `kvscope explain`, and trust prefill's: decode's blames prefill for anything.
               {{ else -}}
               Cause: {{ .Labels.cause }}.
+              Next: See http://localhost:10942/runbooks#{{ $kind }}
               {{ end -}}
               {{ end -}}
-              The evidence is at /api/v1/findings of the kvscope on the engine's node.
               {{- else -}}
               No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-              {{- end }}
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvtransfererrors
+              {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info{kind="transfer_failed"} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvtransfererrors
             summary: 'Pool {{ $labels.pool }}: KV transfers end in errors, or never end.'
         - alert: KVTransferMissing
           expr: |-
@@ -1551,13 +1389,22 @@ spec:
               Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
               {{ else -}}
               Cause: {{ .Labels.cause }}.
+              Next: See http://localhost:10942/runbooks#{{ $kind }}
               {{ end -}}
               {{ end -}}
-              The evidence is at /api/v1/findings of the kvscope on the engine's node.
               {{- else -}}
               No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-              {{- end }}
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvtransfermissing
+              {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info{kind="transfer_stopped"} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvtransfermissing
             summary: 'Pool {{ $labels.pool }}: Decode gets no KV from prefill, and serves the prompts by itself.'
         - alert: KVTransferPartial
           expr: |-
@@ -1605,13 +1452,22 @@ spec:
               Next: Over NIXL: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part. Over Mooncake: If this pool's prefill is idle, the router bypasses it. Otherwise look at what the router sends. The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
               {{ else -}}
               Cause: {{ .Labels.cause }}.
+              Next: See http://localhost:10942/runbooks#{{ $kind }}
               {{ end -}}
               {{ end -}}
-              The evidence is at /api/v1/findings of the kvscope on the engine's node.
               {{- else -}}
               No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-              {{- end }}
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvtransferpartial
+              {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info{kind="transfer_partial"} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvtransferpartial
             summary: 'Pool {{ $labels.pool }}: Decode computes a share of the prompts whose KV should come from prefill.'
         - alert: KVBlocksStranded
           expr: |-
@@ -1666,13 +1522,22 @@ spec:
               Next: Over NIXL: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration. Over Mooncake: Look for a finding on this pool's decode engines first. If there is none, check whether the router drops decode's request, or its transfer_id. A shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT frees the blocks sooner.
               {{ else -}}
               Cause: {{ .Labels.cause }}.
+              Next: See http://localhost:10942/runbooks#{{ $kind }}
               {{ end -}}
               {{ end -}}
-              The evidence is at /api/v1/findings of the kvscope on the engine's node.
               {{- else -}}
               No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-              {{- end }}
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvblocksstranded
+              {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info{kind="blocks_stranded"} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvblocksstranded
             summary: 'Pool {{ $labels.pool }}: Prefill holds KV blocks that are not fetched in time.'
         - alert: KVTransportDegraded
           expr: count by (cluster, pool) (group by (cluster, pool, engine) (engine:kvscope_active_finding:info{kind="transport_degraded"}))
@@ -1718,12 +1583,21 @@ spec:
               Next: Over NIXL: Start decode with UCX_PROTO_INFO=y to see which transport carries the KV, and check the links between the two engines. Over Mooncake: Check the links between the two engines, and that Mooncake logged 'installTransport, type=rdma' as it started.
               {{ else -}}
               Cause: {{ .Labels.cause }}.
+              Next: See http://localhost:10942/runbooks#{{ $kind }}
               {{ end -}}
-              The evidence is at /api/v1/findings of the kvscope on the engine's node.
               {{- else -}}
               No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-              {{- end }}
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvtransportdegraded
+              {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info{kind="transport_degraded"} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvtransportdegraded
             summary: 'Pool {{ $labels.pool }}: KV arrives, but slowly.'
         - alert: KVLinkUnhealthy
           expr: count by (cluster, pool) (group by (cluster, pool, engine) (engine:kvscope_active_finding:info{kind="link_unhealthy"}))
@@ -1772,12 +1646,21 @@ spec:
               Next: Check `dmesg`, `nvidia-smi nvlink -s` and `ibstat` on the engine's node.
               {{ else -}}
               Cause: {{ .Labels.cause }}.
+              Next: See http://localhost:10942/runbooks#{{ $kind }}
               {{ end -}}
-              The evidence is at /api/v1/findings of the kvscope on the engine's node.
               {{- else -}}
               No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-              {{- end }}
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvlinkunhealthy
+              {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info{kind="link_unhealthy"} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvlinkunhealthy
             summary: 'Pool {{ $labels.pool }}: A link that the engine uses is down or has errors.'
         - alert: KVComputedTwice
           expr: pool:kvscope_computed_twice:ratio_rate2m >= 0.25 unless on (cluster, pool) (pool:kvscope_proved_loss:info or engine:kvscope_active_finding:info{kind=~"transfer_stopped|transfer_partial|transfer_failed|handshake_failed"})
@@ -1789,8 +1672,17 @@ spec:
             dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
             description: |-
               Hand-overs are lost while decode computes long prompts, but so many are lost in this pool anyway that it proves nothing.
-              Next: Check that kvscope watches every decode of the pool. Then look for one API route, model alias or router replica that loses kv_transfer_params.
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvcomputedtwice
+              Next: Check that kvscope watches every decode of the pool. Then look for one API route, model alias or router replica that loses kv_transfer_params.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvcomputedtwice
             summary: 'Pool {{ $labels.pool }}: {{ $value | humanizePercentage }} of the KV that decode needs may be computed twice.'
         - alert: KVScopeLedgerOpen
           expr: |-
@@ -1807,8 +1699,17 @@ spec:
             dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
             description: |-
               kvscope is partly blind in this pool.
-              Next: Run kvscope on every node of the pool, and let Prometheus scrape it. If the two sides serve the model under different names, give them one pool.
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopeledgeropen
+              Next: Run kvscope on every node of the pool, and let Prometheus scrape it. If the two sides serve the model under different names, give them one pool.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvscopeledgeropen
             summary: 'Pool {{ $labels.pool }}: The hand-overs of a pool do not add up, so some of its engines are out of sight.'
     - name: kvscope.compat
       interval: 1m
@@ -1844,8 +1745,17 @@ spec:
               {{ with printf `engine:kvscope_compat_unmatched:info{cluster=%[1]q, pool=%[2]q}` $labels.cluster $labels.pool | query -}}
               Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ .Labels.setting }} {{ printf "%.40s" .Labels.value }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
               {{ end -}}
-              Next: Finish or roll back the rollout, so that both sides run the same vLLM, model and settings, and keep the router from using the engine meanwhile. If these engines are not meant to pair, give them different pools.
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvpeersincompatible
+              Next: Finish or roll back the rollout, so that both sides run the same vLLM, model and settings, and keep the router from using the engine meanwhile. If these engines are not meant to pair, give them different pools.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvpeersincompatible
             summary: 'Pool {{ $labels.pool }}: An engine is compatible with no engine on the other side.'
     - name: kvscope.rollouts
       interval: 1m
@@ -1912,8 +1822,17 @@ spec:
               {{ with printf `engine:kvscope_rolled_out:info{cluster=%[1]q, pool=%[2]q}` $labels.cluster $labels.pool | query -}}
               Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
               {{ end -}}
-              Next: Pause the rollout, and compare the image, the attention backend, --block-size, the UCX settings and the RDMA resources of old and new. Roll back if the change was not meant.
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvrolloutworse
+              Next: Pause the rollout, and compare the image, the attention backend, --block-size, the UCX settings and the RDMA resources of old and new. Roll back if the change was not meant.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvrolloutworse
             summary: 'Pool {{ $labels.pool }}: KV transfer is worse since a rollout.'
         - alert: KVNewEngineWorse
           expr: count by (cluster, pool) (group by (cluster, pool, engine) (engine:kvscope_worse_than_siblings:ratio unless on (cluster, pool, engine) (engine:kvscope_rolled_out:info and on (cluster, pool) pool:kvscope_worse_than_predecessors:ratio)))
@@ -1927,8 +1846,17 @@ spec:
               {{ with printf `engine:kvscope_worse_than_siblings:ratio{cluster=%[1]q, pool=%[2]q}` $labels.cluster $labels.pool | query -}}
               Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ .Labels.measure }} {{ printf "%.2g" .Value }} times theirs){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
               {{ end -}}
-              Next: Run `kvscope doctor` on its node, and compare its flags, devices and placement with a sibling's. Take it out of the router's pool meanwhile.
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvnewengineworse
+              Next: Run `kvscope doctor` on its node, and compare its flags, devices and placement with a sibling's. Take it out of the router's pool meanwhile.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvnewengineworse
             summary: 'Pool {{ $labels.pool }}: A new engine moves KV worse than its siblings.'
     - name: kvscope.peer-speed
       interval: 1m
@@ -2007,8 +1935,17 @@ spec:
               {{ with printf `engine:kvscope_lone_outlier:info{symptom="failing", cluster=%[1]q, pool=%[2]q}` $labels.cluster $labels.pool | query -}}
               Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
               {{ end -}}
-              Next: Take it out of the router's pool. Restart it if its side channel no longer listens; otherwise check its address, and the links and network policy of its node.
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvpeerfailing
+              Next: Take it out of the router's pool. Restart it if its side channel no longer listens; otherwise check its address, and the links and network policy of its node.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvpeerfailing
             summary: 'Pool {{ $labels.pool }}: One engine fails for nearly all its peers.'
         - alert: KVPeerSlow
           expr: count by (cluster, pool) (engine:kvscope_lone_outlier:info{symptom="slow"})
@@ -2022,8 +1959,17 @@ spec:
               {{ with printf `engine:kvscope_lone_outlier:info{symptom="slow", cluster=%[1]q, pool=%[2]q}` $labels.cluster $labels.pool | query -}}
               Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
               {{ end -}}
-              Next: Take it out of the router's pool. Then run `kvscope doctor` on its node, and check its links, its RDMA devices and its UCX settings.
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvpeerslow
+              Next: Take it out of the router's pool. Then run `kvscope doctor` on its node, and check its links, its RDMA devices and its UCX settings.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvpeerslow
             summary: 'Pool {{ $labels.pool }}: One engine is slow for nearly all its peers.'
         - alert: KVNodeDegraded
           expr: instance:kvscope_outliers:count
@@ -2037,8 +1983,17 @@ spec:
               {{ with printf `engine:kvscope_outlier:info and on (cluster, pool, engine) engine:kvscope_placement:info{cluster=%q, instance=%q}` $labels.cluster $labels.instance | query -}}
               Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ .Labels.symptom }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
               {{ end -}}
-              Next: Cordon the node and move its engines. Then check `ibstat`, `dmesg`, the switch's ports, and that its RDMA device plugin and nvidia_peermem are loaded.
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvnodedegraded
+              Next: Cordon the node and move its engines. Then check `ibstat`, `dmesg`, the switch's ports, and that its RDMA device plugin and nvidia_peermem are loaded.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvnodedegraded
             summary: 'Node {{ $labels.instance }}: Its engines are slow or failing for their peers.'
     - name: kvscope.probe
       interval: 1m
@@ -2129,8 +2084,17 @@ spec:
               Next: Check the container's limits on processes and open files, and look for earlier children stuck in a driver.
               {{ end -}}
               {{ end -}}
-              The probe's log and its /api/v1/probe have NIXL's own words.
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvprobefailing
+              The probe's log and its /api/v1/probe have NIXL's own words.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvprobefailing
             summary: The {{ $labels.check }} probe of {{ $labels.target }} fails{{ with $labels.instance }} on {{ . }}{{ end }}.
     - name: kvscope.self
       rules:
@@ -2152,8 +2116,18 @@ spec:
             severity: warning
           annotations:
             dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
-            description: KV transfer is not being watched there, so a fault would page nobody. Check kvscope's log, and Prometheus's list of targets.
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopedown
+            description: |-
+              KV transfer is not being watched there, so a fault would page nobody. Check kvscope's log, and Prometheus's list of targets.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvscopedown
             summary: kvscope is down{{ with $labels.instance }} on {{ . }}{{ end }}.
         - alert: KVScopeEngineUnseen
           expr: |-
@@ -2173,8 +2147,17 @@ spec:
               {{ else -}}
               Its metrics lack a series that kvscope needs.
               {{ end -}}
-              A fault there would page nobody. /api/v1/engines of the kvscope on its node says more.
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopeengineunseen
+              A fault there would page nobody. The status page of its node says more.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvscopeengineunseen
             summary: kvscope has lost sight of {{ $labels.engine }} in pool {{ $labels.pool }}.
         - alert: KVScopeSourceDown
           expr: |-
@@ -2188,8 +2171,18 @@ spec:
             severity: warning
           annotations:
             dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
-            description: A fallback to TCP, a faulty link or a hung transfer there may go unnoticed. Its status page and /api/v1/engines say why.
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopesourcedown
+            description: |-
+              A fallback to TCP, a faulty link or a hung transfer there may go unnoticed. Its status page and /api/v1/engines say why.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvscopesourcedown
             summary: kvscope on {{ $labels.instance }} cannot read {{ $labels.source }}.
         - alert: KVScopeDiscoveryFailing
           expr: max without (reason) (kvscope_source_up{source="discovery"}) == 0
@@ -2198,8 +2191,18 @@ spec:
             severity: warning
           annotations:
             dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
-            description: Engines that start there are not watched. /api/v1/engines says why.
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopediscoveryfailing
+            description: |-
+              Engines that start there are not watched. /api/v1/engines says why.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvscopediscoveryfailing
             summary: kvscope on {{ $labels.instance }} cannot look for engines.
         - alert: KVScopeConfigRejected
           expr: kvscope_config_last_reload_successful == 0
@@ -2208,8 +2211,18 @@ spec:
             severity: warning
           annotations:
             dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
-            description: The last good version stays in force, but kvscope will not start with this one. Its log names the line.
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopeconfigrejected
+            description: |-
+              The last good version stays in force, but kvscope will not start with this one. Its log names the line.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvscopeconfigrejected
             summary: kvscope on {{ $labels.instance }} cannot reload its config file.
         - alert: KVScopeConfigUnmatched
           expr: max by (cluster, entry) (kvscope_config_match_fitted) == 0 and on (cluster) kvscope_engine_info
@@ -2218,8 +2231,18 @@ spec:
             severity: warning
           annotations:
             dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
-            description: Its role, pool, thresholds and mutes are not in force. Compare its match with the names in kvscope_engine_info.
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopeconfigunmatched
+            description: |-
+              Its role, pool, thresholds and mutes are not in force. Compare its match with the names in kvscope_engine_info.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvscopeconfigunmatched
             summary: Entry {{ $labels.entry }} of engines in kvscope's config fits no engine.
         - alert: KVScopeMissing
           expr: |-
@@ -2232,6 +2255,16 @@ spec:
             severity: warning
           annotations:
             dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
-            description: KV transfer is not being watched there, so a fault would page nobody. Compare the node's taints and labels with the DaemonSet's.
-            runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopemissing
+            description: |-
+              KV transfer is not being watched there, so a fault would page nobody. Compare the node's taints and labels with the DaemonSet's.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+              {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
+              Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
+              {{- if .Labels.node }}
+              kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
+              {{- else if .Labels.pod }}
+              kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
+              {{- end }}{{ if not .Labels.namespace }}
+              ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
+              {{- end }}{{ end }}{{ end }}
+            runbook_url: http://localhost:10942/runbooks#kvscopemissing
             summary: No kvscope runs on the GPU node {{ $labels.node }}.

@@ -1,6 +1,7 @@
 package alerts
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
@@ -21,7 +22,9 @@ type Options struct {
 	ClusterLabel string
 	// Labels are added to every alert.
 	Labels map[string]string
-	// RunbookURL is where docs/runbooks.md is served.
+	// Scheme and Port are those that kvscope serves on, and App is the app.kubernetes.io/name of its pods.
+	Scheme, Port, App string
+	// RunbookURL may be empty, which leads to the runbooks of the kvscope that an alert's command opens.
 	RunbookURL string
 	// GrafanaURL may be empty, which leaves the links to dashboards as paths.
 	GrafanaURL string
@@ -43,12 +46,15 @@ type Options struct {
 func Defaults() Options {
 	return Options{
 		ClusterLabel: "cluster", Labels: map[string]string{}, PageShare: 0.1,
-		RunbookURL: "https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md",
+		Scheme: "http", Port: LocalPort, App: "kvscope",
 		StoppedFor: "30s", FailingFor: "45s", StrandedFor: "3m", TicketFor: "2m", TrendFor: "15m",
 		Bridge: "5m", Replacement: "30m", NewFor: "2h",
 		Name: "kvscope", ResourceLabels: map[string]string{},
 	}
 }
+
+// Runbooks returns where the links to runbooks lead.
+func (o Options) Runbooks() string { return cmp.Or(o.RunbookURL, o.LocalURL()+"/runbooks") }
 
 // Duration is one of the durations of an Options.
 type Duration struct {
@@ -86,10 +92,17 @@ var (
 
 // Validate returns what would make the rules fail to load, or silently match nothing.
 func (o Options) Validate() error {
-	problems := []error{checkSelector(o.Selector), checkLabel(o.ClusterLabel), checkURL("runbook", o.RunbookURL)}
+	problems := []error{checkSelector(o.Selector), checkLabel(o.ClusterLabel), checkURL("runbook", o.Runbooks())}
 	fail := func(format string, args ...any) { problems = append(problems, fmt.Errorf(format, args...)) }
 	if o.GrafanaURL != "" {
 		problems = append(problems, checkURL("Grafana", o.GrafanaURL))
+	}
+	port, err := strconv.ParseUint(o.Port, 10, 16)
+	if err != nil || port == 0 {
+		fail("the port is %q: want a number from 1 to 65535", o.Port)
+	}
+	if !validName.MatchString(o.App) {
+		fail("Kubernetes would refuse the label %q", o.App)
 	}
 	for name, value := range o.Labels {
 		problems = append(problems, checkLabel(name))

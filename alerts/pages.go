@@ -104,7 +104,7 @@ func (p page) expr() string {
 func pages() []Rule {
 	var rules []Rule
 	for _, p := range pageTable {
-		book, description := runbookOf(p.kind()), pageDescription()
+		book, description := runbookOf(p.kind()), pageDescription(p.kind())
 		if p.harm == suspectAnswers {
 			book, description = suspectRunbook(), suspectDescription()
 		}

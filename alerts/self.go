@@ -39,7 +39,7 @@ Its metrics cannot be read ({{ .Labels.reason }}).
 {{ else -}}
 Its metrics lack a series that kvscope needs.
 {{ end -}}
-A fault there would page nobody. /api/v1/engines of the kvscope on its node says more.`
+A fault there would page nobody. The status page of its node says more.`
 
 // selfRules watch kvscope itself.
 func selfRules() []Rule {

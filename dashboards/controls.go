@@ -63,7 +63,7 @@ func navigation(s site, from string) (links []cog.Builder[dashboard.DashboardLin
 			links = append(links, link(to.title, "dashboard", "/d/"+to.uid+"?"+to.choice).KeepTime(true))
 		}
 	}
-	return append(links, link("Runbooks", "doc", s.RunbookURL).TargetBlank(true))
+	return append(links, link("Runbooks", "doc", s.Runbooks()).TargetBlank(true))
 }
 
 // drillDown is a cell's link to a dashboard, with variables set from the cell's row.

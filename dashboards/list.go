@@ -115,7 +115,7 @@ func (c column) overrides(s site) (p properties) {
 		p.set("links", []any{c.link})
 	}
 	if c.runbook {
-		p.set("links", []any{map[string]any{"title": "Open the runbook", "url": s.RunbookURL + "#${__value.raw}", "targetBlank": true}})
+		p.set("links", []any{map[string]any{"title": "Open the runbook", "url": s.Runbooks() + "#${__value.raw}", "targetBlank": true}})
 	}
 	switch {
 	case c.wrap:

@@ -17,6 +17,7 @@ func site() alerts.Options {
 	o := alerts.Defaults()
 	o.Labels["team"], o.ClusterLabel, o.StoppedFor, o.TestPage = "inference", "site", "1m", true
 	o.GrafanaURL, o.RunbookURL = "https://grafana.example.com/", "https://wiki.example.com/kvscope"
+	o.Scheme, o.Port = "https", "19942"
 	o.Selector, o.PageShare = `job="kvscope/kvscope", zone!~"lab: #1|\\d+"`, 0.25
 	return o
 }

@@ -129,7 +129,7 @@ var incidentScenarios = []scenario{
 			return slices.Concat(p, d)
 		},
 		fires: []Firing{
-			{Alert: "KVTransferStopped", By: 2.5, Until: 10, Over: 11.25, Says: []string{"Affects 25% of the pool's prefill engines.", "Seen on p0 (node-p0).", "(params_not_issued)"}},
+			{Alert: "KVTransferStopped", By: 2.5, Until: 10, Over: 11.25, Says: []string{"Affects 25% of the pool's prefill engines.", "Seen on p0 (node-p0).", "(params_not_issued)", "ssh -NL 10942:localhost:10942 node-p0"}},
 			{Alert: "KVTransferPartial"},
 		},
 	},
@@ -187,7 +187,7 @@ var incidentScenarios = []scenario{
 			return each(slices.Concat(p, d), inKubernetes)
 		},
 		fires: []Firing{
-			{Alert: "KVEngineHung", After: 2.5, By: 3.5, Until: 10, Over: 19, Says: []string{"Affects 50% of the pool's decode engines.", "Seen on d0 (node-d0).", "py-spy"}, Omits: []string{":10942"}},
+			{Alert: "KVEngineHung", After: 2.5, By: 3.5, Until: 10, Over: 19, Says: []string{"Affects 50% of the pool's decode engines.", "Seen on d0 (node-d0).", "py-spy", "--field-selector spec.nodeName=node-d0 -o name) 10942:10942\n"}, Omits: []string{"pod-on-"}},
 			{Alert: "KVBlocksStranded", By: 8, Says: []string{"(engine_hung)"}, Omits: []string{"never_claimed"}},
 		},
 	},

@@ -105,11 +105,11 @@ tests:
           - exp_labels: {pool: qwen, engine: e, severity: warning}
             exp_annotations:
               summary: kvscope has lost sight of e in pool qwen.
-              runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopeengineunseen
+              runbook_url: http://localhost:10942/runbooks#kvscopeengineunseen
               dashboard_url: /d/kvscope-engine?from=-2340000&to=now&var-pool=qwen&var-engine=e
               description: |-
                 Its metrics cannot be read (unreachable).
-                A fault there would page nobody. /api/v1/engines of the kvscope on its node says more.
+                A fault there would page nobody. The status page of its node says more.
 
   - name: a metric is renamed
     interval: 1m
@@ -127,11 +127,11 @@ tests:
           - exp_labels: {pool: qwen, engine: e, severity: warning}
             exp_annotations:
               summary: kvscope has lost sight of e in pool qwen.
-              runbook_url: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md#kvscopeengineunseen
+              runbook_url: http://localhost:10942/runbooks#kvscopeengineunseen
               dashboard_url: /d/kvscope-engine?from=-2340000&to=now&var-pool=qwen&var-engine=e
               description: |-
                 Its metrics lack a series that kvscope needs.
-                A fault there would page nobody. /api/v1/engines of the kvscope on its node says more.
+                A fault there would page nobody. The status page of its node says more.
 
   - name: discovery and the config file fail
     interval: 1m
@@ -143,3 +143,63 @@ tests:
     promql_expr_test:
       - {eval_time: 6m, expr: 'count(ALERTS{alertname="KVScopeDiscoveryFailing",alertstate="firing"})', exp_samples: [{labels: "{}", value: 1}]}
       - {eval_time: 6m, expr: 'count(ALERTS{alertname="KVScopeConfigRejected",alertstate="firing"})', exp_samples: [{labels: "{}", value: 1}]}
+
+  - name: the command on a host, where a label stays text
+    interval: 1m
+    input_series:
+      - {series: 'kvscope_build_info{instance="!other"}', values: 1x9}
+      - {series: 'kvscope_build_info{instance="$(gpu-3);:9000"}', values: 1x9}
+      - {series: 'kvscope_config_last_reload_successful{instance="$(gpu-3);:9000"}', values: 0x9}
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: KVScopeConfigRejected
+        exp_alerts:
+          - exp_labels: {instance: "$(gpu-3);:9000", severity: warning}
+            exp_annotations:
+              summary: kvscope on $(gpu-3);:9000 cannot reload its config file.
+              runbook_url: http://localhost:10942/runbooks#kvscopeconfigrejected
+              dashboard_url: /d/kvscope-fabric?from=-2340000&to=now
+              description: |-
+                The last good version stays in force, but kvscope will not start with this one. Its log names the line.
+                Evidence and runbooks: http://localhost:10942/ after this, for gpu-3:
+                ssh -NL 10942:localhost:9000 gpu-3
+
+  - name: the command for a target that names its pod
+    interval: 1m
+    input_series:
+      - {series: 'kvscope_build_info{instance="!other"}', values: 1x9}
+      - {series: 'kvscope_build_info{instance="10.0.0.2:10942",pod="kvscope-x",namespace="watch"}', values: 1x9}
+      - {series: 'kvscope_config_last_reload_successful{instance="10.0.0.2:10942"}', values: 0x9}
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: KVScopeConfigRejected
+        exp_alerts:
+          - exp_labels: {instance: "10.0.0.2:10942", severity: warning}
+            exp_annotations:
+              summary: kvscope on 10.0.0.2:10942 cannot reload its config file.
+              runbook_url: http://localhost:10942/runbooks#kvscopeconfigrejected
+              dashboard_url: /d/kvscope-fabric?from=-2340000&to=now
+              description: |-
+                The last good version stays in force, but kvscope will not start with this one. Its log names the line.
+                Evidence and runbooks: http://localhost:10942/ after this, for 10.0.0.2:
+                kubectl -n watch port-forward kvscope-x 10942:10942
+
+  - name: the command for the chart's target
+    interval: 1m
+    input_series:
+      - {series: 'kvscope_build_info{instance="!other"}', values: 1x9}
+      - {series: 'kvscope_build_info{instance="gpu-1",node="gpu-1",namespace="watch"}', values: 1x9}
+      - {series: 'kvscope_config_last_reload_successful{instance="gpu-1"}', values: 0x9}
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: KVScopeConfigRejected
+        exp_alerts:
+          - exp_labels: {instance: "gpu-1", severity: warning}
+            exp_annotations:
+              summary: kvscope on gpu-1 cannot reload its config file.
+              runbook_url: http://localhost:10942/runbooks#kvscopeconfigrejected
+              dashboard_url: /d/kvscope-fabric?from=-2340000&to=now
+              description: |-
+                The last good version stays in force, but kvscope will not start with this one. Its log names the line.
+                Evidence and runbooks: http://localhost:10942/ after this, for gpu-1:
+                kubectl -n watch port-forward $(kubectl -n watch get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName=gpu-1 -o name) 10942:10942

@@ -22,7 +22,7 @@ func addChartFiles(generated map[string]string) error {
 	for _, d := range o.Durations() {
 		durations[d.Name], *d.Value = *d.Value, "__"+d.Name+"__"
 	}
-	defaults, err := yaml.Marshal(map[string]any{"durations": durations, "runbookURL": o.RunbookURL})
+	defaults, err := yaml.Marshal(map[string]any{"durations": durations})
 	if err != nil {
 		return err
 	}
@@ -34,6 +34,7 @@ func addChartFiles(generated map[string]string) error {
 	generated[chartFiles+"causes.yaml"] = notice + string(causes)
 
 	o.ClusterLabel, o.GrafanaURL, o.RunbookURL, o.TestPage = "__cluster__", "__grafana__", "__runbooks__", true
+	o.Scheme, o.Port, o.App = "__scheme__", "__port__", "__app__"
 	o.Selector, o.PageShare = "__selector__", math.NaN() // a number cannot be a placeholder
 	rules, err := alerts.Files(o)
 	if err != nil {

@@ -53,8 +53,12 @@ others for their own use, which may change.
 | Series | Meaning |
 |---|---|
 `)
-	for _, rule := range rulesWhere(func(rule alerts.Rule) bool { return rule.Help != "" }) {
-		fmt.Fprintf(&page, "| `%s` | %s |\n", rule.Record, rule.Help)
+	for _, group := range alerts.Groups(alerts.Defaults()) {
+		for _, rule := range group.Rules {
+			if rule.Help != "" {
+				fmt.Fprintf(&page, "| `%s` | %s |\n", rule.Record, rule.Help)
+			}
+		}
 	}
 	return page.String()
 }

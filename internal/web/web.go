@@ -15,6 +15,7 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/recording/flight"
 	"github.com/kvscope/kvscope/internal/report"
+	"github.com/kvscope/kvscope/internal/web/runbooks"
 	"github.com/kvscope/kvscope/internal/web/statuspage"
 )
 
@@ -31,6 +32,8 @@ type Exporter interface {
 
 // Options are the settings of the HTTP interface.
 type Options struct {
+	// Node names the machine, and may be empty.
+	Node   string
 	Page   *statuspage.Page
 	Flight *flight.Recorder
 	Access Access
@@ -53,6 +56,12 @@ func Handler(exporter Exporter, options Options, logger *slog.Logger) http.Handl
 			http.Error(w, "The status page cannot be made.", http.StatusInternalServerError)
 		}
 	}))
+	mux.Handle("GET /runbooks", shared(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := runbooks.Write(w, r, options.Node); err != nil {
+			logger.Error("The runbooks cannot be made", "err", err)
+			http.Error(w, "The runbooks cannot be made.", http.StatusInternalServerError)
+		}
+	}), nil))
 	mux.Handle("GET /metrics", Metrics(gatherer, logger))
 	mux.Handle("GET /api/v1/findings", withStatus(exporter, options.Access, "application/json", func(w io.Writer, status *model.Status) error {
 		return report.JSON(w, status.Findings)

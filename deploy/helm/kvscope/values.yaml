@@ -95,8 +95,9 @@ prometheusRule:
   selector: ""
   # The share of a pool that a fault must harm to page.
   pageShare: 0.1
-  # For the links in alerts.
+  # Grafana's address. Without it, an alert's link to its dashboard is only a path.
   grafanaURL: ""
+  # Where a browser reaches a kvscope's /runbooks. Without it, the link works once the alert's port-forward runs.
   runbookURL: ""
   # Replaces any of those in files/rule-defaults.yaml, such as `for.stopped: 1m`.
   durations: {}

@@ -51,7 +51,7 @@ func (e *Exporter) Run(ctx context.Context, flags *toolkit.FlagConfig) error {
 	e.page = statuspage.New(statuspage.Options{Node: e.Node, Notice: e.Notice, Interval: e.Watcher.Interval})
 	e.flight, e.Watcher.Text = flight.New(e.Node), watch.UsedText
 	access := web.Access{Everyone: e.ShowRequests, ConfigFile: *flags.WebConfigFile}
-	handler := web.Handler(e, web.Options{Page: e.page, Flight: e.flight, Access: access, Exports: e.Watcher.Sources.Exports()}, e.Logger)
+	handler := web.Handler(e, web.Options{Node: e.Node, Page: e.page, Flight: e.flight, Access: access, Exports: e.Watcher.Sources.Exports()}, e.Logger)
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {

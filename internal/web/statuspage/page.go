@@ -1,18 +1,12 @@
-// Package statuspage is the status page: one document with its style and script
-// inside, so that it needs no other route and works under any path prefix.
+// Package statuspage is the status page of one node, with a few minutes of history in memory.
 package statuspage
 
 import (
-	"bytes"
-	"compress/gzip"
-	"crypto/sha256"
 	_ "embed"
-	"encoding/base64"
 	"fmt"
 	"hash/fnv"
 	"html/template"
 	"net/http"
-	"strings"
 	"sync"
 	"time"
 
@@ -21,6 +15,7 @@ import (
 	"github.com/kvscope/kvscope/internal/detect"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/report"
+	"github.com/kvscope/kvscope/internal/web/document"
 	"github.com/kvscope/kvscope/internal/wording"
 )
 
@@ -32,24 +27,8 @@ var (
 	//go:embed page.js
 	script string
 
-	document = template.Must(template.New("page").Funcs(template.FuncMap{
-		"style":     func() template.CSS { return template.CSS(style) },
-		"script":    func() template.JS { return template.JS(script) },
-		"clock":     wording.Clock,
-		"splitCode": splitCode,
-		"id":        idOf,
-		"count":     wording.Count[int],
-	}).Parse(markup))
-
-	policy = "default-src 'none'; style-src " + digest(style) + "; script-src " + digest(script) +
-		"; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+	page = document.New(markup, style, script, template.FuncMap{"clock": wording.Clock, "splitCode": splitCode, "id": idOf, "count": wording.Count[int]})
 )
-
-// digest lets the content security policy allow just this inline style or script.
-func digest(inline string) string {
-	sum := sha256.Sum256([]byte(inline))
-	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
-}
 
 // idOf gives an element the id by which a refresh finds it again. It holds none of an engine's text.
 func idOf(parts ...any) string {
@@ -112,25 +91,7 @@ type view struct {
 
 // Write sends the page. After an error, nothing has been sent.
 func (p *Page) Write(w http.ResponseWriter, r *http.Request, now Moment) error {
-	var body bytes.Buffer
-	if err := document.Execute(&body, p.view(now)); err != nil {
-		return err
-	}
-	header := w.Header()
-	header.Set("Content-Type", "text/html; charset=utf-8")
-	header.Set("Content-Security-Policy", policy)
-	header.Set("X-Content-Type-Options", "nosniff")
-	header.Set("Cache-Control", "no-store")
-	// Writes fail only when the client has gone.
-	if !strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
-		_, _ = body.WriteTo(w)
-		return nil
-	}
-	header.Set("Content-Encoding", "gzip")
-	packed, _ := gzip.NewWriterLevel(w, gzip.BestSpeed)
-	_, _ = body.WriteTo(packed)
-	_ = packed.Close()
-	return nil
+	return page.Write(w, r, p.view(now))
 }
 
 func (p *Page) view(now Moment) view {

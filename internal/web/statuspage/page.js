@@ -1,4 +1,3 @@
-"use strict";
 // Fetches the page again and changes only what differs, so that scrolling, focus, selection and open details stay.
 
 const byId = (id) => document.getElementById(id);

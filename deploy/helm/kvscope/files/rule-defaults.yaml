@@ -8,4 +8,3 @@ durations:
     hold.replacement: 30m
     hold.restart: 5m
     new-engine-age: 2h
-runbookURL: https://github.com/kvscope/kvscope/blob/main/docs/runbooks.md

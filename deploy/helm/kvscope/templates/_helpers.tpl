@@ -64,7 +64,8 @@ annotations:
 {{- fail (printf "prometheusRule.durations has no %s, only %s" $name (keys $defaults.durations | sortAlpha | join ", ")) }}
 {{- end }}
 {{- end }}
-{{- $site := dict "cluster" .clusterLabel "page-share" (toString .pageShare) "grafana" (trimSuffix "/" .grafanaURL) "runbooks" (.runbookURL | default $defaults.runbookURL) }}
+{{- $site := dict "cluster" .clusterLabel "page-share" (toString .pageShare) "grafana" (trimSuffix "/" .grafanaURL) "runbooks" (.runbookURL | default (printf "%s://localhost:10942/runbooks" (include "kvscope.scheme" $))) }}
+{{- $site = merge $site (dict "scheme" (include "kvscope.scheme" $) "port" (toString (int $.Values.web.port)) "app" (include "kvscope.appName" $)) }}
 {{- range $name, $value := mergeOverwrite $site $defaults.durations .durations }}
 {{- $text = replace (printf "__%s__" $name) $value $text }}
 {{- end }}
