@@ -30,7 +30,10 @@ func (d *Detector) Observe(e *detector.Engine) {
 		d.count(step, e.Policy.Thresholds)
 	}
 	// A request whose handshake failed counts as a failed transfer too. If most are those, the handshake's finding says it all.
-	if handshakes := logged.Of(e).FailedHandshakesSince(d.From); handshakes > 0 && handshakes >= d.Bad/2 {
+	// One that is raised here stays until that has taken its place.
+	log := logged.Of(e)
+	handshakes := log.FailedHandshakesSince(d.From)
+	if handshakes > 0 && handshakes >= d.Bad/2 && (!d.Raised || log.HandshakesFail()) {
 		*d = Detector{}
 	}
 }
