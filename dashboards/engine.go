@@ -20,6 +20,7 @@ func engineRows() []row {
 	return []row{
 		{"Transfers: $engine", transferPanels()},
 		{"Blocks that prefill holds for decode", heldPanels()},
+		{"Requests that wait for their other leg (SGLang)", legPanels()},
 		{"Handshakes and failures", handshakePanels()},
 		{"Requests", requestPanels()},
 	}
@@ -66,7 +67,7 @@ func engineHeadline() []panel {
 		},
 		tile{
 			title: "First token p99", unit: units.Seconds, expr: quantile(0.99, "le", firstTokens), empty: "No requests",
-			about: "Time to the first token that 99% of the requests beat, as well as vLLM's buckets tell.",
+			about: "Time to the first token that 99% of the requests beat, as well as the engine's buckets tell.",
 		},
 		findings, identityList(),
 	}
@@ -154,6 +155,27 @@ func heldPanels() []panel {
 			title: "Expired unfetched", unit: perSecond,
 			about: "Hand-overs whose blocks were freed before decode came. Clients that cancel cause a few. The siblings of a request with n above 1 are left out.",
 			lines: []line{{legend: "expired", expr: sum(rate("kvscope_handovers_expired_total")), colour: orange}},
+		},
+	}
+}
+
+func legPanels() []panel {
+	const onlySGLang = "No data: only SGLang's requests wait on both sides at once"
+	return []panel{
+		chart{
+			title: "Waiting for a hand-over", unit: units.Short, empty: onlySGLang,
+			about: "Both sides get each request at once, so choose all of a pool's engines: the two lines should match. One that climbs alone has lost its other leg.",
+			lines: []line{{legend: "{{role}}", expr: "sum by (role) (kvscope_legs_waiting * on ($engine, instance) group_left (role) kvscope_engine_info)"}},
+		},
+		chart{
+			title: "Oldest in each queue", unit: units.Seconds, least: 1, empty: needsWorkers,
+			about: "By what the requests wait for. A steady climb is a stall, in which SGLang's own gauges stand still.",
+			lines: []line{{legend: "{{stage}}", expr: "max by (stage) (kvscope_queue_oldest_age_seconds)"}},
+		},
+		chart{
+			title: "Banned decodes", unit: units.Short, least: 1, empty: needsWorkers,
+			about: "Decode ranks that a prefill refuses to write to. One that has died stays banned and does no harm, so look for a rise as failures begin.",
+			lines: []line{{legend: "banned", expr: "max(kvscope_banned_peers)", colour: red}},
 		},
 	}
 }

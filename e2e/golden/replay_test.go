@@ -16,7 +16,7 @@ import (
 	"github.com/kvscope/kvscope/internal/testenv"
 )
 
-// The recordings in testdata are of real vLLM and NIXL, so a fresh clone checks the main job.
+// The recordings in testdata are of real engines and transports, so a fresh clone checks the main job.
 func TestOwnRecordingsGiveTheirFinding(t *testing.T) {
 	for name, want := range map[string]string{
 		"healthy":                 "",
@@ -26,6 +26,10 @@ func TestOwnRecordingsGiveTheirFinding(t *testing.T) {
 		"silent-zero-from-start":  "decode transfer_stopped/params_not_issued critical",
 		"stranded":                "prefill blocks_stranded/never_claimed",
 		"handshake-hash-mismatch": "decode handshake_failed/compat_hash_mismatch critical",
+		"mooncake-params-dropped": "decode transfer_stopped/params_not_forwarded critical",
+		"sglang-cancellations":    "",
+		"sglang-prefill-leg-lost": "decode transfer_failed/prefill_leg_lost critical",
+		"sglang-decode-banned":    "prefill transfer_failed/peer_banned critical",
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
