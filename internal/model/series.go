@@ -7,6 +7,8 @@ type Series string
 // Counters that move when a request is scheduled, before any transfer.
 const (
 	PromisedTokens Series = "external_prefix_cache_hits"
+	// QueriedTokens rise only on an engine that has a connector. They are not passed on.
+	QueriedTokens  Series = "external_prefix_cache_queries"
 	LocalHitTokens Series = "prefix_cache_hits"
 )
 

@@ -20,7 +20,7 @@ func (r *run) blameRouted(trials []*trial, byHand bool) {
 	}
 	explained, faults := slices.Clone(r.result.Findings), count(trials, isFaulty)
 	for _, e := range enginesOf(r.decodes) {
-		own := filter(trials, func(t *trial) bool { return t.engine == e })
+		own := filter(trials, func(t *trial) bool { return t.engine == e && !r.paired() })
 		// Among other traffic, a single fault could be somebody else's request.
 		if slices.ContainsFunc(own, func(t *trial) bool {
 			return isFaulty(t) && (faults > 1 || t.alone || t.timedOut || t.outcome == crashed)
@@ -37,7 +37,7 @@ func (r *run) blameRouted(trials []*trial, byHand bool) {
 			break
 		}
 	}
-	if names := r.unreached(trials); len(names) > 0 && len(names) < len(r.decodes) {
+	if names := r.unreached(trials); len(names) > 0 && len(names) < len(r.mustReach()) {
 		r.doubt("No request through the router is known to have reached %v with its KV.", names)
 	}
 }
@@ -59,6 +59,8 @@ func (r *run) blameEngine(e engine, own []*trial, byHand bool, explained []model
 
 	f := fault{kind: model.TransferStopped, cause: model.Undetermined}
 	switch {
+	case last.outcome.broke() && last.outcome != hung && !r.overNIXL():
+		f, evidence = fault{kind: model.TransferFailed, cause: model.Undetermined}, append(evidence, "Pipe both engines' logs to `kvscope explain` for the reason.")
 	case last.outcome.broke():
 		var why string
 		f, why = explainBreak(last, enginesOf(r.prefills))
@@ -69,11 +71,11 @@ func (r *run) blameEngine(e engine, own []*trial, byHand bool, explained []model
 		}
 		evidence = append(evidence, why)
 	case lacksConnector(last.after.of(e)):
-		f, evidence = connectorMissing, append(evidence, noNIXLSeries)
+		f, evidence = connectorMissing, append(evidence, noConnectorSeries)
 	case len(r.prefills) == 0:
-		evidence = append(evidence, "Prefill returns no kv_transfer_params, or the router drops them or skips prefill: add --prefill to tell which.")
+		evidence = append(evidence, "The kv_transfer_params do not reach decode, or the router skips prefill: add --prefill to tell which.")
 	default:
-		if cause := r.causeOf(faulty); byHand || cause == catalogue.PrefillBypassed {
+		if cause := r.causeOf(faulty); byHand || !r.overNIXL() || cause == catalogue.PrefillBypassed {
 			f.hop, f.cause = HopRouter, cause
 			evidence = append(evidence, causeEvidence[cause])
 		}
@@ -96,9 +98,11 @@ var (
 	transferBroken   = fault{HopTransfer, model.TransferFailed, model.Undetermined}
 )
 
-const noNIXLSeries = "Its metrics have no nixl_* series: it has no NIXL connector, or is older than vLLM 0.11.1."
+const noConnectorSeries = "Its metrics show no connector that hands KV over: it has none, or is older than vLLM 0.11.1."
 
-func lacksConnector(m model.Metrics) bool { return !m.NIXL && !m.Lazy }
+func lacksConnector(m model.Metrics) bool {
+	return !m.NIXL && !m.Lazy && (m.Cache || m.Counters[model.QueriedTokens] == 0)
+}
 
 // explainBreak names the hop of a transfer that was asked for, as far as one trial can.
 func explainBreak(t *trial, prefills []engine) (fault, string) {
@@ -108,7 +112,7 @@ func explainBreak(t *trial, prefills []engine) (fault, string) {
 	}
 	switch {
 	case t.outcome == hung:
-		return fault{HopTransfer, model.TransferFailed, catalogue.TransferHung}, "vLLM puts no time limit on a transfer."
+		return fault{HopTransfer, model.TransferFailed, catalogue.TransferHung}, "vLLM puts no time limit on a transfer. Pipe decode's log to `kvscope explain`, which may have the reason."
 	case t.outcome == crashed:
 		return handshakeBroken, "Up to vLLM 0.20, a failed first handshake ends decode: its log has the reason."
 	case t.outcome == uncounted && t.bySource(t.engine):

@@ -89,9 +89,7 @@ func (r *run) tracePrefill(ctx context.Context, t *trial) error {
 	return err
 }
 
-func (r *run) nobodyGetsKV(w window) bool {
-	return w.observed(model.TransferBytes, enginesOf(r.servers())...).Count == 0
-}
+func (r *run) nobodyGetsKV(w window) bool { return r.nothingMoved(w, enginesOf(r.servers())) }
 
 // boundHeld takes the least cache that prefill had in use in the window around the trial.
 func (r *run) boundHeld(t *trial, w window, lowestUse float64) {

@@ -5,17 +5,15 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+
+	"github.com/kvscope/kvscope/internal/model"
 )
 
 // checkControls proves that each decode counts a request of its own as local compute.
 // It also learns which APIs the model has.
 func (r *run) checkControls(ctx context.Context) error {
-	wanted := []API{Completions, Chat}
-	if r.API != "" {
-		wanted = []API{r.API}
-	}
 	var refusals []error
-	for _, api := range wanted {
+	for _, api := range r.wantedAPIs() {
 		err := r.checkControl(ctx, r.decodes[0], api)
 		switch {
 		case lacksRoute(err) || status(err) == http.StatusBadRequest:
@@ -37,6 +35,24 @@ func (r *run) checkControls(ctx context.Context) error {
 	}
 	r.prove("Control: a request sent straight to decode counts as local compute.")
 	return nil
+}
+
+func (r *run) wantedAPIs() []API {
+	if r.API != "" {
+		return []API{r.API}
+	}
+	return []API{Completions, Chat}
+}
+
+// noteConnector reads the metrics of a decode that has served a request. Without NIXL's series, it has a connector if that was asked about the prompt.
+func (r *run) noteConnector(m model.Metrics) {
+	switch {
+	case m.NIXL || m.Counters[model.QueriedTokens] == 0:
+	case m.Cache:
+		r.shows |= model.UsesOtherConnector
+	default:
+		r.shows |= model.UsesMooncake
+	}
 }
 
 func lacksRoute(err error) bool {
@@ -62,6 +78,7 @@ func (r *run) checkControl(ctx context.Context, s *server, api API) error {
 		}
 		external, local, sure := t.tokens(t.engine)
 		if t.engine.server == s && local >= t.size()*mostOfPrompt {
+			r.noteConnector(t.after.of(t.engine))
 			return nil
 		}
 		why = fmt.Sprintf("of %d tokens, %s counted %.0f external and %.0f computed: --decode must be the engine's own port, not a router",

@@ -96,7 +96,7 @@ func (r *run) tryPair(ctx context.Context, p pair) (*trial, error) {
 	if q.params == nil {
 		evidence := []string{"Asked with do_remote_decode, prefill answered without kv_transfer_params that name its blocks."}
 		if lacksConnector(start.of(p.prefill)) {
-			evidence = append(evidence, noNIXLSeries)
+			evidence = append(evidence, noConnectorSeries)
 		}
 		r.find(p.prefill, fault{HopPrefill, model.TransferStopped, catalogue.ParamsNotIssued}, evidence...)
 		return nil, nil
@@ -139,7 +139,7 @@ func readParams(raw json.RawMessage) (params transferParams) {
 func (r *run) blameMiss(t *trial, p pair) {
 	f, evidence := fault{HopTransfer, model.TransferStopped, model.Undetermined}, []string{fmt.Sprintf("Given the kv_transfer_params of %s by hand: %s.", p.prefill.name, t.account)}
 	if lacksConnector(t.after.of(t.engine)) {
-		f, evidence = connectorMissing, append(evidence, noNIXLSeries)
+		f, evidence = connectorMissing, append(evidence, noConnectorSeries)
 	}
 	r.find(t.engine, f, evidence...)
 	r.notePinned()

@@ -22,7 +22,7 @@ type outcome int
 const (
 	unseen    outcome = iota // no decode counted it
 	unclear                  // other traffic hides it, or it was refused for another reason
-	received                 // decode took its tokens from outside, and NIXL moved bytes
+	received                 // decode took its tokens from outside, and bytes moved
 	computed                 // decode never asked for its KV
 	unproven                 // its tokens came from outside, but the side that would count the bytes is not in view
 	unmoved                  // NIXL moved nothing, whatever the token counts say
@@ -98,9 +98,12 @@ func (r *run) judge(t *trial, first window) {
 		movers = movers[:1]
 	}
 	moved, failures := t.observed(model.TransferBytes, movers...), t.rise(model.FailedTransfers, movers...)
-	t.account = fmt.Sprintf("for a prompt of %.0f tokens decode counted %.0f external and %.0f computed, and NIXL moved %.0f bytes", size, external, local, moved.Sum)
+	t.account = fmt.Sprintf("for a prompt of %.0f tokens decode counted %.0f external and %.0f computed", size, external, local)
+	if r.overNIXL() || moved.Sum > 0 {
+		t.account += fmt.Sprintf(", and %.0f bytes moved", moved.Sum)
+	}
 	if failures > 0 {
-		t.account += fmt.Sprintf(" and counted %.0f failed transfers", failures)
+		t.account += fmt.Sprintf(", and %.0f transfers failed", failures)
 	}
 	if !t.alone {
 		t.account += ", other traffic included"
@@ -123,7 +126,8 @@ func (r *run) judge(t *trial, first window) {
 		t.outcome = uncounted
 	case missing:
 		t.outcome = computed
-	case arrived && moved.Sum > 0:
+	// Other connectors need not count bytes. No cache has seen this prompt, so what arrived came from prefill.
+	case arrived && (moved.Sum > 0 || !r.overNIXL() && t.bySource(e)):
 		t.outcome = received
 	case moved.Sum > 0, t.alone && !arrived:
 		t.outcome = unclear
@@ -173,7 +177,7 @@ func (r *run) judgeRefused(t *trial) {
 	for _, e := range enginesOf(r.decodes) {
 		now := t.after.of(e)
 		asked := t.rise(model.PromisedTokens, e) >= t.size()*mostOfPrompt
-		still := t.observed(model.TransferBytes, append(prefills, e)...).Count == 0
+		still := r.nothingMoved(t.window, append(prefills, e))
 		waiting, byReason := now.Gauges[model.DeferredRequests]
 		if !byReason {
 			waiting = now.Gauges[model.WaitingRequests]
@@ -185,7 +189,7 @@ func (r *run) judgeRefused(t *trial) {
 		switch {
 		case failures > most:
 			most = failures
-			t.outcome, t.account = failed, fmt.Sprintf("the request failed (%v), and NIXL counted %.0f failed transfers", t.refusal, failures)
+			t.outcome, t.account = failed, fmt.Sprintf("the request failed (%v), and %.0f transfers failed", t.refusal, failures)
 		case most > 0 || !asked || !still:
 			continue
 		case t.timedOut && waiting > 0:
@@ -197,4 +201,8 @@ func (r *run) judgeRefused(t *trial) {
 		}
 		t.engine, t.alone = e, t.observed(model.PromptSizes, e).Count <= 1 && t.rise(model.PromisedTokens, e) < 2*t.size()
 	}
+}
+
+func (r *run) nothingMoved(w window, engines []engine) bool {
+	return w.observed(model.TransferBytes, engines...).Count == 0 && (r.overNIXL() || w.rise(model.ExternalTokens, engines...) == 0)
 }

@@ -38,6 +38,10 @@ func (r *run) checkOutputs(ctx context.Context, sound []pair) error {
 			return err
 		}
 	}
+	return r.checkRoutedOutput(ctx, sound)
+}
+
+func (r *run) checkRoutedOutput(ctx context.Context, sound []pair) error {
 	if len(sound) == 0 || r.result.Verdict() != Passed {
 		return nil
 	}
@@ -64,7 +68,7 @@ func (r *run) compare(ctx context.Context, p pair, way string, hop Hop, transfer
 			return err
 		}
 		if hop == HopRouter && got.promptTokens != reference.promptTokens {
-			r.note("The router changes the prompt, so the output was compared by hand only.")
+			r.note("The router changes the prompt, so its output was not compared.")
 			return nil
 		}
 		control := reference

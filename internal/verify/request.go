@@ -58,6 +58,7 @@ func (r *run) generate(ctx context.Context, to engine, q request) (answer, error
 	var reply struct {
 		Choices []struct {
 			Text    string
+			Finish  string `json:"finish_reason"`
 			Message struct {
 				Content, Reasoning string
 				ReasoningContent   string `json:"reasoning_content"`
@@ -75,6 +76,9 @@ func (r *run) generate(ctx context.Context, to engine, q request) (answer, error
 		return answer{}, fmt.Errorf("%s: %s: %w: it lacks choices or usage", to.server, q.api.path(), errNotAPI)
 	}
 	choice := reply.Choices[0]
+	if choice.Finish == "abort" {
+		return answer{}, fmt.Errorf("%s: %s: the engine aborted the request", to.server, q.api.path())
+	}
 	text := choice.Text + cmp.Or(choice.Message.Reasoning, choice.Message.ReasoningContent) + choice.Message.Content
 	return answer{text, reply.Usage.PromptTokens, reply.Params}, nil
 }

@@ -101,7 +101,7 @@ func (r *run) find(e engine, f fault, evidence ...string) {
 		if f.kind == model.TransferPartial || f.kind == model.BlocksStranded {
 			finding.Severity = model.Warning
 		}
-		finding.Summary, finding.Remedy = catalogue.Describe(f.kind, f.cause)
+		finding.Summary, finding.Remedy = catalogue.DescribeVerdict(&model.Verdict{Kind: f.kind, Cause: f.cause, Circumstances: r.shows})
 		r.result.Findings = append(r.result.Findings, finding)
 	}
 	for _, line := range evidence {
@@ -124,7 +124,7 @@ func (r *run) note(format string, args ...any) {
 }
 
 func (r *run) notePinned() {
-	r.note("Prefill may hold the blocks of the requests that failed until their lease ends (30 s; 480 s up to vLLM 0.20). Only decode can release them sooner.")
+	r.note("Prefill may hold the blocks of the requests that failed until their lease ends (30 s; 480 s over Mooncake, and up to vLLM 0.20). Only decode can release them sooner.")
 }
 
 func addOnce[T comparable](list *[]T, item T) {

@@ -30,11 +30,11 @@ func isReceived(t *trial) bool { return t.outcome == received }
 func isFaulty(t *trial) bool   { return t.outcome.missed() || t.outcome.broke() }
 
 // sendRouted sends fresh prompts through the router until they show that it works, or more are of no use.
-func (r *run) sendRouted(ctx context.Context) (trials []*trial, err error) {
-	for len(trials) < baseTrials+trialsPerReplica*len(r.decodes) && !r.routedPass(trials) && !r.hopeless(trials) {
+func (r *run) sendRouted(ctx context.Context, follow func(context.Context, *trial) error) (trials []*trial, err error) {
+	for len(trials) < baseTrials+trialsPerReplica*len(r.mustReach()) && !r.routedPass(trials) && !r.hopeless(trials) {
 		t, err := r.route(ctx, len(trials))
 		if err == nil {
-			err = r.follow(ctx, t)
+			err = follow(ctx, t)
 		}
 		if err != nil {
 			return trials, err
@@ -64,8 +64,10 @@ func (r *run) route(ctx context.Context, turn int) (*trial, error) {
 		i := (turn + 1) / 2 % len(r.apis)
 		// To cancel between prefill and decode would strand the blocks.
 		t, err := r.try(context.WithoutCancel(ctx), before, engine{server: r.router}, r.decodes, request{api: r.apis[i], prompt: r.newPrompt()})
+		// No control has shown whether a paired engine's model has a chat template.
+		lacksChat := r.paired() && r.plain && r.apis[i] == Chat && status(err) == http.StatusBadRequest
 		switch code := status(err); {
-		case lacksRoute(err) && len(r.apis) > 1:
+		case (lacksRoute(err) || lacksChat) && len(r.apis) > 1:
 			r.note("The %s API was not checked: %v.", r.apis[i], err)
 			r.apis = slices.Delete(r.apis, i, i+1)
 		case (code == http.StatusBadRequest || code == http.StatusUnprocessableEntity) && !r.plain:
@@ -95,9 +97,17 @@ func (r *run) hopeless(trials []*trial) bool {
 	return len(faulty) >= enough || count(trials, slow) >= mostSlow || count(trials, final) > 0
 }
 
+// mustReach leaves out the prefills where verify can try them by hand.
+func (r *run) mustReach() []*server {
+	if r.paired() {
+		return r.servers()
+	}
+	return r.decodes
+}
+
 func (r *run) unreached(trials []*trial) (names []string) {
-	for _, s := range r.decodes {
-		if !slices.ContainsFunc(trials, func(t *trial) bool { return isReceived(t) && t.engine.server == s }) {
+	for _, s := range r.mustReach() {
+		if !slices.ContainsFunc(trials, func(t *trial) bool { return isReceived(t) && (t.engine.server == s || slices.Contains(t.working, s)) }) {
 			names = append(names, s.name)
 		}
 	}

@@ -25,7 +25,7 @@ import (
 // Bounds on what is read of a reply, and on how much of it an error quotes.
 const (
 	maxReplyBytes = 4 << 20
-	maxQuoteBytes = 300
+	maxQuoteBytes = 400
 )
 
 // server is one address that the operator named. Nothing is sent to any other:
@@ -130,8 +130,8 @@ func baseURL(address string) (*url.URL, error) {
 
 // statusError is a reply other than 200.
 type statusError struct {
-	code int
-	text string
+	code       int
+	text, body string
 }
 
 func (e *statusError) Error() string { return e.text }
@@ -213,9 +213,12 @@ func (s *server) unreachable(err error) error {
 }
 
 func (s *server) refusal(code int, body []byte) error {
-	var reply struct{ Error struct{ Message string } }
+	var reply struct {
+		Message string
+		Error   struct{ Message string }
+	}
 	_ = json.Unmarshal(body, &reply) // any other form is quoted as it is
-	advice := s.quote(cmp.Or(reply.Error.Message, string(body)))
+	advice := s.quote(cmp.Or(reply.Error.Message, reply.Message, string(body)))
 	switch {
 	case code/100 == 3:
 		advice = "kvscope follows no redirect, so name the final address"
@@ -227,7 +230,7 @@ func (s *server) refusal(code int, body []byte) error {
 	default:
 		advice = "the API key was refused; if the engines have their own, give it with --engine-api-key-file"
 	}
-	return &statusError{code, strings.TrimSuffix(fmt.Sprintf("HTTP %d %s: %s", code, http.StatusText(code), advice), ": ")}
+	return &statusError{code, strings.TrimSuffix(fmt.Sprintf("HTTP %d %s: %s", code, http.StatusText(code), advice), ": "), string(body)}
 }
 
 // quote makes a server's text printable. Error pages can echo the request's headers.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/kvscope/kvscope/internal/engine/engines"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -29,6 +30,8 @@ func (r *run) survey(ctx context.Context) error {
 		return err
 	}
 	r.markers = markers{start: first, sent: map[markerUse]float64{}}
+
+	r.shows = engines.ByName(first[r.decodes[0]][0].Adapter).Log.Shows
 
 	length := 0
 	for _, s := range r.servers() {
@@ -85,13 +88,13 @@ func commonModel(offered, served []modelCard) (string, error) {
 	return "", errors.New("the endpoint does not list decode's model, " + model.CleanLabel(served[0].ID) + ": check the addresses, or give its name there with --model")
 }
 
-func (s *server) listEngines(engines model.Page) {
-	for i, m := range engines {
+func (s *server) listEngines(page model.Page) {
+	for i, m := range page {
 		e := engine{server: s, name: s.name, replica: m.Replica, rank: m.Rank}
 		if m.Replica != "" {
 			e.name += "/" + m.Replica
 		}
-		if len(engines) > 1 && m.Replica == "" {
+		if len(page) > 1 && m.Replica == "" {
 			e.name, e.header = e.name+"/dp"+m.Rank, strconv.Itoa(i)
 		}
 		s.engines = append(s.engines, e)

@@ -29,6 +29,9 @@ type trial struct {
 	account string
 	// onPrefill is set by tracePrefill.
 	onPrefill prefillSigns
+	// followLegs sets the servers whose hand-overs succeeded meanwhile, or else the fault.
+	working []*server
+	fault   fault
 }
 
 // size is the prompt's length in tokens.

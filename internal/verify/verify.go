@@ -50,6 +50,8 @@ type run struct {
 	longestPrompt int
 	// promptsOfSize counts the prompts made since PromptTokens last changed.
 	promptsOfSize float64
+	// shows says which engine and connector the metrics show.
+	shows model.Circumstances
 	// plain is set once the router has refused vLLM's own request fields.
 	plain  bool
 	result Result
@@ -78,14 +80,22 @@ func (r *run) check(ctx context.Context) error {
 	if err := r.survey(ctx); err != nil {
 		return err
 	}
+	if r.paired() {
+		return r.checkLegs(ctx)
+	}
 	// The control comes first, since it pins no blocks if the metrics prove useless.
 	if err := r.checkControls(ctx); err != nil || len(r.result.Doubts) > 0 {
 		return err
 	}
-	routed, err := r.sendRouted(ctx)
+	routed, err := r.sendRouted(ctx, r.follow)
 	if err != nil {
 		r.blameRouted(routed, false)
 		return err
+	}
+	if !r.overNIXL() {
+		r.blameRouted(routed, false)
+		r.note("Decode's connector needs more than the engines' HTTP ports to be driven by hand, so only the router was checked.")
+		return r.checkRoutedOutput(ctx, r.pairs())
 	}
 	sound, err := r.checkPairs(ctx, count(routed, isFaulty) > 0)
 	r.blameRouted(routed, len(sound) > 0 && len(sound) == len(r.pairs()))
@@ -95,6 +105,11 @@ func (r *run) check(ctx context.Context) error {
 	// These requests are not followed in the metrics, so they come last.
 	return r.checkOutputs(ctx, sound)
 }
+
+// paired reports whether the router sends each request to prefill and to decode at once.
+func (r *run) paired() bool { return r.shows.Has(model.RunsSGLang) }
+
+func (r *run) overNIXL() bool { return r.shows&(model.UsesMooncake|model.UsesOtherConnector) == 0 }
 
 func (r *run) say(format string, args ...any) {
 	fmt.Fprintf(r.Progress, format+"\n", args...)

@@ -46,6 +46,7 @@ func spellings() (all []engine.Spelling) {
 			}
 		}
 	}
+	all = append(all, engine.Spelling{Series: model.QueriedTokens, Shape: model.CounterShape, Text: string(model.QueriedTokens)})
 	// Older releases have only this name: https://github.com/vllm-project/vllm/blob/017e9f4448b700e85ee16023287b025693c72b9e/vllm/distributed/kv_transfer/kv_connector/v1/offloading/metrics.py#L132
 	return append(all, engine.Spelling{Series: model.OffloadLoadBytes, Shape: model.CounterShape, Text: `kv_offload_total_bytes{transfer_type="CPU_to_GPU"}`})
 }

@@ -1,5 +1,5 @@
 // Package verifytest is a stand-in prefill/decode deployment over real HTTP. It
-// imitates vLLM and imports nothing of kvscope, so it shares no mistake with verify.
+// imitates vLLM or SGLang, and imports nothing of kvscope, so it shares no mistake with verify.
 package verifytest
 
 import (
@@ -47,6 +47,8 @@ type Config struct {
 	Load                      Load
 	Prefills, Decodes, TP, DP int
 	Push, Recompute           bool
+	// Mooncake engines have no series of their connector, and cannot be paired by what prefill returns.
+	Mooncake bool
 	// OnlyFetches confines a fault of the transfer to these, counted from 1.
 	OnlyFetches []int
 	// Version is 0 for today's vLLM, or the minor version 11 or 17.

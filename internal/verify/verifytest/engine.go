@@ -60,7 +60,12 @@ func (s *server) serve(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	rank, _ := strconv.Atoi(r.Header.Get("X-Data-Parallel-Rank"))
-	s.d.handle(w, r, s.engines[rank].generate)
+	s.d.handle(w, r, func(q request) reply {
+		if s.d.Mooncake {
+			q.Params = nil // they lack a transfer id
+		}
+		return s.engines[rank].generate(q)
+	})
 }
 
 func (e *engine) fault(q request) Fault {

@@ -63,6 +63,10 @@ func (e *engine) write(w io.Writer, labels string) {
 	histogram("request_params_max_tokens", sizes...)
 	connector := !e.decodes || e.d.Fault != NoConnector
 	if connector {
+		line("external_prefix_cache_queries_total", "", e.counts["prompt"])
+	}
+	connector = connector && !e.d.Mooncake
+	if connector {
 		histogram("nixl_bytes_transferred", 2048, 8192)
 		line("nixl_num_failed_transfers_total", "", e.counts["failed"])
 		line("nixl_num_failed_notifications_total", "", e.counts["unsent"])
