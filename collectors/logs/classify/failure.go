@@ -97,7 +97,10 @@ func (f *failure) show(w wording, l *line) {
 // where returns what to search the engine's log for.
 func (l *line) where() string {
 	where := "on a line without a logger's prefix"
-	if l.byLogger() {
+	switch {
+	case l.Clock != "" && strings.HasPrefix(l.Source.Site, unwrap.PythonLogger):
+		where = "at " + l.Clock // the line does not print that site
+	case l.byLogger():
 		where = "at " + strings.TrimSpace(l.Clock+" ["+l.Source.Site+"]")
 	}
 	if l.Source.PID != "" {

@@ -87,6 +87,14 @@ func TestAbortsCountOnlyRightAfterDecodeGivesUp(t *testing.T) {
 	}
 }
 
+func TestOnlyARunOfFailedTriesCounts(t *testing.T) {
+	const try = "Error fetching prefill server info from bootstrap: HTTPConnectionPool(host='192.0.2.1', port=8998): Max retries exceeded"
+	expectAlsoInTranscript(t, bySGLang("", try, try, try)+"[2026-08-01 12:01:00] "+try+"\n", "")
+	if e := expectAlsoInTranscript(t, bySGLang("", try, try, try, try), "side_channel_timeout×1").Events[0]; e.Peer.Address != "192.0.2.1:8998" {
+		t.Errorf("got %+v", e)
+	}
+}
+
 func TestSGLangsRanksRepeatALine(t *testing.T) {
 	const line = "Could not fetch prefill parallel info from 192.0.2.1:8998 after 15 attempts"
 	expectAlsoInTranscript(t, bySGLang(" TP0", line)+bySGLang(" TP1", line), "side_channel_timeout×1")

@@ -47,11 +47,33 @@ func loggedAt(l *unwrap.Line) time.Time {
 	return at
 }
 
+// attempts are a decode's failed tries in a row to reach a bootstrap server.
+type attempts struct {
+	count int
+	last  time.Time
+}
+
+type attemptsByRank struct {
+	rule.Recent[unwrap.Source, attempts]
+}
+
+// readAttempt lets the first few tries pass: decode repeats them for 14 s before any request fails.
 func readAttempt(m *rule.Match, f *rule.Failure, known *rule.Memory) rule.Verdict {
+	// It pauses for a second between two, and each may wait for 5 s.
+	const excused, longestGap = 3, 10 * time.Second
 	if m.Group("host") != "" {
 		f.Peer.Address = net.JoinHostPort(m.Group("host"), m.Group("port"))
 	}
-	return rule.OnlyIfPasted(m, f, known)
+	byRank, now := rule.StateOf[attemptsByRank](known), loggedAt(m.Line)
+	run := byRank.Get(m.Line.Source)
+	if now.Sub(run.last).Abs() > longestGap {
+		run.count = 0
+	}
+	byRank.Put(m.Line.Source, attempts{run.count + 1, now})
+	if run.count < excused && !known.Pasted {
+		return rule.Noted
+	}
+	return rule.Failed
 }
 
 // readRepeat leaves the request to be counted by the rank that has the reason, which may be a cancellation.

@@ -80,7 +80,6 @@ var failedRequests = []rule.Rule{
 }
 
 var failures = []rule.Rule{
-	// Decode tries once a second, and no request has failed until it gives up.
 	// https://github.com/sgl-project/sglang/blob/v0.5.18/python/sglang/srt/disaggregation/common/conn.py#L530
 	{
 		Match: `Error fetching prefill (?:server |parallel )?info from bootstrap: (?:HTTPConnectionPool\(host='(?P<host>[\w.:%-]+)', port=(?P<port>\d+))?`,
