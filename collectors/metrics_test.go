@@ -36,7 +36,8 @@ func (e *fakeEngine) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(w, `{"version":"0.%d"}`, e.started.Load())
 		return
 	}
-	if e.scrapes.Add(1); e.gate != nil {
+	e.scrapes.Add(1)
+	if e.gate != nil {
 		select {
 		case <-e.gate:
 		case <-r.Context().Done():

@@ -213,7 +213,8 @@ func (n *node) log(i int, sim *simulate.Pair, now time.Time) []model.LogBatch {
 	if n.logged[i] == 0 {
 		event.Kind, event.Cause = model.HandshakeFailed, catalogue.CompatHashMismatch
 	}
-	if n.logged[i] = failures; event.Count == 0 {
+	n.logged[i] = failures
+	if event.Count == 0 {
 		return nil
 	}
 	return []model.LogBatch{{Events: []model.LogEvent{event}}}

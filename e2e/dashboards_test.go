@@ -264,7 +264,8 @@ func (s *stack) expect(expr string, c choice, e expectation) error {
 			continue
 		}
 		value, _ := strconv.ParseFloat(fmt.Sprint(series.Value[1]), 64)
-		if found = true; e == noData || !(e.low <= value && value <= e.high) {
+		found = true
+		if e == noData || !(e.low <= value && value <= e.high) {
 			return fmt.Errorf("got %v for %v", value, series.Metric)
 		}
 	}

@@ -53,7 +53,8 @@ func (p pair) exchange(t *testing.T) {
 		t.Errorf("got %q, want %q", arrived, want)
 	}
 	got := make([]byte, 16)
-	if try(p.there.ReadAt(got, 0)); string(got) != "ghd\x00\x00abcabcdefgh" {
+	try(p.there.ReadAt(got, 0))
+	if string(got) != "ghd\x00\x00abcabcdefgh" {
 		t.Errorf("the peer's buffer is %q", got)
 	}
 }

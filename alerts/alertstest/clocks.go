@@ -13,7 +13,8 @@ func stalling(name string, skew float64) scenario {
 		name: name, minutes: 18, fires: []Firing{{Alert: "KVScopeDown", After: 12, By: 14, Until: 15.5, Over: 17}},
 		fleet: func(m float64) []Engine {
 			p, d := pool(1, 1)
-			if d[0].Skew = skew; m >= 6 && m < 16 {
+			d[0].Skew = skew
+			if m >= 6 && m < 16 {
 				d[0].StalledAt = 6
 			}
 			return slices.Concat(p, d)

@@ -99,7 +99,8 @@ func (e Engine) scrape(p page, now float64) {
 	if e.InKubernetes {
 		target = fmt.Sprintf(`job="kvscope",instance="pod-on-%s:10942",node=%[1]q`, node)
 	}
-	if p.gauge("up{"+target+"}", flag(!e.Unscraped)); e.Unscraped {
+	p.gauge("up{"+target+"}", flag(!e.Unscraped))
+	if e.Unscraped {
 		return
 	}
 	p.gauge("kvscope_build_info{"+target+"}", 1)

@@ -49,7 +49,8 @@ var holdScenarios = []scenario{
 	{
 		name: "a proved page holds while the decodes' successors wait for nodes and load for 20 minutes", minutes: 38,
 		fleet: afterStop(func(m float64, p, d []Engine) []Engine {
-			switch each(d, succeeds); {
+			each(d, succeeds)
+			switch {
 			case m < 12:
 				return each(p, idles)
 			case m < 32:

@@ -22,7 +22,8 @@ func probing(outcome model.ProbeOutcome, when func(minute float64) bool) Fleet {
 	return func(m float64) []Engine {
 		p, d := pool(1, 2)
 		return append(p, each(d, func(e *Engine) {
-			if e.Probed = model.ProbeOK; when(m) {
+			e.Probed = model.ProbeOK
+			if when(m) {
 				e.Probed = outcome
 			}
 		})...)
@@ -36,7 +37,8 @@ func probingItself(target string) scenario {
 		fleet: func(m float64) []Engine {
 			p, d := pool(1, 2)
 			each(d, func(e *Engine) { e.Probed, e.ProbeTarget = model.ProbeHung, target })
-			if d[1].Probed = model.ProbeOK; m >= 10 {
+			d[1].Probed = model.ProbeOK
+			if m >= 10 {
 				d[1].Probed = model.ProbeCorrupt
 			}
 			return append(p, d...)

@@ -122,7 +122,8 @@ func TestNoFileStaysOpen(t *testing.T) {
 		mustRead(t, reader, worker.Process())
 		mustRead(t, reader, worker.Process())
 		reading := open()
-		if forget(); reading != 2 || open() != 0 {
+		forget()
+		if reading != 2 || open() != 0 {
 			t.Errorf("%d files open while reading, and %d after", reading, open())
 		}
 	}
@@ -152,7 +153,8 @@ func TestAWorkerInAContainer(t *testing.T) {
 	for procPath, pid := range map[string]int{"/proc": outerPID, fmt.Sprintf("/proc/%d/root/proc", outerPID): 1} {
 		reader := NewReader(procPath)
 		got := readWithinClock(t, reader, worker, model.Worker{PID: pid})
-		if reader.Close(); got.Overdue != 1 || !cmp.Equal(got.Held, worker.Held()) {
+		reader.Close()
+		if got.Overdue != 1 || !cmp.Equal(got.Held, worker.Held()) {
 			t.Errorf("through %s: %d of %d overdue", procPath, got.Overdue, len(got.Held))
 		}
 	}

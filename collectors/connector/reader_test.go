@@ -101,7 +101,8 @@ func readWithinClock(t *testing.T, reader *Reader, worker *connectortest.Worker,
 	var before, after float64
 	worker.Eval(&before, "time.perf_counter()")
 	got := mustRead(t, reader, process)[0]
-	if worker.Eval(&after, "time.perf_counter()"); got.Clock < before || got.Clock > after {
+	worker.Eval(&after, "time.perf_counter()")
+	if got.Clock < before || got.Clock > after {
 		t.Errorf("the clock is %f, between the worker's %f and %f", got.Clock, before, after)
 	}
 	return got

@@ -51,7 +51,8 @@ func serve(t *testing.T, handler http.HandlerFunc) string {
 func newClient(t *testing.T, address string, endpoint Endpoint) *Client {
 	t.Helper()
 	var err error
-	if endpoint.URL, err = url.Parse(address); err != nil {
+	endpoint.URL, err = url.Parse(address)
+	if err != nil {
 		t.Fatal(err)
 	}
 	client, err := NewClient(endpoint)

@@ -123,7 +123,8 @@ func TestListenerRefusesWhatItMustNotDo(t *testing.T) {
 		for _, o := range test.orders {
 			got = outcomeOf(listener.call(t.Context(), o))
 		}
-		if listener.close(t.Context()); got != test.want {
+		listener.close(t.Context())
+		if got != test.want {
 			t.Errorf("%s: got %s, want %s", name, got, test.want)
 		}
 	}
@@ -166,7 +167,8 @@ func TestListenersWordsStayText(t *testing.T) {
 		_ = peer.send(reply{Failure: &failure{"ok", "\x1b[2J", []string{"\x1b[2J"}}})
 	})
 	r := prober(nixltest.Sound(t)).Run(t.Context(), Target{model.ProbeNIXL, address})
-	if expect(t, r, model.ProbeRefused); strings.Contains(Text(r), "\x1b") {
+	expect(t, r, model.ProbeRefused)
+	if strings.Contains(Text(r), "\x1b") {
 		t.Errorf("got %q", Text(r))
 	}
 }
@@ -193,7 +195,8 @@ func TestStrangersAreSentNothing(t *testing.T) {
 				heard, _ = io.ReadAll(conn)
 			})
 			got := visit(address)
-			if wait(); got != want || !bytes.HasPrefix(greeting[:mayGet], heard) {
+			wait()
+			if got != want || !bytes.HasPrefix(greeting[:mayGet], heard) {
 				t.Errorf("%q: got %s, want %s; it was sent %q", test.says, got, want, heard)
 			}
 		}

@@ -54,7 +54,8 @@ func TestSettingTheClockChangesNoFinding(t *testing.T) {
 func TestConditionOutlastsAClockThatIsSetWhileTheModelLoads(t *testing.T) {
 	for _, servedBefore := range []bool{false, true} {
 		r := newLogRig(simulate.Deployment{}, 10)
-		if r.live(); servedBefore {
+		r.live()
+		if servedBefore {
 			r.run(time.Minute)
 		}
 		r.restart()

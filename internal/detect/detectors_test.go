@@ -166,10 +166,12 @@ func TestRolesFromBehaviour(t *testing.T) {
 		r := newRig(1, simulate.Deployment{Push: push}, load)
 		r.showPrefill = true
 		roles := func() []model.Role { return []model.Role{r.status.Engines[0].Role, r.status.Engines[1].Role} }
-		if r.look(); !slices.Equal(roles(), []model.Role{model.RoleUnknown, model.RoleUnknown}) {
+		r.look()
+		if !slices.Equal(roles(), []model.Role{model.RoleUnknown, model.RoleUnknown}) {
 			t.Errorf("push %t: before any traffic the roles are %v", push, roles())
 		}
-		if r.run(5 * time.Minute); !slices.Equal(roles(), []model.Role{model.RoleDecode, model.RolePrefill}) {
+		r.run(5 * time.Minute)
+		if !slices.Equal(roles(), []model.Role{model.RoleDecode, model.RolePrefill}) {
 			t.Errorf("push %t: the roles are %v", push, roles())
 		}
 	}
@@ -183,7 +185,8 @@ func TestSeriesThatVanishesIsNotZero(t *testing.T) {
 		t.Errorf("without the series the engine stands as %+v, %+v", got.Intake, got.Verdicts)
 	}
 	r.edit = nil
-	if r.run(time.Minute); !r.status.Engines[0].Intake.Confirmed {
+	r.run(time.Minute)
+	if !r.status.Engines[0].Intake.Confirmed {
 		t.Error("with the series back the engine is not confirmed")
 	}
 	r.wantRaised(t, 0)

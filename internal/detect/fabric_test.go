@@ -110,11 +110,13 @@ func TestPath(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			f := newFabric(t, test.carries)
-			if f.sampled = test.sampled; test.localPeer {
+			f.sampled = test.sampled
+			if test.localPeer {
 				f.launch("p", routable+producer+" -tp 2")
 			}
 			f.run(10)
-			if f.wantPath(test.want); test.fallback {
+			f.wantPath(test.want)
+			if test.fallback {
 				f.want("d tcp_fallback warning").says("Bytes carried for each byte of KV: tcp")
 			} else {
 				f.wantNothingRaised()

@@ -23,7 +23,8 @@ func flaky(f *fabric, seed uint64) {
 			nvlinkBytes, nvlinkStep = f.carried[nvlink], f.carried[nvlink]-nvlinkBytes
 		}
 		f.d.serving, f.d.Metrics.Failure = true, nil
-		if roundsLeft--; roundsLeft < 0 {
+		roundsLeft--
+		if roundsLeft < 0 {
 			roundsLeft, source = random.IntN(3), random.IntN(16)
 		}
 		switch source {
@@ -89,7 +90,8 @@ func TestFallbackIsOneFindingWhileSourcesComeAndGo(t *testing.T) {
 		f := newFabric(t, carries{tcp: 1, rdma: 0, nvlink: 40})
 		flaky(f, seed)
 		f.live(100)
-		if f.want("d tcp_fallback warning"); f.raised != 1 {
+		f.want("d tcp_fallback warning")
+		if f.raised != 1 {
 			t.Errorf("seed %d: it was raised %d times, want once", seed, f.raised)
 		}
 	}

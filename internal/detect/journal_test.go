@@ -66,7 +66,8 @@ func (r *logRig) run(duration time.Duration) {
 // restart starts the engine anew. It loads its model until hideDecode is unset.
 func (r *logRig) restart() {
 	r.RestartDecode()
-	if r.hideDecode = true; r.decode.PID != 0 {
+	r.hideDecode = true
+	if r.decode.PID != 0 {
 		r.decode.PID++
 		r.batch.Start++
 		r.decode.Metrics = model.Reading[model.Metrics]{}

@@ -81,7 +81,8 @@ func (n *node) look(rounds int) *node {
 		n.now = n.now.Add(interval)
 		snapshot := model.Snapshot{Time: n.now}
 		for _, e := range n.engines {
-			if e.Sockets.Time, e.Sockets.Value.PID, e.Host.Time = n.now, e.PID, n.now; e.serving {
+			e.Sockets.Time, e.Sockets.Value.PID, e.Host.Time = n.now, e.PID, n.now
+			if e.serving {
 				e.Metrics.Time = n.now
 			}
 			snapshot.Engines = append(snapshot.Engines, e.Engine)
@@ -188,7 +189,8 @@ func TestSettingsOfOneEngine(t *testing.T) {
 		t.Run(test.line, func(t *testing.T) {
 			n := newNode(t)
 			test.host(&n.launch("e", test.line).Host.Value)
-			if n.look(2); test.want == "" {
+			n.look(2)
+			if test.want == "" {
 				n.want()
 			} else {
 				n.want("e " + test.want)
@@ -262,7 +264,8 @@ func TestPairs(t *testing.T) {
 			n := newNode(t)
 			n.launch("p", routable+producer+" "+test.prefill)
 			n.launch("d", routable+consumer+" "+test.decode)
-			if n.look(1); test.want == "" {
+			n.look(1)
+			if test.want == "" {
 				n.want()
 				return
 			}

@@ -61,7 +61,8 @@ func (d dice) scenario(seed uint64) *rig {
 	deployment.OffloadFirst = deployment.Offload && seed%2 == 0
 
 	r := newRig(seed, deployment, load)
-	if r.showPrefill = d.chance(0.5); d.chance(0.7) {
+	r.showPrefill = d.chance(0.5)
+	if d.chance(0.7) {
 		r.withSettings(d.chance(0.5))
 	} else if d.chance(0.5) {
 		r.decode.Role = model.RoleDecode

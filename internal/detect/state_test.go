@@ -279,7 +279,8 @@ func TestNoFalseFindingFromLiveState(t *testing.T) {
 		for end := epoch.Add(time.Hour); r.Now().Before(end) && len(r.raised) == 0; {
 			r.Workload = usual
 			phase := pick(d, "usual", "idle", "another rate", "queue", "prefill restarts", "kvscope restarts")
-			switch story = append(story, fmt.Sprintf("%s %s", r.Now().Sub(epoch), phase)); phase {
+			story = append(story, fmt.Sprintf("%s %s", r.Now().Sub(epoch), phase))
+			switch phase {
 			case "idle":
 				r.Workload.Rate = 0
 			case "another rate":

@@ -295,7 +295,8 @@ func TestTextPutsTheRootCauseFirst(t *testing.T) {
 		"Probably a symptom: blocks_stranded / lease_expired\n  1 request in log.\n",
 	} {
 		var found bool
-		if _, rest, found = strings.Cut(rest, part); !found {
+		_, rest, found = strings.Cut(rest, part)
+		if !found {
 			t.Fatalf("%q is missing, or out of order, in:\n%s", part, text)
 		}
 	}

@@ -14,7 +14,8 @@ func TestQuotesAreTakenOut(t *testing.T) {
 	if want := []string{"It holds 1.", "Behind [withheld] wait [withheld]."}; !slices.Equal(f.Unquoted, want) {
 		t.Errorf("got %q, want %q", f.Unquoted, want)
 	}
-	if f.SetEvidence([]string{"It holds 1."}); f.Unquoted != nil {
+	f.SetEvidence([]string{"It holds 1."})
+	if f.Unquoted != nil {
 		t.Errorf("nothing is quoted, but got %q", f.Unquoted)
 	}
 }

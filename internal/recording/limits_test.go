@@ -41,7 +41,8 @@ func TestLongLinesAreNamed(t *testing.T) {
 		{"d/trace.jsonl", strings.Repeat("[", 100_000), "exceeded max depth"},
 	} {
 		recording, err := files{pageFile("d", 0): page(1), tc.file: tc.content}.readInto(newReader(Options{}))
-		if must(t, err); len(recording.Damage) != 1 || !strings.Contains(recording.Damage[0], tc.want) || !recording.Incomplete {
+		must(t, err)
+		if len(recording.Damage) != 1 || !strings.Contains(recording.Damage[0], tc.want) || !recording.Incomplete {
 			t.Errorf("%s: got %q, want %q", tc.file, recording.Damage, tc.want)
 		}
 	}

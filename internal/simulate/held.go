@@ -87,7 +87,8 @@ func (e *Engine) claim(w work) {
 func (e *Engine) release(w work) {
 	e.HeldTokens -= float64(w.tokens)
 	if e.Inspectable {
-		if e.unnoticed = append(e.unnoticed, w.number); e.Release == Current {
+		e.unnoticed = append(e.unnoticed, w.number)
+		if e.Release == Current {
 			e.step()
 		}
 	}

@@ -54,7 +54,8 @@ func Chromium(t testing.TB) *Browser {
 	t.Cleanup(func() {
 		commands.Close() // which tells it to end
 		stuck := time.AfterFunc(5*time.Second, func() { _ = cmd.Process.Kill() })
-		if _ = cmd.Wait(); t.Failed() {
+		_ = cmd.Wait()
+		if t.Failed() {
 			t.Logf("Chromium said:\n%s", &said)
 		}
 		stuck.Stop()

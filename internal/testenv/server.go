@@ -49,7 +49,8 @@ func Start(t testing.TB, program string, args ...string) (stop func()) {
 		log.Close()
 	})
 	t.Cleanup(func() {
-		if stop(); t.Failed() {
+		stop()
+		if t.Failed() {
 			text, _ := os.ReadFile(log.Name())
 			t.Logf("%s:\n%s", program, text)
 		}

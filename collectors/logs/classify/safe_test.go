@@ -40,7 +40,8 @@ func TestOperatorsPatternKeepsItsOwnWordsAndReplays(t *testing.T) {
 			must(t, c.SetPatterns(patterns))
 			c.Feed(text, epoch)
 			batch := c.End()
-			if text = batch.Transcript; len(batch.Events) != 1 || batch.Events[0].KeyLine != want {
+			text = batch.Transcript
+			if len(batch.Events) != 1 || batch.Events[0].KeyLine != want {
 				t.Errorf("%s, from %s: got %+v, want %q", regex, from, batch.Events, want)
 			}
 		}

@@ -17,7 +17,8 @@ func FuzzSieve(f *testing.F) {
 			return
 		}
 		var s sieve
-		if s.add(0, keywordsOf(expression)); len(s.candidates([]byte(text))) == 0 {
+		s.add(0, keywordsOf(expression))
+		if len(s.candidates([]byte(text))) == 0 {
 			t.Errorf("%q hides %q", keywordsOf(expression), text)
 		}
 	})

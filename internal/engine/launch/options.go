@@ -100,7 +100,8 @@ func (o Options) set(flag string, kind ValueKind, values []string) {
 		return
 	}
 	for _, value := range values {
-		if value = kind.clean(value); value != "" {
+		value = kind.clean(value)
+		if value != "" {
 			o[flag] = append(o[flag], value)
 		}
 	}

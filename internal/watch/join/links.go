@@ -14,7 +14,8 @@ func linksOf(e *model.Engine, network model.Reading[model.Network], node model.N
 	// Where the workers are known, the API server's HTTP is kept out of the TCP bytes.
 	pids := WorkerPIDs(e.State, e.Trace)
 	if len(pids) == 0 {
-		if pids = serverPIDs(e, network.Value); hasSiblings {
+		pids = serverPIDs(e, network.Value)
+		if hasSiblings {
 			pids = withoutSiblings(e, pids)
 		}
 	}
@@ -113,10 +114,12 @@ func tiePorts(links *model.Links, e *model.Engine, network model.Reading[model.N
 	isOwn := func(p model.RDMAPort) bool {
 		return slices.Contains(named, p.Name()) || slices.Contains(cards, p.Device)
 	}
-	if links.Named = slices.ContainsFunc(links.Ports, isOwn); !links.Named {
+	links.Named = slices.ContainsFunc(links.Ports, isOwn)
+	if !links.Named {
 		isOwn = func(p model.RDMAPort) bool { return slices.Contains(open, p.Device) }
 	}
-	if links.Tied = slices.ContainsFunc(links.Ports, isOwn); links.Tied {
+	links.Tied = slices.ContainsFunc(links.Ports, isOwn)
+	if links.Tied {
 		links.Ports = slices.DeleteFunc(links.Ports, func(p model.RDMAPort) bool { return !isOwn(p) })
 	}
 }

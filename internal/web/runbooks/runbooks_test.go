@@ -41,7 +41,8 @@ func markdownAnchors(page string) (anchors []string) {
 	seen := map[string]int{}
 	for _, match := range regexp.MustCompile(`(?m)^#+ (\w+)\n\n`).FindAllStringSubmatch(page, -1) {
 		anchor := strings.ToLower(match[1])
-		if seen[anchor]++; seen[anchor] > 1 {
+		seen[anchor]++
+		if seen[anchor] > 1 {
 			anchor = fmt.Sprint(anchor, "-", seen[anchor]-1)
 		}
 		anchors = append(anchors, anchor)

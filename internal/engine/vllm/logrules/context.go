@@ -92,7 +92,8 @@ func dictItems(text string) iter.Seq2[string, string] {
 			}
 			key, rest, _ := unwrap.CutQuoted(text[start:])
 			var isKey bool
-			if text, isKey = strings.CutPrefix(rest, ": "); !isKey {
+			text, isKey = strings.CutPrefix(rest, ": ")
+			if !isKey {
 				continue
 			}
 			value := leadingNumber(text)
