@@ -1,4 +1,5 @@
 # On a tag such as v1.2.3, publishes the image and the chart to the repository's own packages, and the archives to its releases.
+# The repository's variable REGISTRY gives the host of those packages.
 name: Release
 
 on:
@@ -26,8 +27,9 @@ jobs:
       - name: Publish the image and the chart
         env:
           TOKEN: ${{ github.token }}
+          REGISTRY: ${{ vars.REGISTRY }}
         run: |
-          registry=ghcr.io
+          registry=${REGISTRY:?Set the variable REGISTRY in the settings of the repository}
           owner=$registry/${GITHUB_REPOSITORY_OWNER,,}
           docker login "$registry" --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
           helm registry login "$registry" --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
