@@ -6,9 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
-
 	"github.com/kvscope/kvscope/internal/engine"
 	"github.com/kvscope/kvscope/internal/engine/engines"
 	"github.com/kvscope/kvscope/internal/engine/launch"
@@ -65,11 +62,11 @@ func (c *Container) ProbeAt(port int) Probe {
 // maxContainers bounds the work that one pod can cause.
 const maxContainers = 32
 
-func containersOf(pod *corev1.Pod) []Container {
+func containersOf(pod *apiPod) []Container {
 	// An init container that keeps running is a sidecar.
 	specs := slices.Clone(pod.Spec.Containers)
 	for _, spec := range pod.Spec.InitContainers {
-		if spec.RestartPolicy != nil && *spec.RestartPolicy == corev1.ContainerRestartPolicyAlways {
+		if spec.RestartPolicy == "Always" {
 			specs = append(specs, spec)
 		}
 	}
@@ -77,8 +74,8 @@ func containersOf(pod *corev1.Pod) []Container {
 	containers := make([]Container, len(specs))
 	for i := range specs {
 		spec, c := &specs[i], &containers[i]
-		var status corev1.ContainerStatus
-		if at := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == spec.Name }); at >= 0 {
+		var status apiContainerStatus
+		if at := slices.IndexFunc(statuses, func(s apiContainerStatus) bool { return s.Name == spec.Name }); at >= 0 {
 			status = statuses[at]
 		}
 		c.Name, c.Running = spec.Name, status.State.Running != nil
@@ -90,37 +87,40 @@ func containersOf(pod *corev1.Pod) []Container {
 			c.sideChannels = engines.SideChannels(resolved.Env)
 		}
 		for _, port := range spec.Ports {
-			if cmp.Or(port.Protocol, corev1.ProtocolTCP) == corev1.ProtocolTCP {
-				c.Ports = append(c.Ports, int(port.ContainerPort))
+			if cmp.Or(port.Protocol, "TCP") == "TCP" {
+				c.Ports = append(c.Ports, port.ContainerPort)
 			}
 		}
 		c.addProbe(spec, spec.ReadinessProbe, status.Ready)
-		c.addProbe(spec, spec.StartupProbe, status.Started != nil && *status.Started)
+		c.addProbe(spec, spec.StartupProbe, status.Started)
 		c.addProbe(spec, spec.LivenessProbe, false)
 	}
 	return containers
 }
 
-func (c *Container) addProbe(spec *corev1.Container, probe *corev1.Probe, passed bool) {
+func (c *Container) addProbe(spec *apiContainer, probe *apiProbe, passed bool) {
 	if probe == nil || probe.HTTPGet == nil || probe.HTTPGet.Host != "" {
 		return
 	}
-	port := int(probe.HTTPGet.Port.IntVal)
-	if probe.HTTPGet.Port.Type == intstr.String {
-		port = namedPort(spec, probe.HTTPGet.Port.StrVal)
+	var port int
+	switch given := probe.HTTPGet.Port.(type) {
+	case float64:
+		port = int(given)
+	case string:
+		port = namedPort(spec, given)
 	}
 	// A liveness probe is added last, so an earlier probe of its port keeps Reported.
 	if at := slices.IndexFunc(c.Probes, func(p Probe) bool { return p.Port == port }); at >= 0 {
 		c.Probes[at].Passed = c.Probes[at].Passed || passed
 	} else if port != 0 {
-		c.Probes = append(c.Probes, Probe{Port: port, TLS: probe.HTTPGet.Scheme == corev1.URISchemeHTTPS, Reported: probe != spec.LivenessProbe, Passed: passed})
+		c.Probes = append(c.Probes, Probe{Port: port, TLS: probe.HTTPGet.Scheme == "HTTPS", Reported: probe != spec.LivenessProbe, Passed: passed})
 	}
 }
 
-func namedPort(spec *corev1.Container, name string) int {
+func namedPort(spec *apiContainer, name string) int {
 	for _, port := range spec.Ports {
 		if port.Name == name {
-			return int(port.ContainerPort)
+			return port.ContainerPort
 		}
 	}
 	return 0
@@ -133,7 +133,7 @@ const maxExpandedBytes = 256 << 10
 
 // resolve expands $(NAME) as the kubelet does. Secrets and ConfigMaps are never read, so their values are unknown.
 // https://kubernetes.io/docs/tasks/inject-data-application/define-interdependent-environment-variables/
-func resolve(pod *corev1.Pod, spec *corev1.Container) launch.Container {
+func resolve(pod *apiPod, spec *apiContainer) launch.Container {
 	resolved := launch.Container{Image: spec.Image, Env: map[string]string{}, Follower: cmp.Or(pod.Labels[labelWorkerIndex], "0") != "0"}
 	budget := maxExpandedBytes
 	expand := func(text string) string {
@@ -152,7 +152,7 @@ func resolve(pod *corev1.Pod, spec *corev1.Container) launch.Container {
 	for _, variable := range spec.Env {
 		value := expand(variable.Value)
 		if variable.ValueFrom != nil {
-			value = cmp.Or(field(pod, variable.ValueFrom.FieldRef), launch.Unknown)
+			value = cmp.Or(field(pod, variable.ValueFrom.FieldRef.FieldPath), launch.Unknown)
 		}
 		resolved.Env[variable.Name] = value
 	}
@@ -166,15 +166,12 @@ func resolve(pod *corev1.Pod, spec *corev1.Container) launch.Container {
 }
 
 // field returns a value of the downward API, or nothing.
-func field(pod *corev1.Pod, selector *corev1.ObjectFieldSelector) string {
-	if selector == nil {
-		return ""
-	}
-	if label, isLabel := strings.CutPrefix(selector.FieldPath, "metadata.labels['"); isLabel {
+func field(pod *apiPod, path string) string {
+	if label, isLabel := strings.CutPrefix(path, "metadata.labels['"); isLabel {
 		return pod.Labels[strings.TrimSuffix(label, "']")]
 	}
 	return map[string]string{
 		"metadata.name": pod.Name, "metadata.namespace": pod.Namespace, "spec.nodeName": pod.Spec.NodeName,
 		"status.podIP": pod.Status.PodIP, "status.hostIP": pod.Status.HostIP,
-	}[selector.FieldPath]
+	}[path]
 }

@@ -7,8 +7,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-
-	corev1 "k8s.io/api/core/v1"
 )
 
 // This file finds the node's dcgm-exporter.
@@ -19,7 +17,7 @@ type dcgmExporter struct {
 }
 
 // dcgmExporterOf goes by the name of the image or the container. The GPU Operator, NVIDIA's chart and GKE share no label.
-func dcgmExporterOf(pod *corev1.Pod, containers []Container) dcgmExporter {
+func dcgmExporterOf(pod *apiPod, containers []Container) dcgmExporter {
 	const name, defaultPort = "dcgm-exporter", 9400
 	for i := range pod.Spec.Containers {
 		spec, c := &pod.Spec.Containers[i], &containers[i]

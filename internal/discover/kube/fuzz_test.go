@@ -5,8 +5,6 @@ import (
 	"testing"
 	"unicode"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -18,7 +16,7 @@ func FuzzAnnotations(f *testing.F) {
 	}
 	f.Add(uint8(5), "{"+strings.Repeat("a,", 2000)+"}")
 	f.Fuzz(func(t *testing.T, which uint8, value string) {
-		key, from := "kvscope.io/"+names[int(which)%len(names)], &corev1.Pod{}
+		key, from := "kvscope.io/"+names[int(which)%len(names)], &apiPod{}
 		from.Annotations = map[string]string{"kvscope.io/pool": "good"}
 		from.Annotations[key] = value
 		pod := strip(from)
@@ -47,10 +45,12 @@ func TestLongAnnotationNamesTheLimit(t *testing.T) {
 func FuzzContainerSpec(f *testing.F) {
 	f.Add("vllm serve m --port $(PORT) -tp ${TP:-2}", "82$$0$(TP)")
 	f.Fuzz(func(t *testing.T, script, port string) {
-		pod := strip(&corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{
+		from := &apiPod{}
+		from.Spec.Containers = []apiContainer{{
 			Command: []string{"sh", "-c", script},
-			Env:     []corev1.EnvVar{{Name: "HF_TOKEN", Value: "SECRET"}, {Name: "TP", Value: "4"}, {Name: "PORT", Value: port}},
-		}}}})
+			Env:     []apiVariable{{Name: "HF_TOKEN", Value: "SECRET"}, {Name: "TP", Value: "4"}, {Name: "PORT", Value: port}},
+		}}
+		pod := strip(from)
 		command := pod.Containers[0].Command
 		if command == nil {
 			return

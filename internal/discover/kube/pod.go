@@ -10,9 +10,6 @@ import (
 	"strconv"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/kvscope/kvscope/internal/config"
 	"github.com/kvscope/kvscope/internal/engine/launch"
 	"github.com/kvscope/kvscope/internal/model"
@@ -65,15 +62,15 @@ func (p *Pod) Reserves(port int) bool {
 func (p *Pod) HasAddress() bool { return p.IP.IsGlobalUnicast() || p.IP.IsLoopback() }
 
 // strip keeps what finding engines needs. The rest is large, and may hold secrets.
-func strip(from *corev1.Pod) *Pod {
+func strip(from *apiPod) *Pod {
 	stack := stackOf(from.Labels)
 	pod := &Pod{
 		Pod: model.Pod{
 			Namespace: from.Namespace, Name: from.Name, Workload: workloadOf(from),
 			Pool: within(from.Namespace, stack.pool), Group: within(from.Namespace, groupOf(from.Labels)), Labels: map[string]string{},
 		},
-		UID: string(from.UID), HostNetwork: from.Spec.HostNetwork,
-		Ended: from.Status.Phase == corev1.PodSucceeded || from.Status.Phase == corev1.PodFailed,
+		UID: from.UID, HostNetwork: from.Spec.HostNetwork,
+		Ended: from.Status.Phase == "Succeeded" || from.Status.Phase == "Failed",
 	}
 	maps.Copy(pod.Labels, from.Labels)
 	pod.IP, _ = netip.ParseAddr(from.Status.PodIP)
@@ -95,14 +92,15 @@ func within(namespace, name string) string {
 }
 
 // workloadOf goes by names and labels alone, so that no other kind of object need be read.
-func workloadOf(pod *corev1.Pod) string {
-	owner := metav1.GetControllerOfNoCopy(pod)
+func workloadOf(pod *apiPod) string {
 	if name := pod.Labels[labelLeaderWorkerSet]; name != "" {
 		return "LeaderWorkerSet/" + name
 	}
-	if owner == nil {
+	at := slices.IndexFunc(pod.OwnerReferences, func(o apiOwner) bool { return o.Controller })
+	if at < 0 {
 		return ""
 	}
+	owner := pod.OwnerReferences[at]
 	if name, hashed := strings.CutSuffix(owner.Name, "-"+pod.Labels["pod-template-hash"]); hashed && owner.Kind == "ReplicaSet" {
 		return model.CleanLabel("Deployment/" + name)
 	}

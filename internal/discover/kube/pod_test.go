@@ -1,6 +1,8 @@
 package kube
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -20,7 +22,13 @@ func parsed(t *testing.T, format string, args ...any) *Pod {
 		t.Fatal(err)
 	}
 	pod.Namespace, pod.Name = "llm", "pod"
-	return strip(&pod)
+	// Kubernetes' own types check the text, and send it on as the API server would.
+	sent, err := json.Marshal(pod)
+	var received apiPod
+	if err := errors.Join(err, json.Unmarshal(sent, &received)); err != nil {
+		t.Fatal(err)
+	}
+	return strip(&received)
 }
 
 func TestConventions(t *testing.T) {

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/kvscope/kvscope/internal/engine/launch"
 	"github.com/kvscope/kvscope/internal/model"
 )
@@ -82,7 +80,7 @@ func groupOf(labels map[string]string) string {
 
 // applyStack gives each container its stack's port. If no spec shows an engine, as when
 // a script in the image starts it, it marks the container that most likely runs one.
-func (p *Pod) applyStack(from *corev1.Pod, stack stack) {
+func (p *Pod) applyStack(from *apiPod, stack stack) {
 	var likeliest *Container
 	best := -1
 	for i := range from.Spec.Containers {
@@ -116,9 +114,9 @@ func likelihood(signs ...bool) (score int) {
 	return score
 }
 
-func hasGPU(spec *corev1.Container) bool {
+func hasGPU(spec *apiContainer) bool {
 	for resource := range spec.Resources.Limits {
-		if strings.HasSuffix(string(resource), "/gpu") {
+		if strings.HasSuffix(resource, "/gpu") {
 			return true
 		}
 	}
