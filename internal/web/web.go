@@ -88,10 +88,11 @@ func Handler(exporter Exporter, options Options, logger *slog.Logger) http.Handl
 
 // Metrics serves what can be gathered, and logs what cannot.
 func Metrics(gatherer prometheus.Gatherer, logger *slog.Logger) http.Handler {
-	return shared(promhttp.HandlerFor(gatherer, promhttp.HandlerOpts{
-		ErrorLog:      slog.NewLogLogger(logger.Handler(), slog.LevelError),
-		ErrorHandling: promhttp.ContinueOnError,
-	}), nil)
+	return shared(&packed{handler: promhttp.HandlerFor(gatherer, promhttp.HandlerOpts{
+		ErrorLog:           slog.NewLogLogger(logger.Handler(), slog.LevelError),
+		ErrorHandling:      promhttp.ContinueOnError,
+		DisableCompression: true,
+	})}, nil)
 }
 
 // withStatus refuses to answer before the first round: no findings would read as good health.
