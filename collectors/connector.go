@@ -20,6 +20,7 @@ func Connector() watch.Source {
 		Open: func(env *watch.Env) watch.Reader[watch.Server, []model.RankState] {
 			reader := connector.NewReader(env.ProcPath)
 			read := func(ctx context.Context, s watch.Server) ([]model.RankState, *model.Failure) {
+				reader.Calm = s.Calm
 				return reader.Read(ctx, engines.Of(s.Settings), s.Process.Processes)
 			}
 			return watch.Reader[watch.Server, []model.RankState]{Read: read, Close: reader.Close}

@@ -30,7 +30,9 @@ func Network(o *Options) watch.Source {
 				return reader.Read(ctx, s.InnerPID(), carriers(s))
 			}}
 		},
-		Keep: func(s *watch.Server, got model.Reading[model.Network]) { s.Network.Update(got) },
+		// TCP bytes only name the path. A pod's own ports are read with them, and nothing else shows that one has gone down.
+		Rests: func(s watch.Server) bool { return s.Network.Up() && len(s.Network.Value.Ports) == 0 },
+		Keep:  func(s *watch.Server, got model.Reading[model.Network]) { s.Network.Update(got) },
 	}
 }
 

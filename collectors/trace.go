@@ -35,6 +35,7 @@ func Trace(o *Options) watch.Source {
 				if engines.Of(s.Settings).HidesSuccess && !o.Trace.ReturnProbes {
 					return nil, errHidesSuccess
 				}
+				reader.Calm = s.Calm
 				traces, failure := reader.Read(ctx, s.Process.Processes)
 				addRanks(traces, s.Process.Processes)
 				return traces, failure

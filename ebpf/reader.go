@@ -13,12 +13,20 @@ import (
 
 // Reader traces the processes of one server.
 type Reader struct {
+	// Calm is set while nothing hints at trouble. Only the caller of Read may change it.
+	Calm bool
+
 	tracer *Tracer
+	// tracing counts the readings in a row that gave traces.
+	tracing int
 
 	mutex sync.Mutex
 	// processes is nil once the Reader is closed.
 	processes map[int]*process
 }
+
+// bystandersEvery is how seldom, in a calm, a traced server's other processes are asked whether they have loaded NIXL.
+const bystandersEvery = 12
 
 // Read starts to trace those of the processes that have loaded NIXL and a backend, stops
 // for any that is no longer given, and returns the counts, sorted by PID. If one of them
@@ -31,6 +39,8 @@ func (r *Reader) Read(ctx context.Context, processes []model.Worker) ([]model.Tr
 	}
 	r.keepOnly(processes)
 
+	tracing := r.tracing
+	r.tracing = 0
 	var traces []model.Trace
 	// doubt is about a process that is not known to use NIXL.
 	var failure, doubt *model.Failure
@@ -42,6 +52,8 @@ func (r *Reader) Read(ctx context.Context, processes []model.Worker) ([]model.Tr
 		if p == nil {
 			p = &process{tracer: r.tracer, Process: proc.Process{Mount: r.tracer.options.ProcPath, PID: worker.PID}}
 			r.processes[worker.PID] = p
+		} else if r.Calm && !p.usesNIXL && tracing%bystandersEvery != 0 {
+			continue
 		}
 		trace, err := p.read()
 		switch {
@@ -59,6 +71,7 @@ func (r *Reader) Read(ctx context.Context, processes []model.Worker) ([]model.Tr
 	case failure != nil:
 		return nil, failure
 	case len(traces) > 0:
+		r.tracing = tracing + 1
 		slices.SortFunc(traces, func(a, b model.Trace) int { return cmp.Compare(a.PID, b.PID) })
 		return traces, nil
 	case doubt != nil:

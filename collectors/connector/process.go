@@ -27,10 +27,22 @@ type process struct {
 	started uint64
 	// holds is set while a connector may be in it. A failure to read it then fails the whole server.
 	holds bool
+	// glanced counts the glances since the last whole reading.
+	glanced int
 }
 
+// glances come between two whole readings while all is calm. That makes one a minute at the default interval.
+const glances = 11
+
 // read returns nil for a process that holds no connector.
-func (p *process) read(ctx context.Context, title string) (*rank, error) {
+func (p *process) read(ctx context.Context, title string, calm bool) (*rank, error) {
+	if glancer, can := p.chain.(engine.Glancer); can && calm && p.glanced < glances {
+		if found := glancer.Glance(ctx); found != nil {
+			p.glanced++
+			return &rank{*found, p.started}, nil
+		}
+	}
+	p.glanced = 0
 	if p.python != nil {
 		found, err := p.readRank(ctx, title)
 		if !errors.Is(err, cpython.ErrGone) {

@@ -15,6 +15,9 @@ import (
 
 // Reader reads the connectors of one server. It is not safe for concurrent use.
 type Reader struct {
+	// Calm is set while nothing hints at trouble. The held requests are still read each time, and the rest seldom.
+	Calm bool
+
 	procPath  string
 	processes map[int]*process
 	// settled counts the readings in a row that found ranks.
@@ -22,8 +25,8 @@ type Reader struct {
 }
 
 // A server's front end and helpers hold no connector. Once it has had ranks for this
-// many readings in a row, they are read only once in as many, to save their cost.
-const bystandersEvery = 12
+// many readings in a row, they are read only once in as many, to save their cost, and less often still in a calm.
+const bystandersEvery, calmBystandersEvery = 12, 60
 
 // NewReader returns a Reader for processes of the procfs at procPath.
 func NewReader(procPath string) *Reader {
@@ -40,6 +43,7 @@ func (r *Reader) Read(ctx context.Context, adapter *engine.Adapter, processes []
 	var doubt *model.Failure
 	running, settled := 0, r.settled
 	r.settled = 0
+	bystandersDue := settled <= bystandersEvery || settled%calmBystandersEvery == 0 || !r.Calm && settled%bystandersEvery == 0
 	for _, candidate := range processes {
 		kind := adapter.Titled(candidate.Title).Kind
 		likelyRank := kind == engine.Core || kind == engine.Worker
@@ -47,11 +51,11 @@ func (r *Reader) Read(ctx context.Context, adapter *engine.Adapter, processes []
 		if p == nil {
 			p = &process{procPath: r.procPath, pid: candidate.PID, newChain: adapter.Memory.NewChain}
 			r.processes[candidate.PID] = p
-		} else if settled > bystandersEvery && settled%bystandersEvery != 0 && !p.holds && !likelyRank {
+		} else if !bystandersDue && !p.holds && !likelyRank {
 			running++
 			continue
 		}
-		found, err := p.read(ctx, candidate.Title)
+		found, err := p.read(ctx, candidate.Title, r.Calm)
 		if errors.Is(err, errReplaced) {
 			delete(r.processes, candidate.PID)
 		}

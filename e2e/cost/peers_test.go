@@ -42,6 +42,11 @@ func BenchmarkBesidePeers(b *testing.B) {
 	before := kvscope.samples()
 	used := measure(*span, programs...)
 	n.checkWatched(kvscope, before)
+	for series := range kvscope.samples() {
+		if strings.HasPrefix(series, "kvscope_finding") {
+			b.Log("The node is not in good health:", series)
+		}
+	}
 	if up := bare.samples().grown(nil, "kvscope_source_up", `source="vllm"`); up != len(targets) {
 		b.Fatalf("with metrics only, kvscope read %d of %d engines", up, len(targets))
 	}

@@ -66,6 +66,8 @@ type Query struct {
 	// A Trusted PID counts as a launcher whatever its name; with OnlyTrusted, no other process does.
 	Trusted     []int
 	OnlyTrusted bool
+	// OnlyKnown looks for no new process, unless one of an engine's has ended or changed.
+	OnlyKnown bool
 	// Cluster is nil outside Kubernetes.
 	Cluster *Cluster
 	// Access, if set, has the last word on whether and where a server is read.
@@ -89,7 +91,7 @@ func (s *Scanner) Scan(query Query) ([]Server, error) {
 	var drafts []draft
 	if !query.OnlyTrusted || len(query.Trusted) > 0 {
 		s.table.admits = func(pid int) bool { return slices.Contains(query.Trusted, pid) || s.admits(pid) }
-		if err := s.table.refresh(query.Trusted); err != nil {
+		if err := s.table.refresh(query.Trusted, query.OnlyKnown); err != nil {
 			return nil, err
 		}
 		drafts = s.draftsFromProcesses(s.stillTrusted(query.Trusted), query.OnlyTrusted)

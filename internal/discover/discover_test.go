@@ -36,6 +36,7 @@ type rig struct {
 	scanner     *Scanner
 	trusted     []int
 	onlyTrusted bool
+	onlyKnown   bool
 	cluster     *Cluster
 }
 
@@ -48,7 +49,7 @@ func newRig(t *testing.T) *rig {
 
 func (r *rig) scan() []Server {
 	r.t.Helper()
-	servers, err := r.scanner.Scan(Query{Trusted: r.trusted, OnlyTrusted: r.onlyTrusted, Cluster: r.cluster})
+	servers, err := r.scanner.Scan(Query{Trusted: r.trusted, OnlyTrusted: r.onlyTrusted, OnlyKnown: r.onlyKnown, Cluster: r.cluster})
 	must(r.t, err)
 	return servers
 }
@@ -176,12 +177,32 @@ func TestShellThatExecs(t *testing.T) {
 		}
 		r.expect("node:8000 starting")
 	})
+	t.Run("is found in the end though some scans list nothing", func(t *testing.T) {
+		r, shell := oldShell(t)
+		shell.Exec("vllm serve qwen")
+		for i := range recheckScans {
+			r.onlyKnown = i%3 != 2
+			r.scan()
+		}
+		r.expect("node:8000 starting")
+	})
 	t.Run("is found with its first child", func(t *testing.T) {
 		r, shell := oldShell(t)
 		shell.Exec("vllm serve qwen")
 		shell.Spawn("VLLM::EngineCore")
 		r.expect("node:8000 starting")
 	})
+}
+
+func TestAScanOfKnownProcessesListsAllOnceOneHasEnded(t *testing.T) {
+	r := newRig(t)
+	first := r.Start("vllm serve qwen")
+	r.expect("node:8000 starting")
+	r.onlyKnown = true
+	r.Start("vllm serve qwen --port 8001")
+	r.expect("node:8000 starting")
+	first.Exit()
+	r.expect("node:8001 starting")
 }
 
 func TestHTTPS(t *testing.T) {

@@ -54,18 +54,25 @@ type process struct {
 type processTable struct {
 	root      string
 	processes map[int]*process
-	scans     int
+	// scans counts all, and lastListing is the last that listed the processes.
+	scans, lastListing int
 	// admits says whether a process's arguments may be read.
 	admits func(pid int) bool
 	buffer [1024]byte
 }
 
-func (t *processTable) refresh(trusted []int) error {
+func (t *processTable) refresh(trusted []int, onlyKnown bool) error {
+	t.scans++
+	ofEngine := func(p *process) bool { return p.launcher || p.title != "" || slices.Contains(trusted, p.pid) }
+	if onlyKnown && t.allSame(ofEngine) {
+		return nil
+	}
 	running, err := t.list()
 	if err != nil {
 		return fmt.Errorf("listing processes: %w", err)
 	}
-	t.scans++
+	skipped := t.scans - t.lastListing - 1
+	t.lastListing = t.scans
 	for _, name := range running {
 		pid, err := strconv.Atoi(name)
 		if err != nil {
@@ -73,9 +80,9 @@ func (t *processTable) refresh(trusted []int) error {
 		}
 		p := t.processes[pid]
 		switch {
-		case p == nil || p.launcher || p.title != "" || slices.Contains(trusted, p.pid):
+		case p == nil || ofEngine(p):
 			p = t.read(pid, p)
-		case (t.scans-p.firstScan < youngScans || (t.scans+p.pid)%recheckScans == 0) && !t.unchanged(p):
+		case (t.scans-p.firstScan < youngScans || (t.scans+p.pid)%recheckScans <= skipped) && !t.unchanged(p):
 			p = t.read(pid, p)
 		}
 		if p != nil {
@@ -86,6 +93,19 @@ func (t *processTable) refresh(trusted []int) error {
 	maps.DeleteFunc(t.processes, func(_ int, p *process) bool { return p.listed != t.scans })
 	t.rereadParents()
 	return nil
+}
+
+// allSame reports whether the chosen processes still run what they ran.
+func (t *processTable) allSame(chosen func(*process) bool) bool {
+	for _, p := range t.processes {
+		if !chosen(p) {
+			continue
+		}
+		if now := t.read(p.pid, p); now == nil || now.program != p.program || now.parent != p.parent {
+			return false
+		}
+	}
+	return true
 }
 
 // unchanged reports whether a process has the same arguments and parent as before. It reads only

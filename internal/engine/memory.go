@@ -23,6 +23,13 @@ type Chain interface {
 	Follow(ctx context.Context, start cpython.Value, title string) (*Rank, error)
 }
 
+// Glancer is a Chain that can read again only what changes with traffic, which is a small part of the work.
+type Glancer interface {
+	// Glance takes the way and the settings as the last Follow found them. It returns nil
+	// if it sees any other change, or fails: a whole reading then tells what has happened.
+	Glance(ctx context.Context) *Rank
+}
+
 // Rank is what one process holds.
 type Rank struct {
 	// Place is its rank along each kind of parallelism, outermost first.

@@ -77,7 +77,9 @@ type Assessment struct {
 	Departed []Trace
 	// Route is nil for an engine whose own transfers are not seen, such as a prefill that is read from.
 	Route *Route
-	TCP   TCPBytes
+	// PathInDoubt is set while KV moves and its path is not settled, or may just have changed.
+	PathInDoubt bool
+	TCP         TCPBytes
 	// Compat is zero for an engine without a NIXL connector.
 	Compat Compat
 	// SideChannel is nil where the socket table does not tell.

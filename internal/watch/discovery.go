@@ -96,7 +96,7 @@ func (w *Watcher) finishScan(done scan) {
 
 // query says what the next scan looks for.
 func (w *Watcher) query() discover.Query {
-	query := discover.Query{Trusted: w.trustedPIDs(), OnlyTrusted: !w.Discover}
+	query := discover.Query{Trusted: w.trustedPIDs(), OnlyTrusted: !w.Discover, OnlyKnown: w.rests() && len(w.found)+len(w.named) > 0}
 	if w.Config != nil {
 		cfg := w.Config()
 		query.Access = func(server model.Identity, annotated model.Access) model.Access {

@@ -13,6 +13,8 @@ type Server struct {
 	model.Server
 	// Time is that of the round.
 	Time time.Time
+	// Calm is set while nothing on the node hints at trouble. A source may then skip what seldom changes.
+	Calm bool
 	// Spec is nil for a server that only discovery knows, and Process is zero for one that it does not.
 	Spec    *Spec
 	Process discover.Server

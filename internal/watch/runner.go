@@ -40,6 +40,8 @@ type task[S any] struct {
 	// open and keep are the source's, with the type of its value hidden.
 	open func(*Env) Reader[S, any]
 	keep func(got model.Reading[any])
+	// mayRest is the source's Rests.
+	mayRest func(S) bool
 
 	// reader is nil until the first read, and after a release.
 	reader *openReader[S]
@@ -86,7 +88,8 @@ func (s SourceOf[S, T]) newTask(r *runner[S]) *task[S] {
 			r.statuses[s.Name] = got.Failure
 		}
 	}
-	return &task[S]{About: s.About, open: s.open, keep: keep}
+	mayRest := func(subject S) bool { return s.Rests != nil && s.Rests(subject) }
+	return &task[S]{About: s.About, open: s.open, keep: keep, mayRest: mayRest}
 }
 
 // keepExtra makes a new map, since rounds and readers still hold the old one.

@@ -48,6 +48,8 @@ type SourceOf[S Server | Node, T any] struct {
 	Read func(ctx context.Context, env *Env, subject S) (T, *model.Failure)
 	// Open is for one that does. A server gets a new reader with each new process. It must not block.
 	Open func(*Env) Reader[S, T]
+	// Rests, if set, reports whether the source may be left out of some rounds while all is calm. pace.go has the rule.
+	Rests func(subject S) bool
 	// Export turns a value into samples of Metrics.
 	Export func(value T, add metrics.Add)
 

@@ -73,8 +73,10 @@ type Watcher struct {
 	// named are the targets of the Specs, in their order; found are the rest, by name.
 	named []*target
 	found map[string]*target
-	// outcomes carries each read that has returned to the loop.
-	outcomes chan outcome
+	// late carries the reads that have returned after their round to the loop.
+	late chan func()
+	// calm counts the rounds since the last sign of trouble.
+	calm int
 
 	// scanner is nil if nothing is looked for, and pods outside Kubernetes.
 	scanner  *discover.Scanner
@@ -85,17 +87,12 @@ type Watcher struct {
 	scanFailure *model.Failure
 }
 
-type outcome struct {
-	round  time.Time
-	finish func()
-}
-
 // New checks the options.
 func New(options Options) (*Watcher, error) {
 	if options.Now == nil {
 		options.Now = time.Now
 	}
-	w := &Watcher{Env: Env{options, options.Now()}, found: map[string]*target{}, scans: make(chan scan, 1), outcomes: make(chan outcome)}
+	w := &Watcher{Env: Env{options, options.Now()}, found: map[string]*target{}, scans: make(chan scan, 1), late: make(chan func())}
 	w.node = newRunner(&w.Env, Node{})
 	for _, spec := range options.Specs {
 		if w.isNamed(spec.Name) {
@@ -129,15 +126,19 @@ func (w *Watcher) Run(ctx context.Context, use func(Round) error) error {
 		if ctx.Err() != nil {
 			return nil
 		}
+		rested := w.rests()
 		if err := use(w.endRound(now)); err != nil {
 			return err
 		}
+		catchUp := w.catchUp(rested)
 		for waiting := true; waiting; {
 			select {
 			case <-ctx.Done():
 				return nil
-			case late := <-w.outcomes:
-				late.finish()
+			case finish := <-w.late:
+				finish()
+			case <-catchUp:
+				waiting = false
 			case <-ticker.C:
 				waiting = false
 			}
@@ -188,13 +189,18 @@ func (w *Watcher) dueReads(now time.Time) (reads []read) {
 	bySource := make([][]read, len(w.Sources))
 	for _, t := range w.targets() {
 		server := t.copyAt(now)
+		server.Calm = w.isCalm()
 		node.Servers = append(node.Servers, server)
 		for i, task := range t.tasks {
-			bySource[i] = append(bySource[i], t.begin(task, server, server.PID != 0, now))
+			if !w.rests() || !task.mayRest(server) {
+				bySource[i] = append(bySource[i], t.begin(task, server, server.PID != 0, now))
+			}
 		}
 	}
 	for _, task := range w.node.tasks {
-		reads = append(reads, w.node.begin(task, node, true, now))
+		if !w.rests() || !task.mayRest(node) {
+			reads = append(reads, w.node.begin(task, node, true, now))
+		}
 	}
 	reads = append(reads, slices.Concat(bySource...)...)
 	return slices.DeleteFunc(reads, func(r read) bool { return r == nil })
@@ -203,29 +209,48 @@ func (w *Watcher) dueReads(now time.Time) (reads []read) {
 // collect starts each read that is due, and waits a little.
 func (w *Watcher) collect(ctx context.Context, now time.Time) {
 	reads := w.dueReads(now)
+	// A goroutine that is done takes the next read, since growing a new one's stack costs as much as a short read.
+	waiting := make(chan read)
+	defer close(waiting)
+	outcomes := make(chan func(), len(reads))
 	for _, run := range reads {
-		go func() {
-			limited, cancel := context.WithTimeout(ctx, w.Timeout)
-			defer cancel()
-			finish := run(limited)
-			select {
-			case w.outcomes <- outcome{now, finish}:
-			case <-ctx.Done():
-			}
-		}()
+		select {
+		case waiting <- run:
+		default:
+			go func() {
+				for more := true; more; run, more = <-waiting {
+					limited, cancel := context.WithTimeout(ctx, w.Timeout)
+					outcomes <- run(limited)
+					cancel()
+				}
+			}()
+		}
 		// kvscope runs on one CPU. Without a pause, hundreds of reads would all be ahead of a scrape of kvscope itself.
 		runtime.Gosched()
 	}
 	limit := w.waitLimit()
 	for pending := len(reads); pending > 0; {
 		select {
-		case done := <-w.outcomes:
-			done.finish()
-			if done.round.Equal(now) {
-				pending--
-			}
+		case finish := <-outcomes:
+			finish()
+			pending--
+		case finish := <-w.late:
+			finish()
 		case <-limit:
+			go w.passOnLate(ctx, outcomes, pending)
 			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// passOnLate gives the loop the outcomes that their round did not wait for.
+func (w *Watcher) passOnLate(ctx context.Context, outcomes <-chan func(), pending int) {
+	for range pending {
+		finish := <-outcomes
+		select {
+		case w.late <- finish:
 		case <-ctx.Done():
 			return
 		}

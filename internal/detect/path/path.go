@@ -27,6 +27,8 @@ type Detector struct {
 	pending carried
 	// waited counts the rounds for which pending has waited for a link's counter.
 	waited int
+	// lastWaited is set if the last comparison had to.
+	lastWaited bool
 	// recent halves with each comparison, and fresh counts the transfers since the last.
 	recent carried
 	fresh  float64
@@ -53,6 +55,8 @@ const (
 	comparisonsToSettle = 2
 	// mostWaited is how many rounds a link's counter is given to bring a new reading.
 	mostWaited = 3
+	// A fall from a fast path to TCP costs each transfer more than these, and the mix of sizes or a busy CPU usually less.
+	slowdownInDoubt, leastDelayInDoubt = 3, 5 * time.Millisecond
 )
 
 // Of returns the engine's Detector.
@@ -107,6 +111,12 @@ func (d *Detector) gather(e *detector.Engine, counter *transfers.Counter) bool {
 	transmits := e.Account.Transport.Pushes || counter.Writes()
 	round, stale := d.links.read(e, transmits, localShare)
 	round.kv = counter.Round.Total()
+	slowed, unsettled := d.slowed(round.kv), d.recent.kv.Transfers == 0 || d.Latest != "" && d.agreeing < comparisonsToSettle
+	e.Report.PathInDoubt = slowed || unsettled && round.kv.Transfers > 0
+	// Comparisons that wait for a resting counter span several rounds each, and would outweigh the new path for long.
+	if slowed && (stale || d.lastWaited) {
+		d.pending, d.recent, d.fresh, d.lastWaited = carried{}, carried{}, 0, false
+	}
 	d.exporter.observe(e.Links.GPUs, round.kv.Bytes*localShare, transmits, e.Now)
 
 	underWay := e.Account.Life.Waiting > 0 || counter.Step != nil && counter.Step.Open > 0
@@ -128,8 +138,18 @@ func (d *Detector) gather(e *detector.Engine, counter *transfers.Counter) bool {
 		d.recent, d.fresh = carried{}, 0
 	}
 	d.recent.add(d.pending)
+	d.lastWaited = d.waited > 0
 	d.fresh, d.pending, d.waited = d.fresh+d.pending.kv.Transfers, carried{}, 0
 	return d.fresh >= e.MinRequests()/comparisonsToSettle*counter.Round.PerRequest && d.recent.kv.Bytes > 0
+}
+
+// slowed reports whether a round's transfers took so much longer than recent ones of their size that the path may have changed.
+func (d *Detector) slowed(kv transfers.Timing) bool {
+	if kv.Transfers == 0 || d.recent.kv.Bytes == 0 {
+		return false
+	}
+	usual := kv.Bytes * d.recent.kv.Seconds / d.recent.kv.Bytes
+	return kv.Seconds > slowdownInDoubt*usual && kv.Seconds-usual > kv.Transfers*leastDelayInDoubt.Seconds()
 }
 
 func (d *Detector) settle(e *detector.Engine, route model.Route) {

@@ -50,12 +50,16 @@ type chain struct {
 	configs  configs
 	// agents are the NIXL names of each peer's workers, by its engine id. They seldom change.
 	agents map[string][]string
+	// last is nil unless the last whole reading found a worker. glanced is set if there has been a glance since.
+	last    *followed
+	glanced bool
 }
 
 func newChain(python *cpython.Process) engine.Chain { return &chain{python: python} }
 
 // Start returns the process's connector, which is None or Absent if it has none.
 func (c *chain) Start(ctx context.Context) (cpython.Value, error) {
+	c.last = nil
 	module, err := c.python.Module(ctx, stateModule)
 	if err != nil {
 		return cpython.Value{}, err
@@ -65,7 +69,7 @@ func (c *chain) Start(ctx context.Context) (cpython.Value, error) {
 }
 
 func (c *chain) Follow(ctx context.Context, agent cpython.Value, title string) (*engine.Rank, error) {
-	worker, err := c.findWorker(ctx, agent)
+	object, worker, err := c.findWorker(ctx, agent)
 	if worker == nil {
 		return nil, err
 	}
@@ -76,7 +80,7 @@ func (c *chain) Follow(ctx context.Context, agent cpython.Value, title string) (
 	if worker.has(attrNIXL) { // Mooncake's holds addresses, and none of its peers has shaken hands
 		c.readPeers(ctx, worker["_remote_agents"], details)
 	}
-	c.readings++
+	c.readings, c.glanced = c.readings+1, false
 
 	at, err := locate(worker, c.configs.parallel, title)
 	if err != nil {
@@ -89,45 +93,48 @@ func (c *chain) Follow(ctx context.Context, agent cpython.Value, title string) (
 	}
 	state.Details = details
 	state.DataParallelRank, state.Rank = at.names()
-	return &engine.Rank{Place: []int{at.data, at.pipeline, at.context, at.tensor}, State: state}, nil
+	rank := engine.Rank{Place: []int{at.data, at.pipeline, at.context, at.tensor}, State: state}
+	c.last = &followed{object, worker, rank}
+	return &rank, nil
 }
 
 // findWorker returns the first NIXL or Mooncake worker in the order in which vLLM asks its connectors, or nil.
-func (c *chain) findWorker(ctx context.Context, agent cpython.Value) (attributes, error) {
+func (c *chain) findWorker(ctx context.Context, agent cpython.Value) (object cpython.Value, _ attributes, _ error) {
 	pending := []cpython.Value{agent}
 	for visited := 0; len(pending) > 0; visited++ {
 		if visited == maxConnectors {
-			return nil, fmt.Errorf("over %d connectors, or a cycle of them", maxConnectors)
+			return object, nil, fmt.Errorf("over %d connectors, or a cycle of them", maxConnectors)
 		}
 		connector, err := c.python.Attributes(ctx, pending[0], attrWorker, attrChildren)
 		if err != nil {
-			return nil, err
+			return object, nil, err
 		}
-		worker, err := c.python.Attributes(ctx, connector[attrWorker], workerAttributes...)
+		object = connector[attrWorker]
+		worker, err := c.python.Attributes(ctx, object, workerAttributes...)
 		if err != nil {
-			return nil, err
+			return object, nil, err
 		}
 		if attributes(worker).has(attrNeedSend) {
 			worker["world_size"] = worker["tp_size"]
-			return worker, nil
+			return object, worker, nil
 		}
 		if attributes(worker).has(attrNIXL) {
 			if !attributes(worker).has(attrHeld) {
-				return nil, errUnknownWorker
+				return object, nil, errUnknownWorker
 			}
-			return worker, nil
+			return object, worker, nil
 		}
 
 		var children []cpython.Value
 		if list := connector[attrChildren]; list.Kind == cpython.List || list.Kind == cpython.Invalid {
 			children, err = c.python.Elements(ctx, list, maxConnectors)
 			if err != nil {
-				return nil, err
+				return object, nil, err
 			}
 		}
 		pending = slices.Concat(children, pending[1:])
 	}
-	return nil, nil
+	return object, nil, nil
 }
 
 func (c *chain) readHeld(ctx context.Context, worker attributes) (state model.RankState, err error) {

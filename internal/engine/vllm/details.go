@@ -59,12 +59,8 @@ func (c *chain) readDetails(ctx context.Context, worker attributes) *model.Conne
 		Layout:           label(worker["kv_cache_layout"]),
 		AttentionBackend: label(worker["backend_name"]),
 		BufferDevice:     label(worker["kv_buffer_device"]),
-
-		Handshakes: c.size(ctx, worker["_handshake_futures"]),
-		Receiving:  c.size(ctx, worker["_recving_transfers"]),
-		Sending:    c.size(ctx, worker["_sending_transfers"]),
-		ToProcess:  c.size(ctx, worker["_reqs_to_process"]),
 	}
+	c.readCounts(ctx, worker, details)
 	if worker.has("_sending_transfers") {
 		details.Kind = model.ConnectorPush
 	}
@@ -80,6 +76,11 @@ func (c *chain) readDetails(ctx context.Context, worker attributes) *model.Conne
 		details.Bidirectional, _ = cmp.Or(worker["_bidirectional_kv_xfer_enabled"], extra["bidirectional_kv_xfer"]).Truth()
 	}
 	return details
+}
+
+func (c *chain) readCounts(ctx context.Context, worker attributes, into *model.ConnectorDetails) {
+	into.Handshakes, into.ToProcess = c.size(ctx, worker["_handshake_futures"]), c.size(ctx, worker["_reqs_to_process"])
+	into.Receiving, into.Sending = c.size(ctx, worker["_recving_transfers"]), c.size(ctx, worker["_sending_transfers"])
 }
 
 // leaseOf returns the configured lease. If there is none, it works vLLM's default out of the extension, which is two thirds of it:

@@ -12,7 +12,7 @@ const (
 	// maxPeers and maxAgents are above the engines, and the ranks of each, that one rank talks to.
 	maxPeers, maxAgents = 256, 64
 	// A peer with a fixed engine_id keeps it through a restart, while its agents change.
-	// So each peer's are read again once in this many readings, a few peers at a time.
+	// So each peer's are read again once in this many readings, a few peers at a time, and all after glances.
 	agentReadings = 6
 )
 
@@ -33,7 +33,7 @@ func (c *chain) readPeers(ctx context.Context, peers cpython.Value, into *model.
 		}
 		id := label(key)
 		c.agents[id] = known[id]
-		if len(known[id]) == 0 || (c.readings+i)%agentReadings == 0 {
+		if len(known[id]) == 0 || c.glanced || (c.readings+i)%agentReadings == 0 {
 			c.agents[id] = c.readAgents(ctx, contents.Values[i])
 		}
 		into.Peers = append(into.Peers, id)

@@ -75,6 +75,7 @@ func (e *Exporter) judge(judge *detect.Judge, round watch.Round) {
 	}
 	e.page.Record(status, events)
 	e.status.Store(status)
+	e.Watcher.Heed(status)
 
 	e.logBlindSpots(status)
 	for _, event := range events {
