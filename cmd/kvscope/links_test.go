@@ -101,10 +101,10 @@ func TestEveryLinkOnThePagesLeadsSomewhere(t *testing.T) {
 	for _, page := range []string{"/", "/runbooks"} {
 		for _, match := range regexp.MustCompile(`<a [^>]*href="([^"]*)"`).FindAllStringSubmatch(follower.bodies[follower.follow("/", page)], -1) {
 			path := follower.follow(page, html.UnescapeString(match[1]))
-			reached[regexp.MustCompile(`\d.*\.tar\.gz$`).ReplaceAllString(path, "")] = true
+			reached[regexp.MustCompile(`\d{8}T.*`).ReplaceAllString(path, "")] = true
 		}
 	}
-	for _, path := range []string{"/", "/runbooks", "/metrics"} {
+	for _, path := range []string{"/", "/runbooks", "/metrics", "/api/v1/incidents/", "/api/v1/recent.tar.gz"} {
 		if !reached[path] {
 			t.Errorf("no link leads to %s, only to %v", path, reached)
 		}

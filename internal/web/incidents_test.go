@@ -50,9 +50,11 @@ func TestIncidentsFollowTheRuleForRequestIDs(t *testing.T) {
 		body       string
 	}{
 		{remote, "/api/v1/incidents", 200, "The oldest is [withheld]"},
+		{remote, "/", 200, "The oldest is [withheld]"},
 		{remote, in.Recording, 403, "connect over loopback"},
 		{remote, "/api/v1/recent.tar.gz", 403, "connect over loopback"},
 		{local, "/api/v1/incidents", 200, "The oldest is cmpl-PRIVATE"},
+		{local, "/", 200, "The oldest is cmpl-PRIVATE"},
 		{local, in.Recording, 200, "\x1f\x8b"},
 		{local, "/api/v1/recent.tar.gz", 200, "\x1f\x8b"},
 		{local, "/api/v1/incidents/" + in.ID, 404, "no such recording"},

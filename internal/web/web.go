@@ -50,7 +50,10 @@ func Handler(exporter Exporter, options Options, logger *slog.Logger) http.Handl
 	incidents.register(mux)
 	mux.Handle("GET /{$}", options.Access.shared(func(w http.ResponseWriter, r *http.Request) {
 		status := options.Access.limit(r, exporter.Status())
-		now := statuspage.Moment{Status: status, Stalled: exporter.Stalled(), BadConfig: !exporter.ConfigLoaded()}
+		now := statuspage.Moment{
+			Status: status, Stalled: exporter.Stalled(), BadConfig: !exporter.ConfigLoaded(),
+			Incidents: incidents.visible(r), MayDownload: options.Access.trusts(r),
+		}
 		if err := options.Page.Write(w, r, now); err != nil {
 			logger.Error("The status page cannot be made", "err", err)
 			http.Error(w, "The status page cannot be made.", http.StatusInternalServerError)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
@@ -24,10 +25,13 @@ type engineRow struct {
 	Route                          *model.Route
 	Path                           string
 	State                          state
+	// Note says why it has that state, and Card is the id of the finding that it speaks of.
+	Note, Card string
 	// Blind names the detectors that cannot tell.
 	Blind   string
 	Numbers []number
 	Charts  []chart
+	Ticks   []tick
 }
 
 // number has no Value if it is not known.
@@ -55,18 +59,27 @@ func pathOf(a model.Assessment) string {
 func rowID(engine string) string { return idOf("engine", engine) }
 
 // rowsOf gives the worst first.
-func rowsOf(status *model.Status, h *history) (rows []engineRow) {
-	s := h.span()
+func rowsOf(status *model.Status, h *history, entries []entry) (rows []engineRow) {
+	s, marks, cards, suspicions := h.span(), marksOf(entries), cardsOf(entries), involved(status)
+	ticks := ticksOf(s)
 	findings := map[string][]model.Finding{}
 	for _, f := range status.Findings {
 		findings[f.Engine] = append(findings[f.Engine], f)
 	}
 	for _, a := range status.Engines {
-		e, t := a.Engine, cmp.Or(h.engines[a.Engine.Name], &track{})
+		e, t, lately, suspected := a.Engine, h.trackOf(a.Engine.Name), h.recency(a), suspicions[a.Engine.Name]
 		row := engineRow{
-			ID: rowID(e.Name), Name: e.Name, Pool: e.Pool, Model: e.Model, Version: e.Version, Role: cmp.Or(a.Role, model.RoleUnknown),
-			Route: a.Route, Path: pathOf(a), State: stateOfEngine(a, findings[e.Name]), Numbers: numbersOf(a, t.tokens, s.end.Add(-recentSteps*h.step)),
-			Charts: chartsOf(a, t, s),
+			ID: rowID(e.Name), Name: e.Name, Pool: e.Pool, Model: e.Model, Version: versionOf(e), Role: cmp.Or(a.Role, model.RoleUnknown),
+			Route: a.Route, Path: pathOf(a), State: stateOfEngine(a, findings[e.Name], lately, suspected),
+			Numbers: numbersOf(a, t.tokens, h.latest.Add(-recentSteps*h.step), lately), Charts: chartsOf(a, t, marks[e.Name], s), Ticks: ticks,
+		}
+		switch own := findings[e.Name]; {
+		case report.Faulty(own):
+			row.Note, row.Card = fmt.Sprintf("%s / %s", own[0].Kind, own[0].Cause), cards[findingID(own[0])]
+		case row.State == blamed || row.State == otherEndOfFault:
+			row.Note, row.Card = fmt.Sprintf("%s on %s", suspected.Kind, suspected.Engine), cards[findingID(suspected.Finding)]
+		case (row.State == idle || row.State == noKVLately || row.State == failing) && !lately.last.IsZero():
+			row.Note = "The last hand-over was " + wording.Duration(status.Time.Sub(lately.last)) + " ago."
 		}
 		var blind []string
 		for _, verdict := range a.Verdicts {
@@ -83,15 +96,27 @@ func rowsOf(status *model.Status, h *history) (rows []engineRow) {
 	return rows
 }
 
-func chartsOf(a model.Assessment, t *track, s span) []chart {
+func versionOf(e model.Engine) string {
+	if e.Version == "" {
+		return ""
+	}
+	return strings.TrimSpace(e.Metrics.Value.Adapter + " " + e.Version)
+}
+
+func chartsOf(a model.Assessment, t *track, marks []mark, s span) []chart {
+	marks = slices.Clip(marks)
+	for _, at := range t.restarts {
+		marks = append(marks, mark{at, "restart", "the engine restarted"})
+	}
 	// Computed tokens are drawn as a fault, but on prefill they are the normal work.
 	computed := "computed"
 	if a.Role == model.RolePrefill {
 		computed = "prefilled"
 	}
-	charts := []chart{chartOf("Prompt tokens a second", []string{"external", "cached", computed, "unsplit"}, t.tokens, t.restarts, s)}
+	tokens := []series{{"external", "external KV"}, {"cached", "local cache hit"}, {computed, computed}, {"unsplit", "source unknown"}}
+	charts := []chart{chartOf("Prompt tokens a second", tokens, t.tokens, marks, s)}
 	if mayHold(a) || slices.ContainsFunc(t.held, func(p sample) bool { return p.values.sum() > 0 }) {
-		charts = append(charts, chartOf("Requests held for decode", []string{"overdue", "held"}, t.held, t.restarts, s))
+		charts = append(charts, chartOf("Requests held for decode", []series{{"overdue", "overdue"}, {"held", "held"}}, t.held, marks, s))
 	}
 	return charts
 }
@@ -102,16 +127,23 @@ func mayHold(a model.Assessment) bool {
 
 // rank puts an engine that takes no part in KV transfer last.
 func (r engineRow) rank() tone {
-	if r.State == aggregated {
+	switch r.State {
+	case aggregated:
 		return good + 1
+	case idle:
+		return good // or rows would trade places with each lull
+	default:
+		return r.State.Tone
 	}
-	return r.State.Tone
 }
 
-func numbersOf(a model.Assessment, tokens []sample, since time.Time) []number {
+func numbersOf(a model.Assessment, tokens []sample, since time.Time, lately recency) []number {
 	var rate, share, running, waiting, cache, held string
 	if metrics := a.Engine.Metrics; metrics.Up() {
 		rate, share = ratesOf(tokens, since)
+		if rate == "0" {
+			share = whyNoTokens(a, lately)
+		}
 		gauges := metrics.Value.Gauges
 		if n, known := gauges[model.RunningRequests]; known {
 			running = wording.Short(n)
@@ -144,6 +176,21 @@ func numbersOf(a model.Assessment, tokens []sample, since time.Time) []number {
 	return numbers
 }
 
+// whyNoTokens tells an idle decode from one whose requests never get as far as their first token.
+func whyNoTokens(a model.Assessment, lately recency) string {
+	faulty := func(kind model.Kind) bool { return a.Verdict(kind).Judgement == model.Faulty }
+	switch {
+	case lately.fails:
+		return "none: transfers fail"
+	case lately.works || faulty(model.EngineHung):
+		return "none: requests wait"
+	case faulty(model.TransferFailed) || faulty(model.HandshakeFailed):
+		return "none since it failed"
+	default:
+		return "idle"
+	}
+}
+
 // ratesOf gives the prompt tokens a second, and the share of them that came from outside the engine.
 func ratesOf(tokens []sample, since time.Time) (rate, share string) {
 	var seconds, all, external, unsplit float64
@@ -157,7 +204,7 @@ func ratesOf(tokens []sample, since time.Time) (rate, share string) {
 	case seconds == 0:
 		return "", ""
 	case all == 0:
-		return "0", "idle"
+		return "0", ""
 	case unsplit > 0:
 		return wording.Short(all / seconds), ""
 	default:

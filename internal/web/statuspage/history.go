@@ -14,8 +14,8 @@ import (
 const (
 	// keptSteps make ten minutes at the default interval.
 	keptSteps = 120
-	// These bound the memory for cleared findings, and for engines that have gone and may come back.
-	keptCleared, keptDeparted = 100, 256
+	// keptDeparted bounds the memory for engines that have gone and may come back.
+	keptDeparted = 256
 	// A chart bridges a few missed steps, and the time that a round may wait for a slow engine.
 	bridgedSteps, maxLateness = 3, 5 * time.Second
 )
@@ -39,13 +39,14 @@ type sample struct {
 	values   layers
 }
 
-// history is the last minutes of each engine, and the findings that cleared in them.
+// history is the last minutes of each engine.
 type history struct {
 	// step is the time between samples.
-	step          time.Duration
-	first, latest time.Time
-	engines       map[string]*track
-	cleared       []model.Finding
+	step time.Duration
+	// latest is the round of the last sample, and now the last round.
+	first, latest, now time.Time
+	engines            map[string]*track
+	departures         departures
 }
 
 // track is one engine's history.
@@ -55,6 +56,7 @@ type track struct {
 	restarts     []time.Time
 	seen         time.Time
 	last         counters
+	activity     activity
 }
 
 // counters are an engine's token counters at one scrape.
@@ -67,7 +69,7 @@ type counters struct {
 
 func (h *history) record(status *model.Status, events []detect.Event) {
 	now := status.Time
-	h.noteCleared(now, events)
+	h.now = now
 	for _, a := range status.Engines {
 		if t := h.engines[a.Engine.Name]; t != nil && a.Restarted {
 			t.restarts, t.last.round = keep(t.restarts, now), time.Time{}
@@ -82,13 +84,20 @@ func (h *history) record(status *model.Status, events []detect.Event) {
 	if now.Sub(h.latest) >= h.step*3/4 {
 		h.addSamples(status)
 	}
+	for _, a := range status.Engines {
+		h.trackOf(a.Engine.Name).activity.note(now, a)
+	}
+	h.noteDepartures(status, events)
 }
+
+// trackOf returns an empty track for an engine that has come since the last sample.
+func (h *history) trackOf(engine string) *track { return cmp.Or(h.engines[engine], &track{}) }
 
 func (h *history) addSamples(status *model.Status) {
 	now, before := status.Time, h.latest
 	h.latest = now
 	for _, a := range status.Engines {
-		t := cmp.Or(h.engines[a.Engine.Name], &track{})
+		t := h.trackOf(a.Engine.Name)
 		h.engines[a.Engine.Name] = t
 		// Nothing is drawn across a time when the engine was away, or kvscope itself stood still.
 		from := before
@@ -134,18 +143,6 @@ func (t *track) addTokens(round time.Time, reading model.Reading[model.Metrics])
 	}
 }
 
-func (h *history) noteCleared(now time.Time, events []detect.Event) {
-	for _, event := range events {
-		if f := event.Finding; event.Change == detect.Cleared && f.Severity != model.Info {
-			f.Evidence, f.Unquoted = nil, nil // they are not shown, and may be large
-			h.cleared = append(h.cleared, f)
-		}
-	}
-	h.cleared = slices.DeleteFunc(h.cleared[max(0, len(h.cleared)-keptCleared):], func(f model.Finding) bool {
-		return now.Sub(*f.ClearedAt) > keptSteps*h.step
-	})
-}
-
 // span is the time that all charts cover.
 type span struct {
 	end    time.Time
@@ -154,7 +151,12 @@ type span struct {
 
 // span grows by the minute, so that a young kvscope's charts are not mostly empty.
 func (h *history) span() span {
-	return span{h.latest, min(h.latest.Sub(h.first).Truncate(time.Minute)+time.Minute, keptSteps*h.step)}
+	return span{h.now, min(h.latest.Sub(h.first).Truncate(time.Minute)+time.Minute, keptSteps*h.step)}
 }
 
 func (s span) covers(t time.Time) bool { return s.end.Sub(t) < s.length }
+
+// share is how far along the span a time is.
+func (s span) share(t time.Time) float64 {
+	return min(1, max(0, 1-s.end.Sub(t).Seconds()/s.length.Seconds()))
+}

@@ -58,9 +58,9 @@ func TestBreaksAreNeitherZeroNorSpikes(t *testing.T) {
 		if slices.ContainsFunc(track.tokens, func(s sample) bool { return s.values != layers{100} }) {
 			t.Errorf("%s: not all is 100 tokens a second: %v", name, track.tokens)
 		}
-		c := chartOf("", []string{"external"}, track.tokens, track.restarts, p.history.span())
-		if strings.Count(c.Seen, "M") != test.runs || strings.Count(c.Restarts, "M") != test.restarts {
-			t.Errorf("%s: got the runs %q and the restarts %q", name, c.Seen, c.Restarts)
+		c := chartsOf(model.Assessment{}, track, nil, p.history.span())[0]
+		if strings.Count(c.Seen, "M") != test.runs || len(c.Marks) != test.restarts {
+			t.Errorf("%s: got the runs %q and the restarts %q", name, c.Seen, c.Marks)
 		}
 	}
 }
@@ -85,7 +85,7 @@ func roundTime(round int) time.Time { return epoch.Add(time.Duration(round) * in
 
 func TestChartStacksItsLayers(t *testing.T) {
 	samples := []sample{{roundTime(0), roundTime(3), layers{0, 5}}, {roundTime(9), roundTime(12), layers{5, 5}}}
-	c := chartOf("Held", []string{"overdue", "held"}, samples, nil, span{roundTime(12), 12 * interval})
+	c := chartOf("Held", []series{{class: "overdue"}, {class: "held"}}, samples, nil, span{roundTime(12), 12 * interval})
 	want := []layer{{"held", "M0 56V28H90V56ZM270 56V0H360V56Z"}, {"overdue", "M0 56V56H90V56ZM270 56V28H360V56Z"}}
 	if !slices.Equal(c.Layers, want) || c.Top != "10" {
 		t.Errorf("got %v up to %s, want %v", c.Layers, c.Top, want)
@@ -99,12 +99,29 @@ func TestHistoryIsBounded(t *testing.T) {
 		var events []detect.Event
 		for i := range 10 {
 			name := fmt.Sprint(round, "-", i)
-			status.Engines, events = append(status.Engines, healthy(name, model.RoleDecode, round, 0)), append(events, cleared(name, round))
+			left := finding("gone-"+name, model.Critical)
+			left.Pool, left.EngineLeft, left.ClearedAt = "other", true, new(status.Time)
+			status.Engines, events = append(status.Engines, healthy(name, model.RoleDecode, round, 0)), append(events, detect.Event{Change: detect.Cleared, Finding: left})
+			status.Findings = append(status.Findings, finding(name, model.Critical))
 		}
 		p.Record(status, events)
 	}
 	h := &p.history
-	if e := h.engines["e"]; len(e.tokens) != keptSteps || len(e.held) != keptSteps || len(h.engines) > 11+keptDeparted || len(h.cleared) > keptCleared {
-		t.Errorf("it keeps %d and %d samples, %d engines and %d findings", len(e.tokens), len(e.held), len(h.engines), len(h.cleared))
+	if e := h.engines["e"]; len(e.tokens) != keptSteps || len(e.held) != keptSteps || len(h.engines) > 11+keptDeparted || len(h.departures.awaited) > mostAwaited || len(h.departures.roles) > 10 {
+		t.Errorf("it keeps %d and %d samples, %d engines and %d findings", len(e.tokens), len(e.held), len(h.engines), len(h.departures.awaited))
+	}
+}
+
+func TestTicksAreFewAndRound(t *testing.T) {
+	for length, want := range map[time.Duration]string{
+		time.Minute: "02:59:15 02:59:30 02:59:45", 10 * time.Minute: "02:51 02:54 02:57", 2 * time.Hour: "01:30 02:00 02:30",
+	} {
+		var got []string
+		for _, tick := range ticksOf(span{epoch.Add(time.Second), length}) {
+			got = append(got, tick.Text)
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("over %s: got %q, want %q", length, got, want)
+		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"hash/fnv"
 	"html/template"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 
 	"github.com/kvscope/kvscope/internal/detect"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/recording/flight"
 	"github.com/kvscope/kvscope/internal/report"
 	"github.com/kvscope/kvscope/internal/web/document"
 	"github.com/kvscope/kvscope/internal/wording"
@@ -26,14 +28,18 @@ var (
 	style string
 	//go:embed page.js
 	script string
+	//go:embed chart.js
+	chartScript string
 
-	page = document.New(markup, style, script, template.FuncMap{"clock": wording.Clock, "splitCode": splitCode, "id": idOf, "count": wording.Count[int]})
+	page = document.New(markup, style, chartScript+script, template.FuncMap{"clock": wording.Clock, "splitCode": splitCode, "id": idOf, "count": wording.Count[int], "row": rowID})
 )
 
 // idOf gives an element the id by which a refresh finds it again. It holds none of an engine's text.
 func idOf(parts ...any) string {
 	sum := fnv.New64a()
-	fmt.Fprintf(sum, "%q", parts)
+	for _, part := range parts {
+		fmt.Fprintf(sum, "%q", fmt.Sprint(part))
+	}
 	return fmt.Sprintf("i%x", sum.Sum64())
 }
 
@@ -57,7 +63,7 @@ type Page struct {
 
 // New returns a page with no history.
 func New(options Options) *Page {
-	return &Page{options: options, history: history{step: max(options.Interval, time.Second), engines: map[string]*track{}}}
+	return &Page{options: options, history: history{step: max(options.Interval, time.Second), engines: map[string]*track{}, departures: departures{roles: map[string]model.Role{}}}}
 }
 
 // Record takes the outcome of a round.
@@ -72,6 +78,9 @@ type Moment struct {
 	// Status is nil before the first round.
 	Status             *model.Status
 	Stalled, BadConfig bool
+	// Incidents has the newest first. MayDownload says whether this client gets their recordings.
+	Incidents   []flight.Incident
+	MayDownload bool
 }
 
 // view is what the template gets.
@@ -81,10 +90,13 @@ type view struct {
 	Version       string
 	RefreshMillis int64
 	Verdict       verdict
-	Faults        []fault
-	Cleared       []clearedFault
-	Engines       engineList
-	Gaps          []report.Gap
+	// Current are the entries above the engines, and Earlier those below.
+	Current, Earlier []entry
+	// LastEnded says how long ago a current entry ended, if one has.
+	LastEnded string
+	Unread    []unreadEngines
+	Engines   engineList
+	Gaps      []report.Gap
 	// Absent names the hardware that the node seems not to have.
 	Absent string
 }
@@ -99,13 +111,18 @@ func (p *Page) view(now Moment) view {
 	defer p.mu.RUnlock()
 	v := view{Options: p.options, Moment: now, Version: version.Version, RefreshMillis: min(p.history.step, slowestRefresh).Milliseconds()}
 	var rows []engineRow
+	var entries []entry
 	if status := now.Status; status != nil {
-		rows = rowsOf(status, &p.history)
-		v.Faults, v.Cleared = faultsOf(status), clearedOf(p.history.cleared, status.Time)
-		v.Engines = arrange(rows)
+		entries = entriesOf(now, p.options.Node)
+		rows = rowsOf(status, &p.history, entries)
+		v.Current, v.Earlier = arrangeEntries(entries, status.Time)
+		if i := slices.IndexFunc(v.Current, entry.isOver); i >= 0 {
+			v.LastEnded = wording.Duration(status.Time.Sub(v.Current[i].ended))
+		}
+		v.Engines, v.Unread = arrange(rows), unreadOf(status)
 		v.Gaps, v.Absent = report.SourceGaps(status)
 		v.Gaps = append(report.DetectorGaps(status), v.Gaps...)
 	}
-	v.Verdict = verdictOf(now, rows)
+	v.Verdict = verdictOf(now, rows, entries, p.history.departures.awaited)
 	return v
 }

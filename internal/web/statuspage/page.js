@@ -7,15 +7,20 @@ const patience = 8000;
 const address = location.origin + location.pathname;
 
 // A proxy may serve the page at /prefix, without the slash that relative links need.
-for (const link of document.querySelectorAll("nav a")) {
-  link.href = address.replace(/\/?$/, "/") + link.getAttribute("href");
+function resolveLinks(page) {
+  for (const link of page.querySelectorAll('a:not([href^="#"])')) {
+    link.setAttribute("href", address.replace(/\/?$/, "/") + link.getAttribute("href"));
+  }
 }
+resolveLinks(document);
 
 // The verdict is always refreshed: it must not be held green by a selection.
 function isSelected(node) {
   const selection = getSelection();
   return !selection.isCollapsed && selection.containsNode(node, true) && !byId("verdict").contains(node);
 }
+
+const readersOwn = ["open", "data-outcome"];
 
 function patch(old, fresh) {
   if (old.nodeType === Node.TEXT_NODE) {
@@ -26,7 +31,7 @@ function patch(old, fresh) {
   }
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
-    if (name === "open" || value === old.getAttribute(name)) continue;
+    if (readersOwn.includes(name) || value === old.getAttribute(name)) continue;
     if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }
@@ -50,13 +55,36 @@ function patch(old, fresh) {
   }
 }
 
-// Keeps what the reader looks at in its place, while findings come and go above it.
-function holdStill(change) {
-  const visible = [...document.querySelectorAll(".fault, .engine, .gap")].filter((block) => {
+function onScreen(selector) {
+  return [...document.querySelectorAll(selector)].filter((block) => {
     const box = block.getBoundingClientRect();
-    return scrollY > 0 && box.bottom > 0 && box.top < innerHeight && !block.parentNode.closest("details:not([open])");
+    return box.bottom > 0 && box.top < innerHeight && !block.parentNode.closest("details:not([open])");
   });
-  const anchor = visible.find(isSelected) ?? visible[0];
+}
+
+// kvscope sends the worst first. This puts the cards that are on screen back in their order, and keeps newcomers from between them.
+// At the page's top nothing can be scrolled away, so there a newcomer goes after them too, unless their faults are over.
+function keepPlaces(page) {
+  const lastIn = new Map();
+  for (const card of document.hidden ? [] : onScreen(".entry, .fault, .engine, .pool, .gap")) {
+    const fresh = page.getElementById(card.id), list = page.getElementById(card.parentNode.id);
+    if (!fresh || !list) continue;
+    if (lastIn.has(list)) lastIn.get(list).after(fresh);
+    else if (fresh.parentNode !== list || (scrollY === 0 && !card.matches(".entry:not(.urgent)"))) putFirst(list, fresh);
+    lastIn.set(list, fresh);
+  }
+}
+
+function putFirst(list, card) {
+  const first = list.querySelector(":scope > [id]");
+  if (first !== card) list.insertBefore(card, first);
+}
+
+// Keeps what the reader looks at in its place, while what is above it grows and shrinks.
+function holdStill(change) {
+  const visible = onScreen(".fault, .engine, .gap");
+  const inUse = visible.find(isSelected) ?? visible.find((card) => card.contains(document.activeElement));
+  const anchor = scrollY > 0 ? (inUse ?? visible.find((card) => card.getBoundingClientRect().top >= 0) ?? visible[0]) : null;
   const before = anchor?.getBoundingClientRect().top;
   change();
   if (anchor?.isConnected) scrollBy(0, anchor.getBoundingClientRect().top - before);
@@ -76,7 +104,10 @@ async function refresh() {
   try {
     const page = await load();
     byId("paused").hidden = true;
+    resolveLinks(page);
+    keepPlaces(page);
     holdStill(() => patch(byId("status"), page.getElementById("status")));
+    showReading();
     document.title = page.title;
   } catch (error) {
     lost = true;

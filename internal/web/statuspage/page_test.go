@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/kvscope/kvscope/internal/catalogue"
-	"github.com/kvscope/kvscope/internal/detect"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/recording/flight"
 )
 
 // healthy is an engine that has taken in so many tokens by a round.
@@ -21,6 +23,9 @@ func healthy(name string, role model.Role, round int, tokens float64) model.Asse
 		Counters: map[model.Series]float64{model.PromptTokens: tokens, model.ExternalTokens: tokens, model.ComputedTokens: 0},
 		Gauges:   map[model.Series]float64{},
 	}}
+	if role == model.RoleDecode {
+		a.Receipts = &model.Receipts{Received: tokens}
+	}
 	a.Engine.State = model.Reading[[]model.RankState]{Time: at, Value: []model.RankState{{HeldCount: 2}, {HeldCount: 5, Overdue: 1}}}
 	for _, entry := range catalogue.Entries {
 		a.Verdicts = append(a.Verdicts, model.Verdict{Kind: entry.Kind, Judgement: model.Healthy})
@@ -30,12 +35,6 @@ func healthy(name string, role model.Role, round int, tokens float64) model.Asse
 
 func finding(engine string, severity model.Severity) model.Finding {
 	return model.Finding{Engine: engine, Pool: "p", Kind: model.TransferStopped, Cause: model.Undetermined, Severity: severity, Remedy: "Mend it.", RaisedAt: epoch}
-}
-
-func cleared(engine string, round int) detect.Event {
-	f := finding(engine, model.Critical)
-	f.ClearedAt = new(roundTime(round))
-	return detect.Event{Change: detect.Cleared, Finding: f}
 }
 
 func render(t *testing.T, p *Page, now Moment) string {
@@ -52,16 +51,20 @@ func TestOnlyProofIsGreen(t *testing.T) {
 		change func(*Moment, *model.Assessment)
 		want   state
 	}{
-		"healthy":    {func(*Moment, *model.Assessment) {}, state{good, "OK"}},
-		"no round":   {func(m *Moment, _ *model.Assessment) { m.Status = nil }, state{unknown, "No data yet"}},
-		"stalled":    {func(m *Moment, _ *model.Assessment) { m.Stalled = true }, state{unknown, "Stale"}},
-		"no engines": {func(m *Moment, _ *model.Assessment) { m.Status.Engines = nil }, state{unknown, "No engines"}},
-		"no metrics": {func(_ *Moment, a *model.Assessment) { a.Engine.Metrics.Failure = down(model.ReasonTimeout) }, cannotTell},
-		"loading":    {func(_ *Moment, a *model.Assessment) { a.Engine.Metrics.Failure = down(model.ReasonStarting) }, cannotTell},
-		"blind":      {func(_ *Moment, a *model.Assessment) { a.Verdicts = nil }, cannotTell},
-		"no KV yet":  {func(_ *Moment, a *model.Assessment) { a.Intake.Confirmed = false }, cannotTell},
-		"unused":     {func(_ *Moment, a *model.Assessment) { *a = healthy("e", model.RolePrefill, 0, 0) }, cannotTell},
-		"aggregated": {func(_ *Moment, a *model.Assessment) { a.Role = model.RoleAggregated }, state{quiet, "Nothing to judge"}},
+		"healthy":        {func(*Moment, *model.Assessment) {}, state{good, "OK"}},
+		"no round":       {func(m *Moment, _ *model.Assessment) { m.Status = nil }, state{unknown, "No data yet"}},
+		"stalled":        {func(m *Moment, _ *model.Assessment) { m.Stalled = true }, state{unknown, "Stale"}},
+		"no engines":     {func(m *Moment, _ *model.Assessment) { m.Status.Engines = nil }, state{unknown, "No engines"}},
+		"no metrics":     {func(_ *Moment, a *model.Assessment) { a.Engine.Metrics.Failure = down(model.ReasonTimeout) }, unreachable},
+		"refused":        {func(_ *Moment, a *model.Assessment) { a.Engine.Metrics.Failure = down(model.ReasonDenied) }, unreadable},
+		"idle":           {func(_ *Moment, a *model.Assessment) { a.Receipts.Received = 50 }, idle},
+		"only failures":  {func(_ *Moment, a *model.Assessment) { a.Receipts.Received, a.Receipts.Failed = 50, 2 }, cannotTell},
+		"only by itself": {func(_ *Moment, a *model.Assessment) { a.Receipts.Received, a.Receipts.DryPrompts = 50, 2 }, cannotTell},
+		"loading":        {func(_ *Moment, a *model.Assessment) { a.Engine.Metrics.Failure = down(model.ReasonStarting) }, cannotTell},
+		"blind":          {func(_ *Moment, a *model.Assessment) { a.Verdicts = nil }, cannotTell},
+		"no KV yet":      {func(_ *Moment, a *model.Assessment) { a.Intake.Confirmed = false }, cannotTell},
+		"unused":         {func(_ *Moment, a *model.Assessment) { *a = healthy("e", model.RolePrefill, 0, 0) }, cannotTell},
+		"aggregated":     {func(_ *Moment, a *model.Assessment) { a.Role = model.RoleAggregated }, state{quiet, "Nothing to judge"}},
 		"no discovery": {func(m *Moment, _ *model.Assessment) {
 			m.Status.Sources[model.SourceDiscovery] = down(model.ReasonDenied)
 		}, cannotTell},
@@ -74,10 +77,14 @@ func TestOnlyProofIsGreen(t *testing.T) {
 			m.Status.Findings[0].Muted = true
 		}, muted},
 	} {
-		now := Moment{Status: &model.Status{Engines: []model.Assessment{healthy("e", model.RoleDecode, 0, 100)}}}
+		now := Moment{Status: &model.Status{Time: roundTime(1), Engines: []model.Assessment{healthy("e", model.RoleDecode, 1, 100)}}}
 		now.Status.Sources = map[string]*model.Failure{}
 		test.change(&now, &now.Status.Engines[0])
 		p := New(Options{Interval: interval})
+		p.Record(&model.Status{Time: epoch, Engines: []model.Assessment{healthy("e", model.RoleDecode, 0, 50)}}, nil)
+		if now.Status != nil {
+			p.Record(now.Status, nil)
+		}
 		if got := p.view(now).Verdict.state; got != test.want || !strings.Contains(render(t, p, now), got.Word) {
 			t.Errorf("%s: got %v, want %v", name, got, test.want)
 		}
@@ -96,8 +103,8 @@ func TestEightyEnginesAreToldOnce(t *testing.T) {
 	}
 	p := New(Options{Interval: interval})
 	v := p.view(Moment{Status: status})
-	if len(v.Faults) != 1 || len(v.Faults[0].Others) != 29 || !strings.Contains(v.Verdict.Line, "30 engines") {
-		t.Errorf("got %d faults under %q", len(v.Faults), v.Verdict.Line)
+	if faults := v.Current[0].Faults; len(faults) != 1 || len(faults[0].Others) != 29 || !strings.Contains(v.Verdict.Line, "30 engines") {
+		t.Errorf("got %d faults under %q", len(faults), v.Verdict.Line)
 	}
 	if e := v.Engines; len(e.Shown) != mostRows || e.Shown[0].State.Tone != critical || len(e.Folded[0].Rows) != 80-mostRows || e.Folded[0].Worst.Tone != critical {
 		t.Errorf("got %d engines shown, and %q folded", len(e.Shown), e.Folded[0].Tally)
@@ -105,19 +112,59 @@ func TestEightyEnginesAreToldOnce(t *testing.T) {
 	if g := v.Gaps[0]; len(v.Gaps) != 2 || g.Who != "all engines" || len(g.Details) != 80 {
 		t.Errorf("got %d gaps, the first on %q", len(v.Gaps), g.Who)
 	}
-	if times := strings.Count(render(t, p, Moment{Status: status}), "Mend it."); times != 1 {
+	if times := strings.Count(render(t, p, Moment{Status: status}), "<p>Mend it."); times != 1 {
 		t.Errorf("the remedy is there %d times", times)
 	}
 }
 
-func TestClearedFindingStaysAWhile(t *testing.T) {
-	p := New(Options{Interval: interval})
-	p.Record(&model.Status{Time: roundTime(12)}, []detect.Event{cleared("e", 12)})
-	for _, round := range []int{12, 13 + keptSteps} {
-		status := &model.Status{Time: roundTime(round)}
-		p.Record(status, nil)
-		if shown := strings.Contains(render(t, p, Moment{Status: status}), "03:01:00 UTC after 60 s"); shown != (round == 12) {
-			t.Errorf("round %d: shown is %v", round, shown)
+func TestOlderIncidentsMoveBelowTheEngines(t *testing.T) {
+	var incidents []flight.Incident
+	for i, ago := range []time.Duration{time.Minute, 2 * time.Minute, 3 * time.Minute, 4 * time.Minute, 2 * time.Hour} {
+		f := finding(fmt.Sprint("e", i), model.Critical)
+		f.ClearedAt = new(epoch.Add(-ago))
+		incidents = append(incidents, flight.Incident{ID: fmt.Sprint(i), Findings: []model.Finding{f}})
+	}
+	p, status := New(Options{Interval: interval}), &model.Status{Time: epoch}
+	for skipped, want := range map[int][2]int{0: {3, 2}, 3: {1, 1}} {
+		v := p.view(Moment{Status: status, Incidents: incidents[skipped:]})
+		if got := [2]int{len(v.Current), len(v.Earlier)}; got != want {
+			t.Errorf("without the newest %d: %v are above and below, want %v", skipped, got, want)
+		}
+	}
+}
+
+func TestRecordingIsOfferedOnlyToAClientThatMayHaveIt(t *testing.T) {
+	findings := []model.Finding{finding("e", model.Critical)}
+	for _, may := range []bool{true, false} {
+		page := render(t, New(Options{}), Moment{Status: &model.Status{Findings: findings}, Incidents: []flight.Incident{{ID: "x", Findings: findings}}, MayDownload: may})
+		if strings.Contains(page, `.tar.gz"`) != may || strings.Contains(page, "To download its recording") == may {
+			t.Errorf("where it may (%v), the page is:\n%s", may, page)
+		}
+	}
+}
+
+func TestOnlyThePeerThatAFindingNamesIsBlamed(t *testing.T) {
+	for name, point := range map[string]func(*model.Assessment, *model.Finding){
+		"by its id in the log": func(a *model.Assessment, f *model.Finding) {
+			a.Log.Failures = map[model.LogFailure]float64{{Kind: f.Kind, Cause: f.Cause, Peer: "id-of-p1"}: 1}
+		},
+		"by failed traces": func(a *model.Assessment, _ *model.Finding) {
+			a.Flows = []model.PeerFlow{{Peer: "id-of-p0"}, {Peer: "id-of-p1", Flow: model.Flow{Failures: 3}}}
+		},
+		"by its name": func(_ *model.Assessment, f *model.Finding) {
+			f.Evidence = []string{"The listener of its peer p1 has died."}
+		},
+	} {
+		status := &model.Status{Engines: []model.Assessment{healthy("d", model.RoleDecode, 0, 1)}, Findings: []model.Finding{finding("d", model.Critical)}}
+		for _, name := range []string{"p0", "p1", "p10"} {
+			a := healthy(name, model.RolePrefill, 0, 1)
+			a.Log.Facts.EngineIDs = []string{"id-of-" + name}
+			status.Engines = append(status.Engines, a)
+		}
+		status.Findings[0].Kind = model.TransferFailed
+		point(&status.Engines[0], &status.Findings[0])
+		if end := otherEndOf(status.Findings[0], status); !end.Blamed || !slices.Equal(end.Engines, []string{"p1"}) {
+			t.Errorf("%s: got %+v", name, end)
 		}
 	}
 }
@@ -133,15 +180,14 @@ func TestPrefillsWorkAndPastFaultsDoNotLookLikeFaults(t *testing.T) {
 		decode := healthy("d", model.RoleDecode, round, 100)
 		decode.Engine.State.Value = []model.RankState{{}}
 		status = &model.Status{Time: roundTime(round), Engines: []model.Assessment{prefill, decode}}
-		var events []detect.Event
-		if round == 1 {
-			events = append(events, cleared("d", round))
-		}
-		p.Record(status, events)
+		p.Record(status, nil)
 	}
+	past := finding("d", model.Critical)
+	past.RaisedAt, past.ClearedAt = epoch.Add(-time.Minute), new(roundTime(1))
+	incidents := []flight.Incident{{Findings: []model.Finding{past}}}
 	expect := func(times map[string]int) {
 		t.Helper()
-		page := render(t, p, Moment{Status: status})
+		page := render(t, p, Moment{Status: status, Incidents: incidents})
 		for text, want := range times {
 			if got := strings.Count(page, text); got != want {
 				t.Errorf("%q is there %d times, want %d", text, got, want)
@@ -150,11 +196,11 @@ func TestPrefillsWorkAndPastFaultsDoNotLookLikeFaults(t *testing.T) {
 	}
 	// The legend has each class once.
 	expect(map[string]int{
-		"A fault cleared 10 s ago": 1, "under 1% full": 1, "<span>Requests held": 1, `class="computed"`: 1, `class="prefilled"`: 2,
+		"An incident ended 10 s ago": 1, "under 1% full": 1, "<span>Requests held": 1, `class="computed"`: 1, `class="prefilled"`: 2,
 	})
 
 	stopped := finding("d", model.Critical)
 	stopped.Remedy, status.Engines[1].Route = "Run `kvscope <doctor>` there.", &model.Route{Path: model.PathRDMA}
 	status.Findings, status.Engines[1].Verdicts = []model.Finding{stopped}, []model.Verdict{{Kind: model.TransferStopped, Judgement: model.Faulty}}
-	expect(map[string]int{"A fault cleared": 0, "Run <code>kvscope &lt;doctor&gt;</code> there.": 1, "last path RDMA": 1})
+	expect(map[string]int{"An incident ended": 0, "Run <code>kvscope &lt;doctor&gt;</code> there.": 1, "last path RDMA": 1})
 }
