@@ -20,7 +20,7 @@ var sglangRemedies = []fittedRemedy{
 			"If the two do share a network namespace, check that prefill is up, and that the router has its --disaggregation-bootstrap-port."},
 	{Kind: model.HandshakeFailed, Cause: SideChannelTimeout, When: model.RunsSGLang,
 		Remedy: "Check that prefill is up with --host 0.0.0.0, that the router has its --disaggregation-bootstrap-port, and that network policies allow that port. " +
-			"From decode, `curl http://ADDRESS/health` on that port must answer. Never test a scheduler's own ports."},
+			"From decode, `curl ADDRESS/health` on that port must answer. Never test a scheduler's own ports."},
 	{Kind: model.HandshakeFailed, Cause: model.Undetermined, When: model.RunsSGLang,
 		Remedy: "The reason follows 'with exception' on the log's line for each request. Give both engines' logs to `kvscope explain`, and check that they run the same image."},
 

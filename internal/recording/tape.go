@@ -154,7 +154,7 @@ func (t *Tape) Cut() *Segment {
 	return segment
 }
 
-// forgetDeparted keeps a server for longer than any recording from a Tape lasts, so that the logs of its starts stay apart.
+// forgetDeparted keeps a server for longer than a restart takes, so that the logs of its starts stay apart.
 func (t *Tape) forgetDeparted() {
 	const kept = time.Hour
 	for name, seen := range t.seen {

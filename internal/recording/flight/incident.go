@@ -15,9 +15,8 @@ const (
 	// joinWithin is how soon after an incident began a finding in its pool is taken for a part of it.
 	// Symptoms follow their cause by up to a lease, and the lookback's length is ample for that.
 	joinWithin = Lookback
-	// Recording ends afterEnd after the last finding has cleared, or afterChange after one was last raised or changed, and at
-	// the latest after longest. afterChange outlasts the 5 minutes in which a suspicion turns critical.
-	afterEnd, afterChange, longest = 2 * time.Minute, 10 * time.Minute, 30 * time.Minute
+	// Recording ends afterEnd after the last finding has cleared, and at the latest afterChange after one was last raised or changed.
+	afterEnd, afterChange = 2 * time.Minute, 30 * time.Minute
 	// incidentBudgets is how many times the lookback's bytes one incident may take.
 	incidentBudgets = 2
 )
@@ -117,7 +116,10 @@ func (in *incident) add(segment *recording.Segment, mostBytes int) {
 		return
 	}
 	in.segments = append(in.segments, segment)
-	now := segment.To
+	now, limit := segment.To, afterChange
+	if !slices.ContainsFunc(in.findings, func(f model.Finding) bool { return f.Kind != model.Misconfigured }) {
+		limit = afterEnd // a setting has no course to follow
+	}
 	over := !in.ended.IsZero() && now.Sub(in.ended) >= afterEnd
-	in.recording = !over && now.Sub(in.changed) < afterChange && now.Sub(in.began) < longest && bytesOf(in.segments) < mostBytes
+	in.recording = !over && now.Sub(in.changed) < limit && bytesOf(in.segments) < mostBytes
 }

@@ -116,6 +116,15 @@ func TestLongFindingIsFollowedAndRecordedAgainWhenItWorsens(t *testing.T) {
 	}
 }
 
+func TestWrongSettingIsRecordedOnlyBriefly(t *testing.T) {
+	s := newScript(t)
+	s.raise("a-1", model.Misconfigured, model.Warning)
+	s.wait(afterEnd + 2*segmentSpan)
+	if in := s.Incidents()[0]; in.Recording {
+		t.Errorf("got %+v", in)
+	}
+}
+
 func TestFlappingPushesOutNeitherItsFirstIncidentNorOthers(t *testing.T) {
 	s := newScript(t)
 	s.flap("a-before", model.EngineHung, 1)
