@@ -11,6 +11,7 @@ import (
 
 	"github.com/kvscope/kvscope/collectors/scraper"
 	"github.com/kvscope/kvscope/internal/detect"
+	"github.com/kvscope/kvscope/internal/engine/sglang/meter"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/simulate"
 )
@@ -154,11 +155,44 @@ func TestAFewLostLegsWarnBeforeAnyTimesOut(t *testing.T) {
 }
 
 func TestAStallIsFoundThoughEveryClientGivesUp(t *testing.T) {
+	for _, patience := range []time.Duration{10 * time.Second, time.Minute} {
+		for _, unwatched := range []time.Duration{0, 10 * time.Minute} {
+			eachSight(t, 1, func(r *pairedRig) {
+				if !r.metrics && patience < time.Minute {
+					return // in memory alone, such a request looks like one that was delivered
+				}
+				r.PrefillLegLost, r.Patience = 1, patience
+				if unwatched > 0 {
+					r.Advance(unwatched)
+					r.judges[0] = detect.New()
+				}
+				r.run(3 * time.Minute)
+				r.want("decode/transfer_failed/prefill_leg_lost/critical")
+			})
+		}
+	}
+}
+
+func TestAStallHoldsWhileTimeoutsRefillASmallCache(t *testing.T) {
 	eachSight(t, 1, func(r *pairedRig) {
-		r.PrefillLegLost, r.Patience = 1, time.Minute
-		r.run(5 * time.Minute)
-		r.want("decode/transfer_failed/prefill_leg_lost/critical")
+		r.Slots, r.PrefillLegLost = 20, 1
+		r.run(time.Minute)
+		for range simulate.SGLangTimeout / interval {
+			r.run(interval)
+			r.want("decode/transfer_failed/prefill_leg_lost/critical")
+		}
 	})
+}
+
+func TestWithoutTheSeriesOfTheStagesItCannotTell(t *testing.T) {
+	r := newPairedRig(t, *firstSeed, sights["metrics"], 1)
+	r.run(time.Minute)
+	r.edit = func(e *model.Engine) { delete(e.Metrics.Value.Histograms, meter.Moved) }
+	r.run(2 * time.Minute)
+	r.want()
+	if got := r.engines[0].Verdict(model.TransferFailed); got.Judgement != model.Blind {
+		t.Errorf("got %+v", got)
+	}
 }
 
 func TestQueuesThatDrainAreNoStall(t *testing.T) {
@@ -221,6 +255,19 @@ func TestABanInMemoryNamesThePair(t *testing.T) {
 		r.Banned = true
 		r.run(30 * time.Second)
 		r.want("decode/transfer_failed/undetermined/critical", "prefill/transfer_failed/peer_banned/critical")
+		readable := r.edit
+		r.edit = func(e *model.Engine) {
+			readable(e)
+			if e.Name == "decode" {
+				e.State.Failure = model.Failf(model.ReasonTimeout, "by the test")
+			}
+		}
+		r.run(interval)
+		if len(r.active) != 2 {
+			t.Errorf("one failed reading left %q", r.active)
+		}
+		r.edit = readable
+		r.run(interval)
 		if verdict := r.engines[1].Verdict(model.TransferFailed); !strings.Contains(fmt.Sprint(verdict), named) {
 			t.Errorf("%q is not named in %v", named, verdict)
 		}
@@ -233,6 +280,9 @@ func TestABanInMemoryNamesThePair(t *testing.T) {
 	r.want()
 	r.DecodeLegLost = 1
 	r.run(2 * simulate.SGLangTimeout)
+	r.want("prefill/transfer_failed/decode_leg_lost/critical")
+	withBan(r, "10.0.0.10:15001")
+	r.run(time.Minute)
 	r.want("prefill/transfer_failed/decode_leg_lost/critical")
 }
 

@@ -1,7 +1,7 @@
 // Package banned asks whether a prefill refuses to write to a decode that is still in use.
 //
-// One failed write bans a decode until that restarts. A decode that has died stays banned for ever and does no harm.
-// So a ban is a fault only if the decode is in sight, or if hand-overs have been failing since about when it came.
+// One failed write bans a decode until the decode restarts, or an optional probe lifts the ban. A decode that has died
+// stays banned and does no harm. So a ban is a fault only if its decode is in sight, or if requests fail without first hanging.
 package banned
 
 import (
@@ -14,6 +14,7 @@ import (
 	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/detect/detector"
 	"github.com/kvscope/kvscope/internal/detect/failed"
+	"github.com/kvscope/kvscope/internal/detect/legs"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/wording"
 )
@@ -23,9 +24,6 @@ type Detector struct {
 	// since has the time at which each address was first seen banned.
 	since map[string]time.Time
 }
-
-// firstFailures is how long after a ban the failures that it causes may be first counted.
-const firstFailures = time.Minute
 
 // Observe implements detector.Detector.
 func (d *Detector) Observe(e *detector.Engine) {
@@ -46,31 +44,39 @@ func (d *Detector) Observe(e *detector.Engine) {
 
 // Judge implements detector.Detector. It names the cause of failures, so it is registered after the detector of those.
 func (d *Detector) Judge(e *detector.Engine, verdicts *detector.Verdicts) {
-	failures := detector.Of[*failed.Detector](e)
-	var inUse []string
-	severity := model.Info
+	if len(d.since) == 0 {
+		return
+	}
+	unread := !e.State.Up()
+	var inSight, latest []string
+	newest := slices.MaxFunc(slices.Collect(maps.Values(d.since)), time.Time.Compare)
 	for _, address := range slices.Sorted(maps.Keys(d.since)) {
 		if decode := peerAt(e, address); decode != nil {
-			inUse, severity = append(inUse, fmt.Sprintf("%s (%s)", decode.Name, address)), model.Critical
-		} else if failures.Raised && failures.From.Sub(d.since[address]) < firstFailures {
-			inUse = append(inUse, address)
+			inSight, unread = append(inSight, fmt.Sprintf("%s (%s)", decode.Name, address)), unread || !decode.State.Up()
+		}
+		if d.since[address].Equal(newest) {
+			latest = append(latest, address)
 		}
 	}
-	switch {
-	case len(inUse) == 0:
-	case !e.State.Up():
-		verdicts.Add(model.TransferFailed, detector.Blind("the workers' memory cannot be read"))
-	default:
+	fault := func(severity model.Severity, decodes []string) {
 		verdicts.Add(model.TransferFailed, detector.Fault(catalogue.PeerBanned, severity,
-			fmt.Sprintf("The memory of %s shows that it has banned the decode %s. Restart that decode.", e.Name, wording.Some(inUse))))
+			fmt.Sprintf("The memory of %s shows that it has banned the decode %s. Restart that decode if it still runs.", e.Name, wording.Some(decodes))))
+	}
+	switch {
+	case unread:
+		verdicts.Add(model.TransferFailed, detector.Blind("the workers' memory cannot be read"))
+	case len(inSight) > 0:
+		fault(model.Critical, inSight)
+	// Without metrics no failure can be counted, so the ban is told of as it is.
+	case !legs.Stalled(e) && (detector.Of[*failed.Detector](e).Raised || e.Metrics.Time.IsZero()):
+		fault(model.Info, latest)
 	}
 }
 
-// peerAt returns the engine in sight that has a rank at an address, or nil.
+// peerAt returns the engine in sight that had a rank at an address when it was last read, or nil.
 func peerAt(e *detector.Engine, address string) *detector.Engine {
 	for _, peer := range e.Peers() {
-		hasAddress := func(rank model.RankState) bool { return rank.Queues != nil && rank.Queues.Address == address }
-		if peer.State.Up() && slices.ContainsFunc(peer.State.Value, hasAddress) {
+		if slices.ContainsFunc(peer.State.Value, func(rank model.RankState) bool { return rank.Queues != nil && rank.Queues.Address == address }) {
 			return peer
 		}
 	}

@@ -36,6 +36,8 @@ type Engine struct {
 	// Account is its readings in terms that hold for any kind of engine.
 	Account model.Account
 	Now     time.Time
+	// NodeExtra is to the node's sources what Extra is to the server's.
+	NodeExtra model.Extra
 	// Report takes what a detector has measured for the outputs.
 	Report model.Assessment
 	// Verdicts are what its detectors have said so far in this round.

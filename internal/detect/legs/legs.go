@@ -15,9 +15,12 @@ import (
 
 // Detector follows one engine.
 type Detector struct {
+	// readings go back as far as the engine's timeout.
 	readings                 []model.Legs
 	began, passed, delivered detector.History
 	busyAt                   time.Time
+	// dry runs while many requests wait and none is delivered.
+	dry detector.Stopwatch
 	// limit is the age from which a request is overdue.
 	limit   time.Duration
 	overdue float64
@@ -33,9 +36,8 @@ type Detector struct {
 type stall struct {
 	severity model.Severity
 	// from is about when the first overdue request came.
-	from time.Time
-	// delivered counts the requests since it was raised, and recovered those since it was last critical.
-	delivered, recovered float64
+	from                                         time.Time
+	deliveredSinceRaised, deliveredSinceCritical float64
 }
 
 const (
@@ -46,6 +48,9 @@ const (
 	// Two readings must agree, since the first may follow a pause of the whole machine.
 	agreeingReadings = 2
 )
+
+// Stalled reports whether requests wait in vain on the engine.
+func Stalled(e *detector.Engine) bool { return detector.Of[*Detector](e).stall.severity != "" }
 
 // Observe implements detector.Detector.
 func (d *Detector) Observe(e *detector.Engine) {
@@ -58,16 +63,34 @@ func (d *Detector) Observe(e *detector.Engine) {
 		*d = Detector{stall: d.stall, lost: d.lost}
 	}
 	if len(d.readings) == 0 || !d.latest().At.Equal(legs.At) {
-		reading, onlyLate := *legs, legs.LongestWait > d.limit
-		// Memory shows that a request has left, and not why. One that was overdue is more likely to have been given up by its client.
-		if reading.Sampled && onlyLate && d.stall.severity != "" {
-			reading.Delivered, reading.LongestWait, onlyLate = 0, 0, false
-		}
-		d.measure(reading, detector.Seconds(e.Policy.Thresholds.HungSeconds))
-		d.follow(e, onlyLate)
+		d.read(*legs, e)
 	}
-	e.Report.Legs = &model.LegsReport{Waiting: legs.Waiting, Busy: legs.At.Sub(d.busyAt) < d.limit}
+	// An engine whose own requests are overdue is no excuse for its peers'.
+	e.Report.Legs = &model.LegsReport{Waiting: legs.Waiting, Busy: legs.At.Sub(d.busyAt) < d.limit && d.overdue < e.MinRequests()}
 	e.Report.Intake.Confirmed = e.Report.Intake.Confirmed && d.stall.severity != model.Critical
+}
+
+func (d *Detector) read(legs model.Legs, e *detector.Engine) {
+	overdueWasDelivered := legs.LongestWait > d.limit
+	// Memory shows that a request has left, and not why. Among many overdue ones, its client has more likely given up.
+	if legs.Sampled && overdueWasDelivered && (d.suspected > 0 || d.stall.severity != "") {
+		legs.Delivered, legs.LongestWait, overdueWasDelivered = 0, 0, false
+	}
+	d.remember(legs)
+	d.countOverdue(legs, e)
+	d.follow(e, overdueWasDelivered)
+}
+
+func (d *Detector) remember(legs model.Legs) {
+	legs.Ages = nil // of no use later, and large
+	d.readings = slices.DeleteFunc(d.readings, func(old model.Legs) bool { return legs.At.Sub(old.At) > legs.Timeout || old.At.After(legs.At) })
+	d.readings = append(d.readings, legs)
+	if legs.Busy {
+		d.busyAt = legs.At
+	}
+	d.began.Add(legs.At, legs.Began, legs.Timeout)
+	d.passed.Add(legs.At, legs.Passed, legs.Timeout)
+	d.delivered.Add(legs.At, legs.Delivered, legs.Timeout)
 }
 
 func (d *Detector) latest() model.Legs { return d.readings[len(d.readings)-1] }
@@ -78,33 +101,32 @@ func (d *Detector) lately(count *detector.History) float64 {
 	return count.Between(at.Add(-d.limit), at)
 }
 
-// measure counts the overdue requests. Without their ages it goes by counts: if 50 wait, and of the 60 that came within the
-// limit 40 have passed, then 30 are older. The fewest that have lately waited are left out, so that a count that has drifted raises nothing.
-func (d *Detector) measure(legs model.Legs, leastLimit time.Duration) {
-	ages := legs.Ages
-	legs.Ages = nil // of no use later, and large
-	d.readings = slices.DeleteFunc(d.readings, func(old model.Legs) bool { return legs.At.Sub(old.At) > legs.Timeout || old.At.After(legs.At) })
-	d.readings = append(d.readings, legs)
-	if legs.Busy {
-		d.busyAt = legs.At
-	}
-	d.began.Add(legs.At, legs.Began, legs.Timeout)
-	d.passed.Add(legs.At, legs.Passed, legs.Timeout)
-	d.delivered.Add(legs.At, legs.Delivered, legs.Timeout)
-
+// countOverdue takes the most that any of three signs shows.
+func (d *Detector) countOverdue(legs model.Legs, e *detector.Engine) {
 	longest, fewest := time.Duration(0), legs.ForPeer
 	for _, reading := range d.readings {
 		longest, fewest = max(longest, reading.LongestWait), min(fewest, reading.ForPeer)
 	}
-	d.limit = max(leastLimit, detector.Seconds(min(slack*longest.Seconds(), mostOfTimeout*legs.Timeout.Seconds())))
-	old := slices.DeleteFunc(slices.Clone(ages), func(age time.Duration) bool { return age <= d.limit })
+	d.limit = detector.Seconds(max(e.Policy.Thresholds.HungSeconds, min(slack*longest.Seconds(), mostOfTimeout*legs.Timeout.Seconds())))
+
+	// By their ages, where memory is read.
+	d.overdue = float64(len(slices.DeleteFunc(slices.Clone(legs.Ages), func(age time.Duration) bool { return age <= d.limit })))
+
+	// By counts: if 60 came within the limit and 40 of those have passed, then of 50 that wait, 30 are older. A request that
+	// passed at least the longest wait after the limit began is one of the 60. ForPeer is a difference of counters and
+	// may have drifted, so its lowest recent value is taken off.
 	young := max(0, d.lately(&d.began)-d.passed.Between(legs.At.Add(min(0, longest-d.limit)), legs.At))
-	d.overdue = max(float64(len(old)), legs.ForPeer-fewest-young)
+	d.overdue = max(d.overdue, legs.ForPeer-fewest-young)
+
+	// By a queue that delivers nothing while requests keep coming. Clients that give up early keep all of it young.
+	d.dry.Note(legs.Delivered == 0 && legs.ForPeer >= e.MinRequests(), legs.At, d.limit)
+	if d.dry.Reached(d.limit) && d.lately(&d.began) >= e.MinRequests() {
+		d.overdue = max(d.overdue, e.MinRequests())
+	}
 }
 
-// follow raises, grades and ends the stall. Deliveries end it: a queue that empties by timeouts proves nothing.
-// onlyLate is set if a request that counted as overdue has been delivered after all.
-func (d *Detector) follow(e *detector.Engine, onlyLate bool) {
+// follow raises, grades and ends the stall.
+func (d *Detector) follow(e *detector.Engine, overdueWasDelivered bool) {
 	legs, s := d.latest(), &d.stall
 	if waitsForBusyPeer(e) {
 		d.suspected, *s = 0, stall{}
@@ -121,16 +143,21 @@ func (d *Detector) follow(e *detector.Engine, onlyLate bool) {
 		s.from = legs.At.Add(-d.limit)
 	}
 
-	s.delivered, s.recovered = s.delivered+legs.Delivered, s.recovered+legs.Delivered
-	mostWait, enough := d.lately(&d.delivered) <= (1-model.CriticalFailedShare)*d.lately(&d.began), e.MinRequests()
+	s.deliveredSinceRaised += legs.Delivered
+	s.deliveredSinceCritical += legs.Delivered
+	mostWait := d.lately(&d.delivered) <= (1-model.CriticalFailedShare)*d.lately(&d.began)
+	// A queue that empties by timeouts proves nothing, so it takes deliveries to end a stall.
+	flows := overdueWasDelivered || s.deliveredSinceCritical >= e.MinRequests()
 	if legs.Sampled {
-		// A sample has all the requests that hang and few of those that pass. So one delivery stands for many, and health may show none.
-		mostWait, enough = s.delivered+d.lately(&d.delivered) == 0, 0
+		// Readings of memory catch every request that hangs, and few or none of those that
+		// pass. So one delivery speaks against a full stop, and an empty queue must do as its end.
+		mostWait = s.deliveredSinceRaised+d.lately(&d.delivered) == 0
+		flows = s.deliveredSinceCritical > 0 || legs.ForPeer < e.MinRequests()/2
 	}
 	switch {
 	case d.suspected > 0 && mostWait:
-		s.severity, s.recovered = model.Critical, 0
-	case d.overdue < e.MinRequests()/2 && (onlyLate || s.recovered >= enough):
+		s.severity, s.deliveredSinceCritical = model.Critical, 0
+	case d.overdue < e.MinRequests()/2 && flows:
 		*s = stall{}
 	case !mostWait:
 		s.severity = model.Warning

@@ -36,7 +36,7 @@ func (d *Detector) Judge(e *detector.Engine, verdicts *detector.Verdicts) {
 func (d *Detector) verdict(e *detector.Engine) model.Verdict {
 	switch {
 	case e.Account.Legs == nil:
-		return detector.Blind("neither the engine's metrics nor its memory can be read")
+		return detector.Blind("its queues show neither in its metrics nor in its memory")
 	case d.stall.severity == "":
 		return detector.Healthy()
 	}
@@ -45,8 +45,7 @@ func (d *Detector) verdict(e *detector.Engine) model.Verdict {
 		awaited, peer = "decode to take their KV", "A decode whose cache is full"
 	}
 	verdict := detector.Fault(catalogue.TransferHung, d.stall.severity)
-	detector.Say(&verdict, "Requests have waited in vain for %s since %s. Now %s wait, at least %s of them for more than %s.",
-		awaited, wording.Clock(d.stall.from), wording.Number(d.latest().ForPeer), wording.Number(d.overdue), wording.Duration(d.limit))
+	detector.Say(&verdict, "Requests have waited in vain for %s since %s. Now %s wait.", awaited, wording.Clock(d.stall.from), wording.Number(d.latest().ForPeer))
 	detector.Say(&verdict, "In the last %s, %s came and %s had their KV moved. The engine gives each up after %s, and logs nothing before.",
 		wording.Duration(d.limit), wording.Number(d.lately(&d.began)), wording.Number(d.lately(&d.delivered)), wording.Duration(d.latest().Timeout))
 	if len(otherSide(e)) == 0 {
@@ -80,6 +79,5 @@ func (d *Detector) findLostLeg(e *detector.Engine) {
 }
 
 func hasFault(e *detector.Engine) bool {
-	return detector.Of[*Detector](e).stall.severity != "" ||
-		e.Verdicts.Fault(model.TransferFailed, "") != nil || e.Verdicts.Fault(model.HandshakeFailed, "") != nil
+	return Stalled(e) || e.Verdicts.Fault(model.TransferFailed, "") != nil || e.Verdicts.Fault(model.HandshakeFailed, "") != nil
 }

@@ -44,7 +44,7 @@ func (m *Meter) account(e *model.Engine, step *model.Work) model.Account {
 }
 
 func capabilities(scrape model.Metrics) model.Capabilities {
-	has := model.Capability{Has: true}
+	has := model.Capability{Has: hasStages(scrape), Missing: "its metrics lack the stages of sglang:per_stage_req_latency_seconds"}
 	_, timed := scrape.Histograms[model.TransferSeconds]
 	return model.Capabilities{
 		CountHandovers: has, CountFailures: has, SizeComputed: has,

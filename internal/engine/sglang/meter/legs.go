@@ -28,7 +28,7 @@ func (m *Meter) countLegs(scrape model.Metrics, last *totals, step *model.Work) 
 		legs.Waiting, legs.Began, legs.Busy = legs.ForPeer+forMemory, now.allocated-last.allocated, works && forMemory > 0
 		legs.Passed, longest = now.moved.Count-last.moved.Count, longestSince(now.moved, last.moved)
 	} else {
-		// Prefill counts nothing as a request comes, and it answers when the KV has gone. So all that is open waits, for decode or for its turn.
+		// Prefill answers a request as soon as its KV has gone. So each open HTTP request still waits, for decode or for its turn to be computed.
 		if !countsOpen {
 			open = scrape.Gauges[Unasked] + scrape.Gauges[Sending] + step.Waiting + step.Running
 		}
@@ -51,7 +51,7 @@ func (m *Meter) legsOf(e *model.Engine, role model.Role, timeout time.Duration) 
 	if e.State.Up() && len(e.State.Value) > 0 {
 		legs = m.queues.read(e.State, role, timeout)
 	}
-	if e.Metrics.Up() {
+	if e.Metrics.Up() && hasStages(e.Metrics.Value) {
 		counted := m.legs
 		counted.Ages = legs.Ages
 		legs = counted

@@ -19,7 +19,8 @@ type Meter struct {
 	role         model.Role
 	life, recent model.Work
 
-	// unmatched is what one count has had and another has yet to show.
+	// The schedulers and the front end count the same event a moment apart, and a scrape may come between. unmatched carries
+	// the moves and failures that the front end has yet to answer, and the aborts that a scheduler has yet to count.
 	unmatched struct{ moves, failures, aborts float64 }
 	legs      model.Legs
 	queues    queues
@@ -31,7 +32,7 @@ const recentRequests = 200
 // Read implements detector.Meter.
 func (m *Meter) Read(e model.Engine) model.Account {
 	var step *model.Work
-	if e.Metrics.Up() && !e.Metrics.Time.Equal(m.readAt) {
+	if e.Metrics.Up() && hasStages(e.Metrics.Value) && !e.Metrics.Time.Equal(m.readAt) {
 		m.role = roleOf(e.Metrics.Value)
 		step = m.step(e.Metrics.Value, e.Metrics.Time)
 	}
@@ -67,9 +68,10 @@ func (m *Meter) step(scrape model.Metrics, at time.Time) *model.Work {
 	step.Failed = m.countFailures(now.failed()-last.failed(), now.aborted-last.aborted)
 	step.Errored = step.Failed
 	if m.role == model.RoleDecode {
+		failedAnswers := step.Failed + m.unmatched.failures
 		step.Arrived = m.countDeliveries(now.firstTokens-last.firstTokens, now.moved.Count-last.moved.Count, step)
 		step.Started, step.MultiToken = step.Arrived, step.Finished
-		step.ReceivedTokens = step.PromptTokens * max(0, step.Finished-step.Failed-probes(step)) / max(1, step.Finished)
+		step.ReceivedTokens = step.PromptTokens * max(0, step.Finished-failedAnswers-probes(step)) / max(1, step.Finished)
 		step.ExternalTokens, step.ArrivedTokens = step.ReceivedTokens, step.ReceivedTokens
 	} else {
 		step.Transferred = m.countDeliveries(step.Finished, now.moved.Count-last.moved.Count, step)
@@ -82,7 +84,7 @@ func (m *Meter) step(scrape model.Metrics, at time.Time) *model.Work {
 	return step
 }
 
-// countFailures leaves out cancellations, which the scheduler may count as failures. The front end counts each just before.
+// countFailures leaves out cancellations, which a scheduler may count as failures just after the front end has counted them as aborts.
 // https://github.com/sgl-project/sglang/blob/v0.5.18/python/sglang/srt/managers/tokenizer_manager.py#L2006
 func (m *Meter) countFailures(failures, aborts float64) float64 {
 	cancelled := min(failures, m.unmatched.aborts+aborts)
@@ -98,7 +100,7 @@ func (m *Meter) countDeliveries(answers, moves float64, step *model.Work) float6
 	succeeded := answers - probes(step) - step.Failed - u.failures
 	u.failures = min(step.Failed, max(0, -succeeded))
 	delivered := max(0, min(succeeded, u.moves+moves))
-	// Only a request that is still on the engine can be answered later.
+	// Moves that no answer has matched are health checks, unless they are new or their requests still run or queue.
 	u.moves = min(u.moves+moves-delivered, moves+step.Running+step.Waiting)
 	return delivered
 }

@@ -40,7 +40,7 @@ func (q *queues) read(state model.Reading[[]model.RankState], role model.Role, t
 			}
 		}
 	}
-	// A decode's cache may be full of requests that wait in vain. Only one without those is full of work.
+	// A decode that lacks memory is busy only if requests that run hold it, and not requests that wait for prefill.
 	legs.Busy = lengths[model.AwaitingCompute] > 0 || lengths[model.AwaitingMemory] > 0 && legs.ForPeer == 0
 
 	var left float64

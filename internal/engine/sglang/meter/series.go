@@ -2,7 +2,7 @@ package meter
 
 import "github.com/kvscope/kvscope/internal/model"
 
-// Series that only SGLang has. The schedulers count health checks among their requests, and the front end counts failures.
+// Series that only SGLang has. The schedulers' stages include health checks, and the front end's requests include those that failed.
 const (
 	// The front end's.
 	Ended         model.Series = "sglang_ended"
@@ -40,6 +40,12 @@ func totalsOf(m model.Metrics) totals {
 		taken: h[Taken].Count, allocated: h[Allocated].Count,
 		moved: h[Moved], answers: h[AnswerSeconds], prefills: h[model.PrefillSeconds],
 	}
+}
+
+// hasStages is false where the series of the stages are missing or renamed. SGLang's warm-up request passes them all, so none comes late.
+func hasStages(m model.Metrics) bool {
+	has := func(series model.Series) bool { _, present := m.Histograms[series]; return present }
+	return m.Counters[Ended] == 0 || has(Moved) && (m.Role != model.RoleDecode || has(Taken) && has(Allocated))
 }
 
 func (t *totals) failed() float64 { return t.failedEarly + t.failedLate }
