@@ -38,7 +38,7 @@ func compatRules() []Rule {
 		Harm: "Every request that is routed to it will fail its handshake. A different `revision` passes the handshake, and gives wrong answers. " +
 			"Nothing has to have failed yet.",
 		Confirm: "Compare `compat_hash` in `kvscope_engine_info`, and the labels of `kvscope_compat_info`, between the pool's prefills and decodes.",
-		Fix: "Finish or roll back the rollout, so that both sides run the same vLLM, model and settings, and keep the router from using the engine meanwhile. " +
+		Fix: "Finish or roll back the rollout, so that both sides run the same engine version, model and settings, and keep the router from using the engine meanwhile. " +
 			"If these engines are not meant to pair, give them different pools.",
 	}
 	return []Rule{

@@ -1667,7 +1667,7 @@ groups:
           dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
           description: |-
             Hand-overs are lost while decode computes long prompts, but so many are lost in this pool anyway that it proves nothing.
-            Next: Check that kvscope watches every decode of the pool. Then look for one API route, model alias or router replica that loses kv_transfer_params.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+            Next: Check that kvscope watches every decode of the pool. Then look for one API route, model alias or router replica that loses vLLM's kv_transfer_params.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
             {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
             Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
             {{- if .Labels.node }}
@@ -1740,7 +1740,7 @@ groups:
             {{ with printf `engine:kvscope_compat_unmatched:info{cluster=%[1]q, pool=%[2]q}` $labels.cluster $labels.pool | query -}}
             Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ .Labels.setting }} {{ printf "%.40s" .Labels.value }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
             {{ end -}}
-            Next: Finish or roll back the rollout, so that both sides run the same vLLM, model and settings, and keep the router from using the engine meanwhile. If these engines are not meant to pair, give them different pools.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+            Next: Finish or roll back the rollout, so that both sides run the same engine version, model and settings, and keep the router from using the engine meanwhile. If these engines are not meant to pair, give them different pools.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
             {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
             Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
             {{- if .Labels.node }}

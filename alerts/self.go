@@ -64,7 +64,7 @@ func selfRules() []Rule {
 				Meaning: "kvscope knows of an engine that it cannot judge",
 				Harm:    "A fault there would page nobody. An engine that has stopped answering may also have hung.",
 				Confirm: "`kvscope doctor` on its node, or `/api/v1/engines`, gives the error or the missing series.",
-				Fix:     "Restart an engine that hangs. Give kvscope the token or the CA of one that refuses it. If a new vLLM has renamed a series, upgrade kvscope.",
+				Fix:     "Restart an engine that hangs. Give kvscope the token or the CA of one that refuses it. If a new version of the engine has renamed a series, upgrade kvscope.",
 			},
 		}),
 		warning(Rule{

@@ -92,4 +92,4 @@ unless on ($pool) ($partlySeen or $verdict)`,
 	}
 }
 
-const twiceFix = "Check that kvscope watches every decode of the pool. Then look for one API route, model alias or router replica that loses kv_transfer_params."
+const twiceFix = "Check that kvscope watches every decode of the pool. Then look for one API route, model alias or router replica that loses vLLM's kv_transfer_params."

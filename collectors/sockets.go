@@ -9,7 +9,7 @@ import (
 )
 
 // errServesAlone is why the network of an engine that hands over no KV is not read.
-var errServesAlone = model.Failf(model.ReasonNoConnector, "it has no NIXL connector")
+var errServesAlone = model.Failf(model.ReasonNoConnector, "it hands over no KV")
 
 // Sockets reads which ports each server listens on.
 func Sockets() watch.Source {
@@ -17,7 +17,7 @@ func Sockets() watch.Source {
 		About: watch.About{
 			Name:   model.SourceSockets,
 			Help:   "Read each engine's socket table and TCP bytes.",
-			Effect: "the side channel is not watched",
+			Effect: "its listening ports are not watched",
 		},
 		Open: func(env *watch.Env) watch.Reader[watch.Server, model.Sockets] {
 			reader := network.NewListenerReader(env.ProcPath)

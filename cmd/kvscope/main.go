@@ -1,5 +1,5 @@
 // Command kvscope is a Prometheus exporter that watches KV-cache transfer
-// between vLLM's prefill and decode engines.
+// between the prefill and decode engines of vLLM and SGLang.
 package main
 
 import (

@@ -56,8 +56,10 @@ var failedRequests = []rule.Rule{
 
 	// https://github.com/sgl-project/sglang/blob/v0.5.18/python/sglang/srt/disaggregation/common/conn.py#L1215
 	// https://github.com/sgl-project/sglang/blob/v0.5.18/python/sglang/srt/disaggregation/common/conn.py#L1469
-	{Match: because(`Request \d+ timed out after [\d.]+s in KVPoll\.Bootstrapping|Some requests timed out when bootstrapping`), Kind: transfer, Cause: catalogue.DecodeLegLost},
-	{Match: because(`Request \d+ timed out after [\d.]+s in KVPoll\.WaitingForInput|Some requests fail to receive KV Cache transfer done signal`), Kind: transfer, Cause: catalogue.PrefillLegLost},
+	{Match: because(`Request \d+ timed out after [\d.]+s in KVPoll\.Bootstrapping`), Kind: transfer, Cause: catalogue.DecodeLegLost},
+	{Match: because(`Request \d+ timed out after [\d.]+s in KVPoll\.WaitingForInput`), Kind: transfer, Cause: catalogue.PrefillLegLost},
+	{Match: `Some requests timed out when bootstrapping`, Kind: transfer, Cause: catalogue.DecodeLegLost},
+	{Match: `Some requests fail to receive KV Cache transfer done signal`, Kind: transfer, Cause: catalogue.PrefillLegLost},
 
 	// https://github.com/sgl-project/sglang/blob/v0.5.18/python/sglang/srt/disaggregation/common/conn.py#L1055
 	{

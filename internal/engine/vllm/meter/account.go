@@ -46,6 +46,14 @@ func (e view) capabilities() model.Capabilities {
 		TimeTransfers:  by(model.TransferSeconds, timesTransfers),
 		TimePosts:      by(model.PostSeconds, timesPosts),
 	}
+	// The series that are missing have NIXL's names, which would mislead.
+	if connector, isWritten := e.written(); isWritten && can.CountHandovers.Has {
+		for _, capability := range []*model.Capability{&can.CountFailures, &can.CountExpiries, &can.TimeTransfers, &can.TimePosts} {
+			if !capability.Has {
+				capability.Missing = "this vLLM has no series for its " + connector.Transport + " connector"
+			}
+		}
+	}
 	if e.Log.Up() {
 		can.CountExpiries = e.countsSteps()
 	}
