@@ -93,7 +93,7 @@ func TestParseRealPages(t *testing.T) {
 		"current.prom": {
 			Counters: numbers{
 				model.PromptTokens: 21043, model.ComputedTokens: 0, model.CachedTokens: 0, model.ExternalTokens: 21043,
-				model.PromisedTokens: 21043, model.LocalHitTokens: 0, model.ErroredRequests: 0,
+				model.PromisedTokens: 21043, model.QueriedTokens: 21043, model.LocalHitTokens: 0, model.ErroredRequests: 0,
 				model.FailedTransfers: 0, model.FailedNotifications: 0, model.ExpiredRequests: 0,
 			},
 			Gauges: numbers{
@@ -110,7 +110,7 @@ func TestParseRealPages(t *testing.T) {
 		},
 		"v0.11.prom": {
 			Counters: numbers{
-				model.PromptTokens: 17775, model.PromisedTokens: 17775, model.LocalHitTokens: 0,
+				model.PromptTokens: 17775, model.PromisedTokens: 17775, model.QueriedTokens: 35550, model.LocalHitTokens: 0,
 				model.FailedTransfers: 0, model.FailedNotifications: 0,
 			},
 			Gauges: numbers{

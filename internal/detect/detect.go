@@ -54,7 +54,7 @@ func (j *Judge) Next(snapshot model.Snapshot) (*model.Status, []Event) {
 
 	status := &model.Status{Time: now, Node: snapshot.Node, Engines: make([]model.Assessment, len(node))}
 	for i, e := range node {
-		shown := j.engines[e.Name].adapter.Log.Shows | e.Settings.Circumstances() | e.Account.Transport.Circumstances | e.Report.Log.Facts.Circumstances
+		shown := j.engines[e.Name].adapter.Log.Shows | e.Account.Transport.Circumstances | e.Report.Log.Facts.Circumstances
 		for _, fault := range e.Verdicts.Faults() {
 			fault.Circumstances |= shown
 		}

@@ -99,8 +99,8 @@ func TestEachLineMayBeAList(t *testing.T) {
 }
 
 func TestAListThatIsCutShortGivesItsWholeRecords(t *testing.T) {
-	list := asList(expiry + late + timeout)
-	if got := explained(t, list[:strings.Index(list, "Handshake")]).Findings(); len(got) != 2 || got[0].Cause != "read_after_expiry" {
+	list, _, _ := strings.Cut(asList(expiry+late+timeout), "Handshake")
+	if got := explained(t, list).Findings(); len(got) != 2 || got[0].Cause != "read_after_expiry" {
 		t.Errorf("got %+v", got)
 	}
 }

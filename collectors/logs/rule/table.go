@@ -85,7 +85,7 @@ func (t *Table) With(patterns []model.LogPattern) (*Table, error) {
 		custom = append(custom, &Entry{Rule: r, Custom: true, regex: regex})
 	}
 	more := *t
-	more.entries = append(custom, t.entries...)
+	more.entries = slices.Concat(custom, t.entries)
 	more.sieve = more.newSieve()
 	return &more, nil
 }

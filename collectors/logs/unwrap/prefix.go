@@ -87,13 +87,13 @@ func NewParser(formats ...Format) *Parser {
 		p.Loggers, p.Titles, p.TitleKeys = append(p.Loggers, f.Loggers...), append(p.Titles, f.Titles...), append(p.TitleKeys, f.TitleKeys...)
 		p.Echoes, p.Relays = append(p.Echoes, f.Echoes...), append(p.Relays, f.Relays...)
 	}
-	landmarks := `\([^()=]*pid=\d+[,)]|\{"`
+	landmarks := []string{`\([^()=]*pid=\d+[,)]`, `\{"`}
 	for _, logger := range p.Loggers {
 		if logger.Landmark != "" {
-			landmarks += "|" + logger.Landmark
+			landmarks = append(landmarks, logger.Landmark)
 		}
 	}
-	p.landmark = regexp.MustCompile(landmarks)
+	p.landmark = regexp.MustCompile(strings.Join(landmarks, "|"))
 	return p
 }
 

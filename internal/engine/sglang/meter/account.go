@@ -27,7 +27,7 @@ func (m *Meter) account(e *model.Engine, step *model.Work) model.Account {
 		},
 		Compat: e.Compat(), Step: step, Life: m.life, Recent: m.recent,
 		Can: capabilities(e.Metrics.Value), Load: m.load(e.Metrics.Value), Transfers: transferTotals(e.Metrics.Value, settings),
-		Transport: model.TransportSetup{Pushes: true, AwaitsPrefill: true, LocalShare: 1, InPod: settings.Setup.Kubernetes},
+		Transport: model.TransportSetup{Pushes: true, AwaitsPrefill: true, LocalShare: 1, InPod: settings.Setup.Kubernetes, Circumstances: settings.Circumstances()},
 		Words:     &model.Words{Transport: "The transfer backend", DeclareDecode: "--disaggregation-mode decode"},
 	}
 	switch {

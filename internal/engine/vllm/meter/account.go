@@ -140,7 +140,7 @@ func (e view) transportSetup(compat model.Compat) model.TransportSetup {
 		CacheOnHost: cmp.Or(model.DetailsOf(e.State.Value).BufferDevice, setup.BufferDevice) == "cpu",
 		BesideCache: e.Settings.Has(model.ConnectorCache), InPod: setup.Kubernetes,
 		NVLinkBetweenNodes: e.Links.MultiNodeGPU() != "" && setup.MultiNodeNVLink,
-		Circumstances:      e.log.Circumstances,
+		Circumstances:      e.log.Circumstances | e.Settings.Circumstances(),
 	}
 	if local := len(e.State.Value); local > 0 && e.Settings != nil {
 		transport.LocalShare = float64(local) / float64(max(local, compat.TensorParallel*max(1, e.Settings.PipelineParallel)))
