@@ -29,6 +29,7 @@ race:
 
 lint:
 	go vet ./...
+	go vet -tags soak ./cmd/kvscope
 	CGO_ENABLED=0 go vet ./collectors/gpu/dcgm ./collectors/gpu/nvml ./collectors/gpu/gpulib ./collectors/gpu ./nixlprobe
 	golangci-lint run
 	go mod tidy -diff

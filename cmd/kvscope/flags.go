@@ -21,6 +21,9 @@ import (
 
 const minInterval = 100 * time.Millisecond
 
+// now is the clock of the rounds. Only soak.go replaces it.
+var now = time.Now
+
 func checkInterval(interval time.Duration) error {
 	if interval < minInterval {
 		return fmt.Errorf("--interval must be at least %s", minInterval)
@@ -75,6 +78,7 @@ func addWatchFlags(cmd *kingpin.CmdClause) *watchFlags {
 // options checks the flags, and opens the config file.
 func (f *watchFlags) options(ctx context.Context, logger *slog.Logger) (watch.Options, *config.File, error) {
 	options := f.parsed
+	options.Now = now
 	options.Logger, options.OnlyOwnUser, options.Off = logger, discover.InOwnJob(), map[string]bool{}
 	for name, on := range f.collectors {
 		options.Off[name] = !*on

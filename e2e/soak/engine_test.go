@@ -111,7 +111,7 @@ func (e *engine) awaitSightAfter(elapsed time.Duration) *round {
 	e.t.Helper()
 	return e.await("to be in full sight", func(r *round) bool {
 		seen := r.Engines[e.name]
-		return seen.PID == e.pid() && len(seen.Down) == 0 && seen.ReadAt > elapsed && (seen.Receiving || e.Role == model.RolePrefill)
+		return seen.PID == e.pid() && len(seen.Down) == 0 && seen.ReadAfter > elapsed && (seen.Receiving || e.Role == model.RolePrefill)
 	})
 }
 

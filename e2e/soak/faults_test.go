@@ -32,13 +32,10 @@ var (
 	}
 )
 
-// check fails the test for a warning or a page that no fault accounts for.
-func (s *soak) check(r *round) {
-	for _, f := range r.Findings {
-		if open, _ := s.openFaults.Load(f.Engine); f.Severity != model.Info && open != f.Kind && !s.t.Failed() {
-			s.t.Errorf("round %d has a false finding (the engine's fault is %v): %s", r.Number, open, toJSON(s.t, f))
-		}
-	}
+func (s *soak) accountsFor(engine string, kind model.Kind) bool {
+	open, _ := s.openFaults.Load(engine)
+	kinds, _ := open.([]model.Kind)
+	return slices.Contains(kinds, kind)
 }
 
 func (e *engine) anyFault() fault {
@@ -55,7 +52,7 @@ func (e *engine) loggedFault() fault {
 }
 
 func (e *engine) inject(f fault) {
-	e.openFaults.Store(e.name, f.kind)
+	e.openFaults.Store(e.name, []model.Kind{f.kind})
 	e.tell(f.order)
 	e.count("fault: " + string(f.order))
 }
@@ -63,7 +60,7 @@ func (e *engine) inject(f fault) {
 func (e *engine) awaitFinding(f fault) *round {
 	e.t.Helper()
 	found := e.await(fmt.Sprint("to have ", f.kind, "/", f.cause), func(r *round) bool {
-		return r.has(e.name, f.kind) && slices.ContainsFunc(r.Findings, func(got model.Finding) bool { return got.Engine == e.name && got.Cause == f.cause })
+		return r.has(e.name, f.kind) && slices.ContainsFunc(r.Findings, func(got finding) bool { return got.Engine == e.name && got.Cause == f.cause })
 	})
 	series := fmt.Sprintf("kvscope_finding{cause=%q,engine=%q,kind=%q", f.cause, e.name, f.kind)
 	e.eventually(e.t, series, func() bool {

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"strconv"
 	"sync"
 	"syscall"
@@ -14,18 +17,13 @@ import (
 	"github.com/kvscope/kvscope/internal/testenv"
 )
 
-// The test binary also plays the exporter and the engines. These variables say which, and how.
+// The test binary runs again inside the namespaces, and also plays the engines. These variables say which, and how.
 const (
-	exporterVariable = "KVSCOPE_SOAK_EXPORTER"
-	engineVariable   = "KVSCOPE_SOAK_ENGINE"
-	insideVariable   = "KVSCOPE_SOAK_INSIDE"
+	engineVariable = "KVSCOPE_SOAK_ENGINE"
+	binaryVariable = "KVSCOPE_SOAK_BINARY"
 )
 
 func TestMain(m *testing.M) {
-	if folder := os.Getenv(exporterVariable); folder != "" {
-		fmt.Fprintln(os.Stderr, runExporter(folder))
-		os.Exit(1)
-	}
 	if os.Getenv(engineVariable) != "" {
 		os.Args = []string{os.Args[0], "-test.run=^TestSoak$"} // /proc still shows vLLM's
 	}
@@ -36,8 +34,9 @@ func TestMain(m *testing.M) {
 func isolate(t *testing.T) {
 	ebpftest.NeedRoot(t)
 	testenv.AnyPython(t)
+	testenv.Program(t, "prometheus")
 	ebpftest.Build(t, "")
-	unshare, flags := testenv.Program(t, "unshare"), []string{"--pid", "--net", "--mount-proc", "--fork", "--kill-child"}
+	unshare, flags := testenv.Program(t, "unshare"), []string{"--pid", "--net", "--uts", "--mount-proc", "--fork", "--kill-child"}
 	if output, err := exec.Command(unshare, append(flags, "true")...).CombinedOutput(); err != nil {
 		testenv.Missing(t, "namespaces cannot be made here: %s", output)
 	}
@@ -45,11 +44,23 @@ func isolate(t *testing.T) {
 	script := testenv.Program(t, "ip") + ` link set lo up && "$@"; exit $?`
 	child := exec.CommandContext(t.Context(), unshare, append(flags, "sh", "-c", script, "sh", os.Args[0],
 		"-test.run=^TestSoak$", fmt.Sprint("-test.v=", testing.Verbose()), fmt.Sprint("-seed=", *seed), fmt.Sprint("-length=", *length))...)
-	child.Env, child.Stdout, child.Stderr = append(os.Environ(), insideVariable+"=1"), t.Output(), t.Output()
+	child.Env, child.Stdout, child.Stderr = append(os.Environ(), binaryVariable+"="+build(t)), t.Output(), t.Output()
 	child.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := child.Run(); err != nil {
 		t.Fatalf("with -seed=%d: %v", *seed, err)
 	}
+}
+
+// build makes the binary with the soak's clock, and with the race detector if the test has it.
+func build(t *testing.T) string {
+	info, _ := debug.ReadBuildInfo()
+	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	binary := filepath.Join(t.TempDir(), "kvscope")
+	output, err := exec.Command("go", "build", "-tags=soak", fmt.Sprint("-race=", race), "-o", binary, filepath.Join(testenv.Root(), "cmd", "kvscope")).CombinedOutput()
+	if err != nil {
+		t.Fatalf("go build: %v\n%s", err, output)
+	}
+	return binary
 }
 
 // again returns a command that runs the test binary under other arguments.

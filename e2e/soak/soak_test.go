@@ -8,12 +8,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/kvscope/kvscope/e2e/soak/clock"
 	"github.com/kvscope/kvscope/ebpf/ebpftest"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/testenv"
@@ -36,12 +36,13 @@ func TestSoak(t *testing.T) {
 		runStandIn(t, plan)
 	}
 	if testing.Short() {
-		t.Skip("takes a minute")
+		t.Skip("takes minutes")
 	}
-	if os.Getenv(insideVariable) == "" {
+	if os.Getenv(binaryVariable) == "" {
 		isolate(t)
 		return
 	}
+	must(t, syscall.Sethostname([]byte("node")))
 	s, began := newSoak(t), time.Now()
 
 	// One kvscope lives through all the churn, since its death would hide a leak.
@@ -55,7 +56,7 @@ func TestSoak(t *testing.T) {
 	delete(watching, "series") // a running engine keeps the counters of its failures and peers
 
 	s.amidClockJumps(true, func() {
-		for more := true; more; more = time.Since(began) < *length*4/5 {
+		for more := true; more; more = time.Since(began) < *length*7/10 {
 			s.churn()
 		}
 	})
@@ -66,9 +67,10 @@ func TestSoak(t *testing.T) {
 	s.awaitUsage("with no engine", alone)
 
 	s.each("start", func(e *engine) { e.launch(0); e.awaitSight() })
-	for more := true; more; more = time.Since(began) < *length {
+	for more := true; more; more = time.Since(began) < *length*4/5 {
 		s.killKvscopeAmidFaults()
 	}
+	s.pageAmidRestarts(*length / 5)
 }
 
 // soak is a node with kvscope and its engines.
@@ -76,11 +78,12 @@ type soak struct {
 	t       *testing.T
 	folder  string
 	random  *rand.Rand
-	clock   *clock
+	clock   *clock.Clock
 	engines []*engine
+	pairs   []*pair
 	// kvscope changes only while no story runs.
 	kvscope *kvscope
-	// openFaults has the kind of finding that each engine may have now.
+	// openFaults has the kinds of finding that each engine may have now.
 	openFaults sync.Map
 
 	freezing, passing, counting sync.Mutex
@@ -90,19 +93,19 @@ type soak struct {
 func newSoak(t *testing.T) *soak {
 	s := &soak{t: t, folder: t.TempDir(), random: rand.New(rand.NewPCG(*seed, 0)), counts: map[string]int{}}
 	var err error
-	s.clock, err = openClock(s.folder)
+	s.clock, err = clock.Open(s.folder)
 	must(t, err)
 	must(t, os.CopyFS(filepath.Join(s.folder, workerFolder), os.DirFS(ebpftest.Build(t, ""))))
 
-	// The traced transfers do not keep step with the simulated ones, and on a busy machine they do
-	// become slow. Each engine has its peers on other nodes, so it is alone in its pool.
-	config := []byte("thresholds: {hung_seconds: 3}\nmute: [transport_degraded]\nengines:\n")
+	// Each engine has its peers on other nodes, so it is alone in its pool.
+	config := []byte("thresholds: {hung_seconds: 3}\nengines:\n")
 	for i, role := range []model.Role{model.RolePrefill, model.RoleDecode, model.RoleDecode, model.RolePrefill} {
 		e := s.newEngine(i+1, role, i >= 2)
 		s.engines = append(s.engines, e)
 		config = fmt.Appendf(config, "- {match: {name: %q}, pool: pool-%d}\n", e.name, i)
 	}
 	must(t, os.WriteFile(filepath.Join(s.folder, "kvscope.yml"), config, 0o600))
+	s.servePairs()
 
 	t.Cleanup(func() {
 		if s.kvscope.kill(); t.Failed() {
@@ -115,19 +118,10 @@ func newSoak(t *testing.T) *soak {
 	return s
 }
 
-func (s *soak) startKvscope() { s.kvscope = startKvscope(s.t, s.folder, s.check) }
-
 func (s *soak) killKvscope() {
 	s.kvscope.kill()
 	s.count("kvscope killed")
-	s.add("rounds checked", s.kvscope.latest.Load().Number)
-	log, err := os.ReadFile(filepath.Join(s.folder, "kvscope.log"))
-	must(s.t, err)
-	for line := range strings.Lines(string(log)) {
-		if strings.Contains(line, "level=ERROR") || strings.Contains(line, "panic") {
-			s.t.Fatalf("kvscope logged: %s", line)
-		}
-	}
+	s.add("rounds seen", s.kvscope.latest.Load().Number)
 }
 
 // churn deals every fault and mishap to some engine, while kvscope's pages are being read.
@@ -153,7 +147,7 @@ func (s *soak) churn() {
 	}
 
 	defer s.meanwhile("reader", func(t *testing.T) {
-		for _, path := range []string{"/metrics", "/", "/api/v1/findings", "/api/v1/engines"} {
+		for _, path := range []string{"/metrics", "/", "/api/v1/findings", "/api/v1/engines", "/api/v1/incidents"} {
 			_, err := get(path)
 			must(t, err)
 			s.awaitRounds(t, 1)
@@ -198,11 +192,11 @@ func (s *soak) killKvscopeAmidFaults() {
 // the wall clock is also set by hours, alone; forwards, that is how a suspended machine wakes up.
 func (s *soak) amidClockJumps(setWall bool, work func()) {
 	random := rand.New(rand.NewPCG(s.random.Uint64(), 0))
-	defer s.clock.wall.Store(0)
+	defer s.clock.Wall.Store(0)
 	defer s.meanwhile("clock", func(t *testing.T) {
 		if setWall {
 			offset := random.Int64N(int64(24*time.Hour)) - int64(12*time.Hour)
-			s.count(map[bool]string{true: "wall clock set forwards", false: "wall clock set back"}[offset > s.clock.wall.Swap(offset)])
+			s.count(map[bool]string{true: "wall clock set forwards", false: "wall clock set back"}[offset > s.clock.Wall.Swap(offset)])
 		}
 		s.awaitRounds(t, 2+random.IntN(4))
 		s.pass(t, time.Duration(random.Int64N(int64(longestGap))))
@@ -215,7 +209,7 @@ func (s *soak) amidClockJumps(setWall bool, work func()) {
 func (s *soak) pass(t *testing.T, gap time.Duration) {
 	s.passing.Lock()
 	defer s.passing.Unlock()
-	s.clock.monotonic.Add(int64(gap))
+	s.clock.Monotonic.Add(int64(gap))
 	s.awaitRounds(t, 2)
 }
 

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kvscope/kvscope/collectors/connector/connectortest"
+	"github.com/kvscope/kvscope/e2e/soak/clock"
 	"github.com/kvscope/kvscope/ebpf/ebpftest"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/simulate"
@@ -76,7 +77,7 @@ const (
 type standIn struct {
 	blueprint
 	t      *testing.T
-	clock  *clock
+	clock  *clock.Clock
 	log    *os.File
 	live   *simulate.Live
 	core   *connectortest.Worker
@@ -115,7 +116,7 @@ func (s *standIn) start() {
 	t := s.t
 	unix.CloseOnExec(answersFD)
 	var err error
-	s.clock, err = openClock(s.Folder)
+	s.clock, err = clock.Open(s.Folder)
 	must(t, err)
 	if s.openLog(); s.Container != "" {
 		// Only the soak's own /proc shows this.
@@ -135,7 +136,7 @@ func (s *standIn) start() {
 
 	s.live = simulate.NewLive(s.Seed, simulate.Deployment{}, simulate.Workload{Rate: 50, MinTokens: 1000, MaxTokens: 4000, Generation: simulate.Tick})
 	s.live.Do(func(p *simulate.Pair) {
-		p.Decode.Started = float64(s.clock.now().Unix())
+		p.Decode.Started = float64(s.clock.Now().Unix())
 		p.Prefill.Started = p.Decode.Started
 	})
 	pages := map[model.Role]http.Handler{model.RolePrefill: s.live.Prefill(), model.RoleDecode: s.live.Decode()}[s.Role]
@@ -181,7 +182,7 @@ func (s *standIn) openSideChannel() {
 }
 
 func (s *standIn) say(level, message string) {
-	_, err := s.log.Write(s.logLine(s.clock.now(), level, message))
+	_, err := s.log.Write(s.logLine(s.clock.Now(), level, message))
 	must(s.t, err)
 }
 

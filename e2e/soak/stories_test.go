@@ -128,7 +128,7 @@ func (e *engine) expectNoVisitor(listener *net.TCPListener) {
 
 func (e *engine) freeze() {
 	// It may stop in the middle of a transfer, which then does hang.
-	e.openFaults.Store(e.name, model.TransferFailed)
+	e.openFaults.Store(e.name, []model.Kind{model.TransferFailed})
 	e.signal(syscall.SIGSTOP)
 	e.awaitTimeout(model.SourceVLLM)
 	e.await("to be read although it is frozen", func(r *round) bool { return len(r.Engines[e.name].Down) == 1 })
@@ -207,7 +207,7 @@ func (e *engine) churnLog() {
 		func() {
 			// A long soak has storms of more than kvscope reads.
 			size := min(100<<20, 2<<20+e.random.IntN(1+int(length.Seconds())<<18))
-			line := e.logLine(e.clock.now(), "ERROR", fmt.Sprintf("Error in preprocessing prompt inputs: %0200d", 0))
+			line := e.logLine(e.clock.Now(), "ERROR", fmt.Sprintf("Error in preprocessing prompt inputs: %0200d", 0))
 			file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
 			must(e.t, err)
 			defer file.Close()

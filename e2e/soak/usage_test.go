@@ -37,7 +37,7 @@ func (s *soak) usage(r *round) usage {
 
 // leastUsage returns the least of each kind over some rounds, which leaves out readings and scrapes under way.
 func (s *soak) leastUsage() usage {
-	least := s.usage(s.awaitRound(s.t, "a count of goroutines", func(r *round) bool { return r.Goroutines > 0 }))
+	least := s.usage(s.awaitRounds(s.t, 5))
 	for range 4 {
 		for kind, n := range s.usage(s.awaitRounds(s.t, 1)) {
 			least[kind] = min(least[kind], n)
