@@ -78,7 +78,7 @@ func Redact(message string, start, end int, m, ending *Match) string {
 	matchedTo := 0
 	for _, known := range slices.DeleteFunc([]*Match{m, ending}, func(m *Match) bool { return m == nil }) {
 		offset, from := len(message)-len(known.Line.Message), known.Start()
-		for i, name := range known.regex.SubexpNames() {
+		for i, name := range known.regex().SubexpNames() {
 			start, end := known.spans[2*i], known.spans[2*i+1]
 			if start >= from && (name == wildcardGroup || (name == "peer" || name == "address") && Name(known.Line.Message[start:end]) == "") {
 				keep(offset+from, offset+start)
@@ -93,7 +93,7 @@ func Redact(message string, start, end int, m, ending *Match) string {
 		kept, rest = kept[:m.spans[1]], m.Rest(message[m.spans[1]:])
 	}
 	text := render(message, kept, matchedTo, func(string) string { return Omitted })
-	if m != nil && !m.regex.MatchString(text) {
+	if m != nil && !m.regex().MatchString(text) {
 		text = render(message, kept, matchedTo, blanked)
 	}
 	return text + rest

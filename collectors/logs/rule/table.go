@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"iter"
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/kvscope/kvscope/collectors/logs/unwrap"
 	"github.com/kvscope/kvscope/internal/model"
@@ -30,8 +32,8 @@ type Entry struct {
 	Custom bool
 	// Program is what its Set shows.
 	Program model.Circumstances
-	// regex is Match with a group around each wildcard.
-	regex *regexp.Regexp
+	// regex is Match with a group around each wildcard. It is compiled at its first use: most never have one, and all take a megabyte.
+	regex func() *regexp.Regexp
 }
 
 // hinted is what the sieve gives for a hint, in place of an entry's index.
@@ -50,10 +52,13 @@ func NewTable(sets ...*Set) *Table {
 		}
 		t.hints, t.packages = append(t.hints, set.Hints...), append(t.packages, set.Packages...)
 		for _, r := range set.Rules {
-			regex, err := markWildcards(r.Match)
-			if err != nil {
+			if _, err := syntax.Parse(r.Match, syntax.Perl); err != nil {
 				panic(err)
 			}
+			regex := sync.OnceValue(func() *regexp.Regexp {
+				marked, _ := markWildcards(r.Match) // it has been parsed
+				return marked
+			})
 			t.entries = append(t.entries, &Entry{Rule: r, Program: set.Shows, regex: regex})
 		}
 	}
@@ -82,7 +87,7 @@ func (t *Table) With(patterns []model.LogPattern) (*Table, error) {
 			return nil, fmt.Errorf("log pattern %d: %w", i+1, err)
 		}
 		r := Rule{Match: p.Regex, Kind: p.Kind, Cause: p.Cause, Level: unwrap.Info, Summary: p.Summary, Remedy: p.Remedy}
-		custom = append(custom, &Entry{Rule: r, Custom: true, regex: regex})
+		custom = append(custom, &Entry{Rule: r, Custom: true, regex: func() *regexp.Regexp { return regex }})
 	}
 	more := *t
 	more.entries = slices.Concat(custom, t.entries)
@@ -138,7 +143,7 @@ func (t *Table) Matches(l *unwrap.Line) iter.Seq[*Match] {
 // Ending returns the rule for an exception that ends a traceback with this scope, or nil.
 func (t *Table) Ending(exception string, passed Scope) *Match {
 	for _, e := range t.entries {
-		if e.Role == Ending && passed.Has(e.Scope) && e.regex.MatchString(exception) {
+		if e.Role == Ending && passed.Has(e.Scope) && e.regex().MatchString(exception) {
 			return e.match(&unwrap.Line{Message: exception})
 		}
 	}
@@ -146,7 +151,7 @@ func (t *Table) Ending(exception string, passed Scope) *Match {
 }
 
 func (e *Entry) match(l *unwrap.Line) *Match {
-	if spans := e.regex.FindStringSubmatchIndex(l.Message); spans != nil {
+	if spans := e.regex().FindStringSubmatchIndex(l.Message); spans != nil {
 		return &Match{e, l, spans}
 	}
 	return nil
@@ -160,7 +165,7 @@ func (m *Match) Text() string { return m.Line.Message[m.spans[0]:m.spans[1]] }
 
 // Expand returns the template with the text of each group in place of $name. Alternatives may share a name.
 func (m *Match) Expand(template string) string {
-	return string(m.regex.ExpandString(nil, template, m.Line.Message, m.spans))
+	return string(m.regex().ExpandString(nil, template, m.Line.Message, m.spans))
 }
 
 // Group returns a copy of the text of a named group.
