@@ -26,14 +26,15 @@ const recentWindow, mostForgotten = 8, 0.5
 
 // Observe implements detector.Detector.
 func (d *Detector) Observe(e *detector.Engine) {
+	wasRaised := d.Raised
 	if step := e.Account.Step; step != nil && !step.Unwatched {
 		d.count(step, e.Policy.Thresholds)
 	}
 	// A request whose handshake failed counts as a failed transfer too. If most are those, the handshake's finding says it all.
-	// One that is raised here stays until that has taken its place.
+	// One that was raised here before stays until that has taken its place.
 	log := logged.Of(e)
 	handshakes := log.FailedHandshakesSince(d.From)
-	if handshakes > 0 && handshakes >= d.Bad/2 && (!d.Raised || log.HandshakesFail()) {
+	if handshakes > 0 && handshakes >= d.Bad/2 && (!wasRaised || log.HandshakesFail()) {
 		*d = Detector{}
 	}
 }
