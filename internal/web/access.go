@@ -51,8 +51,10 @@ func withheld(findings []model.Finding) []model.Finding {
 func (a Access) shared(handler http.HandlerFunc) http.Handler { return shared(handler, a.trusts) }
 
 func (a Access) trusts(r *http.Request) bool {
-	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // the zero address is not loopback
-	return a.Everyone || peer.Addr().IsLoopback() || a.authenticated(r)
+	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // the zero address is not local
+	// Not all of 127.0.0.0/8: Istio's sidecar passes the whole mesh's requests on from 127.0.0.6, https://github.com/istio/istio/issues/29603.
+	local := peer.Addr().Unmap() == netip.AddrFrom4([4]byte{127, 0, 0, 1}) || peer.Addr() == netip.IPv6Loopback()
+	return a.Everyone || local || a.authenticated(r)
 }
 
 // authenticated reads the file each time, as the toolkit does: it may change while kvscope runs.

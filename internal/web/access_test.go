@@ -29,6 +29,7 @@ func TestWhoSeesRequests(t *testing.T) {
 		"a peer with no address":    {peer: "@"},
 		"loopback":                  {peer: "127.0.0.1:4000", sees: true},
 		"IPv6 loopback":             {peer: "[::1]:4000", sees: true},
+		"a mesh's sidecar":          {peer: "127.0.0.6:4000"},
 		"mapped loopback":           {peer: "[::ffff:127.0.0.1]:4000", sees: true},
 		"the flag":                  {peer: remote, flag: true, sees: true},
 		"basic auth":                {peer: remote, config: users, sees: true},
