@@ -1,6 +1,8 @@
 package connector
 
 import (
+	"fmt"
+	"os"
 	"testing"
 	"time"
 
@@ -8,8 +10,8 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/kvscope/kvscope/collectors/connector/connectortest"
-	"github.com/kvscope/kvscope/internal/engine/vllm"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/testenv"
 )
 
 func calmReader(t *testing.T, worker *connectortest.Worker) *Reader {
@@ -39,9 +41,11 @@ func TestAGlanceShowsEachChangeOfTrafficAtOnce(t *testing.T) {
 
 	reader := calmReader(t, worker)
 	worker.Kill()
-	if ranks, failure := reader.Read(t.Context(), vllm.Adapter, []model.Worker{worker.Process()}); failure == nil {
-		t.Errorf("a dead worker gives %+v", ranks)
-	}
+	testenv.Eventually(t, "the worker to lose its memory", func() bool {
+		command, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", worker.PID))
+		return len(command) == 0
+	})
+	mustFail(t, reader, model.ReasonNoProcess, "", worker.Process())
 }
 
 func TestWhatAGlanceSkipsIsReadInTimeAndAtOnceInTrouble(t *testing.T) {

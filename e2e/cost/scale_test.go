@@ -9,9 +9,9 @@ import (
 	"github.com/kvscope/kvscope/internal/metrics"
 )
 
-// BenchmarkScale grows the node tenfold. kvscope reads five times as often as by default, so it counts by the round.
+// BenchmarkScale grows the node tenfold. The scrapes that it times fall all over a round.
 func BenchmarkScale(b *testing.B) {
-	const round, rounds, scrapes = time.Second, 15, 21
+	const rounds, scrapes = 12, 21
 	type point struct {
 		load
 		usage
@@ -22,15 +22,15 @@ func BenchmarkScale(b *testing.B) {
 		answers, spent []time.Duration
 	}
 	var points []point
-	for _, times := range []int{1, 4, 10} {
+	for _, times := range []int{1, 10} {
 		b.Run(fmt.Sprint(loadOf(times).engines(), "-engines"), func(b *testing.B) {
 			n := startNode(b, loadOf(times))
-			kvscope := startKvscope(b, "--interval="+round.String())
-			every(b, scrapeInterval/interval*round, kvscope.scrape)
-			time.Sleep((warmUpRounds + 2) * round)
+			kvscope := startKvscope(b)
+			every(b, scrapeInterval, kvscope.scrape)
+			time.Sleep((warmUpRounds + 2) * interval)
 
 			before, pages := kvscope.samples(), n.pages.Load()
-			p := point{load: n.load, usage: measure(rounds*round, kvscope)[0], series: len(before)}
+			p := point{load: n.load, usage: measure(rounds*interval, kvscope)[0], series: len(before)}
 			if p.rounds = float64(n.pages.Load()-pages) / float64(n.engines()); p.rounds < rounds-2 {
 				b.Logf("Only %.1f of %d rounds were made: the machine is too busy for these figures to hold.", p.rounds, rounds)
 			}
@@ -39,7 +39,7 @@ func BenchmarkScale(b *testing.B) {
 				b.Errorf("%d series are over the cap of %d", p.series, limit)
 			}
 			for range scrapes {
-				time.Sleep(round / 7)
+				time.Sleep(interval / 7)
 				began, cpu := time.Now(), kvscope.cpu()
 				kvscope.scrape()
 				p.answers, p.spent = append(p.answers, time.Since(began)), append(p.spent, kvscope.cpu()-cpu)

@@ -95,13 +95,10 @@ func (t *processTable) refresh(trusted []int, onlyKnown bool) error {
 	return nil
 }
 
-// allSame reports whether the chosen processes still run what they ran.
+// allSame reports whether the chosen processes still have their arguments, which one that has ended has not.
 func (t *processTable) allSame(chosen func(*process) bool) bool {
 	for _, p := range t.processes {
-		if !chosen(p) {
-			continue
-		}
-		if now := t.read(p.pid, p); now == nil || now.program != p.program || now.parent != p.parent {
+		if chosen(p) && maphash.Bytes(argumentsSeed, t.argumentsOf(p.pid)) != p.arguments {
 			return false
 		}
 	}

@@ -97,7 +97,10 @@ type PerPeer[T any] map[*Peer]*T
 func (before PerPeer[T]) Follow(t *Traced) PerPeer[T] {
 	now := make(PerPeer[T], len(t.peers))
 	for _, p := range t.peers {
-		now[p] = cmp.Or(before[p], new(T))
+		now[p] = before[p]
+		if now[p] == nil {
+			now[p] = new(T)
+		}
 	}
 	return now
 }

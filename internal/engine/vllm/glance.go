@@ -2,7 +2,6 @@ package vllm
 
 import (
 	"context"
-	"slices"
 
 	"github.com/kvscope/kvscope/internal/engine"
 	"github.com/kvscope/kvscope/internal/proc/cpython"
@@ -26,10 +25,11 @@ func (c *chain) Glance(ctx context.Context) *engine.Rank {
 		return nil
 	}
 	worker, details := c.last.worker, *c.last.rank.State.Details
-	// Asking for an attribute that it lacks would read the names of all.
-	names := slices.DeleteFunc(slices.Clone(tableAttributes), func(name string) bool { return !worker.has(name) })
-	tables := c.attributes(ctx, c.last.object, names...)
-	if slices.ContainsFunc(names, func(name string) bool { return tables[name] != worker[name] }) {
+	var tables []cpython.Value
+	for _, name := range tableAttributes {
+		tables = append(tables, worker[name])
+	}
+	if !c.python.StillHas(ctx, c.last.object, tables...) {
 		return nil
 	}
 	if known := details.PeerCount; known != nil {

@@ -1,6 +1,9 @@
 package cpython
 
-import "context"
+import (
+	"context"
+	"slices"
+)
 
 // Attributes returns those of the named attributes that an instance or a module
 // has itself: not those of its class, nor slots. It reads no other value.
@@ -12,6 +15,15 @@ func (p *Process) Attributes(ctx context.Context, object Value, names ...string)
 	return retry(ctx, p, func() map[string]Value {
 		return p.tryLookup(ctx, names, func() table { return p.readInstance(object.address) })
 	})
+}
+
+// StillHas reports whether each of the values that Attributes gave is still some attribute of the instance. It reads none of them.
+func (p *Process) StillHas(ctx context.Context, object Value, values ...Value) bool {
+	has, _ := retry(ctx, p, func() bool { // an error is a no
+		now := p.readInstance(object.address).values
+		return !slices.ContainsFunc(values, func(value Value) bool { return value.Kind != Absent && !slices.Contains(now, value.address) })
+	})
+	return has
 }
 
 func (p *Process) readInstance(address uint64) table {
