@@ -104,6 +104,24 @@ func TestTwoNodesIncidentsAreDownloadedAfterRecoveryAndNameTheCause(t *testing.T
 	}
 }
 
+func TestLoggedFindingsReplayWithTheOperatorsOwnPatterns(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	log, config := write(t, dir+"/vllm.log", ""), write(t, dir+"/kvscope.yml", `log_patterns: [{regex: "our own fault", kind: handshake_failed, cause: our_own}]`)
+	s := serve(t, discovertest.NewNode(t), "--no-discover --interval 100ms --config.file %s --engine 127.0.0.1:%d,log=%s", config, idleEngines(t, 1), log)
+	defer s.stop()
+	s.logs("Reading a source.*source=logs")
+	appendTo(t, log, logLine("Worker", "our own fault")+lateRead("Worker", "cmpl-late"))
+	s.exports(`kvscope_finding{cause="read_after_expiry"`)
+	s.exports(`kvscope_finding{cause="our_own"`)
+
+	incidents, _ := s.findings()
+	p := start(t, "replay %s", write(t, dir+"/incident.tar.gz", s.get(incidents[0].Recording))).exits(1)
+	contains(t, p.stdout.String(), "read_after_expiry", "cmpl-late")
+	contains(t, p.stdout.String(), "handshake_failed / our_own")
+	lacks(t, p.stderr.String(), "does not repeat")
+}
+
 func lastRound(metrics string) string {
 	_, rest, _ := strings.Cut(metrics, "\nkvscope_last_round_timestamp_seconds ")
 	value, _, _ := strings.Cut(rest, "\n")

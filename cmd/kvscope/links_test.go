@@ -89,13 +89,14 @@ func TestEveryLinkInEveryAlertLeadsSomewhere(t *testing.T) {
 func TestEveryLinkOnThePagesLeadsSomewhere(t *testing.T) {
 	t.Parallel()
 	log := write(t, t.TempDir()+"/vllm.log", "")
-	config := write(t, t.TempDir()+"/kvscope.yml", `log_patterns: [{regex: "our own fault", kind: transfer_failed, cause: our_own}]`)
+	config := write(t, t.TempDir()+"/kvscope.yml", `log_patterns: [{regex: "our own fault", kind: handshake_failed, cause: our_own}]`)
 	s := serve(t, discovertest.NewNode(t), "--no-discover --interval 100ms --config.file %s --engine 127.0.0.1:%d,log=%s --engine 127.0.0.1:%d",
 		config, idleEngines(t, 1), log, discovertest.Bind(t, anyPort).Port)
 	defer s.stop()
 	s.logs("Reading a source.*source=logs")
-	appendTo(t, log, lateRead("Worker", "cmpl-late")+strings.Repeat(logLine("Worker", "our own fault"), 20))
-	s.exports(`cause="read_after_expiry"`)
+	appendTo(t, log, lateRead("Worker", "cmpl-late")+logLine("Worker", "our own fault"))
+	s.exports(`kvscope_finding{cause="read_after_expiry"`)
+	s.exports(`kvscope_finding{cause="our_own"`)
 
 	follower, reached := linkFollower{s, map[string]string{}}, map[string]bool{}
 	for _, page := range []string{"/", "/runbooks"} {

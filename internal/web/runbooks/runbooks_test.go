@@ -79,15 +79,15 @@ func TestPageHasTheManualsAnchorsAndOneForEveryCause(t *testing.T) {
 }
 
 func TestEveryRunbookHasCommandsThatOnlyRead(t *testing.T) {
-	var all string
+	var all []string
 	harmful := regexp.MustCompile(`(?m)^[^#]*\b(delete|undo|cordon)\b`)
 	for _, s := range sections("gpu-7") {
 		if s.Level != 2 && !strings.Contains(s.Commands, "kubectl ") || harmful.MatchString(s.Commands) {
 			t.Errorf("%s has the commands %q", s.Title, s.Commands)
 		}
-		all += s.Commands + "\n"
+		all = append(all, s.Commands)
 	}
-	if output, err := exec.CommandContext(t.Context(), testenv.Program(t, "sh"), "-n", "-c", all).CombinedOutput(); err != nil {
+	if output, err := exec.CommandContext(t.Context(), testenv.Program(t, "sh"), "-n", "-c", lines(all...)).CombinedOutput(); err != nil {
 		t.Errorf("%v: %s", err, output)
 	}
 }

@@ -185,8 +185,10 @@ func ticketOf(c fault, node string) string {
 }
 
 // arrangeEntries keeps the page's top for what is going on or has just ended, and opens the first faults there.
+// Beside one that goes on, those that have cleared stay shut.
 func arrangeEntries(entries []entry, now time.Time) (current, earlier []entry) {
 	var recent, opened int
+	urgent := len(entries) > 0 && entries[0].IsUrgent()
 	for _, e := range entries {
 		if e.isOver() {
 			recent++
@@ -196,7 +198,8 @@ func arrangeEntries(entries []entry, now time.Time) (current, earlier []entry) {
 			continue
 		}
 		for i := range e.Faults {
-			if opened < mostOpen && e.Faults[i].Lead.Severity != model.Info {
+			lead := e.Faults[i].Lead
+			if opened < mostOpen && lead.Severity != model.Info && (lead.ClearedAt == nil || !urgent) {
 				e.Faults[i].Open, opened = true, opened+1
 			}
 		}
