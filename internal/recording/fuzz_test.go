@@ -18,11 +18,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/kvscope/kvscope/internal/config"
 	"github.com/kvscope/kvscope/internal/detect"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/report"
-	"github.com/kvscope/kvscope/internal/watch/join"
 )
 
 // everyFile is a recording with each kind of file. Its texts would clear a terminal.
@@ -69,11 +67,17 @@ func checkReplay(t *testing.T, recording *Recording) (findings int) {
 	judge, last := detect.New(), time.Time{}
 	var shown bytes.Buffer
 	must(t, json.NewEncoder(&shown).Encode(recording.Damage))
-	for at, servers := range recording.Play() {
+	// Twice, as when two downloads of one node are given.
+	incidents := (&Collection{Recordings: []*Recording{recording, recording}}).Incidents()
+	if len(incidents) == 0 {
+		return 0
+	}
+	for snapshot := range incidents[0].Snapshots() {
+		at := snapshot.Time
 		if !at.After(last) {
 			t.Fatalf("%v comes after %v", at, last)
 		}
-		status, _ := judge.Next(join.Snapshot(at, recording.Node(at), servers, &config.Config{}))
+		status, _ := judge.Next(snapshot)
 		must(t, report.StatusJSON(&shown, status))
 		for _, f := range status.Findings {
 			if f.Summary == "" || f.Remedy == "" || f.RaisedAt.After(at) {
