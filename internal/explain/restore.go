@@ -60,12 +60,18 @@ func prepend(head []string, rest iter.Seq[string]) iter.Seq[string] {
 }
 
 // typed has the plain forms of what chats, web pages and word processors put in pasted text, and of the border of a pane, as in k9s.
-var typed = strings.NewReplacer("\u00a0", " ", "\u202f", " ", "\u200b", "", "\ufeff", "", "‘", "'", "’", "'", "“", `"`, "”", `"`, "‑", "-", "│", " ")
+var typed = strings.NewReplacer("\u00a0", " ", "\u202f", " ", "\u200b", "", "\ufeff", "", "‘", "'", "’", "'", "‑", "-", "│", " ")
+
+var curlyQuotes = strings.NewReplacer("“", `"`, "”", `"`)
 
 // retyped spares a line of ASCII the replacer.
 func retyped(line string) string {
 	if utf8.RuneCountInString(line) == len(line) {
 		return line
+	}
+	// In JSON that still has its straight quotes, a curly one is text, and must not end a string.
+	if !strings.Contains(line, `":`) {
+		line = curlyQuotes.Replace(line)
 	}
 	return typed.Replace(line)
 }

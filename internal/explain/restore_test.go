@@ -118,12 +118,13 @@ func restored(input string) (string, bool) {
 // FuzzList wants each record of a JSON list on a line of its own, whatever it holds.
 func FuzzList(f *testing.F) {
 	f.Add(`"},{\`, "[,]\n")
+	f.Add("0", "\xe2“")
 	f.Fuzz(func(t *testing.T, first, second string) {
 		one, _ := json.Marshal(map[string]any{"line": first, "labels": []string{second, first}})
 		two, _ := json.Marshal(map[string]string{"line": second})
 		reader, err := newLineReader(iotest.HalfReader(strings.NewReader(fmt.Sprintf("[%s,%s]\n[a,b]", one, two))))
 		must(t, err)
-		want := []string{retyped(string(one)) + "\n", retyped(string(two)) + "\n", "[a,b]"}
+		want := []string{typed.Replace(string(one)) + "\n", typed.Replace(string(two)) + "\n", "[a,b]"}
 		if got := slices.Collect(reader.lines); !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
