@@ -3,6 +3,7 @@ package detect_test
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"testing"
 	"time"
 
@@ -291,5 +292,22 @@ func TestStrandedSiblingsHaveTheirOwnCause(t *testing.T) {
 		r := paired(1, simulate.Deployment{Inspectable: inspectable}, load)
 		r.run(5 * time.Minute)
 		r.want(t, "prefill blocks_stranded/siblings_stranded warning")
+	}
+}
+
+func TestTheEvidenceOfAStopIsNotDilutedByItsRecovery(t *testing.T) {
+	r := newRig(1, simulate.Deployment{}, simulate.Workload{Rate: 2, MinTokens: 1000, MaxTokens: 2000, Generation: time.Second}).withSettings(true)
+	r.showPrefill = true
+	r.run(time.Minute)
+	r.SetFault(simulate.ParamsNotIssued, 1)
+	r.run(time.Minute)
+	r.SetFault(simulate.None, 0)
+	var last string
+	for r.active(model.TransferStopped) != nil {
+		last = r.active(model.TransferStopped).Evidence[0]
+		r.run(interval)
+	}
+	if !regexp.MustCompile(`(100|9\d)% were lost`).MatchString(last) {
+		t.Errorf("its last evidence was %q", last)
 	}
 }

@@ -43,10 +43,19 @@ type provedLoss struct {
 	kind     model.Kind
 	severity model.Severity
 	cause    model.Cause
-	// counts run from the time from.
-	from     time.Time
-	provedAt time.Time
-	counts   counts
+	// counts run from the time from, for as long as the loss went on. since are those after that.
+	from          time.Time
+	provedAt      time.Time
+	counts, since counts
+}
+
+// extend takes a round into the counts only once it shows the loss going on, so that a recovery does not dilute the evidence.
+func (p *provedLoss) extend(round counts) {
+	p.since.add(round)
+	if p.since.of(p.since.lost()).Share() > p.counts.of(p.counts.lost()).Share()/2 {
+		p.counts.add(p.since)
+		p.since = counts{}
+	}
 }
 
 func (c *counts) add(next counts) {
@@ -82,7 +91,7 @@ func (l *ledger) observe(now time.Time, sum counts, p *pool) {
 	l.rounds = l.rounds[l.firstWithin(now, model.LedgerWindows[1]):]
 	l.followRun(sum, p)
 
-	l.loss.counts.add(sum)
+	l.loss.extend(sum)
 	if l.loss.kind != "" && l.mended(p.thresholds) {
 		l.loss, l.rounds = provedLoss{}, nil
 		return

@@ -77,8 +77,12 @@ func sayUnmoved(verdict *model.Verdict, e *detector.Engine, externalTokens float
 
 func (l provedLoss) evidence() string {
 	c := l.counts
-	return fmt.Sprintf("The prefills in sight offered %s since %s, and the decodes in sight received %s: %s were lost.",
-		wording.Count(c.offered, "hand-over"), wording.Clock(l.from), wording.Number(c.received), wording.Percent(c.of(c.lost()).Share()))
+	var others string
+	if pending := c.failed + max(0, c.waiting); pending >= 1 {
+		others = fmt.Sprintf(", while %s failed or still wait", wording.Number(pending))
+	}
+	return fmt.Sprintf("The prefills in sight offered %s since %s, and the decodes in sight received %s%s: %s were lost.",
+		wording.Count(c.offered, "hand-over"), wording.Clock(l.from), wording.Number(c.received), others, wording.Percent(c.of(c.lost()).Share()))
 }
 
 func (p *pool) unissuedEvidence() string {

@@ -23,8 +23,9 @@ type Incident struct {
 func (r *Recorder) Incidents() (list []Incident) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	uncut, _ := r.tape.Uncut()
 	for _, in := range slices.Backward(r.incidents) {
-		listed := Incident{ID: in.id, Findings: slices.Clone(in.findings), From: in.began, To: r.lastRound, Recording: in.recording}
+		listed := Incident{ID: in.id, Findings: slices.Clone(in.findings), From: r.lastRound.Add(-uncut), To: r.lastRound, Recording: in.recording}
 		model.SortFindings(listed.Findings)
 		if len(in.segments) > 0 {
 			listed.From = in.segments[0].From
