@@ -32,7 +32,7 @@
 {{- fail "a NetworkPolicy does not apply to a pod with hostNetwork: use web.tls.clientAuth or web.basicAuthUsers instead" }}
 {{- end }}
 {{- if and .prometheusRule.testPage (not (include "kvscope.hasRules" $)) }}
-{{- fail "prometheusRule.testPage needs prometheusRule.enabled" }}
+{{- fail "prometheusRule.testPage needs prometheusRule.enabled, and so the Prometheus Operator. Without it, load the rules of: kvscope generate --test-page" }}
 {{- end }}
 {{- if ne (empty .verify.endpoint) (empty .verify.decode) }}
 {{- fail "verify.endpoint and verify.decode need each other" }}
