@@ -1,8 +1,6 @@
 package connector
 
 import (
-	"fmt"
-	"os"
 	"testing"
 	"time"
 
@@ -11,7 +9,6 @@ import (
 
 	"github.com/kvscope/kvscope/collectors/connector/connectortest"
 	"github.com/kvscope/kvscope/internal/model"
-	"github.com/kvscope/kvscope/internal/testenv"
 )
 
 func calmReader(t *testing.T, worker *connectortest.Worker) *Reader {
@@ -41,11 +38,7 @@ func TestAGlanceShowsEachChangeOfTrafficAtOnce(t *testing.T) {
 
 	reader := calmReader(t, worker)
 	worker.Kill()
-	testenv.Eventually(t, "the worker to lose its memory", func() bool {
-		command, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", worker.PID))
-		return len(command) == 0
-	})
-	mustFail(t, reader, model.ReasonNoProcess, "", worker.Process())
+	awaitFailure(t, reader, model.ReasonNoProcess, worker.Process())
 }
 
 func TestWhatAGlanceSkipsIsReadInTimeAndAtOnceInTrouble(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
@@ -19,9 +20,8 @@ import (
 type pair struct {
 	pool            string
 	prefill, decode http.Handler
-	// restart restarts its decode, and lose begins or ends the loss of all its hand-overs.
-	restart func()
-	lose    func(bool)
+	// restart restarts one side or both, and lose begins the loss of all its hand-overs.
+	restart, lose func()
 	// kinds are the findings that this loss may give.
 	kinds []model.Kind
 	flags []string
@@ -32,17 +32,41 @@ func vllmPair() *pair {
 	return &pair{
 		pool: "vllm", prefill: live.Prefill(), decode: live.Decode(),
 		restart: func() { live.Do((*simulate.Pair).RestartDecode) },
-		lose: func(lost bool) {
-			live.Do(func(p *simulate.Pair) {
-				p.SetFault(map[bool]simulate.Fault{true: simulate.ParamsNotForwarded}[lost], 1)
-			})
-		},
-		kinds: []model.Kind{model.TransferStopped, model.TransferPartial, model.BlocksStranded},
+		lose:    func() { live.Do(func(p *simulate.Pair) { p.SetFault(simulate.ParamsNotForwarded, 1) }) },
+		kinds:   []model.Kind{model.TransferStopped, model.TransferPartial, model.BlocksStranded},
+	}
+}
+
+func sglangPair() *pair {
+	var mu sync.Mutex
+	var live *simulate.SGLangPair
+	do := func(use func()) {
+		mu.Lock()
+		defer mu.Unlock()
+		if live == nil {
+			live = simulate.NewSGLangPair(*seed, time.Now())
+			live.Rate, live.CancelShare = 5, 0.02
+		}
+		live.Advance(time.Since(live.Now()))
+		use()
+	}
+	serve := func(page func() []byte) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/metrics" {
+				do(func() { _, _ = w.Write(page()) })
+			}
+		})
+	}
+	return &pair{
+		pool: "sglang", prefill: serve(func() []byte { return live.Prefill.Page() }), decode: serve(func() []byte { return live.Decode.Page() }),
+		restart: func() { do(func() { live = nil }) },
+		lose:    func() { do(func() { live.PrefillLegLost = 1 }) },
+		kinds:   []model.Kind{model.TransferStopped, model.TransferPartial},
 	}
 }
 
 func (s *soak) servePairs() {
-	s.pairs = []*pair{vllmPair()}
+	s.pairs = []*pair{vllmPair(), sglangPair()}
 	for _, p := range s.pairs {
 		for role, handler := range map[model.Role]http.Handler{model.RolePrefill: p.prefill, model.RoleDecode: p.decode} {
 			server := httptest.NewServer(handler)
@@ -93,7 +117,7 @@ scrape_configs: [{job_name: kvscope, static_configs: [{targets: [%q]}]}]
 		pools = append(pools, p.pool)
 		s.openFaults.Store(p.name(model.RolePrefill), p.kinds)
 		s.openFaults.Store(p.name(model.RoleDecode), p.kinds)
-		p.lose(true)
+		p.lose()
 	}
 	s.awaitQuery(fmt.Sprintf(`count(ALERTS{severity="critical", alertstate="firing"}) >= %d`, len(pools)))
 	s.awaitScrapes()
