@@ -28,12 +28,18 @@ type pair struct {
 }
 
 func vllmPair() *pair {
-	live := simulate.NewLive(*seed, simulate.Deployment{}, simulate.Workload{Rate: 20, MinTokens: 1000, MaxTokens: 4000, CancelShare: 0.02, Generation: simulate.Tick})
+	live := simulate.NewLive(*seed, simulate.Deployment{}, simulate.Workload{Rate: 20, MinTokens: 1000, MaxTokens: 4000, Generation: simulate.Tick})
 	return &pair{
 		pool: "vllm", prefill: live.Prefill(), decode: live.Decode(),
-		restart: func() { live.Do((*simulate.Pair).RestartDecode) },
-		lose:    func() { live.Do(func(p *simulate.Pair) { p.SetFault(simulate.ParamsNotForwarded, 1) }) },
-		kinds:   []model.Kind{model.TransferStopped, model.TransferPartial, model.BlocksStranded},
+		restart: func() {
+			live.Do(func(p *simulate.Pair) {
+				p.RestartDecode()
+				// Clients cancel only from now on. Amid gaps in kvscope's time alone, their leases would seem to last for hours.
+				p.Workload.CancelShare = 0.02
+			})
+		},
+		lose:  func() { live.Do(func(p *simulate.Pair) { p.SetFault(simulate.ParamsNotForwarded, 1) }) },
+		kinds: []model.Kind{model.TransferStopped, model.TransferPartial, model.BlocksStranded},
 	}
 }
 
@@ -61,7 +67,7 @@ func sglangPair() *pair {
 		pool: "sglang", prefill: serve(func() []byte { return live.Prefill.Page() }), decode: serve(func() []byte { return live.Decode.Page() }),
 		restart: func() { do(func() { live = nil }) },
 		lose:    func() { do(func() { live.PrefillLegLost = 1 }) },
-		kinds:   []model.Kind{model.TransferStopped, model.TransferPartial},
+		kinds:   []model.Kind{model.TransferFailed},
 	}
 }
 

@@ -98,11 +98,11 @@ func newSoak(t *testing.T) *soak {
 	must(t, os.CopyFS(filepath.Join(s.folder, workerFolder), os.DirFS(ebpftest.Build(t, ""))))
 
 	// Each engine has its peers on other nodes, so it is alone in its pool.
-	config := []byte("thresholds: {hung_seconds: 3}\nengines:\n")
+	config := []byte("engines:\n")
 	for i, role := range []model.Role{model.RolePrefill, model.RoleDecode, model.RoleDecode, model.RolePrefill} {
 		e := s.newEngine(i+1, role, i >= 2)
 		s.engines = append(s.engines, e)
-		config = fmt.Appendf(config, "- {match: {name: %q}, pool: pool-%d}\n", e.name, i)
+		config = fmt.Appendf(config, "- {match: {name: %q}, pool: pool-%d, thresholds: {hung_seconds: 3}}\n", e.name, i)
 	}
 	must(t, os.WriteFile(filepath.Join(s.folder, "kvscope.yml"), config, 0o600))
 	s.servePairs()

@@ -87,6 +87,9 @@ type standIn struct {
 	fault   order
 	silent  atomic.Bool
 	steps   int
+	// page is as of the last step, when the worker had made as many transfers as received counts.
+	page     atomic.Pointer[[]byte]
+	received int
 }
 
 func runStandIn(t *testing.T, plan string) {
@@ -139,7 +142,7 @@ func (s *standIn) start() {
 		p.Decode.Started = float64(s.clock.Now().Unix())
 		p.Prefill.Started = p.Decode.Started
 	})
-	pages := map[model.Role]http.Handler{model.RolePrefill: s.live.Prefill(), model.RoleDecode: s.live.Decode()}[s.Role]
+	s.step()
 	listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", s.Port))
 	must(t, err)
 	go func() {
@@ -148,7 +151,7 @@ func (s *standIn) start() {
 				<-r.Context().Done()
 				return
 			}
-			pages.ServeHTTP(w, r)
+			_, _ = w.Write(*s.page.Load())
 		})))
 	}()
 }
@@ -232,16 +235,24 @@ func (s *standIn) step() {
 		s.core.Run("release([id for id in worker._reqs_to_send if id.startswith('sound')]); hold([f'sound-%d-{n}' for n in range(10)], %v)", s.steps, lease.Seconds())
 	}
 	// A new peer now and then, as in a fleet that is being replaced.
-	transfers := ebpftest.Transfers{Peer: fmt.Sprint("peer-", s.Seed%1000+uint64(s.steps/100)), Count: 10}
+	peer := fmt.Sprint("peer-", s.Seed%1000+uint64(s.steps/100))
 	switch s.fault {
 	case hangTransfers:
-		transfers.Outcome, transfers.Count = ebpftest.Hang, 1
+		s.worker.Transfer(ebpftest.Transfers{Peer: peer, Outcome: ebpftest.Hang})
 	case failHandshakes:
 		s.say("ERROR", "Handshake with prefill-1 failed")
 		s.say("ERROR", "RuntimeError: NIXL compatibility hash mismatch. Local: aaa, Remote: bbb.")
 	default:
 	}
-	if s.Role == model.RoleDecode {
-		s.worker.Transfer(transfers)
+	// kvscope sets traced descriptors against the page's tokens, so the two keep in step, as a real engine's do.
+	var page []byte
+	before := s.received
+	s.live.Do(func(p *simulate.Pair) {
+		page = map[model.Role]*simulate.Engine{model.RolePrefill: p.Prefill, model.RoleDecode: p.Decode}[s.Role].Page()
+		s.received = p.Decode.Received
+	})
+	if s.Role == model.RoleDecode && s.received > before {
+		s.worker.Transfer(ebpftest.Transfers{Peer: peer, Count: s.received - before, Descriptors: 32})
 	}
+	s.page.Store(&page)
 }

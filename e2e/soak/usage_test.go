@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -31,7 +32,13 @@ func (s *soak) usage(r *round) usage {
 	}))
 	page, err := get("/metrics")
 	must(s.t, err)
-	u["series"] = strings.Count(page, "\nkvscope_")
+	for line := range strings.Lines(page) {
+		// The pairs never leave, and gain series with their first traffic.
+		ofPair := func(p *pair) bool { return strings.Contains(line, `pool="`+p.pool+`"`) }
+		if strings.HasPrefix(line, "kvscope_") && !slices.ContainsFunc(s.pairs, ofPair) {
+			u["series"]++
+		}
+	}
 	return u
 }
 
