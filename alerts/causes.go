@@ -47,6 +47,8 @@ or `
 func causeRules() []Rule {
 	leaders := []string{
 		fmt.Sprintf(`topk by ($pool) (1, $score{kind=%q} and on ($pool, cause) ($active{cause=~%q} and on ($engine) $paging))`, model.Misconfigured, anyOf(breakingSettings...)),
+		// Where nobody dials, a dead listener fails no handshake: requests wait for it instead.
+		`$score{cause="side_channel_listener_died"} and on ($pool) ($active{cause=~"transfer_hung|.*_leg_lost"} and on ($engine) $paging)`,
 	}
 	for _, page := range pageTable {
 		kinds := string(page.kind())

@@ -330,6 +330,7 @@ spec:
             # Causes come before their symptoms.
             group by (cluster, pool, kind, cause) (
               topk by (cluster, pool) (1, pool:kvscope_cause:score{kind="misconfigured"} and on (cluster, pool, cause) (engine:kvscope_active_finding:info{cause=~"connector_missing|connector_replaced|invalid_transfer_params"} and on (cluster, pool, engine) engine:kvscope_paging:info))
+              or on (cluster, pool) pool:kvscope_cause:score{cause="side_channel_listener_died"} and on (cluster, pool) (engine:kvscope_active_finding:info{cause=~"transfer_hung|.*_leg_lost"} and on (cluster, pool, engine) engine:kvscope_paging:info)
               or on (cluster, pool) topk by (cluster, pool) (1, pool:kvscope_cause:score{kind=~"engine_hung"} and on (cluster, pool) engine:kvscope_paging:info{kind="engine_hung"})
               or on (cluster, pool) topk by (cluster, pool) (1, pool:kvscope_cause:score{kind=~"handshake_failed"} and on (cluster, pool) engine:kvscope_paging:info{kind="handshake_failed"})
               or on (cluster, pool) topk by (cluster, pool) (1, pool:kvscope_cause:score{kind=~"transfer_failed"} and on (cluster, pool) engine:kvscope_paging:info{kind="transfer_failed"})

@@ -49,6 +49,10 @@ var legScenarios = []scenario{
 		each(p, stalls(m))
 		each(d, stalls(m))
 	}, pagesWith("transfer_hung")...),
+	legStory("both sides wait for a dead listener", func(m float64, p, d []Engine) {
+		each(p, stalls(m), finds("handshake_failed/side_channel_listener_died/critical"))
+		each(d, stalls(m))
+	}, append(pagesWith("side_channel_listener_died"), Firing{Alert: "KVHandshakeErrors"})...),
 	legStory("a ban explains the failures on both sides", func(_ float64, p, d []Engine) {
 		each(p, fails, finds("transfer_failed/peer_banned/critical"))
 		each(d, fails, finds("transfer_failed/undetermined/critical"))

@@ -241,3 +241,25 @@ func FuzzNonsenseNumbers(f *testing.F) {
 		}
 	})
 }
+
+func TestAConnectorWithoutSeriesOfItsOwnIsJudged(t *testing.T) {
+	r := newRig(1, simulate.Deployment{Push: true}, simulate.Workload{Rate: 2, MinTokens: 1000, MaxTokens: 2000, Generation: time.Second})
+	r.decode.Settings = &model.Settings{Role: model.RoleDecode, ConnectorsKnown: true, Connectors: []model.Connector{{Kind: model.ConnectorWritten, Transport: "Acme"}}}
+	r.edit = func(m *model.Metrics) {
+		m.NIXL = false
+		delete(m.Counters, model.FailedTransfers)
+		delete(m.Histograms, model.TransferBytes)
+		delete(m.Histograms, model.TransferSeconds)
+	}
+	r.run(time.Minute)
+	for _, kind := range []model.Kind{model.TransferStopped, model.TransferFailed} {
+		if got := r.status.Engines[0].Verdict(kind); got.Judgement != model.Healthy {
+			t.Errorf("got %+v", got)
+		}
+	}
+	r.SetFault(simulate.ParamsNotForwarded, 1)
+	r.run(time.Minute)
+	if r.active(model.TransferStopped) == nil {
+		t.Error("its stop was not found")
+	}
+}

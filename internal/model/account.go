@@ -49,6 +49,8 @@ type Part struct {
 // Capabilities are what can be measured of an engine. A detector that lacks one cannot tell.
 type Capabilities struct {
 	CountHandovers, CountFailures, CountExpiries, CountRunning Capability
+	// SeeFailuresWait stands in for CountFailures where a failed transfer is not counted, and leaves its request waiting.
+	SeeFailuresWait Capability
 	// SizeComputed is for Work.Computed, and the last two for TransferTotals.
 	SizeComputed, TimeTransfers, TimePosts Capability
 }

@@ -58,9 +58,12 @@ func (d *Detector) Observe(e *detector.Engine) {
 }
 
 // Judge implements detector.Detector.
-func (d *Detector) Judge(_ *detector.Engine, verdicts *detector.Verdicts) {
+func (d *Detector) Judge(e *detector.Engine, verdicts *detector.Verdicts) {
 	verdicts.Add(model.TransferFailed, d.traced)
 	verdicts.Add(model.TransferFailed, d.stalled)
+	if e.Metrics.Up() && e.Account.Part.Receives && e.Account.Can.SeeFailuresWait.Has {
+		verdicts.Add(model.TransferFailed, detector.Healthy())
+	}
 }
 
 func limitOf(e *detector.Engine) time.Duration {

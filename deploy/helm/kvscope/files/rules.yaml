@@ -325,6 +325,7 @@ groups:
           # Causes come before their symptoms.
           group by (__cluster__, pool, kind, cause) (
             topk by (__cluster__, pool) (1, pool:kvscope_cause:score{kind="misconfigured"} and on (__cluster__, pool, cause) (engine:kvscope_active_finding:info{cause=~"connector_missing|connector_replaced|invalid_transfer_params"} and on (__cluster__, pool, engine) engine:kvscope_paging:info))
+            or on (__cluster__, pool) pool:kvscope_cause:score{cause="side_channel_listener_died"} and on (__cluster__, pool) (engine:kvscope_active_finding:info{cause=~"transfer_hung|.*_leg_lost"} and on (__cluster__, pool, engine) engine:kvscope_paging:info)
             or on (__cluster__, pool) topk by (__cluster__, pool) (1, pool:kvscope_cause:score{kind=~"engine_hung"} and on (__cluster__, pool) engine:kvscope_paging:info{kind="engine_hung"})
             or on (__cluster__, pool) topk by (__cluster__, pool) (1, pool:kvscope_cause:score{kind=~"handshake_failed"} and on (__cluster__, pool) engine:kvscope_paging:info{kind="handshake_failed"})
             or on (__cluster__, pool) topk by (__cluster__, pool) (1, pool:kvscope_cause:score{kind=~"transfer_failed"} and on (__cluster__, pool) engine:kvscope_paging:info{kind="transfer_failed"})

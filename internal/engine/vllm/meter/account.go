@@ -54,6 +54,10 @@ func (e view) capabilities() model.Capabilities {
 			}
 		}
 	}
+	if _, isWritten := e.written(); isWritten {
+		_, countsDeferred := scrape.Gauges[model.DeferredRequests]
+		can.SeeFailuresWait = by(model.DeferredRequests, countsDeferred)
+	}
 	if e.Log.Up() {
 		can.CountExpiries = e.countsSteps()
 	}
