@@ -62,6 +62,8 @@ type openReader[S any] struct {
 // sourceOf is a Source whose subject is S.
 type sourceOf[S any] interface{ newTask(*runner[S]) *task[S] }
 
+var _ sourceOf[Server] = SourceOf[Server, any]{}
+
 func newRunner[S any](env *Env, subject S) *runner[S] {
 	r := &runner[S]{env: env, subject: subject, statuses: map[string]*model.Failure{}, costs: map[string]model.Cost{}}
 	for _, source := range env.Sources {

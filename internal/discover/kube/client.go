@@ -18,7 +18,7 @@ import (
 	"github.com/kvscope/kvscope/internal/config/userfile"
 )
 
-// kvscope makes two kinds of request, so it does without client-go, which is a third of a binary that stays resident on every node.
+// kvscope makes two kinds of request, so it does without client-go, which would add a quarter to a binary that stays resident on every node.
 
 const (
 	// A pod finds its credentials here: https://kubernetes.io/docs/tasks/run-application/access-api-from-pod/.
