@@ -39,11 +39,10 @@ func TestOwnRecordingsGiveTheirFinding(t *testing.T) {
 			if changes := tr.changes.String(); !strings.Contains(changes, want) || want == "" && changes != "" {
 				t.Errorf("want %q, got:\n%s", want, changes)
 			}
-			text := tr.changes.String()
 			for _, finding := range tr.last.Findings {
-				text += fmt.Sprintf("\n%s: %s\n  %s\n", finding.Engine, finding.Summary, strings.Join(finding.Evidence, "\n  "))
+				fmt.Fprintf(&tr.changes, "\n%s: %s\n  %s\n", finding.Engine, finding.Summary, strings.Join(finding.Evidence, "\n  "))
 			}
-			compare(t, "own/"+name, text)
+			compare(t, "own/"+name, tr.changes.String())
 		})
 	}
 }
@@ -65,9 +64,8 @@ func TestSharedRecordingsReplayAsBefore(t *testing.T) {
 			}
 			text := replay(t, recorded, everything).end(t, name+"/all")
 			text += replay(t, recorded, onlyMetrics).end(t, name+"/metrics")
-			for _, side := range []string{"prefill", "decode"} {
-				text += replay(t, recorded, only(side)).end(t, name+"/"+side)
-			}
+			text += replay(t, recorded, only("prefill")).end(t, name+"/prefill")
+			text += replay(t, recorded, only("decode")).end(t, name+"/decode")
 			compare(t, name, text+explained(t, name+"/explain", folder, filesIn(t, folder, ".log")...))
 		})
 	}
@@ -75,11 +73,11 @@ func TestSharedRecordingsReplayAsBefore(t *testing.T) {
 
 func TestSharedLogsAreExplainedAsBefore(t *testing.T) {
 	root := testenv.Shared(t, "logs")
-	var text string
+	var text strings.Builder
 	for _, log := range filesIn(t, root, ".log") {
-		text += explained(t, "logs/"+strings.TrimSuffix(log, ".log"), root, log)
+		text.WriteString(explained(t, "logs/"+strings.TrimSuffix(log, ".log"), root, log))
 	}
-	compare(t, "logs", text)
+	compare(t, "logs", text.String())
 }
 
 // view is the part of a recording that one kvscope sees.

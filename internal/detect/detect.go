@@ -43,7 +43,7 @@ func (j *Judge) Next(snapshot model.Snapshot) (*model.Status, []Event) {
 	for i, seen := range snapshot.Engines {
 		e := j.follow(seen)
 		e.Engine.Engine, e.Account, e.Now, e.Shared = seen, e.meter.Read(seen), now, j.pool(seen.Pool, now)
-		e.NodeExtra, node[i] = snapshot.Node.Extra, &e.Engine
+		e.NodeExtra, node[i] = snapshot.Extra, &e.Engine
 	}
 	introduceNeighbours(node)
 	inStep(node, detector.Detector.Observe)
