@@ -62,8 +62,6 @@ type openReader[S any] struct {
 // sourceOf is a Source whose subject is S.
 type sourceOf[S any] interface{ newTask(*runner[S]) *task[S] }
 
-var _ sourceOf[Server] = SourceOf[Server, any]{}
-
 func newRunner[S any](env *Env, subject S) *runner[S] {
 	r := &runner[S]{env: env, subject: subject, statuses: map[string]*model.Failure{}, costs: map[string]model.Cost{}}
 	for _, source := range env.Sources {
@@ -76,6 +74,7 @@ func newRunner[S any](env *Env, subject S) *runner[S] {
 	return r
 }
 
+//nolint:unused // newRunner calls it through sourceOf, and the linter does not follow a generic interface.
 func (s SourceOf[S, T]) newTask(r *runner[S]) *task[S] {
 	keep := func(got model.Reading[any]) {
 		typed := model.Typed[T](got)

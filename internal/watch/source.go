@@ -80,6 +80,8 @@ func (e *Env) isOff(source About) bool { return e.Off[source.switchName()] }
 func (a About) switchName() string { return cmp.Or(a.Switch, a.Name) }
 
 // open hides the type of the reader's value.
+//
+//nolint:unused // newTask calls it.
 func (s SourceOf[S, T]) open(env *Env) Reader[S, any] {
 	if s.Open == nil {
 		return Reader[S, any]{Read: func(ctx context.Context, subject S) (any, *model.Failure) { return s.Read(ctx, env, subject) }}
