@@ -16,6 +16,8 @@ type File struct {
 	content []byte
 	config  *Config
 	err     error
+	// wasEmpty is set if the last reading had no bytes.
+	wasEmpty bool
 }
 
 // Open loads the file at path. With no path, the File sets nothing.
@@ -37,6 +39,12 @@ func (f *File) Reload() (changed bool, err error) {
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	// A file that is saved in place is empty for a moment. It must be so twice to drop the settings in force.
+	emptyBefore := f.wasEmpty
+	f.wasEmpty = err == nil && len(content) == 0
+	if f.wasEmpty && !emptyBefore && len(f.content) > 0 {
+		return false, f.err
+	}
 	if err == nil && f.err == nil && bytes.Equal(content, f.content) {
 		return false, nil
 	}

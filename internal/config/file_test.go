@@ -65,3 +65,22 @@ func TestOpenTakesNoPathButNotAMissingFile(t *testing.T) {
 		t.Errorf("with a missing file: %v", err)
 	}
 }
+
+func TestAFileThatIsEmptyForAMomentKeepsItsSettings(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "kvscope.yml")
+	if err := os.WriteFile(path, []byte("thresholds: {min_requests: 10}"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	file, err := Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := os.Truncate(path, 0); err != nil {
+		t.Fatal(err)
+	}
+	for reading, want := range []bool{false, true, false} {
+		if changed, err := file.Reload(); changed != want || err != nil {
+			t.Errorf("reading %d: Reload() = %v, %v", reading, changed, err)
+		}
+	}
+}
