@@ -115,11 +115,11 @@ func explained(t *testing.T, name, folder string, logs ...string) string {
 		must(t, explainer.Read(log, file))
 		must(t, file.Close())
 	}
-	var findings string
+	var findings strings.Builder
 	for _, f := range explainer.Findings() {
-		findings += fmt.Sprintf("  %s/%s %s\n", f.Kind, f.Cause, f.Severity)
+		fmt.Fprintf(&findings, "  %s/%s %s\n", f.Kind, f.Cause, f.Severity)
 	}
-	return fmt.Sprintf("%s: words %s\n%s", name, digest(t, "words/"+name, explainer.Text()), findings)
+	return fmt.Sprintf("%s: words %s\n%s", name, digest(t, "words/"+name, explainer.Text()), &findings)
 }
 
 func unpack(t *testing.T, archive string) string {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"strings"
 	"testing"
 	"time"
 
@@ -23,11 +24,11 @@ func TestSeededPoolsAreJudgedAsBefore(t *testing.T) {
 		name := fmt.Sprintf("seeds/%03d", first)
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			var text string
+			var text strings.Builder
 			for seed := first; seed < first+seedsPerFile; seed++ {
-				text += drawSite(seed).tell(t, fmt.Sprintf("seeds/%03d", seed))
+				text.WriteString(drawSite(seed).tell(t, fmt.Sprintf("seeds/%03d", seed)))
 			}
-			compare(t, name, text)
+			compare(t, name, text.String())
 		})
 	}
 }
