@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -169,5 +170,7 @@ func (w window) account(e engine) (account model.Account) {
 	for i, s := range []scrape{w.before, w.after} {
 		account = meter.Read(model.Engine{Metrics: model.Reading[model.Metrics]{Time: time.Unix(int64(i+1), 0), Value: s.of(e)}})
 	}
+	// An engine that lacks a series has no step, and so shows no failure.
+	account.Step = cmp.Or(account.Step, &model.Work{})
 	return account
 }

@@ -161,5 +161,7 @@ func (l *leg) write(w io.Writer) {
 		histogram("per_stage_req_latency_seconds", rank+`,stage="decode_prepare"`, l.asked)
 		histogram("per_stage_req_latency_seconds", rank+`,stage="decode_bootstrap"`, l.asked)
 		histogram("per_stage_req_latency_seconds", rank+`,stage="decode_transferred"`, l.moved)
+	} else {
+		histogram("per_stage_req_latency_seconds", rank+`,stage="prefill_transfer_kv_cache"`, l.kv)
 	}
 }

@@ -42,10 +42,10 @@ func totalsOf(m model.Metrics) totals {
 	}
 }
 
-// hasStages is false where the series of the stages are missing or renamed. SGLang's warm-up request passes them all, so none comes late.
+// hasStages is false where the series of the stages are missing or renamed. They appear with the first request that succeeds.
 func hasStages(m model.Metrics) bool {
 	has := func(series model.Series) bool { _, present := m.Histograms[series]; return present }
-	return m.Counters[Ended] == 0 || has(Moved) && (m.Role != model.RoleDecode || has(Taken) && has(Allocated))
+	return m.Counters[Ended] <= m.Counters[FailedEarly]+m.Counters[FailedLate] || has(Moved) && (m.Role != model.RoleDecode || has(Taken) && has(Allocated))
 }
 
 func (t *totals) failed() float64 { return t.failedEarly + t.failedLate }
