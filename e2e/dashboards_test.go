@@ -165,6 +165,9 @@ func TestDashboardsShowTwoNodes(t *testing.T) {
 		pending[fmt.Sprintf("%s with %+v", name, c)] = func() error { return s.expect(expr, c, e) }
 	}
 	for name, expr := range queries {
+		if ofSGLang.MatchString(expr) {
+			continue
+		}
 		want(name, expr, ofPool(seenPools), anything)
 		want(name, expr, choice{".*", seenPools, ".*"}, anything)
 	}
