@@ -174,6 +174,9 @@ func (st story) check(s *site, began time.Time) *notification {
 		if st.byChance {
 			longest += unluckyDelay
 		}
+		if st.byChance && st.fromBirth {
+			longest += unluckyDelay // a new pool's first losses may be cancellations, and are allowed for as such
+		}
 		if page != nil && page.fired.Sub(began) > longest {
 			s.errorf("the page took %s, and may take %s", page.fired.Sub(began), longest)
 		}
