@@ -39,6 +39,8 @@ type filtered struct {
 	malformed *model.Failure
 	// signs are those that the reply has, each with the first name that showed it. Only that name's samples are kept.
 	signs map[*engine.Sign]string
+	// unused is how the last line of no use began. A histogram has dozens that begin alike.
+	unused []byte
 }
 
 // filter drops comments and unused families, which are most of a reply.
@@ -104,6 +106,9 @@ func nextLine(reader *bufio.Reader) ([]byte, error) {
 }
 
 func (f *filtered) keep(line []byte) {
+	if bytes.HasPrefix(line, []byte("#")) || len(f.unused) > 0 && bytes.HasPrefix(line, f.unused) {
+		return
+	}
 	text, v, relayed := cutPrefix(line)
 	name := sampleName(text)
 	f.vocabulary = cmp.Or(f.vocabulary, v)
@@ -119,6 +124,8 @@ func (f *filtered) keep(line []byte) {
 		showsSign := f.noteSign(v, name, false)
 		if showsSign || v.wanted[string(name)] {
 			f.add(text, name, v)
+		} else {
+			f.unused = append(append(f.unused[:0], sampleName(line)...), '{')
 		}
 	}
 }

@@ -60,13 +60,18 @@ func (out sink) add(metric *Metric, labels []string) *dto.Metric {
 	if len(labels) != len(metric.Labels) {
 		panic(fmt.Sprintf("%s has %d labels, and was given %d", metric, len(metric.Labels), len(labels)))
 	}
-	values, pairs := make([]string, len(labels)), make([]dto.LabelPair, len(labels))
-	sample := &dto.Metric{Label: make([]*dto.LabelPair, len(labels))}
-	for i, at := range metric.byName {
-		values[i] = strings.ToValidUTF8(labels[at], "\uFFFD") // Prometheus would refuse the whole scrape
-		pairs[i].Name, pairs[i].Value, sample.Label[i] = &metric.Labels[at], &values[i], &pairs[i]
+	earlier, sample := out[metric], &dto.Metric{Label: make([]*dto.LabelPair, len(labels))}
+	// An engine's samples come together, so most labels are those of the sample before.
+	if len(earlier) > 0 {
+		copy(sample.Label, earlier[len(earlier)-1].GetLabel())
 	}
-	out[metric] = append(out[metric], sample)
+	for i, at := range metric.byName {
+		if sample.Label[i] == nil || sample.Label[i].GetValue() != labels[at] {
+			value := strings.ToValidUTF8(labels[at], "\uFFFD") // Prometheus would refuse the whole scrape
+			sample.Label[i] = &dto.LabelPair{Name: &metric.Labels[at], Value: &value}
+		}
+	}
+	out[metric] = append(earlier, sample)
 	return sample
 }
 

@@ -14,6 +14,7 @@ const (
 // UTF-8, printable, and cut after maxBytes.
 func CleanText(text string, maxBytes int) string {
 	var clean strings.Builder
+	clean.Grow(min(len(text), maxBytes))
 	for _, r := range text {
 		if clean.Len() >= maxBytes {
 			clean.WriteRune('…')

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"bufio"
 	"net/http"
 	"regexp"
 
@@ -11,31 +12,28 @@ import (
 var acceptsGzip = regexp.MustCompile(`(?i)(^|,)\s*gzip\s*($|,|;\s*q=[0.]*[1-9])`)
 
 // packed compresses a handler's replies at the fastest level: promhttp's cannot be set, and is half the work of a scrape.
-// It keeps its one compressor, so it takes one request at a time, as it does behind sharedReplies.
-type packed struct {
-	handler http.Handler
-	packer  *gzip.Writer
-}
+// It keeps no compressor between replies, which would be an eighth of kvscope's heap.
+type packed struct{ handler http.Handler }
+
+// blockBytes is as much as a compressor without state takes at once.
+const blockBytes = 32<<10 - 1
 
 type packingWriter struct {
 	http.ResponseWriter
-	packer *gzip.Writer
+	packer *bufio.Writer
 }
 
 func (w packingWriter) Write(text []byte) (int, error) { return w.packer.Write(text) }
 
-func (p *packed) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (p packed) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Add("Vary", "Accept-Encoding")
 	if !acceptsGzip.MatchString(r.Header.Get("Accept-Encoding")) {
 		p.handler.ServeHTTP(w, r)
 		return
 	}
-	if p.packer == nil {
-		p.packer, _ = gzip.NewWriterLevel(nil, gzip.BestSpeed) // only an unknown level fails
-	}
 	w.Header().Set("Content-Encoding", "gzip")
-	p.packer.Reset(w)
-	p.handler.ServeHTTP(packingWriter{w, p.packer}, r)
-	_ = p.packer.Close() // it writes to memory
-	p.packer.Reset(nil)
+	packer, _ := gzip.NewWriterLevel(w, gzip.StatelessCompression) // only an unknown level fails
+	blocks := bufio.NewWriterSize(packer, blockBytes)
+	p.handler.ServeHTTP(packingWriter{w, blocks}, r)
+	_, _ = blocks.Flush(), packer.Close() // they write to memory
 }

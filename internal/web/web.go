@@ -91,7 +91,7 @@ func Handler(exporter Exporter, options Options, logger *slog.Logger) http.Handl
 
 // Metrics serves what can be gathered, and logs what cannot.
 func Metrics(gatherer prometheus.Gatherer, logger *slog.Logger) http.Handler {
-	return shared(&packed{handler: promhttp.HandlerFor(gatherer, promhttp.HandlerOpts{
+	return shared(packed{handler: promhttp.HandlerFor(gatherer, promhttp.HandlerOpts{
 		ErrorLog:           slog.NewLogLogger(logger.Handler(), slog.LevelError),
 		ErrorHandling:      promhttp.ContinueOnError,
 		DisableCompression: true,

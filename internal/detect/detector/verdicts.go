@@ -150,7 +150,8 @@ func (v *Verdicts) Ask(d Detector, e *Engine) {
 }
 
 // Close ends a round, and returns the verdict of each kind.
-func (v *Verdicts) Close() (joined []model.Verdict) {
+func (v *Verdicts) Close() []model.Verdict {
+	joined := make([]model.Verdict, 0, len(model.Kinds))
 	for _, kind := range model.Kinds {
 		joined = append(joined, v.Joined(kind))
 		*v.of(kind) = opinions{before: v.of(kind).witnesses}

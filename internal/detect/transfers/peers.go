@@ -26,8 +26,10 @@ type Traced struct {
 	// What the trace showed can then no longer be seen to end, and the metrics take over.
 	Lost bool
 
-	peers map[peerKey]*Peer
-	last  map[rankFlow]model.Flow
+	// ordered has the peers in the order of their names.
+	peers   map[peerKey]*Peer
+	ordered []*Peer
+	last    map[rankFlow]*model.Flow
 	// peerOf outlasts the connector's own table, which drops a peer that has died.
 	peerOf   map[string]string
 	workers  map[worker]bool
@@ -73,12 +75,8 @@ const (
 // Tracing reports whether the probes see the engine's transfers.
 func (t *Traced) Tracing(e *detector.Engine) bool { return e.Trace.Up() && t.Ranks > 0 }
 
-// Peers are in the order of their names.
-func (t *Traced) Peers() []*Peer {
-	return slices.SortedFunc(maps.Values(t.peers), func(a, b *Peer) int {
-		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.key.operation, b.key.operation))
-	})
-}
+// Peers are in the order of their names. The caller must not change the slice.
+func (t *Traced) Peers() []*Peer { return t.ordered }
 
 // Writes reports whether the engine's transfers send KV, as in push mode.
 func (t *Traced) Writes() bool {
@@ -120,16 +118,16 @@ func (t *Traced) read(e *detector.Engine) {
 	}
 
 	last, named, workers := t.last, t.peerOf, map[worker]bool{}
-	t.last, t.peerOf = map[rankFlow]model.Flow{}, map[string]string{}
+	t.last, t.peerOf = make(map[rankFlow]*model.Flow, len(last)), make(map[string]string, len(named))
 	for _, trace := range e.Trace.Value {
-		for _, flow := range trace.Flows {
+		for i, flow := range trace.Flows {
 			key := rankFlow{worker{trace.PID, trace.Since.UnixMilli()}, flow.Agent, flow.Operation}
-			before := last[key]
-			if !flow.Follows(before) {
-				before = model.Flow{}
+			var before model.Flow
+			if was := last[key]; was != nil && flow.Follows(*was) {
+				before = *was
 			}
 			name := model.CleanLabel(cmp.Or(e.PeerOf[flow.Agent], named[flow.Agent], flow.Agent))
-			t.last[key], workers[key.worker], t.peerOf[flow.Agent] = flow, true, name
+			t.last[key], workers[key.worker], t.peerOf[flow.Agent] = &trace.Flows[i], true, name
 			if named[flow.Agent] != name {
 				t.rename(peerKey{flow.Agent, flow.Operation}, name)
 			}
@@ -189,13 +187,14 @@ func (t *Traced) noteDepartures(traces []model.Trace) {
 }
 
 func (t *Traced) total(now time.Time) {
+	maps.DeleteFunc(t.peers, func(_ peerKey, p *Peer) bool { return p.Step == (model.Flow{}) && now.Sub(p.ActiveAt) > peerPatience })
+	t.ordered = slices.SortedFunc(maps.Values(t.peers), func(a, b *Peer) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.key.operation, b.key.operation))
+	})
 	t.exported = make([]model.PeerFlow, 0, len(t.peers)) // a Status keeps the one that it was given
-	for _, p := range t.Peers() {
+	for _, p := range t.ordered {
 		if p.Step != (model.Flow{}) {
 			p.ActiveAt = now
-		} else if now.Sub(p.ActiveAt) > peerPatience {
-			delete(t.peers, p.key)
-			continue
 		}
 		if p.Step.Failures > 0 {
 			p.FailedAt = now

@@ -18,7 +18,7 @@ func DefaultPool(servedModel string) string { return cmp.Or(servedModel, "unknow
 
 // Snapshot splits each server into its engines and applies the config to them.
 func Snapshot(at time.Time, node model.Node, servers []model.Server, cfg *config.Config) model.Snapshot {
-	snapshot := model.Snapshot{Time: at, Node: node}
+	snapshot := model.Snapshot{Time: at, Node: node, Engines: make([]model.Engine, 0, len(servers))}
 	for _, server := range servers {
 		page := server.Metrics.Value
 		if len(page) == 0 {

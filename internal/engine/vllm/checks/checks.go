@@ -33,7 +33,8 @@ func (d *Detector) siteOf(e *detector.Engine) site {
 }
 
 // vllmSites returns those of the engines that are vLLM's.
-func vllmSites(engines []*detector.Engine) (sites []site) {
+func vllmSites(engines []*detector.Engine) []site {
+	sites := make([]site, 0, len(engines))
 	for _, e := range engines {
 		if d, isVLLM := detector.Find[*Detector](e); isVLLM {
 			sites = append(sites, d.siteOf(e))
@@ -93,7 +94,9 @@ func (s site) mistakes() (found []model.Verdict) {
 		found = append(found, mistake(catalogue.ConnectorMissing, model.Warning, "It is declared %s, but its arguments name no KV connector.", role))
 	case s.usesNIXL():
 		for _, check := range nixlChecks {
-			found = append(found, check(s))
+			if verdict := check(s); verdict.Judgement == model.Faulty {
+				found = append(found, verdict)
+			}
 		}
 	}
 	return found

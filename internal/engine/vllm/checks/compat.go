@@ -99,8 +99,11 @@ var comparisons = []struct {
 // compareWithPeers finds the ways in which an engine fits none of its peers. They are
 // reported on the side that receives, so that a pair has one finding.
 func (s site) compareWithPeers() {
-	peers := vllmSites(s.Peers())
-	if len(peers) == 0 || s.Account.Role == model.RolePrefill || !s.usesNIXL() {
+	var peers []site
+	if s.Account.Role != model.RolePrefill && s.usesNIXL() {
+		peers = vllmSites(s.Peers())
+	}
+	if len(peers) == 0 {
 		s.incompatible = nil
 		return
 	}
