@@ -11,6 +11,9 @@ import (
 // maxUnknownBytes leaves a note room for a mangled name.
 const maxUnknownBytes = 400
 
+// dropNames say why a transfer, or a detail of it, was not kept. A transfer with peer_name counts for the peer "other".
+// One is unconfirmed, neither a success nor a failure, if its process has never asked NIXL for telemetry:
+// without return probes, that call is the only sign of success.
 var dropNames = [bpfDropDROPS]string{
 	bpfDropDROP_TABLE_FULL:  "table_full",
 	bpfDropDROP_PEER:        "peer_name",

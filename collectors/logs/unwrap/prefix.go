@@ -7,7 +7,7 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// Bounds of one line's parts. docs/limits.md has the sizes that were seen.
+// Bounds of one line's parts.
 const (
 	MaxPrefixBytes  = 400
 	MaxMessageBytes = 8 << 10
