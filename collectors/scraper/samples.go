@@ -5,7 +5,6 @@ import (
 	"iter"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/kvscope/kvscope/internal/engine"
@@ -99,7 +98,7 @@ func (s samples) selected(spelled spelling, suffix string) iter.Seq[sample] {
 		}
 		for _, sample := range named {
 			counts := firstCopy == nil || sample.copy == firstCopy[sample.shard]
-			if counts && sample.label(spelled.label) == spelled.value && !yield(sample) {
+			if counts && (spelled.label == "" || sample.label(spelled.label) == spelled.value) && !yield(sample) {
 				return
 			}
 		}
@@ -125,9 +124,8 @@ func (s samples) histogram(spelled spelling) (model.Histogram, bool) {
 	unit := cmp.Or(spelled.Unit, 1)
 	buckets := make([]model.Bucket, 0, min(len(s[spelled.family+"_bucket"]), maxBuckets))
 	for sample := range s.selected(spelled, "_bucket") {
-		bound, err := strconv.ParseFloat(sample.label("le"), 64)
-		bound *= unit
-		if err != nil || !usable(bound) && !math.IsInf(bound, 1) || !usable(sample.value) {
+		bound := sample.bound * unit
+		if !usable(bound) && !math.IsInf(bound, 1) || !usable(sample.value) {
 			return model.Histogram{}, false
 		}
 		at, found := slices.BinarySearchFunc(buckets, bound, func(b model.Bucket, bound float64) int { return cmp.Compare(b.Bound, bound) })

@@ -3,7 +3,10 @@ package scraper
 import (
 	"bytes"
 	"errors"
+	"math"
+	"slices"
 	"strconv"
+	"unique"
 
 	"github.com/prometheus/common/expfmt"
 	prommodel "github.com/prometheus/common/model"
@@ -15,6 +18,8 @@ import (
 type series struct {
 	name   string
 	labels []labelPair
+	// bound is its label le, or NaN if that is no number.
+	bound float64
 	// lastScrape is the number of the last scrape that had it.
 	lastScrape int
 
@@ -61,13 +66,16 @@ func (p *lineParser) parse(line []byte, v *vocabulary) (sample, *model.Failure) 
 	for name, family := range families {
 		if metrics := family.GetMetric(); len(metrics) > 0 {
 			metric := metrics[0]
-			s := &series{name: name, vocabulary: v, labels: make([]labelPair, len(metric.GetLabel()))}
+			s := &series{name: shared(name), bound: math.NaN(), vocabulary: v, labels: make([]labelPair, len(metric.GetLabel()))}
 			for i, pair := range metric.GetLabel() {
-				s.labels[i] = labelPair{pair.GetName(), pair.GetValue()}
+				s.labels[i] = labelPair{shared(pair.GetName()), shared(pair.GetValue())}
+			}
+			if bound, err := strconv.ParseFloat(s.label("le"), 64); err == nil {
+				s.bound = bound
 			}
 			if v != nil {
 				owner, counts := v.Owner(s.label)
-				s.engine = engineKey{model.CleanLabel(owner.Replica), model.CleanLabel(owner.Rank)}
+				s.engine = engineKey{shared(model.CleanLabel(owner.Replica)), shared(model.CleanLabel(owner.Rank))}
 				s.model, s.shard, s.copy, s.counts = owner.Model, owner.Shard, owner.Copy, counts
 			}
 			// Without a TYPE line, every sample is untyped.
@@ -77,10 +85,13 @@ func (p *lineParser) parse(line []byte, v *vocabulary) (sample, *model.Failure) 
 	return sample{}, nil
 }
 
+// shared returns the one copy of a text. Most series have the same labels, and two texts at one address compare at once.
+func shared(text string) string { return unique.Make(text).Value() }
+
 // plainValue reads the end of a line, if that is a space and an ordinary number.
 func plainValue(text []byte) (float64, bool) {
 	digits, spaced := bytes.CutPrefix(text, []byte(" "))
-	if !spaced || len(bytes.TrimLeft(digits, "0123456789.e+-")) > 0 {
+	if !spaced || slices.ContainsFunc(digits, func(c byte) bool { return (c < '0' || c > '9') && c != '.' && c != 'e' && c != '+' && c != '-' }) {
 		return 0, false
 	}
 	value, err := strconv.ParseFloat(string(digits), 64)
