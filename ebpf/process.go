@@ -35,8 +35,21 @@ type process struct {
 	session  *session
 }
 
-// read returns neither a trace nor an error for a process that does not use NIXL.
-func (p *process) read() (*model.Trace, error) {
+// read returns neither a trace nor an error for a process that does not use NIXL. look asks for its libraries to be checked first.
+func (p *process) read(look bool) (*model.Trace, error) {
+	if look {
+		if err := p.followLibraries(); err != nil {
+			return nil, err
+		}
+	}
+	if p.err != nil || p.session == nil {
+		return nil, p.err
+	}
+	return p.session.read(p.PID)
+}
+
+// followLibraries searches anew if the process has loaded code since the last search.
+func (p *process) followLibraries() error {
 	code, err := p.codeSize()
 	if errors.Is(err, errGone) {
 		// Another may have its PID by now.
@@ -44,7 +57,7 @@ func (p *process) read() (*model.Trace, error) {
 		code, err = p.codeSize()
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
 	// A worker's memory map is long, and reading it holds up the worker's own mmap.
 	if code != p.code || p.err != nil && time.Since(p.searched) > retryAfter {
@@ -53,13 +66,10 @@ func (p *process) read() (*model.Trace, error) {
 		// If it ended meanwhile, errors mean nothing, and probes may have gone to another.
 		if _, err := p.codeSize(); errors.Is(err, errGone) {
 			p.reset()
-			return nil, err
+			return err
 		}
 	}
-	if p.err != nil || p.session == nil {
-		return nil, p.err
-	}
-	return p.session.read(p.PID)
+	return nil
 }
 
 var statusBuffers bufferpool.Slot[bytes.Buffer]

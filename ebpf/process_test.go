@@ -46,6 +46,21 @@ func TestAttachesOnceABackendIsLoaded(t *testing.T) {
 	}
 }
 
+func TestACalmReaderCountsAtOnceAndStillFindsALateRank(t *testing.T) {
+	first, r := traced(t, Options{})
+	late := ebpftest.Start(t, ebpftest.Options{Late: true})
+	r.Calm, r.workers = true, append(r.workers, late.Worker())
+	r.one()
+	late.Import()
+	late.Load("UCX")
+	first.Transfer(transfers{})
+	expect(t, r.one(), nil, flow(transfers{}))
+	for range lookEvery {
+		r.all()
+	}
+	equal(t, "traces", len(r.all()), 2)
+}
+
 func TestAReusedPIDStartsFromZero(t *testing.T) {
 	const pid = 7
 	proc := t.TempDir()

@@ -25,8 +25,8 @@ type Reader struct {
 	processes map[int]*process
 }
 
-// bystandersEvery is how seldom, in a calm, a traced server's other processes are asked whether they have loaded NIXL.
-const bystandersEvery = 12
+// lookEvery is how seldom, in a calm, a traced server's processes are asked whether they have loaded more of NIXL.
+const lookEvery = 12
 
 // Read starts to trace those of the processes that have loaded NIXL and a backend, stops
 // for any that is no longer given, and returns the counts, sorted by PID. If one of them
@@ -52,10 +52,8 @@ func (r *Reader) Read(ctx context.Context, processes []model.Worker) ([]model.Tr
 		if p == nil {
 			p = &process{tracer: r.tracer, Process: proc.Process{Mount: r.tracer.options.ProcPath, PID: worker.PID}}
 			r.processes[worker.PID] = p
-		} else if r.Calm && !p.usesNIXL && tracing%bystandersEvery != 0 {
-			continue
 		}
-		trace, err := p.read()
+		trace, err := p.read(p.status == nil || !r.Calm || tracing%lookEvery == 0)
 		switch {
 		case trace != nil:
 			traces = append(traces, *trace)
