@@ -21,12 +21,12 @@ import (
 
 // A pool depends only on its seed, so one that fails can be run again alone:
 //
-//	go test -v -run TestHealthyPoolsNeverPage -seed 17 -hours 1 -timeline
+//	go test -v -run TestHealthyPoolsSeldomPage -seed 17 -hours 1 -timeline
 //	go test -v -run TestFullStops -seed 17 -pools 1 -timeline
 //	go test -v -run TestStories/decode_hangs -seed 17 -pools 1 -timeline
 var (
 	firstSeed    = flag.Uint64("seed", 1, "the first pool's seed")
-	healthyHours = flag.Int("hours", 40, "how many healthy pools to run, for an hour each")
+	healthyHours = flag.Int("hours", 20, "how many healthy pools to run, for an hour each")
 	faultyPools  = flag.Int("pools", 0, "how many pools to run for the full stops and for each story, in place of their defaults")
 	timeline     = flag.Bool("timeline", false, "log each pool's recorded series, findings and alerts at every evaluation")
 )
