@@ -34,7 +34,7 @@ ENTRYPOINT ["/usr/bin/kvscope"]
 FROM scratch
 ARG VERSION=devel
 LABEL org.opencontainers.image.title=kvscope \
-      org.opencontainers.image.description="Watches KV-cache transfer between vLLM's prefill and decode engines" \
+      org.opencontainers.image.description="Watches KV-cache transfer between the prefill and decode engines of vLLM and SGLang" \
       org.opencontainers.image.licenses=Apache-2.0 \
       org.opencontainers.image.version=$VERSION
 COPY --from=build /out/ /

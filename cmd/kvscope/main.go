@@ -49,7 +49,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if version.Version == "" {
 		version.Version = "devel"
 	}
-	app := kingpin.New("kvscope", "Watches KV-cache transfer between vLLM's prefill and decode engines.")
+	app := kingpin.New("kvscope", "Watches KV-cache transfer between the prefill and decode engines of vLLM and SGLang.")
 	app.UsageWriter(stdout).ErrorWriter(stderr).Version(version.Print("kvscope")).HelpFlag.Short('h')
 	logConfig := &promslog.Config{Writer: stderr}
 	promslogflag.AddFlags(app, logConfig)

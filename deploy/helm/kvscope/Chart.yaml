@@ -1,6 +1,6 @@
 apiVersion: v2
 name: kvscope
-description: Pages you when disaggregated vLLM stops transferring KV cache
+description: Pages you when disaggregated vLLM or SGLang stops transferring KV cache
 type: application
 version: 0.1.0
 appVersion: devel
