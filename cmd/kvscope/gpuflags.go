@@ -6,7 +6,6 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 
 	"github.com/kvscope/kvscope/collectors/gpu"
-	"github.com/kvscope/kvscope/collectors/gpu/dcgm"
 	"github.com/kvscope/kvscope/internal/watch"
 )
 
@@ -15,8 +14,9 @@ func addGPUFlags(cmd *kingpin.CmdClause, o *gpu.Options) {
 	cmd.Flag("collector.nvml.library", "Name or path of the NVML library. kvscope runs its code, so no engine may be able to write to it.").
 		Default("libnvidia-ml.so.1").StringVar(&o.NVMLLibrary)
 	cmd.Flag("collector.dcgm", "Read the GPUs from a DCGM host engine, if libdcgm.so.4 is installed.").Default("true").BoolVar(&o.DCGM)
-	cmd.Flag("collector.dcgm.address", "This node's host engine: host:port, the path of a socket, or a tcp://, unix:// or vsock:// URL.").
-		Default(dcgm.DefaultAddress).StringVar(&o.DCGMAddress)
+	cmd.Flag("collector.dcgm.address", "This node's host engine: host:port, the path of a socket, or a tcp://, unix:// or vsock:// URL. "+
+		"By default it is port 5555, if nv-hostengine is seen to hold that.").
+		PlaceHolder("ADDRESS").StringVar(&o.DCGMAddress)
 	cmd.Flag("collector.dcgm.embedded", "Run a host engine inside kvscope instead, at several hundred MiB.").BoolVar(&o.DCGMEmbedded)
 	cmd.Flag("collector.dcgm.profiling", "Also watch DCGM's profiling fields, for PCIe traffic. Before Hopper this locks other profilers out.").
 		BoolVar(&o.DCGMProfiling)

@@ -12,11 +12,11 @@ import (
 
 func TestGPUFlags(t *testing.T) {
 	for arguments, want := range map[string]gpu.Options{
-		"": {Exporter: true, NVML: true, DCGM: true, NVMLLibrary: "libnvidia-ml.so.1", DCGMAddress: "localhost:5555"},
+		"": {Exporter: true, NVML: true, DCGM: true, NVMLLibrary: "libnvidia-ml.so.1"},
 		"--no-collector.nvml --collector.nvml.library=/l --collector.dcgm.address=/s --collector.dcgm.embedded": {
 			Exporter: true, DCGM: true, NVMLLibrary: "/l", DCGMAddress: "/s", DCGMEmbedded: true,
 		},
-		"--no-collector.dcgm --no-collector.dcgm.exporter --collector.dcgm.profiling": {NVML: true, NVMLLibrary: "libnvidia-ml.so.1", DCGMAddress: "localhost:5555", DCGMProfiling: true},
+		"--no-collector.dcgm --no-collector.dcgm.exporter --collector.dcgm.profiling": {NVML: true, NVMLLibrary: "libnvidia-ml.so.1", DCGMProfiling: true},
 	} {
 		app := kingpin.New("kvscope", "")
 		got := new(gpu.Options)

@@ -25,7 +25,7 @@ type Options struct {
 	DCGMEmbedded, DCGMProfiling bool
 	// Interval is the time between readings.
 	Interval time.Duration
-	// ProcPath shows whether the node has a driver. No library is looked for there.
+	// ProcPath shows whether the node has a driver and a host engine. No library is looked for there.
 	ProcPath string
 }
 
@@ -49,7 +49,7 @@ func New(o Options) *Reader {
 	return &Reader{
 		options:  o,
 		nvml:     nvml.NewReader(o.NVMLLibrary, o.Interval),
-		dcgm:     dcgm.NewReader(dcgm.Options{Address: o.DCGMAddress, Embedded: o.DCGMEmbedded, Profiling: o.DCGMProfiling, Interval: o.Interval}),
+		dcgm:     dcgm.NewReader(dcgm.Options{Address: o.DCGMAddress, ProcPath: o.ProcPath, Embedded: o.DCGMEmbedded, Profiling: o.DCGMProfiling, Interval: o.Interval}),
 		exporter: dcgmexporter.NewReader(),
 		counters: map[string]*counters{},
 	}

@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kvscope/kvscope/collectors/gpu/dcgm"
 	"github.com/kvscope/kvscope/collectors/gpu/dcgm/dcgmtest"
 	"github.com/kvscope/kvscope/collectors/gpu/nvml/nvmltest"
 	"github.com/kvscope/kvscope/internal/model"
@@ -19,7 +18,7 @@ func TestBothLibrariesInOneProcess(t *testing.T) {
 		driver := nvmltest.Absent(t, libraries, nvmltest.NewGPU(0, nvmltest.Blackwell))
 		engine := dcgmtest.Absent(t, libraries, dcgmtest.GPU{Fields: map[int]int64{1201: origin}})
 		engine.Install()
-		r := New(Options{NVML: true, DCGM: true, NVMLLibrary: driver.Path, DCGMAddress: dcgm.DefaultAddress, Interval: time.Millisecond, ProcPath: libraries})
+		r := New(Options{NVML: true, DCGM: true, NVMLLibrary: driver.Path, DCGMAddress: "localhost:5555", Interval: time.Millisecond, ProcPath: libraries})
 		defer r.Close()
 		await := func(source string, bytes uint64) {
 			t.Helper()

@@ -32,7 +32,7 @@ type Endpoint struct {
 
 // URL is the address of the metrics. It must be reached through Dial.
 func (e *Endpoint) URL() *url.URL {
-	address := &url.URL{Scheme: "http", Host: e.fromInside().String(), Path: "/metrics"}
+	address := &url.URL{Scheme: "http", Host: proc.FromInside(e.bound).String(), Path: "/metrics"}
 	if e.unix != nil {
 		address.Host = "localhost"
 	}
@@ -88,9 +88,9 @@ func (e *Endpoint) connect(ctx context.Context) (net.Conn, error) {
 		return e.unix.dial(ctx)
 	}
 	if !e.network.foreign {
-		return new(net.Dialer).DialContext(ctx, "tcp", e.fromInside().String())
+		return new(net.Dialer).DialContext(ctx, "tcp", proc.FromInside(e.bound).String())
 	}
-	conn, err := e.network.dialInside(ctx, e.fromInside())
+	conn, err := e.network.dialInside(ctx, proc.FromInside(e.bound))
 	if errors.Is(err, errCannotEnter) {
 		return e.dialFromOutside(ctx)
 	}
@@ -115,17 +115,6 @@ func (e *Endpoint) dialFromOutside(ctx context.Context) (net.Conn, error) {
 	}
 	e.routed.Store(true)
 	return conn, nil
-}
-
-func (e *Endpoint) fromInside() netip.AddrPort {
-	switch address := e.bound.Addr(); {
-	case !address.IsUnspecified():
-		return e.bound
-	case address.Is4():
-		return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), e.bound.Port())
-	default:
-		return netip.AddrPortFrom(netip.IPv6Loopback(), e.bound.Port())
-	}
 }
 
 func (e *Endpoint) fromOutside() (netip.AddrPort, bool) {

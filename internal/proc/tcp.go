@@ -21,6 +21,18 @@ type Listener struct {
 	Inode   uint64
 }
 
+// FromInside returns the address that reaches a listener from within its network namespace.
+func FromInside(bound netip.AddrPort) netip.AddrPort {
+	switch address := bound.Addr(); {
+	case !address.IsUnspecified():
+		return bound
+	case address.Is4():
+		return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), bound.Port())
+	default:
+		return netip.AddrPortFrom(netip.IPv6Loopback(), bound.Port())
+	}
+}
+
 // maxConnections is how far a table is read past its listeners. Linux lists them
 // first, and a busy node's connections after them; a sandbox may mix the two.
 const maxConnections = 1000

@@ -4,13 +4,11 @@ package dcgm
 
 import "time"
 
-// DefaultAddress is where nv-hostengine listens unless told otherwise.
-const DefaultAddress = "localhost:5555"
-
 // Options say how DCGM is read.
 type Options struct {
 	// Address is the host engine's: host:port, a socket's path, or a tcp://, unix:// or vsock:// URL.
-	Address string
+	// If it is empty, the host engine is looked for among the processes in ProcPath.
+	Address, ProcPath string
 	// Embedded runs a host engine in this process instead.
 	Embedded bool
 	// Profiling adds fields that, before Hopper, lock other profilers out.

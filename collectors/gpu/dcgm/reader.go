@@ -38,7 +38,6 @@ type Reader struct {
 
 // NewReader returns a Reader that has loaded nothing yet.
 func NewReader(options Options) *Reader {
-	options.Address = cmp.Or(options.Address, DefaultAddress)
 	r := &Reader{options: options, xids: map[string]*xidLog{}}
 	r.loader = gpulib.Loader{Name: "DCGM", Interval: options.Interval, Load: r.connect, Unload: disconnect}
 	return r
@@ -86,14 +85,29 @@ func (r *Reader) connect() (failure *model.Failure) {
 		if _, err := dcgm.Init(dcgm.Embedded); err != nil {
 			return model.Failf(model.ReasonUnreachable, "DCGM's embedded host engine: %v", err)
 		}
-	} else if _, err := dcgm.Init(dcgm.Standalone, connectArguments(r.options.Address)...); err != nil {
-		return model.Failf(model.ReasonUnreachable, "DCGM at %s: %v", r.options.Address, err)
+	} else if failure := r.dial(); failure != nil {
+		return failure
 	}
 	r.session, failure = newSession(r.options, r.xids)
 	if failure != nil {
 		disconnect()
 	}
 	return failure
+}
+
+// dial looks for the host engine anew each time, since its port may have passed to another.
+func (r *Reader) dial() (failure *model.Failure) {
+	address := r.options.Address
+	if address == "" {
+		address, failure = findHostEngine(r.options.ProcPath)
+	}
+	if failure != nil {
+		return failure
+	}
+	if _, err := dcgm.Init(dcgm.Standalone, connectArguments(address)...); err != nil {
+		return model.Failf(model.ReasonUnreachable, "DCGM at %s: %v", address, err)
+	}
+	return nil
 }
 
 // disconnect also ends the connection's groups and watches. It fails if the host

@@ -54,6 +54,9 @@ func withEngine(t *testing.T, options Options, gpus []dcgmtest.GPU, test func(ri
 		if options.Interval == 0 {
 			options.Interval = 10 * time.Millisecond
 		}
+		if options.Address+options.ProcPath == "" {
+			options.Address = "localhost:5555"
+		}
 		r := rig{dcgmtest.Absent(t, libraries, gpus...), t, NewReader(options)}
 		r.Install(without...)
 		defer r.reader.Close()
