@@ -28,6 +28,11 @@ func dcgmExporterOf(pod *apiPod, containers []Container) dcgmExporter {
 		if len(c.Ports) == 1 {
 			found.port = c.Ports[0]
 		}
+		// Where others share its address, the usual port may be a ZeroMQ server's, which one HTTP request can end.
+		shared := pod.Spec.HostNetwork || slices.ContainsFunc(containers, func(c Container) bool { return c.IsEngine() })
+		if shared && !slices.Contains(c.Ports, found.port) && c.ProbeAt(found.port).Port == 0 {
+			continue
+		}
 		found.tls = c.ProbeAt(found.port).TLS
 		return found
 	}

@@ -25,3 +25,15 @@ func TestFindsDCGMExporter(t *testing.T) {
 		}
 	}
 }
+
+func TestDCGMExportersPortIsNotGuessedAtASharedAddress(t *testing.T) {
+	const onHost, besideEngine = "hostNetwork: true, containers: [", "containers: [{name: e, command: [vllm, serve, m]}, "
+	for _, where := range []string{onHost, besideEngine} {
+		for shown, want := range map[string]bool{"": false, "ports: [{containerPort: 9400}]": true, "livenessProbe: {httpGet: {port: 9400}}": true} {
+			pod := parsed(t, "{spec: {%s{name: dcgm-exporter, %s}]}, status: {podIP: 192.0.2.7, containerStatuses: [{name: dcgm-exporter, state: {running: {}}}]}}", where, shown)
+			if got := (View{Pods: []*Pod{pod}}).DCGMExporter(); (got != nil) != want {
+				t.Errorf("%s%s: got %v", where, shown, got)
+			}
+		}
+	}
+}
