@@ -1,14 +1,20 @@
 package collectors
 
 import (
+	"fmt"
 	"os"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/kvscope/kvscope/internal/catalogue"
+	"github.com/kvscope/kvscope/internal/config"
+	"github.com/kvscope/kvscope/internal/detect"
 	"github.com/kvscope/kvscope/internal/discover/discovertest"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/recording"
 	"github.com/kvscope/kvscope/internal/watch"
+	"github.com/kvscope/kvscope/internal/watch/join"
 	"github.com/kvscope/kvscope/internal/watch/watchtest"
 )
 
@@ -44,6 +50,66 @@ func TestCrashedEnginesLastLinesAreRead(t *testing.T) {
 		equal(t, "causes", causesIn(next()), []model.Cause{catalogue.CompatHashMismatch})
 		equal(t, "servers left", len(next().Servers), 0)
 	})
+}
+
+func TestAJobsEngineIsBlamedForItsCrashAndNotForTheJobsEnd(t *testing.T) {
+	const (
+		lost  = "ERROR 08-01 12:00:00 [w.py:3] Handshake with p1 failed\nTraceback (most recent call last):\nzmq.error.Again: Resource temporarily unavailable\n"
+		fatal = "ERROR 08-01 12:00:00 [core.py:9] EngineCore encountered a fatal error.\nTraceback (most recent call last):\n" +
+			"  File \"/x/vllm/distributed/kv_transfer/kv_connector/v1/nixl_connector.py\", line 7, in %s\n%s\n"
+	)
+	for name, test := range map[string]struct {
+		lastLines string
+		want      []model.Cause
+	}{
+		"it loses its peer":    {lost, nil},
+		"it dies of that":      {fmt.Sprintf(fatal, "get_finished", "nixl._bindings.nixlRemoteDisconnectError: NIXL_ERR_REMOTE_DISCONNECT"), nil},
+		"it crashes":           {lost + fmt.Sprintf(fatal, "get_finished", "KeyError: 3"), []model.Cause{catalogue.ConnectorCrashed}},
+		"it dies of a failure": {fmt.Sprintf(fatal, "_nixl_handshake", "zmq.error.Again: Resource temporarily unavailable"), []model.Cause{catalogue.SideChannelTimeout}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			node, folder := discovertest.NewNode(t), t.TempDir()
+			output, err := os.Create(t.TempDir() + "/vllm.log")
+			must(t, err)
+			defer output.Close()
+			node.Stdout, node.Env = output, []string{"SLURM_JOB_ID=7"}
+			launcher := node.Start("vllm serve qwen --port %d", discovertest.Bind(t, anyPort).Port)
+			writer, err := recording.Create(folder)
+			must(t, err)
+
+			var raised []model.Cause
+			judge, cfg := detect.New(), &config.Config{}
+			look := func(at time.Time, servers []model.Server) {
+				_, events := judge.Next(join.Snapshot(at, model.Node{}, servers, cfg))
+				for _, event := range events {
+					raised = append(raised, event.Finding.Cause)
+				}
+			}
+			synctest.Test(t, func(t *testing.T) {
+				time.Sleep(time.Until(time.Date(2026, 8, 1, 12, 0, 0, 0, time.UTC)))
+				next := watchtest.Rounds(t, watch.Options{Sources: watch.Sources{Metrics(), Logs(&Options{})}, Discover: true, ProcPath: node.Proc, Text: watch.UsedText})
+				for i := range 5 {
+					if i == 1 {
+						_, err := output.WriteString(test.lastLines)
+						must(t, err)
+						launcher.Exit()
+					}
+					round := next()
+					must(t, writer.Round(round, cfg))
+					look(round.Time, round.Readings())
+				}
+			})
+			equal(t, "raised live", raised, test.want)
+
+			recorded, err := recording.Open(folder, recording.Options{})
+			must(t, err)
+			raised, judge = nil, detect.New()
+			for at, servers := range recorded.Play() {
+				look(at, servers)
+			}
+			equal(t, "raised in a replay", raised, test.want)
+		})
+	}
 }
 
 func TestALineOfANamedLogIsHandedOnOnce(t *testing.T) {

@@ -113,7 +113,7 @@ func (s *Scanner) Scan(query Query) ([]Server, error) {
 		if !access.Ignore && d.locate != nil {
 			d.locate(&d.Server, access)
 		}
-		// When a Slurm job ends, all its servers stop listening. That is no crash, so they are left out.
+		// When a Slurm job ends, all its servers stop listening. They count as gone, though their processes may linger.
 		if jobEnds := d.Job != "" && d.Failure == errNoLongerListens; !access.Ignore && !jobEnds {
 			servers = append(servers, d.Server)
 		}

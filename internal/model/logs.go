@@ -77,6 +77,8 @@ type LogEvent struct {
 	Transport []string
 	// Where says how to find KeyLine in the log, if a part of it was left out.
 	Where string
+	// Fatal is set if it ended a process.
+	Fatal bool
 	// AfterHandshake is set for a crash of a process that had logged a failed handshake.
 	AfterHandshake bool
 	// Circumstances are those that its own lines show.
@@ -159,7 +161,7 @@ func (e *LogEvent) Add(later LogEvent) {
 	if len(e.Transport) == 0 {
 		e.Transport = later.Transport
 	}
-	e.AfterHandshake = e.AfterHandshake || later.AfterHandshake
+	e.Fatal, e.AfterHandshake = e.Fatal || later.Fatal, e.AfterHandshake || later.AfterHandshake
 	e.Circumstances |= later.Circumstances
 }
 

@@ -90,12 +90,11 @@ func (t *target) detach() {
 }
 
 // part counts a round in which a found server is no longer there, and reports whether it is kept for that round.
-// One of a Slurm job is not: as a job ends its engines lose each other, and log failures that mean nothing.
 func (t *target) part() (kept bool) {
 	t.parted++
 	t.Process.Failure = errEnded
 	followed := slices.ContainsFunc(t.tasks, func(task *task[Server]) bool { return task.OutlivesProcess && task.wasUp })
-	return followed && t.parted <= partingRounds && t.Job == ""
+	return followed && t.parted <= partingRounds
 }
 
 // close lets go of all readers.

@@ -100,6 +100,7 @@ func (t *trace) passDumped(scope rule.Scope, name string, named bool) {
 func (c *Classifier) concludeBacktrace(t *trace) {
 	if t.frame != "" && !t.passed.Has(rule.Foreign) {
 		c.blameCrash(t)
+		t.Fatal = true
 		c.merge(t.failure, t.heard)
 		return
 	}

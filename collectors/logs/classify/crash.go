@@ -163,6 +163,7 @@ func (c *Classifier) conclude(t *trace) {
 	if len(t.lines) == 0 {
 		t.lines = []evidence{{text: "The traceback is cut short."}}
 	}
+	t.Fatal = t.passed.Has(rule.Fatal) && !t.passed.Has(rule.InThread|rule.Caught|rule.InCleanUp)
 	c.merge(t.failure, t.heard)
 }
 

@@ -69,12 +69,22 @@ func (d *Detector) Observe(e *detector.Engine) {
 	if step := e.Account.Step; step != nil {
 		d.count(step, e.Account.Started)
 	}
-	maps.DeleteFunc(d.episodes, func(_ faultKey, ep *Episode) bool { return ep.isOver(e) })
+	// As a Slurm job ends, its engines lose each other and log failures that mean nothing. The rest of their last lines is all the proof that will come.
+	leftJob := e.Job != "" && d.hasEnded(e)
+	maps.DeleteFunc(d.episodes, func(_ faultKey, ep *Episode) bool {
+		return ep.isOver(e) || leftJob && !ep.raised && ep.mayBeLostPeer()
+	})
 	for _, ep := range d.episodes {
 		ep.contradicted = ep.isContradicted(e)
-		ep.raised = !ep.contradicted && (ep.raised || ep.isProved(e))
+		ep.raised = !ep.contradicted && (ep.raised || leftJob || ep.isProved(e))
 	}
 	e.Report.Log = d.totals.LogTotals
+}
+
+// hasEnded reports whether the engine's process has gone. A recording has no PIDs, but keeps why a scrape failed.
+func (d *Detector) hasEnded(e *detector.Engine) bool {
+	down := e.Metrics.Down()
+	return down != nil && (down.Reason == model.ReasonNoProcess || e.PID == 0 && d.pid != 0)
 }
 
 // read takes in the batches of a reading, once.

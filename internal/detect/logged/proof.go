@@ -32,6 +32,11 @@ func isCondition(event model.LogEvent) bool {
 	return nature == catalogue.Condition || nature == catalogue.Fatal
 }
 
+// mayBeLostPeer reports whether a peer's orderly end would explain it. A crash is the engine's own, unless that is just what it died of.
+func (ep *Episode) mayBeLostPeer() bool {
+	return ep.Cause == catalogue.PeerDisconnected || ep.nature() == catalogue.Passing && !ep.Fatal
+}
+
 // needsTransfers reports whether only KV that moves speaks against the fault, and not any request that ends.
 func (ep *Episode) needsTransfers() bool {
 	if ep.Cause == catalogue.ConnectorCrashed {
