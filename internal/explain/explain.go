@@ -35,6 +35,8 @@ type fault struct {
 	named int
 	// onBothSides is set if the other side's log has failures of the same requests.
 	onBothSides bool
+	// severity depends on the other faults, so it is set as they are sorted.
+	severity model.Severity
 }
 
 // New returns an Explainer that also knows the operator's patterns.
@@ -107,7 +109,7 @@ func (e *Explainer) Findings() []model.Finding {
 	for _, f := range e.sorted() {
 		summary, remedy := catalogue.DescribeEvent(&f.LogEvent)
 		findings = append(findings, model.Finding{
-			Engine: f.inputs[0], Kind: f.Kind, Cause: f.Cause, Severity: f.severity(),
+			Engine: f.inputs[0], Kind: f.Kind, Cause: f.Cause, Severity: f.severity,
 			Summary: summary, Evidence: slices.Concat(f.details(), f.quotes()), Remedy: remedy, RaisedAt: f.First,
 		})
 	}
@@ -130,12 +132,4 @@ func (e *Explainer) Notes() []string {
 		notes = append(notes, "there were too many requests or peers to remember them all, so the counts are approximate")
 	}
 	return notes
-}
-
-// severity is critical where requests fail or get wrong answers.
-func (f *fault) severity() model.Severity {
-	if f.Kind == model.HandshakeFailed || f.Kind == model.TransferFailed || f.Cause == catalogue.ReadAfterExpiry {
-		return model.Critical
-	}
-	return model.Warning
 }

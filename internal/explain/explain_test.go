@@ -302,6 +302,26 @@ func TestTextPutsTheRootCauseFirst(t *testing.T) {
 	}
 }
 
+func TestARootCauseIsNeverMilderThanWhatComesAfterIt(t *testing.T) {
+	const noGID = "W0801 12:00:00.551208  1904 rdma_context.cpp:1132] GID is NULL, please check your GID index by specifying MC_GID_INDEX\n"
+	for text, want := range map[string]string{
+		noGID:                 "roce_gid_missing warning",
+		noGID + expiry:        "roce_gid_missing warning, lease_expired warning",
+		noGID + timeout:       "roce_gid_missing critical, side_channel_timeout critical",
+		noGID + expiry + late: "read_after_expiry critical, roce_gid_missing warning, lease_expired warning",
+	} {
+		e := explained(t, text)
+		var got []string
+		for _, f := range e.Findings() {
+			got = append(got, fmt.Sprint(f.Cause, " ", f.Severity))
+		}
+		headline, _, _ := strings.Cut(e.Text(), "\n")
+		if first := e.Findings()[0]; strings.Join(got, ", ") != want || !strings.HasSuffix(headline, fmt.Sprintf("%s (%s)", first.Cause, first.Severity)) {
+			t.Errorf("got %q under %q, want %q", got, headline, want)
+		}
+	}
+}
+
 func TestWhatIsNotALog(t *testing.T) {
 	noise := make([]byte, 5000)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)

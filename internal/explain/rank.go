@@ -8,7 +8,7 @@ import (
 	"github.com/kvscope/kvscope/internal/model"
 )
 
-// sorted returns the faults with the root cause first.
+// sorted returns the faults with the root cause first, and none before a graver one.
 func (e *Explainer) sorted() []*fault {
 	faults := slices.SortedStableFunc(slices.Values(e.joined()), func(a, b *fault) int {
 		return cmp.Or(catalogue.CompareCauses(a.LogEvent, b.LogEvent), cmp.Compare(b.Count, a.Count))
@@ -31,7 +31,22 @@ func (e *Explainer) sorted() []*fault {
 			others = slices.Insert(slices.Delete(others, i, i+1), at, f)
 		}
 	}
-	return slices.Concat(causes, crashes, others)
+	for _, f := range faults {
+		f.severity = f.severityAmong(faults)
+	}
+	return slices.SortedStableFunc(slices.Values(slices.Concat(causes, crashes, others)), func(a, b *fault) int { return b.severity.Compare(a.severity) })
+}
+
+// severityAmong is critical where requests fail or get wrong answers. A bad setting is taken for the cause of such failures, and so is as grave.
+func (f *fault) severityAmong(all []*fault) model.Severity {
+	if f.failsRequests() || f.Cause == catalogue.ReadAfterExpiry || f.Kind == model.Misconfigured && slices.ContainsFunc(all, (*fault).failsRequests) {
+		return model.Critical
+	}
+	return model.Warning
+}
+
+func (f *fault) failsRequests() bool {
+	return f.Kind == model.HandshakeFailed || f.Kind == model.TransferFailed
 }
 
 // joined returns the faults as they stand once the logs are compared. A leg was not lost if the other side has logged the same requests.
@@ -65,7 +80,7 @@ func (f *fault) isCrash() bool {
 
 // followsFrom reports whether mending the other fault is likely to end this one.
 func (f *fault) followsFrom(other *fault) bool {
-	breaks := other.Kind == model.Misconfigured || other.Kind == model.HandshakeFailed || other.Kind == model.TransferFailed
+	breaks := other.Kind == model.Misconfigured || other.failsRequests()
 	keepsFromStarting := catalogue.NatureOf(other.Kind, other.Cause) == catalogue.Fatal || other.Cause == catalogue.UCXNoCUDA || other.Cause == catalogue.RoCEGIDMissing
 	isOneOf := func(causes ...model.Cause) bool { return slices.Contains(causes, other.Cause) }
 	switch f.Cause {

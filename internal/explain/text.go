@@ -33,7 +33,7 @@ func (e *Explainer) Text() string {
 func (f *fault) inFull(title string) string {
 	summary, remedy := catalogue.DescribeEvent(&f.LogEvent)
 	var text strings.Builder
-	fmt.Fprintf(&text, "%s: %s / %s (%s)\n%s", title, f.Kind, f.Cause, f.severity(), report.Wrap("  ", summary))
+	fmt.Fprintf(&text, "%s: %s / %s (%s)\n%s", title, f.Kind, f.Cause, f.severity, report.Wrap("  ", summary))
 	for _, detail := range f.details() {
 		text.WriteString(report.Wrap("  - ", detail))
 	}
