@@ -114,6 +114,26 @@ func TestSeverityFollowsTheCache(t *testing.T) {
 	}
 }
 
+func TestWithoutHeartbeatsAQueueThatMovesIsNoLeak(t *testing.T) {
+	for seed := range uint64(5) {
+		r := inspected(seed, simulate.Deployment{Release: simulate.V017}, small(1))
+		r.Workload.QueueBeforeRead = true
+		for r.Workload.Queue < 5*time.Minute {
+			r.Workload.Queue += time.Second
+			r.run(interval)
+		}
+		r.run(20 * time.Minute)
+		r.wantRaised(t, 0)
+
+		// Once the queue has gone, a leak is found as soon as ever.
+		r.Workload.Queue = 0
+		r.run(15 * time.Minute)
+		r.SetFault(simulate.RequestDropped, 1)
+		r.run(3 * time.Minute)
+		r.want(t, neverClaimed)
+	}
+}
+
 func TestLongDecodeQueueIsQuietAndShowsItsHeartbeats(t *testing.T) {
 	load := small(2)
 	load.ReadDelay = 13 * time.Minute

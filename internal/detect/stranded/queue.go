@@ -2,6 +2,7 @@ package stranded
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/kvscope/kvscope/internal/detect/detector"
@@ -29,6 +30,9 @@ type queue struct {
 
 	// fetched lists the entries that left before their deadline since the last reading.
 	fetched []*entry
+	// waits has, for recent readings, the age in seconds of the oldest of those. waited is the greatest.
+	waits  []detector.Mark
+	waited time.Duration
 }
 
 // entry is one held request, over all the ranks that hold it.
@@ -81,6 +85,7 @@ func (q *queue) read(state model.Reading[[]model.RankState], lease model.Lease) 
 		q.nameless = len(q.ordered) == 0
 	}
 	oldestGone := q.forget(before, whole)
+	q.noteWaits(before)
 	if lease.NeverRests {
 		q.steppedAt = now
 	}
@@ -189,6 +194,19 @@ func (q *queue) forget(before time.Time, whole bool) (oldest int) {
 		return true
 	})
 	return oldest
+}
+
+// noteWaits remembers a wait for as long as it took, by when the entries that stood behind it have had their turn.
+func (q *queue) noteWaits(before time.Time) {
+	latest := detector.Mark{At: q.readAt}
+	for _, n := range q.fetched {
+		latest.Count = max(latest.Count, before.Sub(n.born).Seconds())
+	}
+	q.waits = append(slices.DeleteFunc(q.waits, func(m detector.Mark) bool { return q.readAt.Sub(m.At).Seconds() > m.Count }), latest)
+	q.waited = 0
+	for _, m := range q.waits {
+		q.waited = max(q.waited, detector.Seconds(m.Count))
+	}
 }
 
 // guessOverdue serves recordings that say only how many entries are overdue, and not which.

@@ -34,13 +34,14 @@ const (
 	noticePatience = 3 * time.Second
 )
 
-// patience is the age at which an entry without a heartbeat counts as unclaimed.
-func patience(lease model.Lease) time.Duration {
+// patience is the age at which an entry without a heartbeat counts as unclaimed. Where no entry gets
+// any, that is well beyond the age at which others are fetched, so that a queue which moves is no leak.
+func (q *queue) patience(lease model.Lease) time.Duration {
 	age := time.Duration((1 - unrenewedShare) * float64(lease.Duration))
 	if lease.Heartbeats {
 		return age
 	}
-	return min(age, maxQueue)
+	return min(lease.Duration, max(min(age, maxQueue), q.waited+q.waited/2))
 }
 
 // abandoned reports whether no decode seems to want the entry. An engine at rest
@@ -53,9 +54,9 @@ func (q *queue) abandoned(n *entry, lease model.Lease) bool {
 	case n.overdue():
 		return watched >= noticePatience
 	case lease.Heartbeats:
-		return n.timed && lease.Duration-n.left-q.readAt.Sub(q.steppedAt) > patience(lease) && n.born.Before(q.steppedAt)
+		return n.timed && lease.Duration-n.left-q.readAt.Sub(q.steppedAt) > q.patience(lease) && n.born.Before(q.steppedAt)
 	default:
-		return watched >= patience(lease)
+		return watched >= q.patience(lease)
 	}
 }
 
@@ -65,7 +66,7 @@ func (d *unclaimed) observe(q *queue, lease model.Lease, finished *detector.Hist
 	var split float64
 	example := d.example
 	from := q.readAt
-	d.until = detector.Later(d.until, q.steppedAt.Add(-patience(lease)))
+	d.until = detector.Later(d.until, q.steppedAt.Add(-q.patience(lease)))
 	for _, n := range q.ordered {
 		switch abandoned := q.abandoned(n, lease); {
 		case abandoned && !n.unclaimed:
@@ -116,7 +117,7 @@ func (d *unclaimed) observe(q *queue, lease model.Lease, finished *detector.Hist
 	const most = 0.75
 	test := share.Test{Fewest: thresholds.MinRequests}
 	// Before kvscope came, there may have been more requests than it assumes. Then most of all must be stranded.
-	if len(finished.Marks) > 0 && d.From.Before(finished.Marks[0].At) && d.until.Sub(finished.Marks[0].At) < patience(lease) {
+	if len(finished.Marks) > 0 && d.From.Before(finished.Marks[0].At) && d.until.Sub(finished.Marks[0].At) < q.patience(lease) {
 		test.Share = most
 	}
 	d.Raised = test.Holds(d.Tally) && d.Excess >= most*thresholds.MinRequests*(1-thresholds.ExpiredShare)

@@ -118,7 +118,7 @@ func (d *Detector) entriesVerdict(e *detector.Engine) model.Verdict {
 	if unmetered {
 		say("Its metrics are not read, so that share counts only the requests that were seen held. These may be cancellations.")
 	}
-	switch resting := q.readAt.Sub(q.steppedAt) > patience(lease); {
+	switch resting := q.readAt.Sub(q.steppedAt) > q.patience(lease); {
 	case resting && len(stranded) > 0:
 		say("The engine is idle, and frees what is overdue with its next request.")
 	case harm.critical(d.unclaimed.Share()), len(stranded) == 0 && d.starved(e):
