@@ -58,7 +58,7 @@ func serveCommand(cmd *kingpin.CmdClause) command {
 // keepSmall collects garbage sooner than Go would, as little of the heap outlasts a round,
 // and runs on one CPU, as node_exporter does: a node may have hundreds, and each costs memory and wake-ups.
 func keepSmall() {
-	const growthPercent = 70
+	const growthPercent = 50
 	runtime.MemProfileRate = 0 // nothing serves the profile
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(growthPercent)
