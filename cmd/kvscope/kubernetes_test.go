@@ -60,6 +60,16 @@ func TestPodSpecsAlonePageThroughAnOutage(t *testing.T) {
 	lacks(t, s.stderr.String(), "change=cleared")
 }
 
+func TestDoctorGivesNoAllClearWhileThePodsCannotBeListed(t *testing.T) {
+	t.Parallel()
+	api := kubetest.Start(t)
+	api.Refuse(http.StatusForbidden)
+	flags := strings.Replace(levelOne(api), "--no-discover", "--path.procfs "+t.TempDir(), 1)
+	contains(t, start(t, "doctor %s", flags).exits(2).stderr.String(), "cannot look for engines")
+	api.Refuse(0)
+	start(t, "doctor %s", flags).exits(0)
+}
+
 func TestFindingFromBeforeTheAPIServerAnswersIsKept(t *testing.T) {
 	t.Parallel()
 	const uid = "0a1b2c3d-1111-2222-3333-444455556666"

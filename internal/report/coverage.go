@@ -20,6 +20,10 @@ func DiscoveryFailure(status *model.Status) *model.Failure {
 	if failure := status.Sources[model.SourceDiscovery]; failure != nil && failure.Reason != model.ReasonDisabled {
 		return failure
 	}
+	// Unless an engine's process shows that the node's are in sight, engines may be found only by their pods.
+	if !slices.ContainsFunc(status.Engines, func(a model.Assessment) bool { return a.Engine.PID != 0 }) {
+		return status.Sources[model.SourceKubernetes]
+	}
 	return nil
 }
 
