@@ -146,8 +146,8 @@ var missedTransferCauses = []CauseEntry{
 		Meaning: "prefill does the work but holds nothing for decode",
 		Harm:    "Those prompts are computed twice.",
 		Confirm: "Prefill's prompt tokens rise, yet nothing expires there and `kvscope_reqs_to_send` stays at 0, while `kvscope_reqs_to_process` grows.",
-		Remedy: "Send prefill a request with kv_transfer_params.do_remote_decode set, and look for kv_transfer_params in the reply. " +
-			"If they are missing, roll back prefill's vLLM or connector change. If they are there, the router no longer sets that flag.",
+		Remedy: "Roll back the last change to prefill's vLLM, its connector or the router. To tell which, send prefill a request with " +
+			"kv_transfer_params.do_remote_decode set. If the reply has kv_transfer_params, it is the router that no longer sets that flag.",
 	},
 	{
 		Cause:   ParamsNotForwarded,
