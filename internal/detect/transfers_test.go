@@ -191,6 +191,22 @@ func TestAllTransfersHang(t *testing.T) {
 		wait(w, 3, 0)
 		w.run(1).want()
 	})
+	t.Run("a trickle does not end it, and the backlog's turn does", func(t *testing.T) {
+		w := newWire(t, false)
+		w.run(2)
+		ask(w)
+		wait(w, 3, 200)
+		w.idle(7).want("d transfer_hung critical")
+		for range 10 {
+			w.transfer("a")
+			w.idle(1).want("d transfer_hung critical")
+		}
+		w.says("190 requests from that time still wait")
+		for range 190 {
+			w.transfer("a")
+		}
+		w.idle(1).want()
+	})
 	t.Run("seen in the workers' memory", func(t *testing.T) {
 		w := newWire(t, false)
 		w.d.State = model.Reading[[]model.RankState]{Time: epoch, Value: []model.RankState{{Rank: "0", Details: &model.ConnectorDetails{Receiving: new(2)}}}}

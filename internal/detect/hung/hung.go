@@ -26,6 +26,8 @@ type Detector struct {
 	waited detector.Stopwatch
 	// arrived is how many of the deferred requests may have their KV, and wait only for a turn.
 	arrived float64
+	// backlog is how many of the requests that waited in a stall have yet to have their turn.
+	backlog float64
 	// promised is set once the connector has promised tokens that may not have come.
 	promised bool
 	// doubted is set while only the first trace after a gap shows a hang.
@@ -39,7 +41,12 @@ const pushPatience = 4
 func (d *Detector) Observe(e *detector.Engine) {
 	step, counter := e.Account.Step, transfers.Of(e)
 	if step != nil {
-		d.stalled = d.watchGauges(e, step)
+		d.backlog = min(d.backlog-step.Delivered()-step.Failed, max(e.Account.Transfers.InFlight, e.Account.Load.Deferred))
+		if now := d.watchGauges(e, step); now.Judgement == model.Faulty {
+			d.stalled = now
+		} else {
+			d.stalled = d.aftermath(e)
+		}
 	}
 	if e.Restarted() {
 		d.traced = model.Verdict{}
@@ -101,11 +108,23 @@ func (d *Detector) watchGauges(e *detector.Engine, step *model.Work) model.Verdi
 	if !d.waited.Reached(limit) || logged.Of(e).HandshakesFail() {
 		return model.Verdict{}
 	}
+	d.backlog = waiting
 	verdict := detector.Fault(catalogue.TransferHung, model.Warning)
 	detector.Say(&verdict, "It has %s waiting for a transfer, and no transfer has ended or failed since %s.", wording.Requests(waiting), wording.Clock(d.from))
 	if waiting >= e.MinRequests() {
 		verdict.Severity = model.Critical
 	}
+	return verdict
+}
+
+// aftermath keeps a stall's verdict until its backlog has gone: a peer that is choked still lets a few transfers through.
+func (d *Detector) aftermath(e *detector.Engine) model.Verdict {
+	if d.backlog < e.MinRequests() || e.Account.Load.Resting || logged.Of(e).HandshakesFail() {
+		d.backlog = 0
+		return model.Verdict{}
+	}
+	verdict := detector.Fault(catalogue.TransferHung, d.stalled.Severity)
+	detector.Say(&verdict, "Its transfers stood still. Some end again, but %s from that time still wait.", wording.Requests(d.backlog))
 	return verdict
 }
 
