@@ -63,6 +63,18 @@ func TestALegIsNotLostIfTheOtherSideLogsTheSameRequest(t *testing.T) {
 	}
 }
 
+func TestALegIsNotLostBesideADeadListener(t *testing.T) {
+	found := logPair(model.TransferFailed, map[string]model.LogBatch{
+		"prefill":  {Events: append(failing(catalogue.DecodeLegLost, "", "1"), listenerDied)},
+		"decode-a": {Events: failing(catalogue.PrefillLegLost, "", "2")},
+	})
+	for _, name := range []string{"prefill", "decode-a"} {
+		if f := found[name]; f.Cause != catalogue.TransferHung || !strings.Contains(strings.Join(f.Evidence, " "), "listener of prefill died") {
+			t.Errorf("%s: got %+v", name, f)
+		}
+	}
+}
+
 func TestTCPOnANodeWithoutRDMAIsOnlyARemark(t *testing.T) {
 	noCard := model.LogEvent{Kind: model.TransportDegraded, Cause: catalogue.TCPFallback, Count: 1}
 	found := logPair(model.TransportDegraded, map[string]model.LogBatch{
