@@ -98,7 +98,7 @@ func (s samples) selected(spelled spelling, suffix string) iter.Seq[sample] {
 		}
 		for _, sample := range named {
 			counts := firstCopy == nil || sample.copy == firstCopy[sample.shard]
-			if counts && (spelled.label == "" || sample.label(spelled.label) == spelled.value) && !yield(sample) {
+			if counts && sample.label(spelled.label) == spelled.value && !yield(sample) {
 				return
 			}
 		}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"math"
-	"slices"
 	"strconv"
 	"unique"
 
@@ -91,7 +90,7 @@ func shared(text string) string { return unique.Make(text).Value() }
 // plainValue reads the end of a line, if that is a space and an ordinary number.
 func plainValue(text []byte) (float64, bool) {
 	digits, spaced := bytes.CutPrefix(text, []byte(" "))
-	if !spaced || slices.ContainsFunc(digits, func(c byte) bool { return (c < '0' || c > '9') && c != '.' && c != 'e' && c != '+' && c != '-' }) {
+	if !spaced || len(bytes.TrimLeft(digits, "0123456789.e+-")) > 0 {
 		return 0, false
 	}
 	value, err := strconv.ParseFloat(string(digits), 64)
