@@ -77,7 +77,7 @@ func replayCommand(cmd *kingpin.CmdClause) command {
 			outcome.print(c)
 		}
 		if *asJSON {
-			model.SortFindings(findings)
+			slices.SortStableFunc(findings, model.ByGravity)
 			err = report.JSON(c.out, findings)
 		}
 		switch {
@@ -96,15 +96,17 @@ func replayCommand(cmd *kingpin.CmdClause) command {
 }
 
 type replayOutcome struct {
-	// findings include the cleared ones.
+	// findings has the gravest first, cleared or not: what is still active depends only on where the recording was cut.
 	findings []model.Finding
 	start    time.Time
 	last     *model.Status
+	// atEnd has each engine as it stood at the end of its own node's recording.
+	atEnd map[string]model.Assessment
 	coverage report.Coverage
 }
 
 func replay(ctx context.Context, incident recording.Incident) (replayOutcome, error) {
-	outcome, judge := replayOutcome{last: &model.Status{}}, detect.New()
+	outcome, judge := replayOutcome{last: &model.Status{}, atEnd: map[string]model.Assessment{}}, detect.New()
 	for snapshot := range incident.Snapshots() {
 		if ctx.Err() != nil {
 			return outcome, errInterrupted
@@ -115,6 +117,11 @@ func replay(ctx context.Context, incident recording.Incident) (replayOutcome, er
 		var events []detect.Event
 		outcome.last, events = judge.Next(snapshot)
 		outcome.coverage.Note(outcome.last)
+		for _, assessment := range outcome.last.Engines {
+			if recording.Covers(assessment.Engine) {
+				outcome.atEnd[assessment.Engine.Name] = assessment
+			}
+		}
 		for _, event := range events {
 			if event.Change == detect.Cleared {
 				outcome.findings = append(outcome.findings, event.Finding)
@@ -122,7 +129,7 @@ func replay(ctx context.Context, incident recording.Incident) (replayOutcome, er
 		}
 	}
 	outcome.findings = append(outcome.findings, outcome.last.Findings...)
-	model.SortFindings(outcome.findings)
+	slices.SortStableFunc(outcome.findings, model.ByGravity)
 	return outcome, nil
 }
 
@@ -147,7 +154,7 @@ func (o replayOutcome) compareWithLive(c console, incident recording.Incident) (
 // printBlindSpots keeps an empty list of findings from passing for good health.
 func (o replayOutcome) printBlindSpots(c console) {
 	for _, assessment := range o.last.Engines {
-		for _, blind := range report.BlindSpots(assessment) {
+		for _, blind := range report.BlindSpots(o.atEnd[assessment.Engine.Name]) {
 			fmt.Fprintf(c.err, "kvscope: %s: at the end, %s\n", assessment.Engine.Name, blind)
 		}
 	}
@@ -160,7 +167,7 @@ func (o replayOutcome) print(c console) {
 	fmt.Fprintf(c.out, "Replayed %s from %s.\n", o.last.Time.Sub(o.start).Round(time.Second), wording.Clock(o.start))
 	for _, assessment := range o.last.Engines {
 		fmt.Fprintf(c.out, "  %s: role %s, pool %s\n", assessment.Engine.Name, assessment.Role, assessment.Engine.Pool)
-		for _, blind := range report.BlindSpots(assessment) {
+		for _, blind := range report.BlindSpots(o.atEnd[assessment.Engine.Name]) {
 			fmt.Fprintf(c.out, "    at the end, %s\n", blind)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -83,6 +84,28 @@ func TestReplay(t *testing.T) {
 			contains(t, p.stdout.String()+p.stderr.String(), test.says)
 		})
 	}
+}
+
+func TestReplayLeadsWithAMendedFaultAndNotWithARemarkThatStands(t *testing.T) {
+	t.Parallel()
+	dir := recordingOfBoth(t, simulate.None, simulate.ParamsNotIssued, simulate.None, simulate.None)
+	write(t, dir+"/decode/cmdline", "vllm\nserve\n"+strings.Replace(consumer, "{", `{"kv_load_failure_policy":"recompute",`, 1))
+
+	var replayed struct{ Findings []model.Finding }
+	must(t, json.Unmarshal([]byte(start(t, "replay --json %s", dir).exits(1).stdout.String()), &replayed))
+	first, last := replayed.Findings[0], replayed.Findings[len(replayed.Findings)-1]
+	if first.Kind != model.TransferStopped || first.ClearedAt == nil || last.Kind != model.Misconfigured || last.ClearedAt != nil {
+		t.Errorf("got %+v", replayed.Findings)
+	}
+}
+
+func TestARecordingThatEndsBeforeAnotherIsNotCalledUnreadable(t *testing.T) {
+	t.Parallel()
+	shorter := recordingOfBoth(t, simulate.None)
+	must(t, os.RemoveAll(shorter+"/decode"))
+	said := start(t, "replay %s %s", shorter, recordingOf(t, simulate.None, simulate.None)).exits(0).stdout.String()
+	contains(t, said, "decode: role decode", "prefill: role prefill")
+	lacks(t, said, "metrics cannot be read")
 }
 
 func TestRecordThenReplay(t *testing.T) {

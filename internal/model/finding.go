@@ -48,23 +48,29 @@ func (f Finding) Continues(earlier Finding) bool {
 	return earlier.ClearedAt == nil && f.Engine == earlier.Engine && f.Kind == earlier.Kind && (f.Cause == earlier.Cause || !f.Kind.PerCause())
 }
 
-// SortFindings puts the most important first: active before cleared, then by
-// severity, then causes before their symptoms, then the oldest.
+// SortFindings orders what needs attention now: active before cleared, and then by gravity.
 func SortFindings(findings []Finding) {
+	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Or(activeFirst(a, b), ByGravity(a, b)) })
+}
+
+// ByGravity puts the most severe first, then causes before their symptoms, then the active, then the oldest.
+func ByGravity(a, b Finding) int {
+	return cmp.Or(
+		b.Severity.Compare(a.Severity),
+		a.Kind.Compare(b.Kind),
+		activeFirst(a, b),
+		a.RaisedAt.Compare(b.RaisedAt),
+		cmp.Compare(a.Engine, b.Engine),
+		cmp.Compare(a.Cause, b.Cause),
+	)
+}
+
+func activeFirst(a, b Finding) int {
 	cleared := func(f Finding) int {
 		if f.ClearedAt != nil {
 			return 1
 		}
 		return 0
 	}
-	slices.SortStableFunc(findings, func(a, b Finding) int {
-		return cmp.Or(
-			cmp.Compare(cleared(a), cleared(b)),
-			b.Severity.Compare(a.Severity),
-			a.Kind.Compare(b.Kind),
-			a.RaisedAt.Compare(b.RaisedAt),
-			cmp.Compare(a.Engine, b.Engine),
-			cmp.Compare(a.Cause, b.Cause),
-		)
-	})
+	return cleared(a) - cleared(b)
 }

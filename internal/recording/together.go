@@ -105,6 +105,9 @@ func (in Incident) Snapshots() iter.Seq[model.Snapshot] {
 
 var errNotCovered = model.Failf(model.ReasonUnreachable, "its node's recording does not cover this time")
 
+// Covers reports whether an engine of a snapshot is within the time of its node's recording.
+func Covers(e model.Engine) bool { return e.Metrics.Failure != errNotCovered }
+
 // advance returns the server as the take that covers a time has it. Among several recordings, a server that none
 // covers is unread rather than absent: the ledger would count its hand-overs as lost.
 func (s *subject) advance(now time.Time, several bool) (chosen *take, server model.Server, there bool) {
