@@ -1060,13 +1060,13 @@ spec:
               Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
               Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
               {{ else if eq $id "misconfigured/hashed_settings_differ" -}}
-              Cause: it differs from every peer on this node in a setting that the handshake compares (hashed_settings_differ).
+              Cause: it differs from every peer in sight in a setting that the handshake compares (hashed_settings_differ).
               Next: Give prefill and decode the same value, spelled the same. If these engines are not meant to pair, give them different pools.
               {{ else if eq $id "misconfigured/topology_differs" -}}
-              Cause: its block size, tensor-parallel size or cache layout fits no peer on this node (topology_differs).
+              Cause: its block size, tensor-parallel size or cache layout fits no peer in sight (topology_differs).
               Next: With vLLM: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. If these engines are not meant to pair, give them different pools. With SGLang: Give prefill and decode the same --page-size and --kv-cache-dtype. An attention backend may set the page size too. If these engines are not meant to pair, give them different pools.
               {{ else if eq $id "misconfigured/revision_differs" -}}
-              Cause: its peers on this node load another revision of the model, which the handshake does not notice (revision_differs).
+              Cause: its peers in sight load another revision of the model, which the handshake does not notice (revision_differs).
               Next: Give prefill and decode the same --revision: KV from other weights gives wrong answers and no error.
               {{ else if eq $id "misconfigured/rdma_not_in_container" -}}
               Cause: the node has RDMA but the engine cannot open it, so KV crosses nodes over TCP (rdma_not_in_container).

@@ -43,9 +43,8 @@ func (j *Judge) Next(snapshot model.Snapshot) (*model.Status, []Event) {
 	for i, seen := range snapshot.Engines {
 		e := j.follow(seen)
 		e.Engine.Engine, e.Account, e.Now, e.Shared = seen, e.meter.Read(seen), now, j.pool(seen.Pool, now)
-		e.NodeExtra, node[i] = snapshot.Extra, &e.Engine
+		e.NodeExtra, e.InSight, node[i] = snapshot.Extra, node, &e.Engine
 	}
-	introduceNeighbours(node)
 	inStep(node, detector.Detector.Observe)
 	for _, pool := range j.pools {
 		pool.EndRound(now)
@@ -67,17 +66,6 @@ func (j *Judge) Next(snapshot model.Snapshot) (*model.Status, []Event) {
 	events := j.tracker.update(now, status.Engines)
 	status.Findings = j.tracker.findings()
 	return status, events
-}
-
-// introduceNeighbours keeps machines apart: PIDs, ports and namespaces mean nothing across them. Only pools span them.
-func introduceNeighbours(all []*detector.Engine) {
-	byNode := map[string][]*detector.Engine{}
-	for _, e := range all {
-		byNode[e.Node] = append(byNode[e.Node], e)
-	}
-	for _, e := range all {
-		e.Neighbours = byNode[e.Node]
-	}
 }
 
 // inStep runs each detector on all engines before the next, so that one can see what those before it made of the other engines.

@@ -58,7 +58,7 @@ func (p *Peers) Judge(e *detector.Engine, verdicts *detector.Verdicts) {
 // faultsOfPool yields the other engines' faults that somebody will be told of.
 func faultsOfPool(e *detector.Engine) iter.Seq2[*detector.Engine, *model.Verdict] {
 	return func(yield func(*detector.Engine, *model.Verdict) bool) {
-		for _, other := range e.Neighbours {
+		for _, other := range e.InSight {
 			if other == e || other.Pool != e.Pool {
 				continue
 			}
@@ -158,7 +158,7 @@ func nameBannedPair(e *detector.Engine, own *model.Verdict) {
 		for _, pair := range [][2]*detector.Engine{{e, peer}, {peer, e}} {
 			prefill, decode := pair[0], pair[1]
 			if fault := prefill.Verdicts.Fault(model.TransferFailed, ""); fault != nil && fault.Cause == catalogue.PeerBanned && logged.Of(prefill).Bans(logged.Of(decode)) {
-				banned, pairs = model.AppendNew(banned, len(e.Neighbours), decode.Name), append(pairs, prefill.Name+" has banned "+decode.Name+".")
+				banned, pairs = model.AppendNew(banned, len(e.InSight), decode.Name), append(pairs, prefill.Name+" has banned "+decode.Name+".")
 			}
 		}
 	}

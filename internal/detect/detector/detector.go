@@ -6,6 +6,7 @@ package detector
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
@@ -43,9 +44,9 @@ type Engine struct {
 	// Verdicts are what its detectors have said so far in this round.
 	Verdicts Verdicts
 
-	// Neighbours are all the engines of the node, this one included.
-	Neighbours []*Engine
-	Detectors  []Detector
+	// InSight are all the engines that are judged together, this one included. In a replay they may be on several nodes.
+	InSight   []*Engine
+	Detectors []Detector
 	// Shared is what the engines of its pool have in common.
 	Shared *Pool
 }
@@ -80,10 +81,15 @@ func (e *Engine) CacheIsFull() bool {
 // Restarted reports whether the engine's counters began again in this round.
 func (e *Engine) Restarted() bool { return e.Account.Step != nil && e.Account.Step.Restarted }
 
-// Peers are the engines of its pool, on this node, that it may exchange KV with.
+// Neighbours are the engines of its node, itself included. PIDs, ports and namespaces mean nothing across nodes.
+func (e *Engine) Neighbours() []*Engine {
+	return slices.DeleteFunc(slices.Clone(e.InSight), func(other *Engine) bool { return other.Node != e.Node })
+}
+
+// Peers are the engines of its pool, on any node in sight, that it may exchange KV with.
 func (e *Engine) Peers() (peers []*Engine) {
-	for _, other := range e.Neighbours {
-		sameServer := other == e || other.Sockets.Value.PID != 0 && other.Sockets.Value.PID == e.Sockets.Value.PID
+	for _, other := range e.InSight {
+		sameServer := other == e || other.Node == e.Node && other.Sockets.Value.PID != 0 && other.Sockets.Value.PID == e.Sockets.Value.PID
 		sameSide := other.Account.Role == e.Account.Role && e.Account.Role != model.RoleUnknown
 		if other.Pool == e.Pool && other.Account.Part.Connected && !sameServer && !sameSide {
 			peers = append(peers, other)
@@ -94,7 +100,7 @@ func (e *Engine) Peers() (peers []*Engine) {
 
 // Pool is the state that detectors keep of a whole pool.
 type Pool struct {
-	// Seen is when the pool last had an engine on this node.
+	// Seen is when the pool last had an engine in sight.
 	Seen   time.Time
 	states []PoolState
 }

@@ -9,7 +9,7 @@ import (
 
 // Placement is where an engine's process has been seen to have peers. It outlasts a peer's restart.
 type Placement struct {
-	// A peer is in sight if kvscope watches it, on the node if its process is seen too, and in the network if it shares that namespace.
+	// A peer is in sight if the node's kvscope watches it, on the node if its process is seen too, and in the network if it shares that namespace.
 	PeerInSight, PeerOnNode, PeerInNetwork bool
 	// PeerApart and PeerBeside are set by a peer outside, and inside, its PID and IPC namespaces.
 	PeerApart, PeerBeside bool
@@ -22,6 +22,9 @@ func (p *Placement) notePeers(e *detector.Engine) {
 		*p = Placement{launcher: launcher}
 	}
 	for _, peer := range e.Peers() {
+		if peer.Node != e.Node {
+			continue
+		}
 		here, there := e.Host.Value, peer.Host.Value
 		p.PeerInSight = true
 		p.PeerOnNode = p.PeerOnNode || !peer.Host.Time.IsZero()
@@ -41,6 +44,6 @@ func (p *Placement) allPeersOnNode(e *detector.Engine) bool {
 		return p.PeerOnNode && !e.Account.Transport.InPod
 	}
 	return !slices.ContainsFunc(ids, func(id string) bool {
-		return !slices.ContainsFunc(e.Neighbours, func(other *detector.Engine) bool { return model.DetailsOf(other.State.Value).EngineID == id })
+		return !slices.ContainsFunc(e.Neighbours(), func(other *detector.Engine) bool { return model.DetailsOf(other.State.Value).EngineID == id })
 	})
 }

@@ -30,7 +30,7 @@ func (s site) compareWithPeers() (mismatch model.Verdict, compared bool) {
 	}
 
 	mismatch = mistake(catalogue.TopologyDiffers, model.Warning, "It differs from %s in %s.", prefills[0].Name, strings.Join(s.differences(prefills[0]), ", "))
-	mismatch.Summary = "Its page size, KV cache dtype or transfer backend fits no prefill on this node, and its first request from one will end or stall it"
+	mismatch.Summary = "Its page size, KV cache dtype or transfer backend fits no prefill in sight, and its first request from one will end or stall it"
 	mismatch.Remedy = "Give prefill and decode the same --page-size, --kv-cache-dtype and --disaggregation-transfer-backend. An attention backend may set the page size too. " +
 		"If these engines are not meant to pair, give them different pools."
 	if s.Report.Intake.Ever {

@@ -148,7 +148,7 @@ func (s site) portClash(port int, owned bool) string {
 	if owned || !s.channel.listenedAt.IsZero() {
 		return ""
 	}
-	for _, other := range vllmSites(s.Neighbours) {
+	for _, other := range vllmSites(s.Neighbours()) {
 		otherPort, _ := meter.SideChannel(&other.Engine.Engine)
 		sameHost := s.sideChannelHost() == other.sideChannelHost() || overlap(s.sideChannelAddress(), other.sideChannelAddress())
 		if other.Engine != s.Engine && s.host.SharesNetwork(other.host) && other.Sockets.Up() && sameHost && other.hasSideChannel() && other.knowsSideChannelPort() && otherPort == port {
