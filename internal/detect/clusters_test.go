@@ -120,6 +120,37 @@ func TestDecodeWithoutAConnectorIsNotBlamedOnTheRouter(t *testing.T) {
 	}
 }
 
+func TestAnEngineWithoutAConnectorIsADecodeOnlyWhileARouterSendsItParameters(t *testing.T) {
+	r := newLogRig(simulate.Deployment{}, 2)
+	r.showPrefill, r.decode.Settings = true, engines.Parse(strings.Fields("vllm serve qwen"), nil, nil).Settings
+	r.edit = func(m *model.Metrics) { m.NIXL = false }
+	r.SetFault(simulate.ParamsNotForwarded, 1)
+	ignores := func(requests int) {
+		r.logs(model.LogEvent{Kind: model.Misconfigured, Cause: catalogue.ConnectorMissing, Count: requests})
+	}
+	wantRole := func(role model.Role) {
+		t.Helper()
+		if got := r.status.Engines[0].Role; got != role {
+			t.Fatalf("at %s the role is %s, want %s", r.Now().Sub(epoch), got, role)
+		}
+	}
+
+	ignores(2)
+	r.run(3 * time.Minute)
+	wantRole(model.RoleAggregated)
+
+	for range 12 {
+		ignores(10)
+	}
+	wantRole(model.RoleDecode)
+	if stopped := r.active(model.TransferStopped); stopped == nil || stopped.Severity != model.Critical {
+		t.Fatalf("the findings are %+v", r.status.Findings)
+	}
+
+	r.run(3 * time.Minute)
+	wantRole(model.RoleAggregated)
+}
+
 func TestNIXLCallsOfAnotherConnectorAreNotOwedKV(t *testing.T) {
 	w := newWire(t, true)
 	w.d.Settings = engines.Parse(strings.Fields("vllm serve qwen "+strings.Replace(consumer, "NixlConnector", "LMCacheConnectorV1", 1)), nil, nil).Settings

@@ -29,6 +29,7 @@ type Meter struct {
 	ranks    ranks
 	arrivals arrivals
 	log      logFacts
+	ignored  ignoredParams
 
 	role model.Role
 	// everArrived is set once KV has come, and everTraced once the probes have seen a transfer.
@@ -101,7 +102,8 @@ func (m *Meter) step(e view) *model.Work {
 	if !e.counts(model.ExpiredRequests).Has {
 		step.Expired = m.log.expired
 	}
-	m.log.expired = 0
+	m.ignored.observe(m.log.ignoredParams, &step)
+	m.log.expired, m.log.ignoredParams = 0, 0
 	return &step
 }
 
@@ -137,8 +139,8 @@ func (m *Meter) settleTokens(step *model.Work) {
 type logFacts struct {
 	model.LogFacts
 	readAt time.Time
-	// expired counts the logged expiries that no step has taken yet.
-	expired float64
+	// These count the logged requests that no step has taken yet.
+	expired, ignoredParams float64
 }
 
 func (l *logFacts) read(log model.Reading[[]model.LogBatch]) {
@@ -149,8 +151,12 @@ func (l *logFacts) read(log model.Reading[[]model.LogBatch]) {
 	for _, batch := range log.Value {
 		l.LogFacts = batch.Facts
 		for _, event := range batch.Events {
-			if event.Cause == catalogue.LeaseExpired && !event.Old {
+			switch {
+			case event.Old:
+			case event.Cause == catalogue.LeaseExpired:
 				l.expired += float64(event.Count)
+			case event.Cause == catalogue.ConnectorMissing:
+				l.ignoredParams += float64(event.Count)
 			}
 		}
 	}

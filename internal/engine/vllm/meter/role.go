@@ -58,9 +58,9 @@ func (e view) inferRole() model.Role {
 	switch {
 	case fetchesMostKV:
 		return model.RoleDecode
-	case servesOnlyFirstTokens(&life, e.recent) && (e.connected() || e.Metrics.Value.Lazy):
+	case servesOnlyFirstTokens(&life, e.recent) && (e.connected() || e.Metrics.Value.Lazy || e.ignored.byRouter()):
 		return model.RolePrefill
-	case e.connected() && e.everArrived:
+	case e.connected() && e.everArrived, e.ignored.byRouter():
 		return model.RoleDecode
 	case e.connected() && e.role == model.RolePrefill && life.Prompts[model.SmallPrompt] < minRoleRequests:
 		return e.role // just restarted, or idle
@@ -70,6 +70,27 @@ func (e view) inferRole() model.Role {
 		return model.RoleAggregated
 	}
 }
+
+// ignoredParams follows the requests that come with kv_transfer_params to an engine without a connector, which logs each.
+// Only they tell one side of a pair that has lost its --kv-transfer-config from an engine that serves alone.
+type ignoredParams struct {
+	// count runs until recentRequests have come without any, which since counts.
+	count, since float64
+}
+
+func (p *ignoredParams) observe(logged float64, step *model.Work) {
+	p.since += step.Started
+	if logged > 0 {
+		p.since = 0
+	}
+	if step.Restarted || p.since > recentRequests {
+		p.count = 0
+	}
+	p.count += logged
+}
+
+// byRouter is false for a few, which any client may send.
+func (p *ignoredParams) byRouter() bool { return p.count >= model.RunRequests }
 
 // fetchesKV reports whether the engine makes transfers, and has external tokens that no offload tier explains.
 func (t *totals) fetchesKV() bool {
@@ -106,7 +127,7 @@ func (e view) owedKV() (owed bool, unclear string) {
 	case e.Settings.Has(model.ConnectorCache), e.Metrics.Value.Cache:
 		return false, ""
 	case e.role == model.RoleDecode:
-		return true, "" // declared, and started without the connector that it needs
+		return true, "" // started without the connector that it needs
 	default:
 		return false, e.unclearConnector()
 	}
