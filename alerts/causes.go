@@ -14,8 +14,10 @@ func ledgerCause() string {
 		recomputed = `$verdict{` + RecomputedKinds + `}`
 		lost       = `(($lost{window="2m"} >= $inFlight or on ($pool) $lost >= $inFlight) and on ($pool) ` + recomputed + `)`
 		held       = "sum by ($pool) (kvscope_handovers_held)"
-		// Held blocks stop growing after a lease, so without a count of expiries only a few show that none are kept.
-		seesAllKept = `(` + held + ` < $freedForCause * max by ($pool) ($lost) or ` + held + ` and on ($pool) kvscope_handovers_expired_total)`
+		// Held blocks stop growing after a lease. So without a count of expiries only a few show that none are kept,
+		// and that overturns no answer from before the first lease ended.
+		fewHeld     = held + ` < $freedForCause * max by ($pool) ($lost) unless on ($pool) $ledgerCause{cause="params_not_forwarded"}`
+		seesAllKept = `(` + fewHeld + ` or ` + held + ` and on ($pool) kvscope_handovers_expired_total)`
 		beyondUsual = `$lost{window="2m"} - ` + offered + ` * on ($pool) group_left () $excused`
 	)
 	cause := func(cause model.Cause, test string) string {

@@ -311,3 +311,16 @@ func TestTheEvidenceOfAStopIsNotDilutedByItsRecovery(t *testing.T) {
 		t.Errorf("its last evidence was %q", last)
 	}
 }
+
+func TestTheCauseOfAStopOutlastsTheFirstLeaseWhereExpiriesAreNotCounted(t *testing.T) {
+	r := paired(1, simulate.Deployment{Lease: 20 * time.Second}, steady)
+	r.editPrefill = func(e *model.Engine) { delete(e.Metrics.Value.Counters, model.ExpiredRequests) }
+	r.run(2 * time.Minute)
+	r.SetFault(simulate.ParamsNotForwarded, 1)
+	for range 10 {
+		r.run(30 * time.Second)
+		if f := r.active(model.TransferStopped); f == nil || f.Cause != catalogue.ParamsNotForwarded {
+			t.Fatalf("at %s the findings are %+v", r.Now().Sub(epoch), r.status.Findings)
+		}
+	}
+}

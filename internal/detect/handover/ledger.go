@@ -251,8 +251,10 @@ func (l *ledger) nameCause(now time.Time, p *pool) {
 	case p.now.unissued != "":
 		l.loss.cause = catalogue.ParamsNotIssued
 	default:
-		// Held blocks stop growing after a lease, so without a count of expiries only a few show that none are kept.
-		seesAll := p.now.knowsHeld && (p.now.knowsExpired || p.now.held < model.FreedForCause*sum.lost())
+		// Held blocks stop growing after a lease. So without a count of expiries only a few show that none are kept,
+		// and that overturns no answer from before the first lease ended.
+		fewHeld := l.loss.cause != catalogue.ParamsNotForwarded && p.now.held < model.FreedForCause*sum.lost()
+		seesAll := p.now.knowsHeld && (p.now.knowsExpired || fewHeld)
 		if cause := catalogue.CauseOfLoss(catalogue.Loss{Lost: sum.lost(), Kept: sum.unfetched(), SeesAllKept: seesAll}); cause != model.Undetermined {
 			l.loss.cause = cause
 		}
