@@ -27,6 +27,33 @@ func (l *line) fate() rule.Scope {
 	}
 }
 
+// outcome is what a traceback's exception did to the engine.
+type outcome int
+
+const (
+	// untold is where nothing shows who caught it, as in a traceback that was pasted without its heading.
+	untold outcome = iota
+	// endedNothing is where the engine went on, or was ending anyway.
+	endedNothing
+	endedThread
+	endedProcess
+)
+
+func (t *trace) outcome() outcome {
+	switch {
+	case t.passed.Has(rule.Caught | rule.InCleanUp | rule.Interrupt):
+		return endedNothing
+	case t.passed.Has(rule.InThread):
+		return endedThread
+	case t.passed.Has(rule.Fatal):
+		return endedProcess
+	case t.Kind == model.HandshakeFailed:
+		return endedNothing // a handshake runs in a thread pool, which catches everything
+	default:
+		return untold
+	}
+}
+
 // suspect takes the failure that a frame stands for, unless the cause is known.
 func (t *trace) suspect(kind model.Kind, cause model.Cause) {
 	if t.Kind == "" || t.Cause == model.Undetermined {
@@ -119,17 +146,16 @@ func (t *trace) reasonAmong(m, ending *rule.Match) *rule.Entry {
 func (c *Classifier) disown(t *trace, l *line, exception string) {
 	c.traces = slices.DeleteFunc(c.traces, func(open *trace) bool { return open == t })
 	c.account.unjudged(exception, ofException)
-	fatal := t.passed.Has(rule.Fatal) && !t.passed.Has(rule.Interrupt)
 	// Python prints an exception from the frame that caught it. One that never reaches the engine's code
 	// says nothing of who called the library, and only leads up to the one that ends the process.
-	if fatal && t.hasFrames && !t.frontEnd && !t.passed.Has(rule.InEngine|rule.InRequest|rule.InOutputLoop|rule.InKVTransfer) {
+	if t.outcome() >= endedThread && t.hasFrames && !t.frontEnd && !t.passed.Has(rule.InEngine|rule.InRequest|rule.InOutputLoop|rule.InKVTransfer) {
 		c.fates.Put(t.writer, t.passed&inherited)
 		return
 	}
 	if l.byLogger() || t.frontEnd || t.passed.Has(rule.InRequest) {
 		c.authors.quotes(l, &c.log)
 	}
-	if fatal && !t.passed.Has(rule.InThread|rule.Caught|rule.InCleanUp|rule.Relayed) {
+	if t.outcome() == endedProcess && !t.passed.Has(rule.Relayed) {
 		c.account.crashed(exception)
 	}
 	if t.passed.Has(rule.InKVTransfer) && !t.passed.Has(rule.Foreign) && !t.frontEnd {
@@ -147,12 +173,13 @@ func (c *Classifier) conclude(t *trace) {
 	}
 	c.fates.Put(t.writer, t.passed&inherited)
 	ours := t.passed.Has(rule.InKVTransfer) && !t.passed.Has(rule.Foreign|rule.InCleanUp)
-	// One that nobody is known to have caught was fatal. But a handshake runs in a thread pool, which catches everything.
-	wasFatal := !t.passed.Has(rule.Caught) && (t.passed.Has(rule.Fatal) || t.raised != "" && t.Kind != model.HandshakeFailed)
+	outcome := t.outcome()
+	// A whole traceback through KV transfer is taken for a crash unless something shows that it was none.
+	crashed := outcome >= endedThread && (ours || t.Kind != "") || outcome == untold && ours && t.raised != ""
 	switch vague := t.Kind == "" || t.Cause == model.Undetermined; {
 	case t.frontEnd && t.raised == "":
 		return
-	case vague && wasFatal && (ours || t.passed.Has(rule.Fatal) && t.Kind != ""):
+	case vague && crashed:
 		c.blameCrash(t)
 	case t.Kind != "":
 	case ours && t.raised != "":
@@ -163,7 +190,7 @@ func (c *Classifier) conclude(t *trace) {
 	if len(t.lines) == 0 {
 		t.lines = []evidence{{text: "The traceback is cut short."}}
 	}
-	t.Fatal = t.passed.Has(rule.Fatal) && !t.passed.Has(rule.InThread|rule.Caught|rule.InCleanUp)
+	t.Fatal = outcome == endedProcess
 	c.merge(t.failure, t.heard)
 }
 
