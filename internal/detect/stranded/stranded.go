@@ -79,7 +79,9 @@ func (d *Detector) Observe(e *detector.Engine) {
 		if holds {
 			d.observeStep(step, lease, thresholds)
 		}
-		if step.Finished > 0 && !step.Unwatched {
+		// An engine whose cache is full of held blocks finishes nothing, but goes on stepping for the requests that wait.
+		choked := step.Running == 0 && step.Waiting > 0 && e.CacheIsFull()
+		if (step.Finished > 0 || choked) && !step.Unwatched {
 			d.queue.stepped(step.From)
 		}
 	}
