@@ -19,17 +19,20 @@ import (
 // The recordings in testdata are of real engines and transports, so a fresh clone checks the main job.
 func TestOwnRecordingsGiveTheirFinding(t *testing.T) {
 	for name, want := range map[string]string{
-		"healthy":                 "",
-		"cancellations-healthy":   "",
-		"chat-512-healthy":        "",
-		"silent-zero-drop":        "decode transfer_stopped/params_not_forwarded critical",
-		"silent-zero-from-start":  "decode transfer_stopped/params_not_issued critical",
-		"stranded":                "prefill blocks_stranded/never_claimed",
-		"handshake-hash-mismatch": "decode handshake_failed/compat_hash_mismatch critical",
-		"mooncake-params-dropped": "decode transfer_stopped/params_not_forwarded critical",
-		"sglang-cancellations":    "",
-		"sglang-prefill-leg-lost": "decode transfer_failed/prefill_leg_lost critical",
-		"sglang-decode-banned":    "prefill transfer_failed/peer_banned critical",
+		"healthy":                   "",
+		"cancellations-healthy":     "",
+		"chat-512-healthy":          "",
+		"silent-zero-drop":          "decode transfer_stopped/params_not_forwarded critical",
+		"silent-zero-from-start":    "decode transfer_stopped/params_not_issued critical",
+		"stranded":                  "prefill blocks_stranded/never_claimed",
+		"handshake-hash-mismatch":   "decode handshake_failed/compat_hash_mismatch critical",
+		"mooncake-params-dropped":   "decode transfer_stopped/params_not_forwarded critical",
+		"mooncake-senders-blocked":  "prefill transfer_failed/senders_blocked",
+		"mooncake-prefill-leg-lost": "prefill transfer_failed/prefill_leg_lost",
+		"mooncake-decode-crashed":   "prefill blocks_stranded/never_claimed critical",
+		"sglang-cancellations":      "",
+		"sglang-prefill-leg-lost":   "decode transfer_failed/prefill_leg_lost critical",
+		"sglang-decode-banned":      "prefill transfer_failed/peer_banned critical",
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -8,6 +8,7 @@ const (
 	PeerBanned        model.Cause = "peer_banned"
 	PrefillLegLost    model.Cause = "prefill_leg_lost"
 	DecodeLegLost     model.Cause = "decode_leg_lost"
+	SendersBlocked    model.Cause = "senders_blocked"
 	WriteFailed       model.Cause = "write_failed"
 	ReceiveBufferFull model.Cause = "receive_buffer_full"
 	RoCEGIDMissing    model.Cause = "roce_gid_missing"
@@ -51,7 +52,8 @@ var writeCauses = []CauseEntry{
 		Cause:   PrefillLegLost,
 		Meaning: "decode waits for the KV of requests that prefill does not seem to have got",
 		Harm:    "Each such request holds its memory on decode until it times out, which takes minutes. Then it fails, in a stream under HTTP 200.",
-		Confirm: "With SGLang, decode's log has 'timed out … in KVPoll.WaitingForInput', and no prefill's log has the same bootstrap_room. With vLLM it has 'Timeout waiting for P side ready'.",
+		Confirm: "With SGLang, decode's log has 'timed out … in KVPoll.WaitingForInput', and no prefill's log has the same bootstrap_room. " +
+			"With vLLM over Mooncake, decode's asks pile up on a prefill that gets no requests.",
 		Remedy: "Look in the router's log for failed requests to prefill. It must send each request to both engines, and tell decode of the prefill that it chose. " +
 			"If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.",
 	},
@@ -62,6 +64,15 @@ var writeCauses = []CauseEntry{
 		Confirm: "With SGLang, prefill's log has 'timed out … in KVPoll.Bootstrapping', and no decode's log has the same bootstrap_room.",
 		Remedy: "Look in the router's log for failed requests to decode. It must send each request to both engines. " +
 			"If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.",
+	},
+	{
+		Cause:   SendersBlocked,
+		Meaning: "prefill's few senders wait for requests that decode asks for, and prefill does not have ready",
+		Harm: "Over Mooncake, each such ask takes one of vLLM's 20 senders for 8 minutes. Once all are taken, no KV leaves that prefill. " +
+			"Cancelled requests are enough, since decode may ask for one that prefill has dropped, or has sent already. So are a few requests that the router sends only to decode.",
+		Confirm: "`unanswered_asks` is above `senders` in prefill's `/api/v1/engines`. As each sender gives up, both engines log 'Timeout waiting for P side ready'.",
+		Remedy: "Restart prefill with a higher num_workers in kv_connector_extra_config, or a shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT. " +
+			"Then look in the router's log for cancellations, and for failed requests to prefill.",
 	},
 }
 

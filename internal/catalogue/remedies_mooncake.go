@@ -35,6 +35,8 @@ var mooncakeRemedies = []fittedRemedy{
 	overMooncake(model.HandshakeFailed, SideChannelTimeout, "Check that prefill is up, that the router has its VLLM_MOONCAKE_BOOTSTRAP_PORT, "+
 		"and that firewalls and network policies allow that port. Then restart decode: the requests that wait never end."),
 	overMooncake(model.HandshakeFailed, model.Undetermined, seeBothLogs),
+	overMooncake(model.TransferFailed, TransferHung, "Look for a finding on prefill: cancelled or lost requests can block all its senders. "+
+		"If it has none, check that it gets requests, that its workers still run, and that the link to it is up. Then restart decode, if its requests go on waiting."),
 	overMooncake(model.TransferFailed, model.Undetermined, seeBothLogs),
 	overMooncake(model.TransferStopped, ParamsNotIssued, mooncakeRouter),
 	overMooncake(model.TransferStopped, ParamsNotForwarded, mooncakeRouter+" Roll back the last change to the router or its sidecar."),

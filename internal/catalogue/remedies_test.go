@@ -57,9 +57,9 @@ func expectNone(t *testing.T, words *regexp.Regexp, c model.Circumstances, never
 }
 
 func TestSGLangIsNotToldOfVLLM(t *testing.T) {
-	// Its decode never computes a prompt, and its prefill holds no blocks for a decode that has not asked.
+	// Its decode never computes a prompt, and its prefill holds no blocks for a decode that has not asked. Its senders wait for no request.
 	never := func(kind model.Kind, cause model.Cause) bool {
-		return slices.Contains(ofNIXLConnector, cause) || cause != PrefillRequestFailed && (kind == model.TransferStopped || kind == model.TransferPartial || kind == model.BlocksStranded)
+		return slices.Contains(ofNIXLConnector, cause) || cause == SendersBlocked || cause != PrefillRequestFailed && (kind == model.TransferStopped || kind == model.TransferPartial || kind == model.BlocksStranded)
 	}
 	const sglang = model.RunsSGLang | model.UsesMooncake
 	for _, more := range []model.Circumstances{0, model.HasTransportError, model.UsesNIXL | model.UsesUCX | model.LacksFabricMemory, model.UsesNIXL | model.UsesLibfabric} {

@@ -15,6 +15,7 @@ import (
 	"github.com/kvscope/kvscope/internal/detect/logged"
 	"github.com/kvscope/kvscope/internal/detect/lostpeer"
 	"github.com/kvscope/kvscope/internal/detect/path"
+	"github.com/kvscope/kvscope/internal/detect/senders"
 	"github.com/kvscope/kvscope/internal/detect/slow"
 	"github.com/kvscope/kvscope/internal/detect/stranded"
 	"github.com/kvscope/kvscope/internal/detect/transfers"
@@ -32,6 +33,7 @@ func detectors(adapter *engine.Adapter) []detector.Detector {
 		&unissued.Detector{},
 		&handover.Detector{},
 		&frozen.Detector{},
+		&senders.Detector{},
 		&hung.Detector{},
 		&lostpeer.Detector{},
 		&failed.Detector{},

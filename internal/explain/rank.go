@@ -94,7 +94,7 @@ func (f *fault) followsFrom(other *fault) bool {
 		return breaks || other.Kind == model.BlocksStranded
 	case catalogue.SideChannelTimeout, catalogue.SideChannelLoopback:
 		return other.isCrash() || other.leadsToTimeout(f) || isOneOf(catalogue.SideChannelListenerDied, catalogue.SideChannelPortInUse, catalogue.SideChannelAddressNotLocal)
-	case catalogue.WriteFailed, catalogue.TransferHung, catalogue.PrefillLegLost, catalogue.DecodeLegLost:
+	case catalogue.WriteFailed, catalogue.TransferHung, catalogue.PrefillLegLost, catalogue.DecodeLegLost, catalogue.SendersBlocked:
 		return breaks && !catalogue.IsLostLeg(other.Cause)
 	case catalogue.PeerDisconnected:
 		return isOneOf(catalogue.RDMACompletionError, catalogue.ConnectorCrashed)

@@ -70,4 +70,10 @@ type ConnectorDetails struct {
 	Sending    *int `json:"sending,omitempty"`
 	// ToProcess is the size of _reqs_to_process: requests marked for hand-over and not yet let go.
 	ToProcess *int `json:"reqs_to_process,omitempty"`
+
+	// Where decode asks prefill to write, each of the Asks takes one of the Senders until it is answered. The others queue.
+	Senders int `json:"senders,omitempty"`
+	Asks    int `json:"unanswered_asks,omitempty"`
+	// Writing counts the requests that the senders are at work on.
+	Writing *int `json:"writing,omitempty"`
 }

@@ -90,6 +90,7 @@ class PushWorker(PullWorker):
 class SendBlockMeta:
     p_req_id: str
     expire_time: float = float("inf")
+    sending: int = 0
 
 
 class MooncakeWorker:

@@ -30,6 +30,7 @@ func (*Detector) Judge(e *detector.Engine, verdicts *detector.Verdicts) {
 		blameMissingConnector(e, fault)
 		nameFromLog(e, fault)
 		blameSiblings(e, fault)
+		blameSenders(e, fault)
 		citeLinks(e, fault)
 	}
 }
@@ -64,6 +65,14 @@ func blameSiblings(e *detector.Engine, fault *model.Verdict) {
 	}
 	fault.Cause, fault.Summary, fault.Remedy = catalogue.SiblingsStranded, "", ""
 	fault.CauseEvidence = fmt.Sprintf("Of the requests that this engine has lately prefilled, %s are siblings of another, from an n above 1.", wording.About(siblings))
+}
+
+// blameSenders clears decode of the blocks that it may well have asked for.
+func blameSenders(e *detector.Engine, fault *model.Verdict) {
+	if own := e.Verdicts.Fault(model.TransferFailed, ""); isUnfetched(fault) && own != nil && own.Cause == catalogue.SendersBlocked {
+		fault.Cause, fault.CauseEvidence = model.Undetermined, "Decode's asks for such blocks queue behind this engine's blocked senders."
+		fault.Summary, fault.Remedy = "", "Follow this engine's finding of senders_blocked."
+	}
 }
 
 // isUnfetched reports whether prefill sees only that nobody fetches its blocks, and not why.

@@ -66,6 +66,9 @@ func (ep *Episode) isProved(e *detector.Engine) bool {
 		return true
 	case ep.Cause == catalogue.LeaseExpired:
 		return false // cancellations log it too, so expiries are judged by their share
+	case ep.Cause == catalogue.SendersBlocked:
+		// Cancellations log it too, minutes later and at no cost to anybody. It is a fault only while requests wait for their KV.
+		return lasting && e.Metrics.Up() && e.Account.Load.Deferred >= e.MinRequests()
 	case ep.Kind == model.TransferFailed:
 		// The transfers in flight fail with every peer that restarts. A few are a fault only if the engine died of them.
 		died := !e.Metrics.Up() && e.Metrics.Time.Sub(ep.heard) < detector.PeerRestart

@@ -87,11 +87,10 @@ func (c *chain) Follow(ctx context.Context, agent cpython.Value, title string) (
 		return nil, err
 	}
 	// Reading the details ignores errors. This comes last, so that it reports an exit or a timeout that cost one of them.
-	state, err := c.readHeld(ctx, worker)
+	state, err := c.readHeld(ctx, worker, details)
 	if err != nil {
 		return nil, err
 	}
-	state.Details = details
 	state.DataParallelRank, state.Rank = at.names()
 	rank := engine.Rank{Place: []int{at.data, at.pipeline, at.context, at.tensor}, State: state}
 	c.last = &followed{object, worker, rank}
@@ -137,14 +136,15 @@ func (c *chain) findWorker(ctx context.Context, agent cpython.Value) (object cpy
 	return object, nil, nil
 }
 
-func (c *chain) readHeld(ctx context.Context, worker attributes) (state model.RankState, err error) {
+func (c *chain) readHeld(ctx context.Context, worker attributes, details *model.ConnectorDetails) (state model.RankState, err error) {
+	state.Details = details
 	// The clock is read first, so that no entry looks overdue before it is.
 	// If it cannot be read, the entries are still worth having.
 	if now, err := c.python.Monotonic(); err == nil {
 		state.Clock = now.Seconds()
 	}
 	if worker.has(attrNeedSend) {
-		state.Held, state.HeldCount, err = c.readNeedSend(ctx, worker[attrNeedSend])
+		err = c.readNeedSend(ctx, worker[attrNeedSend], &state)
 	} else {
 		state.Held, state.HeldCount, err = c.readDeadlines(ctx, worker[attrHeld])
 	}

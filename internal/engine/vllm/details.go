@@ -13,7 +13,7 @@ import (
 // workerAttributes are all that is read of a worker:
 // https://github.com/vllm-project/vllm/blob/017e9f4448b700e85ee16023287b025693c72b9e/vllm/distributed/kv_transfer/kv_connector/v1/nixl/base_worker.py
 var workerAttributes = []string{
-	attrNIXL, attrHeld, attrNeedSend, "vllm_config",
+	attrNIXL, attrHeld, attrNeedSend, attrAsks, attrSenders, "vllm_config",
 	"engine_id", "tp_rank", "world_size", "tp_size", "compat_hash", "enforce_compat_hash",
 	"block_size", "num_blocks", "kv_cache_layout", "backend_name", "kv_buffer_device",
 	"_lease_extension", "_bidirectional_kv_xfer_enabled",
@@ -81,6 +81,9 @@ func (c *chain) readDetails(ctx context.Context, worker attributes) *model.Conne
 func (c *chain) readCounts(ctx context.Context, worker attributes, into *model.ConnectorDetails) {
 	into.Handshakes, into.ToProcess = c.size(ctx, worker["_handshake_futures"]), c.size(ctx, worker["_reqs_to_process"])
 	into.Receiving, into.Sending = c.size(ctx, worker["_recving_transfers"]), c.size(ctx, worker["_sending_transfers"])
+	if worker.has(attrAsks) {
+		c.readSenders(ctx, worker, into)
+	}
 }
 
 // leaseOf returns the configured lease. If there is none, it works vLLM's default out of the extension, which is two thirds of it:

@@ -9,7 +9,7 @@ import (
 
 // tableAttributes are those of a worker's attributes whose content changes with its traffic.
 var tableAttributes = []string{
-	attrHeld, attrNeedSend, "_remote_agents", "_handshake_futures", "_recving_transfers", "_sending_transfers", "_reqs_to_process",
+	attrHeld, attrNeedSend, attrAsks, "_remote_agents", "_handshake_futures", "_recving_transfers", "_sending_transfers", "_reqs_to_process",
 }
 
 // followed is what the last whole reading found.
@@ -38,11 +38,11 @@ func (c *chain) Glance(ctx context.Context) *engine.Rank {
 		}
 	}
 	c.readCounts(ctx, worker, &details)
-	state, err := c.readHeld(ctx, worker)
+	state, err := c.readHeld(ctx, worker, &details)
 	if err != nil {
 		return nil
 	}
-	state.Details, state.DataParallelRank, state.Rank = &details, c.last.rank.State.DataParallelRank, c.last.rank.State.Rank
+	state.DataParallelRank, state.Rank = c.last.rank.State.DataParallelRank, c.last.rank.State.Rank
 	c.glanced = true
 	return &engine.Rank{Place: c.last.rank.Place, State: state}
 }

@@ -35,8 +35,8 @@ var overMooncake = []rule.Rule{
 	{Match: `Missing transfer_id in kv_transfer_params from router`, Kind: misconfigured, Cause: catalogue.InvalidTransferParams},
 	{Match: `Mooncake batch memory registration failed`, Kind: misconfigured, Cause: catalogue.MemoryRegistrationFailed},
 
-	// Decode has asked for a transfer id that prefill never got from the router.
-	{Match: `(?:` + pulling + `)?Timeout waiting for P side ready`, Kind: transfer, Cause: catalogue.PrefillLegLost},
+	// This shows only that a sender waited in vain. Prefill may never have got the request, have dropped it, or have sent it already.
+	{Match: `(?:` + pulling + `)?Timeout waiting for P side ready`, Kind: transfer, Cause: catalogue.SendersBlocked},
 	{Match: `Sending to (?P<address>\S+) failed \(ret=-?\d+\)`, Kind: transfer, Cause: catalogue.WriteFailed},
 	{Match: pulling + `Mooncake transfer engine returned -?\d+`, Kind: transfer, Cause: catalogue.WriteFailed},
 	{Match: pulling + `|MooncakeXferMetadata transfer failed for|Error processing Mooncake xfer request`, Kind: transfer, Cause: undetermined},
@@ -55,6 +55,10 @@ var overMoRI = []rule.Rule{
 	},
 	{Match: `RDMA transfer failed for request (?P<request>\S+): |RDMA read TIMED OUT for req (?P<request>\S+) after`, Kind: transfer, Cause: undetermined},
 	{Match: `(?:Deferred write|Write) task failed for request (?P<request>\S+),`, Role: rule.Heading, Kind: transfer, Cause: catalogue.WriteFailed},
-	{Match: `Deferred write task for request (?P<request>\S+) expired`, Kind: transfer, Cause: catalogue.DecodeLegLost},
+	{
+		Match: `Deferred write task for request (?P<request>\S+) expired`, Kind: transfer, Cause: undetermined,
+		Summary: "Prefill gave up waiting for decode to say where to write a request's KV.",
+		Remedy:  "Look for that request in decode's log and the router's. Decode may never have got it, its client may have cancelled it, or decode had no room for it in time.",
+	},
 	{Match: `Reaped (?P<count>\d+) deferred sends with no finished_sending notification`, Kind: stranded, Cause: catalogue.LeaseExpired},
 }
