@@ -57,22 +57,21 @@ func causeText(kinds ...model.Kind) string {
 		remedy = catalogue.BriefRemedy
 	}
 	var text strings.Builder
-	text.WriteString("{{ $id := print $kind \"/\" .Labels.cause -}}\n{{ ")
+	// A cause has one meaning under any kind, so its name is enough. An undetermined one goes by its kind's.
+	text.WriteString(`{{ $id := reReplaceAll "^undetermined$" $kind .Labels.cause -}}` + "\n{{ ")
 	for _, kind := range kinds {
 		for _, cause := range catalogue.Of(kind).Causes {
 			// A page is led by no other setting, and has no room for them all.
 			if kind == model.Misconfigured && len(kinds) > 1 && !slices.Contains(breakingSettings, cause.Cause) {
 				continue
 			}
-			fmt.Fprintf(&text, "if eq $id \"%s/%s\" ", kind, cause.Cause)
-			if kind == model.TransferStopped { // a partial loss has the same causes
-				fmt.Fprintf(&text, "\"%s/%s\" ", model.TransferPartial, cause.Cause)
-			}
-			text.WriteString("-}}\n")
-			if cause.Cause == model.Undetermined {
-				fmt.Fprintf(&text, "Cause: not known (%s).\n", kind)
-			} else {
-				fmt.Fprintf(&text, "Cause: %s (%s).\n", cause.Meaning, cause.Cause)
+			switch {
+			case cause.Cause != model.Undetermined:
+				fmt.Fprintf(&text, "if eq $id %q -}}\nCause: %[2]s (%[1]s).\n", cause.Cause, cause.Meaning)
+			case kind == model.TransferStopped: // a partial loss has the same causes
+				fmt.Fprintf(&text, "if eq $id %q %q -}}\nCause: not known (%[1]s).\n", kind, model.TransferPartial)
+			default:
+				fmt.Fprintf(&text, "if eq $id %q -}}\nCause: not known (%[1]s).\n", kind)
 			}
 			fmt.Fprintf(&text, "Next: %s\n{{ else ", remedy(kind, cause.Cause))
 		}
@@ -89,12 +88,12 @@ var failingPeersText = "{{ with " + ofKind(`topk(3, sum by (peer) (rate(kvscope_
 	"{{ with printf `topk(1, kvscope_engine_info{engine_id=%q})` .Labels.peer | query }}{{ with first . }}{{ .Labels.engine }}" + onNode +
 	"{{ end }}{{ else }}{{ .Labels.peer }}{{ end }}{{ end }}.\n{{ end -}}\n"
 
-// findingsText describes the findings whose kind and cause a query returns.
-func findingsText(leader, figures, cause string) string {
+// findingsText describes the findings whose kind and cause a query returns. It names their engines, and any others that a query adds.
+func findingsText(leader, others, figures, cause string) string {
 	return "{{ range " + ofPool(leader) + " -}}\n{{ $kind := .Labels.kind -}}\n" +
 		"{{ range " + ofKind("$affected{%s}") + " | sortByLabel \"side\" -}}\n" +
 		"Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.\n{{ end -}}\n" +
-		figures + listed(ofKind("group by (engine, node, instance) (kvscope_engine_info and on ($engine) $active{%s})"), onNode) + cause +
+		figures + listed(ofKind("group by (engine, node, instance) (kvscope_engine_info and on ($engine) $active{%s}"+others+")"), onNode) + cause +
 		`{{- else -}}
 No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
 {{- end }}`
@@ -112,7 +111,11 @@ var lossFigure = figure(`$lost{window="2m", %s} / ignoring (count) $counts{count
 // A symptom leads only once its cause has ended, so it is just named and linked: the rules must fit what `kubectl apply` takes.
 func pageDescription(own model.Kind) string {
 	kinds := []model.Kind{model.Misconfigured, model.EngineHung, model.HandshakeFailed, model.TransferFailed, model.TransferStopped, model.BlocksStranded}
-	return findingsText("topk(1, $leading{%s})",
+	var gone string
+	if own == model.BlocksStranded {
+		gone = " or $fallen{%s}"
+	}
+	return findingsText("topk(1, $leading{%s})", gone,
 		figure("$failedRatio{%s} >= 0.01", "{{ .Value | humanizePercentage }} of the pool's transfers fail.")+lossFigure,
 		failingPeersText+causeText(kinds[:slices.Index(kinds, own)+1]...))
 }
@@ -131,11 +134,11 @@ func ticketDescription(entry catalogue.KindEntry) string {
 			"This is part of the incident that pages. Cause: {{ with first . }}{{ .Labels.cause }} ({{ .Labels.kind }}){{ end }}.\nNext: Follow the page.\n{{ else -}}\n" +
 			cause + "{{ end -}}\n"
 	}
-	return findingsText(topCause(entry.Kind), figures, cause)
+	return findingsText(topCause(entry.Kind), "", figures, cause)
 }
 
 func suspectDescription() string {
-	return findingsText(topCause(model.BlocksStranded),
+	return findingsText(topCause(model.BlocksStranded), "",
 		figure("round(sum($suspect{%s}))", "About {{ .Value }} answers in the last 15 minutes."), causeText(model.BlocksStranded))
 }
 

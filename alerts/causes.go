@@ -40,9 +40,31 @@ const score = `# The ledger sees all nodes, so it outranks what one node conclud
 or 10000 * group by ($pool, kind) ($active{kind="transfer_failed", cause=~"undetermined|transfer_hung"}) * on ($pool) group_left (cause) $lostLeg
 # One engine with these explains the others' findings, or matters more.
 or 10000 * group by ($pool, kind, cause) ($active{cause=~"side_channel_listener_died|read_after_expiry|peer_banned"})
+# A prefill sees why it sends nothing, and its decodes only that they wait.
+or 10000 * group by ($pool, kind, cause) ($active{cause=~"senders_blocked|prefill_leg_lost"} and on ($engine) $side{side="prefill"})
 or count by ($pool, kind, cause) ($active{cause!="undetermined"})
 or 0.5 * group by ($pool, kind) ($active{kind="blocks_stranded"}) * on ($pool) group_left (cause) $ledgerCause{cause="never_claimed"}
 or `
+
+// fallen has the logged faults of decodes that receive no KV. Unlike $active, it keeps one whose engine has gone, for as
+// long as blocks strand or the incident lasts, and has its target's labels: the node's kvscope still has the evidence.
+func fallen() string {
+	var fatal []model.Cause
+	for _, entry := range catalogue.Of(model.Misconfigured).Causes {
+		if entry.Nature == catalogue.Fatal {
+			fatal = append(fatal, entry.Cause)
+		}
+	}
+	return fmt.Sprintf(`(
+  (kvscope_finding{%s, cause!~"undetermined|transfer_hung", severity!="info"} or kvscope_finding{cause=~%q, severity!="info"})
+  and on ($engine) max_over_time($side{side="decode"}[$replacement])
+  or on ($engine, kind) $fallen and on ($pool) ($incident or $active{kind="blocks_stranded"})
+) unless on ($engine) kvscope_kv_receiving == 1`, failing, anyOf(fatal...))
+}
+
+// strandedByFallen names a decode's fault where prefill sees only that nobody fetches its blocks. What a decode died of comes before its crash.
+const strandedByFallen = `(topk by ($pool) (1, $fallen{kind!="transfer_failed"}) or on ($pool) topk by ($pool) (1, $fallen)) and on ($pool) $paging
+    unless on ($pool) $score{kind="blocks_stranded", cause!~"never_claimed|lease_expired|unknown_request_notified|undetermined"}`
 
 func causeRules() []Rule {
 	leaders := []string{
@@ -55,11 +77,15 @@ func causeRules() []Rule {
 		if page.harm == model.TransferStopped {
 			kinds = anyOf(model.TransferStopped, model.TransferPartial)
 		}
+		if page.harm == model.BlocksStranded {
+			leaders = append(leaders, strandedByFallen)
+		}
 		leaders = append(leaders, fmt.Sprintf(`topk by ($pool) (1, $score{kind=~%q} and on ($pool) $paging{kind=%q})`, kinds, page.harm))
 	}
 	return []Rule{
 		record("lostLeg", "pool:kvscope_lost_leg:info", lostLeg()),
 		record("score", "pool:kvscope_cause:score", score+Labelled("0 * group by ($pool, kind) ($active)", "cause", model.Undetermined)),
+		record("fallen", "engine:kvscope_fallen_decode:info", fallen()),
 		record("leading", "pool:kvscope_leading_cause:info", "# Causes come before their symptoms.\ngroup by ($pool, kind, cause) (\n  "+strings.Join(leaders, "\n  or on ($pool) ")+"\n)").
 			help("1, with the `kind` and `cause` that a page names, for each pool that is harmed enough to page."),
 	}

@@ -2,8 +2,10 @@ package alerts
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -36,6 +38,9 @@ func statusPageText(rule Rule) string {
 	switch {
 	case rule.Labels["severity"] == string(model.Critical):
 		choices = []string{inPool + ` and on ($engine) ($active and on ($pool, kind) $leading)`, inPool + ` and on ($engine) $active`}
+		if rule.Alert == catalogue.Of(model.BlocksStranded).PageAlert {
+			choices = slices.Insert(choices, 0, `$fallen{$cluster=%[1]q, pool=%[2]q} and on ($pool, kind, cause) $leading`)
+		}
 	case rule.Runbook.Kind != "":
 		choices = []string{inPool + fmt.Sprintf(` and on ($engine) $active{kind=%q}`, rule.Runbook.Kind)}
 	}

@@ -26,6 +26,8 @@ type Engine struct {
 	Started                  float64
 	// Loading engines serve nothing, and Cold ones have never received KV.
 	Loading, Cold bool
+	// Gone engines have left only their findings.
+	Gone bool
 	// Unscraped and the two after it are troubles of the node's kvscope.
 	Unscraped, Unreadable, Troubled bool
 	// Uncounted engines answer, but without a series that the ledger needs.
@@ -121,6 +123,9 @@ func (e Engine) scrape(p page, now float64) {
 	for _, finding := range e.Findings {
 		parts := strings.Split(finding, "/")
 		p.gauge(series("finding", "kind", parts[0], "cause", parts[1], "severity", parts[2]), 1)
+	}
+	if e.Gone {
+		return
 	}
 	if e.Role == "decode" || e.Role == "unknown" {
 		p.gauge(series("kv_receiving"), flag(!e.Loading && !e.Cold && !e.has("transfer_stopped") && e.Failing < 1 && e.Computed < 1))

@@ -46,7 +46,7 @@ func Scenarios() []Test {
 	var tests []Test
 	for _, s := range slices.Concat(
 		quietScenarios, incidentScenarios, ledgerScenarios, suspicionScenarios, holdScenarios, muteScenarios,
-		comparisonScenarios, probeScenarios, nodeScenarios, clockScenarios, legScenarios,
+		comparisonScenarios, probeScenarios, nodeScenarios, clockScenarios, legScenarios, rootScenarios,
 	) {
 		tests = append(tests, s.test())
 	}
