@@ -317,9 +317,18 @@ groups:
           or 10000 * group by (cluster, pool, kind) (engine:kvscope_active_finding:info{kind="transfer_failed", cause=~"undetermined|transfer_hung"}) * on (cluster, pool) group_left (cause) pool:kvscope_lost_leg:info
           # One engine with these explains the others' findings, or matters more.
           or 10000 * group by (cluster, pool, kind, cause) (engine:kvscope_active_finding:info{cause=~"side_channel_listener_died|read_after_expiry|peer_banned"})
+          # A prefill sees why it sends nothing, and its decodes only that they wait.
+          or 10000 * group by (cluster, pool, kind, cause) (engine:kvscope_active_finding:info{cause=~"senders_blocked|prefill_leg_lost"} and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"})
           or count by (cluster, pool, kind, cause) (engine:kvscope_active_finding:info{cause!="undetermined"})
           or 0.5 * group by (cluster, pool, kind) (engine:kvscope_active_finding:info{kind="blocks_stranded"}) * on (cluster, pool) group_left (cause) pool:kvscope_ledger_cause:info{cause="never_claimed"}
           or label_replace(0 * group by (cluster, pool, kind) (engine:kvscope_active_finding:info), "cause", "undetermined", "", "")
+      - record: engine:kvscope_fallen_decode:info
+        expr: |-
+          (
+            (kvscope_finding{kind=~"handshake_failed|transfer_failed", cause!="side_channel_listener_died", cause!~"undetermined|transfer_hung", severity!="info"} or kvscope_finding{cause=~"side_channel_port_in_use|side_channel_address_not_local|memlock_too_low|memory_registration_failed|connector_refused_config|nixl_missing|backend_init_failed", severity!="info"})
+            and on (cluster, pool, engine) max_over_time(engine:kvscope_side:info{side="decode"}[30m])
+            or on (cluster, pool, engine, kind) engine:kvscope_fallen_decode:info and on (cluster, pool) (pool:kvscope_incident:info or engine:kvscope_active_finding:info{kind="blocks_stranded"})
+          ) unless on (cluster, pool, engine) kvscope_kv_receiving == 1
       - record: pool:kvscope_leading_cause:info
         expr: |-
           # Causes come before their symptoms.
@@ -331,6 +340,8 @@ groups:
             or on (cluster, pool) topk by (cluster, pool) (1, pool:kvscope_cause:score{kind=~"transfer_failed"} and on (cluster, pool) engine:kvscope_paging:info{kind="transfer_failed"})
             or on (cluster, pool) topk by (cluster, pool) (1, pool:kvscope_cause:score{kind=~"transfer_stopped|transfer_partial"} and on (cluster, pool) engine:kvscope_paging:info{kind="transfer_stopped"})
             or on (cluster, pool) topk by (cluster, pool) (1, pool:kvscope_cause:score{kind=~"blocks_stranded"} and on (cluster, pool) engine:kvscope_paging:info{kind="read_after_expiry"})
+            or on (cluster, pool) (topk by (cluster, pool) (1, engine:kvscope_fallen_decode:info{kind!="transfer_failed"}) or on (cluster, pool) topk by (cluster, pool) (1, engine:kvscope_fallen_decode:info)) and on (cluster, pool) engine:kvscope_paging:info
+              unless on (cluster, pool) pool:kvscope_cause:score{kind="blocks_stranded", cause!~"never_claimed|lease_expired|unknown_request_notified|undetermined"}
             or on (cluster, pool) topk by (cluster, pool) (1, pool:kvscope_cause:score{kind=~"blocks_stranded"} and on (cluster, pool) engine:kvscope_paging:info{kind="blocks_stranded"})
           )
       - alert: KVEngineHung
@@ -364,17 +375,17 @@ groups:
             {{ with printf `topk(3, sum by (peer) (rate(kvscope_log_failures_total{peer!="", cluster=%[1]q, pool=%[2]q, kind=%[3]q}[5m])) > 0)` $labels.cluster $labels.pool $kind | query -}}
             The peer:{{ range . }} {{ with printf `topk(1, kvscope_engine_info{engine_id=%q})` .Labels.peer | query }}{{ with first . }}{{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ else }}{{ .Labels.peer }}{{ end }}{{ end }}.
             {{ end -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "misconfigured/connector_missing" -}}
+            {{ $id := reReplaceAll "^undetermined$" $kind .Labels.cause -}}
+            {{ if eq $id "connector_missing" -}}
             Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
-            {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
+            {{ else if eq $id "invalid_transfer_params" -}}
             Cause: requests come without all the parameters that pair their prefill with their decode (invalid_transfer_params).
             Next: With vLLM over NIXL: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. With vLLM over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr. With SGLang: Send requests through the router, and run that with --pd-disaggregation: it adds bootstrap_host, bootstrap_port and bootstrap_room.
-            {{ else if eq $id "misconfigured/connector_replaced" -}}
+            {{ else if eq $id "connector_replaced" -}}
             Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
             Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
-            {{ else if eq $id "engine_hung/undetermined" -}}
+            {{ else if eq $id "engine_hung" -}}
             Cause: not known (engine_hung).
             Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its scheduler and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
             {{ else -}}
@@ -428,44 +439,44 @@ groups:
             {{ with printf `topk(3, sum by (peer) (rate(kvscope_log_failures_total{peer!="", cluster=%[1]q, pool=%[2]q, kind=%[3]q}[5m])) > 0)` $labels.cluster $labels.pool $kind | query -}}
             The peer:{{ range . }} {{ with printf `topk(1, kvscope_engine_info{engine_id=%q})` .Labels.peer | query }}{{ with first . }}{{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ else }}{{ .Labels.peer }}{{ end }}{{ end }}.
             {{ end -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "misconfigured/connector_missing" -}}
+            {{ $id := reReplaceAll "^undetermined$" $kind .Labels.cause -}}
+            {{ if eq $id "connector_missing" -}}
             Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
-            {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
+            {{ else if eq $id "invalid_transfer_params" -}}
             Cause: requests come without all the parameters that pair their prefill with their decode (invalid_transfer_params).
             Next: With vLLM over NIXL: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. With vLLM over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr. With SGLang: Send requests through the router, and run that with --pd-disaggregation: it adds bootstrap_host, bootstrap_port and bootstrap_room.
-            {{ else if eq $id "misconfigured/connector_replaced" -}}
+            {{ else if eq $id "connector_replaced" -}}
             Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
             Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
-            {{ else if eq $id "engine_hung/undetermined" -}}
+            {{ else if eq $id "engine_hung" -}}
             Cause: not known (engine_hung).
             Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its scheduler and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
-            {{ else if eq $id "handshake_failed/side_channel_listener_died" -}}
+            {{ else if eq $id "side_channel_listener_died" -}}
             Cause: this engine has stopped listening for its peers' handshakes, though /health stays 200 (side_channel_listener_died).
             Next: Restart this engine; nothing else brings the listener back.
-            {{ else if eq $id "handshake_failed/compat_hash_mismatch" -}}
+            {{ else if eq $id "compat_hash_mismatch" -}}
             Cause: the two engines differ in a setting that must be equal (compat_hash_mismatch).
             Next: Run both with the same vLLM version, model name or path (spelled the same), dtype, KV cache dtype, attention backend, hybrid cache manager, speculative settings and push or pull connector. During an upgrade, keep the router from pairing old with new. Turning the check off risks wrong answers.
-            {{ else if eq $id "handshake_failed/engine_id_mismatch" -}}
+            {{ else if eq $id "engine_id_mismatch" -}}
             Cause: another engine answered at the peer's address (engine_id_mismatch).
             Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on prefill to its own routable address: with the default, localhost, decode dials itself. Give engines on one node different ports, and all nodes of one engine the same engine_id. Just after a restart of prefill, a few of these are expected.
-            {{ else if eq $id "handshake_failed/topology_mismatch" -}}
+            {{ else if eq $id "topology_mismatch" -}}
             Cause: the two engines' block or page sizes, parallel sizes or KV caches do not fit together (topology_mismatch).
             Next: With vLLM: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. With SGLang: Give prefill and decode the same --page-size and --kv-cache-dtype.
-            {{ else if eq $id "handshake_failed/remote_metadata_rejected" -}}
+            {{ else if eq $id "remote_metadata_rejected" -}}
             Cause: the peer answered, but the transport could not connect to it (remote_metadata_rejected).
             Next: Over NIXL: The handshake works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version. Over Mooncake: Check that the peer is still up, that both sides have a valid MC_GID_INDEX and the same MTU, and that the two cards reach each other (`ib_write_bw`).
-            {{ else if eq $id "handshake_failed/wire_format_mismatch" -}}
+            {{ else if eq $id "wire_format_mismatch" -}}
             Cause: the peer's reply cannot be decoded (wire_format_mismatch).
             Next: Run the same vLLM version on both, and check that remote_port is the peer's side channel and not another service.
-            {{ else if eq $id "handshake_failed/side_channel_loopback" -}}
+            {{ else if eq $id "side_channel_loopback" -}}
             Cause: the peer's address for handshakes is a loopback one, and nothing answers there (side_channel_loopback).
             Next: With vLLM over NIXL: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. With vLLM over Mooncake: Give the router prefill's routable address, since decode dials what the router passes on. With SGLang: Give the router prefill's routable address, since decode dials what the router passes on, and start prefill with --host 0.0.0.0.
-            {{ else if eq $id "handshake_failed/side_channel_timeout" -}}
+            {{ else if eq $id "side_channel_timeout" -}}
             Cause: the peer's port for handshakes does not answer (side_channel_timeout).
             Next: With vLLM over NIXL: On the peer, check with `ss -ltn`, never with curl, that the port is listening; if not, restart the peer. With vLLM over Mooncake: Check that prefill is up, that the router has its VLLM_MOONCAKE_BOOTSTRAP_PORT, and that firewalls and network policies allow that port. With SGLang: Check that prefill is up with --host 0.0.0.0, that the router has its --disaggregation-bootstrap-port, and that network policies allow that port.
-            {{ else if eq $id "handshake_failed/undetermined" -}}
+            {{ else if eq $id "handshake_failed" -}}
             Cause: not known (handshake_failed).
             Next: With vLLM over NIXL: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: The reason follows 'with exception' on the log's line for each request.
             {{ else -}}
@@ -519,80 +530,83 @@ groups:
             {{ with printf `topk(3, sum by (peer) (rate(kvscope_log_failures_total{peer!="", cluster=%[1]q, pool=%[2]q, kind=%[3]q}[5m])) > 0)` $labels.cluster $labels.pool $kind | query -}}
             The peer:{{ range . }} {{ with printf `topk(1, kvscope_engine_info{engine_id=%q})` .Labels.peer | query }}{{ with first . }}{{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ else }}{{ .Labels.peer }}{{ end }}{{ end }}.
             {{ end -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "misconfigured/connector_missing" -}}
+            {{ $id := reReplaceAll "^undetermined$" $kind .Labels.cause -}}
+            {{ if eq $id "connector_missing" -}}
             Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
-            {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
+            {{ else if eq $id "invalid_transfer_params" -}}
             Cause: requests come without all the parameters that pair their prefill with their decode (invalid_transfer_params).
             Next: With vLLM over NIXL: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. With vLLM over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr. With SGLang: Send requests through the router, and run that with --pd-disaggregation: it adds bootstrap_host, bootstrap_port and bootstrap_room.
-            {{ else if eq $id "misconfigured/connector_replaced" -}}
+            {{ else if eq $id "connector_replaced" -}}
             Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
             Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
-            {{ else if eq $id "engine_hung/undetermined" -}}
+            {{ else if eq $id "engine_hung" -}}
             Cause: not known (engine_hung).
             Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its scheduler and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
-            {{ else if eq $id "handshake_failed/side_channel_listener_died" -}}
+            {{ else if eq $id "side_channel_listener_died" -}}
             Cause: this engine has stopped listening for its peers' handshakes, though /health stays 200 (side_channel_listener_died).
             Next: Restart this engine; nothing else brings the listener back.
-            {{ else if eq $id "handshake_failed/compat_hash_mismatch" -}}
+            {{ else if eq $id "compat_hash_mismatch" -}}
             Cause: the two engines differ in a setting that must be equal (compat_hash_mismatch).
             Next: Run both with the same vLLM version, model name or path (spelled the same), dtype, KV cache dtype, attention backend, hybrid cache manager, speculative settings and push or pull connector. During an upgrade, keep the router from pairing old with new. Turning the check off risks wrong answers.
-            {{ else if eq $id "handshake_failed/engine_id_mismatch" -}}
+            {{ else if eq $id "engine_id_mismatch" -}}
             Cause: another engine answered at the peer's address (engine_id_mismatch).
             Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on prefill to its own routable address: with the default, localhost, decode dials itself. Give engines on one node different ports, and all nodes of one engine the same engine_id. Just after a restart of prefill, a few of these are expected.
-            {{ else if eq $id "handshake_failed/topology_mismatch" -}}
+            {{ else if eq $id "topology_mismatch" -}}
             Cause: the two engines' block or page sizes, parallel sizes or KV caches do not fit together (topology_mismatch).
             Next: With vLLM: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. With SGLang: Give prefill and decode the same --page-size and --kv-cache-dtype.
-            {{ else if eq $id "handshake_failed/remote_metadata_rejected" -}}
+            {{ else if eq $id "remote_metadata_rejected" -}}
             Cause: the peer answered, but the transport could not connect to it (remote_metadata_rejected).
             Next: Over NIXL: The handshake works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version. Over Mooncake: Check that the peer is still up, that both sides have a valid MC_GID_INDEX and the same MTU, and that the two cards reach each other (`ib_write_bw`).
-            {{ else if eq $id "handshake_failed/wire_format_mismatch" -}}
+            {{ else if eq $id "wire_format_mismatch" -}}
             Cause: the peer's reply cannot be decoded (wire_format_mismatch).
             Next: Run the same vLLM version on both, and check that remote_port is the peer's side channel and not another service.
-            {{ else if eq $id "handshake_failed/side_channel_loopback" -}}
+            {{ else if eq $id "side_channel_loopback" -}}
             Cause: the peer's address for handshakes is a loopback one, and nothing answers there (side_channel_loopback).
             Next: With vLLM over NIXL: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. With vLLM over Mooncake: Give the router prefill's routable address, since decode dials what the router passes on. With SGLang: Give the router prefill's routable address, since decode dials what the router passes on, and start prefill with --host 0.0.0.0.
-            {{ else if eq $id "handshake_failed/side_channel_timeout" -}}
+            {{ else if eq $id "side_channel_timeout" -}}
             Cause: the peer's port for handshakes does not answer (side_channel_timeout).
             Next: With vLLM over NIXL: On the peer, check with `ss -ltn`, never with curl, that the port is listening; if not, restart the peer. With vLLM over Mooncake: Check that prefill is up, that the router has its VLLM_MOONCAKE_BOOTSTRAP_PORT, and that firewalls and network policies allow that port. With SGLang: Check that prefill is up with --host 0.0.0.0, that the router has its --disaggregation-bootstrap-port, and that network policies allow that port.
-            {{ else if eq $id "handshake_failed/undetermined" -}}
+            {{ else if eq $id "handshake_failed" -}}
             Cause: not known (handshake_failed).
             Next: With vLLM over NIXL: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: The reason follows 'with exception' on the log's line for each request.
-            {{ else if eq $id "transfer_failed/rdma_completion_error" -}}
+            {{ else if eq $id "rdma_completion_error" -}}
             Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
             Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
-            {{ else if eq $id "transfer_failed/connector_crashed" -}}
+            {{ else if eq $id "connector_crashed" -}}
             Cause: the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
             Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search the engine's and the transport's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
-            {{ else if eq $id "transfer_failed/peer_disconnected" -}}
+            {{ else if eq $id "peer_disconnected" -}}
             Cause: the connection to the peer was lost (peer_disconnected).
             Next: With vLLM: Find out whether the peer crashed or was replaced, or a link went down. With SGLang: Find out whether the peer crashed or was replaced, or a link went down, and take it out of the router's pool until it is back.
-            {{ else if eq $id "transfer_failed/telemetry_missing" -}}
+            {{ else if eq $id "telemetry_missing" -}}
             Cause: NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
             Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
-            {{ else if eq $id "transfer_failed/receive_buffer_full" -}}
+            {{ else if eq $id "receive_buffer_full" -}}
             Cause: the buffer that receives KV is full, and requests wait for room in it (receive_buffer_full).
             Next: Restart the engine that logs it, which empties the buffer. Then make the buffer larger (pd_buffer_size in LMCache), and find out why requests that were prefilled did not reach decode.
-            {{ else if eq $id "transfer_failed/peer_banned" -}}
+            {{ else if eq $id "peer_banned" -}}
             Cause: one write to a decode failed, and prefill has refused that decode ever since (peer_banned).
             Next: Restart the decode at the address that the evidence names: prefill lifts the ban when it registers anew. Then find out why the first write failed. With SGLANG_ENABLE_FAILED_SESSION_PROBE=1 (SGLang 0.5.13 and later), prefill lifts such bans by itself.
-            {{ else if eq $id "transfer_failed/write_failed" -}}
+            {{ else if eq $id "write_failed" -}}
             Cause: prefill could not write the KV to decode (write_failed).
             Next: Give prefill's log to `kvscope explain`: the transport's error is there. Check that decode was up and not stalled at that time, and that prefill reaches the transport's ports and RDMA cards on decode's node.
-            {{ else if eq $id "transfer_failed/prefill_leg_lost" -}}
+            {{ else if eq $id "prefill_leg_lost" -}}
             Cause: decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
             Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, and tell decode of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
-            {{ else if eq $id "transfer_failed/decode_leg_lost" -}}
+            {{ else if eq $id "decode_leg_lost" -}}
             Cause: prefill waits for decode to ask for the KV of requests that decode does not seem to have got (decode_leg_lost).
             Next: Look in the router's log for failed requests to decode. It must send each request to both engines. If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.
-            {{ else if eq $id "transfer_failed/transfer_hung" -}}
+            {{ else if eq $id "senders_blocked" -}}
+            Cause: prefill's few senders wait for requests that decode asks for, and prefill does not have ready (senders_blocked).
+            Next: Restart prefill with a higher num_workers in kv_connector_extra_config, or a shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT. Then look in the router's log for cancellations, and for failed requests to prefill.
+            {{ else if eq $id "transfer_hung" -}}
             Cause: requests wait for a transfer that does not begin, or does not end (transfer_hung).
-            Next: With vLLM: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. With SGLang: Look at the other side first: a prefill that is overloaded, or a decode whose cache is full, keeps this one waiting.
-            {{ else if eq $id "transfer_failed/kv_corrupt" -}}
+            Next: With vLLM over NIXL: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. With vLLM over Mooncake: Look for a finding on prefill: cancelled or lost requests can block all its senders. With SGLang: Look at the other side first: a prefill that is overloaded, or a decode whose cache is full, keeps this one waiting.
+            {{ else if eq $id "kv_corrupt" -}}
             Cause: they count as successes, but decode's answers from that KV are wrong (kv_corrupt).
             Next: With vLLM: Take the pair out of service: clients get wrong answers with HTTP 200. With SGLang: Take the pair out of service. Check that both engines have the same weights and attention backend, and that neither has the fake transfer backend.
-            {{ else if eq $id "transfer_failed/undetermined" -}}
+            {{ else if eq $id "transfer_failed" -}}
             Cause: not known (transfer_failed).
             Next: With vLLM over NIXL: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: If every request between two engines fails at once, prefill has banned that decode: restart the decode.
             {{ else -}}
@@ -645,95 +659,98 @@ groups:
             {{ with printf `topk(3, sum by (peer) (rate(kvscope_log_failures_total{peer!="", cluster=%[1]q, pool=%[2]q, kind=%[3]q}[5m])) > 0)` $labels.cluster $labels.pool $kind | query -}}
             The peer:{{ range . }} {{ with printf `topk(1, kvscope_engine_info{engine_id=%q})` .Labels.peer | query }}{{ with first . }}{{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ else }}{{ .Labels.peer }}{{ end }}{{ end }}.
             {{ end -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "misconfigured/connector_missing" -}}
+            {{ $id := reReplaceAll "^undetermined$" $kind .Labels.cause -}}
+            {{ if eq $id "connector_missing" -}}
             Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
-            {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
+            {{ else if eq $id "invalid_transfer_params" -}}
             Cause: requests come without all the parameters that pair their prefill with their decode (invalid_transfer_params).
             Next: With vLLM over NIXL: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. With vLLM over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr. With SGLang: Send requests through the router, and run that with --pd-disaggregation: it adds bootstrap_host, bootstrap_port and bootstrap_room.
-            {{ else if eq $id "misconfigured/connector_replaced" -}}
+            {{ else if eq $id "connector_replaced" -}}
             Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
             Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
-            {{ else if eq $id "engine_hung/undetermined" -}}
+            {{ else if eq $id "engine_hung" -}}
             Cause: not known (engine_hung).
             Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its scheduler and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
-            {{ else if eq $id "handshake_failed/side_channel_listener_died" -}}
+            {{ else if eq $id "side_channel_listener_died" -}}
             Cause: this engine has stopped listening for its peers' handshakes, though /health stays 200 (side_channel_listener_died).
             Next: Restart this engine; nothing else brings the listener back.
-            {{ else if eq $id "handshake_failed/compat_hash_mismatch" -}}
+            {{ else if eq $id "compat_hash_mismatch" -}}
             Cause: the two engines differ in a setting that must be equal (compat_hash_mismatch).
             Next: Run both with the same vLLM version, model name or path (spelled the same), dtype, KV cache dtype, attention backend, hybrid cache manager, speculative settings and push or pull connector. During an upgrade, keep the router from pairing old with new. Turning the check off risks wrong answers.
-            {{ else if eq $id "handshake_failed/engine_id_mismatch" -}}
+            {{ else if eq $id "engine_id_mismatch" -}}
             Cause: another engine answered at the peer's address (engine_id_mismatch).
             Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on prefill to its own routable address: with the default, localhost, decode dials itself. Give engines on one node different ports, and all nodes of one engine the same engine_id. Just after a restart of prefill, a few of these are expected.
-            {{ else if eq $id "handshake_failed/topology_mismatch" -}}
+            {{ else if eq $id "topology_mismatch" -}}
             Cause: the two engines' block or page sizes, parallel sizes or KV caches do not fit together (topology_mismatch).
             Next: With vLLM: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. With SGLang: Give prefill and decode the same --page-size and --kv-cache-dtype.
-            {{ else if eq $id "handshake_failed/remote_metadata_rejected" -}}
+            {{ else if eq $id "remote_metadata_rejected" -}}
             Cause: the peer answered, but the transport could not connect to it (remote_metadata_rejected).
             Next: Over NIXL: The handshake works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version. Over Mooncake: Check that the peer is still up, that both sides have a valid MC_GID_INDEX and the same MTU, and that the two cards reach each other (`ib_write_bw`).
-            {{ else if eq $id "handshake_failed/wire_format_mismatch" -}}
+            {{ else if eq $id "wire_format_mismatch" -}}
             Cause: the peer's reply cannot be decoded (wire_format_mismatch).
             Next: Run the same vLLM version on both, and check that remote_port is the peer's side channel and not another service.
-            {{ else if eq $id "handshake_failed/side_channel_loopback" -}}
+            {{ else if eq $id "side_channel_loopback" -}}
             Cause: the peer's address for handshakes is a loopback one, and nothing answers there (side_channel_loopback).
             Next: With vLLM over NIXL: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. With vLLM over Mooncake: Give the router prefill's routable address, since decode dials what the router passes on. With SGLang: Give the router prefill's routable address, since decode dials what the router passes on, and start prefill with --host 0.0.0.0.
-            {{ else if eq $id "handshake_failed/side_channel_timeout" -}}
+            {{ else if eq $id "side_channel_timeout" -}}
             Cause: the peer's port for handshakes does not answer (side_channel_timeout).
             Next: With vLLM over NIXL: On the peer, check with `ss -ltn`, never with curl, that the port is listening; if not, restart the peer. With vLLM over Mooncake: Check that prefill is up, that the router has its VLLM_MOONCAKE_BOOTSTRAP_PORT, and that firewalls and network policies allow that port. With SGLang: Check that prefill is up with --host 0.0.0.0, that the router has its --disaggregation-bootstrap-port, and that network policies allow that port.
-            {{ else if eq $id "handshake_failed/undetermined" -}}
+            {{ else if eq $id "handshake_failed" -}}
             Cause: not known (handshake_failed).
             Next: With vLLM over NIXL: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: The reason follows 'with exception' on the log's line for each request.
-            {{ else if eq $id "transfer_failed/rdma_completion_error" -}}
+            {{ else if eq $id "rdma_completion_error" -}}
             Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
             Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
-            {{ else if eq $id "transfer_failed/connector_crashed" -}}
+            {{ else if eq $id "connector_crashed" -}}
             Cause: the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
             Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search the engine's and the transport's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
-            {{ else if eq $id "transfer_failed/peer_disconnected" -}}
+            {{ else if eq $id "peer_disconnected" -}}
             Cause: the connection to the peer was lost (peer_disconnected).
             Next: With vLLM: Find out whether the peer crashed or was replaced, or a link went down. With SGLang: Find out whether the peer crashed or was replaced, or a link went down, and take it out of the router's pool until it is back.
-            {{ else if eq $id "transfer_failed/telemetry_missing" -}}
+            {{ else if eq $id "telemetry_missing" -}}
             Cause: NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
             Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
-            {{ else if eq $id "transfer_failed/receive_buffer_full" -}}
+            {{ else if eq $id "receive_buffer_full" -}}
             Cause: the buffer that receives KV is full, and requests wait for room in it (receive_buffer_full).
             Next: Restart the engine that logs it, which empties the buffer. Then make the buffer larger (pd_buffer_size in LMCache), and find out why requests that were prefilled did not reach decode.
-            {{ else if eq $id "transfer_failed/peer_banned" -}}
+            {{ else if eq $id "peer_banned" -}}
             Cause: one write to a decode failed, and prefill has refused that decode ever since (peer_banned).
             Next: Restart the decode at the address that the evidence names: prefill lifts the ban when it registers anew. Then find out why the first write failed. With SGLANG_ENABLE_FAILED_SESSION_PROBE=1 (SGLang 0.5.13 and later), prefill lifts such bans by itself.
-            {{ else if eq $id "transfer_failed/write_failed" -}}
+            {{ else if eq $id "write_failed" -}}
             Cause: prefill could not write the KV to decode (write_failed).
             Next: Give prefill's log to `kvscope explain`: the transport's error is there. Check that decode was up and not stalled at that time, and that prefill reaches the transport's ports and RDMA cards on decode's node.
-            {{ else if eq $id "transfer_failed/prefill_leg_lost" -}}
+            {{ else if eq $id "prefill_leg_lost" -}}
             Cause: decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
             Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, and tell decode of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
-            {{ else if eq $id "transfer_failed/decode_leg_lost" -}}
+            {{ else if eq $id "decode_leg_lost" -}}
             Cause: prefill waits for decode to ask for the KV of requests that decode does not seem to have got (decode_leg_lost).
             Next: Look in the router's log for failed requests to decode. It must send each request to both engines. If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.
-            {{ else if eq $id "transfer_failed/transfer_hung" -}}
+            {{ else if eq $id "senders_blocked" -}}
+            Cause: prefill's few senders wait for requests that decode asks for, and prefill does not have ready (senders_blocked).
+            Next: Restart prefill with a higher num_workers in kv_connector_extra_config, or a shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT. Then look in the router's log for cancellations, and for failed requests to prefill.
+            {{ else if eq $id "transfer_hung" -}}
             Cause: requests wait for a transfer that does not begin, or does not end (transfer_hung).
-            Next: With vLLM: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. With SGLang: Look at the other side first: a prefill that is overloaded, or a decode whose cache is full, keeps this one waiting.
-            {{ else if eq $id "transfer_failed/kv_corrupt" -}}
+            Next: With vLLM over NIXL: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. With vLLM over Mooncake: Look for a finding on prefill: cancelled or lost requests can block all its senders. With SGLang: Look at the other side first: a prefill that is overloaded, or a decode whose cache is full, keeps this one waiting.
+            {{ else if eq $id "kv_corrupt" -}}
             Cause: they count as successes, but decode's answers from that KV are wrong (kv_corrupt).
             Next: With vLLM: Take the pair out of service: clients get wrong answers with HTTP 200. With SGLang: Take the pair out of service. Check that both engines have the same weights and attention backend, and that neither has the fake transfer backend.
-            {{ else if eq $id "transfer_failed/undetermined" -}}
+            {{ else if eq $id "transfer_failed" -}}
             Cause: not known (transfer_failed).
             Next: With vLLM over NIXL: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: If every request between two engines fails at once, prefill has banned that decode: restart the decode.
-            {{ else if eq $id "transfer_stopped/params_not_issued" "transfer_partial/params_not_issued" -}}
+            {{ else if eq $id "params_not_issued" -}}
             Cause: prefill does the work but holds nothing for decode (params_not_issued).
             Next: Over NIXL: Roll back the last change to prefill's vLLM, its connector or the router. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
-            {{ else if eq $id "transfer_stopped/params_not_forwarded" "transfer_partial/params_not_forwarded" -}}
+            {{ else if eq $id "params_not_forwarded" -}}
             Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
             Next: Over NIXL: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
-            {{ else if eq $id "transfer_stopped/prefill_bypassed" "transfer_partial/prefill_bypassed" -}}
+            {{ else if eq $id "prefill_bypassed" -}}
             Cause: the requests do not pass through prefill (prefill_bypassed).
             Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly. If the router is meant to skip prefill for this long, raise bypass_seconds.
-            {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
+            {{ else if eq $id "transfer_stopped" "transfer_partial" -}}
             Cause: not known (transfer_stopped).
             Next: Over NIXL: Look at this pool's prefill. If it is idle, the router bypasses it. Over Mooncake: If this pool's prefill is idle, the router bypasses it.
-            {{ else if eq $id "transfer_stopped/prefill_request_failed" "transfer_partial/prefill_request_failed" -}}
+            {{ else if eq $id "prefill_request_failed" -}}
             Cause: the router's requests to prefill fail (prefill_request_failed).
             Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
             {{ else -}}
@@ -781,32 +798,32 @@ groups:
             {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
             Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
             {{ end -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "blocks_stranded/read_after_expiry" -}}
+            {{ $id := reReplaceAll "^undetermined$" $kind .Labels.cause -}}
+            {{ if eq $id "read_after_expiry" -}}
             Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
             Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
-            {{ else if eq $id "blocks_stranded/unknown_request_notified" -}}
+            {{ else if eq $id "unknown_request_notified" -}}
             Cause: decode reports reads of requests that prefill does not know, so the real ones may not be freed (unknown_request_notified).
             Next: A few are normal: a client hung up, or asked for several answers (n > 1; the ids then begin with 1_, 2_ and so on). For more, check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
-            {{ else if eq $id "blocks_stranded/lease_expired" -}}
+            {{ else if eq $id "lease_expired" -}}
             Cause: leases ran out before decode read the blocks (lease_expired).
             Next: Over NIXL: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode. Over Mooncake: Look for a finding on this pool's decode engines first. If there is none, check whether the router drops decode's request, or its transfer_id. A shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT frees the blocks sooner.
-            {{ else if eq $id "blocks_stranded/renewed_without_end" -}}
+            {{ else if eq $id "renewed_without_end" -}}
             Cause: decode renews their lease but never reads them (renewed_without_end).
             Next: Find the decode engine whose waiting requests never drain (kvscope_requests_deferred), and search its log for these request ids. Cancel the requests or restart that engine: the blocks are freed one lease after its heartbeats end.
-            {{ else if eq $id "blocks_stranded/ranks_disagree" -}}
+            {{ else if eq $id "ranks_disagree" -}}
             Cause: some ranks hold requests that others have released (ranks_disagree).
             Next: Decode tells only some of prefill's ranks that it is done, or tells them under the wrong request id. Search prefill's log for 'unrecognized request'. Give both sides the same tensor-parallel size, or roll back the last change of vLLM.
-            {{ else if eq $id "blocks_stranded/expiry_blocked" -}}
+            {{ else if eq $id "expiry_blocked" -}}
             Cause: their lease has run out, and vLLM does not free them (expiry_blocked).
             Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not. Before 0.27, ranks on other nodes take deadlines from the scheduler's clock: upgrade, or keep prefill on one node.
-            {{ else if eq $id "blocks_stranded/siblings_stranded" -}}
+            {{ else if eq $id "siblings_stranded" -}}
             Cause: requests with n above 1 are prefilled n times, and decode is told of only one (siblings_stranded).
             Next: Have clients send n separate requests, which the prefix cache makes cheap, or have the router split them. Until then, a shorter kv_lease_duration frees the blocks sooner.
-            {{ else if eq $id "blocks_stranded/never_claimed" -}}
+            {{ else if eq $id "never_claimed" -}}
             Cause: no decode reads them or renews their lease (never_claimed).
             Next: Over NIXL: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration. Over Mooncake: Look for a finding on this pool's decode engines first. If there is none, check whether the router drops decode's request, or its transfer_id. A shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT frees the blocks sooner.
-            {{ else if eq $id "blocks_stranded/undetermined" -}}
+            {{ else if eq $id "blocks_stranded" -}}
             Cause: not known (blocks_stranded).
             Next: Over NIXL: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration. Over Mooncake: Look for a finding on this pool's decode engines first. If there is none, check whether the router drops decode's request, or its transfer_id. A shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT frees the blocks sooner.
             {{ else -}}
@@ -852,128 +869,131 @@ groups:
             {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", cluster=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (cluster, pool) pool:kvscope_proved_loss:info` $labels.cluster $labels.pool | query -}}
             {{ .Value | humanizePercentage }} of the hand-overs of the last 2 minutes were lost.
             {{ end -}}
-            {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
+            {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q} or engine:kvscope_fallen_decode:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
             Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
             {{ end -}}
             {{ with printf `topk(3, sum by (peer) (rate(kvscope_log_failures_total{peer!="", cluster=%[1]q, pool=%[2]q, kind=%[3]q}[5m])) > 0)` $labels.cluster $labels.pool $kind | query -}}
             The peer:{{ range . }} {{ with printf `topk(1, kvscope_engine_info{engine_id=%q})` .Labels.peer | query }}{{ with first . }}{{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ else }}{{ .Labels.peer }}{{ end }}{{ end }}.
             {{ end -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "misconfigured/connector_missing" -}}
+            {{ $id := reReplaceAll "^undetermined$" $kind .Labels.cause -}}
+            {{ if eq $id "connector_missing" -}}
             Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
-            {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
+            {{ else if eq $id "invalid_transfer_params" -}}
             Cause: requests come without all the parameters that pair their prefill with their decode (invalid_transfer_params).
             Next: With vLLM over NIXL: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. With vLLM over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr. With SGLang: Send requests through the router, and run that with --pd-disaggregation: it adds bootstrap_host, bootstrap_port and bootstrap_room.
-            {{ else if eq $id "misconfigured/connector_replaced" -}}
+            {{ else if eq $id "connector_replaced" -}}
             Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
             Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
-            {{ else if eq $id "engine_hung/undetermined" -}}
+            {{ else if eq $id "engine_hung" -}}
             Cause: not known (engine_hung).
             Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its scheduler and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
-            {{ else if eq $id "handshake_failed/side_channel_listener_died" -}}
+            {{ else if eq $id "side_channel_listener_died" -}}
             Cause: this engine has stopped listening for its peers' handshakes, though /health stays 200 (side_channel_listener_died).
             Next: Restart this engine; nothing else brings the listener back.
-            {{ else if eq $id "handshake_failed/compat_hash_mismatch" -}}
+            {{ else if eq $id "compat_hash_mismatch" -}}
             Cause: the two engines differ in a setting that must be equal (compat_hash_mismatch).
             Next: Run both with the same vLLM version, model name or path (spelled the same), dtype, KV cache dtype, attention backend, hybrid cache manager, speculative settings and push or pull connector. During an upgrade, keep the router from pairing old with new. Turning the check off risks wrong answers.
-            {{ else if eq $id "handshake_failed/engine_id_mismatch" -}}
+            {{ else if eq $id "engine_id_mismatch" -}}
             Cause: another engine answered at the peer's address (engine_id_mismatch).
             Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on prefill to its own routable address: with the default, localhost, decode dials itself. Give engines on one node different ports, and all nodes of one engine the same engine_id. Just after a restart of prefill, a few of these are expected.
-            {{ else if eq $id "handshake_failed/topology_mismatch" -}}
+            {{ else if eq $id "topology_mismatch" -}}
             Cause: the two engines' block or page sizes, parallel sizes or KV caches do not fit together (topology_mismatch).
             Next: With vLLM: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. With SGLang: Give prefill and decode the same --page-size and --kv-cache-dtype.
-            {{ else if eq $id "handshake_failed/remote_metadata_rejected" -}}
+            {{ else if eq $id "remote_metadata_rejected" -}}
             Cause: the peer answered, but the transport could not connect to it (remote_metadata_rejected).
             Next: Over NIXL: The handshake works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version. Over Mooncake: Check that the peer is still up, that both sides have a valid MC_GID_INDEX and the same MTU, and that the two cards reach each other (`ib_write_bw`).
-            {{ else if eq $id "handshake_failed/wire_format_mismatch" -}}
+            {{ else if eq $id "wire_format_mismatch" -}}
             Cause: the peer's reply cannot be decoded (wire_format_mismatch).
             Next: Run the same vLLM version on both, and check that remote_port is the peer's side channel and not another service.
-            {{ else if eq $id "handshake_failed/side_channel_loopback" -}}
+            {{ else if eq $id "side_channel_loopback" -}}
             Cause: the peer's address for handshakes is a loopback one, and nothing answers there (side_channel_loopback).
             Next: With vLLM over NIXL: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. With vLLM over Mooncake: Give the router prefill's routable address, since decode dials what the router passes on. With SGLang: Give the router prefill's routable address, since decode dials what the router passes on, and start prefill with --host 0.0.0.0.
-            {{ else if eq $id "handshake_failed/side_channel_timeout" -}}
+            {{ else if eq $id "side_channel_timeout" -}}
             Cause: the peer's port for handshakes does not answer (side_channel_timeout).
             Next: With vLLM over NIXL: On the peer, check with `ss -ltn`, never with curl, that the port is listening; if not, restart the peer. With vLLM over Mooncake: Check that prefill is up, that the router has its VLLM_MOONCAKE_BOOTSTRAP_PORT, and that firewalls and network policies allow that port. With SGLang: Check that prefill is up with --host 0.0.0.0, that the router has its --disaggregation-bootstrap-port, and that network policies allow that port.
-            {{ else if eq $id "handshake_failed/undetermined" -}}
+            {{ else if eq $id "handshake_failed" -}}
             Cause: not known (handshake_failed).
             Next: With vLLM over NIXL: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: The reason follows 'with exception' on the log's line for each request.
-            {{ else if eq $id "transfer_failed/rdma_completion_error" -}}
+            {{ else if eq $id "rdma_completion_error" -}}
             Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
             Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
-            {{ else if eq $id "transfer_failed/connector_crashed" -}}
+            {{ else if eq $id "connector_crashed" -}}
             Cause: the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
             Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search the engine's and the transport's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
-            {{ else if eq $id "transfer_failed/peer_disconnected" -}}
+            {{ else if eq $id "peer_disconnected" -}}
             Cause: the connection to the peer was lost (peer_disconnected).
             Next: With vLLM: Find out whether the peer crashed or was replaced, or a link went down. With SGLang: Find out whether the peer crashed or was replaced, or a link went down, and take it out of the router's pool until it is back.
-            {{ else if eq $id "transfer_failed/telemetry_missing" -}}
+            {{ else if eq $id "telemetry_missing" -}}
             Cause: NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
             Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
-            {{ else if eq $id "transfer_failed/receive_buffer_full" -}}
+            {{ else if eq $id "receive_buffer_full" -}}
             Cause: the buffer that receives KV is full, and requests wait for room in it (receive_buffer_full).
             Next: Restart the engine that logs it, which empties the buffer. Then make the buffer larger (pd_buffer_size in LMCache), and find out why requests that were prefilled did not reach decode.
-            {{ else if eq $id "transfer_failed/peer_banned" -}}
+            {{ else if eq $id "peer_banned" -}}
             Cause: one write to a decode failed, and prefill has refused that decode ever since (peer_banned).
             Next: Restart the decode at the address that the evidence names: prefill lifts the ban when it registers anew. Then find out why the first write failed. With SGLANG_ENABLE_FAILED_SESSION_PROBE=1 (SGLang 0.5.13 and later), prefill lifts such bans by itself.
-            {{ else if eq $id "transfer_failed/write_failed" -}}
+            {{ else if eq $id "write_failed" -}}
             Cause: prefill could not write the KV to decode (write_failed).
             Next: Give prefill's log to `kvscope explain`: the transport's error is there. Check that decode was up and not stalled at that time, and that prefill reaches the transport's ports and RDMA cards on decode's node.
-            {{ else if eq $id "transfer_failed/prefill_leg_lost" -}}
+            {{ else if eq $id "prefill_leg_lost" -}}
             Cause: decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
             Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, and tell decode of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
-            {{ else if eq $id "transfer_failed/decode_leg_lost" -}}
+            {{ else if eq $id "decode_leg_lost" -}}
             Cause: prefill waits for decode to ask for the KV of requests that decode does not seem to have got (decode_leg_lost).
             Next: Look in the router's log for failed requests to decode. It must send each request to both engines. If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.
-            {{ else if eq $id "transfer_failed/transfer_hung" -}}
+            {{ else if eq $id "senders_blocked" -}}
+            Cause: prefill's few senders wait for requests that decode asks for, and prefill does not have ready (senders_blocked).
+            Next: Restart prefill with a higher num_workers in kv_connector_extra_config, or a shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT. Then look in the router's log for cancellations, and for failed requests to prefill.
+            {{ else if eq $id "transfer_hung" -}}
             Cause: requests wait for a transfer that does not begin, or does not end (transfer_hung).
-            Next: With vLLM: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. With SGLang: Look at the other side first: a prefill that is overloaded, or a decode whose cache is full, keeps this one waiting.
-            {{ else if eq $id "transfer_failed/kv_corrupt" -}}
+            Next: With vLLM over NIXL: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. With vLLM over Mooncake: Look for a finding on prefill: cancelled or lost requests can block all its senders. With SGLang: Look at the other side first: a prefill that is overloaded, or a decode whose cache is full, keeps this one waiting.
+            {{ else if eq $id "kv_corrupt" -}}
             Cause: they count as successes, but decode's answers from that KV are wrong (kv_corrupt).
             Next: With vLLM: Take the pair out of service: clients get wrong answers with HTTP 200. With SGLang: Take the pair out of service. Check that both engines have the same weights and attention backend, and that neither has the fake transfer backend.
-            {{ else if eq $id "transfer_failed/undetermined" -}}
+            {{ else if eq $id "transfer_failed" -}}
             Cause: not known (transfer_failed).
             Next: With vLLM over NIXL: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: If every request between two engines fails at once, prefill has banned that decode: restart the decode.
-            {{ else if eq $id "transfer_stopped/params_not_issued" "transfer_partial/params_not_issued" -}}
+            {{ else if eq $id "params_not_issued" -}}
             Cause: prefill does the work but holds nothing for decode (params_not_issued).
             Next: Over NIXL: Roll back the last change to prefill's vLLM, its connector or the router. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
-            {{ else if eq $id "transfer_stopped/params_not_forwarded" "transfer_partial/params_not_forwarded" -}}
+            {{ else if eq $id "params_not_forwarded" -}}
             Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
             Next: Over NIXL: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
-            {{ else if eq $id "transfer_stopped/prefill_bypassed" "transfer_partial/prefill_bypassed" -}}
+            {{ else if eq $id "prefill_bypassed" -}}
             Cause: the requests do not pass through prefill (prefill_bypassed).
             Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly. If the router is meant to skip prefill for this long, raise bypass_seconds.
-            {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
+            {{ else if eq $id "transfer_stopped" "transfer_partial" -}}
             Cause: not known (transfer_stopped).
             Next: Over NIXL: Look at this pool's prefill. If it is idle, the router bypasses it. Over Mooncake: If this pool's prefill is idle, the router bypasses it.
-            {{ else if eq $id "transfer_stopped/prefill_request_failed" "transfer_partial/prefill_request_failed" -}}
+            {{ else if eq $id "prefill_request_failed" -}}
             Cause: the router's requests to prefill fail (prefill_request_failed).
             Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
-            {{ else if eq $id "blocks_stranded/read_after_expiry" -}}
+            {{ else if eq $id "read_after_expiry" -}}
             Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
             Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
-            {{ else if eq $id "blocks_stranded/unknown_request_notified" -}}
+            {{ else if eq $id "unknown_request_notified" -}}
             Cause: decode reports reads of requests that prefill does not know, so the real ones may not be freed (unknown_request_notified).
             Next: A few are normal: a client hung up, or asked for several answers (n > 1; the ids then begin with 1_, 2_ and so on). For more, check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
-            {{ else if eq $id "blocks_stranded/lease_expired" -}}
+            {{ else if eq $id "lease_expired" -}}
             Cause: leases ran out before decode read the blocks (lease_expired).
             Next: Over NIXL: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode. Over Mooncake: Look for a finding on this pool's decode engines first.
-            {{ else if eq $id "blocks_stranded/renewed_without_end" -}}
+            {{ else if eq $id "renewed_without_end" -}}
             Cause: decode renews their lease but never reads them (renewed_without_end).
             Next: Find the decode engine whose waiting requests never drain (kvscope_requests_deferred), and search its log for these request ids. Cancel the requests or restart that engine: the blocks are freed one lease after its heartbeats end.
-            {{ else if eq $id "blocks_stranded/ranks_disagree" -}}
+            {{ else if eq $id "ranks_disagree" -}}
             Cause: some ranks hold requests that others have released (ranks_disagree).
             Next: Decode tells only some of prefill's ranks that it is done, or tells them under the wrong request id. Search prefill's log for 'unrecognized request'. Give both sides the same tensor-parallel size, or roll back the last change of vLLM.
-            {{ else if eq $id "blocks_stranded/expiry_blocked" -}}
+            {{ else if eq $id "expiry_blocked" -}}
             Cause: their lease has run out, and vLLM does not free them (expiry_blocked).
             Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not. Before 0.27, ranks on other nodes take deadlines from the scheduler's clock: upgrade, or keep prefill on one node.
-            {{ else if eq $id "blocks_stranded/siblings_stranded" -}}
+            {{ else if eq $id "siblings_stranded" -}}
             Cause: requests with n above 1 are prefilled n times, and decode is told of only one (siblings_stranded).
             Next: Have clients send n separate requests, which the prefix cache makes cheap, or have the router split them. Until then, a shorter kv_lease_duration frees the blocks sooner.
-            {{ else if eq $id "blocks_stranded/never_claimed" -}}
+            {{ else if eq $id "never_claimed" -}}
             Cause: no decode reads them or renews their lease (never_claimed).
             Next: Look for a finding on this pool's decode engines first.
-            {{ else if eq $id "blocks_stranded/undetermined" -}}
+            {{ else if eq $id "blocks_stranded" -}}
             Cause: not known (blocks_stranded).
             Next: Look for a finding on this pool's decode engines first.
             {{ else -}}
@@ -982,7 +1002,7 @@ groups:
             {{ end -}}
             {{- else -}}
             No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-            {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) (engine:kvscope_active_finding:info and on (cluster, pool, kind) pool:kvscope_leading_cause:info) or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
+            {{- end }}{{ with printf `engine:kvscope_fallen_decode:info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, kind, cause) pool:kvscope_leading_cause:info or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) (engine:kvscope_active_finding:info and on (cluster, pool, kind) pool:kvscope_leading_cause:info) or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
             {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
             Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
             {{- if .Labels.node }}
@@ -1011,113 +1031,113 @@ groups:
             {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
             Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
             {{ end -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "misconfigured/side_channel_port_in_use" -}}
+            {{ $id := reReplaceAll "^undetermined$" $kind .Labels.cause -}}
+            {{ if eq $id "side_channel_port_in_use" -}}
             Cause: another socket has its port for handshakes (side_channel_port_in_use).
             Next: With vLLM: Give each engine on the node its own VLLM_NIXL_SIDE_CHANNEL_PORT, and restart this one. Leave room: an engine uses that port plus its data-parallel rank (up to vLLM 0.11.0, one port for every GPU). `ss -ltnp` shows who has the port; it may be an earlier engine that never exited. With SGLang: Give each prefill on the node its own --disaggregation-bootstrap-port, tell the router of it, and restart this one. `ss -ltnp` shows who has the port.
-            {{ else if eq $id "misconfigured/side_channel_address_not_local" -}}
+            {{ else if eq $id "side_channel_address_not_local" -}}
             Cause: the side channel's address belongs to no interface of this node or pod (side_channel_address_not_local).
             Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on each node to that node's own address (in Kubernetes, status.podIP), and restart. A Service's address will not do, and Ray workers must not inherit the head node's.
-            {{ else if eq $id "misconfigured/memlock_too_low" -}}
+            {{ else if eq $id "memlock_too_low" -}}
             Cause: the limit on locked memory is too low for RDMA (memlock_too_low).
             Next: Make it unlimited and restart: `ulimit -l unlimited`, Docker's `--ulimit memlock=-1`, or LimitMEMLOCK=infinity in the systemd unit of the engine, slurmd or the container runtime. The IPC_LOCK capability helps only an engine that runs as root.
-            {{ else if eq $id "misconfigured/ucx_no_cuda" -}}
+            {{ else if eq $id "ucx_no_cuda" -}}
             Cause: UCX has no GPU support, and takes GPU memory for host memory (ucx_no_cuda).
             Next: Install the NIXL wheel for the image's CUDA version (nixl-cu12 or nixl-cu13), or a UCX built with CUDA or ROCm; `ucx_info -d` must list cuda_copy. If UCX_TLS is set, include cuda_copy and cuda_ipc.
-            {{ else if eq $id "misconfigured/memory_registration_failed" -}}
+            {{ else if eq $id "memory_registration_failed" -}}
             Cause: the KV cache could not be registered with the network card (memory_registration_failed).
             Next: Over NIXL: Check that GPUDirect RDMA works on the node (nvidia_peermem is loaded, or the driver has DMA-BUF), that `ulimit -l` is unlimited, and that UCX_NET_DEVICES lists only the cards beside the GPUs. If it began with a new image, roll that back. Over Mooncake: Check that GPUDirect RDMA works on the node (nvidia_peermem is loaded, or the driver has DMA-BUF), that `ulimit -l` is unlimited, and that PYTORCH_CUDA_ALLOC_CONF has no expandable_segments. Then restart the engine: it may run on, but no write can succeed.
-            {{ else if eq $id "misconfigured/connector_refused_config" -}}
+            {{ else if eq $id "connector_refused_config" -}}
             Cause: the KV connector stopped it from starting (connector_refused_config).
             Next: Read the exception, which often names the setting to change. If it names none, the connector does not support this model, attention backend or parallel layout in this version: roll back the last change to them, or to the settings of KV transfer.
-            {{ else if eq $id "misconfigured/roce_gid_missing" -}}
+            {{ else if eq $id "roce_gid_missing" -}}
             Cause: an RDMA port has no address (GID) at the index that the transport uses (roce_gid_missing).
             Next: Set MC_GID_INDEX on both engines to the RoCE v2 entry that `show_gids` lists inside the container, and restart them. If it lists none, the pod has no address on the RDMA network: use the host's network, or attach the pod to that one.
-            {{ else if eq $id "misconfigured/ucx_device_unavailable" -}}
+            {{ else if eq $id "ucx_device_unavailable" -}}
             Cause: UCX_NET_DEVICES names a device that UCX cannot use (ucx_device_unavailable).
             Next: Name devices that `ucx_info -d` lists inside the container, with their port (mlx5_0:1). If it lists no RDMA device, give the container /dev/infiniband or its RDMA resource, and use an image with rdma-core.
-            {{ else if eq $id "misconfigured/connector_missing" -}}
+            {{ else if eq $id "connector_missing" -}}
             Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
-            {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
+            {{ else if eq $id "invalid_transfer_params" -}}
             Cause: requests come without all the parameters that pair their prefill with their decode (invalid_transfer_params).
             Next: With vLLM over NIXL: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. Decode needs remote_engine_id, remote_request_id, remote_host, remote_port and remote_block_ids. An older router or prefill leaves out the newer fields: upgrade it. With vLLM over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr. With SGLang: Send requests through the router, and run that with --pd-disaggregation: it adds bootstrap_host, bootstrap_port and bootstrap_room. An engine cannot be called directly.
-            {{ else if eq $id "misconfigured/nixl_missing" -}}
+            {{ else if eq $id "nixl_missing" -}}
             Cause: the connector needs NIXL, which cannot be imported (nixl_missing).
             Next: Install the NIXL wheel for the image's CUDA version. `python -c 'import nixl._api'` in the engine's environment shows why it does not load.
-            {{ else if eq $id "misconfigured/backend_init_failed" -}}
+            {{ else if eq $id "backend_init_failed" -}}
             Cause: its transport could not start (backend_init_failed).
             Next: Over NIXL: Read the UCX errors just before it. Set UCX_NET_DEVICES to the cards beside the GPUs that this container may use, leaving out management and BlueField ports. If UAR space ran out, lower the backend's num_threads. Over Mooncake: Read Mooncake's lines just before it, which say why it left out each card. Check that `ibv_devinfo` in the container lists the cards that the engine is given, with an active port.
-            {{ else if eq $id "misconfigured/side_channel_on_loopback" -}}
+            {{ else if eq $id "side_channel_on_loopback" -}}
             Cause: the side channel's address leads a peer in another pod or on another node back to itself (side_channel_on_loopback).
             Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST to this engine's own routable address (in Kubernetes, status.podIP), and restart. 0.0.0.0 will not do: peers are told to dial it.
-            {{ else if eq $id "misconfigured/connector_replaced" -}}
+            {{ else if eq $id "connector_replaced" -}}
             Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
             Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
-            {{ else if eq $id "misconfigured/hashed_settings_differ" -}}
+            {{ else if eq $id "hashed_settings_differ" -}}
             Cause: it differs from every peer on this node in a setting that the handshake compares (hashed_settings_differ).
             Next: Give prefill and decode the same value, spelled the same. If these engines are not meant to pair, give them different pools.
-            {{ else if eq $id "misconfigured/topology_differs" -}}
+            {{ else if eq $id "topology_differs" -}}
             Cause: its block size, tensor-parallel size or cache layout fits no peer on this node (topology_differs).
             Next: With vLLM: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. If these engines are not meant to pair, give them different pools. With SGLang: Give prefill and decode the same --page-size and --kv-cache-dtype. An attention backend may set the page size too. If these engines are not meant to pair, give them different pools.
-            {{ else if eq $id "misconfigured/revision_differs" -}}
+            {{ else if eq $id "revision_differs" -}}
             Cause: its peers on this node load another revision of the model, which the handshake does not notice (revision_differs).
             Next: Give prefill and decode the same --revision: KV from other weights gives wrong answers and no error.
-            {{ else if eq $id "misconfigured/rdma_not_in_container" -}}
+            {{ else if eq $id "rdma_not_in_container" -}}
             Cause: the node has RDMA but the engine cannot open it, so KV crosses nodes over TCP (rdma_not_in_container).
             Next: Request the cluster's RDMA resource for the pod, or pass --device /dev/infiniband to Docker, and restart. On a bare host, load ib_uverbs.
-            {{ else if eq $id "misconfigured/ucx_no_control_channel" -}}
+            {{ else if eq $id "ucx_no_control_channel" -}}
             Cause: UCX_TLS leaves no transport on which to reach a peer (ucx_no_control_channel).
             Next: Unset UCX_TLS, or add tcp to it. CUDA transports move data but cannot set up a connection.
-            {{ else if eq $id "misconfigured/ucx_excludes_rdma" -}}
+            {{ else if eq $id "ucx_excludes_rdma" -}}
             Cause: UCX is told not to use the RDMA devices, so KV crosses nodes over TCP (ucx_excludes_rdma).
             Next: Unset UCX_TLS or add rc to it, and list the RDMA devices beside the GPUs in UCX_NET_DEVICES, with their port (mlx5_0:1).
-            {{ else if eq $id "misconfigured/ucx_excludes_cuda_ipc" -}}
+            {{ else if eq $id "ucx_excludes_cuda_ipc" -}}
             Cause: UCX_TLS shuts out NVLink between engines on this node (ucx_excludes_cuda_ipc).
             Next: Unset UCX_TLS or add cuda_ipc to it. Start decode with UCX_PROTO_INFO=y to see that it is chosen.
-            {{ else if eq $id "misconfigured/no_fast_path_on_node" -}}
+            {{ else if eq $id "no_fast_path_on_node" -}}
             Cause: it has no RDMA, and cannot read the GPUs of its peers on this node directly, so KV may ride TCP (no_fast_path_on_node).
             Next: Let the engines share the PID and IPC namespaces (one pod, or hostPID and hostIPC) and see each other's GPUs, or give them RDMA devices. Without NVLink, use the push connector: writes can use CUDA IPC where reads do not.
-            {{ else if eq $id "misconfigured/mixed_cards" -}}
+            {{ else if eq $id "mixed_cards" -}}
             Cause: UCX may use any RDMA port, and the ports are not alike (mixed_cards).
             Next: Name the ports beside the GPUs in UCX_NET_DEVICES; `nvidia-smi topo -m` shows which they are.
-            {{ else if eq $id "misconfigured/multi_node_nvlink_off" -}}
+            {{ else if eq $id "multi_node_nvlink_off" -}}
             Cause: its GPUs have NVLink between nodes, but it is not set up to use it (multi_node_nvlink_off).
             Next: If its peers are in the same NVLink domain, set UCX_CUDA_IPC_ENABLE_MNNVL=y and --enable-cumem-allocator on both sides.
-            {{ else if eq $id "misconfigured/nixl_telemetry_off" -}}
+            {{ else if eq $id "nixl_telemetry_off" -}}
             Cause: NIXL's telemetry is turned off, and vLLM takes a transfer without it for a failed one (nixl_telemetry_off).
             Next: Unset NIXL_TELEMETRY_ENABLE, and restart. NIXL then keeps what vLLM needs in memory, and writes nothing.
-            {{ else if eq $id "misconfigured/nixl_telemetry_port_shared" -}}
+            {{ else if eq $id "nixl_telemetry_port_shared" -}}
             Cause: each rank wants the same port for NIXL's own exporter (nixl_telemetry_port_shared).
             Next: Unset NIXL_TELEMETRY_EXPORTER, since kvscope has the transfers of all ranks; or use prometheus_mp, where NIXL has it.
-            {{ else if eq $id "misconfigured/efa_with_ucx" -}}
+            {{ else if eq $id "efa_with_ucx" -}}
             Cause: NIXL uses UCX on Amazon EFA, where it may fall back on slow emulation (efa_with_ucx).
             Next: Set "backends": ["LIBFABRIC"] in kv_connector_extra_config on both sides, as NIXL advises.
-            {{ else if eq $id "misconfigured/nccl_settings_ignored" -}}
+            {{ else if eq $id "nccl_settings_ignored" -}}
             Cause: the network is chosen for NCCL only, and NIXL ignores that (nccl_settings_ignored).
             Next: Name the same devices in UCX_NET_DEVICES. Without it UCX may pick any, management ports included.
-            {{ else if eq $id "misconfigured/expandable_segments" -}}
+            {{ else if eq $id "expandable_segments" -}}
             Cause: PyTorch may remap the KV cache after NIXL has registered it, and NVLink cannot carry it (expandable_segments).
             Next: Remove expandable_segments:True from PYTORCH_CUDA_ALLOC_CONF, or add --enable-cumem-allocator. Newer vLLM refuses to start like this.
-            {{ else if eq $id "misconfigured/recompute_policy" -}}
+            {{ else if eq $id "recompute_policy" -}}
             Cause: a failed transfer is recomputed, so clients see only that it is slow (recompute_policy).
             Next: If you prefer errors to silent recomputation, set "kv_load_failure_policy": "fail" in --kv-transfer-config.
-            {{ else if eq $id "misconfigured/hash_check_off" -}}
+            {{ else if eq $id "hash_check_off" -}}
             Cause: the handshake accepts an incompatible peer, which can give wrong answers (hash_check_off).
             Next: Remove enforce_handshake_compat from kv_connector_extra_config.
-            {{ else if eq $id "misconfigured/bootstrap_on_loopback" -}}
+            {{ else if eq $id "bootstrap_on_loopback" -}}
             Cause: prefill's bootstrap server listens where no decode in another pod or on another node can reach it (bootstrap_on_loopback).
             Next: Start prefill with --host 0.0.0.0, or with its own routable address. SGLang's bootstrap server binds --host too, which is 127.0.0.1 unless it is given.
-            {{ else if eq $id "misconfigured/fake_backend" -}}
+            {{ else if eq $id "fake_backend" -}}
             Cause: its transfer backend moves no KV, and only pretends to (fake_backend).
             Next: Use mooncake or nixl, the same on prefill and decode. fake is for benchmarks of one side alone.
-            {{ else if eq $id "misconfigured/mooncake_on_tcp" -}}
+            {{ else if eq $id "mooncake_on_tcp" -}}
             Cause: Mooncake will move the KV over TCP, and reports no error for it (mooncake_on_tcp).
             Next: Unset MC_FORCE_TCP, since any value forces TCP, and use the backend mooncake in place of mooncake_tcp. Give the engine the node's RDMA devices, and restart it.
-            {{ else if eq $id "misconfigured/metrics_off" -}}
+            {{ else if eq $id "metrics_off" -}}
             Cause: it serves no metrics (metrics_off).
             Next: Start it with --enable-metrics.
-            {{ else if eq $id "misconfigured/undetermined" -}}
+            {{ else if eq $id "misconfigured" -}}
             Cause: not known (misconfigured).
             Next: Compare the engine's flags, its transport's variables, and its devices with those of one that works.
             {{ else -}}
@@ -1161,8 +1181,8 @@ groups:
             This is part of the incident that pages. Cause: {{ with first . }}{{ .Labels.cause }} ({{ .Labels.kind }}){{ end }}.
             Next: Follow the page.
             {{ else -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "engine_hung/undetermined" -}}
+            {{ $id := reReplaceAll "^undetermined$" $kind .Labels.cause -}}
+            {{ if eq $id "engine_hung" -}}
             Cause: not known (engine_hung).
             Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its scheduler and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
             {{ else -}}
@@ -1210,32 +1230,32 @@ groups:
             {{ with printf `topk(3, sum by (peer) (rate(kvscope_log_failures_total{peer!="", cluster=%[1]q, pool=%[2]q, kind=%[3]q}[5m])) > 0)` $labels.cluster $labels.pool $kind | query -}}
             The peer:{{ range . }} {{ with printf `topk(1, kvscope_engine_info{engine_id=%q})` .Labels.peer | query }}{{ with first . }}{{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ else }}{{ .Labels.peer }}{{ end }}{{ end }}.
             {{ end -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "handshake_failed/side_channel_listener_died" -}}
+            {{ $id := reReplaceAll "^undetermined$" $kind .Labels.cause -}}
+            {{ if eq $id "side_channel_listener_died" -}}
             Cause: this engine has stopped listening for its peers' handshakes, though /health stays 200 (side_channel_listener_died).
             Next: With vLLM over NIXL: Restart this engine; nothing else brings the listener back. Then find what sent it a bad message: a scrape, probe or port scan aimed at VLLM_NIXL_SIDE_CHANNEL_PORT, or a peer with another vLLM version or parallel layout. With vLLM over Mooncake: Restart this engine; nothing else brings the listener back. The log's line has the reason. With SGLang: Restart this engine; nothing else brings the listener back. Then read the exception. A peer with another SGLang version or parallel layout can cause it, and so can one scrape, probe or port scan of a scheduler's port.
-            {{ else if eq $id "handshake_failed/compat_hash_mismatch" -}}
+            {{ else if eq $id "compat_hash_mismatch" -}}
             Cause: the two engines differ in a setting that must be equal (compat_hash_mismatch).
             Next: Run both with the same vLLM version, model name or path (spelled the same), dtype, KV cache dtype, attention backend, hybrid cache manager, speculative settings and push or pull connector. During an upgrade, keep the router from pairing old with new. Turning the check off risks wrong answers.
-            {{ else if eq $id "handshake_failed/engine_id_mismatch" -}}
+            {{ else if eq $id "engine_id_mismatch" -}}
             Cause: another engine answered at the peer's address (engine_id_mismatch).
             Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on prefill to its own routable address: with the default, localhost, decode dials itself. Give engines on one node different ports, and all nodes of one engine the same engine_id. Just after a restart of prefill, a few of these are expected.
-            {{ else if eq $id "handshake_failed/topology_mismatch" -}}
+            {{ else if eq $id "topology_mismatch" -}}
             Cause: the two engines' block or page sizes, parallel sizes or KV caches do not fit together (topology_mismatch).
             Next: With vLLM: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. For a hybrid model use the same tensor-parallel size, since the real block size depends on it. With SGLang: Give prefill and decode the same --page-size and --kv-cache-dtype. An attention backend may set the page size too. For a hybrid model, give both the same tensor-parallel size too. Then restart decode.
-            {{ else if eq $id "handshake_failed/remote_metadata_rejected" -}}
+            {{ else if eq $id "remote_metadata_rejected" -}}
             Cause: the peer answered, but the transport could not connect to it (remote_metadata_rejected).
             Next: Over NIXL: The handshake works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version. Over Mooncake: Check that the peer is still up, that both sides have a valid MC_GID_INDEX and the same MTU, and that the two cards reach each other (`ib_write_bw`). On a network of separate rails, give both engines only cards that do.
-            {{ else if eq $id "handshake_failed/wire_format_mismatch" -}}
+            {{ else if eq $id "wire_format_mismatch" -}}
             Cause: the peer's reply cannot be decoded (wire_format_mismatch).
             Next: Run the same vLLM version on both, and check that remote_port is the peer's side channel and not another service.
-            {{ else if eq $id "handshake_failed/side_channel_loopback" -}}
+            {{ else if eq $id "side_channel_loopback" -}}
             Cause: the peer's address for handshakes is a loopback one, and nothing answers there (side_channel_loopback).
             Next: With vLLM over NIXL: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. If the two do share a network namespace, check the port, and that the peer's listener is alive. With vLLM over Mooncake: Give the router prefill's routable address, since decode dials what the router passes on. If the two do share a network namespace, check that prefill is up, and that the router has its VLLM_MOONCAKE_BOOTSTRAP_PORT. Then restart decode: those requests never end. With SGLang: Give the router prefill's routable address, since decode dials what the router passes on, and start prefill with --host 0.0.0.0. If the two do share a network namespace, check that prefill is up, and that the router has its --disaggregation-bootstrap-port.
-            {{ else if eq $id "handshake_failed/side_channel_timeout" -}}
+            {{ else if eq $id "side_channel_timeout" -}}
             Cause: the peer's port for handshakes does not answer (side_channel_timeout).
             Next: With vLLM over NIXL: On the peer, check with `ss -ltn`, never with curl, that the port is listening; if not, restart the peer. Otherwise check that its VLLM_NIXL_SIDE_CHANNEL_HOST can be routed from here, and that firewalls and network policies allow the port. One HTTP request kills the listener. With vLLM over Mooncake: Check that prefill is up, that the router has its VLLM_MOONCAKE_BOOTSTRAP_PORT, and that firewalls and network policies allow that port. Then restart decode: the requests that wait never end. With SGLang: Check that prefill is up with --host 0.0.0.0, that the router has its --disaggregation-bootstrap-port, and that network policies allow that port. From decode, `curl ADDRESS/health` on that port must answer. Never test a scheduler's own ports.
-            {{ else if eq $id "handshake_failed/undetermined" -}}
+            {{ else if eq $id "handshake_failed" -}}
             Cause: not known (handshake_failed).
             Next: With vLLM over NIXL: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. Give the whole log to `kvscope explain`, and check that both engines run the same image and flags. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: The reason follows 'with exception' on the log's line for each request. Give both engines' logs to `kvscope explain`, and check that they run the same image.
             {{ else -}}
@@ -1283,41 +1303,44 @@ groups:
             {{ with printf `topk(3, sum by (peer) (rate(kvscope_log_failures_total{peer!="", cluster=%[1]q, pool=%[2]q, kind=%[3]q}[5m])) > 0)` $labels.cluster $labels.pool $kind | query -}}
             The peer:{{ range . }} {{ with printf `topk(1, kvscope_engine_info{engine_id=%q})` .Labels.peer | query }}{{ with first . }}{{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ else }}{{ .Labels.peer }}{{ end }}{{ end }}.
             {{ end -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "transfer_failed/rdma_completion_error" -}}
+            {{ $id := reReplaceAll "^undetermined$" $kind .Labels.cause -}}
+            {{ if eq $id "rdma_completion_error" -}}
             Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
             Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
-            {{ else if eq $id "transfer_failed/connector_crashed" -}}
+            {{ else if eq $id "connector_crashed" -}}
             Cause: the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
             Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search the engine's and the transport's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
-            {{ else if eq $id "transfer_failed/peer_disconnected" -}}
+            {{ else if eq $id "peer_disconnected" -}}
             Cause: the connection to the peer was lost (peer_disconnected).
             Next: With vLLM: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good. With SGLang: Find out whether the peer crashed or was replaced, or a link went down, and take it out of the router's pool until it is back.
-            {{ else if eq $id "transfer_failed/telemetry_missing" -}}
+            {{ else if eq $id "telemetry_missing" -}}
             Cause: NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
             Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
-            {{ else if eq $id "transfer_failed/receive_buffer_full" -}}
+            {{ else if eq $id "receive_buffer_full" -}}
             Cause: the buffer that receives KV is full, and requests wait for room in it (receive_buffer_full).
             Next: Restart the engine that logs it, which empties the buffer. Then make the buffer larger (pd_buffer_size in LMCache), and find out why requests that were prefilled did not reach decode.
-            {{ else if eq $id "transfer_failed/peer_banned" -}}
+            {{ else if eq $id "peer_banned" -}}
             Cause: one write to a decode failed, and prefill has refused that decode ever since (peer_banned).
             Next: Restart the decode at the address that the evidence names: prefill lifts the ban when it registers anew. Then find out why the first write failed. With SGLANG_ENABLE_FAILED_SESSION_PROBE=1 (SGLang 0.5.13 and later), prefill lifts such bans by itself.
-            {{ else if eq $id "transfer_failed/write_failed" -}}
+            {{ else if eq $id "write_failed" -}}
             Cause: prefill could not write the KV to decode (write_failed).
             Next: Give prefill's log to `kvscope explain`: the transport's error is there. Check that decode was up and not stalled at that time, and that prefill reaches the transport's ports and RDMA cards on decode's node.
-            {{ else if eq $id "transfer_failed/prefill_leg_lost" -}}
+            {{ else if eq $id "prefill_leg_lost" -}}
             Cause: decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
             Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, and tell decode of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
-            {{ else if eq $id "transfer_failed/decode_leg_lost" -}}
+            {{ else if eq $id "decode_leg_lost" -}}
             Cause: prefill waits for decode to ask for the KV of requests that decode does not seem to have got (decode_leg_lost).
             Next: Look in the router's log for failed requests to decode. It must send each request to both engines. If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.
-            {{ else if eq $id "transfer_failed/transfer_hung" -}}
+            {{ else if eq $id "senders_blocked" -}}
+            Cause: prefill's few senders wait for requests that decode asks for, and prefill does not have ready (senders_blocked).
+            Next: Restart prefill with a higher num_workers in kv_connector_extra_config, or a shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT. Then look in the router's log for cancellations, and for failed requests to prefill.
+            {{ else if eq $id "transfer_hung" -}}
             Cause: requests wait for a transfer that does not begin, or does not end (transfer_hung).
-            Next: With vLLM: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine. With SGLang: Look at the other side first: a prefill that is overloaded, or a decode whose cache is full, keeps this one waiting. If both wait, search prefill's log for 'Exception in thread', and check that each reaches the other's SGLANG_HOST_IP on any port. If only one waits, the router does not send the other its requests.
-            {{ else if eq $id "transfer_failed/kv_corrupt" -}}
+            Next: With vLLM over NIXL: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine. With vLLM over Mooncake: Look for a finding on prefill: cancelled or lost requests can block all its senders. If it has none, check that it gets requests, that its workers still run, and that the link to it is up. Then restart decode, if its requests go on waiting. With SGLang: Look at the other side first: a prefill that is overloaded, or a decode whose cache is full, keeps this one waiting. If both wait, search prefill's log for 'Exception in thread', and check that each reaches the other's SGLANG_HOST_IP on any port. If only one waits, the router does not send the other its requests.
+            {{ else if eq $id "kv_corrupt" -}}
             Cause: they count as successes, but decode's answers from that KV are wrong (kv_corrupt).
             Next: With vLLM: Take the pair out of service: clients get wrong answers with HTTP 200. Check that both engines have the same weights, KV cache dtype, layout and attention backend, and that enforce_handshake_compat is not off. Roll back the last change of vLLM or its transport. If one pair alone has it, check GPUDirect RDMA on its nodes. With SGLang: Take the pair out of service. Check that both engines have the same weights and attention backend, and that neither has the fake transfer backend.
-            {{ else if eq $id "transfer_failed/undetermined" -}}
+            {{ else if eq $id "transfer_failed" -}}
             Cause: not known (transfer_failed).
             Next: With vLLM over NIXL: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: If every request between two engines fails at once, prefill has banned that decode: restart the decode. Give both engines' logs to `kvscope explain`, and trust prefill's: decode's blames prefill for anything.
             {{ else -}}
@@ -1367,20 +1390,20 @@ groups:
             This is part of the incident that pages. Cause: {{ with first . }}{{ .Labels.cause }} ({{ .Labels.kind }}){{ end }}.
             Next: Follow the page.
             {{ else -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "transfer_stopped/params_not_issued" "transfer_partial/params_not_issued" -}}
+            {{ $id := reReplaceAll "^undetermined$" $kind .Labels.cause -}}
+            {{ if eq $id "params_not_issued" -}}
             Cause: prefill does the work but holds nothing for decode (params_not_issued).
             Next: Over NIXL: Roll back the last change to prefill's vLLM, its connector or the router. To tell which, send prefill a request with kv_transfer_params.do_remote_decode set. If the reply has kv_transfer_params, it is the router that no longer sets that flag. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
-            {{ else if eq $id "transfer_stopped/params_not_forwarded" "transfer_partial/params_not_forwarded" -}}
+            {{ else if eq $id "params_not_forwarded" -}}
             Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
             Next: Over NIXL: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr. Roll back the last change to the router or its sidecar.
-            {{ else if eq $id "transfer_stopped/prefill_bypassed" "transfer_partial/prefill_bypassed" -}}
+            {{ else if eq $id "prefill_bypassed" -}}
             Cause: the requests do not pass through prefill (prefill_bypassed).
             Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly. If the router is meant to skip prefill for this long, raise bypass_seconds.
-            {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
+            {{ else if eq $id "transfer_stopped" "transfer_partial" -}}
             Cause: not known (transfer_stopped).
             Next: Over NIXL: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part. Over Mooncake: If this pool's prefill is idle, the router bypasses it. Otherwise look at what the router sends. The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
-            {{ else if eq $id "transfer_stopped/prefill_request_failed" "transfer_partial/prefill_request_failed" -}}
+            {{ else if eq $id "prefill_request_failed" -}}
             Cause: the router's requests to prefill fail (prefill_request_failed).
             Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
             {{ else -}}
@@ -1433,17 +1456,17 @@ groups:
             This is part of the incident that pages. Cause: {{ with first . }}{{ .Labels.cause }} ({{ .Labels.kind }}){{ end }}.
             Next: Follow the page.
             {{ else -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "transfer_partial/params_not_issued" -}}
+            {{ $id := reReplaceAll "^undetermined$" $kind .Labels.cause -}}
+            {{ if eq $id "params_not_issued" -}}
             Cause: prefill does the work but holds nothing for decode (params_not_issued).
             Next: Over NIXL: Roll back the last change to prefill's vLLM, its connector or the router. To tell which, send prefill a request with kv_transfer_params.do_remote_decode set. If the reply has kv_transfer_params, it is the router that no longer sets that flag. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
-            {{ else if eq $id "transfer_partial/params_not_forwarded" -}}
+            {{ else if eq $id "params_not_forwarded" -}}
             Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
             Next: Over NIXL: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr. Roll back the last change to the router or its sidecar.
-            {{ else if eq $id "transfer_partial/prefill_bypassed" -}}
+            {{ else if eq $id "prefill_bypassed" -}}
             Cause: the requests do not pass through prefill (prefill_bypassed).
             Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly. If the router is meant to skip prefill for this long, raise bypass_seconds.
-            {{ else if eq $id "transfer_partial/undetermined" -}}
+            {{ else if eq $id "transfer_partial" -}}
             Cause: not known (transfer_partial).
             Next: Over NIXL: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part. Over Mooncake: If this pool's prefill is idle, the router bypasses it. Otherwise look at what the router sends. The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
             {{ else -}}
@@ -1488,32 +1511,32 @@ groups:
             This is part of the incident that pages. Cause: {{ with first . }}{{ .Labels.cause }} ({{ .Labels.kind }}){{ end }}.
             Next: Follow the page.
             {{ else -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "blocks_stranded/read_after_expiry" -}}
+            {{ $id := reReplaceAll "^undetermined$" $kind .Labels.cause -}}
+            {{ if eq $id "read_after_expiry" -}}
             Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
             Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
-            {{ else if eq $id "blocks_stranded/unknown_request_notified" -}}
+            {{ else if eq $id "unknown_request_notified" -}}
             Cause: decode reports reads of requests that prefill does not know, so the real ones may not be freed (unknown_request_notified).
             Next: A few are normal: a client hung up, or asked for several answers (n > 1; the ids then begin with 1_, 2_ and so on). For more, check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
-            {{ else if eq $id "blocks_stranded/lease_expired" -}}
+            {{ else if eq $id "lease_expired" -}}
             Cause: leases ran out before decode read the blocks (lease_expired).
             Next: Over NIXL: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode. Over Mooncake: Look for a finding on this pool's decode engines first. If there is none, check whether the router drops decode's request, or its transfer_id. A shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT frees the blocks sooner.
-            {{ else if eq $id "blocks_stranded/renewed_without_end" -}}
+            {{ else if eq $id "renewed_without_end" -}}
             Cause: decode renews their lease but never reads them (renewed_without_end).
             Next: Find the decode engine whose waiting requests never drain (kvscope_requests_deferred), and search its log for these request ids. Cancel the requests or restart that engine: the blocks are freed one lease after its heartbeats end.
-            {{ else if eq $id "blocks_stranded/ranks_disagree" -}}
+            {{ else if eq $id "ranks_disagree" -}}
             Cause: some ranks hold requests that others have released (ranks_disagree).
             Next: Decode tells only some of prefill's ranks that it is done, or tells them under the wrong request id. Search prefill's log for 'unrecognized request'. Give both sides the same tensor-parallel size, or roll back the last change of vLLM.
-            {{ else if eq $id "blocks_stranded/expiry_blocked" -}}
+            {{ else if eq $id "expiry_blocked" -}}
             Cause: their lease has run out, and vLLM does not free them (expiry_blocked).
             Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not. Before 0.27, ranks on other nodes take deadlines from the scheduler's clock: upgrade, or keep prefill on one node.
-            {{ else if eq $id "blocks_stranded/siblings_stranded" -}}
+            {{ else if eq $id "siblings_stranded" -}}
             Cause: requests with n above 1 are prefilled n times, and decode is told of only one (siblings_stranded).
             Next: Have clients send n separate requests, which the prefix cache makes cheap, or have the router split them. Until then, a shorter kv_lease_duration frees the blocks sooner.
-            {{ else if eq $id "blocks_stranded/never_claimed" -}}
+            {{ else if eq $id "never_claimed" -}}
             Cause: no decode reads them or renews their lease (never_claimed).
             Next: Over NIXL: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration. Over Mooncake: Look for a finding on this pool's decode engines first. If there is none, check whether the router drops decode's request, or its transfer_id. A shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT frees the blocks sooner.
-            {{ else if eq $id "blocks_stranded/undetermined" -}}
+            {{ else if eq $id "blocks_stranded" -}}
             Cause: not known (blocks_stranded).
             Next: Over NIXL: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration. Over Mooncake: Look for a finding on this pool's decode engines first. If there is none, check whether the router drops decode's request, or its transfer_id. A shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT frees the blocks sooner.
             {{ else -}}
@@ -1552,29 +1575,29 @@ groups:
             {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
             Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
             {{ end -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "transport_degraded/emulated_data_path" -}}
+            {{ $id := reReplaceAll "^undetermined$" $kind .Labels.cause -}}
+            {{ if eq $id "emulated_data_path" -}}
             Cause: UCX copies it in software instead of moving it straight between the GPUs (emulated_data_path).
             Next: Give the container its RDMA devices, and let UCX_TLS include rc and cuda_ipc. On one node, the engines must see each other's GPUs and share the IPC and PID namespaces; drop expandable_segments from PYTORCH_CUDA_ALLOC_CONF. On EFA use the LIBFABRIC backend. UCX_PROTO_INFO=y should then show zero-copy.
-            {{ else if eq $id "transport_degraded/low_throughput" -}}
+            {{ else if eq $id "low_throughput" -}}
             Cause: transfers of 64 MB or more move at under 1,000 MB/s, which is typical of TCP (low_throughput).
             Next: Over NIXL: Start decode with UCX_PROTO_INFO=y, and see which transport reads GPU memory. If it is tcp, give the container RDMA devices, or on one node allow cuda_ipc or use the push connector. If it is RDMA, look for congestion and for a high number of descriptors. Over Mooncake: Give both engines the node's RDMA devices and an image with rdma-core, and restart them. Mooncake logs 'Found N HCAs' as it starts, and takes TCP if that is 0 or MC_FORCE_TCP is set. If it does use RDMA, look for congestion.
-            {{ else if eq $id "transport_degraded/tcp_fallback" -}}
+            {{ else if eq $id "tcp_fallback" -}}
             Cause: it rides TCP, though a faster path is there or used to be (tcp_fallback).
             Next: Over NIXL: Run `kvscope doctor` on both nodes: the usual reasons are a container without /dev/infiniband, UCX_TLS or UCX_NET_DEVICES, and an image whose UCX lacks RDMA or CUDA. On one node, the engines must see each other's GPUs and share the IPC and PID namespaces. UCX_PROTO_INFO=y prints UCX's choice. Over Mooncake: Give both engines the node's RDMA devices and an image with rdma-core, and restart them. Mooncake logs 'Found N HCAs' as it starts, and takes TCP if that is 0 or MC_FORCE_TCP is set.
-            {{ else if eq $id "transport_degraded/link_congested" -}}
+            {{ else if eq $id "link_congested" -}}
             Cause: the RDMA network is congested (link_congested).
             Next: Find what else loads these ports, such as collectives or storage, and whether many decodes read from one prefill at once. On RoCE, check that ECN and flow control are set alike on the cards and the switches.
-            {{ else if eq $id "transport_degraded/descriptors_inflated" -}}
+            {{ else if eq $id "descriptors_inflated" -}}
             Cause: it moves in many more, and smaller, pieces than it needs to (descriptors_inflated).
             Next: Compare the vLLM version, attention backend, KV cache layout and --block-size with those before the restart; roll back if the change was not meant. A larger --block-size on both sides, or cross-layer blocks, makes fewer descriptors.
-            {{ else if eq $id "transport_degraded/slow_peer" -}}
+            {{ else if eq $id "slow_peer" -}}
             Cause: transfers with one peer take several times as long as those with the others (slow_peer).
             Next: Look at that peer and its node: its link's rate and errors, whether it has its RDMA devices, and its transport's settings. Take it out of the router's pool meanwhile.
-            {{ else if eq $id "transport_degraded/speed_fell" -}}
+            {{ else if eq $id "speed_fell" -}}
             Cause: transfers take several times as long as those of like size used to (speed_fell).
             Next: Find what changed at that time: this engine's or its peers' image, transport settings, placement or links. kvscope_kv_path_info shows which path carries the KV.
-            {{ else if eq $id "transport_degraded/undetermined" -}}
+            {{ else if eq $id "transport_degraded" -}}
             Cause: not known (transport_degraded).
             Next: Over NIXL: Start decode with UCX_PROTO_INFO=y to see which transport carries the KV, and check the links between the two engines. Over Mooncake: Check the links between the two engines, and that Mooncake logged 'installTransport, type=rdma' as it started.
             {{ else -}}
@@ -1612,32 +1635,32 @@ groups:
             {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
             Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
             {{ end -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "link_unhealthy/gpu_xid" -}}
+            {{ $id := reReplaceAll "^undetermined$" $kind .Labels.cause -}}
+            {{ if eq $id "gpu_xid" -}}
             Cause: the driver reported that a GPU's NVLink failed, or that the GPU fell off the bus (gpu_xid).
             Next: Drain the node. `dmesg | grep Xid` has the details; the GPU needs a reset, and service if it happens again.
-            {{ else if eq $id "link_unhealthy/nvlink_down" -}}
+            {{ else if eq $id "nvlink_down" -}}
             Cause: a GPU has lost NVLinks (nvlink_down).
             Next: Check `nvidia-smi nvlink -s` and the fabric manager's log. Drain the node and reset the GPU; if the link stays down, it needs service.
-            {{ else if eq $id "link_unhealthy/nvlink_errors" -}}
+            {{ else if eq $id "nvlink_errors" -}}
             Cause: a GPU's NVLinks count errors (nvlink_errors).
             Next: Check `nvidia-smi nvlink -e` for the link. Recoveries and lost packets come before a failure: drain the node when you can.
-            {{ else if eq $id "link_unhealthy/pcie_narrow" -}}
+            {{ else if eq $id "pcie_narrow" -}}
             Cause: a GPU's PCIe link runs on fewer lanes than it has (pcie_narrow).
             Next: Compare LnkSta with LnkCap in `lspci -vv`. Drain and reboot the node; if the link stays narrow, reseat the card or its riser.
-            {{ else if eq $id "link_unhealthy/pcie_replays" -}}
+            {{ else if eq $id "pcie_replays" -}}
             Cause: a GPU's PCIe link keeps sending packets again (pcie_replays).
             Next: Look for AER messages in `dmesg`. Drain the node when you can, and reseat the card or its riser.
-            {{ else if eq $id "link_unhealthy/rdma_port_down" -}}
+            {{ else if eq $id "rdma_port_down" -}}
             Cause: an RDMA port is down (rdma_port_down).
             Next: Check `ibstat`, the cable and the switch's port, and on InfiniBand the subnet manager. Restart the engine once the port is back: its transport may not use it again.
-            {{ else if eq $id "link_unhealthy/rdma_link_downed" -}}
+            {{ else if eq $id "rdma_link_downed" -}}
             Cause: an RDMA port went down and came back (rdma_link_downed).
             Next: Check the cable and the transceivers (`mlxlink`), and the switch's log. Transfers under way have failed, and the engine may need a restart.
-            {{ else if eq $id "link_unhealthy/rdma_errors" -}}
+            {{ else if eq $id "rdma_errors" -}}
             Cause: an RDMA port counts errors on its link (rdma_errors).
             Next: Check the cable and the transceivers (`mlxlink`), and clean or replace them. The switch's port counts the other direction.
-            {{ else if eq $id "link_unhealthy/undetermined" -}}
+            {{ else if eq $id "link_unhealthy" -}}
             Cause: not known (link_unhealthy).
             Next: Check `dmesg`, `nvidia-smi nvlink -s` and `ibstat` on the engine's node.
             {{ else -}}

@@ -78,6 +78,7 @@ transfer_failed:
     - write_failed
     - prefill_leg_lost
     - decode_leg_lost
+    - senders_blocked
     - transfer_hung
     - kv_corrupt
     - undetermined
