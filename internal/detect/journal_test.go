@@ -286,3 +286,24 @@ func TestFailuresAreCountedByABoundedSetOfPeers(t *testing.T) {
 		t.Errorf("%d series are left, and the earlier status has %d", len(left), len(failures))
 	}
 }
+
+func TestAPrefillThatCountsNoTransfersWeighsItsFailuresAgainstItsOffers(t *testing.T) {
+	const perRound = 40
+	for failed, want := range map[int][]string{
+		1:        nil,
+		10:       {"prefill transfer_failed/write_failed warning"},
+		perRound: {"prefill transfer_failed/write_failed critical"},
+	} {
+		r := newRig(1, simulate.Deployment{}, simulate.Workload{Rate: perRound / interval.Seconds(), MinTokens: 500, MaxTokens: 1000}).withSettings(true)
+		r.showPrefill, r.prefillAlone = true, true
+		events := []model.LogEvent{event(model.TransferFailed, catalogue.WriteFailed, failed)}
+		r.editPrefill = func(e *model.Engine) {
+			e.Log = model.Reading[[]model.LogBatch]{Value: []model.LogBatch{{Events: events}}, Time: r.Now()}
+		}
+		r.run(2 * time.Minute)
+		r.want(t, want...)
+		events = nil
+		r.run(time.Minute)
+		r.want(t)
+	}
+}

@@ -38,6 +38,8 @@ type Part struct {
 	OnlyCaches bool
 	// An engine Receives the KV of its prompts, Offers that of the requests that it finishes, and Holds blocks for a peer.
 	Receives, Offers, Holds bool
+	// OnlyOffers is set on a prefill that counts none of its transfers: decode reads from it, or no series counts its writes.
+	OnlyOffers bool
 	// Paired engines get their leg of a request at the same time as their peer, and wait for it. Such a decode never computes a prompt.
 	Paired bool
 	// Unclear says why an engine that is not seen to take part may do so all the same.

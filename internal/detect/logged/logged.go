@@ -40,6 +40,8 @@ type Episode struct {
 	began, heard time.Time
 	// among and since count the requests that went well between its failures, and after the last.
 	among, since float64
+	// failedOffers is how many of its failures have been taken off the engine's offers.
+	failedOffers float64
 	// outlived is when the start that last logged it was seen to be over.
 	outlived time.Time
 	raised   bool
@@ -67,7 +69,7 @@ func (d *Detector) Observe(e *detector.Engine) {
 	d.now = e.Now
 	d.read(e)
 	if step := e.Account.Step; step != nil {
-		d.count(step, e.Account.Started)
+		d.count(step, &e.Account)
 	}
 	// As a Slurm job ends, its engines lose each other and log failures that mean nothing. The rest of their last lines is all the proof that will come.
 	leftJob := e.Job != "" && d.hasEnded(e)
@@ -155,25 +157,36 @@ func (d *Detector) restarted(at, now time.Time) {
 }
 
 // count sets a step's requests against each episode.
-func (d *Detector) count(step *model.Work, started time.Time) {
+func (d *Detector) count(step *model.Work, account *model.Account) {
 	if step.Restarted || step.Unwatched {
-		d.beganToServe(step, started)
+		d.beganToServe(step, account.Started)
 	}
 	if step.Unwatched {
 		return
 	}
 	for _, ep := range d.episodes {
+		moved := step.Delivered()
+		if account.Part.OnlyOffers {
+			moved = ep.lessFailures(step.Offered)
+		}
 		switch {
 		case !ep.heard.After(step.From) && ep.needsTransfers():
-			ep.since += step.Delivered()
+			ep.since += moved
 		case !ep.heard.After(step.From):
 			ep.since += step.Finished
 		case ep.needsTransfers():
-			ep.among += step.Delivered()
+			ep.among += moved
 		default:
 			ep.since = -step.Running // requests that still run may be among those that failed
 		}
 	}
+}
+
+// lessFailures takes the offers that were not logged as failed for delivered, where nothing counts deliveries.
+func (ep *Episode) lessFailures(offered float64) float64 {
+	failed := min(offered, float64(ep.Count)-ep.failedOffers)
+	ep.failedOffers += failed
+	return offered - failed
 }
 
 // beganToServe is all that shows a restart where the process is not visible.

@@ -40,7 +40,7 @@ func (ep *Episode) mayBeLostPeer() bool {
 // needsTransfers reports whether only KV that moves speaks against the fault, and not any request that ends.
 func (ep *Episode) needsTransfers() bool {
 	if ep.Cause == catalogue.ConnectorCrashed {
-		return false // it may be a prefill that is read from, which counts no transfers
+		return false // an engine that serves has got over its crash
 	}
 	return ep.Kind == model.HandshakeFailed || ep.Kind == model.TransferFailed || ep.Kind == model.TransportDegraded
 }

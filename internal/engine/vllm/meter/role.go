@@ -18,6 +18,8 @@ func (e view) part() model.Part {
 		Offers: e.role == model.RolePrefill && e.otherHandOver() == "", Listens: e.Sockets.Up() && listener.IsValid(),
 	}
 	part.Receives, part.Unclear = e.owedKV()
+	countsWrites := e.Settings.Has(model.ConnectorPush, model.ConnectorWritten) && e.totals.has(model.TransferBytes) || e.totals.transfers > 0
+	part.OnlyOffers = part.Offers && !countsWrites
 	part.OnlyCaches = e.Settings.Has(model.ConnectorCache) && !e.Settings.HandsOver() && !part.Connected
 	// A bidirectional decode holds blocks for a next turn that often never comes, so its expiries are routine.
 	bidirectional := e.Settings != nil && e.Settings.Bidirectional
