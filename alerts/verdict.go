@@ -20,8 +20,8 @@ const (
 	offered  = `sum by ($pool, window) ($counts{count="offered"})`
 	received = `sum by ($pool, window) ($counts{count="received"})`
 	long     = `sum by ($pool, window) ($counts{count="long"})`
-	// settled are the hand-overs that did not fail, and unfetched those that stayed on prefill.
-	settled   = `sum by ($pool, window) ($lost or $counts{count=~"received|waiting"})`
+	// settled are all the hand-overs, the failed ones too, and unfetched those that stayed on prefill.
+	settled   = `sum by ($pool, window) ($lost or $counts{count=~"received|failed|waiting"})`
 	unfetched = `sum by ($pool, window) ($counts{count=~"expired|held"})`
 	// explainable is how many lost hand-overs decode may have computed again.
 	explainable = `$lostPerLong * ` + long
@@ -78,7 +78,8 @@ unless on ($pool) min by ($pool) (kvscope_handover_offer_age_seconds) > $pauseSe
 
 func proved() string {
 	const (
-		recomputed     = "\nand $lost <= " + explainable
+		// Decode may compute the prompts of failed transfers too.
+		recomputed     = "\nand $lost <= $lostPerLong * sum by ($pool, window) ($counts{count=\"long\"} or -$counts{count=\"failed\"})"
 		nothingArrives = `# A grave loss is a stop if a whole window has no arrival.
 $lost >= $graveRequests and ` + received + ` == 0 and on ($pool) $verdict{kind="transfer_partial", severity="critical"}`
 	)

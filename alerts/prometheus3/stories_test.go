@@ -71,6 +71,10 @@ func stories() []story {
 			name: "one pair of four fails", prepare: func(sc *scenario) { sc.Prefills, sc.Decodes = 2, 2 },
 			event: func(s *site) { s.SetFaultOn(simulate.TransferFails, 1, s.Prefills[1].Name, s.Decodes[0].Name) }, pageWithin: 2 * time.Minute,
 		},
+		story{
+			name: "all fail beside cancellations", prepare: func(sc *scenario) { sc.Deployment.Recompute, sc.Workload.CancelShare = true, 0.1 },
+			event: loses(simulate.TransferFails, 1), pageWithin: 2 * time.Minute, cause: "transfer_failed",
+		},
 		story{name: "new decode behind a high threshold", prepare: highThreshold, event: func(s *site) { s.addDecode() }, silent: true},
 		story{name: "new pool behind a high threshold", prepare: highThreshold, fromBirth: true, event: func(*site) {}, silent: true},
 	)

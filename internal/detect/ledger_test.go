@@ -324,3 +324,32 @@ func TestTheCauseOfAStopOutlastsTheFirstLeaseWhereExpiriesAreNotCounted(t *testi
 		}
 	}
 }
+
+func TestCancellationsBesideFailingTransfersDoNotBlameTheRouter(t *testing.T) {
+	workload := steady
+	workload.CancelShare = 0.1
+	r := paired(1, simulate.Deployment{Recompute: true}, workload)
+	r.run(5 * time.Minute)
+	r.SetFault(simulate.TransferFails, 1)
+	r.run(10 * time.Minute)
+	for _, f := range r.status.Findings {
+		if f.Cause == catalogue.ParamsNotForwarded && f.Severity == model.Critical {
+			t.Errorf("got %+v", f)
+		}
+	}
+	if r.active(model.TransferFailed) == nil {
+		t.Errorf("got %+v", r.status.Findings)
+	}
+}
+
+func TestAHungPrefillIsNotTakenForABypassedOne(t *testing.T) {
+	workload := steady
+	workload.DirectShare = 0.1
+	r := paired(1, simulate.Deployment{}, workload)
+	r.run(5 * time.Minute)
+	r.Prefill.Hang()
+	r.run(10 * time.Minute)
+	if f := r.active(model.TransferStopped); f == nil || f.Cause != model.Undetermined {
+		t.Errorf("got %+v", r.status.Findings)
+	}
+}

@@ -70,11 +70,12 @@ func (c counts) lost() float64 { return max(0, c.offered-c.received-c.failed-max
 
 func (c counts) unfetched() float64 { return c.expired + max(0, c.held) }
 
-func (c counts) recomputed() bool { return model.LostPerLong*c.long >= c.lost() }
+// recomputed leaves out the long prompts that failed transfers account for: decode may compute those too.
+func (c counts) recomputed() bool { return model.LostPerLong*max(0, c.long-c.failed) >= c.lost() }
 
-// of sets some of the lost hand-overs against all that have not failed.
+// of sets some of the lost hand-overs against all. Without the failed ones, a few cancellations beside them would be a total loss.
 func (c counts) of(lost float64) share.Tally {
-	return share.Of(min(lost, c.lost()), c.lost()+c.received+max(0, c.waiting))
+	return share.Of(min(lost, c.lost()), c.lost()+c.received+c.failed+max(0, c.waiting))
 }
 
 // usualHalfLife is about as long as the rules look back.

@@ -37,6 +37,8 @@ type poolRound struct {
 	dry bool
 	// drySince is when a hand-over last arrived, and lastOffer a time before the latest was offered.
 	drySince, lastOffer time.Time
+	// unfinished counts the requests that its prefills have got, and have yet to offer.
+	unfinished float64
 	// unissued names a prefill whose memory shows that it keeps no blocks.
 	unissued string
 }
@@ -51,6 +53,7 @@ func (p *pool) enter(e *detector.Engine, added counts) {
 		round.knowsHeld = offers.Held != nil && (round.prefills == 0 || round.knowsHeld)
 		round.knowsExpired = round.knowsExpired || offers.Expired != nil
 		round.prefills++
+		round.unfinished += e.Account.Life.Running + e.Account.Life.Waiting
 		if offers.Held != nil {
 			round.held += *offers.Held
 		}

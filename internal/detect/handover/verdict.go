@@ -98,6 +98,8 @@ func (p *pool) causeOfSuspicion(dry *model.Work) (model.Cause, string) {
 		return model.Undetermined, fmt.Sprintf("The metrics of %s cannot be read, so the hand-overs cannot be counted.", p.now.unread)
 	case p.now.prefills == 0:
 		return model.Undetermined, "No prefill engine of this pool is in sight, so whether hand-overs are lost shows only in Prometheus."
+	case p.now.unfinished > 0 && dry != nil && p.now.lastOffer.Before(dry.From):
+		return model.Undetermined, fmt.Sprintf("The prefills in sight have %s, and finish none: they may hang.", wording.Requests(p.now.unfinished))
 	case len(p.ledger.rounds) == 0:
 		return model.Undetermined, ""
 	case dry != nil && !dry.Unwatched && p.now.lastOffer.Before(dry.From):
