@@ -39,7 +39,7 @@ func TestDoctorOnAnEmptyNode(t *testing.T) {
 func TestDoctorDoesNotCallAnUnreadableEngineHealthy(t *testing.T) {
 	t.Parallel()
 	p := start(t, "doctor --duration 1s --no-discover --engine 127.0.0.1:%d,name=d", discovertest.Bind(t, anyPort).Port).exits(2)
-	contains(t, p.stdout.String(), "nothing", "no sign of health", "To see more", "cannot read vllm", "refused", "pid=")
+	contains(t, p.stdout.String(), "nothing", "no sign of health", "To see more", "cannot read metrics", "refused", "pid=")
 	contains(t, p.stderr.String(), "the metrics of d cannot be read (unreachable)")
 }
 

@@ -50,7 +50,7 @@ func (c *Checkup) printEngines(w io.Writer) {
 		if count, _, known := report.Held(e); known {
 			held = fmt.Sprint(count)
 		}
-		sources := e.Sources()
+		sources := report.Sources(e)
 		seen := slices.DeleteFunc(slices.Sorted(maps.Keys(sources)), func(source string) bool { return sources[source] != nil })
 		if len(seen) == len(sources) {
 			seen = []string{"all"}

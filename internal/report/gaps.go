@@ -72,10 +72,21 @@ func SourceGaps(status *model.Status) (gaps []Gap, absent string) {
 	return gather(lacks, len(status.Engines)), absent
 }
 
+// metricsSource is what text calls the source of an engine's metrics. In flags, JSON and labels it has vLLM's name, whatever the engine.
+const metricsSource = "metrics"
+
+// Sources returns how an engine's sources stand, under the names that text gives them.
+func Sources(e model.Engine) map[string]*model.Failure {
+	sources := e.Sources()
+	sources[metricsSource] = sources[model.SourceVLLM]
+	delete(sources, model.SourceVLLM)
+	return sources
+}
+
 func unreadOfEngine(a model.Assessment) []lack {
-	e, sources := a.Engine, a.Engine.Sources()
+	e, sources := a.Engine, Sources(a.Engine)
 	if a.Role == model.RoleAggregated { // the other sources only tell about KV transfer
-		sources = map[string]*model.Failure{model.SourceVLLM: sources[model.SourceVLLM]}
+		sources = map[string]*model.Failure{metricsSource: sources[metricsSource]}
 	}
 	if e.Network.Up() && a.TCP.Scope == "" {
 		sources["TCP bytes"] = e.Network.Value.TCPFailure

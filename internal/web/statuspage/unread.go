@@ -22,7 +22,7 @@ var checks = map[model.Reason]string{
 	model.ReasonUnreachable: "See whether the engine still runs: if it has crashed, `kvscope explain` on its log says why. " +
 		"If it runs, check its address and port, and any firewall or network policy between it and kvscope.",
 	model.ReasonTimeout: "The engine may hang, or be overloaded. Ask for its `/metrics` yourself, and send it a request. " +
-		"If it is only slow, raise `--collector.vllm.timeout`. If nothing answers, look for a firewall that drops the packets, and then restart it.",
+		"If it is only slow, raise kvscope's timeout for a scrape (see `kvscope --help`). If nothing answers, look for a firewall that drops the packets, and then restart it.",
 	model.ReasonHidden:     "Annotate its pod with its HTTP port, or give `port` in kvscope's config file. Check that no network policy keeps kvscope out.",
 	model.ReasonDenied:     "Give kvscope the engine's token with `--engine URL,token-file=FILE`, or the right that the error names.",
 	model.ReasonTLS:        "Check the scheme, and give the engine's CA with `--engine URL,ca-file=FILE`.",
