@@ -21,8 +21,9 @@ type Explainer struct {
 	classifier *classify.Classifier
 	faults     []*fault
 	skipped    model.LogSkips
-	anyText    bool
-	notes      []string
+	// inputs counts the logs that had any text.
+	inputs int
+	notes  []string
 }
 
 // fault is all the events that share a kind and a cause.
@@ -35,6 +36,8 @@ type fault struct {
 	named int
 	// onBothSides is set if the other side's log has failures of the same requests.
 	onBothSides bool
+	// onOneSide is set if it takes the other side's log to tell its cause, and none was given.
+	onOneSide bool
 	// severity depends on the other faults, so it is set as they are sorted.
 	severity model.Severity
 }
@@ -58,10 +61,14 @@ func (e *Explainer) Read(name string, input io.Reader) error {
 	if note != "" {
 		e.notes = append(e.notes, model.CleanLabel(name)+" "+note)
 	}
+	hasText := false
 	for line := range lines {
 		// No time of arrival is given, so that a log means the same with and without its timestamps.
 		e.classifier.Feed([]byte(line), time.Time{})
-		e.anyText = true
+		hasText = true
+	}
+	if hasText {
+		e.inputs++
 	}
 	batch := e.classifier.EndPaste()
 	e.skipped.Add(batch.Skipped)
@@ -122,7 +129,7 @@ func (e *Explainer) Account() model.LogAccount { return e.classifier.Account() }
 // Notes says what was not read, or could not be kept in mind.
 func (e *Explainer) Notes() []string {
 	notes := slices.Clone(e.notes)
-	if !e.anyText {
+	if e.inputs == 0 {
 		notes = append(notes, "the input is empty")
 	}
 	if n := e.skipped.LongLines; n > 0 {

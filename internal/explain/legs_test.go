@@ -15,7 +15,9 @@ func TestBothSidesLogsAreJoined(t *testing.T) {
 	const prefillWaits = "Request 1 timed out after 300.0s in KVPoll.Bootstrapping"
 	const noCard = "I0801 12:00:00.000000 7 transfer_engine_impl.cpp:273] Topology discovery complete. Found 0 HCAs.\n"
 	for name, test := range map[string]struct{ one, other, want string }{
-		"only decode waits":     {decodeWaits, "", "prefill_leg_lost"},
+		"only decode waits":     {decodeWaits, "[2026-08-01 12:00:00] The server is fired up and ready to roll!\n", "prefill_leg_lost"},
+		"only decode's log":     {decodeWaits, "", "transfer_hung"},
+		"prefill fails others":  {decodeWaits, failed("Prefill transfer", 2, "NIXL transfer encountered ERR room=2"), "write_failed transfer_hung"},
 		"each for its own":      {decodeWaits, failed("Prefill bootstrap", 2, prefillWaits), "prefill_leg_lost decode_leg_lost"},
 		"each for the other":    {decodeWaits, failed("Prefill bootstrap", 1, prefillWaits), "transfer_hung"},
 		"prefill's write fails": {decodeWaits, failed("Prefill transfer", 1, "NIXL transfer encountered ERR room=1"), "write_failed transfer_hung"},

@@ -50,16 +50,19 @@ func (f *fault) failsRequests() bool {
 }
 
 // joined returns the faults as they stand once the logs are compared. A leg was not lost if the other side has logged the same requests.
+// SGLang's timeouts read the same whatever kept the peer away, so they also need a further log, and no other fault to explain them.
 func (e *Explainer) joined() (faults []*fault) {
 	var waited *fault
 	for _, f := range e.faults {
-		shares := func(other *fault) bool { return other != f && f.SharesRequests(&other.LogEvent) }
+		shared := slices.ContainsFunc(e.faults, func(other *fault) bool { return other != f && f.SharesRequests(&other.LogEvent) })
+		alone := len(f.inputs) >= e.inputs
+		unproved := f.Circumstances.Has(model.RunsSGLang) && (alone || slices.ContainsFunc(e.faults, f.followsFrom))
 		switch {
-		case !catalogue.IsLostLeg(f.Cause) || !slices.ContainsFunc(e.faults, shares):
+		case !catalogue.IsLostLeg(f.Cause) || !shared && !unproved:
 			faults = append(faults, f)
 		case waited == nil:
 			waited = new(*f)
-			waited.Cause, waited.onBothSides = catalogue.TransferHung, true
+			waited.Cause, waited.onBothSides, waited.onOneSide = catalogue.TransferHung, shared, alone && !shared
 			faults = append(faults, waited)
 		default: // each side has waited for the other
 			waited.Count, waited.Lines = max(waited.Count, f.Count), slices.Concat(waited.Lines, f.Lines)

@@ -76,6 +76,9 @@ func (f *fault) details() []string {
 	if f.onBothSides {
 		details = append(details, "The other side has logged failures of the same requests, so the router did send them to both.")
 	}
+	if f.onOneSide {
+		details = append(details, "A leg that the router lost and a peer that is stuck read the same here. Give the other side's log too.")
+	}
 	if f.LocalHash != "" {
 		details = append(details, "This engine's hash: "+f.LocalHash, "The peer's hash: "+f.RemoteHash)
 	}
