@@ -54,9 +54,9 @@ func (j *Judge) Next(snapshot model.Snapshot) (*model.Status, []Event) {
 
 	status := &model.Status{Time: now, Node: snapshot.Node, Engines: make([]model.Assessment, len(node))}
 	for i, e := range node {
-		shown := j.engines[e.Name].adapter.Log.Shows | e.Account.Transport.Circumstances | e.Report.Log.Facts.Circumstances
+		e.Report.Circumstances = j.engines[e.Name].adapter.Log.Shows | e.Account.Transport.Circumstances | e.Report.Log.Facts.Circumstances
 		for _, fault := range e.Verdicts.Faults() {
-			fault.Circumstances |= shown
+			fault.Circumstances |= e.Report.Circumstances
 		}
 		status.Engines[i] = assess(e)
 	}

@@ -19,6 +19,8 @@ var (
 	EngineInfo = own.perEngine(Gauge, "engine_info",
 		"1 for each engine. The role is declared, or else seen from behaviour; the last three labels are empty when not known.",
 		"role", "model", "version", "engine_id", "compat_hash")
+	ServerInfo = own.perEngine(Gauge, "server_info",
+		"1 for each engine. Its alerts give the steps for this server (vllm or sglang) and transport (mooncake, other, or else nixl).", "server", "transport")
 	SourceUp = own.perEngine(Gauge, "source_up",
 		"1 if the last attempt to read a source succeeded; if not, reason says why. The node's own sources have no engine.", "source", "reason")
 	DetectorCovered = own.perEngine(Gauge, "detector_covered",
@@ -101,6 +103,7 @@ func (out sink) assessment(a model.Assessment) {
 		details.EngineID, details.CompatHash = logged.EngineIDs[0], logged.CompatHash
 	}
 	out.value(EngineInfo, 1, name, pool, string(a.Role), a.Engine.Model, a.Engine.Version, details.EngineID, details.CompatHash)
+	out.value(ServerInfo, 1, name, pool, a.Circumstances.Server(), a.Circumstances.Transport())
 	for source, failure := range a.Engine.Sources() {
 		out.source(name, pool, source, failure)
 	}

@@ -40,5 +40,25 @@ func (s *Settings) Circumstances() (c Circumstances) {
 	return c
 }
 
+// Server names the engine whose words a remedy has.
+func (c Circumstances) Server() string {
+	if c.Has(RunsSGLang) {
+		return "sglang"
+	}
+	return "vllm"
+}
+
+// Transport names what a remedy takes to move the KV: NIXL, unless only another shows.
+func (c Circumstances) Transport() string {
+	switch {
+	case c.Has(UsesNIXL):
+	case c.Has(UsesMooncake):
+		return "mooncake"
+	case c.Has(UsesOtherConnector):
+		return "other"
+	}
+	return "nixl"
+}
+
 // Has reports whether all of the others hold.
 func (c Circumstances) Has(others Circumstances) bool { return c&others == others }

@@ -57,6 +57,8 @@ type Intake struct {
 // Assessment is an engine with what the detectors made of it.
 type Assessment struct {
 	Engine Engine
+	// Circumstances are those that hold for all its faults.
+	Circumstances Circumstances
 	// Role is the declared role, or else the one that behaviour shows.
 	Role Role
 	// Restarted is set in the round in which the engine's counters are seen to begin again.
