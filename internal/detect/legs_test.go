@@ -138,6 +138,148 @@ func TestALostLegIsNamedWithinAMinuteAndHoldsUntilKVMovesAgain(t *testing.T) {
 	}
 }
 
+// eachLostLeg runs a test for each side that may lose its legs. It needs counters, and sees each side from its own node.
+func eachLostLeg(t *testing.T, test func(r *pairedRig, lost *float64)) {
+	for _, side := range []string{"prefill", "decode"} {
+		for _, sight := range []string{"metrics", "both"} {
+			t.Run(side+"/"+sight, func(t *testing.T) {
+				r := newPairedRig(t, *firstSeed, sights[sight], 2)
+				r.CancelShare = 0.05
+				r.run(time.Minute)
+				test(r, map[string]*float64{"prefill": &r.PrefillLegLost, "decode": &r.DecodeLegLost}[side])
+			})
+		}
+	}
+}
+
+// stays checks in every round that there is a finding, or that there is none.
+func (r *pairedRig) stays(faulty bool, duration time.Duration) {
+	r.t.Helper()
+	for range duration / interval {
+		if r.run(interval); faulty != (len(r.active) > 0) {
+			r.t.Fatalf("at %s: got %q", r.Now().Sub(epoch), r.active)
+		}
+	}
+}
+
+func TestAStallEndsWhenNewRequestsPassThoughItsBacklogFails(t *testing.T) {
+	for _, stall := range []struct {
+		share          float64
+		lasts, endsFor time.Duration
+	}{{1, 2 * time.Minute, 45 * time.Second}, {1, 7 * time.Minute, 45 * time.Second}, {0.25, 7 * time.Minute, 90 * time.Second}} {
+		eachLostLeg(t, func(r *pairedRig, lost *float64) {
+			*lost = stall.share
+			r.run(stall.lasts)
+			r.stays(true, interval)
+			*lost = 0
+			r.run(stall.endsFor)
+			r.stays(false, simulate.SGLangTimeout+time.Minute)
+			if verdict := r.engines[0].Verdict(model.TransferFailed); verdict.Judgement != model.Healthy {
+				r.t.Errorf("the remark outlasts the backlog: %+v", verdict)
+			}
+		})
+	}
+}
+
+func TestAStallThatStandsIsNotTakenForMended(t *testing.T) {
+	for name, ease := range map[string]func(r *pairedRig, lost *float64){
+		"a trickle passes":       func(_ *pairedRig, lost *float64) { *lost = 0.9 },
+		"two in three pass":      func(_ *pairedRig, lost *float64) { *lost = 0.33 },
+		"their clients give up":  func(r *pairedRig, lost *float64) { *lost, r.Patience = 0.5, time.Minute },
+		"only a few come at all": func(r *pairedRig, lost *float64) { *lost, r.Rate = 0, 0; r.Send(5) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachLostLeg(t, func(r *pairedRig, lost *float64) {
+				*lost = 1
+				r.run(2 * time.Minute)
+				ease(r, lost)
+				r.stays(true, simulate.SGLangTimeout+time.Minute)
+			})
+		})
+	}
+}
+
+func TestASmallSteadyLossIsNeverMended(t *testing.T) {
+	eachLostLeg(t, func(r *pairedRig, lost *float64) {
+		*lost, r.Rate = 0.04, 4
+		for range 12 * time.Minute / interval {
+			r.run(interval)
+			if slices.ContainsFunc(r.engines, func(a model.Assessment) bool { return a.Verdict(model.TransferFailed).Severity == model.Info }) {
+				r.t.Fatalf("mended at %s", r.Now().Sub(epoch))
+			}
+		}
+	})
+}
+
+func TestAStallThatComesBackIsFoundAndMustThenStayAwayLonger(t *testing.T) {
+	eachLostLeg(t, func(r *pairedRig, lost *float64) {
+		*lost = 1
+		r.run(2 * time.Minute)
+		*lost = 0
+		r.run(50 * time.Second)
+		r.want()
+		*lost = 1
+		r.run(45 * time.Second)
+		*lost = 0
+		r.stays(true, 50*time.Second)
+		r.run(30 * time.Second)
+		r.want()
+	})
+}
+
+func TestABurstDoesNotUndoAMend(t *testing.T) {
+	eachLostLeg(t, func(r *pairedRig, lost *float64) {
+		*lost = 1
+		r.run(2 * time.Minute)
+		*lost = 0
+		r.run(time.Minute)
+		r.Send(150)
+		r.stays(false, 2*time.Minute)
+	})
+}
+
+func TestALostLegStaysNamedWhenAFullCacheMakesPrefillWaitToo(t *testing.T) {
+	r := newPairedRig(t, *firstSeed, sights["metrics"], 1)
+	r.Slots, r.PrefillLegLost = 100, 0.85
+	r.run(4 * time.Minute)
+	r.want("decode/transfer_failed/prefill_leg_lost/critical", "prefill/transfer_failed/transfer_hung/critical")
+}
+
+func TestNoLegIsLostThatPrefillHasFinished(t *testing.T) {
+	// Decode is of a pair that loses legs, and prefill of one that does not. So decode seems not to hear of what prefill sends.
+	r, other := newPairedRig(t, *firstSeed, sights["metrics"], 1), newPairedRig(t, *firstSeed, sights["metrics"], 1)
+	r.edit = func(e *model.Engine) {
+		if e.Name == "prefill" {
+			other.Advance(interval)
+			*e = other.engine(other.Prefill)
+		}
+	}
+	r.run(time.Minute)
+	r.PrefillLegLost = 1
+	r.run(time.Minute)
+	r.want("decode/transfer_failed/transfer_hung/critical")
+}
+
+func TestNoLegIsLostThatAPeersFaultHasCaught(t *testing.T) {
+	r := newPairedRig(t, *firstSeed, sights["both"], 1)
+	listening := false
+	r.edit = func(e *model.Engine) { e.State.Value[0].Queues.Listening = new(listening || e.Name == "decode") }
+	r.PrefillLegLost = 1
+	r.run(2 * time.Minute)
+	listening, r.Rate = true, 0
+	r.run(time.Minute)
+	r.want("decode/transfer_failed/transfer_hung/critical")
+}
+
+func TestAListenerThatLivesContradictsTheLog(t *testing.T) {
+	r := newPairedRig(t, *firstSeed, sights["both"], 1)
+	r.edit = func(e *model.Engine) {
+		e.State.Value[0].Queues.Listening = new(true)
+		e.Log = model.Reading[[]model.LogBatch]{Time: r.Now(), Value: []model.LogBatch{{Events: []model.LogEvent{listenerDied}}}}
+	}
+	r.stays(false, time.Minute)
+}
+
 func TestOneSideAloneFindsAStallAndGuessesNoCause(t *testing.T) {
 	eachSight(t, 2, func(r *pairedRig) {
 		r.PrefillLegLost = 1

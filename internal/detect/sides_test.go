@@ -51,25 +51,18 @@ func TestABanNamesTheDecodeToRestart(t *testing.T) {
 	}
 }
 
-func TestALegIsNotLostIfTheOtherSideLogsTheSameRequest(t *testing.T) {
-	for request, want := range map[string]model.Cause{"1": catalogue.TransferHung, "2": catalogue.PrefillLegLost} {
-		f := logPair(model.TransferFailed, map[string]model.LogBatch{
-			"prefill":  {Events: failing(catalogue.DecodeLegLost, "", request)},
-			"decode-a": {Events: failing(catalogue.PrefillLegLost, "", "1")},
-		})["decode-a"]
-		if f.Cause != want || f.Remedy != catalogue.RemedyUnder(model.RunsSGLang, f.Kind, want) {
-			t.Errorf("with prefill's request %s: got %+v", request, f)
+func TestALoggedTimeoutNamesNoLostLeg(t *testing.T) {
+	for name, cause := range map[string]model.Cause{"prefill": catalogue.DecodeLegLost, "decode-a": catalogue.PrefillLegLost} {
+		f := logPair(model.TransferFailed, map[string]model.LogBatch{name: {Events: failing(cause, "", "1")}})[name]
+		if f.Cause != catalogue.TransferHung || f.Remedy != catalogue.RemedyUnder(model.RunsSGLang, f.Kind, f.Cause) {
+			t.Errorf("%s: got %+v", name, f)
 		}
 	}
 }
 
-func TestALegIsNotLostBesideADeadListener(t *testing.T) {
-	found := logPair(model.TransferFailed, map[string]model.LogBatch{
-		"prefill":  {Events: append(failing(catalogue.DecodeLegLost, "", "1"), listenerDied)},
-		"decode-a": {Events: failing(catalogue.PrefillLegLost, "", "2")},
-	})
+func TestADeadListenerIsCriticalOnEitherSide(t *testing.T) {
 	for _, name := range []string{"prefill", "decode-a"} {
-		if f := found[name]; f.Cause != catalogue.TransferHung || !strings.Contains(strings.Join(f.Evidence, " "), "listener of prefill died") {
+		if f := logPair(model.HandshakeFailed, map[string]model.LogBatch{name: {Events: []model.LogEvent{listenerDied}}})[name]; f.Severity != model.Critical {
 			t.Errorf("%s: got %+v", name, f)
 		}
 	}

@@ -16,6 +16,8 @@ type Legs struct {
 	// Both may include health checks. Delivered counts only real requests whose KV moved, and may lag.
 	Began, Passed, Delivered float64
 	LongestWait              time.Duration
+	// Missed is how many more came than had their KV moved. It is below zero while a queue drains.
+	Missed float64
 	// Sampled is set if those count only the requests that some reading saw waiting.
 	Sampled bool
 

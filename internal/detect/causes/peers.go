@@ -18,8 +18,6 @@ import (
 // must have their own causes by then, so it is registered after the Detector.
 type Peers struct {
 	stranding stranding
-	// noLostLeg is why the router is not to blame. It stands until transfers work, which is a little after the mend.
-	noLostLeg string
 }
 
 // stranding marks a prefill's stranded blocks as the outcome of a decode's fault.
@@ -48,10 +46,7 @@ func (p *Peers) Judge(e *detector.Engine, verdicts *detector.Verdicts) {
 		blameDeadListener(e, fault)
 	}
 	if fault := verdicts.Fault(model.TransferFailed, ""); fault != nil {
-		p.vetoLostLeg(e, fault)
 		nameBannedPair(e, fault)
-	} else if verdicts.Joined(model.TransferFailed).Judgement == model.Healthy {
-		p.noLostLeg = ""
 	}
 }
 
@@ -126,25 +121,6 @@ func blameDeadListener(e *detector.Engine, own *model.Verdict) {
 			own.Summary, own.Remedy = "", fmt.Sprintf("Restart %s, and see its own finding.", peer.Name)
 			return
 		}
-	}
-}
-
-// vetoLostLeg corrects a log that blames the router for a leg that it did not hear of. The other side
-// may have logged the same requests, and so did get them; or a dead listener keeps the two from hearing each other.
-func (p *Peers) vetoLostLeg(e *detector.Engine, own *model.Verdict) {
-	if !catalogue.IsLostLeg(own.Cause) {
-		return
-	}
-	for _, side := range append(e.Peers(), e) {
-		switch handshakes := side.Verdicts.Fault(model.HandshakeFailed, ""); {
-		case side != e && logged.Of(e).SharesRequests(logged.Of(side)):
-			p.noLostLeg = fmt.Sprintf("Its peer %s has logged failures of the same requests, so the router did send them to both.", side.Name)
-		case handshakes != nil && handshakes.Cause == catalogue.SideChannelListenerDied:
-			p.noLostLeg = fmt.Sprintf("The listener of %s died, so the two legs of a request could not meet.", side.Name)
-		}
-	}
-	if p.noLostLeg != "" {
-		own.Cause, own.CauseEvidence, own.Summary, own.Remedy = catalogue.TransferHung, p.noLostLeg, "", ""
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/internal/detect/detector"
+	"github.com/kvscope/kvscope/internal/detect/share"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -28,6 +29,7 @@ type Detector struct {
 	suspected int
 
 	stall stall
+	mend  mend
 	// lost is the leg that the engine's fault has been put down to.
 	lost lostLeg
 }
@@ -60,7 +62,7 @@ func (d *Detector) Observe(e *detector.Engine) {
 		return
 	}
 	if e.Restarted() || len(d.readings) > 0 && d.latest().Sampled != legs.Sampled {
-		*d = Detector{stall: d.stall, lost: d.lost}
+		*d = Detector{stall: d.stall, mend: d.mend, lost: d.lost}
 	}
 	if len(d.readings) == 0 || !d.latest().At.Equal(legs.At) {
 		d.read(*legs, e)
@@ -79,6 +81,7 @@ func (d *Detector) read(legs model.Legs, e *detector.Engine) {
 	d.remember(legs)
 	d.countOverdue(legs, e)
 	d.follow(e, overdueWasDelivered)
+	d.followMend(e)
 }
 
 func (d *Detector) remember(legs model.Legs) {
@@ -157,11 +160,23 @@ func (d *Detector) follow(e *detector.Engine, overdueWasDelivered bool) {
 	switch {
 	case d.suspected > 0 && mostWait:
 		s.severity, s.deliveredSinceCritical = model.Critical, 0
-	case d.overdue < e.MinRequests()/2 && flows:
+	case d.overdue < e.MinRequests()/2 && flows && !d.hasSettled(e):
 		*s = stall{}
 	case !mostWait:
 		s.severity = model.Warning
 	}
+}
+
+// hasSettled reports whether the queue has stopped growing only because clients give up, which must not pass for its usual length.
+func (d *Detector) hasSettled(e *detector.Engine) bool {
+	var all share.Tally
+	for _, reading := range d.readings {
+		if reading.ForPeer < e.MinRequests() {
+			return false
+		}
+		all.Add(missed(reading))
+	}
+	return all.Share() > model.MendedShare
 }
 
 // waitsForBusyPeer reports whether the other side has the engine's requests, and works its way to them.

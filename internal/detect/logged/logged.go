@@ -104,11 +104,26 @@ func (d *Detector) read(e *detector.Engine) {
 			d.start = batch.Start
 			d.restarted(d.now, d.now)
 		}
+		if e.Account.Part.Paired {
+			batch.Events = asWaits(batch.Events)
+		}
 		d.totals.add(batch, d.now)
 		for _, event := range batch.Events {
 			d.note(event)
 		}
 	}
+}
+
+// asWaits takes timeouts for no more than they show. Where each side waits for the other, a lost leg, a dead
+// listener and a peer that is stuck all end in the same line. Only the other side's counts tell them apart.
+func asWaits(events []model.LogEvent) []model.LogEvent {
+	events = slices.Clone(events)
+	for i := range events {
+		if catalogue.IsLostLeg(events[i].Cause) {
+			events[i].Cause = catalogue.TransferHung
+		}
+	}
+	return events
 }
 
 func (d *Detector) note(event model.LogEvent) {
@@ -225,18 +240,6 @@ func (d *Detector) FailedHandshakesSince(from time.Time) (failed float64) {
 		}
 	}
 	return failed
-}
-
-// SharesRequests reports whether both engines have logged a failure of the same request.
-func (d *Detector) SharesRequests(other *Detector) bool {
-	for _, ours := range d.episodes {
-		for _, theirs := range other.episodes {
-			if ours.SharesRequests(&theirs.LogEvent) {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 // Bans reports whether the engine has logged a ban of one of a peer's ranks.

@@ -57,7 +57,7 @@ func (ep *Episode) severity(e *detector.Engine) model.Severity {
 	case ep.Cause == catalogue.ReadAfterExpiry:
 		return model.Critical
 	case ep.Cause == catalogue.SideChannelListenerDied:
-		if e.Account.Role == model.RolePrefill {
+		if e.Account.Role == model.RolePrefill || e.Account.Part.Paired {
 			return model.Critical
 		}
 	case mostFail && (ep.Kind == model.HandshakeFailed || ep.Kind == model.TransferFailed):

@@ -2,6 +2,7 @@ package meter
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/kvscope/kvscope/internal/model"
@@ -22,7 +23,7 @@ func (m *Meter) account(e *model.Engine, step *model.Work) model.Account {
 	a := model.Account{
 		Role: cmp.Or(e.Role, side), DeclaredRole: cmp.Or(e.Role, settings.Role),
 		Part: model.Part{
-			Connected: connected, Unconnected: knownAlone, Paired: connected,
+			Connected: connected, Unconnected: knownAlone, Paired: connected, Listens: e.State.Up() && allListen(e.State.Value),
 			Receives: connected && side == model.RoleDecode, Offers: connected && side == model.RolePrefill,
 		},
 		Compat: e.Compat(), Step: step, Life: m.life, Recent: m.recent,
@@ -41,6 +42,12 @@ func (m *Meter) account(e *model.Engine, step *model.Work) model.Account {
 		a.Legs = m.legsOf(e, side, cmp.Or(settings.WaitTimeout, defaultTimeout))
 	}
 	return a
+}
+
+func allListen(ranks []model.RankState) bool {
+	return len(ranks) > 0 && !slices.ContainsFunc(ranks, func(rank model.RankState) bool {
+		return rank.Queues == nil || rank.Queues.Listening == nil || !*rank.Queues.Listening
+	})
 }
 
 func capabilities(scrape model.Metrics) model.Capabilities {

@@ -27,6 +27,7 @@ func (m *Meter) countLegs(scrape model.Metrics, last *totals, step *model.Work) 
 		}
 		legs.Waiting, legs.Began, legs.Busy = legs.ForPeer+forMemory, now.allocated-last.allocated, works && forMemory > 0
 		legs.Passed, longest = now.moved.Count-last.moved.Count, longestSince(now.moved, last.moved)
+		legs.Missed = legs.Began + now.failedEarly - last.failedEarly - legs.Passed
 	} else {
 		// Prefill answers a request as soon as its KV has gone. So each open HTTP request still waits, for decode or for its turn to be computed.
 		if !countsOpen {
@@ -34,6 +35,7 @@ func (m *Meter) countLegs(scrape model.Metrics, last *totals, step *model.Work) 
 		}
 		legs.Waiting, legs.ForPeer, legs.Busy = open, max(0, open-step.Waiting), works
 		legs.Began = max(0, open-m.legs.Waiting+step.Finished+now.aborted-last.aborted)
+		legs.Missed = legs.Began - legs.Delivered
 		// A request that timed out is answered too, and must not pass for a long wait that ended well.
 		if step.Failed+m.unmatched.failures == 0 && step.Finished <= step.Transferred {
 			legs.Passed, longest = step.Finished, longestSince(now.answers, last.answers)
