@@ -7,6 +7,7 @@ import (
 
 	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
+	"github.com/kvscope/kvscope/internal/wording"
 )
 
 // Annotations look up the engines and the cause as the alert is evaluated,
@@ -52,33 +53,62 @@ func listed(pipeline, more string) string {
 
 // causeText gives the cause and the first step for the template's $kind and the sample's cause.
 func causeText(kinds ...model.Kind) string {
-	remedy := catalogue.SharedRemedy
-	if len(kinds) > 1 {
-		remedy = catalogue.BriefRemedy
+	var text strings.Builder
+	for _, kind := range kinds {
+		// A page is led by no other setting, and has no room for them all.
+		isPage := len(kinds) > 1
+		causes := slices.DeleteFunc(slices.Clone(catalogue.Of(kind).Causes), func(cause catalogue.CauseEntry) bool {
+			return kind == model.Misconfigured && isPage && !slices.Contains(breakingSettings, cause.Cause)
+		})
+		fmt.Fprintf(&text, "if eq $kind `%s`", kind)
+		if kind == model.TransferStopped { // a partial loss has the same causes
+			fmt.Fprintf(&text, " `%s`", model.TransferPartial)
+		}
+		text.WriteString("}}{{")
+		for _, cause := range causes {
+			meaning := cause.Meaning + " (" + string(cause.Cause) + ")"
+			if cause.Cause == model.Undetermined {
+				meaning = "not known (" + string(kind) + ")"
+			}
+			fmt.Fprintf(&text, "if eq $c `%s`}}%s.\nNext: %s\n{{ else ", cause.Cause, meaning, remedyText(kind, cause.Cause, isPage))
+		}
+		// The operator's own log patterns bring causes that the catalogue lacks.
+		text.WriteString("}}{{template `link` .}}{{end}}{{ else ")
+	}
+	head := "{{ $c := .Labels.cause -}}\n"
+	if strings.Contains(text.String(), "$on") {
+		head += "{{ $on := `` }}{{ range " + ofKind("topk(1, kvscope_server_info and on ($engine) $active{%s})") + " }}{{ $on = print .Labels.server `/` .Labels.transport }}{{ end -}}\n"
+	}
+	return head + "Cause: {{" + text.String() + "}}{{template `link` .}}{{end -}}\n"
+}
+
+// linkTemplate stands in for a cause that an alert has no words for.
+const linkTemplate = "{{ define `link` }}{{ .Labels.cause }}.\nNext: See $runbooks#{{ .Labels.kind }}\n{{ end -}}\n"
+
+// setups are the servers and transports that have words of their own. The first stands in where neither is known.
+var setups = []model.Circumstances{0, model.UsesMooncake, model.UsesOtherConnector, model.RunsSGLang, model.RunsSGLang | model.UsesMooncake}
+
+func nameOfSetup(setup model.Circumstances) string { return setup.Server() + "/" + setup.Transport() }
+
+// remedyText gives the remedy for the template's setup, $on. A page has room for only the first step of each of several.
+func remedyText(kind model.Kind, cause model.Cause, isPage bool) string {
+	remedyOn := func(setup model.Circumstances) string { return catalogue.RemedyUnder(setup, kind, cause) }
+	if len(wording.Distinct(setups, remedyOn)) == 1 {
+		return remedyOn(setups[0])
+	}
+	shown := remedyOn
+	if isPage {
+		shown = func(setup model.Circumstances) string { return catalogue.FirstStep(remedyOn(setup)) }
+	}
+	groups := wording.GroupBy(setups, shown)
+	if len(groups) == 1 {
+		return shown(setups[0])
 	}
 	var text strings.Builder
-	text.WriteString("{{ $id := print $kind \"/\" .Labels.cause -}}\n{{ ")
-	for _, kind := range kinds {
-		for _, cause := range catalogue.Of(kind).Causes {
-			// A page is led by no other setting, and has no room for them all.
-			if kind == model.Misconfigured && len(kinds) > 1 && !slices.Contains(breakingSettings, cause.Cause) {
-				continue
-			}
-			fmt.Fprintf(&text, "if eq $id \"%s/%s\" ", kind, cause.Cause)
-			if kind == model.TransferStopped { // a partial loss has the same causes
-				fmt.Fprintf(&text, "\"%s/%s\" ", model.TransferPartial, cause.Cause)
-			}
-			text.WriteString("-}}\n")
-			if cause.Cause == model.Undetermined {
-				fmt.Fprintf(&text, "Cause: not known (%s).\n", kind)
-			} else {
-				fmt.Fprintf(&text, "Cause: %s (%s).\n", cause.Meaning, cause.Cause)
-			}
-			fmt.Fprintf(&text, "Next: %s\n{{ else ", remedy(kind, cause.Cause))
-		}
+	for _, same := range groups[1:] {
+		fmt.Fprintf(&text, "if eq $on `%s`}}%s{{ else ", strings.Join(wording.Distinct(same, nameOfSetup), "` `"), shown(same[0]))
 	}
-	// The operator's own log patterns bring causes that the catalogue lacks.
-	return text.String() + "-}}\nCause: {{ .Labels.cause }}.\nNext: See $runbooks#{{ $kind }}\n{{ end -}}\n"
+	return "{{" + text.String() + "}}" + shown(setups[0]) + "{{end}}"
 }
 
 // onNode follows an engine's name with its node: the label node where the targets have one, or else their address.
@@ -91,7 +121,7 @@ var failingPeersText = "{{ with " + ofKind(`topk(3, sum by (peer) (rate(kvscope_
 
 // findingsText describes the findings whose kind and cause a query returns.
 func findingsText(leader, figures, cause string) string {
-	return "{{ range " + ofPool(leader) + " -}}\n{{ $kind := .Labels.kind -}}\n" +
+	return linkTemplate + "{{ range " + ofPool(leader) + " -}}\n{{ $kind := .Labels.kind -}}\n" +
 		"{{ range " + ofKind("$affected{%s}") + " | sortByLabel \"side\" -}}\n" +
 		"Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.\n{{ end -}}\n" +
 		figures + listed(ofKind("group by (engine, node, instance) (kvscope_engine_info and on ($engine) $active{%s})"), onNode) + cause +

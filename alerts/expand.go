@@ -121,9 +121,15 @@ func (e Expander) expand(rule *Rule) {
 		*text = e.text(*text)
 	}
 	for name, text := range rule.Annotations {
-		rule.Annotations[name] = e.text(text)
+		rule.Annotations[name] = action.ReplaceAllStringFunc(e.text(text), tight.Replace)
 	}
 }
+
+// Templates are most of the rules, which must fit what `kubectl apply` takes. So their actions lose the spaces that mean nothing.
+var (
+	action = regexp.MustCompile(`\{\{.*?\}\}`)
+	tight  = strings.NewReplacer("{{ ", "{{", " }}", "}}", " | ", "|", " := ", ":=", ", ", ",", " on (", " on(", " by (", " by(")
+)
 
 // anyOf returns a regular expression for a matcher.
 func anyOf[T ~string](values ...T) string {

@@ -23,7 +23,9 @@ type Engine struct {
 	// Node defaults to one of its own, and Pool to qwen.
 	Node, Pool               string
 	Hash, Version, BlockSize string
-	Started                  float64
+	// Transport defaults to nixl.
+	Transport string
+	Started   float64
 	// Loading engines serve nothing, and Cold ones have never received KV.
 	Loading, Cold bool
 	// Unscraped and the two after it are troubles of the node's kvscope.
@@ -126,6 +128,11 @@ func (e Engine) scrape(p page, now float64) {
 		p.gauge(series("kv_receiving"), flag(!e.Loading && !e.Cold && !e.has("transfer_stopped") && e.Failing < 1 && e.Computed < 1))
 		p.gauge(series("kv_ever_received"), flag(!e.Loading && !e.Cold))
 	}
+	server, transport := "vllm", cmp.Or(e.Transport, "nixl")
+	if e.Paired {
+		server = "sglang"
+	}
+	p.gauge(series("server_info", "server", server, "transport", transport), 1)
 	if e.Loading {
 		p.gauge(series("engine_info", "role", e.Role), 1)
 		p.gauge(series("source_up", "source", "vllm", "reason", "starting"), 0)

@@ -69,21 +69,13 @@ func RemedyUnder(c model.Circumstances, kind model.Kind, cause model.Cause) stri
 	return Of(kind).Cause(cause).Remedy
 }
 
-// SharedRemedy is for alerts, dashboards and runbooks, whose reader may run any engine. It says whose each remedy is.
+// SharedRemedy is for dashboards and runbooks, whose reader may run any engine. It says whose each remedy is.
 func SharedRemedy(kind model.Kind, cause model.Cause) string {
 	return joinRemedies(RemedyUnder(0, kind, cause), RemedyUnder(model.RunsSGLang, kind, cause), RemedyUnder(model.UsesMooncake, kind, cause))
 }
 
-// BriefRemedy is SharedRemedy for a page, which has room for only the first step of each of several remedies.
-func BriefRemedy(kind model.Kind, cause model.Cause) string {
-	usual := RemedyUnder(0, kind, cause)
-	if SharedRemedy(kind, cause) == usual {
-		return usual
-	}
-	return joinRemedies(firstStep(usual), firstStep(RemedyUnder(model.RunsSGLang, kind, cause)), firstStep(RemedyUnder(model.UsesMooncake, kind, cause)))
-}
-
-func firstStep(remedy string) string {
+// FirstStep cuts a remedy short.
+func FirstStep(remedy string) string {
 	// A shorter sentence only says where to look.
 	const leastBytes = 50
 	from := min(leastBytes, len(remedy))
