@@ -37,17 +37,19 @@ var breakingSettings = []model.Cause{catalogue.ConnectorMissing, catalogue.Conne
 // score ranks a kind's causes by their number of engines, with some set above and below. No pool has 10,000 engines.
 const score = `# The ledger sees all nodes, so it outranks what one node concludes.
 10000 * group by ($pool, kind) ($active{` + RecomputedKinds + `}) * on ($pool) group_left (cause) topk by ($pool) (1, $ledgerCause{cause!="never_claimed"})
-or 10000 * group by ($pool, kind) ($active{kind="transfer_failed", cause=~"undetermined|transfer_hung"}) * on ($pool) group_left (cause) $lostLeg
+or 10000 * group by ($pool, kind) ($active{kind="transfer_failed", cause=~"undetermined|transfer_hung|.*_leg_lost"}) * on ($pool) group_left (cause) $lostLeg
 # One engine with these explains the others' findings, or matters more.
 or 10000 * group by ($pool, kind, cause) ($active{cause=~"side_channel_listener_died|read_after_expiry|peer_banned"})
-or count by ($pool, kind, cause) ($active{cause!="undetermined"})
+or count by ($pool, kind, cause) ($active{cause!="undetermined"}
+  # The leg that a node misses may wait on another.
+  unless ($active{cause=~".*_leg_lost"} and on ($engine) kvscope_legs_waiting))
 or 0.5 * group by ($pool, kind) ($active{kind="blocks_stranded"}) * on ($pool) group_left (cause) $ledgerCause{cause="never_claimed"}
 or `
 
 func causeRules() []Rule {
 	leaders := []string{
 		fmt.Sprintf(`topk by ($pool) (1, $score{kind=%q} and on ($pool, cause) ($active{cause=~%q} and on ($engine) $paging))`, model.Misconfigured, anyOf(breakingSettings...)),
-		// Where nobody dials, a dead listener fails no handshake: requests wait for it instead.
+		// A dead listener leads even on too few engines to page by itself, if the requests that wait for it do.
 		`$score{cause="side_channel_listener_died"} and on ($pool) ($active{cause=~"transfer_hung|.*_leg_lost"} and on ($engine) $paging)`,
 	}
 	for _, page := range pageTable {

@@ -17,7 +17,7 @@ func asHarm(findings string) string {
 	return `label_replace(` + findings + `, "kind", "transfer_stopped", "kind", "transfer_partial")`
 }
 
-// A dead listener harms nobody until a peer dials it, and then that peer has the finding.
+// Where peers dial only once, a dead listener harms nobody until one does, and then that peer has the finding.
 const failing = `kind=~"handshake_failed|transfer_failed", cause!="side_channel_listener_died"`
 
 // failsNow has the engines with a failure in the last 30 s. Their finding outlasts that, until enough requests have confirmed the end.
@@ -30,6 +30,8 @@ or $active{` + failing + `, severity="critical"} and on ($engine, kind) $active 
     kvscope_handovers_received_total > kvscope_handovers_received_total offset 30s
     unless on ($engine) (` + failsNow + ` or $active{cause=~"transfer_hung|prefill_leg_lost"})
   )
+# Where both sides wait for each other, every request needs the listener, and only a restart brings it back.
+or $active{cause="side_channel_listener_died", severity="critical"} and on ($engine) kvscope_legs_waiting
 # A prefill's memory shows that it keeps no blocks.
 or $active{kind="transfer_stopped", basis="node", severity="critical"}
 # One read after expiry makes the finding critical, whatever the state of the cache.
@@ -90,11 +92,22 @@ and on ($engine, kind) (
     unless on ($engine, kind) (max_over_time($paging{basis="suspicion"}[$replacement]) and on ($engine) (kvscope_handover_dry_seconds and kvscope_handover_dry_seconds offset $bridge))
 )`
 
+// flowing has the pools whose hand-overs are seen to work. That needs engines which count their waiting requests. One that
+// misses its KV then raises the queue or the failures, while one of an old backlog only passes from the first to the second.
+const flowing = `(
+  sum by ($pool) (delta(kvscope_legs_waiting[1m]) + increase(kvscope_handovers_failed_total[1m]))
+  < $pageShare * (sum by ($pool) (increase(kvscope_handovers_received_total[1m])) >= $runRequests)
+)
+unless on ($pool) ($paging or $unmuted{severity="critical"} or $partlySeen or kvscope_kv_receiving == 0 or max_over_time(` + starting + `[1m]))
+# A kvscope that has just started has yet to find what stands.
+unless on ($pool) ($side unless on ($engine) (kvscope_legs_waiting and kvscope_legs_waiting offset 1m))`
+
 func harmRules() []Rule {
 	return []Rule{
 		record("grave", "engine:kvscope_grave_finding:info", grave),
 		record("suspect", "engine:kvscope_reads_after_expiry:increase15m", suspect),
 		record("paging", "engine:kvscope_paging:info", paging()),
+		record("flowing", "pool:kvscope_flowing:info", "group by ($pool) (\n"+flowing+"\n)"),
 		record("incident", "pool:kvscope_incident:info",
 			"group by ($pool, kind) ($paging or "+asHarm(`$unmuted{kind="transfer_partial", severity="critical"}`)+` or $unmuted{severity="critical"}`+" or (\n"+unresolved+"\n))"),
 	}

@@ -36,16 +36,28 @@ func waitsForBusyPeer() string {
 	return strings.Join(parts, "\nor ")
 }
 
-// lostLeg keeps its last answer while too few wait to tell.
+// lostLeg keeps its last answer while too few wait to tell, or a peer that may have got them cannot be read.
 func lostLeg() string {
-	const faults = `$active{kind=~"transfer_failed|handshake_failed"}`
+	const (
+		faults = `$active{kind=~"transfer_failed|handshake_failed"}`
+		// unarrived are the hand-overs that prefill has finished, and decode has not heard of.
+		unarrived = `sum by ($pool) ($counts{count="offered", window="10m"} or -$counts{count="received", window="10m"})`
+		waited    = `max_over_time(kvscope_legs_waiting[$bridge]) and on ($engine) max_over_time(` + faults + `[$bridge])`
+		failed    = `max_over_time($active{kind=~"transfer_failed|handshake_failed", cause!="transfer_hung"}[$bridge])`
+	)
 	var parts []string
 	for _, s := range sides {
-		seen := Labelled(waitingOn(s.other)+" < $lostLegShare * ("+waitingOn(s.own)+" >= $runRequests)", "cause", s.lost)
-		parts = append(parts, "group by ($pool, cause) ("+seen+` or $lostLeg{cause="`+string(s.lost)+`"})
-and on ($pool) `+onSide(faults, s.own)+`
-# A peer with a fault of its own got its leg, and one that cannot be read may have.
-unless on ($pool) (`+onSide(faults, s.other)+` or $side{side="`+s.other+`"} unless on ($engine) kvscope_legs_waiting)`)
+		half := "$lostLegShare * (" + waitingOn(s.own) + " >= $runRequests)"
+		unread := `($side{side="` + s.other + `"} unless on ($engine) kvscope_legs_waiting)`
+		seen := Labelled(waitingOn(s.other)+" < "+half, "cause", s.lost) + " unless on ($pool) " + unread
+		part := "group by ($pool, cause) (" + seen + ` or $lostLeg{cause="` + string(s.lost) + `"})
+and on ($pool) ` + onSide(faults, s.own) + `
+# A peer got its legs if it has lately failed, or stalled with as many.
+unless on ($pool) (` + onSide(failed, s.other) + " or sum by ($pool) " + onSide(waited, s.other) + " >= " + half + ")"
+		if s.lost == catalogue.PrefillLegLost {
+			part += "\n# So did a prefill that has finished them.\nunless on ($pool) " + unarrived + " >= " + half
+		}
+		parts = append(parts, part)
 	}
 	return strings.Join(parts, "\nor ")
 }

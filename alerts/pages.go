@@ -14,7 +14,9 @@ type page struct {
 	// harm is the kind among the paging engines that begins it.
 	harm         model.Kind
 	after, holds string
-	when         string
+	// endsOnFlow pages hold in their query, so that hand-overs which are seen to work can cut that short.
+	endsOnFlow bool
+	when       string
 	// apart are the harms that are neither its causes nor its symptoms, and page beside it.
 	apart []model.Kind
 }
@@ -32,10 +34,10 @@ var pageTable = []page{
 		when: "$pagePercent or more of the pool's prefills or decodes have `engine_hung`.",
 	},
 	{
-		harm: model.HandshakeFailed, after: confirmation, holds: "$bridge", apart: []model.Kind{suspectAnswers},
-		when: fmt.Sprintf(failingWhen, model.HandshakeFailed) + " A dead listener alone does not count.",
+		harm: model.HandshakeFailed, after: confirmation, endsOnFlow: true, apart: []model.Kind{suspectAnswers},
+		when: fmt.Sprintf(failingWhen, model.HandshakeFailed) + " A dead listener counts at once with SGLang, and not by itself with vLLM.",
 	},
-	{harm: model.TransferFailed, after: confirmation, holds: "$bridge", when: fmt.Sprintf(failingWhen, model.TransferFailed)},
+	{harm: model.TransferFailed, after: confirmation, endsOnFlow: true, when: fmt.Sprintf(failingWhen, model.TransferFailed)},
 	{
 		harm: model.TransferStopped, after: "$stoppedFor", apart: []model.Kind{suspectAnswers},
 		when: "The [ledger](alerting.md#the-ledger) shows $graveSharePercent or more of the hand-overs lost and computed again; or no KV has arrived for `bypass_seconds` (5 minutes) " +
@@ -97,8 +99,12 @@ func (p page) expr() string {
 		lines = append(lines, "# A symptom that has paged already keeps the incident.",
 			fmt.Sprintf(`unless on ($pool) ALERTS{alertname=~%q, alertstate="firing"}`, anyOf(symptoms...)))
 	}
+	lasts := fmt.Sprintf("$incident{kind=~%q}", anyOf(harms...))
+	if p.endsOnFlow {
+		lasts = "(max_over_time(" + lasts + "[$bridge]) unless on ($pool) $flowing)"
+	}
 	return strings.Join(append(lines, "# Once firing, it holds for as long as the incident lasts.",
-		fmt.Sprintf(`or group by ($pool) (ALERTS{alertname=%q, alertstate="firing"} and on ($pool) $incident{kind=~%q})`, p.name(), anyOf(harms...))), "\n")
+		fmt.Sprintf(`or group by ($pool) (ALERTS{alertname=%q, alertstate="firing"} and on ($pool) %s)`, p.name(), lasts)), "\n")
 }
 
 func pages() []Rule {
