@@ -245,6 +245,8 @@ groups:
               kvscope_handovers_received_total > kvscope_handovers_received_total offset 30s
               unless on (cluster, pool, engine) (kvscope_handovers_failed_total > kvscope_handovers_failed_total offset 30s or engine:kvscope_active_finding:info{cause=~"transfer_hung|prefill_leg_lost"})
             )
+          # Where both sides wait for each other, every request needs the listener, and only a restart brings it back.
+          or engine:kvscope_active_finding:info{cause="side_channel_listener_died", severity="critical"} and on (cluster, pool, engine) kvscope_legs_waiting
           # A prefill's memory shows that it keeps no blocks.
           or engine:kvscope_active_finding:info{kind="transfer_stopped", basis="node", severity="critical"}
           # One read after expiry makes the finding critical, whatever the state of the cache.
@@ -281,6 +283,17 @@ groups:
           or
           label_replace(group by (cluster, pool, engine) (engine:kvscope_reads_after_expiry:increase15m and on (cluster, pool) sum by (cluster, pool) (engine:kvscope_reads_after_expiry:increase15m) >= 3), "kind", "read_after_expiry", "", "")
           )
+      - record: pool:kvscope_flowing:info
+        expr: |-
+          group by (cluster, pool) (
+          (
+            sum by (cluster, pool) (delta(kvscope_legs_waiting[1m]) + increase(kvscope_handovers_failed_total[1m]))
+            < 0.1 * (sum by (cluster, pool) (increase(kvscope_handovers_received_total[1m])) >= 8)
+          )
+          unless on (cluster, pool) (engine:kvscope_paging:info or pool:kvscope_ledger_verdict:info{severity="critical"} or pool:kvscope_partly_seen:info or kvscope_kv_receiving == 0 or max_over_time(kvscope_source_up{source="vllm", reason="starting"}[1m]))
+          # A kvscope that has just started has yet to find what stands.
+          unless on (cluster, pool) (engine:kvscope_side:info unless on (cluster, pool, engine) (kvscope_legs_waiting and kvscope_legs_waiting offset 1m))
+          )
       - record: pool:kvscope_incident:info
         expr: |-
           group by (cluster, pool, kind) (engine:kvscope_paging:info or label_replace(pool:kvscope_ledger_verdict:info{kind="transfer_partial", severity="critical"}, "kind", "transfer_stopped", "kind", "transfer_partial") or pool:kvscope_ledger_verdict:info{severity="critical"} or (
@@ -302,22 +315,26 @@ groups:
           ))
       - record: pool:kvscope_lost_leg:info
         expr: |-
-          group by (cluster, pool, cause) (label_replace(sum by (cluster, pool) (kvscope_legs_waiting and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"}) < 0.5 * (sum by (cluster, pool) (kvscope_legs_waiting and on (cluster, pool, engine) engine:kvscope_side:info{side="decode"}) >= 8), "cause", "prefill_leg_lost", "", "") or pool:kvscope_lost_leg:info{cause="prefill_leg_lost"})
+          group by (cluster, pool, cause) (label_replace(sum by (cluster, pool) (kvscope_legs_waiting and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"}) < 0.5 * (sum by (cluster, pool) (kvscope_legs_waiting and on (cluster, pool, engine) engine:kvscope_side:info{side="decode"}) >= 8), "cause", "prefill_leg_lost", "", "") unless on (cluster, pool) (engine:kvscope_side:info{side="prefill"} unless on (cluster, pool, engine) kvscope_legs_waiting) or pool:kvscope_lost_leg:info{cause="prefill_leg_lost"})
           and on (cluster, pool) (engine:kvscope_active_finding:info{kind=~"transfer_failed|handshake_failed"} and on (cluster, pool, engine) engine:kvscope_side:info{side="decode"})
-          # A peer with a fault of its own got its leg, and one that cannot be read may have.
-          unless on (cluster, pool) ((engine:kvscope_active_finding:info{kind=~"transfer_failed|handshake_failed"} and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"}) or engine:kvscope_side:info{side="prefill"} unless on (cluster, pool, engine) kvscope_legs_waiting)
-          or group by (cluster, pool, cause) (label_replace(sum by (cluster, pool) (kvscope_legs_waiting and on (cluster, pool, engine) engine:kvscope_side:info{side="decode"}) < 0.5 * (sum by (cluster, pool) (kvscope_legs_waiting and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"}) >= 8), "cause", "decode_leg_lost", "", "") or pool:kvscope_lost_leg:info{cause="decode_leg_lost"})
+          # A peer got its legs if it has lately failed, or stalled with as many.
+          unless on (cluster, pool) ((max_over_time(engine:kvscope_active_finding:info{kind=~"transfer_failed|handshake_failed", cause!="transfer_hung"}[5m]) and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"}) or sum by (cluster, pool) (max_over_time(kvscope_legs_waiting[5m]) and on (cluster, pool, engine) max_over_time(engine:kvscope_active_finding:info{kind=~"transfer_failed|handshake_failed"}[5m]) and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"}) >= 0.5 * (sum by (cluster, pool) (kvscope_legs_waiting and on (cluster, pool, engine) engine:kvscope_side:info{side="decode"}) >= 8))
+          # So did a prefill that has finished them.
+          unless on (cluster, pool) sum by (cluster, pool) (pool:kvscope_ledger:increase{count="offered", window="10m"} or -pool:kvscope_ledger:increase{count="received", window="10m"}) >= 0.5 * (sum by (cluster, pool) (kvscope_legs_waiting and on (cluster, pool, engine) engine:kvscope_side:info{side="decode"}) >= 8)
+          or group by (cluster, pool, cause) (label_replace(sum by (cluster, pool) (kvscope_legs_waiting and on (cluster, pool, engine) engine:kvscope_side:info{side="decode"}) < 0.5 * (sum by (cluster, pool) (kvscope_legs_waiting and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"}) >= 8), "cause", "decode_leg_lost", "", "") unless on (cluster, pool) (engine:kvscope_side:info{side="decode"} unless on (cluster, pool, engine) kvscope_legs_waiting) or pool:kvscope_lost_leg:info{cause="decode_leg_lost"})
           and on (cluster, pool) (engine:kvscope_active_finding:info{kind=~"transfer_failed|handshake_failed"} and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"})
-          # A peer with a fault of its own got its leg, and one that cannot be read may have.
-          unless on (cluster, pool) ((engine:kvscope_active_finding:info{kind=~"transfer_failed|handshake_failed"} and on (cluster, pool, engine) engine:kvscope_side:info{side="decode"}) or engine:kvscope_side:info{side="decode"} unless on (cluster, pool, engine) kvscope_legs_waiting)
+          # A peer got its legs if it has lately failed, or stalled with as many.
+          unless on (cluster, pool) ((max_over_time(engine:kvscope_active_finding:info{kind=~"transfer_failed|handshake_failed", cause!="transfer_hung"}[5m]) and on (cluster, pool, engine) engine:kvscope_side:info{side="decode"}) or sum by (cluster, pool) (max_over_time(kvscope_legs_waiting[5m]) and on (cluster, pool, engine) max_over_time(engine:kvscope_active_finding:info{kind=~"transfer_failed|handshake_failed"}[5m]) and on (cluster, pool, engine) engine:kvscope_side:info{side="decode"}) >= 0.5 * (sum by (cluster, pool) (kvscope_legs_waiting and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"}) >= 8))
       - record: pool:kvscope_cause:score
         expr: |-
           # The ledger sees all nodes, so it outranks what one node concludes.
           10000 * group by (cluster, pool, kind) (engine:kvscope_active_finding:info{kind=~"transfer_stopped|transfer_partial"}) * on (cluster, pool) group_left (cause) topk by (cluster, pool) (1, pool:kvscope_ledger_cause:info{cause!="never_claimed"})
-          or 10000 * group by (cluster, pool, kind) (engine:kvscope_active_finding:info{kind="transfer_failed", cause=~"undetermined|transfer_hung"}) * on (cluster, pool) group_left (cause) pool:kvscope_lost_leg:info
+          or 10000 * group by (cluster, pool, kind) (engine:kvscope_active_finding:info{kind="transfer_failed", cause=~"undetermined|transfer_hung|.*_leg_lost"}) * on (cluster, pool) group_left (cause) pool:kvscope_lost_leg:info
           # One engine with these explains the others' findings, or matters more.
           or 10000 * group by (cluster, pool, kind, cause) (engine:kvscope_active_finding:info{cause=~"side_channel_listener_died|read_after_expiry|peer_banned"})
-          or count by (cluster, pool, kind, cause) (engine:kvscope_active_finding:info{cause!="undetermined"})
+          or count by (cluster, pool, kind, cause) (engine:kvscope_active_finding:info{cause!="undetermined"}
+            # The leg that a node misses may wait on another.
+            unless (engine:kvscope_active_finding:info{cause=~".*_leg_lost"} and on (cluster, pool, engine) kvscope_legs_waiting))
           or 0.5 * group by (cluster, pool, kind) (engine:kvscope_active_finding:info{kind="blocks_stranded"}) * on (cluster, pool) group_left (cause) pool:kvscope_ledger_cause:info{cause="never_claimed"}
           or label_replace(0 * group by (cluster, pool, kind) (engine:kvscope_active_finding:info), "cause", "undetermined", "", "")
       - record: pool:kvscope_leading_cause:info
@@ -345,56 +362,53 @@ groups:
         labels:
           severity: critical
         annotations:
-          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fleet?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
-            {{ range printf `topk(1, pool:kvscope_leading_cause:info{cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
-            {{ $kind := .Labels.kind -}}
-            {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
-            Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
-            {{ end -}}
-            {{ range printf `pool:kvscope_failed_transfers:ratio_rate2m{cluster=%[1]q, pool=%[2]q} >= 0.01` $labels.cluster $labels.pool | query -}}
-            {{ .Value | humanizePercentage }} of the pool's transfers fail.
-            {{ end -}}
-            {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", cluster=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (cluster, pool) pool:kvscope_proved_loss:info` $labels.cluster $labels.pool | query -}}
-            {{ .Value | humanizePercentage }} of the hand-overs of the last 2 minutes were lost.
-            {{ end -}}
-            {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
-            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
-            {{ end -}}
-            {{ with printf `topk(3, sum by (peer) (rate(kvscope_log_failures_total{peer!="", cluster=%[1]q, pool=%[2]q, kind=%[3]q}[5m])) > 0)` $labels.cluster $labels.pool $kind | query -}}
-            The peer:{{ range . }} {{ with printf `topk(1, kvscope_engine_info{engine_id=%q})` .Labels.peer | query }}{{ with first . }}{{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ else }}{{ .Labels.peer }}{{ end }}{{ end }}.
-            {{ end -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "misconfigured/connector_missing" -}}
-            Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
+            {{define `link`}}{{.Labels.cause}}.
+            Next: See http://localhost:10942/runbooks#{{.Labels.kind}}
+            {{end -}}
+            {{range printf `topk(1,pool:kvscope_leading_cause:info{cluster=%[1]q,pool=%[2]q})` $labels.cluster $labels.pool|query -}}
+            {{$kind:=.Labels.kind -}}
+            {{range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q,pool=%[2]q,kind=%[3]q}` $labels.cluster $labels.pool $kind|query|sortByLabel "side" -}}
+            Affects {{.Value|humanizePercentage}} of the pool's {{.Labels.side}} engines.
+            {{end -}}
+            {{range printf `pool:kvscope_failed_transfers:ratio_rate2m{cluster=%[1]q,pool=%[2]q} >= 0.01` $labels.cluster $labels.pool|query -}}
+            {{.Value|humanizePercentage}} of the pool's transfers fail.
+            {{end -}}
+            {{range printf `pool:kvscope_lost_handovers:increase{window="2m",cluster=%[1]q,pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on(cluster,pool) pool:kvscope_proved_loss:info` $labels.cluster $labels.pool|query -}}
+            {{.Value|humanizePercentage}} of the hand-overs of the last 2 minutes were lost.
+            {{end -}}
+            {{with printf `group by(engine,node,instance) (kvscope_engine_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query -}}
+            Seen on{{range $i,$_:=sortByLabel "engine" .}}{{if lt $i 5}} {{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{end}}{{if gt (len .) 5}}, of {{len .}}{{end}}.
+            {{end -}}
+            {{with printf `topk(3,sum by(peer) (rate(kvscope_log_failures_total{peer!="",cluster=%[1]q,pool=%[2]q,kind=%[3]q}[5m])) > 0)` $labels.cluster $labels.pool $kind|query -}}
+            The peer:{{range .}} {{with printf `topk(1,kvscope_engine_info{engine_id=%q})` .Labels.peer|query}}{{with first .}}{{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{else}}{{.Labels.peer}}{{end}}{{end}}.
+            {{end -}}
+            {{$c:=.Labels.cause -}}
+            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
+            Cause: {{if eq $kind `misconfigured`}}{{if eq $c `connector_missing`}}its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
-            {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
-            Cause: requests come without all the parameters that pair their prefill with their decode (invalid_transfer_params).
-            Next: With vLLM over NIXL: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. With vLLM over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr. With SGLang: Send requests through the router, and run that with --pd-disaggregation: it adds bootstrap_host, bootstrap_port and bootstrap_room.
-            {{ else if eq $id "misconfigured/connector_replaced" -}}
-            Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
+            {{else if eq $c `invalid_transfer_params`}}requests come without all the parameters that pair their prefill with their decode (invalid_transfer_params).
+            Next: {{if eq $on `vllm/mooncake`}}The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.{{else if eq $on `sglang/nixl` `sglang/mooncake`}}Send requests through the router, and run that with --pd-disaggregation: it adds bootstrap_host, bootstrap_port and bootstrap_room.{{else}}Make the router pass kv_transfer_params from prefill's reply to decode unchanged.{{end}}
+            {{else if eq $c `connector_replaced`}}--kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
             Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
-            {{ else if eq $id "engine_hung/undetermined" -}}
-            Cause: not known (engine_hung).
+            {{else}}{{template `link` .}}{{end}}{{else if eq $kind `engine_hung`}}{{if eq $c `undetermined`}}not known (engine_hung).
             Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its scheduler and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
-            {{ else -}}
-            Cause: {{ .Labels.cause }}.
-            Next: See http://localhost:10942/runbooks#{{ $kind }}
-            {{ end -}}
+            {{else}}{{template `link` .}}{{end}}{{else}}{{template `link` .}}{{end -}}
             {{- else -}}
             No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-            {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) (engine:kvscope_active_finding:info and on (cluster, pool, kind) pool:kvscope_leading_cause:info) or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            {{- end}}{{with printf `kvscope_engine_info{cluster=%[1]q,pool=%[2]q} and on(cluster,pool,engine) (engine:kvscope_active_finding:info and on(cluster,pool,kind) pool:kvscope_leading_cause:info) or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} and on(cluster,pool,engine) engine:kvscope_active_finding:info or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvenginehung
-          summary: 'Pool {{ $labels.pool }}: An engine holds running requests and makes no progress.'
+          summary: 'Pool {{$labels.pool}}: An engine holds running requests and makes no progress.'
       - alert: KVHandshakeFailing
         expr: |-
           group by (cluster, pool) (engine:kvscope_paging:info{kind="handshake_failed"})
@@ -403,89 +417,76 @@ groups:
           # A symptom that has paged already keeps the incident.
           unless on (cluster, pool) ALERTS{alertname=~"KVTransferFailing|KVTransferStopped|KVCacheStranded", alertstate="firing"}
           # Once firing, it holds for as long as the incident lasts.
-          or group by (cluster, pool) (ALERTS{alertname="KVHandshakeFailing", alertstate="firing"} and on (cluster, pool) pool:kvscope_incident:info{kind=~"engine_hung|handshake_failed|transfer_failed|transfer_stopped|blocks_stranded"})
+          or group by (cluster, pool) (ALERTS{alertname="KVHandshakeFailing", alertstate="firing"} and on (cluster, pool) (max_over_time(pool:kvscope_incident:info{kind=~"engine_hung|handshake_failed|transfer_failed|transfer_stopped|blocks_stranded"}[5m]) unless on (cluster, pool) pool:kvscope_flowing:info))
         for: 15s
-        keep_firing_for: 5m
         labels:
           severity: critical
         annotations:
-          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fleet?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
-            {{ range printf `topk(1, pool:kvscope_leading_cause:info{cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
-            {{ $kind := .Labels.kind -}}
-            {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
-            Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
-            {{ end -}}
-            {{ range printf `pool:kvscope_failed_transfers:ratio_rate2m{cluster=%[1]q, pool=%[2]q} >= 0.01` $labels.cluster $labels.pool | query -}}
-            {{ .Value | humanizePercentage }} of the pool's transfers fail.
-            {{ end -}}
-            {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", cluster=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (cluster, pool) pool:kvscope_proved_loss:info` $labels.cluster $labels.pool | query -}}
-            {{ .Value | humanizePercentage }} of the hand-overs of the last 2 minutes were lost.
-            {{ end -}}
-            {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
-            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
-            {{ end -}}
-            {{ with printf `topk(3, sum by (peer) (rate(kvscope_log_failures_total{peer!="", cluster=%[1]q, pool=%[2]q, kind=%[3]q}[5m])) > 0)` $labels.cluster $labels.pool $kind | query -}}
-            The peer:{{ range . }} {{ with printf `topk(1, kvscope_engine_info{engine_id=%q})` .Labels.peer | query }}{{ with first . }}{{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ else }}{{ .Labels.peer }}{{ end }}{{ end }}.
-            {{ end -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "misconfigured/connector_missing" -}}
-            Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
+            {{define `link`}}{{.Labels.cause}}.
+            Next: See http://localhost:10942/runbooks#{{.Labels.kind}}
+            {{end -}}
+            {{range printf `topk(1,pool:kvscope_leading_cause:info{cluster=%[1]q,pool=%[2]q})` $labels.cluster $labels.pool|query -}}
+            {{$kind:=.Labels.kind -}}
+            {{range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q,pool=%[2]q,kind=%[3]q}` $labels.cluster $labels.pool $kind|query|sortByLabel "side" -}}
+            Affects {{.Value|humanizePercentage}} of the pool's {{.Labels.side}} engines.
+            {{end -}}
+            {{range printf `pool:kvscope_failed_transfers:ratio_rate2m{cluster=%[1]q,pool=%[2]q} >= 0.01` $labels.cluster $labels.pool|query -}}
+            {{.Value|humanizePercentage}} of the pool's transfers fail.
+            {{end -}}
+            {{range printf `pool:kvscope_lost_handovers:increase{window="2m",cluster=%[1]q,pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on(cluster,pool) pool:kvscope_proved_loss:info` $labels.cluster $labels.pool|query -}}
+            {{.Value|humanizePercentage}} of the hand-overs of the last 2 minutes were lost.
+            {{end -}}
+            {{with printf `group by(engine,node,instance) (kvscope_engine_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query -}}
+            Seen on{{range $i,$_:=sortByLabel "engine" .}}{{if lt $i 5}} {{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{end}}{{if gt (len .) 5}}, of {{len .}}{{end}}.
+            {{end -}}
+            {{with printf `topk(3,sum by(peer) (rate(kvscope_log_failures_total{peer!="",cluster=%[1]q,pool=%[2]q,kind=%[3]q}[5m])) > 0)` $labels.cluster $labels.pool $kind|query -}}
+            The peer:{{range .}} {{with printf `topk(1,kvscope_engine_info{engine_id=%q})` .Labels.peer|query}}{{with first .}}{{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{else}}{{.Labels.peer}}{{end}}{{end}}.
+            {{end -}}
+            {{$c:=.Labels.cause -}}
+            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
+            Cause: {{if eq $kind `misconfigured`}}{{if eq $c `connector_missing`}}its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
-            {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
-            Cause: requests come without all the parameters that pair their prefill with their decode (invalid_transfer_params).
-            Next: With vLLM over NIXL: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. With vLLM over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr. With SGLang: Send requests through the router, and run that with --pd-disaggregation: it adds bootstrap_host, bootstrap_port and bootstrap_room.
-            {{ else if eq $id "misconfigured/connector_replaced" -}}
-            Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
+            {{else if eq $c `invalid_transfer_params`}}requests come without all the parameters that pair their prefill with their decode (invalid_transfer_params).
+            Next: {{if eq $on `vllm/mooncake`}}The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.{{else if eq $on `sglang/nixl` `sglang/mooncake`}}Send requests through the router, and run that with --pd-disaggregation: it adds bootstrap_host, bootstrap_port and bootstrap_room.{{else}}Make the router pass kv_transfer_params from prefill's reply to decode unchanged.{{end}}
+            {{else if eq $c `connector_replaced`}}--kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
             Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
-            {{ else if eq $id "engine_hung/undetermined" -}}
-            Cause: not known (engine_hung).
+            {{else}}{{template `link` .}}{{end}}{{else if eq $kind `engine_hung`}}{{if eq $c `undetermined`}}not known (engine_hung).
             Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its scheduler and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
-            {{ else if eq $id "handshake_failed/side_channel_listener_died" -}}
-            Cause: this engine has stopped listening for its peers' handshakes, though /health stays 200 (side_channel_listener_died).
+            {{else}}{{template `link` .}}{{end}}{{else if eq $kind `handshake_failed`}}{{if eq $c `side_channel_listener_died`}}this engine has stopped listening for its peers' handshakes, though /health stays 200 (side_channel_listener_died).
             Next: Restart this engine; nothing else brings the listener back.
-            {{ else if eq $id "handshake_failed/compat_hash_mismatch" -}}
-            Cause: the two engines differ in a setting that must be equal (compat_hash_mismatch).
+            {{else if eq $c `compat_hash_mismatch`}}the two engines differ in a setting that must be equal (compat_hash_mismatch).
             Next: Run both with the same vLLM version, model name or path (spelled the same), dtype, KV cache dtype, attention backend, hybrid cache manager, speculative settings and push or pull connector. During an upgrade, keep the router from pairing old with new. Turning the check off risks wrong answers.
-            {{ else if eq $id "handshake_failed/engine_id_mismatch" -}}
-            Cause: another engine answered at the peer's address (engine_id_mismatch).
+            {{else if eq $c `engine_id_mismatch`}}another engine answered at the peer's address (engine_id_mismatch).
             Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on prefill to its own routable address: with the default, localhost, decode dials itself. Give engines on one node different ports, and all nodes of one engine the same engine_id. Just after a restart of prefill, a few of these are expected.
-            {{ else if eq $id "handshake_failed/topology_mismatch" -}}
-            Cause: the two engines' block or page sizes, parallel sizes or KV caches do not fit together (topology_mismatch).
-            Next: With vLLM: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. With SGLang: Give prefill and decode the same --page-size and --kv-cache-dtype.
-            {{ else if eq $id "handshake_failed/remote_metadata_rejected" -}}
-            Cause: the peer answered, but the transport could not connect to it (remote_metadata_rejected).
-            Next: Over NIXL: The handshake works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version. Over Mooncake: Check that the peer is still up, that both sides have a valid MC_GID_INDEX and the same MTU, and that the two cards reach each other (`ib_write_bw`).
-            {{ else if eq $id "handshake_failed/wire_format_mismatch" -}}
-            Cause: the peer's reply cannot be decoded (wire_format_mismatch).
+            {{else if eq $c `topology_mismatch`}}the two engines' block or page sizes, parallel sizes or KV caches do not fit together (topology_mismatch).
+            Next: {{if eq $on `sglang/nixl` `sglang/mooncake`}}Give prefill and decode the same --page-size and --kv-cache-dtype.{{else}}Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other.{{end}}
+            {{else if eq $c `remote_metadata_rejected`}}the peer answered, but the transport could not connect to it (remote_metadata_rejected).
+            Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}Check that the peer is still up, that both sides have a valid MC_GID_INDEX and the same MTU, and that the two cards reach each other (`ib_write_bw`).{{else}}The handshake works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version.{{end}}
+            {{else if eq $c `wire_format_mismatch`}}the peer's reply cannot be decoded (wire_format_mismatch).
             Next: Run the same vLLM version on both, and check that remote_port is the peer's side channel and not another service.
-            {{ else if eq $id "handshake_failed/side_channel_loopback" -}}
-            Cause: the peer's address for handshakes is a loopback one, and nothing answers there (side_channel_loopback).
-            Next: With vLLM over NIXL: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. With vLLM over Mooncake: Give the router prefill's routable address, since decode dials what the router passes on. With SGLang: Give the router prefill's routable address, since decode dials what the router passes on, and start prefill with --host 0.0.0.0.
-            {{ else if eq $id "handshake_failed/side_channel_timeout" -}}
-            Cause: the peer's port for handshakes does not answer (side_channel_timeout).
-            Next: With vLLM over NIXL: On the peer, check with `ss -ltn`, never with curl, that the port is listening; if not, restart the peer. With vLLM over Mooncake: Check that prefill is up, that the router has its VLLM_MOONCAKE_BOOTSTRAP_PORT, and that firewalls and network policies allow that port. With SGLang: Check that prefill is up with --host 0.0.0.0, that the router has its --disaggregation-bootstrap-port, and that network policies allow that port.
-            {{ else if eq $id "handshake_failed/undetermined" -}}
-            Cause: not known (handshake_failed).
-            Next: With vLLM over NIXL: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: The reason follows 'with exception' on the log's line for each request.
-            {{ else -}}
-            Cause: {{ .Labels.cause }}.
-            Next: See http://localhost:10942/runbooks#{{ $kind }}
-            {{ end -}}
+            {{else if eq $c `side_channel_loopback`}}the peer's address for handshakes is a loopback one, and nothing answers there (side_channel_loopback).
+            Next: {{if eq $on `vllm/mooncake`}}Give the router prefill's routable address, since decode dials what the router passes on.{{else if eq $on `sglang/nixl` `sglang/mooncake`}}Give the router prefill's routable address, since decode dials what the router passes on, and start prefill with --host 0.0.0.0.{{else}}Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer.{{end}}
+            {{else if eq $c `side_channel_timeout`}}the peer's port for handshakes does not answer (side_channel_timeout).
+            Next: {{if eq $on `vllm/mooncake`}}Check that prefill is up, that the router has its VLLM_MOONCAKE_BOOTSTRAP_PORT, and that firewalls and network policies allow that port.{{else if eq $on `sglang/nixl` `sglang/mooncake`}}Check that prefill is up with --host 0.0.0.0, that the router has its --disaggregation-bootstrap-port, and that network policies allow that port.{{else}}On the peer, check with `ss -ltn`, never with curl, that the port is listening; if not, restart the peer.{{end}}
+            {{else if eq $c `undetermined`}}not known (handshake_failed).
+            Next: {{if eq $on `vllm/mooncake` `vllm/other`}}Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model.{{else if eq $on `sglang/nixl` `sglang/mooncake`}}The reason follows 'with exception' on the log's line for each request.{{else}}The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid.{{end}}
+            {{else}}{{template `link` .}}{{end}}{{else}}{{template `link` .}}{{end -}}
             {{- else -}}
             No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-            {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) (engine:kvscope_active_finding:info and on (cluster, pool, kind) pool:kvscope_leading_cause:info) or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            {{- end}}{{with printf `kvscope_engine_info{cluster=%[1]q,pool=%[2]q} and on(cluster,pool,engine) (engine:kvscope_active_finding:info and on(cluster,pool,kind) pool:kvscope_leading_cause:info) or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} and on(cluster,pool,engine) engine:kvscope_active_finding:info or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvhandshakefailing
-          summary: 'Pool {{ $labels.pool }}: Prefill and decode cannot connect to each other.'
+          summary: 'Pool {{$labels.pool}}: Prefill and decode cannot connect to each other.'
       - alert: KVTransferFailing
         expr: |-
           group by (cluster, pool) (engine:kvscope_paging:info{kind="transfer_failed"})
@@ -494,125 +495,100 @@ groups:
           # A symptom that has paged already keeps the incident.
           unless on (cluster, pool) ALERTS{alertname=~"KVTransferStopped|KVAnswersSuspect|KVCacheStranded", alertstate="firing"}
           # Once firing, it holds for as long as the incident lasts.
-          or group by (cluster, pool) (ALERTS{alertname="KVTransferFailing", alertstate="firing"} and on (cluster, pool) pool:kvscope_incident:info{kind=~"engine_hung|handshake_failed|transfer_failed|transfer_stopped|read_after_expiry|blocks_stranded"})
+          or group by (cluster, pool) (ALERTS{alertname="KVTransferFailing", alertstate="firing"} and on (cluster, pool) (max_over_time(pool:kvscope_incident:info{kind=~"engine_hung|handshake_failed|transfer_failed|transfer_stopped|read_after_expiry|blocks_stranded"}[5m]) unless on (cluster, pool) pool:kvscope_flowing:info))
         for: 15s
-        keep_firing_for: 5m
         labels:
           severity: critical
         annotations:
-          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fleet?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
-            {{ range printf `topk(1, pool:kvscope_leading_cause:info{cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
-            {{ $kind := .Labels.kind -}}
-            {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
-            Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
-            {{ end -}}
-            {{ range printf `pool:kvscope_failed_transfers:ratio_rate2m{cluster=%[1]q, pool=%[2]q} >= 0.01` $labels.cluster $labels.pool | query -}}
-            {{ .Value | humanizePercentage }} of the pool's transfers fail.
-            {{ end -}}
-            {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", cluster=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (cluster, pool) pool:kvscope_proved_loss:info` $labels.cluster $labels.pool | query -}}
-            {{ .Value | humanizePercentage }} of the hand-overs of the last 2 minutes were lost.
-            {{ end -}}
-            {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
-            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
-            {{ end -}}
-            {{ with printf `topk(3, sum by (peer) (rate(kvscope_log_failures_total{peer!="", cluster=%[1]q, pool=%[2]q, kind=%[3]q}[5m])) > 0)` $labels.cluster $labels.pool $kind | query -}}
-            The peer:{{ range . }} {{ with printf `topk(1, kvscope_engine_info{engine_id=%q})` .Labels.peer | query }}{{ with first . }}{{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ else }}{{ .Labels.peer }}{{ end }}{{ end }}.
-            {{ end -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "misconfigured/connector_missing" -}}
-            Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
+            {{define `link`}}{{.Labels.cause}}.
+            Next: See http://localhost:10942/runbooks#{{.Labels.kind}}
+            {{end -}}
+            {{range printf `topk(1,pool:kvscope_leading_cause:info{cluster=%[1]q,pool=%[2]q})` $labels.cluster $labels.pool|query -}}
+            {{$kind:=.Labels.kind -}}
+            {{range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q,pool=%[2]q,kind=%[3]q}` $labels.cluster $labels.pool $kind|query|sortByLabel "side" -}}
+            Affects {{.Value|humanizePercentage}} of the pool's {{.Labels.side}} engines.
+            {{end -}}
+            {{range printf `pool:kvscope_failed_transfers:ratio_rate2m{cluster=%[1]q,pool=%[2]q} >= 0.01` $labels.cluster $labels.pool|query -}}
+            {{.Value|humanizePercentage}} of the pool's transfers fail.
+            {{end -}}
+            {{range printf `pool:kvscope_lost_handovers:increase{window="2m",cluster=%[1]q,pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on(cluster,pool) pool:kvscope_proved_loss:info` $labels.cluster $labels.pool|query -}}
+            {{.Value|humanizePercentage}} of the hand-overs of the last 2 minutes were lost.
+            {{end -}}
+            {{with printf `group by(engine,node,instance) (kvscope_engine_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query -}}
+            Seen on{{range $i,$_:=sortByLabel "engine" .}}{{if lt $i 5}} {{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{end}}{{if gt (len .) 5}}, of {{len .}}{{end}}.
+            {{end -}}
+            {{with printf `topk(3,sum by(peer) (rate(kvscope_log_failures_total{peer!="",cluster=%[1]q,pool=%[2]q,kind=%[3]q}[5m])) > 0)` $labels.cluster $labels.pool $kind|query -}}
+            The peer:{{range .}} {{with printf `topk(1,kvscope_engine_info{engine_id=%q})` .Labels.peer|query}}{{with first .}}{{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{else}}{{.Labels.peer}}{{end}}{{end}}.
+            {{end -}}
+            {{$c:=.Labels.cause -}}
+            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
+            Cause: {{if eq $kind `misconfigured`}}{{if eq $c `connector_missing`}}its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
-            {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
-            Cause: requests come without all the parameters that pair their prefill with their decode (invalid_transfer_params).
-            Next: With vLLM over NIXL: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. With vLLM over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr. With SGLang: Send requests through the router, and run that with --pd-disaggregation: it adds bootstrap_host, bootstrap_port and bootstrap_room.
-            {{ else if eq $id "misconfigured/connector_replaced" -}}
-            Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
+            {{else if eq $c `invalid_transfer_params`}}requests come without all the parameters that pair their prefill with their decode (invalid_transfer_params).
+            Next: {{if eq $on `vllm/mooncake`}}The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.{{else if eq $on `sglang/nixl` `sglang/mooncake`}}Send requests through the router, and run that with --pd-disaggregation: it adds bootstrap_host, bootstrap_port and bootstrap_room.{{else}}Make the router pass kv_transfer_params from prefill's reply to decode unchanged.{{end}}
+            {{else if eq $c `connector_replaced`}}--kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
             Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
-            {{ else if eq $id "engine_hung/undetermined" -}}
-            Cause: not known (engine_hung).
+            {{else}}{{template `link` .}}{{end}}{{else if eq $kind `engine_hung`}}{{if eq $c `undetermined`}}not known (engine_hung).
             Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its scheduler and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
-            {{ else if eq $id "handshake_failed/side_channel_listener_died" -}}
-            Cause: this engine has stopped listening for its peers' handshakes, though /health stays 200 (side_channel_listener_died).
+            {{else}}{{template `link` .}}{{end}}{{else if eq $kind `handshake_failed`}}{{if eq $c `side_channel_listener_died`}}this engine has stopped listening for its peers' handshakes, though /health stays 200 (side_channel_listener_died).
             Next: Restart this engine; nothing else brings the listener back.
-            {{ else if eq $id "handshake_failed/compat_hash_mismatch" -}}
-            Cause: the two engines differ in a setting that must be equal (compat_hash_mismatch).
+            {{else if eq $c `compat_hash_mismatch`}}the two engines differ in a setting that must be equal (compat_hash_mismatch).
             Next: Run both with the same vLLM version, model name or path (spelled the same), dtype, KV cache dtype, attention backend, hybrid cache manager, speculative settings and push or pull connector. During an upgrade, keep the router from pairing old with new. Turning the check off risks wrong answers.
-            {{ else if eq $id "handshake_failed/engine_id_mismatch" -}}
-            Cause: another engine answered at the peer's address (engine_id_mismatch).
+            {{else if eq $c `engine_id_mismatch`}}another engine answered at the peer's address (engine_id_mismatch).
             Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on prefill to its own routable address: with the default, localhost, decode dials itself. Give engines on one node different ports, and all nodes of one engine the same engine_id. Just after a restart of prefill, a few of these are expected.
-            {{ else if eq $id "handshake_failed/topology_mismatch" -}}
-            Cause: the two engines' block or page sizes, parallel sizes or KV caches do not fit together (topology_mismatch).
-            Next: With vLLM: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. With SGLang: Give prefill and decode the same --page-size and --kv-cache-dtype.
-            {{ else if eq $id "handshake_failed/remote_metadata_rejected" -}}
-            Cause: the peer answered, but the transport could not connect to it (remote_metadata_rejected).
-            Next: Over NIXL: The handshake works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version. Over Mooncake: Check that the peer is still up, that both sides have a valid MC_GID_INDEX and the same MTU, and that the two cards reach each other (`ib_write_bw`).
-            {{ else if eq $id "handshake_failed/wire_format_mismatch" -}}
-            Cause: the peer's reply cannot be decoded (wire_format_mismatch).
+            {{else if eq $c `topology_mismatch`}}the two engines' block or page sizes, parallel sizes or KV caches do not fit together (topology_mismatch).
+            Next: {{if eq $on `sglang/nixl` `sglang/mooncake`}}Give prefill and decode the same --page-size and --kv-cache-dtype.{{else}}Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other.{{end}}
+            {{else if eq $c `remote_metadata_rejected`}}the peer answered, but the transport could not connect to it (remote_metadata_rejected).
+            Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}Check that the peer is still up, that both sides have a valid MC_GID_INDEX and the same MTU, and that the two cards reach each other (`ib_write_bw`).{{else}}The handshake works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version.{{end}}
+            {{else if eq $c `wire_format_mismatch`}}the peer's reply cannot be decoded (wire_format_mismatch).
             Next: Run the same vLLM version on both, and check that remote_port is the peer's side channel and not another service.
-            {{ else if eq $id "handshake_failed/side_channel_loopback" -}}
-            Cause: the peer's address for handshakes is a loopback one, and nothing answers there (side_channel_loopback).
-            Next: With vLLM over NIXL: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. With vLLM over Mooncake: Give the router prefill's routable address, since decode dials what the router passes on. With SGLang: Give the router prefill's routable address, since decode dials what the router passes on, and start prefill with --host 0.0.0.0.
-            {{ else if eq $id "handshake_failed/side_channel_timeout" -}}
-            Cause: the peer's port for handshakes does not answer (side_channel_timeout).
-            Next: With vLLM over NIXL: On the peer, check with `ss -ltn`, never with curl, that the port is listening; if not, restart the peer. With vLLM over Mooncake: Check that prefill is up, that the router has its VLLM_MOONCAKE_BOOTSTRAP_PORT, and that firewalls and network policies allow that port. With SGLang: Check that prefill is up with --host 0.0.0.0, that the router has its --disaggregation-bootstrap-port, and that network policies allow that port.
-            {{ else if eq $id "handshake_failed/undetermined" -}}
-            Cause: not known (handshake_failed).
-            Next: With vLLM over NIXL: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: The reason follows 'with exception' on the log's line for each request.
-            {{ else if eq $id "transfer_failed/rdma_completion_error" -}}
-            Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
+            {{else if eq $c `side_channel_loopback`}}the peer's address for handshakes is a loopback one, and nothing answers there (side_channel_loopback).
+            Next: {{if eq $on `vllm/mooncake`}}Give the router prefill's routable address, since decode dials what the router passes on.{{else if eq $on `sglang/nixl` `sglang/mooncake`}}Give the router prefill's routable address, since decode dials what the router passes on, and start prefill with --host 0.0.0.0.{{else}}Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer.{{end}}
+            {{else if eq $c `side_channel_timeout`}}the peer's port for handshakes does not answer (side_channel_timeout).
+            Next: {{if eq $on `vllm/mooncake`}}Check that prefill is up, that the router has its VLLM_MOONCAKE_BOOTSTRAP_PORT, and that firewalls and network policies allow that port.{{else if eq $on `sglang/nixl` `sglang/mooncake`}}Check that prefill is up with --host 0.0.0.0, that the router has its --disaggregation-bootstrap-port, and that network policies allow that port.{{else}}On the peer, check with `ss -ltn`, never with curl, that the port is listening; if not, restart the peer.{{end}}
+            {{else if eq $c `undetermined`}}not known (handshake_failed).
+            Next: {{if eq $on `vllm/mooncake` `vllm/other`}}Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model.{{else if eq $on `sglang/nixl` `sglang/mooncake`}}The reason follows 'with exception' on the log's line for each request.{{else}}The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid.{{end}}
+            {{else}}{{template `link` .}}{{end}}{{else if eq $kind `transfer_failed`}}{{if eq $c `rdma_completion_error`}}the network card reported that an RDMA operation failed (rdma_completion_error).
             Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
-            {{ else if eq $id "transfer_failed/connector_crashed" -}}
-            Cause: the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
+            {{else if eq $c `connector_crashed`}}the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
             Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search the engine's and the transport's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
-            {{ else if eq $id "transfer_failed/peer_disconnected" -}}
-            Cause: the connection to the peer was lost (peer_disconnected).
-            Next: With vLLM: Find out whether the peer crashed or was replaced, or a link went down. With SGLang: Find out whether the peer crashed or was replaced, or a link went down, and take it out of the router's pool until it is back.
-            {{ else if eq $id "transfer_failed/telemetry_missing" -}}
-            Cause: NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
+            {{else if eq $c `peer_disconnected`}}the connection to the peer was lost (peer_disconnected).
+            Next: {{if eq $on `sglang/nixl` `sglang/mooncake`}}Find out whether the peer crashed or was replaced, or a link went down, and take it out of the router's pool until it is back.{{else}}Find out whether the peer crashed or was replaced, or a link went down.{{end}}
+            {{else if eq $c `telemetry_missing`}}NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
             Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
-            {{ else if eq $id "transfer_failed/receive_buffer_full" -}}
-            Cause: the buffer that receives KV is full, and requests wait for room in it (receive_buffer_full).
+            {{else if eq $c `receive_buffer_full`}}the buffer that receives KV is full, and requests wait for room in it (receive_buffer_full).
             Next: Restart the engine that logs it, which empties the buffer. Then make the buffer larger (pd_buffer_size in LMCache), and find out why requests that were prefilled did not reach decode.
-            {{ else if eq $id "transfer_failed/peer_banned" -}}
-            Cause: one write to a decode failed, and prefill has refused that decode ever since (peer_banned).
+            {{else if eq $c `peer_banned`}}one write to a decode failed, and prefill has refused that decode ever since (peer_banned).
             Next: Restart the decode at the address that the evidence names: prefill lifts the ban when it registers anew. Then find out why the first write failed. With SGLANG_ENABLE_FAILED_SESSION_PROBE=1 (SGLang 0.5.13 and later), prefill lifts such bans by itself.
-            {{ else if eq $id "transfer_failed/write_failed" -}}
-            Cause: prefill could not write the KV to decode (write_failed).
+            {{else if eq $c `write_failed`}}prefill could not write the KV to decode (write_failed).
             Next: Give prefill's log to `kvscope explain`: the transport's error is there. Check that decode was up and not stalled at that time, and that prefill reaches the transport's ports and RDMA cards on decode's node.
-            {{ else if eq $id "transfer_failed/prefill_leg_lost" -}}
-            Cause: decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
+            {{else if eq $c `prefill_leg_lost`}}decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
             Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, and tell decode of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
-            {{ else if eq $id "transfer_failed/decode_leg_lost" -}}
-            Cause: prefill waits for decode to ask for the KV of requests that decode does not seem to have got (decode_leg_lost).
+            {{else if eq $c `decode_leg_lost`}}prefill waits for decode to ask for the KV of requests that decode does not seem to have got (decode_leg_lost).
             Next: Look in the router's log for failed requests to decode. It must send each request to both engines. If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.
-            {{ else if eq $id "transfer_failed/transfer_hung" -}}
-            Cause: requests wait for a transfer that does not begin, or does not end (transfer_hung).
-            Next: With vLLM: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. With SGLang: Look at the other side first: a prefill that is overloaded, or a decode whose cache is full, keeps this one waiting.
-            {{ else if eq $id "transfer_failed/kv_corrupt" -}}
-            Cause: they count as successes, but decode's answers from that KV are wrong (kv_corrupt).
-            Next: With vLLM: Take the pair out of service: clients get wrong answers with HTTP 200. With SGLang: Take the pair out of service. Check that both engines have the same weights and attention backend, and that neither has the fake transfer backend.
-            {{ else if eq $id "transfer_failed/undetermined" -}}
-            Cause: not known (transfer_failed).
-            Next: With vLLM over NIXL: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: If every request between two engines fails at once, prefill has banned that decode: restart the decode.
-            {{ else -}}
-            Cause: {{ .Labels.cause }}.
-            Next: See http://localhost:10942/runbooks#{{ $kind }}
-            {{ end -}}
+            {{else if eq $c `transfer_hung`}}requests wait for a transfer that does not begin, or does not end (transfer_hung).
+            Next: {{if eq $on `sglang/nixl` `sglang/mooncake`}}Look at the other side first: a prefill that is overloaded, or a decode whose cache is full, keeps this one waiting.{{else}}Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up.{{end}}
+            {{else if eq $c `kv_corrupt`}}they count as successes, but decode's answers from that KV are wrong (kv_corrupt).
+            Next: {{if eq $on `sglang/nixl` `sglang/mooncake`}}Take the pair out of service. Check that both engines have the same weights and attention backend, and that neither has the fake transfer backend.{{else}}Take the pair out of service: clients get wrong answers with HTTP 200.{{end}}
+            {{else if eq $c `undetermined`}}not known (transfer_failed).
+            Next: {{if eq $on `vllm/mooncake` `vllm/other`}}Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model.{{else if eq $on `sglang/nixl` `sglang/mooncake`}}If every request between two engines fails at once, prefill has banned that decode: restart the decode.{{else}}Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason.{{end}}
+            {{else}}{{template `link` .}}{{end}}{{else}}{{template `link` .}}{{end -}}
             {{- else -}}
             No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-            {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) (engine:kvscope_active_finding:info and on (cluster, pool, kind) pool:kvscope_leading_cause:info) or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            {{- end}}{{with printf `kvscope_engine_info{cluster=%[1]q,pool=%[2]q} and on(cluster,pool,engine) (engine:kvscope_active_finding:info and on(cluster,pool,kind) pool:kvscope_leading_cause:info) or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} and on(cluster,pool,engine) engine:kvscope_active_finding:info or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvtransferfailing
-          summary: 'Pool {{ $labels.pool }}: KV transfers end in errors, or never end.'
+          summary: 'Pool {{$labels.pool}}: KV transfers end in errors, or never end.'
       - alert: KVTransferStopped
         expr: |-
           group by (cluster, pool) (engine:kvscope_paging:info{kind="transfer_stopped"})
@@ -626,134 +602,105 @@ groups:
         labels:
           severity: critical
         annotations:
-          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fleet?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
-            {{ range printf `topk(1, pool:kvscope_leading_cause:info{cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
-            {{ $kind := .Labels.kind -}}
-            {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
-            Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
-            {{ end -}}
-            {{ range printf `pool:kvscope_failed_transfers:ratio_rate2m{cluster=%[1]q, pool=%[2]q} >= 0.01` $labels.cluster $labels.pool | query -}}
-            {{ .Value | humanizePercentage }} of the pool's transfers fail.
-            {{ end -}}
-            {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", cluster=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (cluster, pool) pool:kvscope_proved_loss:info` $labels.cluster $labels.pool | query -}}
-            {{ .Value | humanizePercentage }} of the hand-overs of the last 2 minutes were lost.
-            {{ end -}}
-            {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
-            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
-            {{ end -}}
-            {{ with printf `topk(3, sum by (peer) (rate(kvscope_log_failures_total{peer!="", cluster=%[1]q, pool=%[2]q, kind=%[3]q}[5m])) > 0)` $labels.cluster $labels.pool $kind | query -}}
-            The peer:{{ range . }} {{ with printf `topk(1, kvscope_engine_info{engine_id=%q})` .Labels.peer | query }}{{ with first . }}{{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ else }}{{ .Labels.peer }}{{ end }}{{ end }}.
-            {{ end -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "misconfigured/connector_missing" -}}
-            Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
+            {{define `link`}}{{.Labels.cause}}.
+            Next: See http://localhost:10942/runbooks#{{.Labels.kind}}
+            {{end -}}
+            {{range printf `topk(1,pool:kvscope_leading_cause:info{cluster=%[1]q,pool=%[2]q})` $labels.cluster $labels.pool|query -}}
+            {{$kind:=.Labels.kind -}}
+            {{range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q,pool=%[2]q,kind=%[3]q}` $labels.cluster $labels.pool $kind|query|sortByLabel "side" -}}
+            Affects {{.Value|humanizePercentage}} of the pool's {{.Labels.side}} engines.
+            {{end -}}
+            {{range printf `pool:kvscope_failed_transfers:ratio_rate2m{cluster=%[1]q,pool=%[2]q} >= 0.01` $labels.cluster $labels.pool|query -}}
+            {{.Value|humanizePercentage}} of the pool's transfers fail.
+            {{end -}}
+            {{range printf `pool:kvscope_lost_handovers:increase{window="2m",cluster=%[1]q,pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on(cluster,pool) pool:kvscope_proved_loss:info` $labels.cluster $labels.pool|query -}}
+            {{.Value|humanizePercentage}} of the hand-overs of the last 2 minutes were lost.
+            {{end -}}
+            {{with printf `group by(engine,node,instance) (kvscope_engine_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query -}}
+            Seen on{{range $i,$_:=sortByLabel "engine" .}}{{if lt $i 5}} {{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{end}}{{if gt (len .) 5}}, of {{len .}}{{end}}.
+            {{end -}}
+            {{with printf `topk(3,sum by(peer) (rate(kvscope_log_failures_total{peer!="",cluster=%[1]q,pool=%[2]q,kind=%[3]q}[5m])) > 0)` $labels.cluster $labels.pool $kind|query -}}
+            The peer:{{range .}} {{with printf `topk(1,kvscope_engine_info{engine_id=%q})` .Labels.peer|query}}{{with first .}}{{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{else}}{{.Labels.peer}}{{end}}{{end}}.
+            {{end -}}
+            {{$c:=.Labels.cause -}}
+            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
+            Cause: {{if eq $kind `misconfigured`}}{{if eq $c `connector_missing`}}its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
-            {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
-            Cause: requests come without all the parameters that pair their prefill with their decode (invalid_transfer_params).
-            Next: With vLLM over NIXL: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. With vLLM over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr. With SGLang: Send requests through the router, and run that with --pd-disaggregation: it adds bootstrap_host, bootstrap_port and bootstrap_room.
-            {{ else if eq $id "misconfigured/connector_replaced" -}}
-            Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
+            {{else if eq $c `invalid_transfer_params`}}requests come without all the parameters that pair their prefill with their decode (invalid_transfer_params).
+            Next: {{if eq $on `vllm/mooncake`}}The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.{{else if eq $on `sglang/nixl` `sglang/mooncake`}}Send requests through the router, and run that with --pd-disaggregation: it adds bootstrap_host, bootstrap_port and bootstrap_room.{{else}}Make the router pass kv_transfer_params from prefill's reply to decode unchanged.{{end}}
+            {{else if eq $c `connector_replaced`}}--kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
             Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
-            {{ else if eq $id "engine_hung/undetermined" -}}
-            Cause: not known (engine_hung).
+            {{else}}{{template `link` .}}{{end}}{{else if eq $kind `engine_hung`}}{{if eq $c `undetermined`}}not known (engine_hung).
             Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its scheduler and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
-            {{ else if eq $id "handshake_failed/side_channel_listener_died" -}}
-            Cause: this engine has stopped listening for its peers' handshakes, though /health stays 200 (side_channel_listener_died).
+            {{else}}{{template `link` .}}{{end}}{{else if eq $kind `handshake_failed`}}{{if eq $c `side_channel_listener_died`}}this engine has stopped listening for its peers' handshakes, though /health stays 200 (side_channel_listener_died).
             Next: Restart this engine; nothing else brings the listener back.
-            {{ else if eq $id "handshake_failed/compat_hash_mismatch" -}}
-            Cause: the two engines differ in a setting that must be equal (compat_hash_mismatch).
+            {{else if eq $c `compat_hash_mismatch`}}the two engines differ in a setting that must be equal (compat_hash_mismatch).
             Next: Run both with the same vLLM version, model name or path (spelled the same), dtype, KV cache dtype, attention backend, hybrid cache manager, speculative settings and push or pull connector. During an upgrade, keep the router from pairing old with new. Turning the check off risks wrong answers.
-            {{ else if eq $id "handshake_failed/engine_id_mismatch" -}}
-            Cause: another engine answered at the peer's address (engine_id_mismatch).
+            {{else if eq $c `engine_id_mismatch`}}another engine answered at the peer's address (engine_id_mismatch).
             Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on prefill to its own routable address: with the default, localhost, decode dials itself. Give engines on one node different ports, and all nodes of one engine the same engine_id. Just after a restart of prefill, a few of these are expected.
-            {{ else if eq $id "handshake_failed/topology_mismatch" -}}
-            Cause: the two engines' block or page sizes, parallel sizes or KV caches do not fit together (topology_mismatch).
-            Next: With vLLM: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. With SGLang: Give prefill and decode the same --page-size and --kv-cache-dtype.
-            {{ else if eq $id "handshake_failed/remote_metadata_rejected" -}}
-            Cause: the peer answered, but the transport could not connect to it (remote_metadata_rejected).
-            Next: Over NIXL: The handshake works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version. Over Mooncake: Check that the peer is still up, that both sides have a valid MC_GID_INDEX and the same MTU, and that the two cards reach each other (`ib_write_bw`).
-            {{ else if eq $id "handshake_failed/wire_format_mismatch" -}}
-            Cause: the peer's reply cannot be decoded (wire_format_mismatch).
+            {{else if eq $c `topology_mismatch`}}the two engines' block or page sizes, parallel sizes or KV caches do not fit together (topology_mismatch).
+            Next: {{if eq $on `sglang/nixl` `sglang/mooncake`}}Give prefill and decode the same --page-size and --kv-cache-dtype.{{else}}Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other.{{end}}
+            {{else if eq $c `remote_metadata_rejected`}}the peer answered, but the transport could not connect to it (remote_metadata_rejected).
+            Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}Check that the peer is still up, that both sides have a valid MC_GID_INDEX and the same MTU, and that the two cards reach each other (`ib_write_bw`).{{else}}The handshake works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version.{{end}}
+            {{else if eq $c `wire_format_mismatch`}}the peer's reply cannot be decoded (wire_format_mismatch).
             Next: Run the same vLLM version on both, and check that remote_port is the peer's side channel and not another service.
-            {{ else if eq $id "handshake_failed/side_channel_loopback" -}}
-            Cause: the peer's address for handshakes is a loopback one, and nothing answers there (side_channel_loopback).
-            Next: With vLLM over NIXL: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. With vLLM over Mooncake: Give the router prefill's routable address, since decode dials what the router passes on. With SGLang: Give the router prefill's routable address, since decode dials what the router passes on, and start prefill with --host 0.0.0.0.
-            {{ else if eq $id "handshake_failed/side_channel_timeout" -}}
-            Cause: the peer's port for handshakes does not answer (side_channel_timeout).
-            Next: With vLLM over NIXL: On the peer, check with `ss -ltn`, never with curl, that the port is listening; if not, restart the peer. With vLLM over Mooncake: Check that prefill is up, that the router has its VLLM_MOONCAKE_BOOTSTRAP_PORT, and that firewalls and network policies allow that port. With SGLang: Check that prefill is up with --host 0.0.0.0, that the router has its --disaggregation-bootstrap-port, and that network policies allow that port.
-            {{ else if eq $id "handshake_failed/undetermined" -}}
-            Cause: not known (handshake_failed).
-            Next: With vLLM over NIXL: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: The reason follows 'with exception' on the log's line for each request.
-            {{ else if eq $id "transfer_failed/rdma_completion_error" -}}
-            Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
+            {{else if eq $c `side_channel_loopback`}}the peer's address for handshakes is a loopback one, and nothing answers there (side_channel_loopback).
+            Next: {{if eq $on `vllm/mooncake`}}Give the router prefill's routable address, since decode dials what the router passes on.{{else if eq $on `sglang/nixl` `sglang/mooncake`}}Give the router prefill's routable address, since decode dials what the router passes on, and start prefill with --host 0.0.0.0.{{else}}Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer.{{end}}
+            {{else if eq $c `side_channel_timeout`}}the peer's port for handshakes does not answer (side_channel_timeout).
+            Next: {{if eq $on `vllm/mooncake`}}Check that prefill is up, that the router has its VLLM_MOONCAKE_BOOTSTRAP_PORT, and that firewalls and network policies allow that port.{{else if eq $on `sglang/nixl` `sglang/mooncake`}}Check that prefill is up with --host 0.0.0.0, that the router has its --disaggregation-bootstrap-port, and that network policies allow that port.{{else}}On the peer, check with `ss -ltn`, never with curl, that the port is listening; if not, restart the peer.{{end}}
+            {{else if eq $c `undetermined`}}not known (handshake_failed).
+            Next: {{if eq $on `vllm/mooncake` `vllm/other`}}Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model.{{else if eq $on `sglang/nixl` `sglang/mooncake`}}The reason follows 'with exception' on the log's line for each request.{{else}}The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid.{{end}}
+            {{else}}{{template `link` .}}{{end}}{{else if eq $kind `transfer_failed`}}{{if eq $c `rdma_completion_error`}}the network card reported that an RDMA operation failed (rdma_completion_error).
             Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
-            {{ else if eq $id "transfer_failed/connector_crashed" -}}
-            Cause: the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
+            {{else if eq $c `connector_crashed`}}the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
             Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search the engine's and the transport's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
-            {{ else if eq $id "transfer_failed/peer_disconnected" -}}
-            Cause: the connection to the peer was lost (peer_disconnected).
-            Next: With vLLM: Find out whether the peer crashed or was replaced, or a link went down. With SGLang: Find out whether the peer crashed or was replaced, or a link went down, and take it out of the router's pool until it is back.
-            {{ else if eq $id "transfer_failed/telemetry_missing" -}}
-            Cause: NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
+            {{else if eq $c `peer_disconnected`}}the connection to the peer was lost (peer_disconnected).
+            Next: {{if eq $on `sglang/nixl` `sglang/mooncake`}}Find out whether the peer crashed or was replaced, or a link went down, and take it out of the router's pool until it is back.{{else}}Find out whether the peer crashed or was replaced, or a link went down.{{end}}
+            {{else if eq $c `telemetry_missing`}}NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
             Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
-            {{ else if eq $id "transfer_failed/receive_buffer_full" -}}
-            Cause: the buffer that receives KV is full, and requests wait for room in it (receive_buffer_full).
+            {{else if eq $c `receive_buffer_full`}}the buffer that receives KV is full, and requests wait for room in it (receive_buffer_full).
             Next: Restart the engine that logs it, which empties the buffer. Then make the buffer larger (pd_buffer_size in LMCache), and find out why requests that were prefilled did not reach decode.
-            {{ else if eq $id "transfer_failed/peer_banned" -}}
-            Cause: one write to a decode failed, and prefill has refused that decode ever since (peer_banned).
+            {{else if eq $c `peer_banned`}}one write to a decode failed, and prefill has refused that decode ever since (peer_banned).
             Next: Restart the decode at the address that the evidence names: prefill lifts the ban when it registers anew. Then find out why the first write failed. With SGLANG_ENABLE_FAILED_SESSION_PROBE=1 (SGLang 0.5.13 and later), prefill lifts such bans by itself.
-            {{ else if eq $id "transfer_failed/write_failed" -}}
-            Cause: prefill could not write the KV to decode (write_failed).
+            {{else if eq $c `write_failed`}}prefill could not write the KV to decode (write_failed).
             Next: Give prefill's log to `kvscope explain`: the transport's error is there. Check that decode was up and not stalled at that time, and that prefill reaches the transport's ports and RDMA cards on decode's node.
-            {{ else if eq $id "transfer_failed/prefill_leg_lost" -}}
-            Cause: decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
+            {{else if eq $c `prefill_leg_lost`}}decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
             Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, and tell decode of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
-            {{ else if eq $id "transfer_failed/decode_leg_lost" -}}
-            Cause: prefill waits for decode to ask for the KV of requests that decode does not seem to have got (decode_leg_lost).
+            {{else if eq $c `decode_leg_lost`}}prefill waits for decode to ask for the KV of requests that decode does not seem to have got (decode_leg_lost).
             Next: Look in the router's log for failed requests to decode. It must send each request to both engines. If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.
-            {{ else if eq $id "transfer_failed/transfer_hung" -}}
-            Cause: requests wait for a transfer that does not begin, or does not end (transfer_hung).
-            Next: With vLLM: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. With SGLang: Look at the other side first: a prefill that is overloaded, or a decode whose cache is full, keeps this one waiting.
-            {{ else if eq $id "transfer_failed/kv_corrupt" -}}
-            Cause: they count as successes, but decode's answers from that KV are wrong (kv_corrupt).
-            Next: With vLLM: Take the pair out of service: clients get wrong answers with HTTP 200. With SGLang: Take the pair out of service. Check that both engines have the same weights and attention backend, and that neither has the fake transfer backend.
-            {{ else if eq $id "transfer_failed/undetermined" -}}
-            Cause: not known (transfer_failed).
-            Next: With vLLM over NIXL: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: If every request between two engines fails at once, prefill has banned that decode: restart the decode.
-            {{ else if eq $id "transfer_stopped/params_not_issued" "transfer_partial/params_not_issued" -}}
-            Cause: prefill does the work but holds nothing for decode (params_not_issued).
-            Next: Over NIXL: Roll back the last change to prefill's vLLM, its connector or the router. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
-            {{ else if eq $id "transfer_stopped/params_not_forwarded" "transfer_partial/params_not_forwarded" -}}
-            Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
-            Next: Over NIXL: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
-            {{ else if eq $id "transfer_stopped/prefill_bypassed" "transfer_partial/prefill_bypassed" -}}
-            Cause: the requests do not pass through prefill (prefill_bypassed).
+            {{else if eq $c `transfer_hung`}}requests wait for a transfer that does not begin, or does not end (transfer_hung).
+            Next: {{if eq $on `sglang/nixl` `sglang/mooncake`}}Look at the other side first: a prefill that is overloaded, or a decode whose cache is full, keeps this one waiting.{{else}}Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up.{{end}}
+            {{else if eq $c `kv_corrupt`}}they count as successes, but decode's answers from that KV are wrong (kv_corrupt).
+            Next: {{if eq $on `sglang/nixl` `sglang/mooncake`}}Take the pair out of service. Check that both engines have the same weights and attention backend, and that neither has the fake transfer backend.{{else}}Take the pair out of service: clients get wrong answers with HTTP 200.{{end}}
+            {{else if eq $c `undetermined`}}not known (transfer_failed).
+            Next: {{if eq $on `vllm/mooncake` `vllm/other`}}Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model.{{else if eq $on `sglang/nixl` `sglang/mooncake`}}If every request between two engines fails at once, prefill has banned that decode: restart the decode.{{else}}Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason.{{end}}
+            {{else}}{{template `link` .}}{{end}}{{else if eq $kind `transfer_stopped` `transfer_partial`}}{{if eq $c `params_not_issued`}}prefill does the work but holds nothing for decode (params_not_issued).
+            Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.{{else}}Roll back the last change to prefill's vLLM, its connector or the router.{{end}}
+            {{else if eq $c `params_not_forwarded`}}prefill holds the blocks but decode never asks for them (params_not_forwarded).
+            Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.{{else}}Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route.{{end}}
+            {{else if eq $c `prefill_bypassed`}}the requests do not pass through prefill (prefill_bypassed).
             Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly. If the router is meant to skip prefill for this long, raise bypass_seconds.
-            {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
-            Cause: not known (transfer_stopped).
-            Next: Over NIXL: Look at this pool's prefill. If it is idle, the router bypasses it. Over Mooncake: If this pool's prefill is idle, the router bypasses it.
-            {{ else if eq $id "transfer_stopped/prefill_request_failed" "transfer_partial/prefill_request_failed" -}}
-            Cause: the router's requests to prefill fail (prefill_request_failed).
+            {{else if eq $c `undetermined`}}not known (transfer_stopped).
+            Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}If this pool's prefill is idle, the router bypasses it.{{else}}Look at this pool's prefill. If it is idle, the router bypasses it.{{end}}
+            {{else if eq $c `prefill_request_failed`}}the router's requests to prefill fail (prefill_request_failed).
             Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
-            {{ else -}}
-            Cause: {{ .Labels.cause }}.
-            Next: See http://localhost:10942/runbooks#{{ $kind }}
-            {{ end -}}
+            {{else}}{{template `link` .}}{{end}}{{else}}{{template `link` .}}{{end -}}
             {{- else -}}
             No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-            {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) (engine:kvscope_active_finding:info and on (cluster, pool, kind) pool:kvscope_leading_cause:info) or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            {{- end}}{{with printf `kvscope_engine_info{cluster=%[1]q,pool=%[2]q} and on(cluster,pool,engine) (engine:kvscope_active_finding:info and on(cluster,pool,kind) pool:kvscope_leading_cause:info) or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} and on(cluster,pool,engine) engine:kvscope_active_finding:info or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvtransferstopped
-          summary: 'Pool {{ $labels.pool }}: Decode gets no KV from prefill, and serves the prompts by itself.'
+          summary: 'Pool {{$labels.pool}}: Decode gets no KV from prefill, and serves the prompts by itself.'
       - alert: KVAnswersSuspect
         expr: |-
           group by (cluster, pool) (engine:kvscope_paging:info{kind="read_after_expiry"})
@@ -768,65 +715,57 @@ groups:
         labels:
           severity: critical
         annotations:
-          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fleet?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
-            {{ range printf `topk(1, pool:kvscope_cause:score{kind="blocks_stranded", cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
-            {{ $kind := .Labels.kind -}}
-            {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
-            Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
-            {{ end -}}
-            {{ range printf `round(sum(engine:kvscope_reads_after_expiry:increase15m{cluster=%[1]q, pool=%[2]q}))` $labels.cluster $labels.pool | query -}}
-            About {{ .Value }} answers in the last 15 minutes.
-            {{ end -}}
-            {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
-            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
-            {{ end -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "blocks_stranded/read_after_expiry" -}}
-            Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
+            {{define `link`}}{{.Labels.cause}}.
+            Next: See http://localhost:10942/runbooks#{{.Labels.kind}}
+            {{end -}}
+            {{range printf `topk(1,pool:kvscope_cause:score{kind="blocks_stranded",cluster=%[1]q,pool=%[2]q})` $labels.cluster $labels.pool|query -}}
+            {{$kind:=.Labels.kind -}}
+            {{range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q,pool=%[2]q,kind=%[3]q}` $labels.cluster $labels.pool $kind|query|sortByLabel "side" -}}
+            Affects {{.Value|humanizePercentage}} of the pool's {{.Labels.side}} engines.
+            {{end -}}
+            {{range printf `round(sum(engine:kvscope_reads_after_expiry:increase15m{cluster=%[1]q,pool=%[2]q}))` $labels.cluster $labels.pool|query -}}
+            About {{.Value}} answers in the last 15 minutes.
+            {{end -}}
+            {{with printf `group by(engine,node,instance) (kvscope_engine_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query -}}
+            Seen on{{range $i,$_:=sortByLabel "engine" .}}{{if lt $i 5}} {{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{end}}{{if gt (len .) 5}}, of {{len .}}{{end}}.
+            {{end -}}
+            {{$c:=.Labels.cause -}}
+            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
+            Cause: {{if eq $kind `blocks_stranded`}}{{if eq $c `read_after_expiry`}}decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
             Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
-            {{ else if eq $id "blocks_stranded/unknown_request_notified" -}}
-            Cause: decode reports reads of requests that prefill does not know, so the real ones may not be freed (unknown_request_notified).
+            {{else if eq $c `unknown_request_notified`}}decode reports reads of requests that prefill does not know, so the real ones may not be freed (unknown_request_notified).
             Next: A few are normal: a client hung up, or asked for several answers (n > 1; the ids then begin with 1_, 2_ and so on). For more, check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
-            {{ else if eq $id "blocks_stranded/lease_expired" -}}
-            Cause: leases ran out before decode read the blocks (lease_expired).
-            Next: Over NIXL: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode. Over Mooncake: Look for a finding on this pool's decode engines first. If there is none, check whether the router drops decode's request, or its transfer_id. A shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT frees the blocks sooner.
-            {{ else if eq $id "blocks_stranded/renewed_without_end" -}}
-            Cause: decode renews their lease but never reads them (renewed_without_end).
+            {{else if eq $c `lease_expired`}}leases ran out before decode read the blocks (lease_expired).
+            Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}Look for a finding on this pool's decode engines first. If there is none, check whether the router drops decode's request, or its transfer_id. A shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT frees the blocks sooner.{{else if eq $on `vllm/other`}}Look in decode's log for failed transfers, and check that the router does not drop requests after prefill.{{else}}A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode.{{end}}
+            {{else if eq $c `renewed_without_end`}}decode renews their lease but never reads them (renewed_without_end).
             Next: Find the decode engine whose waiting requests never drain (kvscope_requests_deferred), and search its log for these request ids. Cancel the requests or restart that engine: the blocks are freed one lease after its heartbeats end.
-            {{ else if eq $id "blocks_stranded/ranks_disagree" -}}
-            Cause: some ranks hold requests that others have released (ranks_disagree).
+            {{else if eq $c `ranks_disagree`}}some ranks hold requests that others have released (ranks_disagree).
             Next: Decode tells only some of prefill's ranks that it is done, or tells them under the wrong request id. Search prefill's log for 'unrecognized request'. Give both sides the same tensor-parallel size, or roll back the last change of vLLM.
-            {{ else if eq $id "blocks_stranded/expiry_blocked" -}}
-            Cause: their lease has run out, and vLLM does not free them (expiry_blocked).
+            {{else if eq $c `expiry_blocked`}}their lease has run out, and vLLM does not free them (expiry_blocked).
             Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not. Before 0.27, ranks on other nodes take deadlines from the scheduler's clock: upgrade, or keep prefill on one node.
-            {{ else if eq $id "blocks_stranded/siblings_stranded" -}}
-            Cause: requests with n above 1 are prefilled n times, and decode is told of only one (siblings_stranded).
+            {{else if eq $c `siblings_stranded`}}requests with n above 1 are prefilled n times, and decode is told of only one (siblings_stranded).
             Next: Have clients send n separate requests, which the prefix cache makes cheap, or have the router split them. Until then, a shorter kv_lease_duration frees the blocks sooner.
-            {{ else if eq $id "blocks_stranded/never_claimed" -}}
-            Cause: no decode reads them or renews their lease (never_claimed).
-            Next: Over NIXL: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration. Over Mooncake: Look for a finding on this pool's decode engines first. If there is none, check whether the router drops decode's request, or its transfer_id. A shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT frees the blocks sooner.
-            {{ else if eq $id "blocks_stranded/undetermined" -}}
-            Cause: not known (blocks_stranded).
-            Next: Over NIXL: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration. Over Mooncake: Look for a finding on this pool's decode engines first. If there is none, check whether the router drops decode's request, or its transfer_id. A shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT frees the blocks sooner.
-            {{ else -}}
-            Cause: {{ .Labels.cause }}.
-            Next: See http://localhost:10942/runbooks#{{ $kind }}
-            {{ end -}}
+            {{else if eq $c `never_claimed`}}no decode reads them or renews their lease (never_claimed).
+            Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}Look for a finding on this pool's decode engines first. If there is none, check whether the router drops decode's request, or its transfer_id. A shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT frees the blocks sooner.{{else}}Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.{{end}}
+            {{else if eq $c `undetermined`}}not known (blocks_stranded).
+            Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}Look for a finding on this pool's decode engines first. If there is none, check whether the router drops decode's request, or its transfer_id. A shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT frees the blocks sooner.{{else}}Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.{{end}}
+            {{else}}{{template `link` .}}{{end}}{{else}}{{template `link` .}}{{end -}}
             {{- else -}}
             No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-            {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) (engine:kvscope_active_finding:info and on (cluster, pool, kind) pool:kvscope_leading_cause:info) or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            {{- end}}{{with printf `kvscope_engine_info{cluster=%[1]q,pool=%[2]q} and on(cluster,pool,engine) (engine:kvscope_active_finding:info and on(cluster,pool,kind) pool:kvscope_leading_cause:info) or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} and on(cluster,pool,engine) engine:kvscope_active_finding:info or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvanswerssuspect
-          summary: 'Pool {{ $labels.pool }}: Several answers may be wrong, because decode read KV that prefill had freed.'
+          summary: 'Pool {{$labels.pool}}: Several answers may be wrong, because decode read KV that prefill had freed.'
       - alert: KVCacheStranded
         expr: |-
           group by (cluster, pool) (engine:kvscope_paging:info{kind="blocks_stranded"})
@@ -839,161 +778,123 @@ groups:
         labels:
           severity: critical
         annotations:
-          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fleet?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
-            {{ range printf `topk(1, pool:kvscope_leading_cause:info{cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
-            {{ $kind := .Labels.kind -}}
-            {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
-            Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
-            {{ end -}}
-            {{ range printf `pool:kvscope_failed_transfers:ratio_rate2m{cluster=%[1]q, pool=%[2]q} >= 0.01` $labels.cluster $labels.pool | query -}}
-            {{ .Value | humanizePercentage }} of the pool's transfers fail.
-            {{ end -}}
-            {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", cluster=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (cluster, pool) pool:kvscope_proved_loss:info` $labels.cluster $labels.pool | query -}}
-            {{ .Value | humanizePercentage }} of the hand-overs of the last 2 minutes were lost.
-            {{ end -}}
-            {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
-            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
-            {{ end -}}
-            {{ with printf `topk(3, sum by (peer) (rate(kvscope_log_failures_total{peer!="", cluster=%[1]q, pool=%[2]q, kind=%[3]q}[5m])) > 0)` $labels.cluster $labels.pool $kind | query -}}
-            The peer:{{ range . }} {{ with printf `topk(1, kvscope_engine_info{engine_id=%q})` .Labels.peer | query }}{{ with first . }}{{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ else }}{{ .Labels.peer }}{{ end }}{{ end }}.
-            {{ end -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "misconfigured/connector_missing" -}}
-            Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
+            {{define `link`}}{{.Labels.cause}}.
+            Next: See http://localhost:10942/runbooks#{{.Labels.kind}}
+            {{end -}}
+            {{range printf `topk(1,pool:kvscope_leading_cause:info{cluster=%[1]q,pool=%[2]q})` $labels.cluster $labels.pool|query -}}
+            {{$kind:=.Labels.kind -}}
+            {{range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q,pool=%[2]q,kind=%[3]q}` $labels.cluster $labels.pool $kind|query|sortByLabel "side" -}}
+            Affects {{.Value|humanizePercentage}} of the pool's {{.Labels.side}} engines.
+            {{end -}}
+            {{range printf `pool:kvscope_failed_transfers:ratio_rate2m{cluster=%[1]q,pool=%[2]q} >= 0.01` $labels.cluster $labels.pool|query -}}
+            {{.Value|humanizePercentage}} of the pool's transfers fail.
+            {{end -}}
+            {{range printf `pool:kvscope_lost_handovers:increase{window="2m",cluster=%[1]q,pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on(cluster,pool) pool:kvscope_proved_loss:info` $labels.cluster $labels.pool|query -}}
+            {{.Value|humanizePercentage}} of the hand-overs of the last 2 minutes were lost.
+            {{end -}}
+            {{with printf `group by(engine,node,instance) (kvscope_engine_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query -}}
+            Seen on{{range $i,$_:=sortByLabel "engine" .}}{{if lt $i 5}} {{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{end}}{{if gt (len .) 5}}, of {{len .}}{{end}}.
+            {{end -}}
+            {{with printf `topk(3,sum by(peer) (rate(kvscope_log_failures_total{peer!="",cluster=%[1]q,pool=%[2]q,kind=%[3]q}[5m])) > 0)` $labels.cluster $labels.pool $kind|query -}}
+            The peer:{{range .}} {{with printf `topk(1,kvscope_engine_info{engine_id=%q})` .Labels.peer|query}}{{with first .}}{{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{else}}{{.Labels.peer}}{{end}}{{end}}.
+            {{end -}}
+            {{$c:=.Labels.cause -}}
+            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
+            Cause: {{if eq $kind `misconfigured`}}{{if eq $c `connector_missing`}}its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
-            {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
-            Cause: requests come without all the parameters that pair their prefill with their decode (invalid_transfer_params).
-            Next: With vLLM over NIXL: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. With vLLM over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr. With SGLang: Send requests through the router, and run that with --pd-disaggregation: it adds bootstrap_host, bootstrap_port and bootstrap_room.
-            {{ else if eq $id "misconfigured/connector_replaced" -}}
-            Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
+            {{else if eq $c `invalid_transfer_params`}}requests come without all the parameters that pair their prefill with their decode (invalid_transfer_params).
+            Next: {{if eq $on `vllm/mooncake`}}The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.{{else if eq $on `sglang/nixl` `sglang/mooncake`}}Send requests through the router, and run that with --pd-disaggregation: it adds bootstrap_host, bootstrap_port and bootstrap_room.{{else}}Make the router pass kv_transfer_params from prefill's reply to decode unchanged.{{end}}
+            {{else if eq $c `connector_replaced`}}--kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
             Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
-            {{ else if eq $id "engine_hung/undetermined" -}}
-            Cause: not known (engine_hung).
+            {{else}}{{template `link` .}}{{end}}{{else if eq $kind `engine_hung`}}{{if eq $c `undetermined`}}not known (engine_hung).
             Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its scheduler and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
-            {{ else if eq $id "handshake_failed/side_channel_listener_died" -}}
-            Cause: this engine has stopped listening for its peers' handshakes, though /health stays 200 (side_channel_listener_died).
+            {{else}}{{template `link` .}}{{end}}{{else if eq $kind `handshake_failed`}}{{if eq $c `side_channel_listener_died`}}this engine has stopped listening for its peers' handshakes, though /health stays 200 (side_channel_listener_died).
             Next: Restart this engine; nothing else brings the listener back.
-            {{ else if eq $id "handshake_failed/compat_hash_mismatch" -}}
-            Cause: the two engines differ in a setting that must be equal (compat_hash_mismatch).
+            {{else if eq $c `compat_hash_mismatch`}}the two engines differ in a setting that must be equal (compat_hash_mismatch).
             Next: Run both with the same vLLM version, model name or path (spelled the same), dtype, KV cache dtype, attention backend, hybrid cache manager, speculative settings and push or pull connector. During an upgrade, keep the router from pairing old with new. Turning the check off risks wrong answers.
-            {{ else if eq $id "handshake_failed/engine_id_mismatch" -}}
-            Cause: another engine answered at the peer's address (engine_id_mismatch).
+            {{else if eq $c `engine_id_mismatch`}}another engine answered at the peer's address (engine_id_mismatch).
             Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on prefill to its own routable address: with the default, localhost, decode dials itself. Give engines on one node different ports, and all nodes of one engine the same engine_id. Just after a restart of prefill, a few of these are expected.
-            {{ else if eq $id "handshake_failed/topology_mismatch" -}}
-            Cause: the two engines' block or page sizes, parallel sizes or KV caches do not fit together (topology_mismatch).
-            Next: With vLLM: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. With SGLang: Give prefill and decode the same --page-size and --kv-cache-dtype.
-            {{ else if eq $id "handshake_failed/remote_metadata_rejected" -}}
-            Cause: the peer answered, but the transport could not connect to it (remote_metadata_rejected).
-            Next: Over NIXL: The handshake works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version. Over Mooncake: Check that the peer is still up, that both sides have a valid MC_GID_INDEX and the same MTU, and that the two cards reach each other (`ib_write_bw`).
-            {{ else if eq $id "handshake_failed/wire_format_mismatch" -}}
-            Cause: the peer's reply cannot be decoded (wire_format_mismatch).
+            {{else if eq $c `topology_mismatch`}}the two engines' block or page sizes, parallel sizes or KV caches do not fit together (topology_mismatch).
+            Next: {{if eq $on `sglang/nixl` `sglang/mooncake`}}Give prefill and decode the same --page-size and --kv-cache-dtype.{{else}}Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other.{{end}}
+            {{else if eq $c `remote_metadata_rejected`}}the peer answered, but the transport could not connect to it (remote_metadata_rejected).
+            Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}Check that the peer is still up, that both sides have a valid MC_GID_INDEX and the same MTU, and that the two cards reach each other (`ib_write_bw`).{{else}}The handshake works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version.{{end}}
+            {{else if eq $c `wire_format_mismatch`}}the peer's reply cannot be decoded (wire_format_mismatch).
             Next: Run the same vLLM version on both, and check that remote_port is the peer's side channel and not another service.
-            {{ else if eq $id "handshake_failed/side_channel_loopback" -}}
-            Cause: the peer's address for handshakes is a loopback one, and nothing answers there (side_channel_loopback).
-            Next: With vLLM over NIXL: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. With vLLM over Mooncake: Give the router prefill's routable address, since decode dials what the router passes on. With SGLang: Give the router prefill's routable address, since decode dials what the router passes on, and start prefill with --host 0.0.0.0.
-            {{ else if eq $id "handshake_failed/side_channel_timeout" -}}
-            Cause: the peer's port for handshakes does not answer (side_channel_timeout).
-            Next: With vLLM over NIXL: On the peer, check with `ss -ltn`, never with curl, that the port is listening; if not, restart the peer. With vLLM over Mooncake: Check that prefill is up, that the router has its VLLM_MOONCAKE_BOOTSTRAP_PORT, and that firewalls and network policies allow that port. With SGLang: Check that prefill is up with --host 0.0.0.0, that the router has its --disaggregation-bootstrap-port, and that network policies allow that port.
-            {{ else if eq $id "handshake_failed/undetermined" -}}
-            Cause: not known (handshake_failed).
-            Next: With vLLM over NIXL: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: The reason follows 'with exception' on the log's line for each request.
-            {{ else if eq $id "transfer_failed/rdma_completion_error" -}}
-            Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
+            {{else if eq $c `side_channel_loopback`}}the peer's address for handshakes is a loopback one, and nothing answers there (side_channel_loopback).
+            Next: {{if eq $on `vllm/mooncake`}}Give the router prefill's routable address, since decode dials what the router passes on.{{else if eq $on `sglang/nixl` `sglang/mooncake`}}Give the router prefill's routable address, since decode dials what the router passes on, and start prefill with --host 0.0.0.0.{{else}}Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer.{{end}}
+            {{else if eq $c `side_channel_timeout`}}the peer's port for handshakes does not answer (side_channel_timeout).
+            Next: {{if eq $on `vllm/mooncake`}}Check that prefill is up, that the router has its VLLM_MOONCAKE_BOOTSTRAP_PORT, and that firewalls and network policies allow that port.{{else if eq $on `sglang/nixl` `sglang/mooncake`}}Check that prefill is up with --host 0.0.0.0, that the router has its --disaggregation-bootstrap-port, and that network policies allow that port.{{else}}On the peer, check with `ss -ltn`, never with curl, that the port is listening; if not, restart the peer.{{end}}
+            {{else if eq $c `undetermined`}}not known (handshake_failed).
+            Next: {{if eq $on `vllm/mooncake` `vllm/other`}}Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model.{{else if eq $on `sglang/nixl` `sglang/mooncake`}}The reason follows 'with exception' on the log's line for each request.{{else}}The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid.{{end}}
+            {{else}}{{template `link` .}}{{end}}{{else if eq $kind `transfer_failed`}}{{if eq $c `rdma_completion_error`}}the network card reported that an RDMA operation failed (rdma_completion_error).
             Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
-            {{ else if eq $id "transfer_failed/connector_crashed" -}}
-            Cause: the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
+            {{else if eq $c `connector_crashed`}}the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
             Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search the engine's and the transport's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
-            {{ else if eq $id "transfer_failed/peer_disconnected" -}}
-            Cause: the connection to the peer was lost (peer_disconnected).
-            Next: With vLLM: Find out whether the peer crashed or was replaced, or a link went down. With SGLang: Find out whether the peer crashed or was replaced, or a link went down, and take it out of the router's pool until it is back.
-            {{ else if eq $id "transfer_failed/telemetry_missing" -}}
-            Cause: NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
+            {{else if eq $c `peer_disconnected`}}the connection to the peer was lost (peer_disconnected).
+            Next: {{if eq $on `sglang/nixl` `sglang/mooncake`}}Find out whether the peer crashed or was replaced, or a link went down, and take it out of the router's pool until it is back.{{else}}Find out whether the peer crashed or was replaced, or a link went down.{{end}}
+            {{else if eq $c `telemetry_missing`}}NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
             Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
-            {{ else if eq $id "transfer_failed/receive_buffer_full" -}}
-            Cause: the buffer that receives KV is full, and requests wait for room in it (receive_buffer_full).
+            {{else if eq $c `receive_buffer_full`}}the buffer that receives KV is full, and requests wait for room in it (receive_buffer_full).
             Next: Restart the engine that logs it, which empties the buffer. Then make the buffer larger (pd_buffer_size in LMCache), and find out why requests that were prefilled did not reach decode.
-            {{ else if eq $id "transfer_failed/peer_banned" -}}
-            Cause: one write to a decode failed, and prefill has refused that decode ever since (peer_banned).
+            {{else if eq $c `peer_banned`}}one write to a decode failed, and prefill has refused that decode ever since (peer_banned).
             Next: Restart the decode at the address that the evidence names: prefill lifts the ban when it registers anew. Then find out why the first write failed. With SGLANG_ENABLE_FAILED_SESSION_PROBE=1 (SGLang 0.5.13 and later), prefill lifts such bans by itself.
-            {{ else if eq $id "transfer_failed/write_failed" -}}
-            Cause: prefill could not write the KV to decode (write_failed).
+            {{else if eq $c `write_failed`}}prefill could not write the KV to decode (write_failed).
             Next: Give prefill's log to `kvscope explain`: the transport's error is there. Check that decode was up and not stalled at that time, and that prefill reaches the transport's ports and RDMA cards on decode's node.
-            {{ else if eq $id "transfer_failed/prefill_leg_lost" -}}
-            Cause: decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
+            {{else if eq $c `prefill_leg_lost`}}decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
             Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, and tell decode of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
-            {{ else if eq $id "transfer_failed/decode_leg_lost" -}}
-            Cause: prefill waits for decode to ask for the KV of requests that decode does not seem to have got (decode_leg_lost).
+            {{else if eq $c `decode_leg_lost`}}prefill waits for decode to ask for the KV of requests that decode does not seem to have got (decode_leg_lost).
             Next: Look in the router's log for failed requests to decode. It must send each request to both engines. If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.
-            {{ else if eq $id "transfer_failed/transfer_hung" -}}
-            Cause: requests wait for a transfer that does not begin, or does not end (transfer_hung).
-            Next: With vLLM: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. With SGLang: Look at the other side first: a prefill that is overloaded, or a decode whose cache is full, keeps this one waiting.
-            {{ else if eq $id "transfer_failed/kv_corrupt" -}}
-            Cause: they count as successes, but decode's answers from that KV are wrong (kv_corrupt).
-            Next: With vLLM: Take the pair out of service: clients get wrong answers with HTTP 200. With SGLang: Take the pair out of service. Check that both engines have the same weights and attention backend, and that neither has the fake transfer backend.
-            {{ else if eq $id "transfer_failed/undetermined" -}}
-            Cause: not known (transfer_failed).
-            Next: With vLLM over NIXL: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: If every request between two engines fails at once, prefill has banned that decode: restart the decode.
-            {{ else if eq $id "transfer_stopped/params_not_issued" "transfer_partial/params_not_issued" -}}
-            Cause: prefill does the work but holds nothing for decode (params_not_issued).
-            Next: Over NIXL: Roll back the last change to prefill's vLLM, its connector or the router. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
-            {{ else if eq $id "transfer_stopped/params_not_forwarded" "transfer_partial/params_not_forwarded" -}}
-            Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
-            Next: Over NIXL: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
-            {{ else if eq $id "transfer_stopped/prefill_bypassed" "transfer_partial/prefill_bypassed" -}}
-            Cause: the requests do not pass through prefill (prefill_bypassed).
+            {{else if eq $c `transfer_hung`}}requests wait for a transfer that does not begin, or does not end (transfer_hung).
+            Next: {{if eq $on `sglang/nixl` `sglang/mooncake`}}Look at the other side first: a prefill that is overloaded, or a decode whose cache is full, keeps this one waiting.{{else}}Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up.{{end}}
+            {{else if eq $c `kv_corrupt`}}they count as successes, but decode's answers from that KV are wrong (kv_corrupt).
+            Next: {{if eq $on `sglang/nixl` `sglang/mooncake`}}Take the pair out of service. Check that both engines have the same weights and attention backend, and that neither has the fake transfer backend.{{else}}Take the pair out of service: clients get wrong answers with HTTP 200.{{end}}
+            {{else if eq $c `undetermined`}}not known (transfer_failed).
+            Next: {{if eq $on `vllm/mooncake` `vllm/other`}}Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model.{{else if eq $on `sglang/nixl` `sglang/mooncake`}}If every request between two engines fails at once, prefill has banned that decode: restart the decode.{{else}}Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason.{{end}}
+            {{else}}{{template `link` .}}{{end}}{{else if eq $kind `transfer_stopped` `transfer_partial`}}{{if eq $c `params_not_issued`}}prefill does the work but holds nothing for decode (params_not_issued).
+            Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.{{else}}Roll back the last change to prefill's vLLM, its connector or the router.{{end}}
+            {{else if eq $c `params_not_forwarded`}}prefill holds the blocks but decode never asks for them (params_not_forwarded).
+            Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.{{else}}Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route.{{end}}
+            {{else if eq $c `prefill_bypassed`}}the requests do not pass through prefill (prefill_bypassed).
             Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly. If the router is meant to skip prefill for this long, raise bypass_seconds.
-            {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
-            Cause: not known (transfer_stopped).
-            Next: Over NIXL: Look at this pool's prefill. If it is idle, the router bypasses it. Over Mooncake: If this pool's prefill is idle, the router bypasses it.
-            {{ else if eq $id "transfer_stopped/prefill_request_failed" "transfer_partial/prefill_request_failed" -}}
-            Cause: the router's requests to prefill fail (prefill_request_failed).
+            {{else if eq $c `undetermined`}}not known (transfer_stopped).
+            Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}If this pool's prefill is idle, the router bypasses it.{{else}}Look at this pool's prefill. If it is idle, the router bypasses it.{{end}}
+            {{else if eq $c `prefill_request_failed`}}the router's requests to prefill fail (prefill_request_failed).
             Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
-            {{ else if eq $id "blocks_stranded/read_after_expiry" -}}
-            Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
+            {{else}}{{template `link` .}}{{end}}{{else if eq $kind `blocks_stranded`}}{{if eq $c `read_after_expiry`}}decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
             Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
-            {{ else if eq $id "blocks_stranded/unknown_request_notified" -}}
-            Cause: decode reports reads of requests that prefill does not know, so the real ones may not be freed (unknown_request_notified).
+            {{else if eq $c `unknown_request_notified`}}decode reports reads of requests that prefill does not know, so the real ones may not be freed (unknown_request_notified).
             Next: A few are normal: a client hung up, or asked for several answers (n > 1; the ids then begin with 1_, 2_ and so on). For more, check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
-            {{ else if eq $id "blocks_stranded/lease_expired" -}}
-            Cause: leases ran out before decode read the blocks (lease_expired).
-            Next: Over NIXL: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode. Over Mooncake: Look for a finding on this pool's decode engines first.
-            {{ else if eq $id "blocks_stranded/renewed_without_end" -}}
-            Cause: decode renews their lease but never reads them (renewed_without_end).
+            {{else if eq $c `lease_expired`}}leases ran out before decode read the blocks (lease_expired).
+            Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}Look for a finding on this pool's decode engines first.{{else if eq $on `vllm/other`}}Look in decode's log for failed transfers, and check that the router does not drop requests after prefill.{{else}}A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode.{{end}}
+            {{else if eq $c `renewed_without_end`}}decode renews their lease but never reads them (renewed_without_end).
             Next: Find the decode engine whose waiting requests never drain (kvscope_requests_deferred), and search its log for these request ids. Cancel the requests or restart that engine: the blocks are freed one lease after its heartbeats end.
-            {{ else if eq $id "blocks_stranded/ranks_disagree" -}}
-            Cause: some ranks hold requests that others have released (ranks_disagree).
+            {{else if eq $c `ranks_disagree`}}some ranks hold requests that others have released (ranks_disagree).
             Next: Decode tells only some of prefill's ranks that it is done, or tells them under the wrong request id. Search prefill's log for 'unrecognized request'. Give both sides the same tensor-parallel size, or roll back the last change of vLLM.
-            {{ else if eq $id "blocks_stranded/expiry_blocked" -}}
-            Cause: their lease has run out, and vLLM does not free them (expiry_blocked).
+            {{else if eq $c `expiry_blocked`}}their lease has run out, and vLLM does not free them (expiry_blocked).
             Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not. Before 0.27, ranks on other nodes take deadlines from the scheduler's clock: upgrade, or keep prefill on one node.
-            {{ else if eq $id "blocks_stranded/siblings_stranded" -}}
-            Cause: requests with n above 1 are prefilled n times, and decode is told of only one (siblings_stranded).
+            {{else if eq $c `siblings_stranded`}}requests with n above 1 are prefilled n times, and decode is told of only one (siblings_stranded).
             Next: Have clients send n separate requests, which the prefix cache makes cheap, or have the router split them. Until then, a shorter kv_lease_duration frees the blocks sooner.
-            {{ else if eq $id "blocks_stranded/never_claimed" -}}
-            Cause: no decode reads them or renews their lease (never_claimed).
+            {{else if eq $c `never_claimed`}}no decode reads them or renews their lease (never_claimed).
             Next: Look for a finding on this pool's decode engines first.
-            {{ else if eq $id "blocks_stranded/undetermined" -}}
-            Cause: not known (blocks_stranded).
+            {{else if eq $c `undetermined`}}not known (blocks_stranded).
             Next: Look for a finding on this pool's decode engines first.
-            {{ else -}}
-            Cause: {{ .Labels.cause }}.
-            Next: See http://localhost:10942/runbooks#{{ $kind }}
-            {{ end -}}
+            {{else}}{{template `link` .}}{{end}}{{else}}{{template `link` .}}{{end -}}
             {{- else -}}
             No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-            {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) (engine:kvscope_active_finding:info and on (cluster, pool, kind) pool:kvscope_leading_cause:info) or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            {{- end}}{{with printf `kvscope_engine_info{cluster=%[1]q,pool=%[2]q} and on(cluster,pool,engine) (engine:kvscope_active_finding:info and on(cluster,pool,kind) pool:kvscope_leading_cause:info) or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} and on(cluster,pool,engine) engine:kvscope_active_finding:info or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvcachestranded
-          summary: 'Pool {{ $labels.pool }}: Prefill holds KV blocks that are not fetched in time.'
+          summary: 'Pool {{$labels.pool}}: Prefill holds KV blocks that are not fetched in time.'
       - alert: KVMisconfigured
         expr: count by (cluster, pool) (group by (cluster, pool, engine) (engine:kvscope_active_finding:info{kind="misconfigured"}))
         for: 2m
@@ -1001,143 +902,108 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fleet?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
-            {{ range printf `topk(1, pool:kvscope_cause:score{kind="misconfigured", cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
-            {{ $kind := .Labels.kind -}}
-            {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
-            Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
-            {{ end -}}
-            {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
-            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
-            {{ end -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "misconfigured/side_channel_port_in_use" -}}
-            Cause: another socket has its port for handshakes (side_channel_port_in_use).
-            Next: With vLLM: Give each engine on the node its own VLLM_NIXL_SIDE_CHANNEL_PORT, and restart this one. Leave room: an engine uses that port plus its data-parallel rank (up to vLLM 0.11.0, one port for every GPU). `ss -ltnp` shows who has the port; it may be an earlier engine that never exited. With SGLang: Give each prefill on the node its own --disaggregation-bootstrap-port, tell the router of it, and restart this one. `ss -ltnp` shows who has the port.
-            {{ else if eq $id "misconfigured/side_channel_address_not_local" -}}
-            Cause: the side channel's address belongs to no interface of this node or pod (side_channel_address_not_local).
+            {{define `link`}}{{.Labels.cause}}.
+            Next: See http://localhost:10942/runbooks#{{.Labels.kind}}
+            {{end -}}
+            {{range printf `topk(1,pool:kvscope_cause:score{kind="misconfigured",cluster=%[1]q,pool=%[2]q})` $labels.cluster $labels.pool|query -}}
+            {{$kind:=.Labels.kind -}}
+            {{range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q,pool=%[2]q,kind=%[3]q}` $labels.cluster $labels.pool $kind|query|sortByLabel "side" -}}
+            Affects {{.Value|humanizePercentage}} of the pool's {{.Labels.side}} engines.
+            {{end -}}
+            {{with printf `group by(engine,node,instance) (kvscope_engine_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query -}}
+            Seen on{{range $i,$_:=sortByLabel "engine" .}}{{if lt $i 5}} {{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{end}}{{if gt (len .) 5}}, of {{len .}}{{end}}.
+            {{end -}}
+            {{$c:=.Labels.cause -}}
+            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
+            Cause: {{if eq $kind `misconfigured`}}{{if eq $c `side_channel_port_in_use`}}another socket has its port for handshakes (side_channel_port_in_use).
+            Next: {{if eq $on `sglang/nixl` `sglang/mooncake`}}Give each prefill on the node its own --disaggregation-bootstrap-port, tell the router of it, and restart this one. `ss -ltnp` shows who has the port.{{else}}Give each engine on the node its own VLLM_NIXL_SIDE_CHANNEL_PORT, and restart this one. Leave room: an engine uses that port plus its data-parallel rank (up to vLLM 0.11.0, one port for every GPU). `ss -ltnp` shows who has the port; it may be an earlier engine that never exited.{{end}}
+            {{else if eq $c `side_channel_address_not_local`}}the side channel's address belongs to no interface of this node or pod (side_channel_address_not_local).
             Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on each node to that node's own address (in Kubernetes, status.podIP), and restart. A Service's address will not do, and Ray workers must not inherit the head node's.
-            {{ else if eq $id "misconfigured/memlock_too_low" -}}
-            Cause: the limit on locked memory is too low for RDMA (memlock_too_low).
+            {{else if eq $c `memlock_too_low`}}the limit on locked memory is too low for RDMA (memlock_too_low).
             Next: Make it unlimited and restart: `ulimit -l unlimited`, Docker's `--ulimit memlock=-1`, or LimitMEMLOCK=infinity in the systemd unit of the engine, slurmd or the container runtime. The IPC_LOCK capability helps only an engine that runs as root.
-            {{ else if eq $id "misconfigured/ucx_no_cuda" -}}
-            Cause: UCX has no GPU support, and takes GPU memory for host memory (ucx_no_cuda).
+            {{else if eq $c `ucx_no_cuda`}}UCX has no GPU support, and takes GPU memory for host memory (ucx_no_cuda).
             Next: Install the NIXL wheel for the image's CUDA version (nixl-cu12 or nixl-cu13), or a UCX built with CUDA or ROCm; `ucx_info -d` must list cuda_copy. If UCX_TLS is set, include cuda_copy and cuda_ipc.
-            {{ else if eq $id "misconfigured/memory_registration_failed" -}}
-            Cause: the KV cache could not be registered with the network card (memory_registration_failed).
-            Next: Over NIXL: Check that GPUDirect RDMA works on the node (nvidia_peermem is loaded, or the driver has DMA-BUF), that `ulimit -l` is unlimited, and that UCX_NET_DEVICES lists only the cards beside the GPUs. If it began with a new image, roll that back. Over Mooncake: Check that GPUDirect RDMA works on the node (nvidia_peermem is loaded, or the driver has DMA-BUF), that `ulimit -l` is unlimited, and that PYTORCH_CUDA_ALLOC_CONF has no expandable_segments. Then restart the engine: it may run on, but no write can succeed.
-            {{ else if eq $id "misconfigured/connector_refused_config" -}}
-            Cause: the KV connector stopped it from starting (connector_refused_config).
+            {{else if eq $c `memory_registration_failed`}}the KV cache could not be registered with the network card (memory_registration_failed).
+            Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}Check that GPUDirect RDMA works on the node (nvidia_peermem is loaded, or the driver has DMA-BUF), that `ulimit -l` is unlimited, and that PYTORCH_CUDA_ALLOC_CONF has no expandable_segments. Then restart the engine: it may run on, but no write can succeed.{{else}}Check that GPUDirect RDMA works on the node (nvidia_peermem is loaded, or the driver has DMA-BUF), that `ulimit -l` is unlimited, and that UCX_NET_DEVICES lists only the cards beside the GPUs. If it began with a new image, roll that back.{{end}}
+            {{else if eq $c `connector_refused_config`}}the KV connector stopped it from starting (connector_refused_config).
             Next: Read the exception, which often names the setting to change. If it names none, the connector does not support this model, attention backend or parallel layout in this version: roll back the last change to them, or to the settings of KV transfer.
-            {{ else if eq $id "misconfigured/roce_gid_missing" -}}
-            Cause: an RDMA port has no address (GID) at the index that the transport uses (roce_gid_missing).
+            {{else if eq $c `roce_gid_missing`}}an RDMA port has no address (GID) at the index that the transport uses (roce_gid_missing).
             Next: Set MC_GID_INDEX on both engines to the RoCE v2 entry that `show_gids` lists inside the container, and restart them. If it lists none, the pod has no address on the RDMA network: use the host's network, or attach the pod to that one.
-            {{ else if eq $id "misconfigured/ucx_device_unavailable" -}}
-            Cause: UCX_NET_DEVICES names a device that UCX cannot use (ucx_device_unavailable).
+            {{else if eq $c `ucx_device_unavailable`}}UCX_NET_DEVICES names a device that UCX cannot use (ucx_device_unavailable).
             Next: Name devices that `ucx_info -d` lists inside the container, with their port (mlx5_0:1). If it lists no RDMA device, give the container /dev/infiniband or its RDMA resource, and use an image with rdma-core.
-            {{ else if eq $id "misconfigured/connector_missing" -}}
-            Cause: its role or its requests need KV transfer, but it has no connector (connector_missing).
+            {{else if eq $c `connector_missing`}}its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
-            {{ else if eq $id "misconfigured/invalid_transfer_params" -}}
-            Cause: requests come without all the parameters that pair their prefill with their decode (invalid_transfer_params).
-            Next: With vLLM over NIXL: Make the router pass kv_transfer_params from prefill's reply to decode unchanged. Decode needs remote_engine_id, remote_request_id, remote_host, remote_port and remote_block_ids. An older router or prefill leaves out the newer fields: upgrade it. With vLLM over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr. With SGLang: Send requests through the router, and run that with --pd-disaggregation: it adds bootstrap_host, bootstrap_port and bootstrap_room. An engine cannot be called directly.
-            {{ else if eq $id "misconfigured/nixl_missing" -}}
-            Cause: the connector needs NIXL, which cannot be imported (nixl_missing).
+            {{else if eq $c `invalid_transfer_params`}}requests come without all the parameters that pair their prefill with their decode (invalid_transfer_params).
+            Next: {{if eq $on `vllm/mooncake`}}The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.{{else if eq $on `sglang/nixl` `sglang/mooncake`}}Send requests through the router, and run that with --pd-disaggregation: it adds bootstrap_host, bootstrap_port and bootstrap_room. An engine cannot be called directly.{{else}}Make the router pass kv_transfer_params from prefill's reply to decode unchanged. Decode needs remote_engine_id, remote_request_id, remote_host, remote_port and remote_block_ids. An older router or prefill leaves out the newer fields: upgrade it.{{end}}
+            {{else if eq $c `nixl_missing`}}the connector needs NIXL, which cannot be imported (nixl_missing).
             Next: Install the NIXL wheel for the image's CUDA version. `python -c 'import nixl._api'` in the engine's environment shows why it does not load.
-            {{ else if eq $id "misconfigured/backend_init_failed" -}}
-            Cause: its transport could not start (backend_init_failed).
-            Next: Over NIXL: Read the UCX errors just before it. Set UCX_NET_DEVICES to the cards beside the GPUs that this container may use, leaving out management and BlueField ports. If UAR space ran out, lower the backend's num_threads. Over Mooncake: Read Mooncake's lines just before it, which say why it left out each card. Check that `ibv_devinfo` in the container lists the cards that the engine is given, with an active port.
-            {{ else if eq $id "misconfigured/side_channel_on_loopback" -}}
-            Cause: the side channel's address leads a peer in another pod or on another node back to itself (side_channel_on_loopback).
+            {{else if eq $c `backend_init_failed`}}its transport could not start (backend_init_failed).
+            Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}Read Mooncake's lines just before it, which say why it left out each card. Check that `ibv_devinfo` in the container lists the cards that the engine is given, with an active port.{{else}}Read the UCX errors just before it. Set UCX_NET_DEVICES to the cards beside the GPUs that this container may use, leaving out management and BlueField ports. If UAR space ran out, lower the backend's num_threads.{{end}}
+            {{else if eq $c `side_channel_on_loopback`}}the side channel's address leads a peer in another pod or on another node back to itself (side_channel_on_loopback).
             Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST to this engine's own routable address (in Kubernetes, status.podIP), and restart. 0.0.0.0 will not do: peers are told to dial it.
-            {{ else if eq $id "misconfigured/connector_replaced" -}}
-            Cause: --kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
+            {{else if eq $c `connector_replaced`}}--kv-offloading-size has silently replaced the NIXL connector (connector_replaced).
             Next: Drop --kv-offloading-size. To keep offloading, use a MultiConnector with NixlConnector and OffloadingConnector as its children.
-            {{ else if eq $id "misconfigured/hashed_settings_differ" -}}
-            Cause: it differs from every peer on this node in a setting that the handshake compares (hashed_settings_differ).
+            {{else if eq $c `hashed_settings_differ`}}it differs from every peer on this node in a setting that the handshake compares (hashed_settings_differ).
             Next: Give prefill and decode the same value, spelled the same. If these engines are not meant to pair, give them different pools.
-            {{ else if eq $id "misconfigured/topology_differs" -}}
-            Cause: its block size, tensor-parallel size or cache layout fits no peer on this node (topology_differs).
-            Next: With vLLM: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. If these engines are not meant to pair, give them different pools. With SGLang: Give prefill and decode the same --page-size and --kv-cache-dtype. An attention backend may set the page size too. If these engines are not meant to pair, give them different pools.
-            {{ else if eq $id "misconfigured/revision_differs" -}}
-            Cause: its peers on this node load another revision of the model, which the handshake does not notice (revision_differs).
+            {{else if eq $c `topology_differs`}}its block size, tensor-parallel size or cache layout fits no peer on this node (topology_differs).
+            Next: {{if eq $on `sglang/nixl` `sglang/mooncake`}}Give prefill and decode the same --page-size and --kv-cache-dtype. An attention backend may set the page size too. If these engines are not meant to pair, give them different pools.{{else}}Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. If these engines are not meant to pair, give them different pools.{{end}}
+            {{else if eq $c `revision_differs`}}its peers on this node load another revision of the model, which the handshake does not notice (revision_differs).
             Next: Give prefill and decode the same --revision: KV from other weights gives wrong answers and no error.
-            {{ else if eq $id "misconfigured/rdma_not_in_container" -}}
-            Cause: the node has RDMA but the engine cannot open it, so KV crosses nodes over TCP (rdma_not_in_container).
+            {{else if eq $c `rdma_not_in_container`}}the node has RDMA but the engine cannot open it, so KV crosses nodes over TCP (rdma_not_in_container).
             Next: Request the cluster's RDMA resource for the pod, or pass --device /dev/infiniband to Docker, and restart. On a bare host, load ib_uverbs.
-            {{ else if eq $id "misconfigured/ucx_no_control_channel" -}}
-            Cause: UCX_TLS leaves no transport on which to reach a peer (ucx_no_control_channel).
+            {{else if eq $c `ucx_no_control_channel`}}UCX_TLS leaves no transport on which to reach a peer (ucx_no_control_channel).
             Next: Unset UCX_TLS, or add tcp to it. CUDA transports move data but cannot set up a connection.
-            {{ else if eq $id "misconfigured/ucx_excludes_rdma" -}}
-            Cause: UCX is told not to use the RDMA devices, so KV crosses nodes over TCP (ucx_excludes_rdma).
+            {{else if eq $c `ucx_excludes_rdma`}}UCX is told not to use the RDMA devices, so KV crosses nodes over TCP (ucx_excludes_rdma).
             Next: Unset UCX_TLS or add rc to it, and list the RDMA devices beside the GPUs in UCX_NET_DEVICES, with their port (mlx5_0:1).
-            {{ else if eq $id "misconfigured/ucx_excludes_cuda_ipc" -}}
-            Cause: UCX_TLS shuts out NVLink between engines on this node (ucx_excludes_cuda_ipc).
+            {{else if eq $c `ucx_excludes_cuda_ipc`}}UCX_TLS shuts out NVLink between engines on this node (ucx_excludes_cuda_ipc).
             Next: Unset UCX_TLS or add cuda_ipc to it. Start decode with UCX_PROTO_INFO=y to see that it is chosen.
-            {{ else if eq $id "misconfigured/no_fast_path_on_node" -}}
-            Cause: it has no RDMA, and cannot read the GPUs of its peers on this node directly, so KV may ride TCP (no_fast_path_on_node).
+            {{else if eq $c `no_fast_path_on_node`}}it has no RDMA, and cannot read the GPUs of its peers on this node directly, so KV may ride TCP (no_fast_path_on_node).
             Next: Let the engines share the PID and IPC namespaces (one pod, or hostPID and hostIPC) and see each other's GPUs, or give them RDMA devices. Without NVLink, use the push connector: writes can use CUDA IPC where reads do not.
-            {{ else if eq $id "misconfigured/mixed_cards" -}}
-            Cause: UCX may use any RDMA port, and the ports are not alike (mixed_cards).
+            {{else if eq $c `mixed_cards`}}UCX may use any RDMA port, and the ports are not alike (mixed_cards).
             Next: Name the ports beside the GPUs in UCX_NET_DEVICES; `nvidia-smi topo -m` shows which they are.
-            {{ else if eq $id "misconfigured/multi_node_nvlink_off" -}}
-            Cause: its GPUs have NVLink between nodes, but it is not set up to use it (multi_node_nvlink_off).
+            {{else if eq $c `multi_node_nvlink_off`}}its GPUs have NVLink between nodes, but it is not set up to use it (multi_node_nvlink_off).
             Next: If its peers are in the same NVLink domain, set UCX_CUDA_IPC_ENABLE_MNNVL=y and --enable-cumem-allocator on both sides.
-            {{ else if eq $id "misconfigured/nixl_telemetry_off" -}}
-            Cause: NIXL's telemetry is turned off, and vLLM takes a transfer without it for a failed one (nixl_telemetry_off).
+            {{else if eq $c `nixl_telemetry_off`}}NIXL's telemetry is turned off, and vLLM takes a transfer without it for a failed one (nixl_telemetry_off).
             Next: Unset NIXL_TELEMETRY_ENABLE, and restart. NIXL then keeps what vLLM needs in memory, and writes nothing.
-            {{ else if eq $id "misconfigured/nixl_telemetry_port_shared" -}}
-            Cause: each rank wants the same port for NIXL's own exporter (nixl_telemetry_port_shared).
+            {{else if eq $c `nixl_telemetry_port_shared`}}each rank wants the same port for NIXL's own exporter (nixl_telemetry_port_shared).
             Next: Unset NIXL_TELEMETRY_EXPORTER, since kvscope has the transfers of all ranks; or use prometheus_mp, where NIXL has it.
-            {{ else if eq $id "misconfigured/efa_with_ucx" -}}
-            Cause: NIXL uses UCX on Amazon EFA, where it may fall back on slow emulation (efa_with_ucx).
+            {{else if eq $c `efa_with_ucx`}}NIXL uses UCX on Amazon EFA, where it may fall back on slow emulation (efa_with_ucx).
             Next: Set "backends": ["LIBFABRIC"] in kv_connector_extra_config on both sides, as NIXL advises.
-            {{ else if eq $id "misconfigured/nccl_settings_ignored" -}}
-            Cause: the network is chosen for NCCL only, and NIXL ignores that (nccl_settings_ignored).
+            {{else if eq $c `nccl_settings_ignored`}}the network is chosen for NCCL only, and NIXL ignores that (nccl_settings_ignored).
             Next: Name the same devices in UCX_NET_DEVICES. Without it UCX may pick any, management ports included.
-            {{ else if eq $id "misconfigured/expandable_segments" -}}
-            Cause: PyTorch may remap the KV cache after NIXL has registered it, and NVLink cannot carry it (expandable_segments).
+            {{else if eq $c `expandable_segments`}}PyTorch may remap the KV cache after NIXL has registered it, and NVLink cannot carry it (expandable_segments).
             Next: Remove expandable_segments:True from PYTORCH_CUDA_ALLOC_CONF, or add --enable-cumem-allocator. Newer vLLM refuses to start like this.
-            {{ else if eq $id "misconfigured/recompute_policy" -}}
-            Cause: a failed transfer is recomputed, so clients see only that it is slow (recompute_policy).
+            {{else if eq $c `recompute_policy`}}a failed transfer is recomputed, so clients see only that it is slow (recompute_policy).
             Next: If you prefer errors to silent recomputation, set "kv_load_failure_policy": "fail" in --kv-transfer-config.
-            {{ else if eq $id "misconfigured/hash_check_off" -}}
-            Cause: the handshake accepts an incompatible peer, which can give wrong answers (hash_check_off).
+            {{else if eq $c `hash_check_off`}}the handshake accepts an incompatible peer, which can give wrong answers (hash_check_off).
             Next: Remove enforce_handshake_compat from kv_connector_extra_config.
-            {{ else if eq $id "misconfigured/bootstrap_on_loopback" -}}
-            Cause: prefill's bootstrap server listens where no decode in another pod or on another node can reach it (bootstrap_on_loopback).
+            {{else if eq $c `bootstrap_on_loopback`}}prefill's bootstrap server listens where no decode in another pod or on another node can reach it (bootstrap_on_loopback).
             Next: Start prefill with --host 0.0.0.0, or with its own routable address. SGLang's bootstrap server binds --host too, which is 127.0.0.1 unless it is given.
-            {{ else if eq $id "misconfigured/fake_backend" -}}
-            Cause: its transfer backend moves no KV, and only pretends to (fake_backend).
+            {{else if eq $c `fake_backend`}}its transfer backend moves no KV, and only pretends to (fake_backend).
             Next: Use mooncake or nixl, the same on prefill and decode. fake is for benchmarks of one side alone.
-            {{ else if eq $id "misconfigured/mooncake_on_tcp" -}}
-            Cause: Mooncake will move the KV over TCP, and reports no error for it (mooncake_on_tcp).
+            {{else if eq $c `mooncake_on_tcp`}}Mooncake will move the KV over TCP, and reports no error for it (mooncake_on_tcp).
             Next: Unset MC_FORCE_TCP, since any value forces TCP, and use the backend mooncake in place of mooncake_tcp. Give the engine the node's RDMA devices, and restart it.
-            {{ else if eq $id "misconfigured/metrics_off" -}}
-            Cause: it serves no metrics (metrics_off).
+            {{else if eq $c `metrics_off`}}it serves no metrics (metrics_off).
             Next: Start it with --enable-metrics.
-            {{ else if eq $id "misconfigured/undetermined" -}}
-            Cause: not known (misconfigured).
+            {{else if eq $c `undetermined`}}not known (misconfigured).
             Next: Compare the engine's flags, its transport's variables, and its devices with those of one that works.
-            {{ else -}}
-            Cause: {{ .Labels.cause }}.
-            Next: See http://localhost:10942/runbooks#{{ $kind }}
-            {{ end -}}
+            {{else}}{{template `link` .}}{{end}}{{else}}{{template `link` .}}{{end -}}
             {{- else -}}
             No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-            {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info{kind="misconfigured"} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            {{- end}}{{with printf `kvscope_engine_info{cluster=%[1]q,pool=%[2]q} and on(cluster,pool,engine) engine:kvscope_active_finding:info{kind="misconfigured"} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvmisconfigured
-          summary: 'Pool {{ $labels.pool }}: The engine''s set-up breaks KV transfer, or puts it at risk.'
+          summary: 'Pool {{$labels.pool}}: The engine''s set-up breaks KV transfer, or puts it at risk.'
       - alert: KVEngineStalled
         expr: |-
           count by (cluster, pool) (group by (cluster, pool, engine) (engine:kvscope_active_finding:info{kind="engine_hung"}))
@@ -1147,43 +1013,42 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fleet?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
-            {{ range printf `topk(1, pool:kvscope_cause:score{kind="engine_hung", cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
-            {{ $kind := .Labels.kind -}}
-            {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
-            Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
-            {{ end -}}
-            {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
-            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
-            {{ end -}}
-            {{ with printf `topk(1, pool:kvscope_leading_cause:info{cluster=%[1]q, pool=%[2]q, kind!=%[3]q, cause!="read_after_expiry"})` $labels.cluster $labels.pool $kind | query -}}
-            This is part of the incident that pages. Cause: {{ with first . }}{{ .Labels.cause }} ({{ .Labels.kind }}){{ end }}.
+            {{define `link`}}{{.Labels.cause}}.
+            Next: See http://localhost:10942/runbooks#{{.Labels.kind}}
+            {{end -}}
+            {{range printf `topk(1,pool:kvscope_cause:score{kind="engine_hung",cluster=%[1]q,pool=%[2]q})` $labels.cluster $labels.pool|query -}}
+            {{$kind:=.Labels.kind -}}
+            {{range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q,pool=%[2]q,kind=%[3]q}` $labels.cluster $labels.pool $kind|query|sortByLabel "side" -}}
+            Affects {{.Value|humanizePercentage}} of the pool's {{.Labels.side}} engines.
+            {{end -}}
+            {{with printf `group by(engine,node,instance) (kvscope_engine_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query -}}
+            Seen on{{range $i,$_:=sortByLabel "engine" .}}{{if lt $i 5}} {{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{end}}{{if gt (len .) 5}}, of {{len .}}{{end}}.
+            {{end -}}
+            {{with printf `topk(1,pool:kvscope_leading_cause:info{cluster=%[1]q,pool=%[2]q,kind!=%[3]q,cause!="read_after_expiry"})` $labels.cluster $labels.pool $kind|query -}}
+            This is part of the incident that pages. Cause: {{with first .}}{{.Labels.cause}} ({{.Labels.kind}}){{end}}.
             Next: Follow the page.
-            {{ else -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "engine_hung/undetermined" -}}
-            Cause: not known (engine_hung).
+            {{else -}}
+            {{$c:=.Labels.cause -}}
+            Cause: {{if eq $kind `engine_hung`}}{{if eq $c `undetermined`}}not known (engine_hung).
             Next: Take it out of the router's pool. Save `py-spy dump --pid PID` of its scheduler and of each worker, and look for an XID in dmesg and for an NCCL timeout in its log. Then restart it.
-            {{ else -}}
-            Cause: {{ .Labels.cause }}.
-            Next: See http://localhost:10942/runbooks#{{ $kind }}
-            {{ end -}}
-            {{ end -}}
+            {{else}}{{template `link` .}}{{end}}{{else}}{{template `link` .}}{{end -}}
+            {{end -}}
             {{- else -}}
             No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-            {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info{kind="engine_hung"} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            {{- end}}{{with printf `kvscope_engine_info{cluster=%[1]q,pool=%[2]q} and on(cluster,pool,engine) engine:kvscope_active_finding:info{kind="engine_hung"} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvenginestalled
-          summary: 'Pool {{ $labels.pool }}: An engine holds running requests and makes no progress.'
+          summary: 'Pool {{$labels.pool}}: An engine holds running requests and makes no progress.'
       - alert: KVHandshakeErrors
         expr: |-
           count by (cluster, pool) (group by (cluster, pool, engine) (engine:kvscope_active_finding:info{kind="handshake_failed"}))
@@ -1193,70 +1058,62 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fleet?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
-            {{ range printf `topk(1, pool:kvscope_cause:score{kind="handshake_failed", cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
-            {{ $kind := .Labels.kind -}}
-            {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
-            Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
-            {{ end -}}
-            {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
-            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
-            {{ end -}}
-            {{ with printf `topk(1, pool:kvscope_leading_cause:info{cluster=%[1]q, pool=%[2]q, kind!=%[3]q, cause!="read_after_expiry"})` $labels.cluster $labels.pool $kind | query -}}
-            This is part of the incident that pages. Cause: {{ with first . }}{{ .Labels.cause }} ({{ .Labels.kind }}){{ end }}.
+            {{define `link`}}{{.Labels.cause}}.
+            Next: See http://localhost:10942/runbooks#{{.Labels.kind}}
+            {{end -}}
+            {{range printf `topk(1,pool:kvscope_cause:score{kind="handshake_failed",cluster=%[1]q,pool=%[2]q})` $labels.cluster $labels.pool|query -}}
+            {{$kind:=.Labels.kind -}}
+            {{range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q,pool=%[2]q,kind=%[3]q}` $labels.cluster $labels.pool $kind|query|sortByLabel "side" -}}
+            Affects {{.Value|humanizePercentage}} of the pool's {{.Labels.side}} engines.
+            {{end -}}
+            {{with printf `group by(engine,node,instance) (kvscope_engine_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query -}}
+            Seen on{{range $i,$_:=sortByLabel "engine" .}}{{if lt $i 5}} {{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{end}}{{if gt (len .) 5}}, of {{len .}}{{end}}.
+            {{end -}}
+            {{with printf `topk(1,pool:kvscope_leading_cause:info{cluster=%[1]q,pool=%[2]q,kind!=%[3]q,cause!="read_after_expiry"})` $labels.cluster $labels.pool $kind|query -}}
+            This is part of the incident that pages. Cause: {{with first .}}{{.Labels.cause}} ({{.Labels.kind}}){{end}}.
             Next: Follow the page.
-            {{ else -}}
-            {{ with printf `topk(3, sum by (peer) (rate(kvscope_log_failures_total{peer!="", cluster=%[1]q, pool=%[2]q, kind=%[3]q}[5m])) > 0)` $labels.cluster $labels.pool $kind | query -}}
-            The peer:{{ range . }} {{ with printf `topk(1, kvscope_engine_info{engine_id=%q})` .Labels.peer | query }}{{ with first . }}{{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ else }}{{ .Labels.peer }}{{ end }}{{ end }}.
-            {{ end -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "handshake_failed/side_channel_listener_died" -}}
-            Cause: this engine has stopped listening for its peers' handshakes, though /health stays 200 (side_channel_listener_died).
-            Next: With vLLM over NIXL: Restart this engine; nothing else brings the listener back. Then find what sent it a bad message: a scrape, probe or port scan aimed at VLLM_NIXL_SIDE_CHANNEL_PORT, or a peer with another vLLM version or parallel layout. With vLLM over Mooncake: Restart this engine; nothing else brings the listener back. The log's line has the reason. With SGLang: Restart this engine; nothing else brings the listener back. Then read the exception. A peer with another SGLang version or parallel layout can cause it, and so can one scrape, probe or port scan of a scheduler's port.
-            {{ else if eq $id "handshake_failed/compat_hash_mismatch" -}}
-            Cause: the two engines differ in a setting that must be equal (compat_hash_mismatch).
+            {{else -}}
+            {{with printf `topk(3,sum by(peer) (rate(kvscope_log_failures_total{peer!="",cluster=%[1]q,pool=%[2]q,kind=%[3]q}[5m])) > 0)` $labels.cluster $labels.pool $kind|query -}}
+            The peer:{{range .}} {{with printf `topk(1,kvscope_engine_info{engine_id=%q})` .Labels.peer|query}}{{with first .}}{{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{else}}{{.Labels.peer}}{{end}}{{end}}.
+            {{end -}}
+            {{$c:=.Labels.cause -}}
+            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
+            Cause: {{if eq $kind `handshake_failed`}}{{if eq $c `side_channel_listener_died`}}this engine has stopped listening for its peers' handshakes, though /health stays 200 (side_channel_listener_died).
+            Next: {{if eq $on `vllm/mooncake`}}Restart this engine; nothing else brings the listener back. The log's line has the reason.{{else if eq $on `vllm/other`}}Restart this engine; nothing else brings the listener back. Then find what sent its handshake port a bad message, such as a scrape, probe or port scan.{{else if eq $on `sglang/nixl` `sglang/mooncake`}}Restart this engine; nothing else brings the listener back. Then read the exception. A peer with another SGLang version or parallel layout can cause it, and so can one scrape, probe or port scan of a scheduler's port.{{else}}Restart this engine; nothing else brings the listener back. Then find what sent it a bad message: a scrape, probe or port scan aimed at VLLM_NIXL_SIDE_CHANNEL_PORT, or a peer with another vLLM version or parallel layout.{{end}}
+            {{else if eq $c `compat_hash_mismatch`}}the two engines differ in a setting that must be equal (compat_hash_mismatch).
             Next: Run both with the same vLLM version, model name or path (spelled the same), dtype, KV cache dtype, attention backend, hybrid cache manager, speculative settings and push or pull connector. During an upgrade, keep the router from pairing old with new. Turning the check off risks wrong answers.
-            {{ else if eq $id "handshake_failed/engine_id_mismatch" -}}
-            Cause: another engine answered at the peer's address (engine_id_mismatch).
+            {{else if eq $c `engine_id_mismatch`}}another engine answered at the peer's address (engine_id_mismatch).
             Next: Set VLLM_NIXL_SIDE_CHANNEL_HOST on prefill to its own routable address: with the default, localhost, decode dials itself. Give engines on one node different ports, and all nodes of one engine the same engine_id. Just after a restart of prefill, a few of these are expected.
-            {{ else if eq $id "handshake_failed/topology_mismatch" -}}
-            Cause: the two engines' block or page sizes, parallel sizes or KV caches do not fit together (topology_mismatch).
-            Next: With vLLM: Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. For a hybrid model use the same tensor-parallel size, since the real block size depends on it. With SGLang: Give prefill and decode the same --page-size and --kv-cache-dtype. An attention backend may set the page size too. For a hybrid model, give both the same tensor-parallel size too. Then restart decode.
-            {{ else if eq $id "handshake_failed/remote_metadata_rejected" -}}
-            Cause: the peer answered, but the transport could not connect to it (remote_metadata_rejected).
-            Next: Over NIXL: The handshake works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version. Over Mooncake: Check that the peer is still up, that both sides have a valid MC_GID_INDEX and the same MTU, and that the two cards reach each other (`ib_write_bw`). On a network of separate rails, give both engines only cards that do.
-            {{ else if eq $id "handshake_failed/wire_format_mismatch" -}}
-            Cause: the peer's reply cannot be decoded (wire_format_mismatch).
+            {{else if eq $c `topology_mismatch`}}the two engines' block or page sizes, parallel sizes or KV caches do not fit together (topology_mismatch).
+            Next: {{if eq $on `sglang/nixl` `sglang/mooncake`}}Give prefill and decode the same --page-size and --kv-cache-dtype. An attention backend may set the page size too. For a hybrid model, give both the same tensor-parallel size too. Then restart decode.{{else}}Give both the same --block-size and KV cache layout, and tensor-parallel sizes of which one divides the other. For a hybrid model use the same tensor-parallel size, since the real block size depends on it.{{end}}
+            {{else if eq $c `remote_metadata_rejected`}}the peer answered, but the transport could not connect to it (remote_metadata_rejected).
+            Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}Check that the peer is still up, that both sides have a valid MC_GID_INDEX and the same MTU, and that the two cards reach each other (`ib_write_bw`). On a network of separate rails, give both engines only cards that do.{{else}}The handshake works; the data path does not. Check that the peer is still up, that UCX_TLS and UCX_NET_DEVICES leave both sides a common transport, that no firewall or network policy blocks UCX's own ports, and that both have the same NIXL version.{{end}}
+            {{else if eq $c `wire_format_mismatch`}}the peer's reply cannot be decoded (wire_format_mismatch).
             Next: Run the same vLLM version on both, and check that remote_port is the peer's side channel and not another service.
-            {{ else if eq $id "handshake_failed/side_channel_loopback" -}}
-            Cause: the peer's address for handshakes is a loopback one, and nothing answers there (side_channel_loopback).
-            Next: With vLLM over NIXL: Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. If the two do share a network namespace, check the port, and that the peer's listener is alive. With vLLM over Mooncake: Give the router prefill's routable address, since decode dials what the router passes on. If the two do share a network namespace, check that prefill is up, and that the router has its VLLM_MOONCAKE_BOOTSTRAP_PORT. Then restart decode: those requests never end. With SGLang: Give the router prefill's routable address, since decode dials what the router passes on, and start prefill with --host 0.0.0.0. If the two do share a network namespace, check that prefill is up, and that the router has its --disaggregation-bootstrap-port.
-            {{ else if eq $id "handshake_failed/side_channel_timeout" -}}
-            Cause: the peer's port for handshakes does not answer (side_channel_timeout).
-            Next: With vLLM over NIXL: On the peer, check with `ss -ltn`, never with curl, that the port is listening; if not, restart the peer. Otherwise check that its VLLM_NIXL_SIDE_CHANNEL_HOST can be routed from here, and that firewalls and network policies allow the port. One HTTP request kills the listener. With vLLM over Mooncake: Check that prefill is up, that the router has its VLLM_MOONCAKE_BOOTSTRAP_PORT, and that firewalls and network policies allow that port. Then restart decode: the requests that wait never end. With SGLang: Check that prefill is up with --host 0.0.0.0, that the router has its --disaggregation-bootstrap-port, and that network policies allow that port. From decode, `curl ADDRESS/health` on that port must answer. Never test a scheduler's own ports.
-            {{ else if eq $id "handshake_failed/undetermined" -}}
-            Cause: not known (handshake_failed).
-            Next: With vLLM over NIXL: The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. Give the whole log to `kvscope explain`, and check that both engines run the same image and flags. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: The reason follows 'with exception' on the log's line for each request. Give both engines' logs to `kvscope explain`, and check that they run the same image.
-            {{ else -}}
-            Cause: {{ .Labels.cause }}.
-            Next: See http://localhost:10942/runbooks#{{ $kind }}
-            {{ end -}}
-            {{ end -}}
+            {{else if eq $c `side_channel_loopback`}}the peer's address for handshakes is a loopback one, and nothing answers there (side_channel_loopback).
+            Next: {{if eq $on `vllm/mooncake`}}Give the router prefill's routable address, since decode dials what the router passes on. If the two do share a network namespace, check that prefill is up, and that the router has its VLLM_MOONCAKE_BOOTSTRAP_PORT. Then restart decode: those requests never end.{{else if eq $on `sglang/nixl` `sglang/mooncake`}}Give the router prefill's routable address, since decode dials what the router passes on, and start prefill with --host 0.0.0.0. If the two do share a network namespace, check that prefill is up, and that the router has its --disaggregation-bootstrap-port.{{else}}Set VLLM_NIXL_SIDE_CHANNEL_HOST on the peer to an address that this engine can reach (in Kubernetes, status.podIP), and restart the peer. If the two do share a network namespace, check the port, and that the peer's listener is alive.{{end}}
+            {{else if eq $c `side_channel_timeout`}}the peer's port for handshakes does not answer (side_channel_timeout).
+            Next: {{if eq $on `vllm/mooncake`}}Check that prefill is up, that the router has its VLLM_MOONCAKE_BOOTSTRAP_PORT, and that firewalls and network policies allow that port. Then restart decode: the requests that wait never end.{{else if eq $on `sglang/nixl` `sglang/mooncake`}}Check that prefill is up with --host 0.0.0.0, that the router has its --disaggregation-bootstrap-port, and that network policies allow that port. From decode, `curl ADDRESS/health` on that port must answer. Never test a scheduler's own ports.{{else}}On the peer, check with `ss -ltn`, never with curl, that the port is listening; if not, restart the peer. Otherwise check that its VLLM_NIXL_SIDE_CHANNEL_HOST can be routed from here, and that firewalls and network policies allow the port. One HTTP request kills the listener.{{end}}
+            {{else if eq $c `undetermined`}}not known (handshake_failed).
+            Next: {{if eq $on `vllm/mooncake` `vllm/other`}}Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model.{{else if eq $on `sglang/nixl` `sglang/mooncake`}}The reason follows 'with exception' on the log's line for each request. Give both engines' logs to `kvscope explain`, and check that they run the same image.{{else}}The reason is on the last line of the traceback after 'handshake_setup_failed' or 'Handshake with', from the same pid. Give the whole log to `kvscope explain`, and check that both engines run the same image and flags.{{end}}
+            {{else}}{{template `link` .}}{{end}}{{else}}{{template `link` .}}{{end -}}
+            {{end -}}
             {{- else -}}
             No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-            {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info{kind="handshake_failed"} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            {{- end}}{{with printf `kvscope_engine_info{cluster=%[1]q,pool=%[2]q} and on(cluster,pool,engine) engine:kvscope_active_finding:info{kind="handshake_failed"} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvhandshakeerrors
-          summary: 'Pool {{ $labels.pool }}: Prefill and decode cannot connect to each other.'
+          summary: 'Pool {{$labels.pool}}: Prefill and decode cannot connect to each other.'
       - alert: KVTransferErrors
         expr: |-
           count by (cluster, pool) (group by (cluster, pool, engine) (engine:kvscope_active_finding:info{kind="transfer_failed"}))
@@ -1266,79 +1123,68 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fleet?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
-            {{ range printf `topk(1, pool:kvscope_cause:score{kind="transfer_failed", cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
-            {{ $kind := .Labels.kind -}}
-            {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
-            Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
-            {{ end -}}
-            {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
-            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
-            {{ end -}}
-            {{ with printf `topk(1, pool:kvscope_leading_cause:info{cluster=%[1]q, pool=%[2]q, kind!=%[3]q, cause!="read_after_expiry"})` $labels.cluster $labels.pool $kind | query -}}
-            This is part of the incident that pages. Cause: {{ with first . }}{{ .Labels.cause }} ({{ .Labels.kind }}){{ end }}.
+            {{define `link`}}{{.Labels.cause}}.
+            Next: See http://localhost:10942/runbooks#{{.Labels.kind}}
+            {{end -}}
+            {{range printf `topk(1,pool:kvscope_cause:score{kind="transfer_failed",cluster=%[1]q,pool=%[2]q})` $labels.cluster $labels.pool|query -}}
+            {{$kind:=.Labels.kind -}}
+            {{range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q,pool=%[2]q,kind=%[3]q}` $labels.cluster $labels.pool $kind|query|sortByLabel "side" -}}
+            Affects {{.Value|humanizePercentage}} of the pool's {{.Labels.side}} engines.
+            {{end -}}
+            {{with printf `group by(engine,node,instance) (kvscope_engine_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query -}}
+            Seen on{{range $i,$_:=sortByLabel "engine" .}}{{if lt $i 5}} {{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{end}}{{if gt (len .) 5}}, of {{len .}}{{end}}.
+            {{end -}}
+            {{with printf `topk(1,pool:kvscope_leading_cause:info{cluster=%[1]q,pool=%[2]q,kind!=%[3]q,cause!="read_after_expiry"})` $labels.cluster $labels.pool $kind|query -}}
+            This is part of the incident that pages. Cause: {{with first .}}{{.Labels.cause}} ({{.Labels.kind}}){{end}}.
             Next: Follow the page.
-            {{ else -}}
-            {{ with printf `topk(3, sum by (peer) (rate(kvscope_log_failures_total{peer!="", cluster=%[1]q, pool=%[2]q, kind=%[3]q}[5m])) > 0)` $labels.cluster $labels.pool $kind | query -}}
-            The peer:{{ range . }} {{ with printf `topk(1, kvscope_engine_info{engine_id=%q})` .Labels.peer | query }}{{ with first . }}{{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ else }}{{ .Labels.peer }}{{ end }}{{ end }}.
-            {{ end -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "transfer_failed/rdma_completion_error" -}}
-            Cause: the network card reported that an RDMA operation failed (rdma_completion_error).
+            {{else -}}
+            {{with printf `topk(3,sum by(peer) (rate(kvscope_log_failures_total{peer!="",cluster=%[1]q,pool=%[2]q,kind=%[3]q}[5m])) > 0)` $labels.cluster $labels.pool $kind|query -}}
+            The peer:{{range .}} {{with printf `topk(1,kvscope_engine_info{engine_id=%q})` .Labels.peer|query}}{{with first .}}{{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{else}}{{.Labels.peer}}{{end}}{{end}}.
+            {{end -}}
+            {{$c:=.Labels.cause -}}
+            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
+            Cause: {{if eq $kind `transfer_failed`}}{{if eq $c `rdma_completion_error`}}the network card reported that an RDMA operation failed (rdma_completion_error).
             Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
-            {{ else if eq $id "transfer_failed/connector_crashed" -}}
-            Cause: the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
+            {{else if eq $c `connector_crashed`}}the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
             Next: Restart the engine if nothing else does, and keep its log (`kubectl logs --previous`). Search the engine's and the transport's issues for the exception and the frame. If it began with a new image, router or setting, roll that back.
-            {{ else if eq $id "transfer_failed/peer_disconnected" -}}
-            Cause: the connection to the peer was lost (peer_disconnected).
-            Next: With vLLM: Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good. With SGLang: Find out whether the peer crashed or was replaced, or a link went down, and take it out of the router's pool until it is back.
-            {{ else if eq $id "transfer_failed/telemetry_missing" -}}
-            Cause: NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
+            {{else if eq $c `peer_disconnected`}}the connection to the peer was lost (peer_disconnected).
+            Next: {{if eq $on `sglang/nixl` `sglang/mooncake`}}Find out whether the peer crashed or was replaced, or a link went down, and take it out of the router's pool until it is back.{{else}}Find out whether the peer crashed or was replaced, or a link went down. If the errors go on once it is back, restart this engine too: it can keep the dead connection for good.{{end}}
+            {{else if eq $c `telemetry_missing`}}NIXL keeps no telemetry, and vLLM takes a transfer without it for a failed one (telemetry_missing).
             Next: Unset NIXL_TELEMETRY_ENABLE, in the environment and in NIXL's config file, and restart.
-            {{ else if eq $id "transfer_failed/receive_buffer_full" -}}
-            Cause: the buffer that receives KV is full, and requests wait for room in it (receive_buffer_full).
+            {{else if eq $c `receive_buffer_full`}}the buffer that receives KV is full, and requests wait for room in it (receive_buffer_full).
             Next: Restart the engine that logs it, which empties the buffer. Then make the buffer larger (pd_buffer_size in LMCache), and find out why requests that were prefilled did not reach decode.
-            {{ else if eq $id "transfer_failed/peer_banned" -}}
-            Cause: one write to a decode failed, and prefill has refused that decode ever since (peer_banned).
+            {{else if eq $c `peer_banned`}}one write to a decode failed, and prefill has refused that decode ever since (peer_banned).
             Next: Restart the decode at the address that the evidence names: prefill lifts the ban when it registers anew. Then find out why the first write failed. With SGLANG_ENABLE_FAILED_SESSION_PROBE=1 (SGLang 0.5.13 and later), prefill lifts such bans by itself.
-            {{ else if eq $id "transfer_failed/write_failed" -}}
-            Cause: prefill could not write the KV to decode (write_failed).
+            {{else if eq $c `write_failed`}}prefill could not write the KV to decode (write_failed).
             Next: Give prefill's log to `kvscope explain`: the transport's error is there. Check that decode was up and not stalled at that time, and that prefill reaches the transport's ports and RDMA cards on decode's node.
-            {{ else if eq $id "transfer_failed/prefill_leg_lost" -}}
-            Cause: decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
+            {{else if eq $c `prefill_leg_lost`}}decode waits for the KV of requests that prefill does not seem to have got (prefill_leg_lost).
             Next: Look in the router's log for failed requests to prefill. It must send each request to both engines, and tell decode of the prefill that it chose. If prefill did get them, it is overloaded or its writes fail: give its log to `kvscope explain`.
-            {{ else if eq $id "transfer_failed/decode_leg_lost" -}}
-            Cause: prefill waits for decode to ask for the KV of requests that decode does not seem to have got (decode_leg_lost).
+            {{else if eq $c `decode_leg_lost`}}prefill waits for decode to ask for the KV of requests that decode does not seem to have got (decode_leg_lost).
             Next: Look in the router's log for failed requests to decode. It must send each request to both engines. If decode did get them, its cache is full or it cannot reach prefill's bootstrap port: give its log to `kvscope explain`.
-            {{ else if eq $id "transfer_failed/transfer_hung" -}}
-            Cause: requests wait for a transfer that does not begin, or does not end (transfer_hung).
-            Next: With vLLM: Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine. With SGLang: Look at the other side first: a prefill that is overloaded, or a decode whose cache is full, keeps this one waiting. If both wait, search prefill's log for 'Exception in thread', and check that each reaches the other's SGLANG_HOST_IP on any port. If only one waits, the router does not send the other its requests.
-            {{ else if eq $id "transfer_failed/kv_corrupt" -}}
-            Cause: they count as successes, but decode's answers from that KV are wrong (kv_corrupt).
-            Next: With vLLM: Take the pair out of service: clients get wrong answers with HTTP 200. Check that both engines have the same weights, KV cache dtype, layout and attention backend, and that enforce_handshake_compat is not off. Roll back the last change of vLLM or its transport. If one pair alone has it, check GPUDirect RDMA on its nodes. With SGLang: Take the pair out of service. Check that both engines have the same weights and attention backend, and that neither has the fake transfer backend.
-            {{ else if eq $id "transfer_failed/undetermined" -}}
-            Cause: not known (transfer_failed).
-            Next: With vLLM over NIXL: Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype. With vLLM over Mooncake: Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model. With SGLang: If every request between two engines fails at once, prefill has banned that decode: restart the decode. Give both engines' logs to `kvscope explain`, and trust prefill's: decode's blames prefill for anything.
-            {{ else -}}
-            Cause: {{ .Labels.cause }}.
-            Next: See http://localhost:10942/runbooks#{{ $kind }}
-            {{ end -}}
-            {{ end -}}
+            {{else if eq $c `transfer_hung`}}requests wait for a transfer that does not begin, or does not end (transfer_hung).
+            Next: {{if eq $on `sglang/nixl` `sglang/mooncake`}}Look at the other side first: a prefill that is overloaded, or a decode whose cache is full, keeps this one waiting. If both wait, search prefill's log for 'Exception in thread', and check that each reaches the other's SGLANG_HOST_IP on any port. If only one waits, the router does not send the other its requests.{{else}}Check that the peer's workers still run (not stopped, swapped out or stuck on a GPU), and that the link to it is up. Take that peer out of the router's pool. If the requests go on waiting once it is back or gone, restart this engine.{{end}}
+            {{else if eq $c `kv_corrupt`}}they count as successes, but decode's answers from that KV are wrong (kv_corrupt).
+            Next: {{if eq $on `sglang/nixl` `sglang/mooncake`}}Take the pair out of service. Check that both engines have the same weights and attention backend, and that neither has the fake transfer backend.{{else}}Take the pair out of service: clients get wrong answers with HTTP 200. Check that both engines have the same weights, KV cache dtype, layout and attention backend, and that enforce_handshake_compat is not off. Roll back the last change of vLLM or its transport. If one pair alone has it, check GPUDirect RDMA on its nodes.{{end}}
+            {{else if eq $c `undetermined`}}not known (transfer_failed).
+            Next: {{if eq $on `vllm/mooncake` `vllm/other`}}Give both engines' logs to `kvscope explain`. Check that prefill is up, that each reaches the other, and that both run the same image and model.{{else if eq $on `sglang/nixl` `sglang/mooncake`}}If every request between two engines fails at once, prefill has banned that decode: restart the decode. Give both engines' logs to `kvscope explain`, and trust prefill's: decode's blames prefill for anything.{{else}}Search the engine's log for 'NIXL transfer failure': the last line of the traceback gives the reason. Check that prefill is up, that its VLLM_NIXL_SIDE_CHANNEL_HOST and port can be reached from decode, and that both run the same vLLM version, model and dtype.{{end}}
+            {{else}}{{template `link` .}}{{end}}{{else}}{{template `link` .}}{{end -}}
+            {{end -}}
             {{- else -}}
             No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-            {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info{kind="transfer_failed"} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            {{- end}}{{with printf `kvscope_engine_info{cluster=%[1]q,pool=%[2]q} and on(cluster,pool,engine) engine:kvscope_active_finding:info{kind="transfer_failed"} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvtransfererrors
-          summary: 'Pool {{ $labels.pool }}: KV transfers end in errors, or never end.'
+          summary: 'Pool {{$labels.pool}}: KV transfers end in errors, or never end.'
       - alert: KVTransferMissing
         expr: |-
           count by (cluster, pool) (group by (cluster, pool, engine) (
@@ -1353,55 +1199,51 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fleet?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
-            {{ range printf `topk(1, pool:kvscope_cause:score{kind="transfer_stopped", cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
-            {{ $kind := .Labels.kind -}}
-            {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
-            Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
-            {{ end -}}
-            {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
-            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
-            {{ end -}}
-            {{ with printf `topk(1, pool:kvscope_leading_cause:info{cluster=%[1]q, pool=%[2]q, kind!=%[3]q, cause!="read_after_expiry"})` $labels.cluster $labels.pool $kind | query -}}
-            This is part of the incident that pages. Cause: {{ with first . }}{{ .Labels.cause }} ({{ .Labels.kind }}){{ end }}.
+            {{define `link`}}{{.Labels.cause}}.
+            Next: See http://localhost:10942/runbooks#{{.Labels.kind}}
+            {{end -}}
+            {{range printf `topk(1,pool:kvscope_cause:score{kind="transfer_stopped",cluster=%[1]q,pool=%[2]q})` $labels.cluster $labels.pool|query -}}
+            {{$kind:=.Labels.kind -}}
+            {{range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q,pool=%[2]q,kind=%[3]q}` $labels.cluster $labels.pool $kind|query|sortByLabel "side" -}}
+            Affects {{.Value|humanizePercentage}} of the pool's {{.Labels.side}} engines.
+            {{end -}}
+            {{with printf `group by(engine,node,instance) (kvscope_engine_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query -}}
+            Seen on{{range $i,$_:=sortByLabel "engine" .}}{{if lt $i 5}} {{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{end}}{{if gt (len .) 5}}, of {{len .}}{{end}}.
+            {{end -}}
+            {{with printf `topk(1,pool:kvscope_leading_cause:info{cluster=%[1]q,pool=%[2]q,kind!=%[3]q,cause!="read_after_expiry"})` $labels.cluster $labels.pool $kind|query -}}
+            This is part of the incident that pages. Cause: {{with first .}}{{.Labels.cause}} ({{.Labels.kind}}){{end}}.
             Next: Follow the page.
-            {{ else -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "transfer_stopped/params_not_issued" "transfer_partial/params_not_issued" -}}
-            Cause: prefill does the work but holds nothing for decode (params_not_issued).
-            Next: Over NIXL: Roll back the last change to prefill's vLLM, its connector or the router. To tell which, send prefill a request with kv_transfer_params.do_remote_decode set. If the reply has kv_transfer_params, it is the router that no longer sets that flag. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
-            {{ else if eq $id "transfer_stopped/params_not_forwarded" "transfer_partial/params_not_forwarded" -}}
-            Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
-            Next: Over NIXL: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr. Roll back the last change to the router or its sidecar.
-            {{ else if eq $id "transfer_stopped/prefill_bypassed" "transfer_partial/prefill_bypassed" -}}
-            Cause: the requests do not pass through prefill (prefill_bypassed).
+            {{else -}}
+            {{$c:=.Labels.cause -}}
+            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
+            Cause: {{if eq $kind `transfer_stopped` `transfer_partial`}}{{if eq $c `params_not_issued`}}prefill does the work but holds nothing for decode (params_not_issued).
+            Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.{{else}}Roll back the last change to prefill's vLLM, its connector or the router. To tell which, send prefill a request with kv_transfer_params.do_remote_decode set. If the reply has kv_transfer_params, it is the router that no longer sets that flag.{{end}}
+            {{else if eq $c `params_not_forwarded`}}prefill holds the blocks but decode never asks for them (params_not_forwarded).
+            Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr. Roll back the last change to the router or its sidecar.{{else}}Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar.{{end}}
+            {{else if eq $c `prefill_bypassed`}}the requests do not pass through prefill (prefill_bypassed).
             Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly. If the router is meant to skip prefill for this long, raise bypass_seconds.
-            {{ else if eq $id "transfer_stopped/undetermined" "transfer_partial/undetermined" -}}
-            Cause: not known (transfer_stopped).
-            Next: Over NIXL: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part. Over Mooncake: If this pool's prefill is idle, the router bypasses it. Otherwise look at what the router sends. The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
-            {{ else if eq $id "transfer_stopped/prefill_request_failed" "transfer_partial/prefill_request_failed" -}}
-            Cause: the router's requests to prefill fail (prefill_request_failed).
+            {{else if eq $c `undetermined`}}not known (transfer_stopped).
+            Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}If this pool's prefill is idle, the router bypasses it. Otherwise look at what the router sends. The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.{{else}}Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.{{end}}
+            {{else if eq $c `prefill_request_failed`}}the router's requests to prefill fail (prefill_request_failed).
             Next: Check that prefill is ready and that the router reaches its HTTP port. If it answers with an error, give its log to `kvscope explain`.
-            {{ else -}}
-            Cause: {{ .Labels.cause }}.
-            Next: See http://localhost:10942/runbooks#{{ $kind }}
-            {{ end -}}
-            {{ end -}}
+            {{else}}{{template `link` .}}{{end}}{{else}}{{template `link` .}}{{end -}}
+            {{end -}}
             {{- else -}}
             No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-            {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info{kind="transfer_stopped"} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            {{- end}}{{with printf `kvscope_engine_info{cluster=%[1]q,pool=%[2]q} and on(cluster,pool,engine) engine:kvscope_active_finding:info{kind="transfer_stopped"} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvtransfermissing
-          summary: 'Pool {{ $labels.pool }}: Decode gets no KV from prefill, and serves the prompts by itself.'
+          summary: 'Pool {{$labels.pool}}: Decode gets no KV from prefill, and serves the prompts by itself.'
       - alert: KVTransferPartial
         expr: |-
           count by (cluster, pool) (group by (cluster, pool, engine) (
@@ -1416,55 +1258,52 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fleet?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
-            {{ range printf `topk(1, pool:kvscope_cause:score{kind="transfer_partial", cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
-            {{ $kind := .Labels.kind -}}
-            {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
-            Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
-            {{ end -}}
-            {{ range printf `pool:kvscope_lost_handovers:increase{window="2m", cluster=%[1]q, pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on (cluster, pool) pool:kvscope_proved_loss:info` $labels.cluster $labels.pool | query -}}
-            {{ .Value | humanizePercentage }} of the hand-overs of the last 2 minutes were lost.
-            {{ end -}}
-            {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
-            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
-            {{ end -}}
-            {{ with printf `topk(1, pool:kvscope_leading_cause:info{cluster=%[1]q, pool=%[2]q, kind!=%[3]q, cause!="read_after_expiry"})` $labels.cluster $labels.pool $kind | query -}}
-            This is part of the incident that pages. Cause: {{ with first . }}{{ .Labels.cause }} ({{ .Labels.kind }}){{ end }}.
+            {{define `link`}}{{.Labels.cause}}.
+            Next: See http://localhost:10942/runbooks#{{.Labels.kind}}
+            {{end -}}
+            {{range printf `topk(1,pool:kvscope_cause:score{kind="transfer_partial",cluster=%[1]q,pool=%[2]q})` $labels.cluster $labels.pool|query -}}
+            {{$kind:=.Labels.kind -}}
+            {{range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q,pool=%[2]q,kind=%[3]q}` $labels.cluster $labels.pool $kind|query|sortByLabel "side" -}}
+            Affects {{.Value|humanizePercentage}} of the pool's {{.Labels.side}} engines.
+            {{end -}}
+            {{range printf `pool:kvscope_lost_handovers:increase{window="2m",cluster=%[1]q,pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on(cluster,pool) pool:kvscope_proved_loss:info` $labels.cluster $labels.pool|query -}}
+            {{.Value|humanizePercentage}} of the hand-overs of the last 2 minutes were lost.
+            {{end -}}
+            {{with printf `group by(engine,node,instance) (kvscope_engine_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query -}}
+            Seen on{{range $i,$_:=sortByLabel "engine" .}}{{if lt $i 5}} {{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{end}}{{if gt (len .) 5}}, of {{len .}}{{end}}.
+            {{end -}}
+            {{with printf `topk(1,pool:kvscope_leading_cause:info{cluster=%[1]q,pool=%[2]q,kind!=%[3]q,cause!="read_after_expiry"})` $labels.cluster $labels.pool $kind|query -}}
+            This is part of the incident that pages. Cause: {{with first .}}{{.Labels.cause}} ({{.Labels.kind}}){{end}}.
             Next: Follow the page.
-            {{ else -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "transfer_partial/params_not_issued" -}}
-            Cause: prefill does the work but holds nothing for decode (params_not_issued).
-            Next: Over NIXL: Roll back the last change to prefill's vLLM, its connector or the router. To tell which, send prefill a request with kv_transfer_params.do_remote_decode set. If the reply has kv_transfer_params, it is the router that no longer sets that flag. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
-            {{ else if eq $id "transfer_partial/params_not_forwarded" -}}
-            Cause: prefill holds the blocks but decode never asks for them (params_not_forwarded).
-            Next: Over NIXL: Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar. Over Mooncake: The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr. Roll back the last change to the router or its sidecar.
-            {{ else if eq $id "transfer_partial/prefill_bypassed" -}}
-            Cause: the requests do not pass through prefill (prefill_bypassed).
+            {{else -}}
+            {{$c:=.Labels.cause -}}
+            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
+            Cause: {{if eq $kind `transfer_partial`}}{{if eq $c `params_not_issued`}}prefill does the work but holds nothing for decode (params_not_issued).
+            Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.{{else}}Roll back the last change to prefill's vLLM, its connector or the router. To tell which, send prefill a request with kv_transfer_params.do_remote_decode set. If the reply has kv_transfer_params, it is the router that no longer sets that flag.{{end}}
+            {{else if eq $c `params_not_forwarded`}}prefill holds the blocks but decode never asks for them (params_not_forwarded).
+            Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr. Roll back the last change to the router or its sidecar.{{else}}Make the router copy kv_transfer_params from prefill's reply into the request to decode, on every API route. Roll back the last change to the router or its sidecar.{{end}}
+            {{else if eq $c `prefill_bypassed`}}the requests do not pass through prefill (prefill_bypassed).
             Next: Check that the router lists prefill as ready, that its size threshold for using prefill has not been raised, and that clients do not call decode directly. If the router is meant to skip prefill for this long, raise bypass_seconds.
-            {{ else if eq $id "transfer_partial/undetermined" -}}
-            Cause: not known (transfer_partial).
-            Next: Over NIXL: Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part. Over Mooncake: If this pool's prefill is idle, the router bypasses it. Otherwise look at what the router sends. The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.
-            {{ else -}}
-            Cause: {{ .Labels.cause }}.
-            Next: See http://localhost:10942/runbooks#{{ $kind }}
-            {{ end -}}
-            {{ end -}}
+            {{else if eq $c `undetermined`}}not known (transfer_partial).
+            Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}If this pool's prefill is idle, the router bypasses it. Otherwise look at what the router sends. The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.{{else}}Look at this pool's prefill. If it is idle, the router bypasses it. If its requests expire, the router drops kv_transfer_params. If it is busy and nothing expires, it returns none. Roll back the last change to that part.{{end}}
+            {{else}}{{template `link` .}}{{end}}{{else}}{{template `link` .}}{{end -}}
+            {{end -}}
             {{- else -}}
             No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-            {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info{kind="transfer_partial"} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            {{- end}}{{with printf `kvscope_engine_info{cluster=%[1]q,pool=%[2]q} and on(cluster,pool,engine) engine:kvscope_active_finding:info{kind="transfer_partial"} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvtransferpartial
-          summary: 'Pool {{ $labels.pool }}: Decode computes a share of the prompts whose KV should come from prefill.'
+          summary: 'Pool {{$labels.pool}}: Decode computes a share of the prompts whose KV should come from prefill.'
       - alert: KVBlocksStranded
         expr: |-
           count by (cluster, pool) (group by (cluster, pool, engine) (engine:kvscope_active_finding:info{kind="blocks_stranded"}))
@@ -1474,67 +1313,59 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fleet?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
-            {{ range printf `topk(1, pool:kvscope_cause:score{kind="blocks_stranded", cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
-            {{ $kind := .Labels.kind -}}
-            {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
-            Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
-            {{ end -}}
-            {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
-            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
-            {{ end -}}
-            {{ with printf `topk(1, pool:kvscope_leading_cause:info{cluster=%[1]q, pool=%[2]q, kind!=%[3]q, cause!="read_after_expiry"})` $labels.cluster $labels.pool $kind | query -}}
-            This is part of the incident that pages. Cause: {{ with first . }}{{ .Labels.cause }} ({{ .Labels.kind }}){{ end }}.
+            {{define `link`}}{{.Labels.cause}}.
+            Next: See http://localhost:10942/runbooks#{{.Labels.kind}}
+            {{end -}}
+            {{range printf `topk(1,pool:kvscope_cause:score{kind="blocks_stranded",cluster=%[1]q,pool=%[2]q})` $labels.cluster $labels.pool|query -}}
+            {{$kind:=.Labels.kind -}}
+            {{range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q,pool=%[2]q,kind=%[3]q}` $labels.cluster $labels.pool $kind|query|sortByLabel "side" -}}
+            Affects {{.Value|humanizePercentage}} of the pool's {{.Labels.side}} engines.
+            {{end -}}
+            {{with printf `group by(engine,node,instance) (kvscope_engine_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query -}}
+            Seen on{{range $i,$_:=sortByLabel "engine" .}}{{if lt $i 5}} {{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{end}}{{if gt (len .) 5}}, of {{len .}}{{end}}.
+            {{end -}}
+            {{with printf `topk(1,pool:kvscope_leading_cause:info{cluster=%[1]q,pool=%[2]q,kind!=%[3]q,cause!="read_after_expiry"})` $labels.cluster $labels.pool $kind|query -}}
+            This is part of the incident that pages. Cause: {{with first .}}{{.Labels.cause}} ({{.Labels.kind}}){{end}}.
             Next: Follow the page.
-            {{ else -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "blocks_stranded/read_after_expiry" -}}
-            Cause: decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
+            {{else -}}
+            {{$c:=.Labels.cause -}}
+            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
+            Cause: {{if eq $kind `blocks_stranded`}}{{if eq $c `read_after_expiry`}}decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
             Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
-            {{ else if eq $id "blocks_stranded/unknown_request_notified" -}}
-            Cause: decode reports reads of requests that prefill does not know, so the real ones may not be freed (unknown_request_notified).
+            {{else if eq $c `unknown_request_notified`}}decode reports reads of requests that prefill does not know, so the real ones may not be freed (unknown_request_notified).
             Next: A few are normal: a client hung up, or asked for several answers (n > 1; the ids then begin with 1_, 2_ and so on). For more, check that the router passes remote_request_id on unchanged and sends each prefill result to one decode only, and that both run the same vLLM. Some versions do this when prefill's tensor-parallel size is above decode's: make them equal, or upgrade. If the log starts late, look further back for an expiry of the same id.
-            {{ else if eq $id "blocks_stranded/lease_expired" -}}
-            Cause: leases ran out before decode read the blocks (lease_expired).
-            Next: Over NIXL: A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode. Over Mooncake: Look for a finding on this pool's decode engines first. If there is none, check whether the router drops decode's request, or its transfer_id. A shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT frees the blocks sooner.
-            {{ else if eq $id "blocks_stranded/renewed_without_end" -}}
-            Cause: decode renews their lease but never reads them (renewed_without_end).
+            {{else if eq $c `lease_expired`}}leases ran out before decode read the blocks (lease_expired).
+            Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}Look for a finding on this pool's decode engines first. If there is none, check whether the router drops decode's request, or its transfer_id. A shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT frees the blocks sooner.{{else if eq $on `vllm/other`}}Look in decode's log for failed transfers, and check that the router does not drop requests after prefill.{{else}}A few are normal: clients cancel. For more, look at decode's log for failed handshakes, check that the router forwards kv_transfer_params and does not drop requests after prefill, and raise kv_lease_duration if requests wait that long for decode.{{end}}
+            {{else if eq $c `renewed_without_end`}}decode renews their lease but never reads them (renewed_without_end).
             Next: Find the decode engine whose waiting requests never drain (kvscope_requests_deferred), and search its log for these request ids. Cancel the requests or restart that engine: the blocks are freed one lease after its heartbeats end.
-            {{ else if eq $id "blocks_stranded/ranks_disagree" -}}
-            Cause: some ranks hold requests that others have released (ranks_disagree).
+            {{else if eq $c `ranks_disagree`}}some ranks hold requests that others have released (ranks_disagree).
             Next: Decode tells only some of prefill's ranks that it is done, or tells them under the wrong request id. Search prefill's log for 'unrecognized request'. Give both sides the same tensor-parallel size, or roll back the last change of vLLM.
-            {{ else if eq $id "blocks_stranded/expiry_blocked" -}}
-            Cause: their lease has run out, and vLLM does not free them (expiry_blocked).
+            {{else if eq $c `expiry_blocked`}}their lease has run out, and vLLM does not free them (expiry_blocked).
             Next: Before 0.31, vLLM's expiry scan stops at the first entry that decode still renews: shorten decode's queue, or upgrade. If no live entry is ahead, check whether prefill still serves requests, and restart it if not. Before 0.27, ranks on other nodes take deadlines from the scheduler's clock: upgrade, or keep prefill on one node.
-            {{ else if eq $id "blocks_stranded/siblings_stranded" -}}
-            Cause: requests with n above 1 are prefilled n times, and decode is told of only one (siblings_stranded).
+            {{else if eq $c `siblings_stranded`}}requests with n above 1 are prefilled n times, and decode is told of only one (siblings_stranded).
             Next: Have clients send n separate requests, which the prefix cache makes cheap, or have the router split them. Until then, a shorter kv_lease_duration frees the blocks sooner.
-            {{ else if eq $id "blocks_stranded/never_claimed" -}}
-            Cause: no decode reads them or renews their lease (never_claimed).
-            Next: Over NIXL: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration. Over Mooncake: Look for a finding on this pool's decode engines first. If there is none, check whether the router drops decode's request, or its transfer_id. A shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT frees the blocks sooner.
-            {{ else if eq $id "blocks_stranded/undetermined" -}}
-            Cause: not known (blocks_stranded).
-            Next: Over NIXL: Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration. Over Mooncake: Look for a finding on this pool's decode engines first. If there is none, check whether the router drops decode's request, or its transfer_id. A shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT frees the blocks sooner.
-            {{ else -}}
-            Cause: {{ .Labels.cause }}.
-            Next: See http://localhost:10942/runbooks#{{ $kind }}
-            {{ end -}}
-            {{ end -}}
+            {{else if eq $c `never_claimed`}}no decode reads them or renews their lease (never_claimed).
+            Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}Look for a finding on this pool's decode engines first. If there is none, check whether the router drops decode's request, or its transfer_id. A shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT frees the blocks sooner.{{else}}Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.{{end}}
+            {{else if eq $c `undetermined`}}not known (blocks_stranded).
+            Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}Look for a finding on this pool's decode engines first. If there is none, check whether the router drops decode's request, or its transfer_id. A shorter VLLM_MOONCAKE_ABORT_REQUEST_TIMEOUT frees the blocks sooner.{{else}}Look for a finding on this pool's decode engines first. If there is none, check that they have a NIXL connector, whether the router drops or retries requests after prefill, and whether it holds them for longer than kv_lease_duration.{{end}}
+            {{else}}{{template `link` .}}{{end}}{{else}}{{template `link` .}}{{end -}}
+            {{end -}}
             {{- else -}}
             No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-            {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info{kind="blocks_stranded"} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            {{- end}}{{with printf `kvscope_engine_info{cluster=%[1]q,pool=%[2]q} and on(cluster,pool,engine) engine:kvscope_active_finding:info{kind="blocks_stranded"} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvblocksstranded
-          summary: 'Pool {{ $labels.pool }}: Prefill holds KV blocks that are not fetched in time.'
+          summary: 'Pool {{$labels.pool}}: Prefill holds KV blocks that are not fetched in time.'
       - alert: KVTransportDegraded
         expr: count by (cluster, pool) (group by (cluster, pool, engine) (engine:kvscope_active_finding:info{kind="transport_degraded"}))
         for: 2m
@@ -1542,59 +1373,52 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fabric?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
-            {{ range printf `topk(1, pool:kvscope_cause:score{kind="transport_degraded", cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
-            {{ $kind := .Labels.kind -}}
-            {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
-            Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
-            {{ end -}}
-            {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
-            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
-            {{ end -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "transport_degraded/emulated_data_path" -}}
-            Cause: UCX copies it in software instead of moving it straight between the GPUs (emulated_data_path).
+            {{define `link`}}{{.Labels.cause}}.
+            Next: See http://localhost:10942/runbooks#{{.Labels.kind}}
+            {{end -}}
+            {{range printf `topk(1,pool:kvscope_cause:score{kind="transport_degraded",cluster=%[1]q,pool=%[2]q})` $labels.cluster $labels.pool|query -}}
+            {{$kind:=.Labels.kind -}}
+            {{range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q,pool=%[2]q,kind=%[3]q}` $labels.cluster $labels.pool $kind|query|sortByLabel "side" -}}
+            Affects {{.Value|humanizePercentage}} of the pool's {{.Labels.side}} engines.
+            {{end -}}
+            {{with printf `group by(engine,node,instance) (kvscope_engine_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query -}}
+            Seen on{{range $i,$_:=sortByLabel "engine" .}}{{if lt $i 5}} {{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{end}}{{if gt (len .) 5}}, of {{len .}}{{end}}.
+            {{end -}}
+            {{$c:=.Labels.cause -}}
+            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
+            Cause: {{if eq $kind `transport_degraded`}}{{if eq $c `emulated_data_path`}}UCX copies it in software instead of moving it straight between the GPUs (emulated_data_path).
             Next: Give the container its RDMA devices, and let UCX_TLS include rc and cuda_ipc. On one node, the engines must see each other's GPUs and share the IPC and PID namespaces; drop expandable_segments from PYTORCH_CUDA_ALLOC_CONF. On EFA use the LIBFABRIC backend. UCX_PROTO_INFO=y should then show zero-copy.
-            {{ else if eq $id "transport_degraded/low_throughput" -}}
-            Cause: transfers of 64 MB or more move at under 1,000 MB/s, which is typical of TCP (low_throughput).
-            Next: Over NIXL: Start decode with UCX_PROTO_INFO=y, and see which transport reads GPU memory. If it is tcp, give the container RDMA devices, or on one node allow cuda_ipc or use the push connector. If it is RDMA, look for congestion and for a high number of descriptors. Over Mooncake: Give both engines the node's RDMA devices and an image with rdma-core, and restart them. Mooncake logs 'Found N HCAs' as it starts, and takes TCP if that is 0 or MC_FORCE_TCP is set. If it does use RDMA, look for congestion.
-            {{ else if eq $id "transport_degraded/tcp_fallback" -}}
-            Cause: it rides TCP, though a faster path is there or used to be (tcp_fallback).
-            Next: Over NIXL: Run `kvscope doctor` on both nodes: the usual reasons are a container without /dev/infiniband, UCX_TLS or UCX_NET_DEVICES, and an image whose UCX lacks RDMA or CUDA. On one node, the engines must see each other's GPUs and share the IPC and PID namespaces. UCX_PROTO_INFO=y prints UCX's choice. Over Mooncake: Give both engines the node's RDMA devices and an image with rdma-core, and restart them. Mooncake logs 'Found N HCAs' as it starts, and takes TCP if that is 0 or MC_FORCE_TCP is set.
-            {{ else if eq $id "transport_degraded/link_congested" -}}
-            Cause: the RDMA network is congested (link_congested).
+            {{else if eq $c `low_throughput`}}transfers of 64 MB or more move at under 1,000 MB/s, which is typical of TCP (low_throughput).
+            Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}Give both engines the node's RDMA devices and an image with rdma-core, and restart them. Mooncake logs 'Found N HCAs' as it starts, and takes TCP if that is 0 or MC_FORCE_TCP is set. If it does use RDMA, look for congestion.{{else}}Start decode with UCX_PROTO_INFO=y, and see which transport reads GPU memory. If it is tcp, give the container RDMA devices, or on one node allow cuda_ipc or use the push connector. If it is RDMA, look for congestion and for a high number of descriptors.{{end}}
+            {{else if eq $c `tcp_fallback`}}it rides TCP, though a faster path is there or used to be (tcp_fallback).
+            Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}Give both engines the node's RDMA devices and an image with rdma-core, and restart them. Mooncake logs 'Found N HCAs' as it starts, and takes TCP if that is 0 or MC_FORCE_TCP is set.{{else}}Run `kvscope doctor` on both nodes: the usual reasons are a container without /dev/infiniband, UCX_TLS or UCX_NET_DEVICES, and an image whose UCX lacks RDMA or CUDA. On one node, the engines must see each other's GPUs and share the IPC and PID namespaces. UCX_PROTO_INFO=y prints UCX's choice.{{end}}
+            {{else if eq $c `link_congested`}}the RDMA network is congested (link_congested).
             Next: Find what else loads these ports, such as collectives or storage, and whether many decodes read from one prefill at once. On RoCE, check that ECN and flow control are set alike on the cards and the switches.
-            {{ else if eq $id "transport_degraded/descriptors_inflated" -}}
-            Cause: it moves in many more, and smaller, pieces than it needs to (descriptors_inflated).
+            {{else if eq $c `descriptors_inflated`}}it moves in many more, and smaller, pieces than it needs to (descriptors_inflated).
             Next: Compare the vLLM version, attention backend, KV cache layout and --block-size with those before the restart; roll back if the change was not meant. A larger --block-size on both sides, or cross-layer blocks, makes fewer descriptors.
-            {{ else if eq $id "transport_degraded/slow_peer" -}}
-            Cause: transfers with one peer take several times as long as those with the others (slow_peer).
+            {{else if eq $c `slow_peer`}}transfers with one peer take several times as long as those with the others (slow_peer).
             Next: Look at that peer and its node: its link's rate and errors, whether it has its RDMA devices, and its transport's settings. Take it out of the router's pool meanwhile.
-            {{ else if eq $id "transport_degraded/speed_fell" -}}
-            Cause: transfers take several times as long as those of like size used to (speed_fell).
+            {{else if eq $c `speed_fell`}}transfers take several times as long as those of like size used to (speed_fell).
             Next: Find what changed at that time: this engine's or its peers' image, transport settings, placement or links. kvscope_kv_path_info shows which path carries the KV.
-            {{ else if eq $id "transport_degraded/undetermined" -}}
-            Cause: not known (transport_degraded).
-            Next: Over NIXL: Start decode with UCX_PROTO_INFO=y to see which transport carries the KV, and check the links between the two engines. Over Mooncake: Check the links between the two engines, and that Mooncake logged 'installTransport, type=rdma' as it started.
-            {{ else -}}
-            Cause: {{ .Labels.cause }}.
-            Next: See http://localhost:10942/runbooks#{{ $kind }}
-            {{ end -}}
+            {{else if eq $c `undetermined`}}not known (transport_degraded).
+            Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}Check the links between the two engines, and that Mooncake logged 'installTransport, type=rdma' as it started.{{else}}Start decode with UCX_PROTO_INFO=y to see which transport carries the KV, and check the links between the two engines.{{end}}
+            {{else}}{{template `link` .}}{{end}}{{else}}{{template `link` .}}{{end -}}
             {{- else -}}
             No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-            {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info{kind="transport_degraded"} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            {{- end}}{{with printf `kvscope_engine_info{cluster=%[1]q,pool=%[2]q} and on(cluster,pool,engine) engine:kvscope_active_finding:info{kind="transport_degraded"} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvtransportdegraded
-          summary: 'Pool {{ $labels.pool }}: KV arrives, but slowly.'
+          summary: 'Pool {{$labels.pool}}: KV arrives, but slowly.'
       - alert: KVLinkUnhealthy
         expr: count by (cluster, pool) (group by (cluster, pool, engine) (engine:kvscope_active_finding:info{kind="link_unhealthy"}))
         for: 2m
@@ -1602,62 +1426,53 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fabric?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
-            {{ range printf `topk(1, pool:kvscope_cause:score{kind="link_unhealthy", cluster=%[1]q, pool=%[2]q})` $labels.cluster $labels.pool | query -}}
-            {{ $kind := .Labels.kind -}}
-            {{ range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q, pool=%[2]q, kind=%[3]q}` $labels.cluster $labels.pool $kind | query | sortByLabel "side" -}}
-            Affects {{ .Value | humanizePercentage }} of the pool's {{ .Labels.side }} engines.
-            {{ end -}}
-            {{ with printf `group by (engine, node, instance) (kvscope_engine_info and on (cluster, pool, engine) engine:kvscope_active_finding:info{cluster=%[1]q, pool=%[2]q, kind=%[3]q})` $labels.cluster $labels.pool $kind | query -}}
-            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ or .Labels.node .Labels.instance }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
-            {{ end -}}
-            {{ $id := print $kind "/" .Labels.cause -}}
-            {{ if eq $id "link_unhealthy/gpu_xid" -}}
-            Cause: the driver reported that a GPU's NVLink failed, or that the GPU fell off the bus (gpu_xid).
+            {{define `link`}}{{.Labels.cause}}.
+            Next: See http://localhost:10942/runbooks#{{.Labels.kind}}
+            {{end -}}
+            {{range printf `topk(1,pool:kvscope_cause:score{kind="link_unhealthy",cluster=%[1]q,pool=%[2]q})` $labels.cluster $labels.pool|query -}}
+            {{$kind:=.Labels.kind -}}
+            {{range printf `pool:kvscope_affected_engines:ratio{cluster=%[1]q,pool=%[2]q,kind=%[3]q}` $labels.cluster $labels.pool $kind|query|sortByLabel "side" -}}
+            Affects {{.Value|humanizePercentage}} of the pool's {{.Labels.side}} engines.
+            {{end -}}
+            {{with printf `group by(engine,node,instance) (kvscope_engine_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query -}}
+            Seen on{{range $i,$_:=sortByLabel "engine" .}}{{if lt $i 5}} {{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{end}}{{if gt (len .) 5}}, of {{len .}}{{end}}.
+            {{end -}}
+            {{$c:=.Labels.cause -}}
+            Cause: {{if eq $kind `link_unhealthy`}}{{if eq $c `gpu_xid`}}the driver reported that a GPU's NVLink failed, or that the GPU fell off the bus (gpu_xid).
             Next: Drain the node. `dmesg | grep Xid` has the details; the GPU needs a reset, and service if it happens again.
-            {{ else if eq $id "link_unhealthy/nvlink_down" -}}
-            Cause: a GPU has lost NVLinks (nvlink_down).
+            {{else if eq $c `nvlink_down`}}a GPU has lost NVLinks (nvlink_down).
             Next: Check `nvidia-smi nvlink -s` and the fabric manager's log. Drain the node and reset the GPU; if the link stays down, it needs service.
-            {{ else if eq $id "link_unhealthy/nvlink_errors" -}}
-            Cause: a GPU's NVLinks count errors (nvlink_errors).
+            {{else if eq $c `nvlink_errors`}}a GPU's NVLinks count errors (nvlink_errors).
             Next: Check `nvidia-smi nvlink -e` for the link. Recoveries and lost packets come before a failure: drain the node when you can.
-            {{ else if eq $id "link_unhealthy/pcie_narrow" -}}
-            Cause: a GPU's PCIe link runs on fewer lanes than it has (pcie_narrow).
+            {{else if eq $c `pcie_narrow`}}a GPU's PCIe link runs on fewer lanes than it has (pcie_narrow).
             Next: Compare LnkSta with LnkCap in `lspci -vv`. Drain and reboot the node; if the link stays narrow, reseat the card or its riser.
-            {{ else if eq $id "link_unhealthy/pcie_replays" -}}
-            Cause: a GPU's PCIe link keeps sending packets again (pcie_replays).
+            {{else if eq $c `pcie_replays`}}a GPU's PCIe link keeps sending packets again (pcie_replays).
             Next: Look for AER messages in `dmesg`. Drain the node when you can, and reseat the card or its riser.
-            {{ else if eq $id "link_unhealthy/rdma_port_down" -}}
-            Cause: an RDMA port is down (rdma_port_down).
+            {{else if eq $c `rdma_port_down`}}an RDMA port is down (rdma_port_down).
             Next: Check `ibstat`, the cable and the switch's port, and on InfiniBand the subnet manager. Restart the engine once the port is back: its transport may not use it again.
-            {{ else if eq $id "link_unhealthy/rdma_link_downed" -}}
-            Cause: an RDMA port went down and came back (rdma_link_downed).
+            {{else if eq $c `rdma_link_downed`}}an RDMA port went down and came back (rdma_link_downed).
             Next: Check the cable and the transceivers (`mlxlink`), and the switch's log. Transfers under way have failed, and the engine may need a restart.
-            {{ else if eq $id "link_unhealthy/rdma_errors" -}}
-            Cause: an RDMA port counts errors on its link (rdma_errors).
+            {{else if eq $c `rdma_errors`}}an RDMA port counts errors on its link (rdma_errors).
             Next: Check the cable and the transceivers (`mlxlink`), and clean or replace them. The switch's port counts the other direction.
-            {{ else if eq $id "link_unhealthy/undetermined" -}}
-            Cause: not known (link_unhealthy).
+            {{else if eq $c `undetermined`}}not known (link_unhealthy).
             Next: Check `dmesg`, `nvidia-smi nvlink -s` and `ibstat` on the engine's node.
-            {{ else -}}
-            Cause: {{ .Labels.cause }}.
-            Next: See http://localhost:10942/runbooks#{{ $kind }}
-            {{ end -}}
+            {{else}}{{template `link` .}}{{end}}{{else}}{{template `link` .}}{{end -}}
             {{- else -}}
             No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-            {{- end }}{{ with printf `kvscope_engine_info{cluster=%[1]q, pool=%[2]q} and on (cluster, pool, engine) engine:kvscope_active_finding:info{kind="link_unhealthy"} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            {{- end}}{{with printf `kvscope_engine_info{cluster=%[1]q,pool=%[2]q} and on(cluster,pool,engine) engine:kvscope_active_finding:info{kind="link_unhealthy"} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvlinkunhealthy
-          summary: 'Pool {{ $labels.pool }}: A link that the engine uses is down or has errors.'
+          summary: 'Pool {{$labels.pool}}: A link that the engine uses is down or has errors.'
       - alert: KVComputedTwice
         expr: pool:kvscope_computed_twice:ratio_rate2m >= 0.25 unless on (cluster, pool) (pool:kvscope_proved_loss:info or engine:kvscope_active_finding:info{kind=~"transfer_stopped|transfer_partial|transfer_failed|handshake_failed"})
         for: 15m
@@ -1665,21 +1480,21 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fleet?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
             Hand-overs are lost while decode computes long prompts, but so many are lost in this pool anyway that it proves nothing.
-            Next: Check that kvscope watches every decode of the pool. Then look for one API route, model alias or router replica that loses vLLM's kv_transfer_params.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            Next: Check that kvscope watches every decode of the pool. Then look for one API route, model alias or router replica that loses vLLM's kv_transfer_params.{{with printf `kvscope_build_info{cluster=%[1]q,instance=%[4]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q,engine=%[3]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvcomputedtwice
-          summary: 'Pool {{ $labels.pool }}: {{ $value | humanizePercentage }} of the KV that decode needs may be computed twice.'
+          summary: 'Pool {{$labels.pool}}: {{$value|humanizePercentage}} of the KV that decode needs may be computed twice.'
       - alert: KVScopeLedgerOpen
         expr: |-
           group by (cluster, pool) (
@@ -1692,21 +1507,21 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fleet?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
             kvscope is partly blind in this pool.
-            Next: Run kvscope on every node of the pool, and let Prometheus scrape it. If the two sides serve the model under different names, give them one pool.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            Next: Run kvscope on every node of the pool, and let Prometheus scrape it. If the two sides serve the model under different names, give them one pool.{{with printf `kvscope_build_info{cluster=%[1]q,instance=%[4]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q,engine=%[3]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvscopeledgeropen
-          summary: 'Pool {{ $labels.pool }}: The hand-overs of a pool do not add up, so some of its engines are out of sight.'
+          summary: 'Pool {{$labels.pool}}: The hand-overs of a pool do not add up, so some of its engines are out of sight.'
   - name: kvscope.compat
     interval: 1m
     rules:
@@ -1736,23 +1551,23 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fleet?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
-            {{ with printf `engine:kvscope_compat_unmatched:info{cluster=%[1]q, pool=%[2]q}` $labels.cluster $labels.pool | query -}}
-            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ .Labels.setting }} {{ printf "%.40s" .Labels.value }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
-            {{ end -}}
-            Next: Finish or roll back the rollout, so that both sides run the same engine version, model and settings, and keep the router from using the engine meanwhile. If these engines are not meant to pair, give them different pools.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            {{with printf `engine:kvscope_compat_unmatched:info{cluster=%[1]q,pool=%[2]q}` $labels.cluster $labels.pool|query -}}
+            Seen on{{range $i,$_:=sortByLabel "engine" .}}{{if lt $i 5}} {{.Labels.engine}} ({{.Labels.setting}} {{printf "%.40s" .Labels.value}}){{end}}{{end}}{{if gt (len .) 5}}, of {{len .}}{{end}}.
+            {{end -}}
+            Next: Finish or roll back the rollout, so that both sides run the same engine version, model and settings, and keep the router from using the engine meanwhile. If these engines are not meant to pair, give them different pools.{{with printf `kvscope_build_info{cluster=%[1]q,instance=%[4]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q,engine=%[3]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvpeersincompatible
-          summary: 'Pool {{ $labels.pool }}: An engine is compatible with no engine on the other side.'
+          summary: 'Pool {{$labels.pool}}: An engine is compatible with no engine on the other side.'
   - name: kvscope.rollouts
     interval: 1m
     rules:
@@ -1810,26 +1625,26 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fleet?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
-            {{ range printf `pool:kvscope_worse_than_predecessors:ratio{cluster=%[1]q, pool=%[2]q}` $labels.cluster $labels.pool | query | sortByLabel "measure" -}}
-            {{ .Labels.measure }} is {{ printf "%.2g" .Value }} times what it was.
-            {{ end -}}
-            {{ with printf `engine:kvscope_rolled_out:info{cluster=%[1]q, pool=%[2]q}` $labels.cluster $labels.pool | query -}}
-            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
-            {{ end -}}
-            Next: Pause the rollout, and compare the image, the attention backend, --block-size, the UCX settings and the RDMA resources of old and new. Roll back if the change was not meant.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            {{range printf `pool:kvscope_worse_than_predecessors:ratio{cluster=%[1]q,pool=%[2]q}` $labels.cluster $labels.pool|query|sortByLabel "measure" -}}
+            {{.Labels.measure}} is {{printf "%.2g" .Value}} times what it was.
+            {{end -}}
+            {{with printf `engine:kvscope_rolled_out:info{cluster=%[1]q,pool=%[2]q}` $labels.cluster $labels.pool|query -}}
+            Seen on{{range $i,$_:=sortByLabel "engine" .}}{{if lt $i 5}} {{.Labels.engine}}{{end}}{{end}}{{if gt (len .) 5}}, of {{len .}}{{end}}.
+            {{end -}}
+            Next: Pause the rollout, and compare the image, the attention backend, --block-size, the UCX settings and the RDMA resources of old and new. Roll back if the change was not meant.{{with printf `kvscope_build_info{cluster=%[1]q,instance=%[4]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q,engine=%[3]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvrolloutworse
-          summary: 'Pool {{ $labels.pool }}: KV transfer is worse since a rollout.'
+          summary: 'Pool {{$labels.pool}}: KV transfer is worse since a rollout.'
       - alert: KVNewEngineWorse
         expr: count by (cluster, pool) (group by (cluster, pool, engine) (engine:kvscope_worse_than_siblings:ratio unless on (cluster, pool, engine) (engine:kvscope_rolled_out:info and on (cluster, pool) pool:kvscope_worse_than_predecessors:ratio)))
         for: 15m
@@ -1837,23 +1652,23 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fleet?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
-            {{ with printf `engine:kvscope_worse_than_siblings:ratio{cluster=%[1]q, pool=%[2]q}` $labels.cluster $labels.pool | query -}}
-            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ .Labels.measure }} {{ printf "%.2g" .Value }} times theirs){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
-            {{ end -}}
-            Next: Run `kvscope doctor` on its node, and compare its flags, devices and placement with a sibling's. Take it out of the router's pool meanwhile.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            {{with printf `engine:kvscope_worse_than_siblings:ratio{cluster=%[1]q,pool=%[2]q}` $labels.cluster $labels.pool|query -}}
+            Seen on{{range $i,$_:=sortByLabel "engine" .}}{{if lt $i 5}} {{.Labels.engine}} ({{.Labels.measure}} {{printf "%.2g" .Value}} times theirs){{end}}{{end}}{{if gt (len .) 5}}, of {{len .}}{{end}}.
+            {{end -}}
+            Next: Run `kvscope doctor` on its node, and compare its flags, devices and placement with a sibling's. Take it out of the router's pool meanwhile.{{with printf `kvscope_build_info{cluster=%[1]q,instance=%[4]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q,engine=%[3]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvnewengineworse
-          summary: 'Pool {{ $labels.pool }}: A new engine moves KV worse than its siblings.'
+          summary: 'Pool {{$labels.pool}}: A new engine moves KV worse than its siblings.'
   - name: kvscope.peer-speed
     interval: 1m
     rules:
@@ -1926,23 +1741,23 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fleet?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
-            {{ with printf `engine:kvscope_lone_outlier:info{symptom="failing", cluster=%[1]q, pool=%[2]q}` $labels.cluster $labels.pool | query -}}
-            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
-            {{ end -}}
-            Next: Take it out of the router's pool. Restart it if its side channel no longer listens; otherwise check its address, and the links and network policy of its node.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            {{with printf `engine:kvscope_lone_outlier:info{symptom="failing",cluster=%[1]q,pool=%[2]q}` $labels.cluster $labels.pool|query -}}
+            Seen on{{range $i,$_:=sortByLabel "engine" .}}{{if lt $i 5}} {{.Labels.engine}}{{end}}{{end}}{{if gt (len .) 5}}, of {{len .}}{{end}}.
+            {{end -}}
+            Next: Take it out of the router's pool. Restart it if its side channel no longer listens; otherwise check its address, and the links and network policy of its node.{{with printf `kvscope_build_info{cluster=%[1]q,instance=%[4]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q,engine=%[3]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvpeerfailing
-          summary: 'Pool {{ $labels.pool }}: One engine fails for nearly all its peers.'
+          summary: 'Pool {{$labels.pool}}: One engine fails for nearly all its peers.'
       - alert: KVPeerSlow
         expr: count by (cluster, pool) (engine:kvscope_lone_outlier:info{symptom="slow"})
         for: 15m
@@ -1950,23 +1765,23 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fleet?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
-            {{ with printf `engine:kvscope_lone_outlier:info{symptom="slow", cluster=%[1]q, pool=%[2]q}` $labels.cluster $labels.pool | query -}}
-            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }}{{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
-            {{ end -}}
-            Next: Take it out of the router's pool. Then run `kvscope doctor` on its node, and check its links, its RDMA devices and its UCX settings.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            {{with printf `engine:kvscope_lone_outlier:info{symptom="slow",cluster=%[1]q,pool=%[2]q}` $labels.cluster $labels.pool|query -}}
+            Seen on{{range $i,$_:=sortByLabel "engine" .}}{{if lt $i 5}} {{.Labels.engine}}{{end}}{{end}}{{if gt (len .) 5}}, of {{len .}}{{end}}.
+            {{end -}}
+            Next: Take it out of the router's pool. Then run `kvscope doctor` on its node, and check its links, its RDMA devices and its UCX settings.{{with printf `kvscope_build_info{cluster=%[1]q,instance=%[4]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q,engine=%[3]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvpeerslow
-          summary: 'Pool {{ $labels.pool }}: One engine is slow for nearly all its peers.'
+          summary: 'Pool {{$labels.pool}}: One engine is slow for nearly all its peers.'
       - alert: KVNodeDegraded
         expr: instance:kvscope_outliers:count
         for: 15m
@@ -1974,23 +1789,23 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fabric?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
-            {{ with printf `engine:kvscope_outlier:info and on (cluster, pool, engine) engine:kvscope_placement:info{cluster=%q, instance=%q}` $labels.cluster $labels.instance | query -}}
-            Seen on{{ range $i, $_ := sortByLabel "engine" . }}{{ if lt $i 5 }} {{ .Labels.engine }} ({{ .Labels.symptom }}){{ end }}{{ end }}{{ if gt (len .) 5 }}, of {{ len . }}{{ end }}.
-            {{ end -}}
-            Next: Cordon the node and move its engines. Then check `ibstat`, `dmesg`, the switch's ports, and that its RDMA device plugin and nvidia_peermem are loaded.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            {{with printf `engine:kvscope_outlier:info and on(cluster,pool,engine) engine:kvscope_placement:info{cluster=%q,instance=%q}` $labels.cluster $labels.instance|query -}}
+            Seen on{{range $i,$_:=sortByLabel "engine" .}}{{if lt $i 5}} {{.Labels.engine}} ({{.Labels.symptom}}){{end}}{{end}}{{if gt (len .) 5}}, of {{len .}}{{end}}.
+            {{end -}}
+            Next: Cordon the node and move its engines. Then check `ibstat`, `dmesg`, the switch's ports, and that its RDMA device plugin and nvidia_peermem are loaded.{{with printf `kvscope_build_info{cluster=%[1]q,instance=%[4]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q,engine=%[3]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvnodedegraded
-          summary: 'Node {{ $labels.instance }}: Its engines are slow or failing for their peers.'
+          summary: 'Node {{$labels.instance}}: Its engines are slow or failing for their peers.'
   - name: kvscope.probe
     interval: 1m
     rules:
@@ -2010,88 +1825,88 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fabric?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
-            {{ $from := "" }}{{ with $labels.instance }}{{ $from = printf ", instance=%q" . }}{{ end -}}
+            {{$from:=""}}{{with $labels.instance}}{{$from = printf ",instance=%q" .}}{{end -}}
             {{ range printf `topk(1,
               1e9 * (increase(kvscope_probe_failures_total{outcome="corrupt", cluster=%[1]q, check=%[2]q, target=%[3]q%[4]s}[1h]) > 0 or max_over_time(kvscope_probe_outcome{outcome="corrupt", cluster=%[1]q, check=%[2]q, target=%[3]q%[4]s}[1h]))
               or increase(kvscope_probe_failures_total{cluster=%[1]q, check=%[2]q, target=%[3]q%[4]s}[10m]) > 0
               or max_over_time(kvscope_probe_outcome{outcome!="ok", cluster=%[1]q, check=%[2]q, target=%[3]q%[4]s}[10m])
             )` $labels.cluster $labels.check $labels.target $from | query -}}
-            Seen from {{ .Labels.instance }} ({{ .Labels.outcome }}).
-            {{ if eq .Labels.outcome "unreachable" -}}
+            Seen from {{.Labels.instance}} ({{.Labels.outcome}}).
+            {{if eq .Labels.outcome "unreachable" -}}
             The target does not answer over TCP.
             Next: Check that it runs and listens on an address that can be routed from here, and that firewalls and network policies allow the port.
-            {{ end -}}
-            {{ if eq .Labels.outcome "not_a_side_channel" -}}
+            {{end -}}
+            {{if eq .Labels.outcome "not_a_side_channel" -}}
             What listens there is not a ZeroMQ ROUTER.
             Next: Check the port: it is VLLM_NIXL_SIDE_CHANNEL_PORT plus the data-parallel rank. Look for a proxy or a service mesh in between.
-            {{ end -}}
-            {{ if eq .Labels.outcome "start_failed" -}}
+            {{end -}}
+            {{if eq .Labels.outcome "start_failed" -}}
             NIXL could not start UCX, or register memory with it.
             Next: Read NIXL's output. Check UCX_TLS and UCX_NET_DEVICES, the container's RDMA devices, and its limit on locked memory.
-            {{ end -}}
-            {{ if eq .Labels.outcome "connect_failed" -}}
+            {{end -}}
+            {{if eq .Labels.outcome "connect_failed" -}}
             Both agents started, but UCX cannot connect them.
             Next: UCX uses ports and devices of its own. Check that both sides share a transport in UCX_TLS, and that the devices in UCX_NET_DEVICES reach each other on any port.
-            {{ end -}}
-            {{ if eq .Labels.outcome "transfer_error" -}}
+            {{end -}}
+            {{if eq .Labels.outcome "transfer_error" -}}
             NIXL ended a transfer with an error.
             Next: Read NIXL's output, and run `kvscope doctor` on both nodes for the state of their links.
-            {{ end -}}
-            {{ if eq .Labels.outcome "hung" -}}
+            {{end -}}
+            {{if eq .Labels.outcome "hung" -}}
             The round did not end within its deadline.
             Next: In the handshake, suspect a firewall that drops UCX's own ports; in large transfers only, the MTU. If the link is merely slow, raise --timeout.
-            {{ end -}}
-            {{ if eq .Labels.outcome "crashed" -}}
+            {{end -}}
+            {{if eq .Labels.outcome "crashed" -}}
             The process that ran NIXL died.
             Next: Read its output. If it was killed, check the container's memory limit. An engine with this NIXL and these settings may die the same way.
-            {{ end -}}
-            {{ if eq .Labels.outcome "corrupt" -}}
+            {{end -}}
+            {{if eq .Labels.outcome "corrupt" -}}
             NIXL reported success, but the bytes are wrong.
             Next: Take both nodes out of service: KV that moves between them may give wrong answers. Probe each against a third to find the one at fault.
-            {{ end -}}
-            {{ if eq .Labels.outcome "notification_lost" -}}
+            {{end -}}
+            {{if eq .Labels.outcome "notification_lost" -}}
             A transfer's notification did not arrive as it was sent.
             Next: Prefill would hold its blocks until they expire. Check that UCX_TLS has a transport for messages, such as tcp or rc, and that both sides run the same NIXL.
-            {{ end -}}
-            {{ if eq .Labels.outcome "no_library" -}}
+            {{end -}}
+            {{if eq .Labels.outcome "no_library" -}}
             There is no NIXL library to test.
             Next: Run the probe in the engine's image, or name libnixl_capi.so with --library. It needs NIXL 0.10.1 or later.
-            {{ end -}}
-            {{ if eq .Labels.outcome "no_gpu" -}}
+            {{end -}}
+            {{if eq .Labels.outcome "no_gpu" -}}
             GPU memory was asked for, and cannot be had.
             Next: Give the container a GPU with room for a CUDA context, choose another with --gpu, or use --memory host.
-            {{ end -}}
-            {{ if eq .Labels.outcome "not_a_listener" -}}
+            {{end -}}
+            {{if eq .Labels.outcome "not_a_listener" -}}
             What listens there is not this version's `kvscope probe --listen`.
             Next: Give --peer the address of a listener. For an engine's side channel, use --side-channel.
-            {{ end -}}
-            {{ if eq .Labels.outcome "refused" -}}
+            {{end -}}
+            {{if eq .Labels.outcome "refused" -}}
             The listener refused the round.
             Next: Give both sides the same token, and keep --size and --timeout within the listener's --listen.max-size and --timeout.
-            {{ end -}}
-            {{ if eq .Labels.outcome "busy" -}}
+            {{end -}}
+            {{if eq .Labels.outcome "busy" -}}
             The listener is serving other peers.
             Next: Try again, or probe it from fewer peers or less often.
-            {{ end -}}
-            {{ if eq .Labels.outcome "cannot_run" -}}
+            {{end -}}
+            {{if eq .Labels.outcome "cannot_run" -}}
             The probe could not run its child process.
             Next: Check the container's limits on processes and open files, and look for earlier children stuck in a driver.
-            {{ end -}}
-            {{ end -}}
-            The probe's log and its /api/v1/probe have NIXL's own words.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            {{end -}}
+            {{end -}}
+            The probe's log and its /api/v1/probe have NIXL's own words.{{with printf `kvscope_build_info{cluster=%[1]q,instance=%[4]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q,engine=%[3]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvprobefailing
-          summary: The {{ $labels.check }} probe of {{ $labels.target }} fails{{ with $labels.instance }} on {{ . }}{{ end }}.
+          summary: The {{$labels.check}} probe of {{$labels.target}} fails{{with $labels.instance}} on {{.}}{{end}}.
   - name: kvscope.self
     rules:
       - alert: KVScopeDown
@@ -2111,20 +1926,20 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fabric?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
-            KV transfer is not being watched there, so a fault would page nobody. Check kvscope's log, and Prometheus's list of targets.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            KV transfer is not being watched there, so a fault would page nobody. Check kvscope's log, and Prometheus's list of targets.{{with printf `kvscope_build_info{cluster=%[1]q,instance=%[4]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q,engine=%[3]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvscopedown
-          summary: kvscope is down{{ with $labels.instance }} on {{ . }}{{ end }}.
+          summary: kvscope is down{{with $labels.instance}} on {{.}}{{end}}.
       - alert: KVScopeEngineUnseen
         expr: |-
           max by (cluster, pool, engine) (1 - kvscope_source_up{source="vllm", reason!~"starting|no_http|metrics_off|disabled|no_process|no_connector|no_driver|no_device"}) > 0
@@ -2136,25 +1951,25 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: /d/kvscope-engine?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-engine?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
-            {{ range printf `topk(1, kvscope_source_up{source="vllm", reason!="", cluster=%q, engine=%q})` $labels.cluster $labels.engine | query -}}
-            Its metrics cannot be read ({{ .Labels.reason }}).
-            {{ else -}}
+            {{range printf `topk(1,kvscope_source_up{source="vllm",reason!="",cluster=%q,engine=%q})` $labels.cluster $labels.engine|query -}}
+            Its metrics cannot be read ({{.Labels.reason}}).
+            {{else -}}
             Its metrics lack a series that kvscope needs.
-            {{ end -}}
-            A fault there would page nobody. The status page of its node says more.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            {{end -}}
+            A fault there would page nobody. The status page of its node says more.{{with printf `kvscope_build_info{cluster=%[1]q,instance=%[4]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q,engine=%[3]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvscopeengineunseen
-          summary: kvscope has lost sight of {{ $labels.engine }} in pool {{ $labels.pool }}.
+          summary: kvscope has lost sight of {{$labels.engine}} in pool {{$labels.pool}}.
       - alert: KVScopeSourceDown
         expr: |-
           max by (cluster, job, instance, source) (1 - kvscope_source_up{source=~"rdma|ebpf", reason!~"starting|no_http|metrics_off|disabled|no_process|no_connector|no_driver|no_device"}) > 0
@@ -2166,80 +1981,80 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fabric?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
-            A fallback to TCP, a faulty link or a hung transfer there may go unnoticed. Its status page and /api/v1/engines say why.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            A fallback to TCP, a faulty link or a hung transfer there may go unnoticed. Its status page and /api/v1/engines say why.{{with printf `kvscope_build_info{cluster=%[1]q,instance=%[4]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q,engine=%[3]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvscopesourcedown
-          summary: kvscope on {{ $labels.instance }} cannot read {{ $labels.source }}.
+          summary: kvscope on {{$labels.instance}} cannot read {{$labels.source}}.
       - alert: KVScopeDiscoveryFailing
         expr: max without (reason) (kvscope_source_up{source="discovery"}) == 0
         for: 5m
         labels:
           severity: warning
         annotations:
-          dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fabric?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
-            Engines that start there are not watched. /api/v1/engines says why.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            Engines that start there are not watched. /api/v1/engines says why.{{with printf `kvscope_build_info{cluster=%[1]q,instance=%[4]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q,engine=%[3]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvscopediscoveryfailing
-          summary: kvscope on {{ $labels.instance }} cannot look for engines.
+          summary: kvscope on {{$labels.instance}} cannot look for engines.
       - alert: KVScopeConfigRejected
         expr: kvscope_config_last_reload_successful == 0
         for: 5m
         labels:
           severity: warning
         annotations:
-          dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fabric?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
-            The last good version stays in force, but kvscope will not start with this one. Its log names the line.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            The last good version stays in force, but kvscope will not start with this one. Its log names the line.{{with printf `kvscope_build_info{cluster=%[1]q,instance=%[4]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q,engine=%[3]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvscopeconfigrejected
-          summary: kvscope on {{ $labels.instance }} cannot reload its config file.
+          summary: kvscope on {{$labels.instance}} cannot reload its config file.
       - alert: KVScopeConfigUnmatched
         expr: max by (cluster, entry) (kvscope_config_match_fitted) == 0 and on (cluster) kvscope_engine_info
         for: 1h
         labels:
           severity: warning
         annotations:
-          dashboard_url: /d/kvscope-fleet?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fleet?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
-            Its role, pool, thresholds and mutes are not in force. Compare its match with the names in kvscope_engine_info.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            Its role, pool, thresholds and mutes are not in force. Compare its match with the names in kvscope_engine_info.{{with printf `kvscope_build_info{cluster=%[1]q,instance=%[4]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q,engine=%[3]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvscopeconfigunmatched
-          summary: Entry {{ $labels.entry }} of engines in kvscope's config fits no engine.
+          summary: Entry {{$labels.entry}} of engines in kvscope's config fits no engine.
       - alert: KVScopeMissing
         expr: |-
           (max by (cluster, node) (kube_node_status_allocatable{resource=~"nvidia_com_(gpu|mig).*|amd_com_gpu"}) > 0)
@@ -2250,17 +2065,17 @@ groups:
         labels:
           severity: warning
         annotations:
-          dashboard_url: /d/kvscope-fabric?{{ with query "vector(time() * 1000 - 45 * 60000)" }}from={{ . | first | value | printf "%.0f" }}{{ end }}&to=now{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}{{ with $labels.engine }}&var-engine={{ urlquery . }}{{ end }}
+          dashboard_url: /d/kvscope-fabric?{{with query "vector(time() * 1000 - 45 * 60000)"}}from={{.|first|value|printf "%.0f"}}{{end}}&to=now{{with $labels.cluster}}&var-cluster={{urlquery .}}{{end}}{{with $labels.pool}}&var-pool={{urlquery .}}{{end}}{{with $labels.engine}}&var-engine={{urlquery .}}{{end}}
           description: |-
-            KV transfer is not being watched there, so a fault would page nobody. Compare the node's taints and labels with the DaemonSet's.{{ with printf `kvscope_build_info{cluster=%[1]q, instance=%[4]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q, engine=%[3]q} or on () kvscope_engine_info{cluster=%[1]q, pool=%[2]q} or on () kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance | query }}
-            {{ with sortByLabel "instance" . | first }}{{ $n := or .Labels.node .Labels.instance | reReplaceAll ":\\d+$|[^\\w.:-]" "" }}{{ $ns := or .Labels.namespace "kvscope" -}}
-            Evidence and runbooks: http://localhost:10942/ after this, for {{ $n }}:
-            {{- if .Labels.node }}
-            kubectl -n {{ $ns }} port-forward $(kubectl -n {{ $ns }} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{ $n }} -o name) 10942:10942
-            {{- else if .Labels.pod }}
-            kubectl -n {{ $ns }} port-forward {{ .Labels.pod }} 10942:10942
-            {{- end }}{{ if not .Labels.namespace }}
-            ssh -NL 10942:localhost:{{ or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942 }} {{ $n }}
-            {{- end }}{{ end }}{{ end }}
+            KV transfer is not being watched there, so a fault would page nobody. Compare the node's taints and labels with the DaemonSet's.{{with printf `kvscope_build_info{cluster=%[1]q,instance=%[4]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q,engine=%[3]q} or on() kvscope_engine_info{cluster=%[1]q,pool=%[2]q} or on() kvscope_build_info{cluster=%[1]q}` $labels.cluster $labels.pool $labels.engine $labels.instance|query}}
+            {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
+            Evidence and runbooks: http://localhost:10942/ after this, for {{$n}}:
+            {{- if .Labels.node}}
+            kubectl -n {{$ns}} port-forward $(kubectl -n {{$ns}} get pod -l app.kubernetes.io/name=kvscope,app.kubernetes.io/component=exporter --field-selector spec.nodeName={{$n}} -o name) 10942:10942
+            {{- else if .Labels.pod}}
+            kubectl -n {{$ns}} port-forward {{.Labels.pod}} 10942:10942
+            {{- end}}{{if not .Labels.namespace}}
+            ssh -NL 10942:localhost:{{or (reReplaceAll "^.*:(\\d+)$|^.*$" "$1" .Labels.instance) 10942}} {{$n}}
+            {{- end}}{{end}}{{end}}
           runbook_url: http://localhost:10942/runbooks#kvscopemissing
-          summary: No kvscope runs on the GPU node {{ $labels.node }}.
+          summary: No kvscope runs on the GPU node {{$labels.node}}.
