@@ -143,7 +143,7 @@ var lossFigure = figure(`$lost{window="2m", %s} / ignoring (count) $counts{count
 func pageDescription(own model.Kind) string {
 	kinds := []model.Kind{model.Misconfigured, model.EngineHung, model.HandshakeFailed, model.TransferFailed, model.TransferStopped, model.BlocksStranded}
 	var gone string
-	if own == model.BlocksStranded {
+	if unansweredCauses[own] != "" {
 		gone = " or $fallen{%s}"
 	}
 	return findingsText("topk(1, $leading{%s})", gone,

@@ -66,9 +66,17 @@ func fallen() string {
 ) unless on ($engine) kvscope_kv_receiving == 1`, failing, anyOf(fatal...))
 }
 
-// strandedByFallen names a decode's fault where prefill sees only that nobody fetches its blocks. What a decode died of comes before its crash.
-const strandedByFallen = `(topk by ($pool) (1, $fallen{kind!="transfer_failed"}) or on ($pool) topk by ($pool) (1, $fallen)) and on ($pool) $paging
-    unless on ($pool) $score{kind="blocks_stranded", cause!~"never_claimed|lease_expired|unknown_request_notified|undetermined"}`
+// unansweredCauses are, by the harm that pages, those in which prefill sees only that no decode comes for its KV.
+var unansweredCauses = map[model.Kind]string{
+	model.TransferFailed: anyOf(catalogue.TransferHung, catalogue.DecodeLegLost, model.Undetermined),
+	model.BlocksStranded: anyOf(catalogue.NeverClaimed, catalogue.LeaseExpired, catalogue.UnknownRequestNotified, model.Undetermined),
+}
+
+// byFallen names a decode's fault in their place. What a decode died of comes before its crash.
+func byFallen(harm model.Kind) string {
+	return fmt.Sprintf(`(topk by ($pool) (1, $fallen{kind!="transfer_failed"}) or on ($pool) topk by ($pool) (1, $fallen))
+    and on ($pool) ($paging{kind=%[1]q} and on ($engine) $side{side="prefill"}) unless on ($pool) $score{kind=%[1]q, cause!~%q}`, harm, unansweredCauses[harm])
+}
 
 func causeRules() []Rule {
 	leaders := []string{
@@ -81,8 +89,8 @@ func causeRules() []Rule {
 		if page.harm == model.TransferStopped {
 			kinds = anyOf(model.TransferStopped, model.TransferPartial)
 		}
-		if page.harm == model.BlocksStranded {
-			leaders = append(leaders, strandedByFallen)
+		if unansweredCauses[page.harm] != "" {
+			leaders = append(leaders, byFallen(page.harm))
 		}
 		leaders = append(leaders, fmt.Sprintf(`topk by ($pool) (1, $score{kind=~%q} and on ($pool) $paging{kind=%q})`, kinds, page.harm))
 	}

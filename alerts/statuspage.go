@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kvscope/kvscope/internal/catalogue"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -38,7 +37,7 @@ func statusPageText(rule Rule) string {
 	switch {
 	case rule.Labels["severity"] == string(model.Critical):
 		choices = []string{inPool + ` and on ($engine) ($active and on ($pool, kind) $leading)`, inPool + ` and on ($engine) $active`}
-		if rule.Alert == catalogue.Of(model.BlocksStranded).PageAlert {
+		if unansweredCauses[rule.Runbook.Kind] != "" {
 			choices = slices.Insert(choices, 0, `$fallen{$cluster=%[1]q, pool=%[2]q} and on ($pool, kind, cause) $leading`)
 		}
 	case rule.Runbook.Kind != "":

@@ -206,10 +206,10 @@ var incidentScenarios = []scenario{
 	{
 		name: "a loss beside failed handshakes has a ticket with the page's cause", minutes: 8,
 		fleet: func(m float64) []Engine {
-			p, d := pool(1, 2)
+			p, d := pool(1, 8)
 			if m >= 1 {
 				each(d[:1], fails, finds(mismatched))
-				each(d[1:], recomputes(0.2))
+				each(d[1:], recomputes(0.35))
 			}
 			return slices.Concat(p, d)
 		},

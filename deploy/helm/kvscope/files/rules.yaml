@@ -354,11 +354,13 @@ groups:
             or on (__cluster__, pool) pool:kvscope_cause:score{cause="side_channel_listener_died"} and on (__cluster__, pool) (engine:kvscope_active_finding:info{cause=~"transfer_hung|.*_leg_lost"} and on (__cluster__, pool, engine) engine:kvscope_paging:info)
             or on (__cluster__, pool) topk by (__cluster__, pool) (1, pool:kvscope_cause:score{kind=~"engine_hung"} and on (__cluster__, pool) engine:kvscope_paging:info{kind="engine_hung"})
             or on (__cluster__, pool) topk by (__cluster__, pool) (1, pool:kvscope_cause:score{kind=~"handshake_failed"} and on (__cluster__, pool) engine:kvscope_paging:info{kind="handshake_failed"})
+            or on (__cluster__, pool) (topk by (__cluster__, pool) (1, engine:kvscope_fallen_decode:info{kind!="transfer_failed"}) or on (__cluster__, pool) topk by (__cluster__, pool) (1, engine:kvscope_fallen_decode:info))
+              and on (__cluster__, pool) (engine:kvscope_paging:info{kind="transfer_failed"} and on (__cluster__, pool, engine) engine:kvscope_side:info{side="prefill"}) unless on (__cluster__, pool) pool:kvscope_cause:score{kind="transfer_failed", cause!~"transfer_hung|decode_leg_lost|undetermined"}
             or on (__cluster__, pool) topk by (__cluster__, pool) (1, pool:kvscope_cause:score{kind=~"transfer_failed"} and on (__cluster__, pool) engine:kvscope_paging:info{kind="transfer_failed"})
             or on (__cluster__, pool) topk by (__cluster__, pool) (1, pool:kvscope_cause:score{kind=~"transfer_stopped|transfer_partial"} and on (__cluster__, pool) engine:kvscope_paging:info{kind="transfer_stopped"})
             or on (__cluster__, pool) topk by (__cluster__, pool) (1, pool:kvscope_cause:score{kind=~"blocks_stranded"} and on (__cluster__, pool) engine:kvscope_paging:info{kind="read_after_expiry"})
-            or on (__cluster__, pool) (topk by (__cluster__, pool) (1, engine:kvscope_fallen_decode:info{kind!="transfer_failed"}) or on (__cluster__, pool) topk by (__cluster__, pool) (1, engine:kvscope_fallen_decode:info)) and on (__cluster__, pool) engine:kvscope_paging:info
-              unless on (__cluster__, pool) pool:kvscope_cause:score{kind="blocks_stranded", cause!~"never_claimed|lease_expired|unknown_request_notified|undetermined"}
+            or on (__cluster__, pool) (topk by (__cluster__, pool) (1, engine:kvscope_fallen_decode:info{kind!="transfer_failed"}) or on (__cluster__, pool) topk by (__cluster__, pool) (1, engine:kvscope_fallen_decode:info))
+              and on (__cluster__, pool) (engine:kvscope_paging:info{kind="blocks_stranded"} and on (__cluster__, pool, engine) engine:kvscope_side:info{side="prefill"}) unless on (__cluster__, pool) pool:kvscope_cause:score{kind="blocks_stranded", cause!~"never_claimed|lease_expired|unknown_request_notified|undetermined"}
             or on (__cluster__, pool) topk by (__cluster__, pool) (1, pool:kvscope_cause:score{kind=~"blocks_stranded"} and on (__cluster__, pool) engine:kvscope_paging:info{kind="blocks_stranded"})
           )
       - alert: KVEngineHung
@@ -527,7 +529,7 @@ groups:
             {{range printf `pool:kvscope_lost_handovers:increase{window="2m",__cluster__=%[1]q,pool=%[2]q} / ignoring (count) pool:kvscope_ledger:increase{count="offered"} > 0 and on(__cluster__,pool) pool:kvscope_proved_loss:info` $labels.__cluster__ $labels.pool|query -}}
             {{.Value|humanizePercentage}} of the hand-overs of the last 2 minutes were lost.
             {{end -}}
-            {{with printf `group by(engine,node,instance) (kvscope_engine_info and on(__cluster__,pool,engine) engine:kvscope_active_finding:info{__cluster__=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.__cluster__ $labels.pool $kind|query -}}
+            {{with printf `group by(engine,node,instance) (kvscope_engine_info and on(__cluster__,pool,engine) engine:kvscope_active_finding:info{__cluster__=%[1]q,pool=%[2]q,kind=%[3]q} or engine:kvscope_fallen_decode:info{__cluster__=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.__cluster__ $labels.pool $kind|query -}}
             Seen on{{range $i,$_:=sortByLabel "engine" .}}{{if lt $i 5}} {{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{end}}{{if gt (len .) 5}}, of {{len .}}{{end}}.
             {{end -}}
             {{with printf `topk(3,sum by(peer) (rate(kvscope_log_failures_total{peer!="",__cluster__=%[1]q,pool=%[2]q,kind=%[3]q}[5m])) > 0)` $labels.__cluster__ $labels.pool $kind|query -}}
@@ -590,7 +592,7 @@ groups:
             {{else}}{{template `link` .}}{{end}}{{else}}{{template `link` .}}{{end -}}
             {{- else -}}
             No engine shows the fault now, but its end is not confirmed: an engine or kvscope may be restarting.
-            {{- end}}{{with printf `kvscope_engine_info{__cluster__=%[1]q,pool=%[2]q} and on(__cluster__,pool,engine) (engine:kvscope_active_finding:info and on(__cluster__,pool,kind) pool:kvscope_leading_cause:info) or on() kvscope_engine_info{__cluster__=%[1]q,pool=%[2]q} and on(__cluster__,pool,engine) engine:kvscope_active_finding:info or on() kvscope_engine_info{__cluster__=%[1]q,pool=%[2]q} or on() kvscope_build_info{__cluster__=%[1]q}` $labels.__cluster__ $labels.pool $labels.engine $labels.instance|query}}
+            {{- end}}{{with printf `engine:kvscope_fallen_decode:info{__cluster__=%[1]q,pool=%[2]q} and on(__cluster__,pool,kind,cause) pool:kvscope_leading_cause:info or on() kvscope_engine_info{__cluster__=%[1]q,pool=%[2]q} and on(__cluster__,pool,engine) (engine:kvscope_active_finding:info and on(__cluster__,pool,kind) pool:kvscope_leading_cause:info) or on() kvscope_engine_info{__cluster__=%[1]q,pool=%[2]q} and on(__cluster__,pool,engine) engine:kvscope_active_finding:info or on() kvscope_engine_info{__cluster__=%[1]q,pool=%[2]q} or on() kvscope_build_info{__cluster__=%[1]q}` $labels.__cluster__ $labels.pool $labels.engine $labels.instance|query}}
             {{with sortByLabel "instance" .|first}}{{$n:=or .Labels.node .Labels.instance|reReplaceAll ":\\d+$|[^\\w.:-]" ""}}{{$ns:=or .Labels.namespace "kvscope" -}}
             Evidence and runbooks: __scheme__://localhost:10942/ after this, for {{$n}}:
             {{- if .Labels.node}}
