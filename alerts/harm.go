@@ -96,7 +96,7 @@ and on ($engine, kind) (
 // misses its KV then raises the queue or the failures, while one of an old backlog only passes from the first to the second.
 const flowing = `(
   sum by ($pool) (delta(kvscope_legs_waiting[1m]) + increase(kvscope_handovers_failed_total[1m]))
-  < $pageShare * (sum by ($pool) (increase(kvscope_handovers_received_total[1m])) >= $runRequests)
+  < $missedShare * (sum by ($pool) (increase(kvscope_handovers_received_total[1m])) >= $runRequests)
 )
 unless on ($pool) ($paging or $unmuted{severity="critical"} or $partlySeen or kvscope_kv_receiving == 0 or max_over_time(` + starting + `[1m]))
 # A kvscope that has just started has yet to find what stands.

@@ -34,6 +34,8 @@ var numbers = map[string]float64{
 
 	// Fewer failures than this may be one burst, such as the requests in flight when a peer restarts.
 	"leastFailures": 8,
+	// Hand-overs flow again once fewer than this share miss their KV. It leaves room for the requests in flight.
+	"missedShare": 0.1,
 	// One read after expiry may be a stray request. This many are a pattern.
 	"suspectReads": 3,
 	// Stranded blocks harm nobody in a cache that is this empty, and make requests wait in one that is this full.

@@ -118,7 +118,7 @@ var legScenarios = []scenario{
 	{
 		name: "one dead listener among twenty is a ticket", minutes: 4,
 		fleet: func(float64) []Engine {
-			p, d := pairedPool(20, 1)
+			p, d := pairedPool(20, 4)
 			each(p[:1], finds(listenerDied))
 			return slices.Concat(p, d)
 		},

@@ -288,7 +288,7 @@ groups:
           group by (__cluster__, pool) (
           (
             sum by (__cluster__, pool) (delta(kvscope_legs_waiting{__selector__}[1m]) + increase(kvscope_handovers_failed_total{__selector__}[1m]))
-            < NaN * (sum by (__cluster__, pool) (increase(kvscope_handovers_received_total{__selector__}[1m])) >= 8)
+            < 0.1 * (sum by (__cluster__, pool) (increase(kvscope_handovers_received_total{__selector__}[1m])) >= 8)
           )
           unless on (__cluster__, pool) (engine:kvscope_paging:info or pool:kvscope_ledger_verdict:info{severity="critical"} or pool:kvscope_partly_seen:info or kvscope_kv_receiving{__selector__} == 0 or max_over_time(kvscope_source_up{__selector__, source="vllm", reason="starting"}[1m]))
           # A kvscope that has just started has yet to find what stands.
