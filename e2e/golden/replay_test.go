@@ -30,6 +30,7 @@ func TestOwnRecordingsGiveTheirFinding(t *testing.T) {
 		"sglang-cancellations":    "",
 		"sglang-prefill-leg-lost": "decode transfer_failed/prefill_leg_lost critical",
 		"sglang-decode-banned":    "prefill transfer_failed/peer_banned critical",
+		"sglang-stall-mended":     "cleared decode-node:8000 transfer_failed/transfer_hung critical",
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
