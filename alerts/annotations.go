@@ -169,8 +169,10 @@ func ticketDescription(entry catalogue.KindEntry) string {
 }
 
 func suspectDescription() string {
+	cause := catalogue.Of(model.BlocksStranded).Cause(catalogue.ReadAfterExpiry)
 	return findingsText(topCause(model.BlocksStranded), "",
-		figure("round(sum($suspect{%s}))", "About {{ .Value }} answers in the last 15 minutes."), causeText(model.BlocksStranded))
+		figure("round(sum($suspect{%s}))", "About {{ .Value }} answers in the last 15 minutes."),
+		fmt.Sprintf("Cause: %s (%s).\nNext: %s\n", cause.Meaning, cause.Cause, cause.Remedy))
 }
 
 func topCause(kind model.Kind) string { return `topk(1, $score{kind="` + string(kind) + `", %s})` }
