@@ -22,10 +22,10 @@ func TestTwoNodesRecordingsNameTheSameCausesAsOneOfBothEngines(t *testing.T) {
 			together := faultsAtEnd(t, both)
 
 			var nodes []string
-			for _, engine := range []string{"prefill", "decode"} {
-				node := t.TempDir()
-				must(t, os.Rename(filepath.Join(both, engine), filepath.Join(node, engine)))
-				must(t, os.WriteFile(filepath.Join(node, "recording.json"), fmt.Appendf(nil, `{"format":1,"node":"%s-node"}`, engine), 0o600))
+			for _, cmdline := range filesIn(t, both, "/cmdline") {
+				node, engine := t.TempDir(), filepath.Dir(cmdline)
+				must(t, os.Rename(filepath.Join(both, engine), filepath.Join(node, filepath.Base(engine))))
+				must(t, os.WriteFile(filepath.Join(node, "recording.json"), fmt.Appendf(nil, `{"format":1,"node":"node-%d"}`, len(nodes)), 0o600))
 				nodes = append(nodes, node)
 			}
 			if diff := cmp.Diff(together, faultsAtEnd(t, nodes...)); diff != "" {
