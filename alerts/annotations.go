@@ -77,7 +77,7 @@ func causeText(kinds ...model.Kind) string {
 	}
 	head := "{{ $c := .Labels.cause -}}\n"
 	if strings.Contains(text.String(), "$on") {
-		head += "{{ $on := `` }}{{ range " + ofKind("topk(1, kvscope_server_info and on ($engine) $active{%s})") + " }}{{ $on = print .Labels.server `/` .Labels.transport }}{{ end -}}\n"
+		head += "{{ $on := `` }}{{ range " + ofKind("topk(1, kvscope_server_info and on ($engine) $active{%s} or on () kvscope_server_info{$cluster=%[1]q, pool=%[2]q})") + " }}{{ $on = print .Labels.server `/` .Labels.transport }}{{ end -}}\n"
 	}
 	return head + "Cause: {{" + text.String() + "}}{{template `link` .}}{{end -}}\n"
 }

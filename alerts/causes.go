@@ -47,23 +47,27 @@ or 10000 * group by ($pool, kind, cause) ($active{cause=~"senders_blocked|prefil
 or count by ($pool, kind, cause) ($active{cause!="undetermined"}
   # The leg that a node misses may wait on another.
   unless ($active{cause=~".*_leg_lost"} and on ($engine) kvscope_legs_waiting))
+or label_replace(0.5 * group by ($pool, kind) ($active{cause=~".*_leg_lost"}), "cause", "transfer_hung", "", "")
 or 0.5 * group by ($pool, kind) ($active{kind="blocks_stranded"}) * on ($pool) group_left (cause) $ledgerCause{cause="never_claimed"}
 or `
 
-// fallen has the logged faults of decodes that receive no KV. Unlike $active, it keeps one whose engine has gone, for as
-// long as blocks strand or the incident lasts, and has its target's labels: the node's kvscope still has the evidence.
+// fallen has the decodes that receive no KV, for a logged fault that is no accident. Unlike $active, it keeps one whose engine
+// has gone, while blocks strand or the incident lasts. It has its target's labels: the node's kvscope still has the evidence.
 func fallen() string {
-	var fatal []model.Cause
-	for _, entry := range catalogue.Of(model.Misconfigured).Causes {
-		if entry.Nature == catalogue.Fatal {
-			fatal = append(fatal, entry.Cause)
+	var causes []model.Cause
+	for _, kind := range []model.Kind{model.Misconfigured, model.HandshakeFailed, model.TransferFailed} {
+		for _, entry := range catalogue.Of(kind).Causes {
+			if entry.Nature == catalogue.Fatal || entry.Nature == catalogue.Certain && kind != model.Misconfigured {
+				causes = append(causes, entry.Cause)
+			}
 		}
 	}
 	return fmt.Sprintf(`(
-  (kvscope_finding{%s, cause!~"undetermined|transfer_hung", severity!="info"} or kvscope_finding{cause=~%q, severity!="info"})
-  and on ($engine) max_over_time($side{side="decode"}[$replacement])
+  kvscope_finding{cause=~%q, severity!="info"} and on ($engine) max_over_time($side{side="decode"}[$replacement])
   or on ($engine, kind) $fallen and on ($pool) ($incident or $active{kind="blocks_stranded"})
-) unless on ($engine) kvscope_kv_receiving == 1`, failing, anyOf(fatal...))
+) unless on ($engine) kvscope_kv_receiving == 1
+# Its replacement may have another name.
+unless on ($pool) count by ($pool) (kvscope_kv_receiving == 1) >= on ($pool) max_over_time($serving{side="decode"}[$replacement])`, anyOf(causes...))
 }
 
 // unansweredCauses are, by the harm that pages, those in which prefill sees only that no decode comes for its KV.
@@ -83,6 +87,8 @@ func causeRules() []Rule {
 		fmt.Sprintf(`topk by ($pool) (1, $score{kind=%q} and on ($pool, cause) ($active{cause=~%q} and on ($engine) $paging))`, model.Misconfigured, anyOf(breakingSettings...)),
 		// A dead listener leads even on too few engines to page by itself, if the requests that wait for it do.
 		`$score{cause="side_channel_listener_died"} and on ($pool) ($active{cause=~"transfer_hung|.*_leg_lost"} and on ($engine) $paging)`,
+		// Blocked senders strand their prefill's blocks, and its decodes may get enough from other prefills.
+		`$score{cause="senders_blocked"} and on ($pool) ($active{cause="senders_blocked"} and on ($engine) $paging{kind="blocks_stranded"})`,
 	}
 	for _, page := range pageTable {
 		kinds := string(page.kind())

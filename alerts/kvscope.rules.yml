@@ -315,13 +315,13 @@ groups:
           ))
       - record: pool:kvscope_lost_leg:info
         expr: |-
-          group by (cluster, pool, cause) (label_replace(sum by (cluster, pool) (kvscope_legs_waiting and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"}) < 0.5 * (sum by (cluster, pool) (kvscope_legs_waiting and on (cluster, pool, engine) engine:kvscope_side:info{side="decode"}) >= 8), "cause", "prefill_leg_lost", "", "") unless on (cluster, pool) (engine:kvscope_side:info{side="prefill"} unless on (cluster, pool, engine) kvscope_legs_waiting) or pool:kvscope_lost_leg:info{cause="prefill_leg_lost"})
+          group by (cluster, pool, cause) (label_replace(sum by (cluster, pool) (kvscope_legs_waiting and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"}) < 0.5 * (sum by (cluster, pool) (kvscope_legs_waiting and on (cluster, pool, engine) engine:kvscope_side:info{side="decode"}) >= 8), "cause", "prefill_leg_lost", "", "") unless on (cluster, pool) (engine:kvscope_side:info{side="prefill"} unless on (cluster, pool, engine) kvscope_legs_waiting) or pool:kvscope_lost_leg:info{cause="prefill_leg_lost"} unless on (cluster, pool) sum by (cluster, pool) (kvscope_legs_waiting and on (cluster, pool, engine) engine:kvscope_side:info{side="decode"}) < 0.5 * (sum by (cluster, pool) (kvscope_legs_waiting and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"}) >= 8))
           and on (cluster, pool) (engine:kvscope_active_finding:info{kind=~"transfer_failed|handshake_failed"} and on (cluster, pool, engine) engine:kvscope_side:info{side="decode"})
           # A peer got its legs if it has lately failed, or stalled with as many.
           unless on (cluster, pool) ((max_over_time(engine:kvscope_active_finding:info{kind=~"transfer_failed|handshake_failed", cause!="transfer_hung"}[5m]) and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"}) or sum by (cluster, pool) (max_over_time(kvscope_legs_waiting[5m]) and on (cluster, pool, engine) max_over_time(engine:kvscope_active_finding:info{kind=~"transfer_failed|handshake_failed"}[5m]) and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"}) >= 0.5 * (sum by (cluster, pool) (kvscope_legs_waiting and on (cluster, pool, engine) engine:kvscope_side:info{side="decode"}) >= 8))
           # So did a prefill that has finished them.
           unless on (cluster, pool) sum by (cluster, pool) (pool:kvscope_ledger:increase{count="offered", window="10m"} or -pool:kvscope_ledger:increase{count="received", window="10m"}) >= 0.5 * (sum by (cluster, pool) (kvscope_legs_waiting and on (cluster, pool, engine) engine:kvscope_side:info{side="decode"}) >= 8)
-          or group by (cluster, pool, cause) (label_replace(sum by (cluster, pool) (kvscope_legs_waiting and on (cluster, pool, engine) engine:kvscope_side:info{side="decode"}) < 0.5 * (sum by (cluster, pool) (kvscope_legs_waiting and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"}) >= 8), "cause", "decode_leg_lost", "", "") unless on (cluster, pool) (engine:kvscope_side:info{side="decode"} unless on (cluster, pool, engine) kvscope_legs_waiting) or pool:kvscope_lost_leg:info{cause="decode_leg_lost"})
+          or group by (cluster, pool, cause) (label_replace(sum by (cluster, pool) (kvscope_legs_waiting and on (cluster, pool, engine) engine:kvscope_side:info{side="decode"}) < 0.5 * (sum by (cluster, pool) (kvscope_legs_waiting and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"}) >= 8), "cause", "decode_leg_lost", "", "") unless on (cluster, pool) (engine:kvscope_side:info{side="decode"} unless on (cluster, pool, engine) kvscope_legs_waiting) or pool:kvscope_lost_leg:info{cause="decode_leg_lost"} unless on (cluster, pool) sum by (cluster, pool) (kvscope_legs_waiting and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"}) < 0.5 * (sum by (cluster, pool) (kvscope_legs_waiting and on (cluster, pool, engine) engine:kvscope_side:info{side="decode"}) >= 8))
           and on (cluster, pool) (engine:kvscope_active_finding:info{kind=~"transfer_failed|handshake_failed"} and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"})
           # A peer got its legs if it has lately failed, or stalled with as many.
           unless on (cluster, pool) ((max_over_time(engine:kvscope_active_finding:info{kind=~"transfer_failed|handshake_failed", cause!="transfer_hung"}[5m]) and on (cluster, pool, engine) engine:kvscope_side:info{side="decode"}) or sum by (cluster, pool) (max_over_time(kvscope_legs_waiting[5m]) and on (cluster, pool, engine) max_over_time(engine:kvscope_active_finding:info{kind=~"transfer_failed|handshake_failed"}[5m]) and on (cluster, pool, engine) engine:kvscope_side:info{side="decode"}) >= 0.5 * (sum by (cluster, pool) (kvscope_legs_waiting and on (cluster, pool, engine) engine:kvscope_side:info{side="prefill"}) >= 8))
@@ -337,21 +337,24 @@ groups:
           or count by (cluster, pool, kind, cause) (engine:kvscope_active_finding:info{cause!="undetermined"}
             # The leg that a node misses may wait on another.
             unless (engine:kvscope_active_finding:info{cause=~".*_leg_lost"} and on (cluster, pool, engine) kvscope_legs_waiting))
+          or label_replace(0.5 * group by (cluster, pool, kind) (engine:kvscope_active_finding:info{cause=~".*_leg_lost"}), "cause", "transfer_hung", "", "")
           or 0.5 * group by (cluster, pool, kind) (engine:kvscope_active_finding:info{kind="blocks_stranded"}) * on (cluster, pool) group_left (cause) pool:kvscope_ledger_cause:info{cause="never_claimed"}
           or label_replace(0 * group by (cluster, pool, kind) (engine:kvscope_active_finding:info), "cause", "undetermined", "", "")
       - record: engine:kvscope_fallen_decode:info
         expr: |-
           (
-            (kvscope_finding{kind=~"handshake_failed|transfer_failed", cause!="side_channel_listener_died", cause!~"undetermined|transfer_hung", severity!="info"} or kvscope_finding{cause=~"side_channel_port_in_use|side_channel_address_not_local|memlock_too_low|memory_registration_failed|connector_refused_config|nixl_missing|backend_init_failed", severity!="info"})
-            and on (cluster, pool, engine) max_over_time(engine:kvscope_side:info{side="decode"}[30m])
+            kvscope_finding{cause=~"side_channel_port_in_use|side_channel_address_not_local|memlock_too_low|memory_registration_failed|connector_refused_config|nixl_missing|backend_init_failed|compat_hash_mismatch|topology_mismatch|wire_format_mismatch|connector_crashed|telemetry_missing", severity!="info"} and on (cluster, pool, engine) max_over_time(engine:kvscope_side:info{side="decode"}[30m])
             or on (cluster, pool, engine, kind) engine:kvscope_fallen_decode:info and on (cluster, pool) (pool:kvscope_incident:info or engine:kvscope_active_finding:info{kind="blocks_stranded"})
           ) unless on (cluster, pool, engine) kvscope_kv_receiving == 1
+          # Its replacement may have another name.
+          unless on (cluster, pool) count by (cluster, pool) (kvscope_kv_receiving == 1) >= on (cluster, pool) max_over_time(pool:kvscope_serving_engines:count{side="decode"}[30m])
       - record: pool:kvscope_leading_cause:info
         expr: |-
           # Causes come before their symptoms.
           group by (cluster, pool, kind, cause) (
             topk by (cluster, pool) (1, pool:kvscope_cause:score{kind="misconfigured"} and on (cluster, pool, cause) (engine:kvscope_active_finding:info{cause=~"connector_missing|connector_replaced|invalid_transfer_params"} and on (cluster, pool, engine) engine:kvscope_paging:info))
             or on (cluster, pool) pool:kvscope_cause:score{cause="side_channel_listener_died"} and on (cluster, pool) (engine:kvscope_active_finding:info{cause=~"transfer_hung|.*_leg_lost"} and on (cluster, pool, engine) engine:kvscope_paging:info)
+            or on (cluster, pool) pool:kvscope_cause:score{cause="senders_blocked"} and on (cluster, pool) (engine:kvscope_active_finding:info{cause="senders_blocked"} and on (cluster, pool, engine) engine:kvscope_paging:info{kind="blocks_stranded"})
             or on (cluster, pool) topk by (cluster, pool) (1, pool:kvscope_cause:score{kind=~"engine_hung"} and on (cluster, pool) engine:kvscope_paging:info{kind="engine_hung"})
             or on (cluster, pool) topk by (cluster, pool) (1, pool:kvscope_cause:score{kind=~"handshake_failed"} and on (cluster, pool) engine:kvscope_paging:info{kind="handshake_failed"})
             or on (cluster, pool) (topk by (cluster, pool) (1, engine:kvscope_fallen_decode:info{kind!="transfer_failed"}) or on (cluster, pool) topk by (cluster, pool) (1, engine:kvscope_fallen_decode:info))
@@ -398,7 +401,7 @@ groups:
             The peer:{{range .}} {{with printf `topk(1,kvscope_engine_info{engine_id=%q})` .Labels.peer|query}}{{with first .}}{{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{else}}{{.Labels.peer}}{{end}}{{end}}.
             {{end -}}
             {{$c:=.Labels.cause -}}
-            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
+            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q} or on() kvscope_server_info{cluster=%[1]q,pool=%[2]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
             Cause: {{if eq $kind `misconfigured`}}{{if eq $c `connector_missing`}}its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
             {{else if eq $c `invalid_transfer_params`}}requests come without all the parameters that pair their prefill with their decode (invalid_transfer_params).
@@ -458,7 +461,7 @@ groups:
             The peer:{{range .}} {{with printf `topk(1,kvscope_engine_info{engine_id=%q})` .Labels.peer|query}}{{with first .}}{{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{else}}{{.Labels.peer}}{{end}}{{end}}.
             {{end -}}
             {{$c:=.Labels.cause -}}
-            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
+            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q} or on() kvscope_server_info{cluster=%[1]q,pool=%[2]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
             Cause: {{if eq $kind `misconfigured`}}{{if eq $c `connector_missing`}}its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
             {{else if eq $c `invalid_transfer_params`}}requests come without all the parameters that pair their prefill with their decode (invalid_transfer_params).
@@ -536,7 +539,7 @@ groups:
             The peer:{{range .}} {{with printf `topk(1,kvscope_engine_info{engine_id=%q})` .Labels.peer|query}}{{with first .}}{{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{else}}{{.Labels.peer}}{{end}}{{end}}.
             {{end -}}
             {{$c:=.Labels.cause -}}
-            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
+            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q} or on() kvscope_server_info{cluster=%[1]q,pool=%[2]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
             Cause: {{if eq $kind `misconfigured`}}{{if eq $c `connector_missing`}}its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
             {{else if eq $c `invalid_transfer_params`}}requests come without all the parameters that pair their prefill with their decode (invalid_transfer_params).
@@ -640,7 +643,7 @@ groups:
             The peer:{{range .}} {{with printf `topk(1,kvscope_engine_info{engine_id=%q})` .Labels.peer|query}}{{with first .}}{{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{else}}{{.Labels.peer}}{{end}}{{end}}.
             {{end -}}
             {{$c:=.Labels.cause -}}
-            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
+            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q} or on() kvscope_server_info{cluster=%[1]q,pool=%[2]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
             Cause: {{if eq $kind `misconfigured`}}{{if eq $c `connector_missing`}}its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
             {{else if eq $c `invalid_transfer_params`}}requests come without all the parameters that pair their prefill with their decode (invalid_transfer_params).
@@ -799,7 +802,7 @@ groups:
             The peer:{{range .}} {{with printf `topk(1,kvscope_engine_info{engine_id=%q})` .Labels.peer|query}}{{with first .}}{{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{else}}{{.Labels.peer}}{{end}}{{end}}.
             {{end -}}
             {{$c:=.Labels.cause -}}
-            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
+            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q} or on() kvscope_server_info{cluster=%[1]q,pool=%[2]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
             Cause: {{if eq $kind `misconfigured`}}{{if eq $c `connector_missing`}}its role or its requests need KV transfer, but it has no connector (connector_missing).
             Next: Start both prefill and decode with --kv-transfer-config, such as '{"kv_connector":"NixlConnector","kv_role":"kv_consumer"}' (kv_producer on prefill). If this engine is not meant to take part, take it out of the router's pool.
             {{else if eq $c `invalid_transfer_params`}}requests come without all the parameters that pair their prefill with their decode (invalid_transfer_params).
@@ -916,7 +919,7 @@ groups:
             Seen on{{range $i,$_:=sortByLabel "engine" .}}{{if lt $i 5}} {{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{end}}{{if gt (len .) 5}}, of {{len .}}{{end}}.
             {{end -}}
             {{$c:=.Labels.cause -}}
-            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
+            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q} or on() kvscope_server_info{cluster=%[1]q,pool=%[2]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
             Cause: {{if eq $kind `misconfigured`}}{{if eq $c `side_channel_port_in_use`}}another socket has its port for handshakes (side_channel_port_in_use).
             Next: {{if eq $on `sglang/nixl` `sglang/mooncake`}}Give each prefill on the node its own --disaggregation-bootstrap-port, tell the router of it, and restart this one. `ss -ltnp` shows who has the port.{{else}}Give each engine on the node its own VLLM_NIXL_SIDE_CHANNEL_PORT, and restart this one. Leave room: an engine uses that port plus its data-parallel rank (up to vLLM 0.11.0, one port for every GPU). `ss -ltnp` shows who has the port; it may be an earlier engine that never exited.{{end}}
             {{else if eq $c `side_channel_address_not_local`}}the side channel's address belongs to no interface of this node or pod (side_channel_address_not_local).
@@ -1079,7 +1082,7 @@ groups:
             The peer:{{range .}} {{with printf `topk(1,kvscope_engine_info{engine_id=%q})` .Labels.peer|query}}{{with first .}}{{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{else}}{{.Labels.peer}}{{end}}{{end}}.
             {{end -}}
             {{$c:=.Labels.cause -}}
-            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
+            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q} or on() kvscope_server_info{cluster=%[1]q,pool=%[2]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
             Cause: {{if eq $kind `handshake_failed`}}{{if eq $c `side_channel_listener_died`}}this engine has stopped listening for its peers' handshakes, though /health stays 200 (side_channel_listener_died).
             Next: {{if eq $on `vllm/mooncake`}}Restart this engine; nothing else brings the listener back. The log's line has the reason.{{else if eq $on `vllm/other`}}Restart this engine; nothing else brings the listener back. Then find what sent its handshake port a bad message, such as a scrape, probe or port scan.{{else if eq $on `sglang/nixl` `sglang/mooncake`}}Restart this engine; nothing else brings the listener back. Then read the exception. A peer with another SGLang version or parallel layout can cause it, and so can one scrape, probe or port scan of a scheduler's port.{{else}}Restart this engine; nothing else brings the listener back. Then find what sent it a bad message: a scrape, probe or port scan aimed at VLLM_NIXL_SIDE_CHANNEL_PORT, or a peer with another vLLM version or parallel layout.{{end}}
             {{else if eq $c `compat_hash_mismatch`}}the two engines differ in a setting that must be equal (compat_hash_mismatch).
@@ -1144,7 +1147,7 @@ groups:
             The peer:{{range .}} {{with printf `topk(1,kvscope_engine_info{engine_id=%q})` .Labels.peer|query}}{{with first .}}{{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{else}}{{.Labels.peer}}{{end}}{{end}}.
             {{end -}}
             {{$c:=.Labels.cause -}}
-            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
+            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q} or on() kvscope_server_info{cluster=%[1]q,pool=%[2]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
             Cause: {{if eq $kind `transfer_failed`}}{{if eq $c `rdma_completion_error`}}the network card reported that an RDMA operation failed (rdma_completion_error).
             Next: For 'retry count exceeded', check that the peer is up, then the link, the RoCE GID index, the MTU and flow control between the two cards. For a protection or access error, check GPUDirect RDMA on both nodes (nvidia_peermem, IOMMU, PCIe ACS), and whether the peer restarted.
             {{else if eq $c `connector_crashed`}}the engine crashed in the KV connector, in its transport, or over its results (connector_crashed).
@@ -1219,7 +1222,7 @@ groups:
             Next: Follow the page.
             {{else -}}
             {{$c:=.Labels.cause -}}
-            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
+            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q} or on() kvscope_server_info{cluster=%[1]q,pool=%[2]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
             Cause: {{if eq $kind `transfer_stopped` `transfer_partial`}}{{if eq $c `params_not_issued`}}prefill does the work but holds nothing for decode (params_not_issued).
             Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.{{else}}Roll back the last change to prefill's vLLM, its connector or the router. To tell which, send prefill a request with kv_transfer_params.do_remote_decode set. If the reply has kv_transfer_params, it is the router that no longer sets that flag.{{end}}
             {{else if eq $c `params_not_forwarded`}}prefill holds the blocks but decode never asks for them (params_not_forwarded).
@@ -1281,7 +1284,7 @@ groups:
             Next: Follow the page.
             {{else -}}
             {{$c:=.Labels.cause -}}
-            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
+            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q} or on() kvscope_server_info{cluster=%[1]q,pool=%[2]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
             Cause: {{if eq $kind `transfer_partial`}}{{if eq $c `params_not_issued`}}prefill does the work but holds nothing for decode (params_not_issued).
             Next: {{if eq $on `vllm/mooncake` `sglang/mooncake`}}The router must send both engines the same transfer_id in kv_transfer_params: prefill with do_remote_decode, and decode with do_remote_prefill, remote_engine_id and remote_bootstrap_addr.{{else}}Roll back the last change to prefill's vLLM, its connector or the router. To tell which, send prefill a request with kv_transfer_params.do_remote_decode set. If the reply has kv_transfer_params, it is the router that no longer sets that flag.{{end}}
             {{else if eq $c `params_not_forwarded`}}prefill holds the blocks but decode never asks for them (params_not_forwarded).
@@ -1333,7 +1336,7 @@ groups:
             Next: Follow the page.
             {{else -}}
             {{$c:=.Labels.cause -}}
-            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
+            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q} or on() kvscope_server_info{cluster=%[1]q,pool=%[2]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
             Cause: {{if eq $kind `blocks_stranded`}}{{if eq $c `read_after_expiry`}}decode read blocks after they had been freed, so those answers may be wrong although they returned 200 (read_after_expiry).
             Next: Treat the answers to the named requests as suspect. Raise kv_lease_duration in kv_connector_extra_config (up to vLLM 0.20, VLLM_NIXL_ABORT_REQUEST_TIMEOUT) above the longest wait between prefill and decode's read, and shorten that wait.
             {{else if eq $c `unknown_request_notified`}}decode reports reads of requests that prefill does not know, so the real ones may not be freed (unknown_request_notified).
@@ -1389,7 +1392,7 @@ groups:
             Seen on{{range $i,$_:=sortByLabel "engine" .}}{{if lt $i 5}} {{.Labels.engine}} ({{or .Labels.node .Labels.instance}}){{end}}{{end}}{{if gt (len .) 5}}, of {{len .}}{{end}}.
             {{end -}}
             {{$c:=.Labels.cause -}}
-            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
+            {{$on:=``}}{{range printf `topk(1,kvscope_server_info and on(cluster,pool,engine) engine:kvscope_active_finding:info{cluster=%[1]q,pool=%[2]q,kind=%[3]q} or on() kvscope_server_info{cluster=%[1]q,pool=%[2]q})` $labels.cluster $labels.pool $kind|query}}{{$on = print .Labels.server `/` .Labels.transport}}{{end -}}
             Cause: {{if eq $kind `transport_degraded`}}{{if eq $c `emulated_data_path`}}UCX copies it in software instead of moving it straight between the GPUs (emulated_data_path).
             Next: Give the container its RDMA devices, and let UCX_TLS include rc and cuda_ipc. On one node, the engines must see each other's GPUs and share the IPC and PID namespaces; drop expandable_segments from PYTORCH_CUDA_ALLOC_CONF. On EFA use the LIBFABRIC backend. UCX_PROTO_INFO=y should then show zero-copy.
             {{else if eq $c `low_throughput`}}transfers of 64 MB or more move at under 1,000 MB/s, which is typical of TCP (low_throughput).

@@ -50,7 +50,8 @@ func lostLeg() string {
 		half := "$lostLegShare * (" + waitingOn(s.own) + " >= $runRequests)"
 		unread := `($side{side="` + s.other + `"} unless on ($engine) kvscope_legs_waiting)`
 		seen := Labelled(waitingOn(s.other)+" < "+half, "cause", s.lost) + " unless on ($pool) " + unread
-		part := "group by ($pool, cause) (" + seen + ` or $lostLeg{cause="` + string(s.lost) + `"})
+		opposite := waitingOn(s.own) + " < $lostLegShare * (" + waitingOn(s.other) + " >= $runRequests)"
+		part := "group by ($pool, cause) (" + seen + ` or $lostLeg{cause="` + string(s.lost) + `"} unless on ($pool) ` + opposite + `)
 and on ($pool) ` + onSide(faults, s.own) + `
 # A peer got its legs if it has lately failed, or stalled with as many.
 unless on ($pool) (` + onSide(failed, s.other) + " or sum by ($pool) " + onSide(waited, s.other) + " >= " + half + ")"

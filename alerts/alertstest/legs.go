@@ -83,11 +83,44 @@ var legScenarios = []scenario{
 			if m >= 1 {
 				each(p[1:], stalls(m-1))
 				each(d, finds("transfer_failed/prefill_leg_lost/critical"))[0].Waiting = p[1].Waiting
-				d[0].Requests /= 2
+				d[0].Requests, d[0].Cold = d[0].Requests/2, true
 			}
 			return slices.Concat(p, d)
 		},
 		fires: pagesWith("transfer_hung"),
+	},
+	{
+		name: "a node blames the router beside a prefill that has lately failed", minutes: 6,
+		fleet: func(m float64) []Engine {
+			p, d := pairedPool(1, 1)
+			if m >= 2 {
+				each(p, drains)
+				each(d, idles, finds("transfer_failed/prefill_leg_lost/critical"))[0].Waiting = 100 * (m - 2)
+			} else if m >= 1 {
+				each(p, finds("transfer_failed/undetermined/warning"))
+			}
+			return slices.Concat(p, d)
+		},
+		fires: []Firing{{Alert: "KVTransferFailing", By: 5, Says: []string{"(transfer_hung)"}}},
+	},
+	{
+		name: "the router loses prefill's legs, and then decode's", minutes: 14,
+		fleet: func(m float64) []Engine {
+			p, d := pairedPool(1, 1)
+			switch {
+			case m >= 5:
+				each(p, stalls(min(5, m-3)))
+				each(d, drains, finds("transfer_failed/transfer_hung/critical"))
+			case m >= 3:
+				each(p, stalls(m-3))
+				each(d, loads, finds("transfer_failed/transfer_hung/critical"))
+			case m >= 1:
+				each(p, drains)
+				each(d, stalls(m-1))
+			}
+			return slices.Concat(p, d)
+		},
+		fires: []Firing{{Alert: "KVTransferFailing", By: 13, Says: []string{"(decode_leg_lost)"}}},
 	},
 	{
 		name: "a dead listener pages at once, and until a minute after its restart", minutes: 12, step: 15 * time.Second,

@@ -62,6 +62,63 @@ var rootScenarios = []scenario{
 		},
 		fires: []Firing{{Alert: "KVCacheStranded", After: 8, By: 14, Says: []string{"(connector_crashed)"}}, {Alert: "KVBlocksStranded"}},
 	},
+	{
+		name: "the cache fills long after a crashed decode was replaced under another name", minutes: 14,
+		fleet: func(m float64) []Engine {
+			p, d := pool(1, 3)
+			if m >= 1 {
+				diesOf(crashed)(m-1, &d[0])
+			}
+			if m < 3 {
+				d = d[:2]
+			}
+			if m >= 9 {
+				each(p, strands, finds(stranded))
+			} else if m >= 2 {
+				each(p, finds("blocks_stranded/never_claimed/warning"))
+			}
+			return slices.Concat(p, d)
+		},
+		fires: []Firing{{Alert: "KVCacheStranded", After: 8, By: 14, Says: []string{"(never_claimed)"}}, {Alert: "KVBlocksStranded"}},
+	},
+	{
+		name: "one of two prefills has blocked senders", minutes: 12,
+		fleet: func(m float64) []Engine {
+			p, d := pool(2, 2)
+			if m >= 3 {
+				each(p[:1], strands, finds("transfer_failed/senders_blocked/warning"), finds("blocks_stranded/undetermined/critical"))
+			}
+			return slices.Concat(p, d)
+		},
+		fires: []Firing{strandedSays("(senders_blocked)"), {Alert: "KVTransferErrors"}, {Alert: "KVBlocksStranded"}},
+	},
+	{
+		name: "a paired decode dies of a mismatch", minutes: 5,
+		fleet: func(m float64) []Engine {
+			p, d := pairedPool(1, 1)
+			if m >= 1 {
+				each(p, stalls(m-1))
+				diesOf("handshake_failed/topology_mismatch/warning")(m-1, &d[0])
+			}
+			return slices.Concat(p, d)
+		},
+		fires: []Firing{{Alert: "KVTransferFailing", By: 4, Says: []string{"(topology_mismatch)", "--page-size"}}},
+	},
+	{
+		name: "decode's legs are lost after one decode has left with a passing failure", minutes: 8,
+		fleet: func(m float64) []Engine {
+			p, d := pairedPool(1, 3)
+			if m >= 1 {
+				diesOf("transfer_failed/peer_disconnected/warning")(m-1, &d[0])
+			}
+			if m >= 4 {
+				each(p, stalls(m-4))
+				each(d[1:], drains)
+			}
+			return slices.Concat(p, d)
+		},
+		fires: []Firing{{Alert: "KVTransferFailing", By: 6, Says: []string{"(decode_leg_lost)"}}},
+	},
 	strandedBeside("a decode dies of a handshake", stranded, diesOf(crashed, mismatched), strandedSays("(compat_hash_mismatch)")),
 	strandedBeside("a decode's successor cannot start", stranded, diesOf("misconfigured/memlock_too_low/warning"), strandedSays("memlock_too_low")),
 	strandedBeside("a decode crashes and loads again", stranded, func(_ float64, e *Engine) { e.Loading, e.Findings = true, []string{crashed} },

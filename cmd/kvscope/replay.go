@@ -101,7 +101,7 @@ type replayOutcome struct {
 	start    time.Time
 	last     *model.Status
 	// atEnd has each engine as it stood at the end of its own node's recording.
-	atEnd map[string]model.Assessment
+	atEnd    map[string]model.Assessment
 	coverage report.Coverage
 }
 

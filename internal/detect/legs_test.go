@@ -227,6 +227,32 @@ func TestAStallThatComesBackIsFoundAndMustThenStayAwayLonger(t *testing.T) {
 	})
 }
 
+func TestAMendDoesNotOutlastTheMetricsThatShowedIt(t *testing.T) {
+	r := newPairedRig(t, 1, sights["both"], 2)
+	r.run(time.Minute)
+	r.PrefillLegLost = 1
+	r.run(2 * time.Minute)
+	r.PrefillLegLost = 0
+	r.run(time.Minute)
+	r.want()
+	r.metrics, r.PrefillLegLost = false, 1
+	r.run(3 * time.Minute)
+	r.want("decode/transfer_failed/transfer_hung/critical")
+}
+
+func TestALivingListenerDoesNotContradictABootstrapPortInUse(t *testing.T) {
+	r := newPairedRig(t, 1, sights["both"], 1)
+	events := []model.LogEvent{portInUse}
+	r.edit = func(e *model.Engine) {
+		e.State.Value[0].Queues.Listening = new(true)
+		if e.Name == "prefill" {
+			e.Log, events = model.Reading[[]model.LogBatch]{Time: r.Now(), Value: []model.LogBatch{{Events: events}}}, nil
+		}
+	}
+	r.run(time.Minute)
+	r.want("prefill/misconfigured/side_channel_port_in_use/warning")
+}
+
 func TestABurstDoesNotUndoAMend(t *testing.T) {
 	eachLostLeg(t, func(r *pairedRig, lost *float64) {
 		*lost = 1

@@ -29,6 +29,9 @@ func (d *Detector) followMend(e *detector.Engine) {
 	legs, m := d.latest(), &d.mend
 	switch {
 	case legs.Sampled:
+		if !m.since.IsZero() { // nor can it show that one has ended, so the stall is judged afresh
+			*m, d.stall.deliveredSinceRaised = mend{}, 0
+		}
 	case !m.since.IsZero():
 		// It takes twice the share to undo a mend, and for longer than a queue takes to drain.
 		m.excess = max(0, m.excess+legs.Missed-2*e.Policy.Thresholds.FailedShare*missed(legs).Total)

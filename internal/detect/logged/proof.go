@@ -108,8 +108,10 @@ func (ep *Episode) isOver(e *detector.Engine) bool {
 func (ep *Episode) isContradicted(e *detector.Engine) bool {
 	route := path.Of(e)
 	switch ep.Cause {
-	case catalogue.SideChannelListenerDied, catalogue.SideChannelPortInUse, catalogue.SideChannelAddressNotLocal:
+	case catalogue.SideChannelListenerDied:
 		return e.Account.Part.Listens
+	case catalogue.SideChannelPortInUse, catalogue.SideChannelAddressNotLocal:
+		return e.Account.Part.Listens && !e.Account.Part.Paired // there these lines are of the bootstrap server, which is another socket
 	case catalogue.LowThroughput:
 		return route.IsFast()
 	case catalogue.TCPFallback:
