@@ -73,13 +73,16 @@ func TestEveryAlertHasAScenarioAndARunbook(t *testing.T) {
 
 // `kubectl apply` keeps the whole object in an annotation, and the API server refuses more than 256 KiB of those.
 func TestResourceFitsKubectlApply(t *testing.T) {
-	files, err := alerts.Files(alerts.Defaults())
+	o := alerts.Defaults()
+	o.Selector, o.TestPage = `job="monitoring/kvscope", namespace="gpu-monitoring"`, true
+	o.GrafanaURL, o.RunbookURL = "https://grafana.inference.example.com", "https://runbooks.inference.example.com/kvscope"
+	o.Labels = map[string]string{"team": "inference-platform"}
+	files, err := alerts.Files(o)
 	if err != nil {
 		t.Fatal(err)
 	}
-	const roomForASitesOptions = 8 << 10
 	applied, err := kubeyaml.YAMLToJSON(files[alerts.ResourceFile])
-	if err != nil || len(applied) > 256<<10-roomForASitesOptions {
+	if err != nil || len(applied) > 256<<10 {
 		t.Errorf("the PrometheusRule has %d bytes as JSON: %v", len(applied), err)
 	}
 }

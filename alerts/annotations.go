@@ -55,10 +55,9 @@ func listed(pipeline, more string) string {
 func causeText(kinds ...model.Kind) string {
 	var text strings.Builder
 	for _, kind := range kinds {
-		// A page is led by no other setting, and has no room for them all.
 		isPage := len(kinds) > 1
 		causes := slices.DeleteFunc(slices.Clone(catalogue.Of(kind).Causes), func(cause catalogue.CauseEntry) bool {
-			return kind == model.Misconfigured && isPage && !slices.Contains(breakingSettings, cause.Cause)
+			return isPage && !oftenLeads(kinds[len(kinds)-1], kind, cause)
 		})
 		fmt.Fprintf(&text, "if eq $kind `%s`", kind)
 		if kind == model.TransferStopped { // a partial loss has the same causes
@@ -80,6 +79,20 @@ func causeText(kinds ...model.Kind) string {
 		head += "{{ $on := `` }}{{ range " + ofKind("topk(1, kvscope_server_info and on ($engine) $active{%s} or on () kvscope_server_info{$cluster=%[1]q, pool=%[2]q})") + " }}{{ $on = print .Labels.server `/` .Labels.transport }}{{ end -}}\n"
 	}
 	return head + "Cause: {{" + text.String() + "}}{{template `link` .}}{{end -}}\n"
+}
+
+// oftenLeads chooses the causes that a page has words for. It only names and links the others: the rules must fit what `kubectl apply` takes.
+func oftenLeads(page, kind model.Kind, cause catalogue.CauseEntry) bool {
+	isFailure := func(k model.Kind) bool { return k == model.HandshakeFailed || k == model.TransferFailed }
+	switch {
+	case kind == model.Misconfigured:
+		return slices.Contains(breakingSettings, cause.Cause)
+	case isFailure(kind) && !isFailure(page):
+		// Failures have pages of their own. They lead another from a fallen decode, or from a prefill whose blocks they strand.
+		return cause.Nature != catalogue.Passing || cause.Cause == catalogue.SendersBlocked
+	default:
+		return true
+	}
 }
 
 // linkTemplate stands in for a cause that an alert has no words for.
@@ -139,7 +152,7 @@ var lossFigure = figure(`$lost{window="2m", %s} / ignoring (count) $counts{count
 	"{{ .Value | humanizePercentage }} of the hand-overs of the last 2 minutes were lost.")
 
 // pageDescription tells of the incident's leading cause, which may be of another kind than the page that was first.
-// A symptom leads only once its cause has ended, so it is just named and linked: the rules must fit what `kubectl apply` takes.
+// A symptom leads only once its cause has ended, so it is just named and linked.
 func pageDescription(own model.Kind) string {
 	kinds := []model.Kind{model.Misconfigured, model.EngineHung, model.HandshakeFailed, model.TransferFailed, model.TransferStopped, model.BlocksStranded}
 	var gone string

@@ -63,7 +63,7 @@ func TestEveryLinkInEveryAlertLeadsSomewhere(t *testing.T) {
 		}
 	}
 
-	links := regexp.MustCompile(`https?://(?:\{\{ \$kind \}\}|[^\s'"` + "`" + `])+`)
+	links := regexp.MustCompile(`https?://[^\s'"` + "`" + `]+`)
 	for _, group := range alerts.Groups(o) {
 		for _, rule := range group.Rules {
 			if rule.Alert == "" {
@@ -75,7 +75,7 @@ func TestEveryLinkInEveryAlertLeadsSomewhere(t *testing.T) {
 			}
 			for _, link := range found {
 				for _, kind := range model.Kinds {
-					follower.follow("/", strings.ReplaceAll(link, "{{ $kind }}", string(kind)))
+					follower.follow("/", strings.ReplaceAll(link, "{{.Labels.kind}}", string(kind)))
 				}
 			}
 			uid, _, _ := strings.Cut(strings.TrimPrefix(rule.Annotations["dashboard_url"], o.GrafanaURL+"/d/"), "?")

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os/exec"
-	"slices"
+	"strings"
 	"testing"
 
 	"github.com/kvscope/kvscope/internal/model"
@@ -18,7 +18,7 @@ func TestOneFaultOfARealPairIsOneFindingToActOn(t *testing.T) {
 		"stranded":                 "prefill blocks_stranded/never_claimed",
 		"handshake-hash-mismatch":  "decode handshake_failed/compat_hash_mismatch",
 		"block-size-mismatch":      "decode handshake_failed/topology_mismatch",
-		"decode-without-connector": "decode misconfigured/connector_missing",
+		"decode-without-connector": "decode transfer_stopped/undetermined, decode misconfigured/connector_missing", // the harm that pages, and its setting
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
@@ -36,7 +36,7 @@ func TestOneFaultOfARealPairIsOneFindingToActOn(t *testing.T) {
 					got = append(got, fmt.Sprintf("%s %s/%s", f.Engine, f.Kind, f.Cause))
 				}
 			}
-			if !slices.Equal(got, []string{want}) {
+			if strings.Join(got, ", ") != want {
 				t.Errorf("got %q, want only %q", got, want)
 			}
 		})

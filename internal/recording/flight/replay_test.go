@@ -71,10 +71,8 @@ func TestTwoNodesTogetherProveWhatNeitherCan(t *testing.T) {
 			t.Errorf("decode's node alone: %s", got)
 		}
 		files := []string{a.saveIncident(t, a.Incidents()[0].ID), b.saveIncident(t, b.Incidents()[0].ID)}
-		want := []string{
-			names[3] + " transfer_stopped/params_not_forwarded critical cleared",
-			names[2] + " blocks_stranded/never_claimed warning cleared",
-		}
+		// Prefill's stranded blocks follow from that, and so are only a remark.
+		want := []string{names[3] + " transfer_stopped/params_not_forwarded critical cleared"}
 		// A node that is given twice, as by two of its incidents, counts once.
 		for _, files := range [][]string{files, append(files, a.saveIncident(t, a.Incidents()[0].ID))} {
 			if diff := cmp.Diff(want, titles(replay(t, files...))); diff != "" {
