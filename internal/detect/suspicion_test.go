@@ -241,3 +241,53 @@ func TestMonitoringWithLongPromptsIsNoFaultAtNight(t *testing.T) {
 	r.run(8 * time.Hour)
 	r.wantRaised(t, 0)
 }
+
+func TestMendedStopLeavesNoPartialLoss(t *testing.T) {
+	stop := func(r *rig) {
+		r.SetFault(simulate.ParamsNotForwarded, 1)
+		r.run(time.Minute)
+	}
+	pause := func(r *rig) {
+		rate := r.Workload.Rate
+		r.Workload.Rate = 0
+		r.run(6 * time.Minute)
+		r.Workload.Rate = rate
+	}
+	restart := func(r *rig) { r.RestartDecode() }
+	hide := func(r *rig) {
+		r.hideDecode = true
+		r.run(2 * time.Minute)
+		r.hideDecode = false
+	}
+	failTransfers := func(r *rig) {
+		r.SetFault(simulate.TransferFails, 1)
+		r.run(time.Minute)
+	}
+	for name, story := range map[string][]func(*rig){
+		"it lapses and comes back":    {stop, pause, stop},
+		"it lapses":                   {stop, pause},
+		"it begins with a restart":    {restart, stop},
+		"it outlasts a restart":       {stop, restart, stop},
+		"it outlasts failed scrapes":  {stop, hide, stop},
+		"it follows failed transfers": {failTransfers, stop},
+		"transfers fail amid it":      {stop, failTransfers, stop},
+	} {
+		t.Run(name, func(t *testing.T) {
+			for seed := range uint64(10) {
+				d := newDice(seed)
+				r := newRig(seed, simulate.Deployment{}, simulate.Workload{Rate: d.between(1, 50), MinTokens: 1000, MaxTokens: 4000, Generation: d.seconds(0.2, 20)})
+				r.run(5 * time.Minute)
+				for _, happen := range story {
+					happen(r)
+				}
+				// The mend comes between two scrapes.
+				r.Advance(d.seconds(0.1, 4))
+				r.SetFault(simulate.None, 0)
+				r.raised = nil
+				r.run(10 * time.Minute)
+				r.wantRaised(t, 0)
+				r.want(t)
+			}
+		})
+	}
+}

@@ -33,6 +33,10 @@ type decodeSide struct {
 
 	stopped suspectedStop
 	partial suspectedLoss
+	// inLoneStop is set from a stop that came in good health until KV arrives, even if its suspicion lapses meanwhile.
+	inLoneStop bool
+	// mending is how many must arrive after a stop before the next counts as a lone one.
+	mending float64
 }
 
 // profileRequests is how many requests the profile rests on.
@@ -90,17 +94,27 @@ func (side *decodeSide) enter(step model.Work, added counts) {
 	r.DryPrompts = max(0, side.dry.Started-side.dry.HealthChecks())
 }
 
-func (side *decodeSide) suspect(step model.Work) {
+// followStop keeps the prompts of a stop from lingering as a partial loss once KV is back. Only
+// stops that follow each other closely, or come amid a partial loss, count towards one.
+func (side *decodeSide) followStop(step model.Work) {
 	// A transfer that fails still shows that the router does its part.
 	if step.Arrived+step.Failed == 0 {
 		side.stopped.observe(step, side)
 	} else {
-		// A stop that began in good health has ended, and must not linger as a partial loss. Stops that follow each other closely do.
-		if side.stopped.raised && side.stopped.afterHealth {
-			side.partial, side.excused = suspectedLoss{}, step.Running+step.Finished
-		}
 		side.stopped = suspectedStop{}
 	}
+	if side.stopped.raised {
+		side.inLoneStop = side.inLoneStop || side.mending <= 0 && !side.partial.Raised
+		side.mending = side.thresholds.MinRequests
+	}
+	if side.inLoneStop {
+		side.partial, side.excused = suspectedLoss{}, step.Running+step.Finished
+	}
+	side.inLoneStop, side.mending = side.inLoneStop && step.Arrived == 0, side.mending-step.Arrived
+}
+
+func (side *decodeSide) suspect(step model.Work) {
+	side.followStop(step)
 	if step.Unwatched {
 		return
 	}

@@ -20,9 +20,7 @@ type suspectedStop struct {
 	began, grew time.Time
 	// lossBefore is the share of the long prompts that it was computing even before.
 	lossBefore float64
-	// afterHealth is false if it follows closely on another stop, or on a partial loss.
-	afterHealth bool
-	raised      bool
+	raised     bool
 }
 
 const (
@@ -41,7 +39,6 @@ const (
 func (d *suspectedStop) observe(step model.Work, side *decodeSide) {
 	if d.began.IsZero() {
 		d.began, d.grew = step.To, step.To
-		d.afterHealth = side.arrivals >= side.thresholds.MinRequests && !side.partial.Raised || !side.witnessed
 		computed := model.LostPerLong * max(0, side.partial.Bad)
 		d.lossBefore = computed / (computed + side.partial.Total - side.partial.Bad + 2*side.thresholds.MinRequests)
 	}
