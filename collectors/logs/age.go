@@ -17,7 +17,9 @@ func (f *Follower) markOld(t *tail, o opened) {
 	started, now := startOf(f.engine, f.options.Now), f.options.Now()
 	beforeStart, startedAfterUs := started.Add(-precision), started.After(f.options.Since)
 	if o.timed && !started.IsZero() {
-		t.stream.NotBefore, t.foundEnd = beforeStart, t.info.Size()
+		// A stamp from the future is from before the clock was set back. This run has only just begun, so that is an earlier one's too.
+		t.stream.Admits = func(stamp time.Time) bool { return !stamp.Before(beforeStart) && (!startedAfterUs || !stamp.After(now)) }
+		t.foundEnd = t.info.Size()
 	}
 	born := birth(t.file)
 	olderThanRun := o.appended && !born.IsZero() && born.Before(beforeStart)

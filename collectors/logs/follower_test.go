@@ -361,17 +361,19 @@ func TestLinesAreReadAfterTheClockIsSetBack(t *testing.T) {
 
 func TestEarlierRunIsNoNewsAfterTheClockIsSetBack(t *testing.T) {
 	const back = 3 * time.Hour
+	earlierRun := dockerRecord(noConnector, 10*time.Minute)
 	for name, test := range map[string]struct {
+		text string
 		// written is how long ago the file was last written, by the clock as it stood before.
 		written time.Duration
 		want    string
 	}{
-		"nothing is written since": {0, ""},
-		"the new run has written":  {back + time.Second, "old lease_expired×1"},
+		"nothing is written since": {earlierRun, 0, ""},
+		"the new run has written":  {earlierRun + dockerRecord(expired("r"), back+time.Second), back + time.Second, "old lease_expired×1"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := newDockerNode(t)
-			n.add(dockerLog, dockerRecord(expired("r"), 10*time.Minute))
+			n.add(dockerLog, test.text)
 			must(t, os.Chtimes(n.path(dockerLog), time.Time{}, time.Now().Add(-test.written)))
 			n.options.Now = func() time.Time { return testenv.ClockSet(time.Now(), -back) }
 			n.sees(test.want)

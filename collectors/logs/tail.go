@@ -131,7 +131,7 @@ func (t *tail) readTo(ctx context.Context, buffer []byte, end int64) error {
 			return err
 		}
 		if t.offset >= t.foundEnd {
-			t.stream.NotBefore = time.Time{}
+			t.stream.Admits = nil
 		}
 		n, err := t.file.ReadAt(buffer[:min(int64(len(buffer)), end-t.offset)], t.offset)
 		if n > 0 {

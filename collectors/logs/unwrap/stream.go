@@ -30,9 +30,10 @@ type Log struct {
 // Stream cuts the bytes of one file into lines, and joins those that a container's runtime has split.
 type Stream struct {
 	Log *Log
-	// Old marks what is being fed now as old. Records that are stamped before NotBefore are dropped.
-	Old       bool
-	NotBefore time.Time
+	// Old marks what is being fed now as old.
+	Old bool
+	// Admits, if set, chooses among the records that a runtime has stamped.
+	Admits func(stamp time.Time) bool
 
 	// line is an unfinished line of the file, and pieces has the runtime's unfinished lines of stdout and stderr.
 	line   lineBuffer
@@ -160,7 +161,7 @@ func (s *Stream) readLine(r record) {
 	if len(r.stamp) > 0 {
 		l.set("time", string(r.stamp))
 		l.Stamp = l.Time
-		if l.Time.Before(s.NotBefore) {
+		if s.Admits != nil && !s.Admits(l.Time) {
 			return
 		}
 	}
