@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -77,8 +76,7 @@ func TestRealRecordingsPageOnceWithTheirCause(t *testing.T) {
 }
 
 func openRecording(t *testing.T, archive string) (recorded *recording.Recording, faulty bool) {
-	folder := t.TempDir()
-	must(t, exec.CommandContext(t.Context(), "tar", "-x", "-I", testenv.Program(t, "xz"), "-f", archive, "-C", folder, "--strip-components=1").Run())
+	folder := testenv.Unpack(t, archive)
 	var truth struct{ Fault *string }
 	text, err := os.ReadFile(filepath.Join(folder, "truth.json"))
 	must(t, err)

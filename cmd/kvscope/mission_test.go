@@ -3,7 +3,6 @@ package main
 import (
 	"encoding/json"
 	"fmt"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -21,13 +20,9 @@ func TestOneFaultOfARealPairIsOneFindingToActOn(t *testing.T) {
 		"decode-without-connector": "decode transfer_stopped/undetermined, decode misconfigured/connector_missing", // the harm that pages, and its setting
 	} {
 		t.Run(name, func(t *testing.T) {
-			dir := t.TempDir()
-			archive := testenv.Shared(t, "recordings/"+name+".tar.xz")
-			if out, err := exec.Command("tar", "-xf", archive, "-C", dir).CombinedOutput(); err != nil {
-				t.Fatalf("%v: %s", err, out)
-			}
+			dir := testenv.Unpack(t, testenv.Shared(t, "recordings/"+name+".tar.xz"))
 			var replayed struct{ Findings []model.Finding }
-			if err := json.Unmarshal([]byte(start(t, "replay --json %s/%s", dir, name).exits(1).stdout.String()), &replayed); err != nil {
+			if err := json.Unmarshal([]byte(start(t, "replay --json %s", dir).exits(1).stdout.String()), &replayed); err != nil {
 				t.Fatal(err)
 			}
 			var got []string

@@ -12,13 +12,14 @@ import (
 	"github.com/kvscope/kvscope/internal/detect"
 	"github.com/kvscope/kvscope/internal/model"
 	"github.com/kvscope/kvscope/internal/recording"
+	"github.com/kvscope/kvscope/internal/testenv"
 )
 
 func TestTwoNodesRecordingsNameTheSameCausesAsOneOfBothEngines(t *testing.T) {
 	for _, archive := range filesIn(t, "testdata/recordings", ".tar.xz") {
 		t.Run(archive, func(t *testing.T) {
 			t.Parallel()
-			both := unpack(t, "testdata/recordings/"+archive)
+			both := testenv.Unpack(t, "testdata/recordings/"+archive)
 			together := faultsAtEnd(t, both)
 
 			var nodes []string

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -37,7 +36,7 @@ func TestOwnRecordingsGiveTheirFinding(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			recorded, err := recording.Open(unpack(t, "testdata/recordings/"+name+".tar.xz"), recording.Options{})
+			recorded, err := recording.Open(testenv.Unpack(t, "testdata/recordings/"+name+".tar.xz"), recording.Options{})
 			must(t, err)
 			tr := replay(t, recorded, everything)
 			if changes := tr.changes.String(); !strings.Contains(changes, want) || want == "" && changes != "" {
@@ -60,7 +59,7 @@ func TestSharedRecordingsReplayAsBefore(t *testing.T) {
 		name := "recordings/" + strings.TrimSuffix(archive, ".tar.xz")
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			folder := unpack(t, filepath.Join(root, archive))
+			folder := testenv.Unpack(t, filepath.Join(root, archive))
 			recorded, err := recording.Open(folder, recording.Options{})
 			if err != nil {
 				compare(t, name, "refused\n")
@@ -124,12 +123,6 @@ func explained(t *testing.T, name, folder string, logs ...string) string {
 		fmt.Fprintf(&findings, "  %s/%s %s\n", f.Kind, f.Cause, f.Severity)
 	}
 	return fmt.Sprintf("%s: words %s\n%s", name, digest(t, "words/"+name, explainer.Text()), &findings)
-}
-
-func unpack(t *testing.T, archive string) string {
-	folder := t.TempDir()
-	must(t, exec.CommandContext(t.Context(), "tar", "-x", "-I", testenv.Program(t, "xz"), "-f", archive, "-C", folder, "--strip-components=1").Run())
-	return folder
 }
 
 // filesIn returns paths below root, at any depth.

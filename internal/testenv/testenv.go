@@ -48,6 +48,17 @@ func Shared(t testing.TB, name string) string {
 	return path
 }
 
+// Unpack returns a folder with the files of a recording's .tar.xz.
+func Unpack(t testing.TB, archive string) string {
+	t.Helper()
+	folder := t.TempDir()
+	output, err := exec.CommandContext(t.Context(), "tar", "-x", "-I", Program(t, "xz"), "-f", archive, "-C", folder, "--strip-components=1").CombinedOutput()
+	if err != nil {
+		t.Fatalf("unpacking %s: %v\n%s", archive, err, output)
+	}
+	return folder
+}
+
 // hangLimit only ends a test that would hang; it measures nothing.
 const hangLimit = 3 * time.Minute
 
