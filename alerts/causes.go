@@ -37,7 +37,7 @@ func ledgerCause() string {
 var breakingSettings = []model.Cause{catalogue.ConnectorMissing, catalogue.ConnectorReplaced, catalogue.InvalidTransferParams}
 
 // score ranks a kind's causes by their number of engines, with some set above and below. No pool has 10,000 engines.
-const score = `# The ledger sees all nodes, so it outranks what one node concludes.
+var score = `# The ledger sees all nodes, so it outranks what one node concludes.
 10000 * group by ($pool, kind) ($active{` + RecomputedKinds + `}) * on ($pool) group_left (cause) topk by ($pool) (1, $ledgerCause{cause!="never_claimed"})
 or 10000 * group by ($pool, kind) ($active{kind="transfer_failed", cause=~"undetermined|transfer_hung|.*_leg_lost"}) * on ($pool) group_left (cause) $lostLeg
 # One engine with these explains the others' findings, or matters more.
@@ -47,9 +47,9 @@ or 10000 * group by ($pool, kind, cause) ($active{cause=~"senders_blocked|prefil
 or count by ($pool, kind, cause) ($active{cause!="undetermined"}
   # The leg that a node misses may wait on another.
   unless ($active{cause=~".*_leg_lost"} and on ($engine) kvscope_legs_waiting))
-or label_replace(0.5 * group by ($pool, kind) ($active{cause=~".*_leg_lost"}), "cause", "transfer_hung", "", "")
+or ` + Labelled(`0.5 * group by ($pool, kind) ($active{cause=~".*_leg_lost"})`, "cause", catalogue.TransferHung) + `
 or 0.5 * group by ($pool, kind) ($active{kind="blocks_stranded"}) * on ($pool) group_left (cause) $ledgerCause{cause="never_claimed"}
-or `
+or ` + Labelled("0 * group by ($pool, kind) ($active)", "cause", model.Undetermined)
 
 // fallen has the decodes that receive no KV, for a logged fault that is no accident. Unlike $active, it keeps one whose engine
 // has gone, while blocks strand or the incident lasts. It has its target's labels: the node's kvscope still has the evidence.
@@ -73,7 +73,7 @@ unless on ($pool) count by ($pool) (kvscope_kv_receiving == 1) >= on ($pool) max
 // unansweredCauses are, by the harm that pages, those in which prefill sees only that no decode comes for its KV.
 var unansweredCauses = map[model.Kind]string{
 	model.TransferFailed: anyOf(catalogue.TransferHung, catalogue.DecodeLegLost, model.Undetermined),
-	model.BlocksStranded: anyOf(catalogue.NeverClaimed, catalogue.LeaseExpired, catalogue.UnknownRequestNotified, model.Undetermined),
+	model.BlocksStranded: anyOf(catalogue.UnfetchedCauses...),
 }
 
 // byFallen names a decode's fault in their place. What a decode died of comes before its crash.
@@ -102,7 +102,7 @@ func causeRules() []Rule {
 	}
 	return []Rule{
 		record("lostLeg", "pool:kvscope_lost_leg:info", lostLeg()),
-		record("score", "pool:kvscope_cause:score", score+Labelled("0 * group by ($pool, kind) ($active)", "cause", model.Undetermined)),
+		record("score", "pool:kvscope_cause:score", score),
 		record("fallen", "engine:kvscope_fallen_decode:info", fallen()),
 		record("leading", "pool:kvscope_leading_cause:info", "# Causes come before their symptoms.\ngroup by ($pool, kind, cause) (\n  "+strings.Join(leaders, "\n  or on ($pool) ")+"\n)").
 			help("1, with the `kind` and `cause` that a page names, for each pool that is harmed enough to page."),

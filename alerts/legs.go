@@ -25,6 +25,11 @@ func onSide(series, side string) string {
 
 func waitingOn(side string) string { return "sum by ($pool) " + onSide("kvscope_legs_waiting", side) }
 
+// shareOfWaiting is how many must wait on the other side too, if it got its legs. It is absent while too few wait to tell.
+func shareOfWaiting(side string) string {
+	return "$lostLegShare * (" + waitingOn(side) + " >= $runRequests)"
+}
+
 // waitsForBusyPeer selects the engines whose requests the other side has, and works its way to.
 func waitsForBusyPeer() string {
 	const onBusy = "kvscope_legs_waiting and on ($engine) kvscope_legs_busy == 1"
@@ -47,10 +52,10 @@ func lostLeg() string {
 	)
 	var parts []string
 	for _, s := range sides {
-		half := "$lostLegShare * (" + waitingOn(s.own) + " >= $runRequests)"
+		half := shareOfWaiting(s.own)
 		unread := `($side{side="` + s.other + `"} unless on ($engine) kvscope_legs_waiting)`
 		seen := Labelled(waitingOn(s.other)+" < "+half, "cause", s.lost) + " unless on ($pool) " + unread
-		opposite := waitingOn(s.own) + " < $lostLegShare * (" + waitingOn(s.other) + " >= $runRequests)"
+		opposite := waitingOn(s.own) + " < " + shareOfWaiting(s.other)
 		part := "group by ($pool, cause) (" + seen + ` or $lostLeg{cause="` + string(s.lost) + `"} unless on ($pool) ` + opposite + `)
 and on ($pool) ` + onSide(faults, s.own) + `
 # A peer got its legs if it has lately failed, or stalled with as many.

@@ -13,6 +13,10 @@ const (
 // SiblingsStranded is a cause of BlocksStranded that the metrics show.
 const SiblingsStranded model.Cause = "siblings_stranded"
 
+// UnfetchedCauses are those of BlocksStranded in which prefill sees only that nobody fetches its blocks, and not why.
+// Notices for unknown requests are among them: after a failed transfer, decode may send its notice twice.
+var UnfetchedCauses = []model.Cause{NeverClaimed, LeaseExpired, UnknownRequestNotified, model.Undetermined}
+
 var heldCauses = []CauseEntry{
 	{
 		Cause:   RenewedWithoutEnd,

@@ -126,7 +126,7 @@ func (t *tracker) apply(now time.Time, engine model.Engine, verdict model.Verdic
 	finding := &known.finding
 	before := *finding
 	if verdict.Judgement == model.Faulty {
-		if verdict.Cause != model.Undetermined || change == Raised || finding.Cause == model.Undetermined {
+		if verdict.Cause != model.Undetermined || verdict.Overturns || change == Raised || finding.Cause == model.Undetermined {
 			finding.Cause, known.causeEvidence = verdict.Cause, verdict.CauseEvidence
 			finding.Summary, finding.Remedy = catalogue.DescribeVerdict(&verdict)
 		}

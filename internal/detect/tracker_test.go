@@ -16,6 +16,8 @@ func TestTrackerKeepsOneFindingThroughAnIncident(t *testing.T) {
 	faulty := func(cause model.Cause, severity model.Severity) *model.Verdict {
 		return &model.Verdict{Judgement: model.Faulty, Cause: cause, Severity: severity, CauseEvidence: "because " + string(cause)}
 	}
+	pointsElsewhere := faulty(model.Undetermined, model.Warning)
+	pointsElsewhere.Overturns = true
 	tracker := tracker{active: map[findingKey]*tracked{}}
 	for i, step := range []struct {
 		minute int
@@ -31,7 +33,8 @@ func TestTrackerKeepsOneFindingThroughAnIncident(t *testing.T) {
 		{4, &model.Verdict{Judgement: model.Blind}, true, []string{"updated params_not_issued info at 1m0s [because params_not_issued]"}},
 		{5, &model.Verdict{Judgement: model.Blind}, false, []string{"updated params_not_issued critical at 1m0s [because params_not_issued]"}},
 		{6, &model.Verdict{Judgement: model.Healthy}, false, []string{"cleared params_not_issued critical at 1m0s [because params_not_issued]"}},
-		{7, faulty(model.Undetermined, model.Warning), false, []string{"raised undetermined warning at 7m0s [because undetermined]"}},
+		{7, faulty(catalogue.ParamsNotIssued, model.Warning), false, []string{"raised params_not_issued warning at 7m0s [because params_not_issued]"}},
+		{7, pointsElsewhere, false, []string{"updated undetermined warning at 7m0s [because undetermined]"}},
 		{12, nil, false, nil},
 		{13, nil, false, []string{"cleared undetermined warning at 7m0s [because undetermined The engine was last seen at 2026-12-25 08:07:00 UTC.]"}},
 	} {

@@ -24,6 +24,8 @@ type Verdict struct {
 	Evidence []string
 	// CauseEvidence is the part that speaks for Cause, and goes with it.
 	CauseEvidence string
+	// Overturns is set where an Undetermined cause rules out the one that was named before, which otherwise stands.
+	Overturns bool
 	// Summary and Remedy, if set, replace the catalogue's.
 	Summary, Remedy string
 	// Circumstances choose among the catalogue's remedies.

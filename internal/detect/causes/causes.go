@@ -38,7 +38,7 @@ func (*Detector) Judge(e *detector.Engine, verdicts *detector.Verdicts) {
 // blameMissingConnector clears the router of a loss on a decode that could not have received anything.
 func blameMissingConnector(e *detector.Engine, fault *model.Verdict) {
 	if isLoss := fault.Kind == model.TransferStopped || fault.Kind == model.TransferPartial; isLoss && e.Account.Part.Unconnected {
-		fault.Cause, fault.CauseEvidence = model.Undetermined, "It has no KV connector, so nothing that a router sends could bring it KV."
+		fault.Cause, fault.Overturns, fault.CauseEvidence = model.Undetermined, true, "It has no KV connector, so nothing that a router sends could bring it KV."
 		_, fault.Remedy = catalogue.Describe(model.Misconfigured, catalogue.ConnectorMissing)
 	}
 }
@@ -70,16 +70,13 @@ func blameSiblings(e *detector.Engine, fault *model.Verdict) {
 // blameSenders clears decode of the blocks that it may well have asked for.
 func blameSenders(e *detector.Engine, fault *model.Verdict) {
 	if own := e.Verdicts.Fault(model.TransferFailed, ""); isUnfetched(fault) && own != nil && own.Cause == catalogue.SendersBlocked {
-		fault.Cause, fault.CauseEvidence = model.Undetermined, "Decode's asks for such blocks queue behind this engine's blocked senders."
+		fault.Cause, fault.Overturns, fault.CauseEvidence = model.Undetermined, true, "Decode's asks for such blocks queue behind this engine's blocked senders."
 		fault.Summary, fault.Remedy = "", "Follow this engine's finding of senders_blocked."
 	}
 }
 
-// isUnfetched reports whether prefill sees only that nobody fetches its blocks, and not why.
-// Notices for unknown requests are among that: after a failed transfer, decode may send its notice twice.
 func isUnfetched(fault *model.Verdict) bool {
-	return fault.Kind == model.BlocksStranded &&
-		slices.Contains([]model.Cause{catalogue.NeverClaimed, model.Undetermined, catalogue.LeaseExpired, catalogue.UnknownRequestNotified}, fault.Cause)
+	return fault.Kind == model.BlocksStranded && slices.Contains(catalogue.UnfetchedCauses, fault.Cause)
 }
 
 // citeLinks adds to a fault of transfers the trouble that the engine's links have had meanwhile.

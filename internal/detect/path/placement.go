@@ -43,7 +43,8 @@ func (p *Placement) allPeersOnNode(e *detector.Engine) bool {
 	if len(ids) == 0 {
 		return p.PeerOnNode && !e.Account.Transport.InPod
 	}
+	neighbours := e.Neighbours()
 	return !slices.ContainsFunc(ids, func(id string) bool {
-		return !slices.ContainsFunc(e.Neighbours(), func(other *detector.Engine) bool { return model.DetailsOf(other.State.Value).EngineID == id })
+		return !slices.ContainsFunc(neighbours, func(other *detector.Engine) bool { return model.DetailsOf(other.State.Value).EngineID == id })
 	})
 }
