@@ -2,6 +2,7 @@ package prometheus3
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -30,7 +31,7 @@ func TestHealthyPoolsSeldomPage(t *testing.T) {
 		s.healthyHour()
 		if pages := s.pages(); len(pages) > 0 {
 			paged.add(allPools, float64(s.seed))
-			t.Logf("seed %d: false page %s:\n%s", s.seed, pages[0], pages[0].firstDescription)
+			t.Logf("seed %d: false page %s:\n%s\nscenario: %s\nstory: %s", s.seed, pages[0], pages[0].firstDescription, s.scenario, strings.Join(s.story, "; "))
 		}
 		counted := map[string]bool{}
 		for _, n := range s.heard {
