@@ -2,6 +2,7 @@ package detect_test
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"testing"
 	"time"
@@ -267,6 +268,42 @@ func TestDescriptorsAcrossARestart(t *testing.T) {
 	w.regions = 2
 	w.restart()
 	w.run(5).want()
+}
+
+func TestDescriptorsAreNotSetAgainstTheTokensOfOtherTransfers(t *testing.T) {
+	// unreported makes transfers that the trace has and the metrics lack.
+	unreported := func(w *wire, rounds int) {
+		metrics := &w.d.Metrics.Value
+		counters, histograms := maps.Clone(metrics.Counters), maps.Clone(metrics.Histograms)
+		w.beforeLook = func() { metrics.Counters, metrics.Histograms = maps.Clone(counters), maps.Clone(histograms) }
+		w.run(rounds)
+		w.beforeLook = nil
+	}
+	untraced := func(w *wire, rounds int) {
+		flows := w.flows
+		w.flows = map[string]*model.Flow{}
+		for range rounds * w.perRound * len(w.speeds) {
+			w.transfer("a")
+		}
+		w.flows = flows
+		w.idle(1)
+	}
+	usual := func(w *wire, rounds int) { w.run(rounds) }
+	for name, miss := range map[string]struct{ before, after func(*wire, int) }{
+		"the metrics lag after the restart": {usual, unreported},
+		"the probes came late before it":    {untraced, usual},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWire(t, true)
+			miss.before(w, 10)
+			w.run(5)
+			w.restart()
+			w.run(1)
+			miss.after(w, 10)
+			w.run(5)
+			w.wantNothingRaised()
+		})
+	}
 }
 
 func TestDescriptorsWithoutMetricsGoByBytes(t *testing.T) {

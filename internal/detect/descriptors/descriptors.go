@@ -6,6 +6,7 @@ package descriptors
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -34,9 +35,9 @@ type Detector struct {
 // layout is what one start of the engine moved, for each rank.
 type layout struct {
 	requests, descriptors, bytes, ranks float64
-	// tokens came by transfer, and unsure is set if they may include others, or miss some.
-	tokens, blockTokens float64
-	unsure              bool
+	// tokens came by the transfers that the metrics count in reported. unsure is set if they may include a cache's, or many transfers failed.
+	tokens, reported, blockTokens float64
+	unsure                        bool
 	// queuedBefore requests may have had their transfer before kvscope came, and their tokens after.
 	queuedBefore float64
 }
@@ -48,6 +49,8 @@ const (
 	byteInflation = 2.2
 	// A failed transfer has descriptors and brings no tokens. Above this share of them, the ratio is off.
 	mostFailed = 0.1
+	// mostApart is the share of the requests that only one of the trace and the metrics may have counted.
+	mostApart = 0.1
 )
 
 // Observe implements detector.Detector.
@@ -81,9 +84,13 @@ func (l *layout) countTokens(e *detector.Engine) {
 		l.queuedBefore = step.Waiting
 		return
 	}
-	l.tokens, l.blockTokens = l.tokens+step.ReceivedTokens, step.BlockTokens
-	untraced := !e.Trace.Up() && step.Transferred > 0 || step.Restarted && e.Account.Transfers.Count > 0
-	l.unsure = l.unsure || untraced || step.BesideCache || step.Failed > mostFailed*step.Transferred
+	l.tokens, l.reported, l.blockTokens = l.tokens+step.ReceivedTokens, l.reported+step.Transferred, step.BlockTokens
+	l.unsure = l.unsure || step.BesideCache || step.Failed > mostFailed*step.Transferred
+}
+
+// knowsTokens reports whether the tokens are those of the traced transfers. Either source may be late, or have been down.
+func (l layout) knowsTokens() bool {
+	return l.tokens > 0 && !l.unsure && math.Abs(l.reported-l.requests) <= mostApart*l.requests
 }
 
 func (d *Detector) compareLayouts(e *detector.Engine, counter *transfers.Counter) {
@@ -109,13 +116,12 @@ func (d *Detector) compareLayouts(e *detector.Engine, counter *transfers.Counter
 		d.current.requests += float64(step.Transfers) / ranks
 		d.current.descriptors += float64(step.Descriptors) / ranks
 		d.current.bytes += float64(step.Bytes) / ranks
-		d.current.unsure = d.current.unsure || !e.Metrics.Up() && step.Transfers > 0
 	}
 }
 
 // growthFrom words how the descriptors have grown, if they surely have.
 func (l layout) growthFrom(before layout, waiting float64) string {
-	if l.tokens > 0 && before.tokens > 0 && l.blockTokens > 0 && !l.unsure && !before.unsure {
+	if l.knowsTokens() && before.knowsTokens() && l.blockTokens > 0 {
 		// KV moves in whole blocks, and a waiting request's tokens are not counted yet.
 		mostTokens := (l.tokens + l.requests*l.blockTokens) * l.requests / max(1, l.requests-waiting)
 		was := before.descriptors / before.tokens
