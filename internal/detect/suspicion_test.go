@@ -242,6 +242,16 @@ func TestMonitoringWithLongPromptsIsNoFaultAtNight(t *testing.T) {
 	r.wantRaised(t, 0)
 }
 
+func TestStopThatBeginsBetweenDistantScrapesIsNoPartialLoss(t *testing.T) {
+	r := warm(simulate.Deployment{}, steady)
+	r.Advance(20 * time.Second)
+	r.SetFault(simulate.ParamsNotForwarded, 1)
+	r.Advance(20 * time.Second)
+	r.run(time.Minute)
+	r.want(t, suspected)
+	r.wantRaised(t, 1)
+}
+
 func TestMendedStopLeavesNoPartialLoss(t *testing.T) {
 	stop := func(r *rig) {
 		r.SetFault(simulate.ParamsNotForwarded, 1)

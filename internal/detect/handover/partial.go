@@ -44,7 +44,7 @@ func (d *suspectedLoss) observe(step model.Work, seen share.Tally, side *decodeS
 		return
 	}
 	lasted := step.To.Sub(d.From)
-	goesOn := step.Arrived > 0 && seen.Bad > 0 && lasted >= leastLossSpan && d.Excess >= fewest/2
+	goesOn := step.Arrived > 0 && seen.Bad > 0 && lasted >= leastLossSpan && d.Lasts() && d.Excess >= fewest/2
 	d.usual, d.Raised = usual, goesOn && share.Test{Fewest: fewest, Usual: (usual + tolerated) / 2}.Holds(d.Tally)
 	if !d.Raised && lasted > longestDoubt {
 		*d = suspectedLoss{}

@@ -92,6 +92,9 @@ func (e *Episode) Accumulate(from time.Time, seen Tally, tolerated, fewest float
 // LastingSteps is how many steps a fault must span. A burst may be cut in two by a scrape, but not in three.
 const LastingSteps = 3
 
+// Lasts reports whether the episode spans more steps than a burst can.
+func (e *Episode) Lasts() bool { return e.steps >= LastingSteps }
+
 // Sustained reports whether the excess is large, has lasted, and still grows.
 func (e *Episode) Sustained(fewest float64) bool {
 	return e.Excess >= fewest && e.lastBad >= LastingSteps && e.lastBad == e.steps
