@@ -177,6 +177,19 @@ func TestRolesFromBehaviour(t *testing.T) {
 	}
 }
 
+func TestDecodeWithAsManyHealthChecksAsPromptsIsNeverTakenForAPrefill(t *testing.T) {
+	for _, push := range []bool{false, true} {
+		load := steady
+		load.Rate, load.HealthEvery, load.ShortShare, load.SkipBelow = 0.6, 2*time.Second, 0.6, 256
+		r := warm(simulate.Deployment{Push: push}, load)
+		for range time.Hour / interval {
+			if r.run(interval); r.status.Engines[0].Role != model.RoleDecode {
+				t.Fatalf("push %t: at %s its role is %s", push, r.Now().Sub(epoch), r.status.Engines[0].Role)
+			}
+		}
+	}
+}
+
 func TestSeriesThatVanishesIsNotZero(t *testing.T) {
 	r := warm(simulate.Deployment{}, steady)
 	r.edit = func(m *model.Metrics) { delete(m.Counters, model.ExternalTokens) }

@@ -60,7 +60,7 @@ func (e view) inferRole() model.Role {
 	switch {
 	case fetchesMostKV:
 		return model.RoleDecode
-	case servesOnlyFirstTokens(&life, e.recent) && (e.connected() || e.Metrics.Value.Lazy || e.ignored.byRouter()):
+	case e.servesOnlyFirstTokens() && (e.connected() || e.Metrics.Value.Lazy || e.ignored.byRouter()):
 		return model.RolePrefill
 	case e.connected() && e.everArrived, e.ignored.byRouter():
 		return model.RoleDecode
@@ -99,10 +99,17 @@ func (t *totals) fetchesKV() bool {
 	return t.transfers > 0 && t.ExternalTokens > 0 && t.OffloadBytes == 0
 }
 
+// isSentKV reports whether the engine has external tokens that nothing but a prefill is known to bring. Where that writes the KV, decode counts no transfers.
+func (e view) isSentKV() bool {
+	otherSource := e.Metrics.Value.Cache || e.Settings.Has(model.ConnectorCache, model.ConnectorUnknown) || e.Settings != nil && e.Settings.Bidirectional
+	return e.totals.ExternalTokens > 0 && !otherSource
+}
+
 // servesOnlyFirstTokens recognises prefill, whose requests ask for one token.
 // Health checks may ask for one or for more, so the test is which of the two
 // counts matches that of the real prompts.
-func servesOnlyFirstTokens(life *totals, recent model.Work) bool {
+func (e view) servesOnlyFirstTokens() bool {
+	life, recent := &e.totals, &e.recent
 	prompts, oneToken := life.Prompts[model.SmallPrompt], life.OneToken()
 	if tooOftenForChecks := recent.Prompts.Between(model.TinyPrompt, model.SmallPrompt) > minRoleRequests+model.MostHealthChecks*recent.Seconds; tooOftenForChecks {
 		prompts = life.Prompts[model.TinyPrompt]
@@ -110,7 +117,7 @@ func servesOnlyFirstTokens(life *totals, recent model.Work) bool {
 	// The counts are rough: a few requests may be a client's own, and a few prompts too small to tell.
 	const nearlyAll, few = 0.8, 0.2
 	// On a decode, health checks may happen to be as many as the real prompts.
-	matchesBetter := !life.fetchesKV() && math.Abs(oneToken-prompts) < math.Abs(life.MultiToken-prompts)
+	matchesBetter := !life.fetchesKV() && !e.isSentKV() && math.Abs(oneToken-prompts) < math.Abs(life.MultiToken-prompts)
 	return prompts >= minRoleRequests && oneToken >= nearlyAll*prompts && (life.MultiToken < few*prompts || matchesBetter)
 }
 
