@@ -126,7 +126,7 @@ func (t *tracker) apply(now time.Time, engine model.Engine, verdict model.Verdic
 	finding := &known.finding
 	before := *finding
 	if verdict.Judgement == model.Faulty {
-		if verdict.Cause != model.Undetermined || verdict.Overturns || change == Raised || finding.Cause == model.Undetermined {
+		if change == Raised || verdict.Overturns || !tellsLess(verdict.Cause, finding.Cause) {
 			finding.Cause, known.causeEvidence = verdict.Cause, verdict.CauseEvidence
 			finding.Summary, finding.Remedy = catalogue.DescribeVerdict(&verdict)
 		}
@@ -146,6 +146,12 @@ func (t *tracker) apply(now time.Time, engine model.Engine, verdict model.Verdic
 		finding.Severity = model.Info
 	}
 	return Event{change, *finding}, finding.Cause != before.Cause || finding.Severity != before.Severity
+}
+
+// tellsLess reports whether a cause is only what is left of another when a source that showed that one is down.
+func tellsLess(cause, than model.Cause) bool {
+	vaguestLast := []model.Cause{catalogue.LeaseExpired, model.Undetermined}
+	return slices.Index(vaguestLast, cause) > slices.Index(vaguestLast, than)
 }
 
 func (t *tracker) clear(now time.Time, key findingKey) Event {

@@ -30,6 +30,7 @@ func TestTrackerKeepsOneFindingThroughAnIncident(t *testing.T) {
 		{1, faulty(model.Undetermined, model.Warning), false, []string{"raised undetermined warning at 1m0s [because undetermined]"}},
 		{2, faulty(catalogue.ParamsNotIssued, model.Critical), false, []string{"updated params_not_issued critical at 1m0s [because params_not_issued]"}},
 		{3, faulty(model.Undetermined, model.Warning), false, nil},
+		{3, faulty(catalogue.LeaseExpired, model.Warning), false, nil},
 		{4, &model.Verdict{Judgement: model.Blind}, true, []string{"updated params_not_issued info at 1m0s [because params_not_issued]"}},
 		{5, &model.Verdict{Judgement: model.Blind}, false, []string{"updated params_not_issued critical at 1m0s [because params_not_issued]"}},
 		{6, &model.Verdict{Judgement: model.Healthy}, false, []string{"cleared params_not_issued critical at 1m0s [because params_not_issued]"}},

@@ -28,9 +28,8 @@ func (d *Detector) Judge(e *detector.Engine, verdicts *detector.Verdicts) {
 
 	fault := verdicts.Fault(model.TransferFailed, "")
 	if fault == nil {
-		d.lost = lostLeg{doubtedAt: d.lost.doubtedAt}
 		if verdicts.Joined(model.TransferFailed).Judgement == model.Healthy {
-			d.mend = mend{}
+			d.lost, d.mend = lostLeg{doubtedAt: d.lost.doubtedAt}, mend{}
 		}
 		return
 	}
