@@ -81,6 +81,32 @@ func TestLeakLastsThroughIdlenessAndClearsWithTraffic(t *testing.T) {
 	}
 }
 
+func TestHealthChecksDoNotEndALeak(t *testing.T) {
+	for _, readsMemory := range []bool{true, false} {
+		load := small(2)
+		load.HealthEvery = 2 * time.Second
+		r := inspected(1, simulate.Deployment{}, load)
+		r.Prefill.Inspectable, r.prefill.State = readsMemory, model.Reading[[]model.RankState]{}
+		r.SetFault(simulate.RequestDropped, 1)
+		r.run(3 * time.Minute)
+		r.Workload.Rate = 0
+		r.run(time.Hour)
+		r.Workload.Rate = load.Rate
+		r.run(3 * time.Minute)
+		r.wantRaised(t, 1)
+	}
+}
+
+func TestMendedLeakIsNotRaisedAgainByItsExpiries(t *testing.T) {
+	r := inspected(1, simulate.Deployment{Release: simulate.V017}, small(2))
+	r.SetFault(simulate.RequestDropped, 1)
+	r.run(3 * time.Minute)
+	r.SetFault(simulate.None, 0)
+	r.run(20 * time.Minute)
+	r.want(t)
+	r.wantRaised(t, 1)
+}
+
 func TestLeakIsFoundSoonAfterKvscopeStarts(t *testing.T) {
 	r := inspected(1, simulate.Deployment{}, small(2))
 	r.SetFault(simulate.RequestDropped, 1)

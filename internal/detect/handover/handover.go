@@ -43,7 +43,7 @@ func (d *Detector) Observe(e *detector.Engine) {
 		d.prefill.countHeld(e)
 	}
 	d.report(e)
-	poolOf(e).enter(e, added)
+	poolOf(e).enter(e, added, d.prefill.offeredBy)
 }
 
 func (d *Detector) report(e *detector.Engine) {

@@ -106,7 +106,7 @@ func (l *ledger) observe(now time.Time, sum counts, p *pool) {
 	}
 }
 
-// interrupt forgets the counts when an engine goes out of sight. A proved loss stands.
+// interrupt forgets the counts when some of an engine's will never be read. A proved loss stands.
 func (l *ledger) interrupt() { l.rounds, l.run, l.standing = nil, counts{}, 0 }
 
 func (l *ledger) firstWithin(now time.Time, window time.Duration) int {
@@ -149,7 +149,7 @@ func (l *ledger) excusedShare() float64 {
 }
 
 func (l *ledger) followRun(sum counts, p *pool) {
-	if !p.now.dry {
+	if !p.isDry() {
 		l.run, l.standing = counts{}, 0
 		return
 	}
@@ -158,7 +158,7 @@ func (l *ledger) followRun(sum counts, p *pool) {
 	switch {
 	case unanswered < max(p.thresholds.MinRequests, share.UnlikelyRun(l.excusedShare())) || p.now.dryLong < model.RunPrompts:
 		l.standing = 0
-	case p.now.decodeRead:
+	case p.now.decodeRead.After(p.settled.decodeRead):
 		l.standing++
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/kvscope/kvscope/internal/detect/detector"
-	"github.com/kvscope/kvscope/internal/detect/unissued"
 	"github.com/kvscope/kvscope/internal/model"
 )
 
@@ -12,91 +11,55 @@ import (
 type pool struct {
 	// next is being added up, and now is the last round that has ended.
 	next, now poolRound
-	ledger    ledger
+	// settled is the last round that the ledger has taken, and unsettled what has been counted since.
+	settled   poolRound
+	unsettled counts
+	// held is what its prefills held when the ledger last knew that; nil if it never has.
+	held   *float64
+	ledger ledger
 	// thresholds are those of its decode, or of the most tolerant of several.
 	thresholds model.Thresholds
 	// oneSided runs while one of the two sides is gone.
 	oneSided detector.Stopwatch
 }
 
-// poolRound is the pool as one round shows it.
-type poolRound struct {
-	at                time.Time
-	prefills, decodes int
-	// joined is set if an engine is read for the first time. It may have replaced one whose last counts were never read.
-	joined bool
-	// unread names an engine whose side of the ledger is not known.
-	unread string
-	// added is what the round adds to the ledger, and decodeRead is set if it has a new scrape of a decode.
-	added      counts
-	decodeRead bool
-
-	waiting, held, dryLong  float64
-	knowsHeld, knowsExpired bool
-	// dry is set if no decode has had a hand-over in this round.
-	dry bool
-	// drySince is when a hand-over last arrived, and lastOffer a time before the latest was offered.
-	drySince, lastOffer time.Time
-	// unfinished counts the requests that its prefills have got, and have yet to offer.
-	unfinished float64
-	// unissued names a prefill whose memory shows that it keeps no blocks.
-	unissued string
-}
-
 func poolOf(e *detector.Engine) *pool { return detector.OfPool[pool](e) }
-
-// enter adds an engine's side, as it has just reported it.
-func (p *pool) enter(e *detector.Engine, added counts) {
-	round, step, part := &p.next, e.Account.Step, e.Account.Part
-	switch offers, receipts := e.Report.Offers, e.Report.Receipts; {
-	case offers != nil:
-		round.knowsHeld = offers.Held != nil && (round.prefills == 0 || round.knowsHeld)
-		round.knowsExpired = round.knowsExpired || offers.Expired != nil
-		round.prefills++
-		round.unfinished += e.Account.Life.Running + e.Account.Life.Waiting
-		if offers.Held != nil {
-			round.held += *offers.Held
-		}
-		if len(offers.Latest) > 0 {
-			round.lastOffer = detector.Later(round.lastOffer, offers.Latest[0])
-		}
-	case receipts != nil:
-		if round.decodes == 0 || e.Policy.Thresholds.PartialShare > p.thresholds.PartialShare {
-			p.thresholds = e.Policy.Thresholds
-		}
-		round.dry = (receipts.Dry || step == nil) && (round.decodes == 0 || round.dry)
-		round.decodes++
-		round.decodeRead = round.decodeRead || step != nil
-		round.waiting += receipts.Waiting
-		round.dryLong += receipts.DryLong
-		round.drySince = detector.Later(round.drySince, receipts.DrySince)
-	case (part.Receives || part.Offers) && (e.Metrics.Up() || e.Metrics.Down().Reason != model.ReasonStarting && !e.Headless()):
-		round.unread = e.Name
-	}
-	round.joined = round.joined || step != nil && step.Unwatched
-	if unissued.Raised(e) {
-		round.unissued = e.Name
-	}
-	round.added.add(added)
-}
-
-func (r *poolRound) hasBothSides() bool { return r.prefills > 0 && r.decodes > 0 && r.unread == "" }
 
 // EndRound implements detector.PoolState.
 func (p *pool) EndRound(now time.Time) {
-	before := p.now
+	leftUnread := p.now.unread != "" && (p.next.prefills < p.settled.prefills || p.next.decodes < p.settled.decodes)
 	p.now, p.next = p.next, poolRound{}
 	p.now.at = now
+	p.unsettled.add(p.now.added)
 
 	p.oneSided.Note(p.now.unread == "" && !p.now.hasBothSides(), now, detector.GoneAfter)
 	switch {
 	case p.oneSided.Reached(detector.GoneAfter):
 		p.ledger = ledger{} // nothing could show the end of its loss any more
-	case !p.now.hasBothSides() || p.now.joined:
+	case p.awaitsScrape():
+		return
+	case !p.now.hasBothSides() || p.now.joined || leftUnread:
 		p.ledger.interrupt()
-	case before.hasBothSides(): // an engine that is back from a gap brings all the counts of that gap at once
-		added := p.now.added
-		added.waiting, added.held = p.now.waiting-before.waiting, p.now.held-before.held
-		p.ledger.observe(now, added, p)
+		p.held = nil
+	case p.settled.hasBothSides():
+		p.unsettled.waiting = p.now.waiting - p.settled.waiting
+		if p.held != nil && p.now.knowsHeld {
+			p.unsettled.held = p.now.held - *p.held
+		}
+		p.ledger.observe(now, p.unsettled, p)
 	}
+	if p.now.knowsHeld && p.now.hasBothSides() {
+		p.held = new(p.now.held)
+	}
+	p.settled, p.unsettled = p.now, counts{}
 }
+
+// awaitsScrape reports whether an engine's scrape has failed or is late. Its next
+// one brings all its counts since the last, so the other engines' counts wait for that.
+func (p *pool) awaitsScrape() bool {
+	late := p.now.hasBothSides() && p.now.allRead.Equal(p.settled.allRead)
+	return (late || p.now.unread != "") && !p.now.joined && p.now.at.Sub(p.settled.at) < model.LedgerWindows[0]
+}
+
+// isDry reports whether no decode has had a hand-over since the ledger last took a round.
+func (p *pool) isDry() bool { return !p.now.drySince.After(p.settled.drySince) }

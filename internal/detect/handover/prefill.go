@@ -15,6 +15,8 @@ type prefillSide struct {
 	offered, failed, expired, computedTokens, seconds float64
 	// latest has a time before each of the last offers, newest first.
 	latest []time.Time
+	// offeredBy is a time after the last.
+	offeredBy time.Time
 	// held is nil where it is not known. estimate is what the last reading alone gave.
 	held, estimate *float64
 
@@ -32,6 +34,7 @@ func (side *prefillSide) observe(step model.Work, parents float64, lease time.Du
 	side.offered, side.failed, side.expired = side.offered+added.offered, side.failed+added.failed, side.expired+added.expired
 	side.computedTokens, side.seconds = side.computedTokens+step.ComputedTokens, side.seconds+step.PrefillSeconds
 	if fresh := int(min(math.Round(added.offered), model.RunRequests)); fresh > 0 {
+		side.offeredBy = step.To
 		// A Status keeps the slice that it was given.
 		side.latest = slices.Concat(slices.Repeat([]time.Time{step.From}, fresh), side.latest[:min(len(side.latest), model.RunRequests-fresh)])
 	}
@@ -56,6 +59,9 @@ func (side *prefillSide) countHeld(e *detector.Engine) {
 	case e.State.Up() && len(e.State.Value) > 0:
 		held, _ := stranded.Of(e).Held()
 		side.held = new(max(0, held-side.strandedSiblings))
+		side.estimate = side.held
+	case len(e.State.Value) > 0 && e.Now.Sub(e.State.Time) < model.LedgerWindows[0]:
+		side.held = nil // the step from a count to an estimate would pass for blocks that were freed
 	case !load.CacheKnown || load.CacheTokens == 0 || load.CacheUsage >= model.FullCache:
 		side.held = nil // a full cache gives only the least that is held
 	case step != nil:

@@ -98,11 +98,11 @@ func (p *pool) causeOfSuspicion(dry *model.Work) (model.Cause, string) {
 		return model.Undetermined, fmt.Sprintf("The metrics of %s cannot be read, so the hand-overs cannot be counted.", p.now.unread)
 	case p.now.prefills == 0:
 		return model.Undetermined, "No prefill engine of this pool is in sight, so whether hand-overs are lost shows only in Prometheus."
-	case p.now.unfinished > 0 && dry != nil && p.now.lastOffer.Before(dry.From):
+	case p.now.unfinished > 0 && dry != nil && p.now.offeredNone(dry):
 		return model.Undetermined, fmt.Sprintf("The prefills in sight have %s, and finish none: they may hang.", wording.Requests(p.now.unfinished))
 	case len(p.ledger.rounds) == 0:
 		return model.Undetermined, ""
-	case dry != nil && !dry.Unwatched && p.now.lastOffer.Before(dry.From):
+	case dry != nil && !dry.Unwatched && p.now.offeredNone(dry):
 		return catalogue.PrefillBypassed, "The prefills in sight have been offered none of these requests."
 	}
 	// In a shorter time, the long prompts that end on decode may have been offered before the ledger began.

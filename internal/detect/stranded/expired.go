@@ -17,7 +17,7 @@ type expiries struct {
 	expired detector.History
 	// usual is the share that expires in good health.
 	usual share.Tally
-	// blind is how long the requests that kvscope did not see may go on expiring.
+	// blind is how long expiries say nothing new: their requests came before kvscope, or in a fault that is over.
 	blind time.Duration
 }
 
@@ -31,7 +31,8 @@ const (
 	usualRequests = 2000
 )
 
-func (d *expiries) observe(step *model.Work, finished *detector.History, lease model.Lease, thresholds model.Thresholds) {
+func (d *expiries) observe(step *model.Work, r *requests, lease model.Lease, thresholds model.Thresholds) {
+	finished, dueFrom, dueTo := &r.finished, step.From.Add(-lease.Duration), step.To.Add(-lease.Duration)
 	d.expired.Add(step.To, step.Expired, lease.Duration)
 	if len(finished.Marks) == 1 {
 		life := share.Of(step.Expired, step.Finished)
@@ -41,10 +42,9 @@ func (d *expiries) observe(step *model.Work, finished *detector.History, lease m
 		return
 	}
 	d.blind = max(0, d.blind-detector.Seconds(step.Seconds))
-	due := finished.Between(step.From.Add(-lease.Duration), step.To.Add(-lease.Duration))
 	switch {
 	case d.Raised:
-		d.Recover(share.Of(step.Expired, max(step.Expired, due)), thresholds.ExpiredShare/2, thresholds.ExpiredShare, thresholds.MinRequests)
+		d.Recover(share.Of(step.Expired, max(step.Expired, r.inUse(dueFrom, dueTo))), thresholds.ExpiredShare/2, thresholds.ExpiredShare, thresholds.MinRequests)
 		if !d.Raised {
 			d.expired = detector.History{}
 		}
@@ -54,7 +54,7 @@ func (d *expiries) observe(step *model.Work, finished *detector.History, lease m
 		if step.Expired > 0 {
 			d.raiseIfLeaking(step.To, finished, lease, thresholds)
 		}
-		keep := min(1, usualRequests/max(1, d.usual.Total))
+		due, keep := finished.Between(dueFrom, dueTo), min(1, usualRequests/max(1, d.usual.Total))
 		// A step brings at most the tolerated share, so that a leak is never learnt.
 		d.usual.Fade(keep, share.Of(min(step.Expired, 1+thresholds.ExpiredShare*due), due))
 	}

@@ -26,8 +26,19 @@ type Detector struct {
 
 // byCounter is what the engine's metrics show.
 type byCounter struct {
-	finished detector.History
-	expired  expiries
+	requests
+	expired expiries
+}
+
+// requests are what stranded ones are set against: all that finished, and those of them that cannot have been health checks.
+type requests struct{ finished, served detector.History }
+
+// inUse counts those that finished in a span, unless it had only health checks. They go on while users sleep, and must not pass for a recovery.
+func (r *requests) inUse(from, to time.Time) float64 {
+	if r.served.Between(from, to) <= 0 {
+		return 0
+	}
+	return r.finished.Between(from, to)
 }
 
 // byEntries is what its workers' memory shows.
@@ -109,15 +120,19 @@ func (d *Detector) observeStep(step *model.Work, lease model.Lease, thresholds m
 		d.unclaimed = unclaimed{} // so far it has counted only the requests that it saw held
 	}
 	d.finished.Add(step.To, step.Finished, lease.Duration)
-	d.expired.observe(step, &d.finished, lease, thresholds)
+	d.served.Add(step.To, max(step.Offered, step.Finished-model.MostHealthChecks*step.Seconds), lease.Duration)
+	d.expired.observe(step, &d.requests, lease, thresholds)
 }
 
 func (d *Detector) observeEntries(lease model.Lease, thresholds model.Thresholds) {
-	q := &d.queue
+	q, wasRaised := &d.queue, d.unclaimed.Raised
 	d.growth.remember(q.readAt, q.count)
 	// With a single mark there is no rate yet to set the entries against.
 	if len(d.finished.Marks) != 1 || q.readAt.Sub(d.finished.Marks[0].At) > detector.RateSpan {
-		d.unclaimed.observe(q, lease, &d.finished, thresholds)
+		d.unclaimed.observe(q, lease, &d.requests, thresholds)
+	}
+	if wasRaised && !d.unclaimed.Raised {
+		d.expired.blind = lease.Duration // what that fault stranded has yet to expire
 	}
 
 	// A condition begins with enough entries, and lasts while half as many remain.

@@ -16,7 +16,10 @@ type unclaimed struct {
 	split float64
 	// counted is how far the engine's count of requests has been taken into the tally.
 	counted float64
-	until   time.Time
+	// until is the time of birth up to which entries have been judged.
+	until time.Time
+	// settled is the same, but not beyond an entry that may have been born earlier than it was seen.
+	settled time.Time
 	// example is the id of the latest bad one.
 	example string
 }
@@ -60,8 +63,9 @@ func (q *queue) abandoned(n *entry, lease model.Lease) bool {
 	}
 }
 
-// observe takes the entries after a new reading. finished has no marks if the engine's metrics were never read.
-func (d *unclaimed) observe(q *queue, lease model.Lease, finished *detector.History, thresholds model.Thresholds) {
+// observe takes the entries after a new reading. The requests have no marks if the engine's metrics were never read.
+func (d *unclaimed) observe(q *queue, lease model.Lease, r *requests, thresholds model.Thresholds) {
+	finished := &r.finished
 	var seen share.Tally
 	var split float64
 	example := d.example
@@ -88,8 +92,11 @@ func (d *unclaimed) observe(q *queue, lease model.Lease, finished *detector.Hist
 		}
 	}
 
+	settledBefore := d.settled
+	d.settled = detector.Later(d.settled, q.surelyBornBy(d.until))
+
 	if !d.Raised && !d.Open() {
-		*d = unclaimed{Episode: share.Episode{From: from}, until: d.until, example: d.example}
+		*d = unclaimed{Episode: share.Episode{From: from}, until: d.until, settled: d.settled, example: d.example}
 		if seen.Bad == 0 {
 			return
 		}
@@ -101,13 +108,16 @@ func (d *unclaimed) observe(q *queue, lease model.Lease, finished *detector.Hist
 	d.counted, d.split, d.example = max(d.counted, count), d.split+split, example
 
 	if d.Raised {
+		if len(finished.Marks) > 0 {
+			seen.Total = r.inUse(settledBefore, d.settled)
+		}
 		if finished.EndsBefore(d.until) {
 			seen.Total += float64(len(q.fetched)) // no other sign of health is left
 		}
 		seen.Total = max(seen.Total, seen.Bad)
 		d.Recover(seen, thresholds.ExpiredShare/2, thresholds.ExpiredShare, thresholds.MinRequests)
 		if !d.Raised || d.Bad < thresholds.MinRequests/2 { // or decode has claimed most of them after all
-			*d = unclaimed{until: d.until, example: d.example}
+			*d = unclaimed{until: d.until, settled: d.settled, example: d.example}
 		}
 		return
 	}
@@ -123,17 +133,25 @@ func (d *unclaimed) observe(q *queue, lease model.Lease, finished *detector.Hist
 	d.Raised = test.Holds(d.Tally) && d.Excess >= most*thresholds.MinRequests*(1-thresholds.ExpiredShare)
 }
 
+// surelyBornBy goes back from a time to before any gap in the readings that spans it.
+func (q *queue) surelyBornBy(at time.Time) time.Time {
+	sure := at
+	for _, n := range q.ordered {
+		if n.born.After(at) && n.earliest.Before(sure) {
+			sure = n.earliest
+		}
+	}
+	return sure
+}
+
 // countUntil is how many requests the engine had finished by the time up to which entries have been judged. The
-// metrics may lag behind that time, and the rest is then assumed. That may delay a finding, but must not clear one.
+// metrics may lag behind that time, and the rest is then assumed, which may delay a finding.
 func (d *unclaimed) countUntil(q *queue, finished *detector.History) float64 {
 	_, count := countAround(q, finished, d.until)
 	if len(finished.Marks) == 0 {
 		return count
 	}
 	known := finished.Marks[len(finished.Marks)-1].Count
-	if d.Raised {
-		count = min(count, known)
-	}
 	d.counted = min(d.counted, max(count, known))
 	return count
 }

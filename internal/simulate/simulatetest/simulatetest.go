@@ -75,6 +75,9 @@ func Settings(e *simulate.Engine, declared model.Role) *model.Settings {
 // Ranks is what the collector would read from a prefill's workers, of which two stand for all.
 func Ranks(pool *simulate.Pool, prefill *simulate.Engine) []model.RankState {
 	details := &model.ConnectorDetails{EngineID: fmt.Sprint(prefill.Started), Kind: model.ConnectorPull, ToProcess: new(prefill.ReqsToProcess())}
+	if prefill.Push {
+		details.Kind = model.ConnectorPush
+	}
 	if prefill.Release == simulate.Current {
 		details.Lease = prefill.EffectiveLease()
 	}
