@@ -16,7 +16,7 @@ groups:
         expr: |-
           # An engine out of sight would pass for lost hand-overs. One missed reading is soon made up.
           group by (cluster, pool) (
-            (kvscope_source_up{source="vllm", reason!~"starting|no_http|metrics_off|disabled|no_process|no_connector|no_driver|no_device"} == 0 and on (cluster, pool, engine) engine:kvscope_side:info) and on (cluster, pool, engine) kvscope_source_up{source="vllm"} offset 30s == 0
+            (kvscope_source_up{source="vllm", reason!~"starting|no_http|metrics_off|disabled|no_process|no_connector|no_driver|no_device"} == 0 and on (cluster, pool, engine) engine:kvscope_side:info) and on (cluster, pool, engine) kvscope_source_up{source="vllm"} offset 15s == 0
             or last_over_time(kvscope_engine_info{role!="aggregated"}[30m]) and on (cluster, job, instance) (up == 0 or up offset 30s == 0)
             # This decode answers, but without a series that the count needs.
             or kvscope_kv_receiving and on (cluster, pool, engine) kvscope_source_up{source="vllm"} == 1 unless on (cluster, pool, engine) kvscope_handovers_received_total
@@ -181,7 +181,7 @@ groups:
             # The lighter verdict with which a grave loss began must not outlast its page.
             unless (pool:kvscope_proved_loss:info{severity="warning"} and on (cluster, pool) pool:kvscope_proved_loss:info{severity="critical"} and on (cluster, pool) ALERTS{severity="critical", alertstate="firing"})
             unless (
-          pool:kvscope_proved_loss:info{kind=~"transfer_stopped|transfer_partial", severity="critical"} and on (cluster, pool) (
+          (pool:kvscope_proved_loss:info{kind=~"transfer_stopped|transfer_partial", severity="critical"} and on (cluster, pool) (
             (pool:kvscope_lost_handovers:increase < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) * 0.5 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2)) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2)) and sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) * 0.5) or 2 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="long"}) < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) * 0.5 < (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2)) or (sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2)) and sum by (cluster, pool, window) (pool:kvscope_ledger:increase{count="received"}) * 0.5) and pool:kvscope_lost_handovers:increase)
             # What arrived before the loss began does not count.
             and on (cluster, pool, window) (label_replace(pool:kvscope_proved_loss:info offset 2m, "window", "2m", "", "")
@@ -198,7 +198,8 @@ groups:
             # What arrived before the loss began does not count.
             and on (cluster, pool, window) (label_replace(pool:kvscope_proved_loss:info offset 2m, "window", "2m", "", "")
           or label_replace(pool:kvscope_proved_loss:info offset 10m, "window", "10m", "", ""))
-          )
+          ))
+          unless on (cluster, pool) (kvscope_source_up{source="vllm", reason!~"starting|no_http|metrics_off|disabled|no_process|no_connector|no_driver|no_device"} == 0 and on (cluster, pool, engine) engine:kvscope_side:info)
           )
           )
       - record: pool:kvscope_ledger_cause:info

@@ -66,7 +66,7 @@ const unread = `(kvscope_source_up{source="vllm", reason!~"$expected"} == 0 and 
 
 const partlySeen = `# An engine out of sight would pass for lost hand-overs. One missed reading is soon made up.
 group by ($pool) (
-  ` + unread + ` and on ($engine) kvscope_source_up{source="vllm"} offset 30s == 0
+  ` + unread + ` and on ($engine) kvscope_source_up{source="vllm"} offset 15s == 0
   or last_over_time(kvscope_engine_info{role!="aggregated"}[$replacement]) and on ($target) ($up == 0 or $up offset 30s == 0)
   # This decode answers, but without a series that the count needs.
   or kvscope_kv_receiving and on ($engine) kvscope_source_up{source="vllm"} == 1 unless on ($engine) kvscope_handovers_received_total

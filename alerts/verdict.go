@@ -104,7 +104,8 @@ unless on ($pool, window) (
 	}, "\nor\n")
 }
 
-// mended selects the verdicts after which enough hand-overs have arrived again. Idleness mends nothing.
+// mended selects the verdicts after which enough hand-overs have arrived again.
+// Idleness mends nothing, and nor does a prefill that is unread, whose latest offers are missing from the sums.
 func mended() string {
 	// Of the lost, only those with the verdict's second sign are harmed.
 	ended := func(verdicts, sign, mostHarmed string) string {
@@ -119,11 +120,11 @@ func mended() string {
 	underHalf := fmt.Sprintf("(%[1]s + %[2]v - $sigmas * sqrt(2 * %[1]s + %[2]v / 2))", received, model.Sigmas*model.Sigmas/2)
 	grave := smaller(fmt.Sprintf("%s * %.3v", received, model.MendedShare/(1-model.MendedShare)), underHalf)
 	const light = "((" + received + " >= $mendedRequests) * on ($pool) group_left () " + tolerated + " / 2)"
-	return strings.Join([]string{
+	return "(" + strings.Join([]string{
 		ended(RecomputedKinds+`, severity="critical"`, explainable, grave),
 		ended(`kind="blocks_stranded"`, unfetched, grave),
 		ended(`severity="warning"`, explainable, light),
-	}, "\nor ")
+	}, "\nor ") + ")\nunless on ($pool) " + unread
 }
 
 const pageFires = `ALERTS{severity="critical", alertstate="firing"}`

@@ -62,6 +62,7 @@ func stories() []story {
 	chatBypass.name, chatBypass.prepare = "bypass in chat", chatBehindThreshold
 	return append(all, bypass, chatBypass,
 		story{name: "bypass after a light loss", event: bypassAfterLightLoss, pageWithin: 20 * time.Minute},
+		story{name: "prefill's scrapes fail now and then", event: missedScrapesDuringLoss, pageWithin: 3 * time.Minute, byChance: true, cause: "params_not_forwarded"},
 		story{name: "half stranded", event: loses(simulate.RequestDropped, 0.5), pageWithin: 3 * time.Minute, byChance: true},
 		story{name: "half stranded from birth", fromBirth: true, event: loses(simulate.RequestDropped, 0.5), pageWithin: 3 * time.Minute, byChance: true},
 		story{name: "decode hangs", event: func(s *site) { s.Decodes[0].Hang() }, pageWithin: 4 * time.Minute},
@@ -91,6 +92,18 @@ func restartDuringLoss(fault simulate.Fault) func(*site) {
 		s.SetFault(fault, 0.5)
 		s.wait(4 * time.Minute)
 		s.restartKvscopes(20*time.Second, s.nodes...)
+	}
+}
+
+func missedScrapesDuringLoss(s *site) {
+	s.SetFault(simulate.ParamsNotForwarded, 0.6)
+	s.wait(5 * time.Minute)
+	prefill := s.nodes[0].seats[0]
+	for range 8 {
+		prefill.away = true
+		s.wait(25 * time.Second)
+		prefill.away = false
+		s.wait(s.seconds(60, 90))
 	}
 }
 

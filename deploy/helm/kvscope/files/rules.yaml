@@ -16,7 +16,7 @@ groups:
         expr: |-
           # An engine out of sight would pass for lost hand-overs. One missed reading is soon made up.
           group by (__cluster__, pool) (
-            (kvscope_source_up{__selector__, source="vllm", reason!~"starting|no_http|metrics_off|disabled|no_process|no_connector|no_driver|no_device"} == 0 and on (__cluster__, pool, engine) engine:kvscope_side:info) and on (__cluster__, pool, engine) kvscope_source_up{__selector__, source="vllm"} offset 30s == 0
+            (kvscope_source_up{__selector__, source="vllm", reason!~"starting|no_http|metrics_off|disabled|no_process|no_connector|no_driver|no_device"} == 0 and on (__cluster__, pool, engine) engine:kvscope_side:info) and on (__cluster__, pool, engine) kvscope_source_up{__selector__, source="vllm"} offset 15s == 0
             or last_over_time(kvscope_engine_info{__selector__, role!="aggregated"}[__hold.replacement__]) and on (__cluster__, job, instance) (up{__selector__} == 0 or up{__selector__} offset 30s == 0)
             # This decode answers, but without a series that the count needs.
             or kvscope_kv_receiving{__selector__} and on (__cluster__, pool, engine) kvscope_source_up{__selector__, source="vllm"} == 1 unless on (__cluster__, pool, engine) kvscope_handovers_received_total{__selector__}
@@ -181,7 +181,7 @@ groups:
             # The lighter verdict with which a grave loss began must not outlast its page.
             unless (pool:kvscope_proved_loss:info{severity="warning"} and on (__cluster__, pool) pool:kvscope_proved_loss:info{severity="critical"} and on (__cluster__, pool) ALERTS{severity="critical", alertstate="firing"})
             unless (
-          pool:kvscope_proved_loss:info{kind=~"transfer_stopped|transfer_partial", severity="critical"} and on (__cluster__, pool) (
+          (pool:kvscope_proved_loss:info{kind=~"transfer_stopped|transfer_partial", severity="critical"} and on (__cluster__, pool) (
             (pool:kvscope_lost_handovers:increase < (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) * 0.5 < (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2)) or (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2)) and sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) * 0.5) or 2 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="long"}) < (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) * 0.5 < (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2)) or (sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 - 4.5 * sqrt(2 * sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) + 10.125 / 2)) and sum by (__cluster__, pool, window) (pool:kvscope_ledger:increase{count="received"}) * 0.5) and pool:kvscope_lost_handovers:increase)
             # What arrived before the loss began does not count.
             and on (__cluster__, pool, window) (label_replace(pool:kvscope_proved_loss:info offset 2m, "window", "2m", "", "")
@@ -198,7 +198,8 @@ groups:
             # What arrived before the loss began does not count.
             and on (__cluster__, pool, window) (label_replace(pool:kvscope_proved_loss:info offset 2m, "window", "2m", "", "")
           or label_replace(pool:kvscope_proved_loss:info offset 10m, "window", "10m", "", ""))
-          )
+          ))
+          unless on (__cluster__, pool) (kvscope_source_up{__selector__, source="vllm", reason!~"starting|no_http|metrics_off|disabled|no_process|no_connector|no_driver|no_device"} == 0 and on (__cluster__, pool, engine) engine:kvscope_side:info)
           )
           )
       - record: pool:kvscope_ledger_cause:info
