@@ -57,9 +57,9 @@ func (e *engine) inject(f fault) {
 	e.count("fault: " + string(f.order))
 }
 
-func (e *engine) awaitFinding(f fault) *round {
+func (e *engine) awaitFinding(f fault) {
 	e.t.Helper()
-	found := e.await(fmt.Sprint("to have ", f.kind, "/", f.cause), func(r *round) bool {
+	e.await(fmt.Sprint("to have ", f.kind, "/", f.cause), func(r *round) bool {
 		return r.has(e.name, f.kind) && slices.ContainsFunc(r.Findings, func(got finding) bool { return got.Engine == e.name && got.Cause == f.cause })
 	})
 	series := fmt.Sprintf("kvscope_finding{cause=%q,engine=%q,kind=%q", f.cause, e.name, f.kind)
@@ -67,7 +67,6 @@ func (e *engine) awaitFinding(f fault) *round {
 		page, _ := get("/metrics")
 		return strings.Contains(page, series)
 	})
-	return found
 }
 
 // mend ends a fault, and waits for its finding to clear.
@@ -84,12 +83,11 @@ func (e *engine) mend(f fault) {
 	e.awaitClear(f)
 }
 
-func (e *engine) awaitClear(f fault) *round {
+func (e *engine) awaitClear(f fault) {
 	e.t.Helper()
-	cleared := e.await(fmt.Sprint("to be rid of ", f.kind), func(r *round) bool { return !r.has(e.name, f.kind) })
+	e.await(fmt.Sprint("to be rid of ", f.kind), func(r *round) bool { return !r.has(e.name, f.kind) })
 	e.openFaults.Delete(e.name)
 	e.count("finding raised and cleared")
-	return cleared
 }
 
 func (e *engine) suffer(f fault) {

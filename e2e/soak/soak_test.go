@@ -24,12 +24,8 @@ var (
 	length = flag.Duration("length", 0, "how long to go on; each fault and mishap comes at least once")
 )
 
-const (
-	// departedFor is how long kvscope keeps the findings of an engine that has left.
-	departedFor = 5 * time.Minute
-	// longestGap is the most that kvscope's time moves at once. Some gaps outlast departedFor, and are no departure.
-	longestGap = 7 * time.Minute
-)
+// longestGap is the most that kvscope's time moves at once. It outlasts the 5 minutes for which an engine that has left keeps its findings.
+const longestGap = 7 * time.Minute
 
 func TestSoak(t *testing.T) {
 	if plan := os.Getenv(engineVariable); plan != "" {

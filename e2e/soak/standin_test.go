@@ -88,8 +88,13 @@ type standIn struct {
 	silent  atomic.Bool
 	steps   int
 	// page is as of the last step, when the worker had made as many transfers as received counts.
-	page     atomic.Pointer[[]byte]
+	page     atomic.Pointer[metricsPage]
 	received int
+}
+
+type metricsPage struct {
+	text []byte
+	made time.Time
 }
 
 func runStandIn(t *testing.T, plan string) {
@@ -145,15 +150,19 @@ func (s *standIn) start() {
 	s.step()
 	listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", s.Port))
 	must(t, err)
-	go func() {
-		panic(http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if s.silent.Load() {
-				<-r.Context().Done()
-				return
-			}
-			_, _ = w.Write(*s.page.Load())
-		})))
-	}()
+	go func() { panic(http.Serve(listener, s)) }()
+}
+
+// ServeHTTP waits for the next step if the last is long ago. On a busy machine the same page again and again would be a hung engine's.
+func (s *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if s.silent.Load() {
+		<-r.Context().Done()
+		return
+	}
+	for time.Since(s.page.Load().made) > 2*interval && r.Context().Err() == nil {
+		time.Sleep(interval / 10)
+	}
+	_, _ = w.Write(s.page.Load().text)
 }
 
 var kvRoles = map[model.Role]string{model.RolePrefill: "kv_producer", model.RoleDecode: "kv_consumer"}
@@ -254,5 +263,5 @@ func (s *standIn) step() {
 	if s.Role == model.RoleDecode && s.received > before {
 		s.worker.Transfer(ebpftest.Transfers{Peer: peer, Count: s.received - before, Descriptors: 32})
 	}
-	s.page.Store(&page)
+	s.page.Store(&metricsPage{page, time.Now()})
 }

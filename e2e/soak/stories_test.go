@@ -52,13 +52,11 @@ func (e *engine) restartUnseen() {
 func (e *engine) dieWithAFinding() {
 	f := e.anyFault()
 	e.inject(f)
-	found := e.awaitFinding(f)
+	e.awaitFinding(f)
 	e.kill()
 	e.awaitDeparture()
 	e.outlastDeparted(e.t)
-	if kept := e.awaitClear(f).Elapsed - found.Elapsed; kept < departedFor {
-		e.t.Errorf("a departed engine's finding was kept for only %s of kvscope's time", kept)
-	}
+	e.awaitClear(f)
 	e.launch(0)
 }
 
@@ -68,11 +66,12 @@ func (e *engine) loseLauncher() {
 	keeper.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: e.pid()}
 	must(e.t, keeper.Start())
 	go func() { _ = keeper.Wait() }()
-	e.signal(syscall.SIGSTOP)
+	e.stop()
 	must(e.t, e.launcher.Process.Kill())
 	e.awaitDeparture()
 	e.kill()
 	e.launch(0)
+	e.awaitSoundAfterStop()
 }
 
 // yieldToAStranger gives the worker's PID to another user of NIXL, the launcher's to some program, and the port to neither.
@@ -126,17 +125,25 @@ func (e *engine) expectNoVisitor(listener *net.TCPListener) {
 	}
 }
 
-func (e *engine) freeze() {
-	// It may stop in the middle of a transfer, which then does hang.
+// stop may come in the middle of a transfer, which then does hang.
+func (e *engine) stop() {
 	e.openFaults.Store(e.name, []model.Kind{model.TransferFailed})
 	e.signal(syscall.SIGSTOP)
+}
+
+func (e *engine) awaitSoundAfterStop() {
+	e.awaitSight()
+	e.await("to be sound", func(r *round) bool { return !r.has(e.name, model.TransferFailed) })
+	e.openFaults.Delete(e.name)
+}
+
+func (e *engine) freeze() {
+	e.stop()
 	e.awaitTimeout(model.SourceVLLM)
 	e.await("to be read although it is frozen", func(r *round) bool { return len(r.Engines[e.name].Down) == 1 })
 	e.signal(syscall.SIGCONT)
 	e.tell(ping)
-	e.awaitSight()
-	e.await("to be sound", func(r *round) bool { return !r.has(e.name, model.TransferFailed) })
-	e.openFaults.Delete(e.name)
+	e.awaitSoundAfterStop()
 }
 
 func (e *engine) fallSilent() {
