@@ -14,7 +14,7 @@ groups:
           count by (cluster, pool, side) (engine:kvscope_side:info unless on (cluster, pool, engine) (kvscope_source_up{source="vllm", reason="starting"} unless on (cluster, pool, engine) kvscope_finding{severity="critical"}))
       - record: pool:kvscope_partly_seen:info
         expr: |-
-          # An engine out of sight would pass for lost hand-overs. One missed reading is soon made up.
+          # An engine out of sight would pass for lost hand-overs. A gap under 15 s is soon made up.
           group by (cluster, pool) (
             (kvscope_source_up{source="vllm", reason!~"starting|no_http|metrics_off|disabled|no_process|no_connector|no_driver|no_device"} == 0 and on (cluster, pool, engine) engine:kvscope_side:info) and on (cluster, pool, engine) kvscope_source_up{source="vllm"} offset 15s == 0
             or last_over_time(kvscope_engine_info{role!="aggregated"}[30m]) and on (cluster, job, instance) (up == 0 or up offset 30s == 0)

@@ -64,7 +64,7 @@ func lost() string {
 // unread selects the engines whose metrics should be there, and are not.
 const unread = `(kvscope_source_up{source="vllm", reason!~"$expected"} == 0 and on ($engine) $side)`
 
-const partlySeen = `# An engine out of sight would pass for lost hand-overs. One missed reading is soon made up.
+const partlySeen = `# An engine out of sight would pass for lost hand-overs. A gap under 15 s is soon made up.
 group by ($pool) (
   ` + unread + ` and on ($engine) kvscope_source_up{source="vllm"} offset 15s == 0
   or last_over_time(kvscope_engine_info{role!="aggregated"}[$replacement]) and on ($target) ($up == 0 or $up offset 30s == 0)

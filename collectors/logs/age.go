@@ -17,7 +17,8 @@ func (f *Follower) markOld(t *tail, o opened) {
 	started, now := startOf(f.engine, f.options.Now), f.options.Now()
 	beforeStart, startedAfterUs := started.Add(-precision), started.After(f.options.Since)
 	if o.timed && !started.IsZero() {
-		// A stamp from the future is from before the clock was set back. This run has only just begun, so that is an earlier one's too.
+		// A line stamped in the future was written before the clock was set back. A run that
+		// began after kvscope is found within seconds, so such a line is taken for an earlier run's.
 		t.stream.Admits = func(stamp time.Time) bool { return !stamp.Before(beforeStart) && (!startedAfterUs || !stamp.After(now)) }
 		t.foundEnd = t.info.Size()
 	}

@@ -31,6 +31,11 @@ func (o *outage[T]) spoil(reading *model.Reading[T]) {
 	}
 }
 
+func eachOutage(t *testing.T, test func(t *testing.T, fails bool)) {
+	t.Run("scrapes fail", func(t *testing.T) { test(t, true) })
+	t.Run("scrapes are late", func(t *testing.T) { test(t, false) })
+}
+
 // causesSeen runs the rig, and lists the causes that its findings of a kind have had in turn.
 func (r *rig) causesSeen(duration time.Duration, kind model.Kind) (causes []model.Cause) {
 	for range duration / interval {
@@ -45,51 +50,63 @@ func (r *rig) causesSeen(duration time.Duration, kind model.Kind) (causes []mode
 }
 
 func TestTheLedgerCountsOnThroughScrapesThatFailOrAreLate(t *testing.T) {
-	for name, fails := range map[string]bool{"they fail": true, "they are late": false} {
-		t.Run(name, func(t *testing.T) {
-			r := paired(1, simulate.Deployment{}, steady)
-			scrapes := outage[model.Metrics]{rounds: 5, period: 7, fails: fails}
-			r.editPrefill = func(e *model.Engine) { scrapes.spoil(&e.Metrics) }
-			r.Workload.DirectShare = 0.1
-			r.run(time.Hour)
-			r.wantRaised(t, 0)
+	eachOutage(t, func(t *testing.T, fails bool) {
+		r := paired(1, simulate.Deployment{}, steady)
+		scrapes := outage[model.Metrics]{rounds: 5, period: 7, fails: fails}
+		r.editPrefill = func(e *model.Engine) { scrapes.spoil(&e.Metrics) }
+		r.Workload.DirectShare = 0.1
+		r.run(time.Hour)
+		r.wantRaised(t, 0)
 
-			r.SetFault(simulate.ParamsNotForwarded, 0.5)
-			r.run(5 * time.Minute)
-			if f := r.active(model.TransferPartial); f == nil || f.Cause != catalogue.ParamsNotForwarded || f.Severity != model.Critical {
-				t.Errorf("got %+v", r.status.Findings)
-			}
-		})
-	}
+		r.SetFault(simulate.ParamsNotForwarded, 0.5)
+		r.run(5 * time.Minute)
+		if f := r.active(model.TransferPartial); f == nil || f.Cause != catalogue.ParamsNotForwarded || f.Severity != model.Critical {
+			t.Errorf("got %+v", r.status.Findings)
+		}
+	})
 }
 
 func TestHandOversToADecodeThatWasNeverReadAgainAreNotLost(t *testing.T) {
-	r := paired(1, simulate.Deployment{}, steady)
-	r.Workload.DirectShare = 0.3
-	r.run(5 * time.Minute)
-	r.hideDecode = true
-	r.run(90 * time.Second)
-	r.RestartDecode()
-	r.run(15 * time.Second)
-	r.hideDecode = false
-	r.run(5 * time.Minute)
-	r.wantRaised(t, 0)
+	eachOutage(t, func(t *testing.T, fails bool) {
+		r := paired(1, simulate.Deployment{}, steady)
+		r.Workload.DirectShare = 0.3
+		scrapes := outage[model.Metrics]{rounds: 20, period: 80, fails: fails}
+		r.editDecode = func(e *model.Engine) { scrapes.spoil(&e.Metrics) }
+		r.run(77 * interval)
+		r.RestartDecode()
+		r.run(4 * time.Minute)
+		r.wantRaised(t, 0)
+	})
+}
+
+func TestALossIsNotMendedByALongOutageOfPrefill(t *testing.T) {
+	eachOutage(t, func(t *testing.T, fails bool) {
+		r := paired(1, simulate.Deployment{}, steady)
+		scrapes := outage[model.Metrics]{rounds: 80, period: 180, fails: fails}
+		r.editPrefill = func(e *model.Engine) { scrapes.spoil(&e.Metrics) }
+		r.run(5 * time.Minute)
+		r.SetFault(simulate.ParamsNotForwarded, 0.6)
+		r.run(2 * time.Minute)
+		for range 10 * time.Minute / interval {
+			if r.run(interval); r.active(model.TransferPartial) == nil || r.active(model.TransferPartial).Severity != model.Critical {
+				t.Fatalf("at %s the findings are %+v", r.Now().Sub(epoch), r.status.Findings)
+			}
+		}
+	})
 }
 
 func TestAPrefillThatWasNotReadIsNotTakenForABypassedOne(t *testing.T) {
-	for name, fails := range map[string]bool{"its scrapes fail": true, "they are late": false} {
-		t.Run(name, func(t *testing.T) {
-			r := paired(1, simulate.Deployment{}, steady)
-			r.run(5 * time.Minute)
-			scrapes := outage[model.Metrics]{rounds: 6, period: 8, fails: fails}
-			r.editPrefill = func(e *model.Engine) { scrapes.spoil(&e.Metrics) }
-			r.run(2 * interval)
-			r.SetFault(simulate.ParamsNotForwarded, 1)
-			if got := r.causesSeen(3*time.Minute, model.TransferStopped); !slices.Equal(got, []model.Cause{catalogue.ParamsNotForwarded}) {
-				t.Errorf("the causes were %v", got)
-			}
-		})
-	}
+	eachOutage(t, func(t *testing.T, fails bool) {
+		r := paired(1, simulate.Deployment{}, steady)
+		r.run(5 * time.Minute)
+		scrapes := outage[model.Metrics]{rounds: 6, period: 8, fails: fails}
+		r.editPrefill = func(e *model.Engine) { scrapes.spoil(&e.Metrics) }
+		r.run(2 * interval)
+		r.SetFault(simulate.ParamsNotForwarded, 1)
+		if got := r.causesSeen(3*time.Minute, model.TransferStopped); !slices.Equal(got, []model.Cause{catalogue.ParamsNotForwarded}) {
+			t.Errorf("the causes were %v", got)
+		}
+	})
 }
 
 func TestTheCauseOfAStopStandsWhilePrefillsMemoryCannotBeRead(t *testing.T) {

@@ -27,9 +27,10 @@ type rig struct {
 	decode, prefill           model.Engine
 	showPrefill, prefillAlone bool
 	// hideDecode makes its scrapes fail; edit changes its page.
-	hideDecode  bool
-	edit        func(*model.Metrics)
-	editPrefill func(*model.Engine)
+	hideDecode bool
+	edit       func(*model.Metrics)
+
+	editDecode, editPrefill func(*model.Engine)
 
 	// booted gives its times a monotonic reading, if it is set. The wall clock is then wrong by skew.
 	booted time.Time
@@ -75,6 +76,9 @@ func (r *rig) engines() []model.Engine {
 		if r.edit != nil {
 			r.edit(&r.decode.Metrics.Value)
 		}
+	}
+	if r.editDecode != nil {
+		r.editDecode(&r.decode)
 	}
 	if !r.showPrefill {
 		return []model.Engine{r.decode}

@@ -90,11 +90,23 @@ func TestHealthChecksDoNotEndALeak(t *testing.T) {
 		r.SetFault(simulate.RequestDropped, 1)
 		r.run(3 * time.Minute)
 		r.Workload.Rate = 0
-		r.run(time.Hour)
+		for d := newDice(1); r.Now().Sub(epoch) < time.Hour; r.look() {
+			r.Advance(d.seconds(1, 6))
+		}
 		r.Workload.Rate = load.Rate
 		r.run(3 * time.Minute)
 		r.wantRaised(t, 1)
 	}
+}
+
+func TestLeakEndsOnPromptsAsSmallAndSeldomAsHealthChecks(t *testing.T) {
+	r := inspected(1, simulate.Deployment{}, simulate.Workload{Rate: 0.2, MinTokens: 20, MaxTokens: 25, Generation: time.Second})
+	r.SetFault(simulate.RequestDropped, 1)
+	r.run(10 * time.Minute)
+	r.want(t, neverClaimed)
+	r.SetFault(simulate.None, 0)
+	r.run(10 * time.Minute)
+	r.want(t)
 }
 
 func TestMendedLeakIsNotRaisedAgainByItsExpiries(t *testing.T) {

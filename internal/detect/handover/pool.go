@@ -14,7 +14,7 @@ type pool struct {
 	// settled is the last round that the ledger has taken, and unsettled what has been counted since.
 	settled   poolRound
 	unsettled counts
-	// held is what its prefills held when the ledger last knew that; nil if it never has.
+	// held is what its prefills held when the ledger last knew that; nil if it has not since it was last interrupted.
 	held   *float64
 	ledger ledger
 	// thresholds are those of its decode, or of the most tolerant of several.
@@ -22,6 +22,9 @@ type pool struct {
 	// oneSided runs while one of the two sides is gone.
 	oneSided detector.Stopwatch
 }
+
+// longestLate is the age beyond which a scrape that is late counts as one that failed. By default a scrape times out well before.
+const longestLate = 15 * time.Second
 
 func poolOf(e *detector.Engine) *pool { return detector.OfPool[pool](e) }
 
@@ -31,6 +34,9 @@ func (p *pool) EndRound(now time.Time) {
 	p.now, p.next = p.next, poolRound{}
 	p.now.at = now
 	p.unsettled.add(p.now.added)
+	if p.isLate() && now.Sub(p.now.allRead) > longestLate {
+		p.now.unread = p.now.stalest
+	}
 
 	p.oneSided.Note(p.now.unread == "" && !p.now.hasBothSides(), now, detector.GoneAfter)
 	switch {
@@ -57,9 +63,11 @@ func (p *pool) EndRound(now time.Time) {
 // awaitsScrape reports whether an engine's scrape has failed or is late. Its next
 // one brings all its counts since the last, so the other engines' counts wait for that.
 func (p *pool) awaitsScrape() bool {
-	late := p.now.hasBothSides() && p.now.allRead.Equal(p.settled.allRead)
-	return (late || p.now.unread != "") && !p.now.joined && p.now.at.Sub(p.settled.at) < model.LedgerWindows[0]
+	return (p.isLate() || p.now.unread != "") && !p.now.joined && p.now.at.Sub(p.settled.at) < model.LedgerWindows[0]
 }
+
+// isLate reports whether some engine has brought no new scrape since the ledger last took a round.
+func (p *pool) isLate() bool { return p.now.hasBothSides() && p.now.allRead.Equal(p.settled.allRead) }
 
 // isDry reports whether no decode has had a hand-over since the ledger last took a round.
 func (p *pool) isDry() bool { return !p.now.drySince.After(p.settled.drySince) }

@@ -12,14 +12,15 @@ import (
 type poolRound struct {
 	at                time.Time
 	prefills, decodes int
-	// joined is set if an engine is read for the first time, or anew after a gap. It may have replaced one whose last counts were never read.
+	// joined is set if an engine is read for the first time, or has restarted while one was unread. It may have replaced one whose last counts were never read.
 	joined bool
 	// unread names an engine whose side of the ledger is not known.
 	unread string
 	// added is what the round adds to the ledger.
 	added counts
-	// Every engine has been scraped at allRead or later, and some decode as late as decodeRead.
+	// allRead is the time of the oldest scrape, which is of the engine stalest. decodeRead is that of the newest of a decode.
 	allRead, decodeRead time.Time
+	stalest             string
 
 	waiting, held, dryLong  float64
 	knowsHeld, knowsExpired bool
@@ -60,7 +61,7 @@ func (p *pool) enter(e *detector.Engine, added counts, offeredBy time.Time) {
 	}
 	counted := e.Report.Offers != nil || e.Report.Receipts != nil
 	if counted && (round.allRead.IsZero() || e.Metrics.Time.Before(round.allRead)) {
-		round.allRead = e.Metrics.Time
+		round.allRead, round.stalest = e.Metrics.Time, e.Name
 	}
 	round.joined = round.joined || step != nil && (step.Unwatched || step.Restarted && p.now.unread != "")
 	if unissued.Raised(e) {
@@ -71,7 +72,8 @@ func (p *pool) enter(e *detector.Engine, added counts, offeredBy time.Time) {
 
 func (r *poolRound) hasBothSides() bool { return r.prefills > 0 && r.decodes > 0 && r.unread == "" }
 
-// offeredNone reports whether the last offer came as a span began, or before. Scrapes that are late or far apart must still show that for half of it.
+// offeredNone reports whether its prefills have offered nothing during a span. An offer's time is known only
+// to lie between two scrapes, so they must also have been seen without one for at least half of the span.
 func (r *poolRound) offeredNone(span *model.Work) bool {
 	return r.lastOffer.Before(span.From) && r.allRead.Sub(detector.Later(r.offeredBy, span.From)) >= span.To.Sub(span.From)/2
 }

@@ -30,17 +30,6 @@ type byCounter struct {
 	expired expiries
 }
 
-// requests are what stranded ones are set against: all that finished, and those of them that cannot have been health checks.
-type requests struct{ finished, served detector.History }
-
-// inUse counts those that finished in a span, unless it had only health checks. They go on while users sleep, and must not pass for a recovery.
-func (r *requests) inUse(from, to time.Time) float64 {
-	if r.served.Between(from, to) <= 0 {
-		return 0
-	}
-	return r.finished.Between(from, to)
-}
-
 // byEntries is what its workers' memory shows.
 type byEntries struct {
 	unclaimed unclaimed
@@ -119,8 +108,7 @@ func (d *Detector) observeStep(step *model.Work, lease model.Lease, thresholds m
 	if len(d.finished.Marks) == 0 && !d.unclaimed.Raised {
 		d.unclaimed = unclaimed{} // so far it has counted only the requests that it saw held
 	}
-	d.finished.Add(step.To, step.Finished, lease.Duration)
-	d.served.Add(step.To, max(step.Offered, step.Finished-model.MostHealthChecks*step.Seconds), lease.Duration)
+	d.requests.add(step, lease.Duration)
 	d.expired.observe(step, &d.requests, lease, thresholds)
 }
 

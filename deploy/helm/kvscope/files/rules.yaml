@@ -14,7 +14,7 @@ groups:
           count by (__cluster__, pool, side) (engine:kvscope_side:info unless on (__cluster__, pool, engine) (kvscope_source_up{__selector__, source="vllm", reason="starting"} unless on (__cluster__, pool, engine) kvscope_finding{__selector__, severity="critical"}))
       - record: pool:kvscope_partly_seen:info
         expr: |-
-          # An engine out of sight would pass for lost hand-overs. One missed reading is soon made up.
+          # An engine out of sight would pass for lost hand-overs. A gap under 15 s is soon made up.
           group by (__cluster__, pool) (
             (kvscope_source_up{__selector__, source="vllm", reason!~"starting|no_http|metrics_off|disabled|no_process|no_connector|no_driver|no_device"} == 0 and on (__cluster__, pool, engine) engine:kvscope_side:info) and on (__cluster__, pool, engine) kvscope_source_up{__selector__, source="vllm"} offset 15s == 0
             or last_over_time(kvscope_engine_info{__selector__, role!="aggregated"}[__hold.replacement__]) and on (__cluster__, job, instance) (up{__selector__} == 0 or up{__selector__} offset 30s == 0)
