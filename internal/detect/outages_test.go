@@ -87,10 +87,8 @@ func TestALossIsNotMendedByALongOutageOfPrefill(t *testing.T) {
 		r.run(5 * time.Minute)
 		r.SetFault(simulate.ParamsNotForwarded, 0.6)
 		r.run(2 * time.Minute)
-		for range 10 * time.Minute / interval {
-			if r.run(interval); r.active(model.TransferPartial) == nil || r.active(model.TransferPartial).Severity != model.Critical {
-				t.Fatalf("at %s the findings are %+v", r.Now().Sub(epoch), r.status.Findings)
-			}
+		if got := r.causesSeen(10*time.Minute, model.TransferPartial); !slices.Equal(got, []model.Cause{catalogue.ParamsNotForwarded}) {
+			t.Errorf("the causes were %v", got)
 		}
 	})
 }
