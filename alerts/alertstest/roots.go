@@ -41,6 +41,15 @@ func blockedSenders(cause string) scenario {
 	}}
 }
 
+// fillSlowly has prefills warn of stranded blocks from the second minute, and run out of cache in the ninth.
+func fillSlowly(m float64, prefills []Engine) {
+	if m >= 9 {
+		each(prefills, strands, finds(stranded))
+	} else if m >= 2 {
+		each(prefills, finds("blocks_stranded/never_claimed/warning"))
+	}
+}
+
 // rootScenarios page for what one side suffers, and must name what the other side knows.
 var rootScenarios = []scenario{
 	blockedSenders("senders_blocked"),
@@ -53,11 +62,7 @@ var rootScenarios = []scenario{
 			if m >= 0.5 {
 				diesOf(crashed)(m-0.5, &d[0])
 			}
-			if m >= 9 {
-				each(p, strands, finds(stranded))
-			} else if m >= 2 {
-				each(p, finds("blocks_stranded/never_claimed/warning"))
-			}
+			fillSlowly(m, p)
 			return slices.Concat(p, d)
 		},
 		fires: []Firing{{Alert: "KVCacheStranded", After: 8, By: 14, Says: []string{"(connector_crashed)"}}, {Alert: "KVBlocksStranded"}},
@@ -72,11 +77,7 @@ var rootScenarios = []scenario{
 			if m < 3 {
 				d = d[:2]
 			}
-			if m >= 9 {
-				each(p, strands, finds(stranded))
-			} else if m >= 2 {
-				each(p, finds("blocks_stranded/never_claimed/warning"))
-			}
+			fillSlowly(m, p)
 			return slices.Concat(p, d)
 		},
 		fires: []Firing{{Alert: "KVCacheStranded", After: 8, By: 14, Says: []string{"(never_claimed)"}}, {Alert: "KVBlocksStranded"}},

@@ -19,7 +19,9 @@ func (f *Follower) markOld(t *tail, o opened) {
 	if o.timed && !started.IsZero() {
 		// A line stamped in the future was written before the clock was set back. A run that
 		// began after kvscope is found within seconds, so such a line is taken for an earlier run's.
-		t.stream.Admits = func(stamp time.Time) bool { return !stamp.Before(beforeStart) && (!startedAfterUs || !stamp.After(now)) }
+		t.stream.Admits = func(stamp time.Time) bool {
+			return !stamp.Before(beforeStart) && (!startedAfterUs || !stamp.After(now))
+		}
 		t.foundEnd = t.info.Size()
 	}
 	born := birth(t.file)

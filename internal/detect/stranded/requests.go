@@ -17,7 +17,7 @@ type requests struct {
 // leastOffered is the share of offers below which an engine's users are taken to send prompts as small as health checks.
 const leastOffered = 0.1
 
-func (r *requests) add(step *model.Work, lease time.Duration) {
+func (r *requests) noteRequests(step *model.Work, lease time.Duration) {
 	r.finished.Add(step.To, step.Finished, lease)
 	r.offered.Add(step.To, step.Offered, lease)
 	if !step.Unwatched {

@@ -108,7 +108,7 @@ func (d *Detector) observeStep(step *model.Work, lease model.Lease, thresholds m
 	if len(d.finished.Marks) == 0 && !d.unclaimed.Raised {
 		d.unclaimed = unclaimed{} // so far it has counted only the requests that it saw held
 	}
-	d.requests.add(step, lease.Duration)
+	d.noteRequests(step, lease.Duration)
 	d.expired.observe(step, &d.requests, lease, thresholds)
 }
 
