@@ -204,7 +204,7 @@ spec:
               and on (cluster, pool, window) (label_replace(pool:kvscope_proved_loss:info offset 2m, "window", "2m", "", "")
             or label_replace(pool:kvscope_proved_loss:info offset 10m, "window", "10m", "", ""))
             ))
-            unless on (cluster, pool) (kvscope_source_up{source="vllm", reason!~"starting|no_http|metrics_off|disabled|no_process|no_connector|no_driver|no_device"} == 0 and on (cluster, pool, engine) engine:kvscope_side:info)
+            unless on (cluster, pool) ((kvscope_source_up{source="vllm", reason!~"starting|no_http|metrics_off|disabled|no_process|no_connector|no_driver|no_device"} == 0 and on (cluster, pool, engine) engine:kvscope_side:info) or pool:kvscope_ledger:increase{count="waiting", window="2m"} >= 8)
             )
             )
         - record: pool:kvscope_ledger_cause:info

@@ -105,7 +105,7 @@ unless on ($pool, window) (
 }
 
 // mended selects the verdicts after which enough hand-overs have arrived again.
-// Idleness mends nothing, and nor does a prefill that is unread, whose latest offers are missing from the sums.
+// Idleness mends nothing. Nor does a prefill that is unread, or a queue that grows on decode, though both shrink the lost.
 func mended() string {
 	// Of the lost, only those with the verdict's second sign are harmed.
 	ended := func(verdicts, sign, mostHarmed string) string {
@@ -124,7 +124,7 @@ func mended() string {
 		ended(RecomputedKinds+`, severity="critical"`, explainable, grave),
 		ended(`kind="blocks_stranded"`, unfetched, grave),
 		ended(`severity="warning"`, explainable, light),
-	}, "\nor ") + ")\nunless on ($pool) " + unread
+	}, "\nor ") + ")\nunless on ($pool) (" + unread + ` or $counts{count="waiting", window="2m"} >= $runRequests)`
 }
 
 const pageFires = `ALERTS{severity="critical", alertstate="firing"}`

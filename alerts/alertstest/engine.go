@@ -47,6 +47,8 @@ type Engine struct {
 	Cached, Computed, Failing float64
 	// Held is the number of hand-overs whose blocks a prefill holds.
 	Held, CacheUsage float64
+	// Queued is the number of requests that wait on a decode.
+	Queued float64
 	// Paired engines get each request at the same time as their peer. Waiting of them have yet to be handed over.
 	Paired, Busy bool
 	Waiting      float64

@@ -38,7 +38,7 @@ func (e Engine) receipts(p page, series namer) {
 	received, long, failed := served*(1-e.Computed), served*e.Computed, e.Requests*e.Failing
 	p.counter(series("handovers_received_total"), received)
 	p.counter(series("handovers_failed_total"), failed)
-	p.gauge(series("handovers_waiting"), 0)
+	p.gauge(series("handovers_waiting"), e.Queued)
 	p.counter(series("long_prompts_computed_total"), long)
 	p.counter(series("received_tokens_total"), received*uncached)
 	p.counter(series("computed_tokens_total"), long*uncached+e.FollowUps*promptTokens*(1-followUpCached))

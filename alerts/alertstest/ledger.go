@@ -3,6 +3,7 @@ package alertstest
 import (
 	"fmt"
 	"slices"
+	"time"
 )
 
 func ledgerNames(cause string) []string {
@@ -55,6 +56,19 @@ var ledgerScenarios = []scenario{
 	{
 		name: "a loss of half pages, and leaves no ticket behind", minutes: 24, fleet: losing(0.5, 8),
 		fires: []Firing{{Alert: "KVTransferStopped", By: 4.5, Until: 8, Over: 11, Says: []string{"50% of the hand-overs", "(params_not_issued)"}}},
+	},
+	{
+		name: "a loss fills prefill's cache, and the other requests then wait on decode", minutes: 10, step: 15 * time.Second,
+		fleet: func(m float64) []Engine {
+			p, d := pool(1, 1)
+			if m >= 6 {
+				p[0].Requests, d[0].Requests, d[0].Computed, d[0].Queued = 0, 12, 1, 8*60*(m-6)
+			} else if m >= 2 {
+				d[0].Computed = 0.6
+			}
+			return slices.Concat(p, d)
+		},
+		fires: []Firing{{Alert: "KVTransferStopped", By: 4.5, Until: 10}},
 	},
 	{
 		name: "a loss of a fifth is a ticket until it is mended", minutes: 20, fleet: losing(0.2, 10),

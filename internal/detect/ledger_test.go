@@ -325,6 +325,22 @@ func TestTheCauseOfAStopOutlastsTheFirstLeaseWhereExpiriesAreNotCounted(t *testi
 	}
 }
 
+func TestAQueueThatGrowsDoesNotMendALoss(t *testing.T) {
+	r := paired(1, simulate.Deployment{}, steady)
+	r.run(2 * time.Minute)
+	r.SetFault(simulate.ParamsNotForwarded, 0.6)
+	r.run(5 * time.Minute)
+	// Prefill's cache is full, and the router goes on sending requests to decode.
+	r.Workload.Rate = 0
+	var waiting float64
+	r.edit = func(m *model.Metrics) {
+		waiting += steady.Rate * interval.Seconds()
+		m.Gauges[model.WaitingRequests] = waiting
+	}
+	r.run(5 * time.Minute)
+	wantEvidence(t, r.active(model.TransferPartial), "The prefills in sight offered")
+}
+
 func TestCancellationsBesideFailingTransfersDoNotBlameTheRouter(t *testing.T) {
 	workload := steady
 	workload.CancelShare = 0.1

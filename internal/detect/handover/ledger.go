@@ -228,6 +228,7 @@ func (l *ledger) mended(thresholds model.Thresholds) bool {
 		arrived := share.Of(latest.received, latest.received+harmed)
 		switch {
 		case latest.received == l.rounds[len(l.rounds)-1].received: // one reading of one side proves nothing
+		case latest.waiting >= thresholds.MinRequests: // a queue that grows shrinks the lost, and may be a stall
 		case l.loss.severity == model.Critical && arrived.Share() > 1-model.MendedShare && share.Test{Usual: 1.0 / 2}.Holds(arrived):
 			return true
 		case arrived.Total >= 2*model.MendedRequests && arrived.Share() > 1-thresholds.PartialShare/2:
